@@ -1,0 +1,1 @@
+"""The vision-language agent: prompt, grammar, reasoning loop and model."""

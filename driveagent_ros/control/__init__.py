@@ -1,0 +1,1 @@
+"""Plan execution: PID and pure pursuit."""

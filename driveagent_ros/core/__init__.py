@@ -1,0 +1,1 @@
+"""Plain types, geometry and the lane map. No carla, rclpy or torch."""

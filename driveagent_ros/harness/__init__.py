@@ -1,0 +1,1 @@
+"""Episodes, runs and the run folder."""

@@ -1,0 +1,1 @@
+"""The expert, the blind floor, and the choice of policy."""

@@ -1,0 +1,1 @@
+"""Criteria, penalties and result files."""

@@ -1,0 +1,81 @@
+"""What the world hands to the renderer for one frame."""
+
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
+from typing import Literal, NamedTuple
+
+from driveagent_ros.sim.models import Model
+from driveagent_ros.sim.pose import Pose
+
+
+class LightState(IntEnum):
+    RED = 0
+    YELLOW = 1
+    GREEN = 2
+    OFF = 3
+    UNKNOWN = 4
+
+
+class Lamps(IntFlag):
+    """CARLA's vehicle light mask."""
+
+    POSITION = 1
+    LOW_BEAM = 2
+    HIGH_BEAM = 4
+    BRAKE = 8
+    RIGHT_BLINKER = 16
+    LEFT_BLINKER = 32
+    REVERSE = 64
+    FOG = 128
+    INTERIOR = 256
+    SPECIAL_1 = 512
+    SPECIAL_2 = 1024
+
+
+class Weather(NamedTuple):
+    """CARLA's weather parameters, in wire order. Amounts run from 0 to 100."""
+
+    cloudiness: float = 10.0
+    precipitation: float = 0.0
+    precipitation_deposits: float = 0.0
+    wind_intensity: float = 10.0
+    sun_azimuth_deg: float = 0.0
+    sun_altitude_deg: float = 60.0
+    fog_density: float = 0.0
+    fog_distance_m: float = 0.75
+    fog_falloff: float = 0.1
+    wetness: float = 0.0
+    scattering_intensity: float = 1.0
+    mie_scattering_scale: float = 0.03
+    rayleigh_scattering_scale: float = 0.0331
+    dust_storm: float = 0.0
+
+
+@dataclass(frozen=True)
+class Figure:
+    actor_id: int
+    model: Model
+    pose: Pose
+    colour_rgb: tuple[int, int, int]
+    lamps: int = 0
+    travelled_m: float = 0.0
+
+
+@dataclass(frozen=True)
+class Scene:
+    time_s: float
+    weather: Weather
+    figures: tuple[Figure, ...]
+    lights: dict[str, LightState]
+    """By OpenDRIVE signal id."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    kind: Literal["rgb", "depth", "semantic_segmentation"]
+    pose: Pose
+    width_px: int
+    height_px: int
+    horizontal_fov_deg: float
+    carrier_id: int = 0
+    """The actor that the camera is mounted on, or 0."""

@@ -1,0 +1,63 @@
+"""One OpenDRIVE town: its roads, ground and signals."""
+
+import re
+
+import carla
+from lxml import etree
+
+from driveagent_ros.sim.pose import Pose, Vec
+from driveagent_ros.sim.signals import KMH_PER_UNIT, read_light_groups, read_signals
+
+KERB_HEIGHT_M = 0.15
+SPAWN_SPACING_M = 30.0
+SPAWN_LIFT_M = 0.3
+# Their speed records are the road editor's defaults, which the real server ignores.
+CARLA_TOWN = re.compile(r"Town\d\d")
+
+
+class Town:
+    def __init__(self, name: str, xodr: str) -> None:
+        self.name = name
+        self.xodr = xodr
+        # LibCarla crashes on text that is not OpenDRIVE, so look first.
+        self.opendrive = etree.fromstring(xodr.encode(), etree.XMLParser(encoding="utf-8"))
+        if self.opendrive.find("road/lanes/laneSection") is None:
+            raise ValueError("it holds no road")
+        self.roads = carla.Map(name, xodr)
+        self.signals = read_signals(self.roads, self.opendrive)
+        light_ids = [signal.signal_id for signal in self.signals if signal.kind == "light"]
+        self.light_groups = read_light_groups(self.opendrive, light_ids)
+        self.road_limits_kmh = {} if CARLA_TOWN.match(name) else self._read_road_limits()
+
+    def ground(self, at_m: Vec) -> tuple[float, carla.Waypoint]:
+        """The surface height and the nearest lane. The search is in 3D, so bridges work."""
+        waypoint = self.roads.get_waypoint(carla.Location(*at_m), lane_type=carla.LaneType.Any)
+        kerb_m = KERB_HEIGHT_M if waypoint.lane_type == carla.LaneType.Sidewalk else 0.0
+        return waypoint.transform.location.z + kerb_m, waypoint
+
+    def spawn_points(self) -> list[Pose]:
+        """Clear of junctions and of each other, the longest run of road ahead first."""
+        found = []
+        for entry, _ in self.roads.get_topology():
+            if entry.is_junction or entry.lane_type != carla.LaneType.Driving:
+                continue
+            run = [entry]
+            while (ahead := run[-1].next(1.0)) and ahead[0].road_id == entry.road_id and len(run) < 5000:
+                if ahead[0].section_id != entry.section_id:
+                    break
+                run.append(ahead[0])
+            for index in range(5, len(run) - 8, int(SPAWN_SPACING_M)):
+                pose = Pose.of(run[index].transform)
+                found.append((index - len(run), pose._replace(z_m=pose.z_m + SPAWN_LIFT_M)))
+        return [pose for _, pose in sorted(set(found))]
+
+    def _read_road_limits(self) -> dict[int, list[tuple[float, float]]]:
+        """By road id, (start along the road in metres, limit) pairs."""
+        limits: dict[int, list[tuple[float, float]]] = {}
+        for speed in self.opendrive.iterfind("road/type/speed"):
+            if re.fullmatch(r"[\d.eE+-]+", speed.get("max", "")):  # It may also be "no limit".
+                stretch = speed.getparent()
+                limit_kmh = float(speed.get("max")) * KMH_PER_UNIT.get(speed.get("unit", "m/s"), 1.0)
+                road_id = int(stretch.getparent().get("id"))
+                limits.setdefault(road_id, []).append((float(stretch.get("s", 0)), limit_kmh))
+        return limits

@@ -1,0 +1,1 @@
+"""The CARLA client side: connection, rig, route planner and traffic."""
