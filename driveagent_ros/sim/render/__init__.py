@@ -1,0 +1,1 @@
+"""Camera pictures of the embedded server, drawn on the CPU."""

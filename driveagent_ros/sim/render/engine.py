@@ -1,0 +1,190 @@
+"""Panda3D's software rasteriser, offscreen. CARLA's axes become Panda3D's here and nowhere else."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import panda3d.core as p3d
+from numpy.typing import NDArray
+
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.render.mesh import Floats, Mesh, normals_of
+from driveagent_ros.sim.scene import Camera
+
+Node = Any
+Bytes = NDArray[np.uint8]
+
+NEAR_M = 0.25
+FAR_M = 1000.0
+# The z-buffer holds 20 bits that are linear in 1 / depth, and 0 where nothing was drawn.
+Z_STEPS = 1 << 20
+Z_STEPS_PER_OFFSET = 16
+# Unused steps at the far end, because a surface that is pushed back past 0 would wrap to the front.
+Z_RESERVE = Z_STEPS // 32
+Z_STEPS_PER_INVERSE_M = (Z_STEPS - Z_RESERVE) / (1 / NEAR_M - 1 / FAR_M)
+MAX_BUFFERS = 4
+MIRROR = np.array([1.0, -1.0, 1.0])
+VERTEX = np.dtype([("at", "f4", 3), ("normal", "f4", 3), ("colour", "u1", 4), ("uv", "f4", 2)])
+SETTINGS = """
+notify-level error
+default-directnotify-level error
+model-cache-dir
+textures-power-2 none
+color-scale-via-lighting false
+transform-cache false
+garbage-collect-states false
+td-show-zbuffer true
+"""
+
+
+class Frame(NamedTuple):
+    """Top row first. The alpha of `bgra` is `mesh.alpha_of` the surface."""
+
+    bgra: Bytes
+    z: NDArray[np.int32]
+
+
+def focal_px(camera: Camera) -> float:
+    return camera.width_px / 2 / math.tan(math.radians(camera.horizontal_fov_deg) / 2)
+
+
+def depth_m(z: NDArray[Any]) -> NDArray[np.float32]:
+    """Distance along the optical axis; `FAR_M` where nothing was drawn."""
+    steps = np.maximum(z.astype(np.float32) - np.float32(Z_RESERVE - 0.5), 0)
+    return np.float32(Z_STEPS_PER_INVERSE_M) / (steps + np.float32(Z_STEPS_PER_INVERSE_M / FAR_M))
+
+
+def push_back(node: Node, offset: int) -> None:
+    """Makes `node` lose close depth tests, or win them if `offset` is negative."""
+    node.set_attrib(p3d.DepthOffsetAttrib.make(-offset, 0.0, 1 - Z_RESERVE / Z_STEPS))
+
+
+def place(node: Node, pose: Pose) -> None:
+    """Panda3D's frame is CARLA's with y negated."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = pose.rotation().T * MIRROR * MIRROR[:, None]
+    matrix[3, :3] = MIRROR * pose.xyz_m
+    node.set_mat(p3d.LMatrix4f(*matrix.ravel().tolist()))
+
+
+def point(at_m: Any) -> Any:
+    return p3d.LPoint3f(*(MIRROR * at_m).tolist())
+
+
+def geometry(corners_m: Floats, colours: Bytes, uvs: Floats) -> Node:
+    node = p3d.GeomNode("mesh")
+    if len(corners_m):
+        vertices = np.empty((len(corners_m), 4), VERTEX)
+        vertices["at"] = corners_m * MIRROR
+        vertices["normal"] = (normals_of(corners_m) * MIRROR)[:, None]
+        vertices["colour"] = colours[:, None]
+        vertices["uv"] = uvs
+        data = p3d.GeomVertexData("mesh", p3d.GeomVertexFormat.get_v3n3c4t2(), p3d.Geom.UH_static)
+        data.modify_array_handle(0).set_data(vertices.tobytes())
+        # The mirror reverses the winding.
+        indices = np.arange(len(corners_m))[:, None] * 4 + (0, 2, 1, 0, 3, 2)
+        triangles = p3d.GeomTriangles(p3d.Geom.UH_static)
+        triangles.set_index_type(p3d.Geom.NT_uint32)
+        triangles.modify_vertices().modify_handle().set_data(indices.astype(np.uint32).tobytes())
+        geom = p3d.Geom(data)
+        geom.add_primitive(triangles)
+        node.add_geom(geom, p3d.RenderState.make(p3d.ColorAttrib.make_vertex()))
+    return p3d.NodePath(node)
+
+
+def node_of(mesh: Mesh) -> Node:
+    return geometry(*mesh.arrays())
+
+
+def texture_of(bgra: Bytes) -> Any:
+    """From a square picture whose side is a power of two."""
+    side_px = len(bgra)
+    texture = p3d.Texture("picture")
+    texture.setup_2d_texture(side_px, side_px, p3d.Texture.T_unsigned_byte, p3d.Texture.F_rgba)
+    texture.set_minfilter(p3d.SamplerState.FT_nearest_mipmap_nearest)
+    texture.set_magfilter(p3d.SamplerState.FT_nearest)
+    texture.set_ram_image(bgra[::-1].tobytes())
+    for level in range(1, side_px.bit_length()):
+        size_px = (side_px >> level,) * 2
+        small = cv2.resize(bgra, size_px, interpolation=cv2.INTER_AREA)
+        # An average of two tags would be a third.
+        small[..., 3] = cv2.resize(bgra[..., 3], size_px, interpolation=cv2.INTER_NEAREST_EXACT)
+        image = p3d.PTA_uchar.empty_array(0)
+        image.set_data(small[::-1].tobytes())
+        texture.set_ram_mipmap_image(level, image)
+    return texture
+
+
+@functools.cache
+def _pipe() -> Any:
+    """Panda3D's settings and display modules belong to the process, so they are loaded once."""
+    p3d.load_prc_file_data("driveagent", SETTINGS)
+    pipe = p3d.GraphicsPipeSelection.get_global_ptr().make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
+    if pipe is None:
+        raise RuntimeError("this Panda3D has no software renderer (p3tinydisplay)")
+    return pipe
+
+
+class Engine:
+    """Draws whatever hangs under `root`, in the order of the scene graph."""
+
+    def __init__(self) -> None:
+        self._engine = p3d.GraphicsEngine(_pipe())
+        self._buffers: dict[tuple[int, int], Any] = {}
+        self.root = p3d.NodePath("world")
+        # The default bin sorts by memory address, which would settle ties differently in each run.
+        self.root.set_bin("unsorted", 0)
+        self.root.set_attrib(p3d.RescaleNormalAttrib.make(p3d.RescaleNormalAttrib.M_none))
+        push_back(self.root, 0)
+        self._mount = self.root.attach_new_node("mount")
+        self._eye = self._mount.attach_new_node(p3d.Camera("eye", p3d.PerspectiveLens()))
+        self._eye.set_h(-90)
+
+    def render(self, camera: Camera, rows_per_px: int = 1) -> Frame:
+        width_px, height_px = camera.width_px, camera.height_px * rows_per_px
+        place(self._mount, camera.pose)
+        lens = self._eye.node().get_lens()
+        # The rasteriser's viewport is half a pixel short of the buffer on the right and at the bottom.
+        lens.set_film_size(width_px - 0.5, (height_px - 0.5) / rows_per_px)
+        lens.set_film_offset(-0.25, 0.25 / rows_per_px)
+        lens.set_focal_length(focal_px(camera))
+        lens.set_near_far(NEAR_M, FAR_M)
+        buffer = self._buffer(width_px, height_px)
+        buffer.set_active(True)
+        self._engine.render_frame()
+        buffer.set_active(False)
+        # The colours were copied out as the frame ended. Then td-show-zbuffer wrote the z-buffer over
+        # them, which is this rasteriser's only way to hand it over.
+        colours, z = buffer.get_texture().get_ram_image(), buffer.get_screenshot().get_ram_image()
+        return Frame(
+            cv2.flip(np.frombuffer(colours, np.uint8).reshape(height_px, width_px, 4), 0),
+            cv2.flip(np.frombuffer(z, np.int32).reshape(height_px, width_px), 0),
+        )
+
+    def close(self) -> None:
+        self._engine.remove_all_windows()
+        self._buffers.clear()
+        self.root.node().remove_all_children()
+
+    def _buffer(self, width_px: int, height_px: int) -> Any:
+        buffer = self._buffers.pop((width_px, height_px), None)
+        if buffer is None:
+            if len(self._buffers) == MAX_BUFFERS:
+                self._engine.remove_window(self._buffers.pop(next(iter(self._buffers))))
+            buffer = self._engine.make_output(
+                _pipe(),
+                "camera",
+                0,
+                p3d.FrameBufferProperties(),
+                p3d.WindowProperties.size(width_px, height_px),
+                p3d.GraphicsPipe.BF_refuse_window,
+            )
+            buffer.add_render_texture(p3d.Texture("colours"), p3d.GraphicsOutput.RTM_copy_ram)
+            buffer.set_clear_color((0, 0, 0, 0))
+            buffer.set_clear_color_active(True)
+            buffer.set_clear_depth_active(True)
+            buffer.make_display_region().set_camera(self._eye)
+        self._buffers[width_px, height_px] = buffer
+        return buffer
