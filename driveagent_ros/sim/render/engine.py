@@ -9,7 +9,7 @@ import numpy as np
 import panda3d.core as p3d
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Floats, Mesh, normals_of
 from driveagent_ros.sim.scene import Camera
 
@@ -21,17 +21,16 @@ FAR_M = 1000.0
 # The z-buffer holds 20 bits that are linear in 1 / depth, and 0 where nothing was drawn.
 Z_STEPS = 1 << 20
 Z_STEPS_PER_OFFSET = 16
-# Unused steps at the far end, because a surface that is pushed back past 0 would wrap to the front.
-Z_RESERVE = Z_STEPS // 32
-Z_STEPS_PER_INVERSE_M = (Z_STEPS - Z_RESERVE) / (1 / NEAR_M - 1 / FAR_M)
+Z_STEPS_PER_INVERSE_M = Z_STEPS / (1 / NEAR_M - 1 / FAR_M)
 MAX_BUFFERS = 4
+# Off the vertical, so that the walls of a box differ even with no sun.
+TO_BRIGHTEST_SKY = (-0.42, 0.24, 0.875)
 MIRROR = np.array([1.0, -1.0, 1.0])
 VERTEX = np.dtype([("at", "f4", 3), ("normal", "f4", 3), ("colour", "u1", 4), ("uv", "f4", 2)])
 SETTINGS = """
 notify-level error
 default-directnotify-level error
 model-cache-dir
-textures-power-2 none
 color-scale-via-lighting false
 transform-cache false
 garbage-collect-states false
@@ -52,13 +51,13 @@ def focal_px(camera: Camera) -> float:
 
 def depth_m(z: NDArray[Any]) -> NDArray[np.float32]:
     """Distance along the optical axis; `FAR_M` where nothing was drawn."""
-    steps = np.maximum(z.astype(np.float32) - np.float32(Z_RESERVE - 0.5), 0)
+    steps = np.maximum(z, 0, dtype=np.float32)
     return np.float32(Z_STEPS_PER_INVERSE_M) / (steps + np.float32(Z_STEPS_PER_INVERSE_M / FAR_M))
 
 
-def push_back(node: Node, offset: int) -> None:
-    """Makes `node` lose close depth tests, or win them if `offset` is negative."""
-    node.set_attrib(p3d.DepthOffsetAttrib.make(-offset, 0.0, 1 - Z_RESERVE / Z_STEPS))
+def pull_forward(node: Node, offset: int) -> None:
+    """Makes `node` win close depth tests. A negative offset would wrap far things round to the front."""
+    node.set_depth_offset(offset)
 
 
 def place(node: Node, pose: Pose) -> None:
@@ -137,10 +136,26 @@ class Engine:
         # The default bin sorts by memory address, which would settle ties differently in each run.
         self.root.set_bin("unsorted", 0)
         self.root.set_attrib(p3d.RescaleNormalAttrib.make(p3d.RescaleNormalAttrib.M_none))
-        push_back(self.root, 0)
+        # Without a material, the rasteriser applies each vertex's colour twice.
+        white = p3d.Material()
+        white.set_ambient((1, 1, 1, 1))
+        white.set_diffuse((1, 1, 1, 1))
+        self.root.set_material(white)
         self._mount = self.root.attach_new_node("mount")
         self._eye = self._mount.attach_new_node(p3d.Camera("eye", p3d.PerspectiveLens()))
         self._eye.set_h(-90)
+        self._lights = p3d.AmbientLight("air"), p3d.DirectionalLight("sky"), p3d.DirectionalLight("sun")
+        for priority, light in enumerate(self._lights):
+            light.set_priority(priority)
+            self.root.set_light(self.root.attach_new_node(light))
+
+    def shine(self, to_sun: Vec, sunshine: float) -> None:
+        """Shades faces as in full daylight; `finish` sets the exposure."""
+        levels = 0.66 - 0.1 * sunshine, 0.3 - 0.14 * sunshine, 0.4 * sunshine
+        for light, level in zip(self._lights, levels, strict=True):
+            light.set_color((level, level, level, 1))
+        for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, to_sun), strict=True):
+            light.set_direction(-p3d.LVector3f(point(source)))
 
     def render(self, camera: Camera, rows_per_px: int = 1) -> Frame:
         width_px, height_px = camera.width_px, camera.height_px * rows_per_px
@@ -166,6 +181,7 @@ class Engine:
     def close(self) -> None:
         self._engine.remove_all_windows()
         self._buffers.clear()
+        self.root.clear_light()
         self.root.node().remove_all_children()
 
     def _buffer(self, width_px: int, height_px: int) -> Any:
