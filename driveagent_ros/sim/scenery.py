@@ -59,7 +59,8 @@ class _Site:
     """Where there is room."""
 
     def __init__(self, sections: list[Section]) -> None:
-        self.streets = [section for section in sections if not section.in_junction]
+        # The sides of a path across a junction are mostly road, unless it carries the pavement.
+        self._streets = [s for s in sections if not s.in_junction or "sidewalk" in s.lane_types]
         self.terrain = Terrain(sections)
         self.roads = shapely.STRtree(footprints(surface_quads(sections)))
         self._junctions = shapely.STRtree(footprints(surface_quads([s for s in sections if s.in_junction])))
@@ -112,7 +113,7 @@ class _Site:
     def roadside(self, spacing_m: float, inner: bool = False) -> tuple[Floats, Floats]:
         """Points along both sides of each street, and outward directions. `inner` follows the kerbs."""
         points_m, outwards = [np.empty((0, 3))], [np.empty((0, 3))]
-        for section in self.streets:
+        for section in self._streets:
             length_m = np.ptp(section.s_m)
             count = round(length_m / spacing_m) or int(length_m > 3)
             s_m = section.s_m[0] + (np.arange(count) + 0.5) * length_m / max(count, 1)

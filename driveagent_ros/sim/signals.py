@@ -41,9 +41,11 @@ class Signal:
 
 
 def read_signals(roads: carla.Map, opendrive: etree._Element) -> list[Signal]:
+    signal_ids = set(opendrive.xpath("road/signals/signal/@id"))
     references = defaultdict(list)
     for landmark in roads.get_all_landmarks():
-        if landmark.type in KINDS:
+        # LibCarla also lists some speed objects as signals, with km/h taken for mph.
+        if landmark.type in KINDS and landmark.id in signal_ids:
             references[landmark.id].append(landmark)
     signals = [_from_landmarks(roads, references[signal_id]) for signal_id in sorted(references)]
     signals += [_from_object(roads, element) for element in opendrive.iterfind("road/objects/object")]

@@ -120,6 +120,8 @@ def texture_of(bgra: Bytes) -> Any:
 def _pipe() -> Any:
     """Panda3D's settings and display modules belong to the process, so they are loaded once."""
     p3d.load_prc_file_data("driveagent", SETTINGS)
+    # OpenCV's workers spin between the short calls of one picture, on a core that the model needs.
+    cv2.setNumThreads(1)
     pipe = p3d.GraphicsPipeSelection.get_global_ptr().make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
     if pipe is None:
         raise RuntimeError("this Panda3D has no software renderer (p3tinydisplay)")
@@ -168,21 +170,27 @@ class Engine:
         lens.set_near_far(NEAR_M, FAR_M)
         buffer = self._buffer(width_px, height_px)
         buffer.set_active(True)
-        self._engine.render_frame()
+        bgra = cv2.flip(self._read(buffer, draw=True), 0)
+        # Once the colours are copied out, td-show-zbuffer writes the z-buffer over them. A second, empty
+        # frame fetches that; this rasteriser has no other way to hand it over.
+        z = cv2.flip(self._read(buffer, draw=False).view(np.int32), 0)
         buffer.set_active(False)
-        # The colours were copied out as the frame ended. Then td-show-zbuffer wrote the z-buffer over
-        # them, which is this rasteriser's only way to hand it over.
-        colours, z = buffer.get_texture().get_ram_image(), buffer.get_screenshot().get_ram_image()
-        return Frame(
-            cv2.flip(np.frombuffer(colours, np.uint8).reshape(height_px, width_px, 4), 0),
-            cv2.flip(np.frombuffer(z, np.int32).reshape(height_px, width_px), 0),
-        )
+        return Frame(bgra, z)
 
     def close(self) -> None:
         self._engine.remove_all_windows()
         self._buffers.clear()
         self.root.clear_light()
         self.root.node().remove_all_children()
+
+    def _read(self, buffer: Any, draw: bool) -> Bytes:
+        """Bottom row first, and valid until the next call."""
+        buffer.set_clear_color_active(draw)
+        buffer.set_clear_depth_active(draw)
+        buffer.get_display_region(1).set_active(draw)
+        self._engine.render_frame()
+        pixels = np.frombuffer(buffer.get_texture().get_ram_image(), np.uint8)
+        return pixels.reshape(buffer.get_y_size(), buffer.get_x_size(), 4)
 
     def _buffer(self, width_px: int, height_px: int) -> Any:
         buffer = self._buffers.pop((width_px, height_px), None)
@@ -199,8 +207,6 @@ class Engine:
             )
             buffer.add_render_texture(p3d.Texture("colours"), p3d.GraphicsOutput.RTM_copy_ram)
             buffer.set_clear_color((0, 0, 0, 0))
-            buffer.set_clear_color_active(True)
-            buffer.set_clear_depth_active(True)
             buffer.make_display_region().set_camera(self._eye)
         self._buffers[width_px, height_px] = buffer
         return buffer

@@ -63,26 +63,27 @@ class View(NamedTuple):
 
 
 def finish(frame: Frame, view: View, light: Daylight, plan: FloorPlan) -> Bytes:
+    """Uses up `frame`: a fresh full-size array costs as much as a pass over one."""
     size_px = view.camera.width_px, view.camera.height_px
     grid = _sample(frame, view)
     alpha = cv2.extractChannel(frame.bgra, 3)
-    glows, is_sky = (
-        cv2.threshold(alpha, GLOW_BIT - 1, 255, cv2.THRESH_BINARY)[1],
-        cv2.threshold(alpha, 0, 255, cv2.THRESH_BINARY_INV)[1],
-    )
+    glows = cv2.threshold(alpha, GLOW_BIT - 1, 255, cv2.THRESH_BINARY)[1]
+    is_sky = cv2.threshold(alpha, 0, 255, cv2.THRESH_BINARY_INV, alpha)[1]
+    nearness = _nearness(frame.z, glows, view.ground_offset)
+    picture, spare = frame.bgra, frame.z.view(np.uint8).reshape(frame.bgra.shape)
     noise = noise_at(grid.at_m[0] * 7, grid.at_m[1] * 7)
-    gain = _gain(grid, view, light, plan, noise)
-    sky = sky_picture(grid.rays[:, ::2, ::2], light)
-    picture = cv2.multiply(frame.bgra, cv2.resize(gain, size_px), scale=1 / GAIN_ONE)
-    cv2.copyTo(frame.bgra, glows, picture)
-    _fog(picture, frame.z, glows, light, view.ground_offset)
-    cv2.copyTo(cv2.resize(sky, size_px), is_sky, picture)
+    cv2.resize(_gain(grid, view, light, plan, noise), size_px, spare)
+    cv2.multiply(picture, spare, spare, scale=1 / GAIN_ONE)
+    picture, spare = cv2.copyTo(picture, glows, spare), picture
+    _fog(picture, nearness, light, spare)
+    _paint_sky(picture, is_sky, grid, light, spare)
     if light.wet or light.lamplight:
-        cv2.add(picture, cv2.resize(_glare(picture, grid, view.camera, light, noise), size_px), picture)
+        cv2.add(
+            picture, cv2.resize(_glare(picture, grid, view.camera, light, noise), size_px, spare), picture
+        )
     if light.rain:
         _rain(picture, view, light)
-    # The rasteriser has no anti-aliasing.
-    return cv2.GaussianBlur(picture, (3, 3), 0)
+    return picture
 
 
 def _sample(frame: Frame, view: View) -> Grid:
@@ -135,19 +136,35 @@ def _headlights(grid: Grid, carrier: Figure) -> Field:
     )
 
 
-def _fog(picture: Bytes, z: NDArray[np.int32], glows: Bytes, light: Daylight, ground_offset: int) -> None:
-    """At full resolution, or thin things would take the fog of what is behind them. Makes alpha opaque."""
+def _nearness(z: NDArray[np.int32], glows: Bytes, ground_offset: int) -> Bytes:
     per_step = 255 * FOG_NEAREST_M / engine.Z_STEPS_PER_INVERSE_M
     nearness = cv2.convertScaleAbs(
         z, alpha=per_step, beta=-ground_offset * engine.Z_STEPS_PER_OFFSET * per_step
     )
-    cv2.copyTo(cv2.convertScaleAbs(nearness, alpha=GLOW_CARRY), glows, nearness)
+    return cv2.copyTo(cv2.convertScaleAbs(nearness, alpha=GLOW_CARRY), glows, nearness)
+
+
+def _fog(picture: Bytes, nearness: Bytes, light: Daylight, spare: Bytes) -> None:
+    """At full resolution, or thin things would take the fog of what is behind them. Makes alpha opaque."""
     depths_m = 255 * FOG_NEAREST_M / (np.arange(256) + 255 * FOG_NEAREST_M / engine.FAR_M)
     passed = np.exp(-np.maximum(depths_m - light.clear_m, 0) / light.sight_m)
-    passed4 = cv2.cvtColor(cv2.LUT(nearness, np.rint(255 * passed).astype(np.uint8)), cv2.COLOR_GRAY2BGRA)
-    veil = np.rint(np.column_stack([np.outer(1 - passed, light.horizon), np.full(256, 255)])).astype(np.uint8)
-    cv2.multiply(picture, passed4, picture, scale=1 / 255)
-    cv2.add(picture, cv2.LUT(nearness, veil.view(np.int32)).view(np.uint8).reshape(picture.shape), picture)
+    veil = np.column_stack([np.outer(1 - passed, light.horizon), np.full(256, 255)])
+    cv2.cvtColor(cv2.LUT(nearness, np.rint(255 * passed).astype(np.uint8)), cv2.COLOR_GRAY2BGRA, spare)
+    cv2.multiply(picture, spare, picture, scale=1 / 255)
+    cv2.LUT(nearness, np.rint(veil).astype(np.uint8).view(np.int32), spare.view(np.int32))
+    cv2.add(picture, spare, picture)
+
+
+def _paint_sky(picture: Bytes, is_sky: Bytes, grid: Grid, light: Daylight, spare: Bytes) -> None:
+    _, top_px, _, height_px = cv2.boundingRect(is_sky)
+    if height_px:
+        grid_rows = grid.rays.shape[1]
+        rows = math.ceil((top_px + height_px) * grid_rows / len(picture))
+        end_px = min(math.ceil(rows * len(picture) / grid_rows), len(picture))
+        sky = sky_picture(grid.rays[:, :rows:2, ::2], light)
+        cv2.copyTo(
+            cv2.resize(sky, (picture.shape[1], end_px), spare[:end_px]), is_sky[:end_px], picture[:end_px]
+        )
 
 
 def _glare(picture: Bytes, grid: Grid, camera: Camera, light: Daylight, noise: Field) -> Bytes:

@@ -63,6 +63,9 @@ class Lenses:
         self._root = parent.attach_new_node("lenses")
         self._looks = {state: engine.node_of(_lenses(state)) for state in LightState}
         self._heads = [(f.signal.signal_id, head) for f in fixtures if f.signal for head in f.heads]
+        self._nodes = [self._root.attach_new_node("head") for _ in self._heads]
+        for node, (_, head) in zip(self._nodes, self._heads, strict=True):
+            engine.place(node, head)
         self._places_m = np.array([head[:2] for _, head in self._heads]).reshape(-1, 2)
         self._headings = np.array([head.rotation()[:2, 0] for _, head in self._heads]).reshape(-1, 2)
 
@@ -72,8 +75,8 @@ class Lenses:
         distances_m, ahead_m = np.linalg.norm(sights_m, axis=1), (sights_m * self._headings).sum(axis=1)
         in_beam = ahead_m > distances_m * math.cos(math.radians(BEAM_HALF_ANGLE_DEG))
         for index in np.flatnonzero((ahead_m > 0) & (distances_m < VISIBLE_M)):
-            signal_id, head = self._heads[index]
-            node = self._root.attach_new_node("head")
-            engine.place(node, head)
+            signal_id, node = self._heads[index][0], self._nodes[index]
+            node.node().remove_all_children()
+            node.reparent_to(self._root)
             state = states.get(signal_id, LightState.OFF) if in_beam[index] else LightState.OFF
             self._looks[state].instance_to(node)

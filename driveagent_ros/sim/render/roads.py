@@ -46,9 +46,13 @@ def aprons(sections: list[Section]) -> Mesh:
         if section.in_junction:
             junctions[section.junction_id].append(section)
     mesh = Mesh(Tag.ROAD)
+    streets = shapely.STRtree(footprints(surface_quads([s for s in sections if not s.in_junction])))
     for members in junctions.values():
         quads_m = surface_quads(members)
-        paved = shapely.union_all(shapely.buffer(footprints(quads_m), 0.02, quad_segs=1))
+        paths = shapely.union_all(shapely.buffer(footprints(quads_m), 0.02, quad_segs=1))
+        # The mouths of the streets close the notches between paths that leave side by side.
+        mouths = shapely.intersection(streets.geometries[streets.query(paths, "intersects")], paths.buffer(2))
+        paved = shapely.union_all([paths, *mouths])
         closed = paved.buffer(APRON_RADIUS_M, quad_segs=3).buffer(-APRON_RADIUS_M - 0.1, quad_segs=3)
         known_m = quads_m.reshape(-1, 3)
         nearest = KDTree(known_m[:, :2])

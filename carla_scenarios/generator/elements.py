@@ -1,0 +1,130 @@
+"""The OpenDRIVE elements that streets and junction roads share."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from carla_scenarios.generator.geometry import Cubic, Curve, Profile
+from carla_scenarios.generator.markup import Element, add
+
+# From the outer edge of the driving lanes, which puts a post on the pavement.
+POST_OFFSET_M = 0.9
+
+
+class Mark(NamedTuple):
+    """The line on a lane's outer edge."""
+
+    pattern: str
+    colour: str = "white"
+    lane_change: str = "none"
+
+
+@dataclass(frozen=True)
+class Lane:
+    kind: str
+    width: Profile
+    mark: Mark
+
+
+class SignalType(NamedTuple):
+    name: str
+    code: str
+
+
+LIGHT = SignalType("Signal_3Light_Post01", "1000001")
+STOP = SignalType("Sign_Stop", "206")
+SPEED_LIMIT = SignalType("Sign_Speed", "274")
+UNMARKED = Mark("none")
+ROADSIDE = (Lane("shoulder", [Cubic(0.0, 0.3)], Mark("curb")), Lane("sidewalk", [Cubic(0.0, 3.0)], UNMARKED))
+
+
+def add_road(
+    root: Element,
+    name: str,
+    road_id: int,
+    junction_id: int,
+    reference: Curve,
+    elevation: Profile,
+    limit_kmh: int,
+) -> Element:
+    """With empty `link`, `lanes`, `objects` and `signals`, since the schema fixes their order."""
+    road = add(root, "road", name=name, length=reference.length_m, id=road_id, junction=junction_id)
+    add(road, "link")
+    add(add(road, "type", s=0, type="town"), "speed", max=limit_kmh, unit="km/h")
+    plan_view = add(road, "planView")
+    for segment in reference.segments:
+        x_m, y_m, heading_rad = segment.start
+        geometry = add(
+            plan_view, "geometry", s=segment.s_m, x=x_m, y=y_m, hdg=heading_rad, length=segment.length_m
+        )
+        if segment.curvature_per_m:
+            add(geometry, "arc", curvature=segment.curvature_per_m)
+        else:
+            add(geometry, "line")
+    _add_profile(add(road, "elevationProfile"), "elevation", "s", elevation)
+    _add_profile(add(road, "lanes"), "laneOffset", "s", [Cubic(0.0, 0.0)])
+    add(road, "objects")
+    add(road, "signals")
+    return road
+
+
+def add_section(
+    road: Element, s_m: float, centre_mark: Mark, left: Sequence[Lane], right: Sequence[Lane]
+) -> dict[int, Element]:
+    """Lanes are listed from the centre outwards. Returns each one's empty `link`, by lane id."""
+    section = add(road.find("lanes"), "laneSection", s=s_m)
+    sides = {
+        "left": list(enumerate(left, start=1))[::-1],
+        "center": [(0, Lane("none", [], centre_mark))],
+        "right": [(-number, lane) for number, lane in enumerate(right, start=1)],
+    }
+    links = {}
+    for tag, lanes in sides.items():
+        if not lanes:
+            continue
+        side = add(section, tag)
+        for lane_id, lane in lanes:
+            element = add(side, "lane", id=lane_id, type=lane.kind, level="false")
+            links[lane_id] = add(element, "link")
+            _add_profile(element, "width", "sOffset", lane.width)
+            _add_mark(element, lane.mark)
+    return links
+
+
+def add_signal(road: Element, signal_type: SignalType, signal_id: int, s_m: float, t_m: float) -> Element:
+    """A post that faces the traffic on its own side of the road."""
+    return add(
+        road.find("signals"),
+        "signal",
+        name=signal_type.name,
+        id=signal_id,
+        s=s_m,
+        t=t_m,
+        zOffset=0,
+        hOffset=0 if t_m < 0 else math.pi,
+        orientation="+" if t_m < 0 else "-",
+        dynamic="yes" if signal_type == LIGHT else "no",
+        country="OpenDRIVE",
+        type=signal_type.code,
+        subtype=-1,
+        value=-1,
+    )
+
+
+def _add_profile(parent: Element, tag: str, s_name: str, profile: Profile) -> None:
+    for s_m, a, b, c, d in profile:
+        add(parent, tag, **{s_name: s_m}, a=a, b=b, c=c, d=d)
+
+
+def _add_mark(lane: Element, mark: Mark) -> None:
+    add(
+        lane,
+        "roadMark",
+        sOffset=0,
+        type=mark.pattern,
+        material="standard",
+        color=mark.colour,
+        width=0 if mark == UNMARKED else 0.15,
+        laneChange=mark.lane_change,
+    )

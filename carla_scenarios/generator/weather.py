@@ -1,0 +1,30 @@
+"""The routes' weathers, in the fields and units of `carla.WeatherParameters`."""
+
+from typing import NamedTuple
+
+
+class Weather(NamedTuple):
+    cloudiness: float = 10
+    fog_density: float = 0
+    precipitation: float = 0
+    precipitation_deposits: float = 0
+    sun_altitude_angle: float = 60
+    sun_azimuth_angle: float = 120
+    wetness: float = 0
+    wind_intensity: float = 10
+
+
+CLEAR = Weather()
+OVERCAST = Weather(cloudiness=80, sun_altitude_angle=40)
+DUSK = Weather(cloudiness=30, fog_density=2, sun_altitude_angle=4, sun_azimuth_angle=200)
+NIGHT = Weather(sun_altitude_angle=-60)
+FOG = Weather(cloudiness=90, fog_density=55, sun_altitude_angle=25, wetness=20)
+RAIN = Weather(
+    cloudiness=95,
+    fog_density=6,
+    precipitation=70,
+    precipitation_deposits=60,
+    sun_altitude_angle=35,
+    wetness=80,
+    wind_intensity=50,
+)

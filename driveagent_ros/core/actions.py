@@ -1,0 +1,43 @@
+"""The vocabulary that every policy speaks."""
+
+import math
+from enum import Enum
+from typing import NamedTuple
+
+STEP_S = 2.0
+STEPS = 4
+TURN_RAD = math.radians(35)
+
+
+class Speed(str, Enum):
+    ACCELERATE = "Accelerate"
+    KEEP = "Keep Speed"
+    DECELERATE = "Decelerate"
+    STOP = "Stop"
+
+
+class Direction(str, Enum):
+    STRAIGHT = "Straight"
+    LEFT = "Left Turn"
+    RIGHT = "Right Turn"
+
+    @classmethod
+    def of_turn(cls, leftward_rad: float) -> "Direction":
+        if abs(leftward_rad) < TURN_RAD:
+            return cls.STRAIGHT
+        return cls.LEFT if leftward_rad > 0 else cls.RIGHT
+
+    @property
+    def side(self) -> str:
+        return self.name.lower()
+
+
+class Step(NamedTuple):
+    speed: Speed
+    direction: Direction
+
+    def __str__(self) -> str:
+        return f"{self.speed.value}, {self.direction.value}"
+
+
+Plan = tuple[Step, Step, Step, Step]

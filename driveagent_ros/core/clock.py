@@ -1,0 +1,6 @@
+"""Simulated time."""
+
+TICKS_PER_S = 20
+TICK_S = 1 / TICKS_PER_S
+TICK_NS = 1_000_000_000 // TICKS_PER_S
+HISTORY_S = 5

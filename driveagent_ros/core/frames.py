@@ -1,0 +1,51 @@
+"""The one place where axes are converted.
+
+CARLA's frame has y to the right and turns in degrees, clockwise. The map frame is REP-103's: y to
+the left, radians, anticlockwise. The simulator, the scenarios and the criteria use CARLA's; every
+message, the lane map and everything that drives use the map frame.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
+
+Vec = tuple[float, float, float]
+# Rows are the optical axes (right, down, forward) in a body's axes (forward, left, up).
+OPTICAL_FROM_BODY = np.array([[0.0, -1.0, 0.0], [0.0, 0.0, -1.0], [1.0, 0.0, 0.0]])
+
+
+def vector_from_carla(vector: Any) -> Vec:
+    return vector.x, -vector.y, vector.z
+
+
+def vector_to_carla(vector: Vec) -> Vec:
+    return vector[0], -vector[1], vector[2]
+
+
+def yaw_from_carla(yaw_deg: float) -> float:
+    return math.remainder(-math.radians(yaw_deg), math.tau)
+
+
+def yaw_to_carla(yaw_rad: float) -> float:
+    return -math.degrees(yaw_rad)
+
+
+def angles_from_carla(rotation: Any) -> Vec:
+    """Roll, pitch and yaw. CARLA's pitch is positive nose up, REP-103's nose down."""
+    return math.radians(rotation.roll), -math.radians(rotation.pitch), yaw_from_carla(rotation.yaw)
+
+
+def rates_from_carla(angular_velocity_dps: Any) -> Vec:
+    rates = angular_velocity_dps
+    return math.radians(rates.x), -math.radians(rates.y), -math.radians(rates.z)
+
+
+def rotation(roll_pitch_yaw_rad: Vec) -> Rotation:
+    return Rotation.from_euler("xyz", roll_pitch_yaw_rad)
+
+
+def to_body(points_m: ArrayLike, origin_m: Vec, roll_pitch_yaw_rad: Vec) -> NDArray[np.float64]:
+    return np.subtract(points_m, origin_m) @ rotation(roll_pitch_yaw_rad).as_matrix()

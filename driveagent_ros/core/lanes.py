@@ -1,0 +1,123 @@
+"""The lane map: what a car may know of a town without looking at it. All in the map frame."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.frames import Vec
+from driveagent_ros.core.polyline import Polyline
+from driveagent_ros.core.record import Record
+
+MAX_LANES_IN_PASSAGE = 40
+
+
+class Track(NamedTuple):
+    """A lane and a way along it: `backwards` is against its traffic."""
+
+    lane_id: str
+    backwards: bool = False
+
+
+class StopLine(Record):
+    lane_id: str
+    along_m: float
+    signal_id: int
+    is_light: bool
+
+
+class Lane(Record):
+    id: str
+    parking: bool
+    junction_id: int | None
+    centre_m: tuple[Vec, ...]
+    """In the direction of its traffic."""
+    width_m: float
+    successors: tuple[str, ...]
+    left: Track | None
+    right: Track | None
+
+
+class Passage(NamedTuple):
+    """One way through a junction, ending with the lane that it leaves by."""
+
+    tracks: tuple[Track, ...]
+    turn_rad: float
+
+    @property
+    def direction(self) -> Direction:
+        return Direction.of_turn(self.turn_rad)
+
+
+class LaneMap:
+    def __init__(self, lanes: Sequence[Lane], stop_lines: Sequence[StopLine] = ()) -> None:
+        self.lanes = {lane.id: lane for lane in lanes}
+        self.stop_lines: dict[str, list[StopLine]] = defaultdict(list)
+        for line in stop_lines:
+            self.stop_lines[line.lane_id].append(line)
+        self._predecessors = defaultdict(list)
+        for lane in lanes:
+            for successor in lane.successors:
+                self._predecessors[successor].append(lane.id)
+        self._owners = [lane.id for lane in lanes for _ in lane.centre_m]
+        self._points = KDTree([point for lane in lanes for point in lane.centre_m])
+        self._lines: dict[Track, Polyline] = {}
+        self._passages: dict[Track, list[Passage]] = {}
+
+    def line(self, track: Track) -> Polyline:
+        if track not in self._lines:
+            points_m = self.lanes[track.lane_id].centre_m
+            self._lines[track] = Polyline(points_m[::-1] if track.backwards else points_m)
+        return self._lines[track]
+
+    def join(self, tracks: Sequence[Track]) -> Polyline:
+        # Lanes can meet with a small sideways step, which must not read as a sharp bend.
+        pieces_m = [self.line(track).points_m[:-1] for track in tracks]
+        return Polyline(np.vstack([*pieces_m, self.line(tracks[-1]).points_m[-1]]))
+
+    def in_junction(self, track: Track) -> bool:
+        return self.lanes[track.lane_id].junction_id is not None
+
+    def following(self, track: Track) -> list[Track]:
+        ids = self._predecessors[track.lane_id] if track.backwards else self.lanes[track.lane_id].successors
+        return [Track(lane_id, track.backwards) for lane_id in ids]
+
+    def beside(self, track: Track, side: Direction) -> Track | None:
+        """The next lane over, taken the same way as `track`."""
+        lane = self.lanes[track.lane_id]
+        other = lane.left if (side == Direction.LEFT) != track.backwards else lane.right
+        return other and Track(other.lane_id, other.backwards != track.backwards)
+
+    def nearest(self, position_m: Vec, yaw_rad: float) -> Track:
+        """Where lanes overlap, as in a junction, the heading decides."""
+        _, indices = self._points.query(position_m, k=min(24, self._points.n))
+        costs = []
+        for lane_id in sorted({self._owners[index] for index in indices}):
+            line = self.line(Track(lane_id))
+            along_m, left_m = line.project(*position_m[:2])
+            alignment = math.cos(yaw_rad - line.yaw_rad(along_m))
+            outside_m = max(-along_m, along_m - line.length_m, 0.0)
+            doubt_m = 4 * (1 - (alignment if self.in_junction(Track(lane_id)) else abs(alignment)))
+            costs.append((math.hypot(left_m, outside_m) + doubt_m, Track(lane_id, alignment < 0)))
+        return min(costs)[1]
+
+    def passages(self, entry: Track) -> list[Passage]:
+        """The ways through the junction that starts where `entry` ends; none if no junction does."""
+        if entry not in self._passages:
+            found = []
+            unfinished: list[tuple[Track, ...]] = [(t,) for t in self.following(entry) if self.in_junction(t)]
+            while unfinished:
+                tracks = unfinished.pop(0)
+                junction_id = self.lanes[tracks[0].lane_id].junction_id
+                onward = self.following(tracks[-1]) if len(tracks) < MAX_LANES_IN_PASSAGE else []
+                inside = [t for t in onward if self.lanes[t.lane_id].junction_id == junction_id]
+                unfinished += [(*tracks, track) for track in inside if track not in tracks]
+                if not inside:
+                    leaving = tuple(track for track in onward[:1] if not self.in_junction(track))
+                    found.append(Passage(tracks + leaving, self.join(tracks).turn_rad))
+            self._passages[entry] = found
+        return self._passages[entry]

@@ -1,0 +1,34 @@
+"""Weather along a route."""
+
+import carla
+import numpy as np
+
+from driveagent_ros.scenarios.route_file import WEATHER_FIELDS, RouteSpec
+
+
+class RouteWeather:
+    def __init__(self, world: carla.World, route: RouteSpec) -> None:
+        self._world = world
+        self._percentages = [percentage for percentage, _ in route.weathers]
+        blank = carla.WeatherParameters()
+        self._series = {
+            name: [fields.get(name, getattr(blank, name)) for _, fields in route.weathers]
+            for name in WEATHER_FIELDS
+        }
+        self._now: dict[str, float] = {}
+        self.advance(0.0)
+
+    @property
+    def sun_altitude_deg(self) -> float:
+        return self._now["sun_altitude_angle"]
+
+    def advance(self, percentage: float) -> None:
+        now = {
+            name: float(np.interp(percentage, self._percentages, row)) for name, row in self._series.items()
+        }
+        if now != self._now:
+            self._now = now
+            weather = carla.WeatherParameters()
+            for name, value in now.items():
+                setattr(weather, name, value)
+            self._world.set_weather(weather)

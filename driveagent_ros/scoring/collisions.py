@@ -1,0 +1,54 @@
+"""Counts collisions from the sensor's events.
+
+Events arrive on their own socket, at no fixed moment. They are judged after the drive, against the
+ego's logged states, so that the count cannot depend on that timing.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+import carla
+
+from driveagent_ros.core.clock import TICKS_PER_S
+from driveagent_ros.scoring.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.progress import STANDING_MPS
+from driveagent_ros.world.ego import Bump
+
+SAME_ACTOR_S = 5
+SAME_SPOT_M = 5.0
+
+
+def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[Infraction]:
+    by_frame = defaultdict(list)
+    for bump in sorted(bumps):
+        by_frame[bump.world_frame].append(bump)
+    found = []
+    spot: carla.Location | None = None
+    last_id, last_frame = 0, 0
+    # The speed that counts is the one before the impact.
+    for before, sample in itertools.pairwise(samples):
+        if spot is not None and before.location.distance(spot) > SAME_SPOT_M:
+            spot = None
+        for bump in by_frame[sample.world_frame]:
+            same_actor = last_id and bump.other_id == last_id
+            if same_actor and sample.frame - last_frame <= SAME_ACTOR_S * TICKS_PER_S:
+                continue
+            if spot is not None or before.speed_mps < STANDING_MPS:
+                continue
+            spot, last_id, last_frame = before.location, bump.other_id or last_id, sample.frame
+            if kind := _kind(bump.other_type_id):
+                message = (
+                    f"Agent collided against object with type={bump.other_type_id} "
+                    f"and id={bump.other_id} at {place(spot)}"
+                )
+                found.append(Infraction(kind, message, sample.frame))
+    return found
+
+
+def _kind(type_id: str) -> str | None:
+    if ("static" in type_id or "traffic" in type_id) and "sidewalk" not in type_id:
+        return "collisions_layout"
+    if "vehicle" in type_id:
+        return "collisions_vehicle"
+    return "collisions_pedestrian" if "walker" in type_id else None

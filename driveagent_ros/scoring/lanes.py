@@ -1,0 +1,69 @@
+"""The share of the route that was driven off the road or against the traffic."""
+
+import math
+
+import carla
+
+from driveagent_ros.scoring.infractions import Infraction, Sample
+from driveagent_ros.world.course import Course
+
+MARGIN_M = 0.5
+OPPOSED_LANES_DEG = 150.0
+OPPOSED_EXIT_DEG = 120.0
+
+
+class OutsideLanes:
+    def __init__(self, roads: carla.Map, course: Course) -> None:
+        self._roads = roads
+        self._course = course
+        self._lane = course.waypoints[0]
+        self._wrong_way = False
+        self._index = 0
+        self._gained_m = 0.0
+        self._outside_m = 0.0
+        self._first_frame = 0
+
+    def update(self, sample: Sample) -> None:
+        lane = self._roads.get_waypoint(sample.location)
+        self._follow_lane(lane, sample.transform.rotation.yaw)
+        outside = self._wrong_way or self._is_off_road(sample.location, lane)
+        points = self._course.transforms
+        for index in self._course.passed(sample.location, self._index, 3):
+            step_m = points[self._index].location.distance(points[index].location)
+            self._index = index
+            self._gained_m += step_m
+            if outside:
+                self._first_frame = self._first_frame or sample.frame
+                self._outside_m += step_m
+
+    def finish(self) -> Infraction | None:
+        if not self._outside_m:
+            return None
+        share = self._outside_m / self._gained_m
+        message = (
+            f"Agent went outside its route lanes for about {round(self._outside_m, 3)} meters "
+            f"({round(100 * share, 2)}% of the completed route)"
+        )
+        return Infraction("outside_route_lanes", message, self._first_frame, share)
+
+    def _is_off_road(self, location: carla.Location, driving: carla.Waypoint) -> bool:
+        parking = self._roads.get_waypoint(location, lane_type=carla.LaneType.Parking)
+        distance_m, width_m = min(
+            (location.distance(lane.transform.location), lane.lane_width)
+            for lane in (driving, parking)
+            if lane
+        )
+        return bool(distance_m > width_m / 2 + MARGIN_M)
+
+    def _follow_lane(self, lane: carla.Waypoint, ego_yaw_deg: float) -> None:
+        before, self._lane = self._lane, lane
+        if lane.is_junction:
+            self._wrong_way = False
+        elif before.is_junction:
+            self._wrong_way = _apart_deg(lane, ego_yaw_deg) >= OPPOSED_EXIT_DEG
+        elif _apart_deg(lane, before.transform.rotation.yaw) > OPPOSED_LANES_DEG:
+            self._wrong_way = not self._wrong_way
+
+
+def _apart_deg(lane: carla.Waypoint, yaw_deg: float) -> float:
+    return abs(math.remainder(lane.transform.rotation.yaw - yaw_deg, 360))

@@ -1,0 +1,103 @@
+"""Criteria that follow the ego along the dense route."""
+
+from statistics import fmean
+
+from driveagent_ros.core.clock import TICKS_PER_S
+from driveagent_ros.scoring.infractions import Infraction, Sample, place
+from driveagent_ros.world.course import Course
+
+STANDING_MPS = 0.1
+
+
+class Completion:
+    FINISH_PERCENT = 99
+    FINISH_M = 10.0
+
+    def __init__(self, course: Course) -> None:
+        self._course = course
+        self.index = 0
+        self.percent = 0.0
+
+    def update(self, sample: Sample) -> None:
+        course = self._course
+        self.index = max([self.index, *course.passed(sample.location, self.index, 2)])
+        self.percent = round(100 * course.along_m[self.index] / course.length_m, 2)
+        if self.percent > self.FINISH_PERCENT:
+            at_end = sample.location.distance(course.transforms[-1].location) < self.FINISH_M
+            self.percent = 100.0 if at_end else self.percent
+
+
+class Deviation:
+    LOST_M = 30.0
+    ASTRAY_M = 15.0
+    ASTRAY_SHARE = 0.3
+
+    def __init__(self, course: Course) -> None:
+        self._course = course
+        self._index = 0
+        self._astray_m = 0.0
+
+    def update(self, sample: Sample) -> Infraction | None:
+        course = self._course
+        window = range(self._index, min(self._index + 6, len(course.transforms)))
+        distances_m = {
+            index: sample.location.distance_2d(course.transforms[index].location) for index in window
+        }
+        nearest = min(reversed(window), key=distances_m.__getitem__)
+        if distances_m[nearest] >= self.ASTRAY_M:
+            self._astray_m += course.along_m[nearest] - course.along_m[self._index]
+        self._index = nearest
+        if distances_m[nearest] >= self.LOST_M or self._astray_m > self.ASTRAY_SHARE * course.length_m:
+            return Infraction(
+                "route_dev", f"Agent deviated from the route at {place(sample.location)}", sample.frame
+            )
+        return None
+
+
+class Blocked:
+    LIMIT_S = 60
+
+    def __init__(self) -> None:
+        self._moved_at_frame = 0
+
+    def update(self, sample: Sample) -> Infraction | None:
+        if sample.speed_mps >= STANDING_MPS:
+            self._moved_at_frame = sample.frame
+        elif sample.frame - self._moved_at_frame > self.LIMIT_S * TICKS_PER_S:
+            return Infraction(
+                "vehicle_blocked", f"Agent got blocked at {place(sample.location)}", sample.frame
+            )
+        return None
+
+
+class RelativeSpeed:
+    """Costs nothing in Bench2Drive, which logs each twentieth of the route for its efficiency metric."""
+
+    PARTS = 20
+    LAST_PART_SHARE = 0.95
+
+    def __init__(self, course: Course, completion: Completion) -> None:
+        self._course = course
+        self._completion = completion
+        self._part_start_m = 0.0
+        self._speeds_mps: list[tuple[float, float]] = []
+
+    def update(self, sample: Sample) -> Infraction | None:
+        entry = None
+        along_m = self._course.along_m[self._completion.index]
+        if along_m - self._part_start_m > self._course.length_m / self.PARTS:
+            entry = self._entry(sample.frame)
+            self._part_start_m, self._speeds_mps = along_m, []
+        if sample.traffic_speed_mps is not None:
+            self._speeds_mps.append((sample.speed_mps, sample.traffic_speed_mps))
+        return entry
+
+    def finish(self, frame: int) -> Infraction | None:
+        along_m = self._course.along_m[self._completion.index]
+        return self._entry(frame) if along_m > self.LAST_PART_SHARE * self._course.length_m else None
+
+    def _entry(self, frame: int) -> Infraction:
+        ego_mps, traffic_mps = map(fmean, zip(*self._speeds_mps or [(0.0, 0.0)], strict=True))
+        percent = round(100 * ego_mps / traffic_mps, 2) if traffic_mps else 100
+        message = f"Average speed is {percent}% of the surrounding traffic's one"
+        return Infraction("min_speed_infractions", message, frame)

@@ -1,0 +1,73 @@
+"""The server's process. Users start it with `driveagent sim`."""
+
+import argparse
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.lifetime import end_with_parent
+from driveagent_ros.core.towns import town_files
+from driveagent_ros.sim.actors import Refused
+from driveagent_ros.sim.rpc import Connection
+from driveagent_ros.sim.simulator import Simulator
+from driveagent_ros.sim.streams import Subscription
+from driveagent_ros.sim.traffic_manager import Escort
+
+FIRST_TOWN = "Gridford"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port))
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise InputError(
+            f"Cannot listen on {host} port {port}: {reason}. The server needs --port and the port after it."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def serve(host: str, port: int, maps_dir: Path | None) -> None:
+    towns = town_files(maps_dir)
+    calls, streams = listen(host, port), listen(host, port and port + 1)
+    simulator = Simulator(towns, FIRST_TOWN)
+    simulator.stream_port = streams.getsockname()[1]
+    managers: dict[int, Escort] = {}
+    loop = asyncio.get_running_loop()
+    await loop.create_server(lambda: Connection(simulator, managers), sock=calls)
+    await loop.create_server(lambda: Subscription(simulator.streams), sock=streams)
+    print(f"Listening on {host}:{calls.getsockname()[1]}", flush=True)
+    while True:
+        started_s = time.monotonic()
+        if not simulator.settings.synchronous:
+            simulator.step()
+        # However slow a frame was, clients get a turn before the next.
+        period_s = min(simulator.settings.step_s, 0.1)
+        await asyncio.sleep(max(0.01, period_s - (time.monotonic() - started_s)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=2000)
+    parser.add_argument("--maps", type=Path)
+    arguments = parser.parse_args()
+    end_with_parent()
+    logging.basicConfig(format="driveagent sim: %(message)s")
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            asyncio.run(serve(arguments.host, arguments.port, arguments.maps))
+    except (InputError, Refused) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

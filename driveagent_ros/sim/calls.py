@@ -1,0 +1,262 @@
+"""The remote calls that are served. Each public method of `Calls` has CARLA's name for it."""
+
+import math
+from typing import Any, TypeVar
+
+from driveagent_ros.sim import blueprints, wire
+from driveagent_ros.sim.actors import (
+    Actor,
+    Body,
+    Light,
+    Refused,
+    Vehicle,
+    VehicleControl,
+    Walker,
+    WalkerControl,
+)
+from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.scene import LightState, Weather
+from driveagent_ros.sim.simulator import MAX_STEP_S, Settings, Simulator
+from driveagent_ros.sim.streams import EPISODE_STREAM
+
+Wire = list[Any]
+A = TypeVar("A", bound=Actor)
+
+# A batch command's index picks its call; the fields are that call's arguments.
+BATCH_CALLS = (  # noqa: SIM905
+    "spawn_actor destroy_actor apply_control_to_vehicle apply_ackermann_control_to_vehicle "
+    "apply_control_to_walker apply_physics_control set_actor_transform set_walker_state "
+    "set_actor_target_velocity set_actor_target_angular_velocity add_actor_impulse add_actor_force "
+    "add_actor_angular_impulse add_actor_torque set_actor_simulate_physics set_actor_enable_gravity "
+    "set_actor_autopilot show_vehicle_debug_telemetry set_vehicle_light_state set_actor_location "
+    "console_command set_traffic_light_state"
+).split()
+
+
+def unserved(name: str) -> Refused:
+    return Refused(f"driveagent sim does not serve the call {name!r}")
+
+
+class Calls:
+    def __init__(self, simulator: Simulator) -> None:
+        self._sim = simulator
+
+    def _actor(self, actor_id: int, kind: type[A]) -> A:
+        actor = self._sim.world.actors.get(actor_id)
+        if not isinstance(actor, kind):
+            raise Refused(f"there is no {kind.__name__.lower()} with id {actor_id}")
+        return actor
+
+    # The episode
+
+    def version(self) -> str:
+        return wire.VERSION
+
+    def get_episode_info(self) -> Wire:
+        return [self._sim.episode_id, [wire.token(EPISODE_STREAM, self._sim.stream_port)]]
+
+    def get_sensor_token(self, stream_id: int) -> Wire:
+        return [self._sim.subscribe(stream_id)]
+
+    def get_episode_settings(self) -> Settings:
+        return self._sim.settings
+
+    def set_episode_settings(self, fields: Wire) -> int:
+        settings = Settings(*fields)
+        if settings.step_s > MAX_STEP_S:
+            raise Refused(f"fixed_delta_seconds may be at most {MAX_STEP_S:g}")
+        self._sim.settings = settings
+        return self._sim.frame
+
+    def tick_cue(self) -> int:
+        self._sim.step()
+        return self._sim.frame
+
+    def get_weather_parameters(self) -> Weather:
+        return self._sim.world.weather
+
+    def set_weather_parameters(self, fields: Wire) -> None:
+        self._sim.world.weather = Weather(*map(float, fields))
+
+    def query_lights_state(self, _client: str) -> Wire:
+        return []
+
+    def update_day_night_cycle(self, _client: str, _active: bool) -> None:
+        """Street lamps always follow the sun."""
+
+    # The town
+
+    def get_available_maps(self) -> list[str]:
+        return [f"/Game/Carla/Maps/{name}" for name in sorted(self._sim.towns)]
+
+    def load_new_episode(self, name: str, reset_settings: bool, _layers: int) -> None:
+        self._sim.request_town(name, reset_settings)
+
+    def copy_opendrive_to_file(self, xodr: str, _mesh_parameters: Wire) -> None:
+        self._sim.uploaded_xodr = xodr
+
+    def get_map_info(self) -> Wire:
+        town = self._sim.world.town
+        return [f"Carla/Maps/{town.name}", [wire.transform(pose) for pose in town.spawn_points()]]
+
+    def get_map_data(self) -> str:
+        return self._sim.world.town.xodr
+
+    def get_required_files(self, _folder: str) -> Wire:
+        """None: the client would cache them under the real towns' names."""
+        return []
+
+    def project_point(self, origin: Wire, direction: Wire, reach_m: float) -> Wire:
+        x_m, y_m, z_m = wire.vec(origin)
+        if math.hypot(direction[0], direction[1]) > 1e-6 or direction[2] >= 0:
+            raise Refused("driveagent sim projects only straight down")
+        ground_m, _ = self._sim.world.town.ground((x_m, y_m, z_m))
+        return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
+
+    # Actors
+
+    def get_actor_definitions(self) -> Wire:
+        return blueprints.definitions()
+
+    def get_spectator(self) -> Wire:
+        return self._sim.describe(self._sim.world.spectator)
+
+    def get_actors_by_id(self, ids: list[int]) -> Wire:
+        actors = self._sim.world.actors
+        return [self._sim.describe(actors[actor_id]) for actor_id in ids if actor_id in actors]
+
+    def spawn_actor(self, description: Wire, transform: Wire) -> Wire:
+        return self._sim.describe(self._sim.spawn(description, wire.pose(transform), None))
+
+    def spawn_actor_with_parent(self, description: Wire, transform: Wire, parent_id: int, *_how: Any) -> Wire:
+        parent = self._actor(parent_id, Actor)
+        return self._sim.describe(self._sim.spawn(description, wire.pose(transform), parent))
+
+    def destroy_actor(self, actor_id: int) -> bool:
+        self._sim.destroy(self._actor(actor_id, Actor))
+        return True
+
+    # The Traffic Manager makes the next two calls for actors just destroyed, and aborts on an error.
+
+    def get_actor_bounding_box(self, actor_id: int) -> Wire:
+        return wire.box(self._sim.world.actors.get(actor_id, self._sim.world.spectator))
+
+    def set_actor_simulate_physics(self, actor_id: int, enabled: bool) -> None:
+        if isinstance(body := self._sim.world.actors.get(actor_id), Body):
+            self._sim.world.set_physics(body, enabled)
+
+    def set_actor_collisions(self, actor_id: int, enabled: bool) -> None:
+        self._actor(actor_id, Body).collides = enabled
+
+    def set_actor_enable_gravity(self, actor_id: int, enabled: bool) -> None:
+        self._actor(actor_id, Body).gravity = enabled
+
+    def set_actor_transform(self, actor_id: int, transform: Wire) -> None:
+        actor = self._actor(actor_id, Actor)
+        actor.pose = actor.mount = wire.pose(transform)
+
+    def set_actor_location(self, actor_id: int, location: Wire) -> None:
+        actor = self._actor(actor_id, Actor)
+        turn_deg = (actor.mount if actor.parent else actor.pose)[3:]
+        actor.pose = actor.mount = Pose(*wire.vec(location), *turn_deg)
+
+    def set_actor_target_velocity(self, actor_id: int, velocity: Wire) -> None:
+        self._actor(actor_id, Body).velocity_mps = wire.vec(velocity)
+
+    def set_actor_target_angular_velocity(self, actor_id: int, velocity: Wire) -> None:
+        self._actor(actor_id, Body).yaw_rate_dps = wire.vec(velocity)[2]
+
+    def enable_actor_constant_velocity(self, actor_id: int, velocity: Wire) -> None:
+        self._actor(actor_id, Body).constant_velocity_mps = wire.vec(velocity)
+
+    def disable_actor_constant_velocity(self, actor_id: int) -> None:
+        self._actor(actor_id, Body).constant_velocity_mps = None
+
+    def apply_control_to_walker(self, actor_id: int, control: Wire) -> None:
+        direction, speed_mps, jump = control
+        self._actor(actor_id, Walker).control = WalkerControl(
+            wire.vec(direction), float(speed_mps), bool(jump)
+        )
+
+    # Vehicles
+
+    def apply_control_to_vehicle(self, actor_id: int, control: Wire) -> None:
+        throttle, steer, brake, hand_brake, reverse, manual, gear = control
+        flags = bool(hand_brake), bool(reverse), bool(manual)
+        vehicle = self._actor(actor_id, Vehicle)
+        vehicle.control = VehicleControl(float(throttle), float(steer), float(brake), *flags, int(gear) % 256)
+
+    def set_actor_autopilot(self, actor_id: int, _enabled: bool) -> None:
+        """The client itself hands the vehicle to its Traffic Manager."""
+        self._actor(actor_id, Vehicle)
+
+    def get_vehicle_light_state(self, actor_id: int) -> Wire:
+        return [self._actor(actor_id, Vehicle).lamps]
+
+    def set_vehicle_light_state(self, actor_id: int, lamps: Wire | int) -> None:
+        self._actor(actor_id, Vehicle).lamps = lamps if isinstance(lamps, int) else int(lamps[0])
+
+    def get_vehicle_light_states(self) -> Wire:
+        return [[body.id, body.lamps] for body in self._sim.world.bodies if isinstance(body, Vehicle)]
+
+    # Traffic lights
+
+    def set_traffic_light_state(self, actor_id: int, state: int) -> None:
+        self._actor(actor_id, Light).state = LightState(state)
+
+    def set_traffic_light_green_time(self, actor_id: int, time_s: float) -> None:
+        self._actor(actor_id, Light).green_s = float(time_s)
+
+    def set_traffic_light_yellow_time(self, actor_id: int, time_s: float) -> None:
+        self._actor(actor_id, Light).yellow_s = float(time_s)
+
+    def set_traffic_light_red_time(self, actor_id: int, time_s: float) -> None:
+        self._actor(actor_id, Light).red_s = float(time_s)
+
+    def freeze_all_traffic_lights(self, frozen: bool) -> None:
+        for light in self._sim.world.rules.lights.values():
+            light.frozen = bool(frozen)
+
+    def reset_traffic_light_group(self, actor_id: int) -> None:
+        self._sim.world.rules.group_of(self._actor(actor_id, Light)).reset()
+
+    def reset_all_traffic_lights(self) -> None:
+        for group in self._sim.world.rules.groups:
+            group.reset()
+
+    def get_group_traffic_lights(self, actor_id: int) -> list[int]:
+        return [light.id for light in self._sim.world.rules.group_of(self._actor(actor_id, Light)).lights]
+
+    # Batches
+
+    def apply_batch(self, commands: Wire, do_tick: bool) -> Wire:
+        results: Wire = []
+        for command in commands:
+            try:
+                results.append([[1, self._command(command, 0)]])
+            except Refused as error:
+                results.append([[0, [str(error)]]])
+        if do_tick:
+            self._sim.step()
+        return results
+
+    def _command(self, command: Wire, spawned_id: int) -> int:
+        [[index, fields]] = command
+        name = BATCH_CALLS[index]
+        if name == "spawn_actor":
+            description, transform, parent, *_, follow_ups = fields
+            wire.check_numbers(transform)
+            carrier = self._actor(parent[1], Actor) if parent[0] else None
+            actor_id = self._sim.spawn(description, wire.pose(transform), carrier).id
+            for follow_up in follow_ups:
+                self._command(follow_up, actor_id)
+            return actor_id
+        if not hasattr(self, name):
+            raise unserved(name)
+        if name == "apply_control_to_vehicle" and math.isnan(fields[1][2]):
+            fields[1][2] = 1.0  # The Traffic Manager's brake when its target speed is zero.
+        wire.check_numbers(fields)
+        actor_id = fields[0] or spawned_id
+        getattr(self, name)(actor_id, *fields[1:])
+        return int(actor_id)

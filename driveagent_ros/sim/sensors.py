@@ -1,0 +1,86 @@
+"""What each sensor measures in a frame."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import carla
+import msgpack
+import numpy as np
+
+from driveagent_ros.sim import wire
+from driveagent_ros.sim.actors import Actor, Refused
+from driveagent_ros.sim.scene import Camera
+from driveagent_ros.sim.wire import Payload
+from driveagent_ros.sim.world import GRAVITY_MPS2, World
+
+MAX_IMAGE_SIDE_PX = 4096
+Parts = tuple[bytes | memoryview, ...]
+
+
+class Sensor:
+    def __init__(self, actor: Actor, stream_id: int) -> None:
+        self.actor = actor
+        self.stream_id = stream_id
+        self._kind = actor.type_id.rsplit(".", 1)[1]
+        self._period_s = self._number("sensor_tick")
+        self._due_s = 0.0
+        self._random = np.random.default_rng(abs(int(self._number("noise_seed"))))
+        self._is_camera = actor.type_id.startswith("sensor.camera.")
+        if self._is_camera:
+            self._size_px = int(self._number("image_size_x")), int(self._number("image_size_y"))
+            if not all(0 < side <= MAX_IMAGE_SIDE_PX for side in self._size_px):
+                raise Refused(
+                    f"a camera's sides must be 1 to {MAX_IMAGE_SIDE_PX} pixels, not {self._size_px}"
+                )
+            if not 0 < self._number("fov") < 180:
+                raise Refused("a camera's fov must be between 0 and 180 degrees")
+
+    def is_due(self, dt_s: float) -> bool:
+        self._due_s -= dt_s
+        if self._due_s > 1e-6:
+            return False
+        self._due_s = max(self._due_s, -dt_s) + self._period_s if self._period_s > dt_s else 0.0
+        return True
+
+    def measure(self, world: World, draw: Callable[[Camera], Any]) -> Iterator[tuple[Payload, Parts]]:
+        carrier = self.actor.parent or self.actor
+        if self._is_camera:
+            fov_deg = self._number("fov")
+            camera = Camera(cast(Any, self._kind), self.actor.pose, *self._size_px, fov_deg, carrier.id)
+            yield Payload[self._kind.upper()], (struct.pack("<IIf", *self._size_px, fov_deg), draw(camera))
+        elif self._kind == "collision":
+            for body, other, impulse_ns in world.contacts:
+                if body is carrier:
+                    yield Payload.COLLISION, _packed([wire.actor(body), wire.actor(other), impulse_ns])
+        elif self._kind == "gnss":
+            fix = world.town.roads.transform_to_geolocation(carla.Location(*self.actor.pose.xyz_m))
+            exact = {"lat": fix.latitude, "lon": fix.longitude, "alt": fix.altitude}
+            noisy = [self._noisy(v, f"noise_{k}_stddev", f"noise_{k}_bias") for k, v in exact.items()]
+            yield Payload.GNSS, _packed(noisy)
+        elif self._kind == "imu":
+            yield Payload.IMU, _packed(self._inertia(carrier))
+
+    def _inertia(self, carrier: Actor) -> list[Any]:
+        to_sensor = self.actor.pose.rotation().T
+        force_mps2 = to_sensor @ np.add(carrier.acceleration_mps2, (0, 0, GRAVITY_MPS2))
+        turn_rps = to_sensor @ (0, 0, math.radians(carrier.yaw_rate_dps))
+        return [
+            [self._noisy(v, f"noise_accel_stddev_{k}") for k, v in zip("xyz", force_mps2, strict=True)],
+            [
+                self._noisy(v, f"noise_gyro_stddev_{k}", f"noise_gyro_bias_{k}")
+                for k, v in zip("xyz", turn_rps, strict=True)
+            ],
+            math.radians(self.actor.pose.yaw_deg + 90) % math.tau,  # North is -y.
+        ]
+
+    def _noisy(self, value: float, deviation: str, bias: str = "") -> float:
+        return float(value + self._number(bias) + self._number(deviation) * self._random.standard_normal())
+
+    def _number(self, name: str) -> float:
+        return float(self.actor.attribute(name, "0"))
+
+
+def _packed(value: Any) -> Parts:
+    return (msgpack.packb(value),)

@@ -1,0 +1,161 @@
+"""The state that outlives an episode: the clock, the settings, the streams and the towns on offer."""
+
+import itertools
+import secrets
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lxml import etree
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.towns import read_town, town_name, unknown_town
+from driveagent_ros.sim import wire
+from driveagent_ros.sim.actors import Actor, Refused
+from driveagent_ros.sim.blueprints import SENSORS
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.scene import Camera, Scene
+from driveagent_ros.sim.sensors import Sensor
+from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
+from driveagent_ros.sim.town import Town
+from driveagent_ros.sim.world import World
+
+if TYPE_CHECKING:
+    from driveagent_ros.sim.render.renderer import Renderer
+
+FREE_STEP_S = 0.05
+MAX_STEP_S = 10.0
+UPLOADED_TOWN = "OpenDriveMap"
+RESUBSCRIBE_S = 1.0
+
+
+class Settings(NamedTuple):
+    """In wire order. Only the first three have an effect."""
+
+    synchronous: bool = False
+    no_rendering: bool = False
+    fixed_step: Any = (False,)
+    substepping: bool = True
+    max_substep_s: float = 0.01
+    max_substeps: int = 10
+    max_culling_m: float = 0.0
+    deterministic_ragdolls: bool = True
+    tile_stream_m: float = 3000.0
+    actor_active_m: float = 2000.0
+    spectator_as_ego: bool = True
+
+    @property
+    def step_s(self) -> float:
+        return self.fixed_step[1] if self.fixed_step[0] and self.fixed_step[1] > 0 else FREE_STEP_S
+
+
+class Simulator:
+    def __init__(self, towns: dict[str, Path], first_town: str) -> None:
+        self.towns = towns
+        self.uploaded_xodr = ""
+        self.settings = Settings()
+        self.stream_port = 0
+        self.frame = 0
+        self.episode_id = secrets.randbits(48)
+        self.streams = {EPISODE_STREAM: Stream()}
+        self.world = self._build(first_town)
+        self._sensors: dict[int, Sensor] = {}
+        self._stream_ids = itertools.count(EPISODE_STREAM + 1)
+        self._next: tuple[World, bool] | None = None
+        self._switch_after_s = 0.0
+        self._renderer: Renderer | None = None
+        self._scene: Scene | None = None
+        self.step()
+
+    def request_town(self, name: str, reset_settings: bool) -> None:
+        """The switch waits until the client has subscribed again: a Traffic Manager crashes otherwise."""
+        self._next = self._build(name) if name else World(self.world.town), reset_settings
+        self._switch_after_s = time.monotonic() + RESUBSCRIBE_S
+
+    def subscribe(self, stream_id: int) -> bytes:
+        if stream_id == EPISODE_STREAM:
+            self._switch_after_s = 0.0
+        elif stream_id in self.streams:
+            self.streams[stream_id].expect()
+        return wire.token(stream_id, self.stream_port)
+
+    def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
+        actor = self.world.spawn(description, pose, parent)
+        if actor.type_id in SENSORS:
+            try:
+                sensor = Sensor(actor, next(self._stream_ids))
+            except (Refused, ValueError):
+                self.world.destroy(actor)
+                raise
+            self._sensors[actor.id] = sensor
+            self.streams[sensor.stream_id] = Stream()
+        return actor
+
+    def destroy(self, actor: Actor) -> None:
+        self.world.destroy(actor)
+        if sensor := self._sensors.pop(actor.id, None):
+            del self.streams[sensor.stream_id]
+
+    def describe(self, actor: Actor) -> list[Any]:
+        sensor = self._sensors.get(actor.id)
+        return wire.actor(actor, wire.token(sensor.stream_id, self.stream_port) if sensor else b"")
+
+    def step(self) -> None:
+        map_changed = self._switch_town()
+        dt_s = self.settings.step_s
+        self.frame += 1
+        self.world.step(dt_s)
+        self._scene = None
+        state = wire.episode_state(
+            self.episode_id, time.monotonic(), dt_s, map_changed, self.world.actors.values()
+        )
+        episode = self.streams[EPISODE_STREAM]
+        # A client that joins a synchronous world would otherwise see no actors until the next tick.
+        episode.replay = wire.message(wire.Payload.EPISODE, self.frame, self.world.time_s, Pose(), state)
+        episode.send(episode.replay)
+        for sensor in self._sensors.values():
+            stream = self.streams[sensor.stream_id]
+            unlit = self.settings.no_rendering and sensor.actor.type_id.startswith("sensor.camera.")
+            if sensor.is_due(dt_s) and stream.wanted and not unlit:
+                for kind, parts in sensor.measure(self.world, self._draw):
+                    stream.send(wire.message(kind, self.frame, self.world.time_s, sensor.actor.pose, *parts))
+
+    def _draw(self, camera: Camera) -> Any:
+        if self._renderer is None:
+            # A run without cameras never pays for the engine or the town's meshes.
+            from driveagent_ros.sim.render.renderer import Renderer
+
+            self._renderer = Renderer(self.world.town, self.world.fixtures)
+        self._scene = self._scene or self.world.scene()
+        return self._renderer.draw(self._scene, camera)
+
+    def _switch_town(self) -> bool:
+        if self._next is None or time.monotonic() < self._switch_after_s:
+            return False
+        (world, reset_settings), self._next = self._next, None
+        if self._renderer and world.town is not self.world.town:
+            self._renderer.close()
+            self._renderer = None
+        for sensor in list(self._sensors.values()):
+            self.destroy(sensor.actor)
+        self.world = world
+        self.episode_id += 1
+        if reset_settings:
+            self.settings = Settings()
+        return True
+
+    def _build(self, spelling: str) -> World:
+        name = town_name(spelling)
+        try:
+            if name == UPLOADED_TOWN and self.uploaded_xodr:
+                xodr = self.uploaded_xodr
+            elif name in self.towns:
+                xodr = read_town(self.towns[name])
+            else:
+                raise Refused(unknown_town(name, list(self.towns)))
+            loaded = self.world.town if self.frame else None
+            return World(
+                loaded if loaded and (loaded.name, loaded.xodr) == (name, xodr) else Town(name, xodr)
+            )
+        except (etree.XMLSyntaxError, InputError, RuntimeError, TypeError, ValueError) as error:
+            raise Refused(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error

@@ -1,0 +1,98 @@
+"""Keeps a client's Traffic Manager alive.
+
+Its worker thread shares the client's connection and races with it in two ways (CARLA issue 9172
+is the first), which the real server's slowness mostly hides. One escort watches one connection.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+import msgpack
+
+HEAD_START_S = 0.001
+WORKER_WAIT_S = 0.2
+STALL_S = 3.0
+log = logging.getLogger(__name__)
+
+
+class Escort:
+    def __init__(self, client_host: str) -> None:
+        self.host = client_host
+        self.port: int | None = None
+        self._stepped = False
+        self._idle = asyncio.Event()
+        self._idle_since_s = 0.0
+        self._resubscribed: asyncio.Event | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._rescue: asyncio.Task[None] | None = None
+
+    def needs_care(self, call: str, synchronous: bool) -> bool:
+        """Note a call as it arrives. If this is true, its reply must wait for `hold`."""
+        self.stand_down()
+        if self.port is None:
+            return False
+        if call == "get_vehicle_light_states":  # Once in each of the worker's steps.
+            self._stepped = True
+            self._idle.clear()
+        elif call == "get_episode_settings":  # The worker's last call before it sleeps.
+            self._idle_since_s = time.monotonic()
+            self._idle.set()
+        elif call == "get_sensor_token" and self._resubscribed:
+            self._resubscribed.set()
+            self._resubscribed = None
+        elif call == "load_new_episode":
+            self._stepped = False
+        return bool(
+            self._rescue
+            or (call == "tick_cue" and synchronous)
+            or (call == "load_new_episode" and not synchronous)
+            or (call == "get_episode_settings" and self._resubscribed)
+        )
+
+    async def hold(self, call: str) -> None:
+        if self._rescue:
+            await self._rescue
+        elif call == "tick_cue":
+            # The client wakes the worker without its mutex, so the worker must be asleep by then.
+            await _within(self._idle, WORKER_WAIT_S)
+            await asyncio.sleep(max(0.0, self._idle_since_s + HEAD_START_S - time.monotonic()))
+            if self._stepped:
+                self._alarm = asyncio.get_running_loop().call_later(STALL_S, self._start_rescue)
+            self._stepped = False
+        elif call == "load_new_episode":
+            # A free-running worker must not read the episode while the client replaces it, so park it.
+            self._resubscribed = asyncio.Event()
+            self._idle.clear()
+            await _within(self._idle, WORKER_WAIT_S)
+        elif self._resubscribed:
+            await _within(self._resubscribed, STALL_S)
+
+    def stand_down(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
+    def _start_rescue(self) -> None:
+        self._rescue = asyncio.create_task(self._wake_worker())
+
+    async def _wake_worker(self) -> None:
+        """Leaving synchronous mode repeats the lost wake-up. Replies wait, so it takes just one step."""
+        log.warning("The Traffic Manager on port %s missed a tick; waking it.", self.port)
+        try:
+            reader, writer = await asyncio.wait_for(asyncio.open_connection(self.host, self.port), STALL_S)
+            with contextlib.closing(writer):
+                for call_id, synchronous in enumerate((False, True)):
+                    writer.write(msgpack.packb([0, call_id, "set_synchronous_mode", [synchronous]]))
+                    await asyncio.wait_for(reader.read(1024), STALL_S)
+        except (OSError, asyncio.TimeoutError) as error:
+            log.warning("The Traffic Manager did not answer: %r", error)
+        finally:
+            self._rescue = None
+
+
+async def _within(event: asyncio.Event, timeout_s: float) -> None:
+    if not event.is_set():
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(event.wait(), timeout_s)

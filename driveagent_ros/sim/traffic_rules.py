@@ -1,0 +1,135 @@
+"""Lights and signs at work: the light cycles, and what each vehicle is told."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+import carla
+import numpy as np
+
+from driveagent_ros.core.vehicle import braking_distance_m
+from driveagent_ros.sim.actors import Light, Sign, Vehicle
+from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.scene import LightState
+from driveagent_ros.sim.signals import Signal, StopLine
+from driveagent_ros.sim.town import Town
+
+TRIGGER_SETBACK_M = 2.0
+# The Traffic Manager brakes fully once it is told of a light, so this is about where its cars wait.
+NOTICE_M = 1.5
+NOTICE_S = 0.15
+CELL_M = 50.0
+
+
+class LightGroup:
+    """A junction's phases take turns: green, yellow, then all red."""
+
+    def __init__(self, phases: list[list[Light]]) -> None:
+        self._phases = phases
+        self.lights = [light for phase in phases for light in phase]
+        for index, light in enumerate(self.lights):
+            light.pole_index = index
+        self.reset()
+
+    def reset(self) -> None:
+        for light in self.lights:
+            light.state, light.elapsed_s = LightState.RED, 0.0
+        self._enter(0, LightState.GREEN)
+
+    def advance(self, dt_s: float) -> None:
+        lead = self._phases[self._phase][0]
+        if lead.frozen:
+            return
+        for light in self._phases[self._phase]:
+            light.elapsed_s += dt_s
+        stage_s = {LightState.GREEN: lead.green_s, LightState.YELLOW: lead.yellow_s}.get(
+            self._stage, lead.red_s
+        )
+        if lead.elapsed_s < stage_s - 1e-6:
+            return
+        if self._stage == LightState.RED:
+            self._enter((self._phase + 1) % len(self._phases), LightState.GREEN)
+        else:
+            self._enter(self._phase, LightState.YELLOW if self._stage == LightState.GREEN else LightState.RED)
+
+    def _enter(self, phase: int, stage: LightState) -> None:
+        self._phase, self._stage = phase, stage
+        for light in self._phases[phase]:
+            light.state, light.elapsed_s = stage, 0.0
+
+
+class TrafficRules:
+    def __init__(self, town: Town, ids: Iterator[int]) -> None:
+        self._road_limits_kmh = town.road_limits_kmh
+        self.signs = [_actor(signal, next(ids)) for signal in town.signals]
+        self.lights = {sign.signal.signal_id: sign for sign in self.signs if isinstance(sign, Light)}
+        self.groups = [
+            LightGroup([[self.lights[signal_id] for signal_id in phase] for phase in phases])
+            for phases in town.light_groups
+        ]
+        self._lines: dict[tuple[int, int], list[tuple[Sign, StopLine]]] = defaultdict(list)
+        for sign in self.signs:
+            for line in sign.signal.lines:
+                column, row = _cell(line.pose)
+                for i, j in np.ndindex(3, 3):
+                    self._lines[column + i - 1, row + j - 1].append((sign, line))
+
+    def group_of(self, light: Light) -> LightGroup:
+        return next(group for group in self.groups if light in group.lights)
+
+    def inform(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
+        """Set the vehicle's speed limit, and the light or sign that it is at."""
+        stretches = self._road_limits_kmh.get(lane.road_id, [])
+        on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
+        if on_road_kmh and on_road_kmh != vehicle.road_limit_kmh:
+            vehicle.limit_kmh = vehicle.road_limit_kmh = on_road_kmh
+
+        speed_mps = math.hypot(*vehicle.velocity_mps[:2])
+        notice_m = NOTICE_M + NOTICE_S * speed_mps + braking_distance_m(speed_mps)
+        held_by = None
+        for sign, line in self._lines.get(_cell(vehicle.pose), ()):
+            ahead_m = _distance_to(line, vehicle.pose)
+            if ahead_m is None:
+                continue
+            if sign.signal.kind == "speed_limit":
+                if abs(ahead_m) <= 1 + speed_mps * dt_s:
+                    vehicle.limit_kmh = sign.signal.limit_kmh
+            elif ahead_m > 0 and (sign is vehicle.held_by or ahead_m < vehicle.half_extent_m[0] + notice_m):
+                held_by = sign
+        vehicle.held_by = held_by
+
+
+def _cell(pose: Pose) -> tuple[int, int]:
+    return int(pose.x_m // CELL_M), int(pose.y_m // CELL_M)
+
+
+def _distance_to(line: StopLine, pose: Pose) -> float | None:
+    """How far ahead the line is, if the pose is in its lane and faces its way."""
+    x_m, y_m = line.pose.x_m - pose.x_m, line.pose.y_m - pose.y_m
+    cos, sin = math.cos(math.radians(line.pose.yaw_deg)), math.sin(math.radians(line.pose.yaw_deg))
+    in_lane = abs(y_m * cos - x_m * sin) < line.width_m / 2 and abs(line.pose.z_m - pose.z_m) < 3
+    if in_lane and math.cos(math.radians(line.pose.yaw_deg - pose.yaw_deg)) > 0.5:
+        return x_m * cos + y_m * sin
+    return None
+
+
+def _actor(signal: Signal, actor_id: int) -> Sign:
+    """Clients find the governed lanes by sampling the trigger box along x, so x runs across them."""
+    pose = signal.post._replace(yaw_deg=math.remainder(signal.post.yaw_deg + 90, 360))
+    lines = [line for line in signal.lines if line.road_id == signal.lines[0].road_id]
+    centres_m = np.array([pose.to_local(line.pose.compose(Pose(-TRIGGER_SETBACK_M)).xyz_m) for line in lines])
+    x_m, y_m, z_m = ((centres_m.min(axis=0) + centres_m.max(axis=0)) / 2).tolist()
+    half_width_m = float(np.ptp(centres_m[:, 0]) + lines[0].width_m) / 2
+    is_light = signal.kind == "light"
+    names = {"light": "traffic_light", "speed_limit": f"speed_limit.{signal.limit_kmh:.0f}"}
+    return (Light if is_light else Sign)(
+        id=actor_id,
+        type_id=f"traffic.{names.get(signal.kind, signal.kind)}",
+        pose=pose,
+        box_centre_m=(x_m, y_m, z_m + 1),
+        # ScenarioRunner ignores a stop sign's rotation, so a sign's box is square.
+        half_extent_m=(half_width_m, 1.0 if is_light else half_width_m, 1.0),
+        tag=Tag.TRAFFIC_LIGHT if is_light else Tag.TRAFFIC_SIGN,
+        signal=signal,
+    )

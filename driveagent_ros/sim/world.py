@@ -1,0 +1,152 @@
+"""One episode: a town, its actors, and the step that moves them."""
+
+import itertools
+import math
+from typing import Any
+
+import carla
+
+from driveagent_ros import __version__
+from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Vehicle, Walker
+from driveagent_ros.sim.blueprints import SENSORS, STRING
+from driveagent_ros.sim.contacts import Collider, Contact
+from driveagent_ros.sim.models import MODELS
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.scene import Figure, Scene, Weather
+from driveagent_ros.sim.scenery import place_fixtures
+from driveagent_ros.sim.town import Town
+from driveagent_ros.sim.traffic_rules import TrafficRules
+
+GRAVITY_MPS2 = 9.81
+STEP_DOWN_M = 0.2
+BURIED_M = 3.0
+
+
+class World:
+    def __init__(self, town: Town) -> None:
+        self.town = town
+        self.fixtures = place_fixtures(town)
+        self.weather = Weather()
+        self.time_s = 0.0
+        self.contacts: list[Contact] = []
+        # Ids start afresh, so that a drive does not depend on the episodes before it.
+        self._ids = itertools.count(1)
+        self._collider = Collider(self.fixtures)
+        # The attribute lets a result name its simulator; the version call must say what CARLA says.
+        maker = ["simulator", STRING, f"driveagent sim {__version__}"]
+        self.spectator = Actor(id=next(self._ids), type_id="spectator", pose=Pose(z_m=50), attributes=[maker])
+        self.rules = TrafficRules(town, self._ids)
+        self.actors: dict[int, Actor] = {actor.id: actor for actor in [self.spectator, *self.rules.signs]}
+        self.bodies: list[Body] = []
+
+    def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
+        uid, type_id, attributes = description
+        common: dict[str, Any] = {
+            "type_id": type_id,
+            "uid": uid,
+            "attributes": attributes,
+            "parent": parent,
+            "mount": pose,
+            "pose": parent.pose.compose(pose) if parent else pose,
+        }
+        if type_id in SENSORS:
+            actor = Actor(id=next(self._ids), **common)
+        elif type_id in MODELS:
+            actor = self._spawn_body(common)
+        else:
+            raise Refused(f"driveagent sim has no blueprint {type_id!r}")
+        self.actors[actor.id] = actor
+        return actor
+
+    def destroy(self, actor: Actor) -> None:
+        del self.actors[actor.id]
+        self.bodies = [body for body in self.bodies if body is not actor]
+
+    def step(self, dt_s: float) -> None:
+        self.time_s += dt_s
+        for group in self.rules.groups:
+            group.advance(dt_s)
+        moving = {body: body.velocity_mps for body in self.bodies if body.physics and body.parent is None}
+        for body in moving:
+            body.advance(dt_s)
+        self.contacts = self._collider.resolve(self.bodies)
+        for body in self.bodies:
+            if body in moving or isinstance(body, Vehicle):
+                self._meet_road(body, dt_s)
+        for body, before_mps in moving.items():
+            x, y, z = ((now - then) / dt_s for now, then in zip(body.velocity_mps, before_mps, strict=True))
+            body.acceleration_mps2 = (x, y, z)
+        for actor in self.actors.values():
+            if actor.parent:
+                actor.pose = actor.parent.pose.compose(actor.mount)
+
+    def scene(self) -> Scene:
+        figures = tuple(
+            Figure(
+                b.id, b.model, b.pose, b.colour_rgb, b.lamps if isinstance(b, Vehicle) else 0, b.travelled_m
+            )
+            for b in self.bodies
+        )
+        lights = {signal_id: light.state for signal_id, light in self.rules.lights.items()}
+        return Scene(self.time_s, self.weather, figures, lights)
+
+    def _spawn_body(self, common: dict[str, Any]) -> Body:
+        model = MODELS[common["type_id"]]
+        kind = Vehicle if model.is_vehicle else Walker if model.is_walker else Body
+        body = kind(
+            id=0,
+            model=model,
+            box_centre_m=(0.0, 0.0, model.centre_z_m),
+            half_extent_m=model.half_extent_m,
+            tag=model.tag,
+            physics=kind is not Body,
+            **common,
+        )
+        red, green, blue = (int(part) for part in body.attribute("color", "200,200,200").split(",")[:3])
+        body.colour_rgb = (red, green, blue)
+        # CARLA places a prop wherever it is told to.
+        if body.physics and not self._collider.is_free(body, self.bodies):
+            raise Refused("Spawn failed because of collision at spawn position")
+        body.id = next(self._ids)
+        self.bodies.append(body)
+        return body
+
+    def _meet_road(self, body: Body, dt_s: float) -> None:
+        base_m = body.half_extent_m[2] - body.box_centre_m[2]
+        ground_m, lane = self.town.ground((body.pose.x_m, body.pose.y_m, body.pose.z_m - base_m))
+        if isinstance(body, Vehicle):
+            self.rules.inform(body, lane, dt_s)
+        if not (body.physics and body.gravity) or body.parent:
+            return
+        x_mps, y_mps, z_mps = body.velocity_mps
+        height_m = body.pose.z_m - base_m - ground_m
+        # An actor parked far under the road keeps falling, as it does in CARLA.
+        if height_m > STEP_DOWN_M or height_m < -BURIED_M:
+            z_mps -= GRAVITY_MPS2 * dt_s
+            fall_m = z_mps * dt_s if height_m < 0 else max(z_mps * dt_s, -height_m)
+            body.pose = body.pose._replace(z_m=body.pose.z_m + fall_m)
+        else:
+            pitch_rad = _slope_rad(lane, body.pose.yaw_deg) if isinstance(body, Vehicle) else 0.0
+            body.pose = body.pose._replace(
+                z_m=ground_m + base_m, pitch_deg=math.degrees(pitch_rad), roll_deg=0.0
+            )
+            yaw_rad = math.radians(body.pose.yaw_deg)
+            z_mps = (x_mps * math.cos(yaw_rad) + y_mps * math.sin(yaw_rad)) * math.tan(pitch_rad)
+        body.velocity_mps = (x_mps, y_mps, z_mps)
+
+    @staticmethod
+    def set_physics(body: Body, enabled: bool) -> None:
+        body.physics = enabled
+        if not enabled:
+            body.velocity_mps = body.acceleration_mps2 = ZERO
+            body.yaw_rate_dps = 0.0
+
+
+def _slope_rad(lane: carla.Waypoint, yaw_deg: float) -> float:
+    """From heights, since the sign of a waypoint's pitch depends on the side of the road."""
+    here = lane.transform
+    if abs(math.remainder(here.rotation.pitch, 360)) < 1e-3 or not (ahead := lane.next(0.5)):
+        return 0.0
+    there = ahead[0].transform.location
+    grade = (there.z - here.location.z) / max(there.distance_2d(here.location), 0.1)
+    return math.atan(grade * math.cos(math.radians(yaw_deg - here.rotation.yaw)))

@@ -1,0 +1,83 @@
+"""The link to a CARLA server, real or embedded."""
+
+import socket
+from pathlib import Path
+
+import carla
+
+from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.towns import read_town, town_files, town_name, unknown_town
+
+GREETING_S = 10.0
+# The real server can take minutes to load a large town.
+CALL_TIMEOUT_S = 180.0
+SETTLED_AT_S = 0.5
+
+
+def parse_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 65535:
+        raise InputError(f"--carla takes HOST:PORT, such as localhost:2000, not {address!r}.")
+    return host, int(port)
+
+
+class Server:
+    def __init__(self, address: str, maps_dir: Path | None) -> None:
+        host, port = parse_address(address)
+        self._files = town_files(maps_dir)
+        try:
+            # The client itself would wait out its whole time-out.
+            socket.create_connection((host, port), timeout=GREETING_S).close()
+            self.client = carla.Client(host, port, worker_threads=2)
+            self.client.set_timeout(GREETING_S)
+            self.version = self.client.get_server_version()
+        except (OSError, RuntimeError) as error:
+            raise InputError(
+                f"No CARLA server answers at {address} ({error}). "
+                "Start one, or leave out --carla to use the embedded simulator."
+            ) from error
+        if self.version.split("-")[0] != self.client.get_client_version().split("-")[0]:
+            raise InputError(
+                f"The server at {address} is CARLA {self.version}, and this client is "
+                f"{self.client.get_client_version()}. Start a server of the client's version."
+            )
+        self.client.set_timeout(CALL_TIMEOUT_S)
+        world = self.client.get_world()
+        self._settings_found = world.get_settings()
+        self.name = world.get_spectator().attributes.get("simulator", f"CARLA {self.version}")
+        # In reverse, so that Town01 wins over Town01_Opt.
+        self._served = {
+            town_name(path): path for path in sorted(self.client.get_available_maps(), reverse=True)
+        }
+
+    def require_town(self, name: str) -> None:
+        if name not in self._served and name not in self._files:
+            raise InputError(unknown_town(name, [*self._served, *self._files]))
+
+    def open_town(self, name: str) -> carla.World:
+        """A fresh synchronous world, always at the same simulated time."""
+        self.require_town(name)
+        world = self.client.get_world()
+        settings = world.get_settings()
+        settings.synchronous_mode, settings.fixed_delta_seconds = True, TICK_S
+        settings.no_rendering_mode = settings.spectator_as_ego = False
+        world.apply_settings(settings)
+        try:
+            if name in self._served:
+                world = self.client.load_world(self._served[name].rsplit("/", 1)[-1], reset_settings=False)
+            else:
+                bare = carla.OpendriveGenerationParameters(wall_height=0.0)
+                world = self.client.generate_opendrive_world(read_town(self._files[name]), bare, False)
+        except RuntimeError as error:
+            raise InputError(f"The simulator cannot load {name}: {error}") from error
+        # Loading takes a number of ticks that depends on the wall clock.
+        world.tick()
+        while world.get_snapshot().timestamp.elapsed_seconds < SETTLED_AT_S - TICK_S / 2:
+            world.tick()
+        return world
+
+    def release(self) -> None:
+        """A server left synchronous would stand frozen for its next user."""
+        self.client.set_timeout(GREETING_S)
+        self.client.get_world().apply_settings(self._settings_found)

@@ -1,0 +1,58 @@
+"""The car under test."""
+
+from typing import NamedTuple
+
+import carla
+
+from driveagent_ros.core import frames
+from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.messages import EgoState
+from driveagent_ros.world.cast import Cast
+
+LINCOLN = "vehicle.lincoln.mkz_2020"
+DUSK_SUN_DEG = 15.0
+
+
+class Bump(NamedTuple):
+    world_frame: int
+    other_id: int
+    other_type_id: str
+
+
+class Ego:
+    def __init__(self, cast: Cast, start: carla.Transform) -> None:
+        actor = cast.spawn(LINCOLN, start, role_name="hero")
+        if actor is None:
+            raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
+        self.actor = actor
+        self.bumps: list[Bump] = []
+        self._lamps = carla.VehicleLightState.NONE
+        self._sensor = cast.world.spawn_actor(
+            cast.library.find("sensor.other.collision"), carla.Transform(), actor
+        )
+        cast.actors[self._sensor.id] = self._sensor
+        self._sensor.listen(
+            lambda hit: self.bumps.append(Bump(hit.frame, hit.other_actor.id, hit.other_actor.type_id))
+        )
+
+    def state(self) -> EgoState:
+        transform = self.actor.get_transform()
+        return EgoState(
+            position_m=frames.vector_from_carla(transform.location),
+            roll_pitch_yaw_rad=frames.angles_from_carla(transform.rotation),
+            velocity_mps=frames.vector_from_carla(self.actor.get_velocity()),
+            angular_velocity_rps=frames.rates_from_carla(self.actor.get_angular_velocity()),
+            speed_limit_mps=self.actor.get_speed_limit() / 3.6,
+        )
+
+    def drive(self, control: carla.VehicleControl, sun_altitude_deg: float) -> None:
+        self.actor.apply_control(control)
+        lamps = carla.VehicleLightState.Brake if control.brake > 0 else carla.VehicleLightState.NONE
+        if sun_altitude_deg < DUSK_SUN_DEG:
+            lamps |= carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam
+        if lamps != self._lamps:
+            self._lamps = lamps
+            self.actor.set_light_state(carla.VehicleLightState(lamps))
+
+    def close(self) -> None:
+        self._sensor.stop()

@@ -1,0 +1,133 @@
+"""Joins a route's keypoints into the dense route.
+
+Scores are shares of this route's length, so it takes the same points as CARLA's own planner: lanes
+are sampled every metre from their start, a lane change is free, and each leg ends within 2 m of
+its keypoint.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import carla
+import networkx as nx
+import numpy as np
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.world.lanes import lane_id
+
+SPACING_M = 1.0
+ARRIVED_M = 2.0
+LANE_CHANGE_POINTS = 5
+Node = tuple[float, ...]
+
+
+@dataclass
+class _Stretch:
+    """One lane, from its first point to the first point of a lane that follows it."""
+
+    waypoints: list[carla.Waypoint]
+
+    def __post_init__(self) -> None:
+        self.positions_m = np.array([_xyz(waypoint) for waypoint in self.waypoints])
+        self.start, self.end = (tuple(np.round(self.positions_m[i]).tolist()) for i in (0, -1))
+
+    def nearest(self, waypoint: carla.Waypoint) -> int:
+        return int(np.argmin(np.linalg.norm(self.positions_m - _xyz(waypoint), axis=1)))
+
+
+class RoutePlanner:
+    def __init__(self, roads: carla.Map) -> None:
+        self._roads = roads
+        self._graph = nx.DiGraph()
+        self._by_lane: dict[str, _Stretch] = {}
+        stretches = [_Stretch(_sample(first, last)) for first, last in roads.get_topology()]
+        for stretch in stretches:
+            self._add(stretch)
+        for stretch in stretches:
+            if lane_id(stretch.waypoints[-1]) not in self._by_lane:
+                self._add_dead_end(stretch.waypoints[-1])
+        for stretch in stretches:
+            if not stretch.waypoints[0].is_junction:
+                self._add_lane_changes(stretch)
+
+    def plan(self, keypoints: Sequence[carla.Location]) -> list[carla.Waypoint]:
+        route = []
+        for number, (start, goal) in enumerate(itertools.pairwise(keypoints), start=1):
+            try:
+                route += self._leg(start, goal)
+            except (nx.NetworkXNoPath, KeyError) as error:
+                raise InputError(f"no lanes lead from waypoint {number} to waypoint {number + 1}") from error
+        return route
+
+    def _leg(self, start: carla.Location, goal: carla.Location) -> list[carla.Waypoint]:
+        here, target = self._roads.get_waypoint(start), self._roads.get_waypoint(goal)
+        final = self._by_lane[lane_id(target)]
+        nodes = nx.astar_path(self._graph, self._by_lane[lane_id(here)].start, final.start, math.dist)
+        edges = [self._graph.edges[pair] for pair in itertools.pairwise([*nodes, final.end])]
+        leg: list[carla.Waypoint] = []
+        for number, edge in enumerate(edges, start=1):
+            stretch: _Stretch = edge["stretch"]
+            if edge["is_change"]:
+                inner = len(stretch.waypoints) - 2
+                index = min(max(stretch.nearest(here), 1) + LANE_CHANGE_POINTS, inner) if inner else -1
+                leg += [here, stretch.waypoints[index]]
+            else:
+                first, is_last = stretch.nearest(here), number == len(edges)
+                overshot = is_last and first > stretch.nearest(target)
+                for waypoint in stretch.waypoints[first:]:
+                    leg.append(waypoint)
+                    arrived = is_last and waypoint.transform.location.distance(goal) < ARRIVED_M
+                    if arrived or (overshot and lane_id(waypoint) == lane_id(target)):
+                        break
+            here = leg[-1]
+        return leg
+
+    def _add(self, stretch: _Stretch) -> None:
+        self._by_lane[lane_id(stretch.waypoints[0])] = stretch
+        weight = len(stretch.waypoints) - 1
+        self._graph.add_edge(stretch.start, stretch.end, weight=weight, stretch=stretch, is_change=False)
+
+    def _add_dead_end(self, first: carla.Waypoint) -> None:
+        waypoints = [first]
+        while (ahead := waypoints[-1].next(SPACING_M)) and lane_id(ahead[0]) == lane_id(first):
+            waypoints.append(ahead[0])
+        self._add(_Stretch(waypoints))
+
+    def _add_lane_changes(self, stretch: _Stretch) -> None:
+        for side, allowed in (("right", carla.LaneChange.Right), ("left", carla.LaneChange.Left)):
+            for waypoint in stretch.waypoints[1:-1]:
+                marking = getattr(waypoint, f"{side}_lane_marking")
+                if not (marking and marking.lane_change & allowed):
+                    continue
+                other = getattr(waypoint, f"get_{side}_lane")()
+                if (
+                    not other
+                    or other.lane_type != carla.LaneType.Driving
+                    or other.road_id != waypoint.road_id
+                ):
+                    continue
+                if other.lane_id * waypoint.lane_id > 0 and (target := self._by_lane.get(lane_id(other))):
+                    self._graph.add_edge(
+                        stretch.start, target.start, weight=0, stretch=target, is_change=True
+                    )
+                    break
+
+
+def _sample(first: carla.Waypoint, last: carla.Waypoint) -> list[carla.Waypoint]:
+    end = last.transform.location
+    if first.transform.location.distance(end) <= SPACING_M:
+        return [first, *first.next(SPACING_M)[:1], last]
+    waypoints = [first]
+    while (ahead := waypoints[-1].next(SPACING_M)) and ahead[0].transform.location.distance(end) > SPACING_M:
+        # On the outside of a bend a step can be longer than a metre and miss the end.
+        if lane_id(ahead[0]) != lane_id(first):
+            break
+        waypoints.append(ahead[0])
+    return [*waypoints, last]
+
+
+def _xyz(waypoint: carla.Waypoint) -> tuple[float, float, float]:
+    at = waypoint.transform.location
+    return at.x, at.y, at.z

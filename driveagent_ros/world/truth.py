@@ -1,0 +1,53 @@
+"""Reads what no sensor would give: every nearby actor and every light."""
+
+from typing import Any
+
+import carla
+
+from driveagent_ros.core import frames
+from driveagent_ros.core.messages import Tick, TrueActor, Truth
+from driveagent_ros.world.signals import Signals
+
+RANGE_M = 100.0
+LIGHT_STATES: dict[Any, Any] = {
+    carla.TrafficLightState.Red: "red",
+    carla.TrafficLightState.Yellow: "yellow",
+    carla.TrafficLightState.Green: "green",
+}
+
+
+def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick) -> Truth:
+    here = ego.get_location()
+    actors = []
+    for actor in sorted(world.get_actors(), key=lambda actor: actor.id):
+        label = _label(actor)
+        if label and actor.id != ego.id and actor.get_location().distance(here) < RANGE_M:
+            transform, box = actor.get_transform(), actor.bounding_box
+            actors.append(
+                TrueActor(
+                    id=actor.id,
+                    label=label,
+                    centre_m=frames.vector_from_carla(transform.transform(carla.Location(box.location))),
+                    yaw_rad=frames.yaw_from_carla(transform.rotation.yaw),
+                    half_extent_m=(box.extent.x, box.extent.y, box.extent.z),
+                    velocity_mps=frames.vector_from_carla(actor.get_velocity()),
+                )
+            )
+    return Truth(
+        episode=tick.episode,
+        frame=tick.frame,
+        stamp_ns=tick.stamp_ns,
+        ego=tick.ego,
+        actors=tuple(actors),
+        lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
+    )
+
+
+def _label(actor: carla.Actor) -> str | None:
+    if actor.type_id.startswith("vehicle."):
+        return str(actor.attributes.get("base_type", "").lower() or "car")
+    if actor.type_id.startswith("walker."):
+        return "pedestrian"
+    if actor.type_id.startswith("static.prop."):
+        return str(actor.type_id.removeprefix("static.prop."))
+    return None
