@@ -1,0 +1,24 @@
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from driveagent_ros.harness.children import Children
+
+PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """CARLA's towns and Bench2Drive's routes, whose licences keep them out of this repository."""
+    if not PUBLIC_DATA.is_dir():
+        pytest.skip(f"the public towns and routes are not in {PUBLIC_DATA}")
+    return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def simulator(tmp_path_factory):
+    """The address of an embedded server that all tests share."""
+    maps = PUBLIC_DATA / "maps"
+    with closing(Children(tmp_path_factory.mktemp("simulator"))) as children:
+        yield children.start_simulator(maps if maps.is_dir() else None)
