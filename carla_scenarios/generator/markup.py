@@ -1,8 +1,10 @@
 """XML whose bytes do not depend on the Python version or on the last bit of a float."""
 
+from typing import TypeAlias
+
 from lxml import etree
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 
 def add(parent: Element, tag: str, /, **attributes: str | float) -> Element:

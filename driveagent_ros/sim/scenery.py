@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Floats, band
+from driveagent_ros.sim.render.roads import aprons
 from driveagent_ros.sim.render.survey import Section, footprints, surface_quads, survey
 from driveagent_ros.sim.render.terrain import Terrain
 from driveagent_ros.sim.signals import Signal, StopLine
@@ -27,7 +28,7 @@ LAMP_SPACING_M = 22.0
 # From the stop line, a camera with 43 degrees of vertical view sees an overhead light no nearer than this.
 REPEATER_NEAREST_M = 15.0
 REPEATER_FARTHEST_M = 34.0
-LONGEST_ARM_M = 22.0
+LONGEST_ARM_M = 30.0
 SIGN_TYPE_IDS = {"stop": "traffic.stop", "yield": "traffic.yield", "speed_limit": "traffic.speed_limit.{}"}
 
 
@@ -62,15 +63,15 @@ class _Site:
         # The sides of a path across a junction are mostly road, unless it carries the pavement.
         self._streets = [s for s in sections if not s.in_junction or "sidewalk" in s.lane_types]
         self.terrain = Terrain(sections)
-        self.roads = shapely.STRtree(footprints(surface_quads(sections)))
+        self._aprons = shapely.STRtree(footprints(aprons(sections).arrays()[0]))
+        self.roads = shapely.STRtree([*footprints(surface_quads(sections)), *self._aprons.geometries])
         self._junctions = shapely.STRtree(footprints(surface_quads([s for s in sections if s.in_junction])))
         none = np.empty((0, 4, 3))
-        lanes, footways, verges = [none], [none], [none]
+        lanes, pavements, footways, verges = [none], [none], [none], [none]
         for section in sections:
             edges_m, rights = section.edges_m, section.rights
             for pavement, left, right in section.runs():
-                if not pavement:
-                    lanes.append(band(edges_m[left], edges_m[right]))
+                (pavements if pavement else lanes).append(band(edges_m[left], edges_m[right]))
             for lane, lane_type in enumerate(section.lane_types):
                 if lane_type == "sidewalk":
                     middle_m, half_m = edges_m[lane : lane + 2].mean(axis=0), rights * FOOTWAY_M / 2
@@ -82,16 +83,19 @@ class _Site:
         lane_shapes, footway_shapes, verge_shapes = (
             footprints(np.concatenate(quads)) for quads in (lanes, footways, verges)
         )
+        self._pavements = shapely.STRtree(footprints(np.concatenate(pavements)))
         self.footways = shapely.STRtree(footway_shapes)
         unpaved = ~_near(self.footways, verge_shapes, 2.0)
         self._reserved = shapely.STRtree([*lane_shapes, *footway_shapes, *verge_shapes[unpaved]])
 
     def first_free(self, choices_m: Floats) -> Floats:
         """For (n, choices, 2) places, the first of each row with room for a post, or NaN."""
-        free = ~_near(self._reserved, shapely.points(choices_m.reshape(-1, 2)), POST_CLEARANCE_M)
-        free = free.reshape(choices_m.shape[:2])
+        points = shapely.points(choices_m.reshape(-1, 2))
+        # A junction's asphalt fills the gaps between its lanes, and runs on under its pavements.
+        on_asphalt = _near(self._aprons, points, POST_CLEARANCE_M) & ~_near(self._pavements, points, 0.0)
+        free = ~(on_asphalt | _near(self._reserved, points, POST_CLEARANCE_M)).reshape(choices_m.shape[:2])
         chosen_m = choices_m[np.arange(len(choices_m)), free.argmax(axis=1)]
-        return np.where(free.any(axis=1)[:, None], chosen_m, np.nan)
+        return np.where(free.any(axis=1, keepdims=True), chosen_m, np.nan)
 
     def post_near(self, wanted: Pose, reach_m: float) -> Pose | None:
         """Of two places equally near, prefers the one on the right of `wanted`."""

@@ -34,7 +34,7 @@ RAIN_STREAKS = 900
 
 
 def _by_alpha(values: dict[Tag, float]) -> Field:
-    return np.array([values.get(tag, 0.0) for tag in TAG_OF_ALPHA], np.float32)
+    return np.array([values.get(tag, 0.0) for tag in TAG_OF_ALPHA.tolist()], np.float32)
 
 
 GROUND = _by_alpha(dict.fromkeys((Tag.ROAD, Tag.ROAD_LINE, Tag.SIDEWALK, Tag.TERRAIN), 1.0))

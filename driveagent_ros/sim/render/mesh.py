@@ -87,7 +87,7 @@ class Mesh:
         colours[:, 3] = alpha_of(self.tag, self.glows) if uvs is None else 255
         if uvs is not None:
             coordinates[:] = uvs
-        backwards = (normals_of(corners) * facing).sum(axis=1) < 0
+        backwards = (normals_of(corners) * np.asarray(facing)).sum(axis=1) < 0
         corners[backwards] = corners[backwards, ::-1]
         coordinates[backwards] = coordinates[backwards, ::-1]
         self._parts.append((corners, colours, coordinates))

@@ -1,12 +1,13 @@
 """The land between the roads: level, with banks up to raised roads and cuttings for those below."""
 
+import itertools
 import math
 
 import numpy as np
 from scipy import ndimage
 
 from driveagent_ros.sim.models import Tag
-from driveagent_ros.sim.render.mesh import Floats, Mesh, band, rectangle
+from driveagent_ros.sim.render.mesh import Floats, Mesh, band
 from driveagent_ros.sim.render.survey import Section
 
 GRASS_RGB = (98, 124, 74)
@@ -15,7 +16,7 @@ MAX_CELLS = 400
 BLOCK_CELLS = 8
 BANK_SLOPE = 0.45
 BELOW_ROAD_M = 0.04
-BEYOND_M = 3000.0
+BEYOND_M = np.array([60.0, 200.0, 600.0, 2000.0])
 
 
 class Terrain:
@@ -66,16 +67,20 @@ class Terrain:
     def plain(self) -> Mesh:
         """The land out to the horizon, and a floor that shows through any crack in the relief."""
         mesh = Mesh(Tag.TERRAIN)
-        half_m = (np.array(self._heights_m.shape) - 1) * self._cell_m / 2
-        middle_m = (*(self._origin_m + half_m), 0.0)
-        inner_m = rectangle(-half_m[0], half_m[0], half_m[1], self.level_m) + middle_m
-        reach_m = half_m.max() + BEYOND_M
-        outer_m = rectangle(-reach_m, reach_m, reach_m, self.level_m) + middle_m
+        # The rasteriser now and then drops a huge triangle that passes near the camera, so the squares are
+        # small under the town and grow beyond it.
+        rings = len(BEYOND_M)
+        axes_m = []
+        for start_m, nodes in zip(self._origin_m, self._heights_m.shape, strict=True):
+            inner_m = start_m + np.arange(0, nodes, BLOCK_CELLS) * self._cell_m
+            axes_m.append(np.concatenate([start_m - BEYOND_M[::-1], inner_m, inner_m[-1] + BEYOND_M]))
+        grid_m = np.dstack(np.broadcast_arrays(axes_m[0][:, None], axes_m[1], self.lowest_m))
+        squares_m = np.array([band(*rows_m) for rows_m in itertools.pairwise(grid_m)])
         if self.level_m > self.lowest_m + 0.01:
-            loop = [0, 1, 2, 3, 0]
-            mesh.quads(band(inner_m[loop], outer_m[loop]), GRASS_RGB)
-        outer_m[:, 2] = self.lowest_m
-        mesh.quads(outer_m, GRASS_RGB)
+            outside = np.ones(squares_m.shape[:2], bool)
+            outside[rings:-rings, rings:-rings] = False
+            mesh.quads(squares_m[outside] + (0, 0, self.level_m - self.lowest_m), GRASS_RGB)
+        mesh.quads(squares_m, GRASS_RGB)
         return mesh
 
 

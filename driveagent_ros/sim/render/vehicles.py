@@ -60,8 +60,8 @@ def car(model: Model, rgb: Rgb) -> Mesh:
     )
     rings_m = []
     for along, share, top_m in stations:
-        side = [(0.96, sill_m), (1.0, top_m - 0.12), (0.9, top_m)]
-        outline = side + [(-across, z_m) for across, z_m in reversed(side)]
+        flank = [(0.96, sill_m), (1.0, top_m - 0.12), (0.9, top_m)]
+        outline = flank + [(-across, z_m) for across, z_m in reversed(flank)]
         rings_m.append([(along * length_m, across * share * width_m, z_m) for across, z_m in outline])
     mesh.loft(np.array(rings_m), rgb)
     _cabin(mesh, profile, length_m, width_m, height_m, rgb)
