@@ -29,6 +29,8 @@ LAMP_SPACING_M = 22.0
 REPEATER_NEAREST_M = 15.0
 REPEATER_FARTHEST_M = 34.0
 LONGEST_ARM_M = 30.0
+# A sign for one lane of a motorway may be this far from the verge.
+SIGN_REACH_M = 20.0
 SIGN_TYPE_IDS = {"stop": "traffic.stop", "yield": "traffic.yield", "speed_limit": "traffic.speed_limit.{}"}
 
 
@@ -160,7 +162,7 @@ def _rightmost(lines: list[StopLine]) -> StopLine:
 def _signs(site: _Site, signals: list[Signal]) -> list[Fixture]:
     signs: list[Fixture] = []
     for signal in signals:
-        if signal.kind == "light" or not (foot := site.post_near(signal.post, 12)):
+        if signal.kind == "light" or not (foot := site.post_near(signal.post, SIGN_REACH_M)):
             continue
         type_id = SIGN_TYPE_IDS[signal.kind].format(round(signal.limit_kmh))
         # Some towns record one sign twice, as a signal and as an object.

@@ -61,7 +61,7 @@ class Cast:
 
 def _body(model: Model, rgb: Rgb, phase: int) -> engine.Node:
     if model.is_walker:
-        return engine.node_of(people.walker(model, rgb, phase))
+        return engine.node_of(people.walker(model, phase))
     if not model.is_vehicle:
         return engine.node_of(props.prop(model))
     if model.shape in vehicles.PROFILES:

@@ -33,7 +33,7 @@ GLOW_CARRY = 4
 RAIN_STREAKS = 900
 
 
-def _by_alpha(values: dict[Tag, float]) -> Field:
+def _by_alpha(values: dict[int, float]) -> Field:
     return np.array([values.get(tag, 0.0) for tag in TAG_OF_ALPHA.tolist()], np.float32)
 
 

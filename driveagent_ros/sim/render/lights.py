@@ -16,7 +16,8 @@ HOUSING_RGB = (24, 25, 26)
 # From the top down.
 LENSES_RGB = {
     LightState.RED: (255, 36, 28),
-    LightState.YELLOW: (255, 204, 24),
+    # Amber, because a halo adds green once the red is at its limit.
+    LightState.YELLOW: (255, 176, 16),
     LightState.GREEN: (24, 255, 120),
 }
 # Larger than life, because a model reads pictures that have been scaled down.

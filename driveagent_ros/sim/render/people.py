@@ -17,6 +17,8 @@ STRIDE_M = 1.5
 STANDING_M = 1.86
 SKINS_RGB = ((232, 190, 160), (196, 146, 110), (136, 94, 68))
 HAIRS_RGB = ((40, 32, 28), (104, 70, 40), (188, 160, 100), (150, 150, 150))
+# No greys, which would be lost against the road and its paint.
+SHIRTS_RGB = ((0, 150, 160), (226, 96, 28), (40, 100, 210), (206, 50, 130), (220, 180, 40), (130, 70, 190))
 TROUSERS_RGB = ((44, 58, 98), (48, 48, 52), (150, 132, 100), (70, 90, 130), (86, 62, 50))
 
 
@@ -25,7 +27,9 @@ def phase_of(travelled_m: float) -> int:
     return round(travelled_m / STRIDE_M * PHASES) % PHASES
 
 
-def walker(model: Model, shirt_rgb: Rgb, phase: int) -> Mesh:
+def walker(model: Model, phase: int) -> Mesh:
+    """As in CARLA, the blueprint's number decides the clothes."""
+    shirt_rgb = SHIRTS_RGB[int(model.type_id.rsplit(".", 1)[1]) % len(SHIRTS_RGB)]
     angle = phase * math.tau / PHASES
     hip_m = np.array([0, 0, 0.97 - 0.06 * math.sin(angle) ** 2])
     neck_m = hip_m + np.array([0.02, 0, 0.6])
