@@ -35,6 +35,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 async def serve(host: str, port: int, maps_dir: Path | None) -> None:
+    if not 0 <= port < 65535:
+        raise InputError(f"--port must be from 0 to 65534, not {port}.")
     towns = town_files(maps_dir)
     calls, streams = listen(host, port), listen(host, port and port + 1)
     simulator = Simulator(towns, FIRST_TOWN)
@@ -47,7 +49,11 @@ async def serve(host: str, port: int, maps_dir: Path | None) -> None:
     while True:
         started_s = time.monotonic()
         if not simulator.settings.synchronous:
-            simulator.step()
+            try:
+                simulator.step()
+            except Exception:
+                # As with a call: one client's odd sensor must not end the world for the others.
+                logging.exception("Frame %d failed", simulator.frame)
         # However slow a frame was, clients get a turn before the next.
         period_s = min(simulator.settings.step_s, 0.1)
         await asyncio.sleep(max(0.01, period_s - (time.monotonic() - started_s)))

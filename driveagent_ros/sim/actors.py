@@ -115,6 +115,11 @@ class Body(Actor):
         self.shift(x_mps * dt_s, y_mps * dt_s)
         self.travelled_m += math.hypot(x_mps, y_mps) * dt_s
 
+    def push(self, impulse_ns: Vec) -> None:
+        if self.physics:
+            x, y, z = (v + j / self.model.mass_kg for v, j in zip(self.velocity_mps, impulse_ns, strict=True))
+            self.velocity_mps = (x, y, z)
+
     def shift(self, x_m: float, y_m: float) -> None:
         self.pose = Pose(self.pose.x_m + x_m, self.pose.y_m + y_m, *self.pose[2:])
 
@@ -143,8 +148,13 @@ class Vehicle(Body):
     road_limit_kmh: float | None = None
     held_by: Sign | None = None
 
+    @property
+    def centre_to_axle_m(self) -> float:
+        return lincoln.CENTRE_TO_REAR_AXLE_M * self.half_extent_m[0] / lincoln.HALF_LENGTH_M
+
     def _drive(self, dt_s: float) -> None:
-        throttle, steer, brake, hand_brake, reverse = self.control[:5]
+        throttle, steer, brake, hand_brake, reverse, manual, gear = self.control
+        direction = (gear > 0) - (gear < 0) if manual else -1 if reverse else 1
         throttle, brake = min(max(throttle, 0.0), 1.0), 1.0 if hand_brake else min(max(brake, 0.0), 1.0)
         yaw_rad = math.radians(self.pose.yaw_deg)
         cos, sin = math.cos(yaw_rad + self.slip_rad), math.sin(yaw_rad + self.slip_rad)
@@ -152,8 +162,7 @@ class Vehicle(Body):
         # Only a collision or the client gives a car sideways speed; the tyres then scrub it off.
         speed_mps, skid_mps = x_mps * cos + y_mps * sin, y_mps * cos - x_mps * sin
         self.slip_rad = lincoln.SLIP_RAD_PER_STEER * min(max(steer, -1.0), 1.0)
-        rear_m = lincoln.CENTRE_TO_REAR_AXLE_M * self.half_extent_m[0] / lincoln.HALF_LENGTH_M
-        drive_mps2 = lincoln.drive_mps2(throttle) * (-1 if reverse else 1)
+        drive_mps2 = lincoln.drive_mps2(throttle) * direction
         brake_mps2 = lincoln.brake_mps2(speed_mps, brake) if brake else 0.0
         steps = max(1, round(dt_s / SUBSTEP_S))
         step_s = dt_s / steps
@@ -163,7 +172,7 @@ class Vehicle(Body):
             resistance_mps2 = brake_mps2 + rolling_mps2 + lincoln.drag_mps2(speed_mps, throttle)
             speed_mps = _towards_zero(speed_mps, resistance_mps2 * step_s)
             skid_mps = _towards_zero(skid_mps, SKID_MPS2 * step_s)
-            yaw_rate = speed_mps * math.sin(self.slip_rad) / rear_m
+            yaw_rate = speed_mps * math.sin(self.slip_rad) / self.centre_to_axle_m
             yaw_rad += yaw_rate * step_s
             self._set_velocity(yaw_rad + self.slip_rad, speed_mps, skid_mps)
             self._coast(step_s)

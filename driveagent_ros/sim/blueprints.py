@@ -1,11 +1,16 @@
 """The blueprint library, with the attributes that ScenarioRunner and the Leaderboard set."""
 
+import re
 from typing import Any
 
+from driveagent_ros.sim import wire
+from driveagent_ros.sim.actors import Refused
 from driveagent_ros.sim.models import MODELS, Model, Tag
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
 PAINTS = ["200,200,205", "170,25,25", "25,55,140", "30,30,34", "235,235,230", "40,105,70", "215,160,30"]
+WALKER_SPEEDS_MPS = ["0.0", "1.5", "3.5"]
+"""Standing, walking and running: scripts pick one by its place."""
 BASE_TYPES = {"van": "van", "truck": "truck", "bicycle": "bicycle", "motorcycle": "motorcycle"}
 
 _CAMERA = {
@@ -14,6 +19,9 @@ _CAMERA = {
     "fov": 90.0,
     "sensor_tick": 0.0,
     # Accepted and ignored: these cameras are ideal pinholes.
+    "gamma": 2.2,
+    "motion_blur_intensity": 0.0,
+    "enable_postprocess_effects": True,
     "lens_circle_multiplier": 0.0,
     "lens_circle_falloff": 5.0,
     "chromatic_aberration_intensity": 0.0,
@@ -33,11 +41,23 @@ SENSORS: dict[str, dict[str, Any]] = {
         f"noise_{kind}_{axis}": 0.0 for kind in ("accel_stddev", "gyro_stddev", "gyro_bias") for axis in "xyz"
     },
 }
+# CARLA's example scripts look these up at start, whether or not they use them. Spawning one is refused.
+LISTED_ONLY: dict[str, dict[str, Any]] = {
+    "controller.ai.walker": {},
+    "sensor.camera.cosmos_visualization": _CAMERA,
+    "sensor.camera.dvs": _CAMERA,
+    "sensor.camera.instance_segmentation": _CAMERA,
+    "sensor.camera.normals": _CAMERA,
+    "sensor.camera.optical_flow": _CAMERA,
+    "sensor.lidar.ray_cast": {"range": 10.0},
+    "sensor.lidar.ray_cast_semantic": {"range": 10.0},
+    "sensor.other.radar": {"horizontal_fov": 30.0, "vertical_fov": 30.0},
+}
 
 
 def definitions() -> list[list[Any]]:
     attributes = {type_id: _model_attributes(model) for type_id, model in MODELS.items()}
-    for type_id, defaults in SENSORS.items():
+    for type_id, defaults in (SENSORS | LISTED_ONLY).items():
         attributes[type_id] = [_attribute(name, value) for name, value in defaults.items()]
     return [
         [uid, type_id, type_id.replace(".", ","), [_attribute("role_name", "default"), *own]]
@@ -45,9 +65,35 @@ def definitions() -> list[list[Any]]:
     ]
 
 
+def check_attributes(attributes: list[list[Any]]) -> None:
+    """The client lets any text through as a number, and every other client gets these back."""
+    for name, kind, text in attributes:
+        if not (isinstance(name, str) and isinstance(text, str) and kind in range(BOOL, COLOUR + 1)):
+            raise Refused(f"the attribute {name!r} is malformed")
+        if kind == COLOUR:
+            colour(text)
+        elif kind in (INT, FLOAT):
+            number(name, text)
+
+
+def number(name: str, text: str) -> float:
+    try:
+        return wire.number(float(text))
+    except (Refused, ValueError):
+        raise Refused(f"the attribute {name} must be a number, not {text!r}") from None
+
+
+def colour(text: str) -> tuple[int, int, int]:
+    if not (parts := re.fullmatch(r" *(\d{1,3}), *(\d{1,3}), *(\d{1,3}) *", text)):
+        raise Refused(f"a colour is written like 255,128,0, not {text!r}")
+    red, green, blue = (min(int(part), 255) for part in parts.groups())
+    return red, green, blue
+
+
 def _model_attributes(model: Model) -> list[list[Any]]:
     if model.is_walker:
-        return [_attribute("is_invincible", True), _attribute("generation", 2, modifiable=False)]
+        speed = ["speed", FLOAT, "0.0", WALKER_SPEEDS_MPS, True, False]
+        return [speed, _attribute("is_invincible", True), _attribute("generation", 2, modifiable=False)]
     if not model.is_vehicle:
         return []
     fixed = {
@@ -58,8 +104,8 @@ def _model_attributes(model: Model) -> list[list[Any]]:
         "has_lights": model.tag != Tag.BICYCLE,
         "has_dynamic_doors": False,
     }
-    colour = ["color", COLOUR, PAINTS[0], PAINTS, True, False]
-    return [colour, *(_attribute(name, value, modifiable=False) for name, value in fixed.items())]
+    paint = ["color", COLOUR, PAINTS[0], PAINTS, True, False]
+    return [paint, *(_attribute(name, value, modifiable=False) for name, value in fixed.items())]
 
 
 def _attribute(name: str, value: Any, modifiable: bool = True) -> list[Any]:

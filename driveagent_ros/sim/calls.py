@@ -1,9 +1,10 @@
 """The remote calls that are served. Each public method of `Calls` has CARLA's name for it."""
 
+import contextlib
 import math
 from typing import Any, TypeVar
 
-from driveagent_ros.sim import blueprints, wire
+from driveagent_ros.sim import blueprints, chassis, wire
 from driveagent_ros.sim.actors import (
     Actor,
     Body,
@@ -17,11 +18,15 @@ from driveagent_ros.sim.actors import (
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import LightState, Weather
-from driveagent_ros.sim.simulator import MAX_STEP_S, Settings, Simulator
+from driveagent_ros.sim.simulator import Settings, Simulator
 from driveagent_ros.sim.streams import EPISODE_STREAM
 
 Wire = list[Any]
 A = TypeVar("A", bound=Actor)
+
+ANY_TAG = 255
+TOP_GEAR = 6
+SPRING_ARMS = (1, 2)
 
 # A batch command's index picks its call; the fields are that call's arguments.
 BATCH_CALLS = (  # noqa: SIM905
@@ -63,10 +68,7 @@ class Calls:
         return self._sim.settings
 
     def set_episode_settings(self, fields: Wire) -> int:
-        settings = Settings(*fields)
-        if settings.step_s > MAX_STEP_S:
-            raise Refused(f"fixed_delta_seconds may be at most {MAX_STEP_S:g}")
-        self._sim.settings = settings
+        self._sim.settings = Settings.of(fields)
         return self._sim.frame
 
     def tick_cue(self) -> int:
@@ -77,7 +79,7 @@ class Calls:
         return self._sim.world.weather
 
     def set_weather_parameters(self, fields: Wire) -> None:
-        self._sim.world.weather = Weather(*map(float, fields))
+        self._sim.world.weather = Weather(*map(wire.number, fields))
 
     def query_lights_state(self, _client: str) -> Wire:
         return []
@@ -94,7 +96,7 @@ class Calls:
         self._sim.request_town(name, reset_settings)
 
     def copy_opendrive_to_file(self, xodr: str, _mesh_parameters: Wire) -> None:
-        self._sim.uploaded_xodr = xodr
+        self._sim.uploaded_xodr = str(xodr)
 
     def get_map_info(self) -> Wire:
         town = self._sim.world.town
@@ -114,6 +116,18 @@ class Calls:
         ground_m, _ = self._sim.world.town.ground((x_m, y_m, z_m))
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
 
+    def get_all_level_BBs(self, tag: int) -> Wire:
+        boxes = []
+        for fixture in self._sim.world.fixtures:
+            if tag in (fixture.tag, ANY_TAG):
+                boxes.append(
+                    wire.world_box(fixture.pose, (0, 0, fixture.half_extent_m[2]), fixture.half_extent_m)
+                )
+        for body in self._sim.world.bodies:
+            if tag in (body.tag, ANY_TAG):
+                boxes.append(wire.world_box(body.pose, body.box_centre_m, body.half_extent_m))
+        return boxes
+
     # Actors
 
     def get_actor_definitions(self) -> Wire:
@@ -129,9 +143,13 @@ class Calls:
     def spawn_actor(self, description: Wire, transform: Wire) -> Wire:
         return self._sim.describe(self._sim.spawn(description, wire.pose(transform), None))
 
-    def spawn_actor_with_parent(self, description: Wire, transform: Wire, parent_id: int, *_how: Any) -> Wire:
-        parent = self._actor(parent_id, Actor)
-        return self._sim.describe(self._sim.spawn(description, wire.pose(transform), parent))
+    def spawn_actor_with_parent(
+        self, description: Wire, transform: Wire, parent_id: int, attachment: int, _socket: str
+    ) -> Wire:
+        parent, mount = self._actor(parent_id, Actor), wire.pose(transform)
+        if attachment in SPRING_ARMS:
+            mount = mount.turned_to_origin()
+        return self._sim.describe(self._sim.spawn(description, mount, parent))
 
     def destroy_actor(self, actor_id: int) -> bool:
         self._sim.destroy(self._actor(actor_id, Actor))
@@ -167,6 +185,13 @@ class Calls:
     def set_actor_target_angular_velocity(self, actor_id: int, velocity: Wire) -> None:
         self._actor(actor_id, Body).yaw_rate_dps = wire.vec(velocity)[2]
 
+    def add_actor_impulse(self, actor_id: int, impulse_ns: Wire) -> None:
+        self._actor(actor_id, Body).push(wire.vec(impulse_ns))
+
+    def add_actor_force(self, actor_id: int, force_n: Wire) -> None:
+        """It acts for one step."""
+        self.add_actor_impulse(actor_id, [part * self._sim.settings.step_s for part in wire.vec(force_n)])
+
     def enable_actor_constant_velocity(self, actor_id: int, velocity: Wire) -> None:
         self._actor(actor_id, Body).constant_velocity_mps = wire.vec(velocity)
 
@@ -176,7 +201,7 @@ class Calls:
     def apply_control_to_walker(self, actor_id: int, control: Wire) -> None:
         direction, speed_mps, jump = control
         self._actor(actor_id, Walker).control = WalkerControl(
-            wire.vec(direction), float(speed_mps), bool(jump)
+            wire.vec(direction), wire.number(speed_mps), bool(jump)
         )
 
     # Vehicles
@@ -184,8 +209,16 @@ class Calls:
     def apply_control_to_vehicle(self, actor_id: int, control: Wire) -> None:
         throttle, steer, brake, hand_brake, reverse, manual, gear = control
         flags = bool(hand_brake), bool(reverse), bool(manual)
-        vehicle = self._actor(actor_id, Vehicle)
-        vehicle.control = VehicleControl(float(throttle), float(steer), float(brake), *flags, int(gear) % 256)
+        gear = max(-1, min(int(gear), TOP_GEAR)) if manual else -1 if reverse else 1
+        pedals = wire.vec([throttle, steer, brake])
+        self._actor(actor_id, Vehicle).control = VehicleControl(*pedals, *flags, gear)
+
+    def get_physics_control(self, actor_id: int) -> Wire:
+        return chassis.physics(self._actor(actor_id, Vehicle))
+
+    def get_wheel_steer_angle(self, actor_id: int, wheel: int) -> float:
+        steer = self._actor(actor_id, Vehicle).control.steer
+        return chassis.steer_angle_deg(steer) if wheel in chassis.FRONT_WHEELS else 0.0
 
     def set_actor_autopilot(self, actor_id: int, _enabled: bool) -> None:
         """The client itself hands the vehicle to its Traffic Manager."""
@@ -195,7 +228,8 @@ class Calls:
         return [self._actor(actor_id, Vehicle).lamps]
 
     def set_vehicle_light_state(self, actor_id: int, lamps: Wire | int) -> None:
-        self._actor(actor_id, Vehicle).lamps = lamps if isinstance(lamps, int) else int(lamps[0])
+        mask = lamps if isinstance(lamps, int) else int(lamps[0])
+        self._actor(actor_id, Vehicle).lamps = mask & 0xFFFFFFFF
 
     def get_vehicle_light_states(self) -> Wire:
         return [[body.id, body.lamps] for body in self._sim.world.bodies if isinstance(body, Vehicle)]
@@ -206,13 +240,13 @@ class Calls:
         self._actor(actor_id, Light).state = LightState(state)
 
     def set_traffic_light_green_time(self, actor_id: int, time_s: float) -> None:
-        self._actor(actor_id, Light).green_s = float(time_s)
+        self._actor(actor_id, Light).green_s = wire.number(time_s)
 
     def set_traffic_light_yellow_time(self, actor_id: int, time_s: float) -> None:
-        self._actor(actor_id, Light).yellow_s = float(time_s)
+        self._actor(actor_id, Light).yellow_s = wire.number(time_s)
 
     def set_traffic_light_red_time(self, actor_id: int, time_s: float) -> None:
-        self._actor(actor_id, Light).red_s = float(time_s)
+        self._actor(actor_id, Light).red_s = wire.number(time_s)
 
     def freeze_all_traffic_lights(self, frozen: bool) -> None:
         for light in self._sim.world.rules.lights.values():
@@ -227,6 +261,15 @@ class Calls:
 
     def get_group_traffic_lights(self, actor_id: int) -> list[int]:
         return [light.id for light in self._sim.world.rules.group_of(self._actor(actor_id, Light)).lights]
+
+    def get_light_boxes(self, actor_id: int) -> Wire:
+        # Imported here, as it brings in the rendering engine.
+        from driveagent_ros.sim.render import lights
+
+        signal = self._actor(actor_id, Light).signal
+        half_extent_m = (lights.HEAD_DEPTH_M / 2, lights.LENS_RADIUS_M, 1.5 * lights.LENS_PITCH_M)
+        heads = [head for post in self._sim.world.fixtures if post.signal is signal for head in post.heads]
+        return [wire.world_box(head, (0, 0, lights.HEAD_MIDDLE_M), half_extent_m) for head in heads]
 
     # Batches
 
@@ -245,18 +288,22 @@ class Calls:
         [[index, fields]] = command
         name = BATCH_CALLS[index]
         if name == "spawn_actor":
-            description, transform, parent, *_, follow_ups = fields
-            wire.check_numbers(transform)
-            carrier = self._actor(parent[1], Actor) if parent[0] else None
-            actor_id = self._sim.spawn(description, wire.pose(transform), carrier).id
+            description, transform, parent, attachment, socket, follow_ups = fields
+            if parent[0]:
+                actor_id, *_ = self.spawn_actor_with_parent(
+                    description, transform, parent[1], attachment, socket
+                )
+            else:
+                actor_id, *_ = self.spawn_actor(description, transform)
             for follow_up in follow_ups:
-                self._command(follow_up, actor_id)
-            return actor_id
+                # Whatever becomes of these, the client must learn the id of the actor that now exists.
+                with contextlib.suppress(Refused):
+                    self._command(follow_up, actor_id)
+            return int(actor_id)
         if not hasattr(self, name):
             raise unserved(name)
         if name == "apply_control_to_vehicle" and math.isnan(fields[1][2]):
             fields[1][2] = 1.0  # The Traffic Manager's brake when its target speed is zero.
-        wire.check_numbers(fields)
         actor_id = fields[0] or spawned_id
         getattr(self, name)(actor_id, *fields[1:])
         return int(actor_id)

@@ -51,6 +51,12 @@ class Pose(NamedTuple):
             yaw, roll = math.atan2(axes[1, 0], axes[0, 0]), math.atan2(-axes[2, 1], axes[2, 2])
         return Pose(x_m, y_m, z_m, math.degrees(pitch), math.degrees(yaw), math.degrees(roll))
 
+    def turned_to_origin(self) -> "Pose":
+        """The same place, with the angles counted from the line of sight to the origin."""
+        pitch = math.atan2(-self.z_m, math.hypot(self.x_m, self.y_m))
+        yaw = math.atan2(0.0 - self.y_m, 0.0 - self.x_m)
+        return Pose(*self.xyz_m, math.degrees(pitch), math.degrees(yaw)).compose(Pose(0, 0, 0, *self[3:]))
+
     def to_local(self, world_m: Vec) -> Vec:
         x_m, y_m, z_m = (np.subtract(world_m, self.xyz_m) @ self.rotation()).tolist()
         return x_m, y_m, z_m

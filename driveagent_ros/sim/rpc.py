@@ -2,12 +2,10 @@
 
 import asyncio
 import logging
-from functools import cache
 from typing import Any, cast
 
 import msgpack
 
-from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Refused
 from driveagent_ros.sim.calls import Calls, unserved
 from driveagent_ros.sim.simulator import Simulator
@@ -24,6 +22,7 @@ class Connection(asyncio.Protocol):
         self._unpacker = msgpack.Unpacker(max_buffer_size=MAX_MESSAGE_BYTES)
         self._held: set[asyncio.Task[None]] = set()
         self._asked_port = 0
+        self._warned: set[str] = set()
         calls = Calls(simulator)
         self._calls = {name: getattr(calls, name) for name in vars(Calls) if not name.startswith("_")} | {
             "is_traffic_manager_running": self._is_manager_running,
@@ -56,8 +55,11 @@ class Connection(asyncio.Protocol):
             result = self._call(name, arguments)
         except Refused as error:
             result = [[0, [str(error)]]]
-            if is_async:  # The client is not waiting, so only the log can say it.
-                _warn_once(name, str(error) if name not in self._calls else "")
+            if (
+                is_async and name not in self._warned
+            ):  # The client is not waiting, so only the log can say it.
+                self._warned.add(name)
+                log.warning("Ignored: %s", error)
         if is_async:
             return
         reply = msgpack.packb([1, call_id, None, result])
@@ -72,9 +74,6 @@ class Connection(asyncio.Protocol):
         if name not in self._calls:
             raise unserved(name)
         try:
-            if name == "apply_batch":  # It checks and wraps each command itself.
-                return self._calls[name](*arguments)
-            wire.check_numbers(arguments)
             value = self._calls[name](*arguments)
         except Refused as error:
             raise Refused(f"{name}: {error}") from error
@@ -82,6 +81,8 @@ class Connection(asyncio.Protocol):
             # One client's bad arguments must not end the world for the others.
             log.exception("%s failed", name)
             raise Refused(f"{name}: {error!r}") from error
+        if name == "apply_batch":  # It wraps each command's result itself.
+            return value
         return [[False]] if value is None else [[1, value]]
 
     async def _send_held(self, name: str, reply: bytes) -> None:
@@ -94,7 +95,7 @@ class Connection(asyncio.Protocol):
 
     def _add_manager(self, address: list[Any]) -> bool:
         # On a host with no route the client registers port 0.
-        port = self._escort.port = address[1] or self._asked_port
+        port = self._escort.port = int(address[1] or self._asked_port) & 0xFFFF
         self._managers[port] = self._escort
         return True
 
@@ -104,8 +105,3 @@ class Connection(asyncio.Protocol):
     def _destroy_manager(self, port: int) -> None:
         if escort := self._managers.pop(port, None):
             escort.port = None
-
-
-@cache
-def _warn_once(name: str, reason: str) -> None:
-    log.warning(reason or f"{name} was ignored: its actor is gone, or its values are not usable")

@@ -11,6 +11,7 @@ import numpy as np
 
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, Refused
+from driveagent_ros.sim.blueprints import SENSORS, number
 from driveagent_ros.sim.scene import Camera
 from driveagent_ros.sim.wire import Payload
 from driveagent_ros.sim.world import GRAVITY_MPS2, World
@@ -23,6 +24,11 @@ class Sensor:
     def __init__(self, actor: Actor, stream_id: int) -> None:
         self.actor = actor
         self.stream_id = stream_id
+        self._numbers = {
+            name: number(name, actor.attribute(name, str(default)))
+            for name, default in SENSORS[actor.type_id].items()
+            if not isinstance(default, bool)
+        }
         self._kind = actor.type_id.rsplit(".", 1)[1]
         self._period_s = self._number("sensor_tick")
         self._due_s = 0.0
@@ -79,7 +85,7 @@ class Sensor:
         return float(value + self._number(bias) + self._number(deviation) * self._random.standard_normal())
 
     def _number(self, name: str) -> float:
-        return float(self.actor.attribute(name, "0"))
+        return self._numbers.get(name, 0.0)
 
 
 def _packed(value: Any) -> Parts:

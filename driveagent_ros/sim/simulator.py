@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from driveagent_ros.sim.render.renderer import Renderer
 
 FREE_STEP_S = 0.05
+MIN_STEP_S = 1e-4
 MAX_STEP_S = 10.0
 UPLOADED_TOWN = "OpenDriveMap"
 RESUBSCRIBE_S = 1.0
@@ -44,9 +45,19 @@ class Settings(NamedTuple):
     actor_active_m: float = 2000.0
     spectator_as_ego: bool = True
 
+    @classmethod
+    def of(cls, fields: list[Any]) -> "Settings":
+        """From the wire. Each field gets its proper type, since other clients read them back."""
+        sent = cls(*fields)
+        step_s = wire.number(sent.fixed_step[1]) if sent.fixed_step[0] else 0.0
+        if step_s and not MIN_STEP_S <= step_s <= MAX_STEP_S:
+            raise Refused(f"fixed_delta_seconds must be from {MIN_STEP_S:g} to {MAX_STEP_S:g}")
+        sent = sent._replace(fixed_step=(True, step_s) if step_s else (False,))
+        return cls(*(type(default)(value) for default, value in zip(cls(), sent, strict=True)))
+
     @property
     def step_s(self) -> float:
-        return self.fixed_step[1] if self.fixed_step[0] and self.fixed_step[1] > 0 else FREE_STEP_S
+        return self.fixed_step[1] if self.fixed_step[0] else FREE_STEP_S
 
 
 class Simulator:
@@ -84,7 +95,7 @@ class Simulator:
         if actor.type_id in SENSORS:
             try:
                 sensor = Sensor(actor, next(self._stream_ids))
-            except (Refused, ValueError):
+            except Refused:
                 self.world.destroy(actor)
                 raise
             self._sensors[actor.id] = sensor
@@ -157,5 +168,5 @@ class Simulator:
             return World(
                 loaded if loaded and (loaded.name, loaded.xodr) == (name, xodr) else Town(name, xodr)
             )
-        except (etree.XMLSyntaxError, InputError, RuntimeError, TypeError, ValueError) as error:
+        except (etree.XMLSyntaxError, InputError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise Refused(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error

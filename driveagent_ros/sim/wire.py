@@ -1,6 +1,5 @@
 """CARLA 0.9.16's encodings. Structs are positional msgpack arrays; streams are packed little-endian."""
 
-import math
 import struct
 from collections.abc import Iterable
 from enum import IntEnum
@@ -33,18 +32,16 @@ class Payload(IntEnum):
     EPISODE = 17
 
 
-def check_numbers(value: Any) -> None:
+def number(value: Any) -> float:
     """One NaN would spread to every actor that touches its owner."""
-    if isinstance(value, float) and not abs(value) < LARGEST:
-        raise Refused(f"{value} is not a usable number" if math.isfinite(value) else f"{value} is not finite")
-    if isinstance(value, list):
-        for item in value:
-            check_numbers(item)
+    if not (isinstance(value, int | float) and abs(value) < LARGEST):
+        raise Refused(f"{value!r} is not a usable number")
+    return float(value)
 
 
 def vec(wire: list[float]) -> Vec:
-    x, y, z = wire
-    return float(x), float(y), float(z)
+    x, y, z = map(number, wire)
+    return x, y, z
 
 
 def pose(transform: list[list[float]]) -> Pose:
@@ -62,6 +59,11 @@ def token(stream_id: int, port: int) -> bytes:
 
 def box(actor: Actor) -> list[Any]:
     return [actor.box_centre_m, actor.half_extent_m, [0.0, 0.0, 0.0]]
+
+
+def world_box(at: Pose, centre_m: Vec, half_extent_m: Vec) -> list[Any]:
+    """`centre_m` is in the frame of `at`."""
+    return [at.compose(Pose(*centre_m)).xyz_m, half_extent_m, at[3:]]
 
 
 def actor(it: Actor, stream_token: bytes = b"") -> list[Any]:

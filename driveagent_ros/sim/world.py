@@ -7,8 +7,8 @@ from typing import Any
 import carla
 
 from driveagent_ros import __version__
-from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Vehicle, Walker
-from driveagent_ros.sim.blueprints import SENSORS, STRING
+from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Sign, Vehicle, Walker
+from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
 from driveagent_ros.sim.contacts import Collider, Contact
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
@@ -41,9 +41,10 @@ class World:
 
     def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
         uid, type_id, attributes = description
+        check_attributes(attributes)
         common: dict[str, Any] = {
             "type_id": type_id,
-            "uid": uid,
+            "uid": int(uid) & 0xFFFFFFFF,
             "attributes": attributes,
             "parent": parent,
             "mount": pose,
@@ -54,11 +55,13 @@ class World:
         elif type_id in MODELS:
             actor = self._spawn_body(common)
         else:
-            raise Refused(f"driveagent sim has no blueprint {type_id!r}")
+            raise Refused(f"driveagent sim does not simulate {type_id!r}")
         self.actors[actor.id] = actor
         return actor
 
     def destroy(self, actor: Actor) -> None:
+        if actor is self.spectator or isinstance(actor, Sign):
+            raise Refused(f"{actor.type_id} is part of the town")
         del self.actors[actor.id]
         self.bodies = [body for body in self.bodies if body is not actor]
 
@@ -102,8 +105,8 @@ class World:
             physics=kind is not Body,
             **common,
         )
-        red, green, blue = (int(part) for part in body.attribute("color", "200,200,200").split(",")[:3])
-        body.colour_rgb = (red, green, blue)
+        if paint := body.attribute("color"):
+            body.colour_rgb = colour(paint)
         # CARLA places a prop wherever it is told to.
         if body.physics and not self._collider.is_free(body, self.bodies):
             raise Refused("Spawn failed because of collision at spawn position")
