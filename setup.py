@@ -17,7 +17,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10,<3.13",
     packages=find_packages(include=[NAME, f"{NAME}.*", "carla_scenarios", "carla_scenarios.*"]),
-    package_data={"": ["*.jinja"], "carla_scenarios": ["towns/*.xodr", "routes/*.xml"]},
+    package_data={"": ["*.jinja", "prompts/*.jinja"], "carla_scenarios": ["towns/*.xodr", "routes/*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -32,8 +32,10 @@ setup(
         "msgpack>=1.0",
         "networkx>=3",
         "numpy>=1.26",
+        "openai>=1.60",
         "opencv-python-headless>=4.9",
         "panda3d>=1.10.14",
+        "peft>=0.18",
         "pillow>=10",
         "pydantic>=2.7",
         "pyyaml>=6",
@@ -41,7 +43,7 @@ setup(
         "scipy>=1.11",
         "shapely>=2",
         "torch>=2.6",
-        "transformers>=5",
+        "transformers>=5.27",
         "typer>=0.16",
     ],
     extras_require={

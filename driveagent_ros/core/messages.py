@@ -7,7 +7,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from driveagent_ros.core.actions import Direction, Plan
+from pydantic import Field
+
+from driveagent_ros.core.actions import Direction, Plan, Speed
+from driveagent_ros.core.clock import Latency
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
 from driveagent_ros.core.record import Record
@@ -63,6 +66,7 @@ class Briefing(Message):
     stop_lines: tuple[StopLine, ...]
     route: tuple[RoutePoint, ...]
     decide_every_s: float
+    latency: Latency = "wait"
 
 
 class Framed(Message):
@@ -86,15 +90,20 @@ class Tick(Framed):
 
 class PlanMessage(Framed):
     plan: Plan | None
+    latency_s: float = Field(0.0, ge=0)
 
 
 class Control(Framed):
-    throttle: float
-    steer: float
+    throttle: float = Field(ge=0, le=1)
+    steer: float = Field(ge=-1, le=1)
     """From -1 (left) to 1 (right), as in CARLA and carla_ros_bridge."""
-    brake: float
+    brake: float = Field(ge=0, le=1)
     manoeuvre: Manoeuvre = "none"
-    fallback: Literal["no plan", "stale plan"] | None = None
+    fallback: Literal["no plan", "stale plan", "no control"] | None = None
+    plan_frame: int | None = None
+    """The frame on which the plan in force was decided."""
+    path_m: tuple[tuple[float, float, Speed], ...] = ()
+    """Where a plan that has just come into force would take the car: x, y and the token there."""
 
 
 class TrueActor(Record):
@@ -115,37 +124,93 @@ class Truth(Framed):
     lights: dict[int, Literal["red", "yellow", "green", "off"]]
 
 
+class ToolOffer(Record):
+    """Sent once by each tool, and latched."""
+
+    version: Literal[1] = 1
+    name: str
+    provider: str
+    privileged: bool = False
+    problem: str | None = None
+    """Why the tool cannot be offered to the model."""
+
+
+class Profile(Record):
+    """What the policy is, and what it must be given. Sent once it is ready, and latched."""
+
+    version: Literal[1] = 1
+    policy: str
+    details: dict[str, str] = {}
+    needs_views: bool = False
+    needs_history: bool = False
+    needs_truth: bool = False
+    needs_depth: bool = False
+    privileged: tuple[str, ...] = ()
+    tools: tuple[ToolOffer, ...] = ()
+
+
 class ToolRequest(Framed):
     call: int
-    view: str
+    stamp_ns: int
+    view: str | None
+    """The camera that took the picture; None for a picture that a tool made."""
+    age_s: int = 0
     picture_png: bytes
-    """The view at full resolution."""
+    """At full resolution."""
     seen_size_px: tuple[int, int]
-    """Width and height of that view as the model saw it."""
+    """Width and height of that picture as the model saw it."""
     params: dict[str, Any]
+
+
+class Detection(Record):
+    """An upright box in the ego's frame: x forward, y left, z up from the ground under its middle."""
+
+    label: str
+    centre_ego_m: Vec
+    size_m: Vec
+    """Length, width and height."""
+    yaw_ego_rad: float
+    score: float = 1.0
+
+
+class ToolResult(Record):
+    text: str
+    picture_png: bytes | None = None
+    """The model gets the picture where there is one, and else the text."""
+    failed: bool = False
+    detections: tuple[Detection, ...] = ()
+    region: tuple[float, float, float, float] | None = None
+    """The part of the picture that was inspected: left, top, right and bottom, from 0 to 1."""
 
 
 class ToolReply(Framed):
     call: int
-    text: str
-    picture_png: bytes | None = None
-    """None when the call failed, and `text` says why."""
+    result: ToolResult
 
 
-class ToolCall(Record):
+class ToolCall(ToolResult):
     name: str
     params: dict[str, Any]
-    text: str
-    picture_png: bytes | None = None
 
 
-class Decision(Framed):
-    time_s: float
-    mode: Mode
-    text: str
-    tool_calls: tuple[ToolCall, ...] = ()
+class Thought(Record):
+    """What a policy answers."""
+
     plan: Plan | None
+    mode: Mode = "text"
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    problem: str | None = None
+    """Why there is no plan."""
+    time_by_part_s: dict[str, float] = {}
+
+
+class Decision(Thought, Framed):
+    time_s: float
     latency_s: float = 0.0
+
+    def plan_message(self) -> PlanMessage:
+        return PlanMessage(episode=self.episode, frame=self.frame, plan=self.plan, latency_s=self.latency_s)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,16 @@ def decode(data: bytes) -> Picture:
     return cv2.cvtColor(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
 
 
-def shrink(picture: Picture, size_px: tuple[int, int]) -> Picture:
-    return cv2.resize(picture, size_px, interpolation=cv2.INTER_AREA)
+def size_px(picture: Picture) -> tuple[int, int]:
+    return picture.shape[1], picture.shape[0]
 
 
-def mosaic(pictures: list[Picture], size_px: tuple[int, int]) -> Picture:
+def resize(picture: Picture, to_px: tuple[int, int]) -> Picture:
+    shrinks = to_px[0] * to_px[1] < picture.shape[0] * picture.shape[1]
+    return cv2.resize(picture, to_px, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+
+
+def mosaic(pictures: list[Picture], tile_px: tuple[int, int]) -> Picture:
     """Six views in two rows."""
-    tiles = [shrink(picture, size_px) for picture in pictures]
+    tiles = [resize(picture, tile_px) for picture in pictures]
     return np.vstack([np.hstack(tiles[:3]), np.hstack(tiles[3:])])

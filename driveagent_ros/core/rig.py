@@ -31,6 +31,10 @@ class Mount:
         body_m = frames.to_body(points_ego_m, self.position_ego_m, (0.0, 0.0, self.yaw_ego_rad))
         return body_m @ frames.OPTICAL_FROM_BODY.T
 
+    def to_ego(self, points_optical_m: ArrayLike) -> NDArray[np.float64]:
+        turn = frames.rotation((0.0, 0.0, self.yaw_ego_rad)).as_matrix()
+        return np.asarray(points_optical_m) @ frames.OPTICAL_FROM_BODY @ turn.T + self.position_ego_m
+
 
 # In the order in which a person would lay them out: two rows of three.
 RIG = {

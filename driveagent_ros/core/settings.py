@@ -1,12 +1,14 @@
 """Everything that shapes a run. The resolved form is saved with it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from driveagent_ros.core.clock import HISTORY_S, TICKS_PER_S
+from driveagent_ros.core.clock import TICKS_PER_S, Latency
 from driveagent_ros.core.record import Record
+
+MAX_PERIOD_S = 3600
 
 
 def _whole_ticks(period_s: float) -> float:
@@ -15,57 +17,82 @@ def _whole_ticks(period_s: float) -> float:
     return period_s
 
 
-Period = Annotated[float, Field(ge=0.05, le=3600), AfterValidator(_whole_ticks)]
+def _latency(value: Any) -> Any:
+    if value in ("wait", "measured", "realtime"):
+        return value
+    try:
+        if 0 <= float(value) <= MAX_PERIOD_S:
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"it must be wait, measured, realtime, or 0 to {MAX_PERIOD_S} seconds")
 
 
-class PolicySettings(Record):
+Period = Annotated[float, Field(ge=0.05, le=MAX_PERIOD_S), AfterValidator(_whole_ticks)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class ToolSettings(Record):
+    """These are also the tool nodes' ROS parameters."""
+
+    tools: Literal["models", "simulator"] = Field(
+        "models", description="What backs depth and 3D detection; simulator is privileged"
+    )
+    depth_model: str = Field(
+        "depth-anything/Depth-Anything-V2-Small-hf", description="A Depth Anything hub name or folder"
+    )
+    detector: str = Field(
+        "google/owlvit-base-patch32",
+        description="A detector's hub name or folder, or a DetAny3D server's URL",
+    )
+    device: str = Field("auto", description="Where models run: auto, cpu, mps, cuda or cuda:N")
+    blank_images: bool = Field(False, description="Blank every picture that the model or a tool gets")
+    tool_timeout_s: float = Field(60.0, gt=0, description="Wall-clock wait for a tool")
+
+
+class PolicySettings(ToolSettings):
     """These are also the agent node's ROS parameters."""
 
-    policy: Literal["vlm", "expert", "blind"] = Field("vlm", description="Who decides")
-    model: str = Field("HuggingFaceTB/SmolVLM-256M-Instruct", description="A Hugging Face name or a folder")
+    policy: str = Field("vlm", description="Who decides: vlm, expert, blind or a plug-in")
+    model: str = Field("auto", description="A hub name, a folder, a server's URL, or PLUGIN:NAME")
+    adapter: str | None = Field(None, description="A LoRA adapter's hub name or folder")
+    served_model: str | None = Field(None, description="The model to ask a server for, if it has several")
     mode: Literal["adaptive", "text", "tool"] = Field("adaptive", description="How the model thinks")
-    tools: Literal["simulator"] = Field("simulator", description="What backs depth and 3D detection")
+    dialect: Literal["paper", "repository"] = Field("paper", description="DriveAgent-R1's tags and views")
+    prompt: UserPath | None = Field(None, description="A Jinja template in place of the dialect's own")
+    extra_tools: str | None = Field(None, description="Plug-in tools to offer, separated by commas")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds traffic, scenarios and sampling")
-    temperature: float = Field(0.7, ge=0, description="Sampling temperature; 0 takes the likeliest token")
-    blank_images: bool = Field(False, description="Blank every picture that the model or a tool gets")
-    max_tool_calls: int = Field(3, ge=1, description="Tool calls allowed in one decision")
-    tool_timeout_s: float = Field(30.0, gt=0, description="Wall-clock wait for a tool node")
+    temperature: float = Field(0.7, ge=0, le=10, description="For sampling; 0 takes the likeliest token")
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        "auto", description="Of a local model's weights"
+    )
+    max_sentences: int | None = Field(
+        None, ge=1, le=20, description="In each section of a local model's answer: 1 on a CPU, else 3"
+    )
+    max_tool_calls: int = Field(3, ge=1, le=10, description="Tool calls allowed in one decision")
+    model_timeout_s: float = Field(60.0, gt=0, description="Wall-clock wait for each request to a server")
+    model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
 
     @property
     def uses_tools(self) -> bool:
         return self.policy == "vlm" and self.mode != "text"
 
-    @property
-    def privileged(self) -> list[str]:
-        """What reads simulator truth for the policy."""
-        if self.policy == "expert":
-            return ["expert"]
-        return ["depth_estimation", "detect_3d_objects"] if self.uses_tools else []
-
 
 class Settings(PolicySettings):
     version: Literal[1] = 1
-    route_file: Path | None = None
-    routes: str | None = Field(None, coerce_numbers_to_str=True)
-    carla: str | None = None
-    maps: Path | None = None
-    transport: Literal["ros", "direct"] = "ros"
-    rules: Literal["bench2drive"] = "bench2drive"
-    decide_every: Period = 0.5
-    max_decisions: int | None = Field(None, ge=1)
-    traffic: bool = True
-    viewer_every: Period = 0.5
-    out: Path | None = None
-
-    def decision_due(self, frame: int) -> bool:
-        return frame % round(self.decide_every * TICKS_PER_S) == 0
-
-    def policy_needs_views(self, frame: int) -> bool:
-        """At a decision, and whole seconds before one, for its history."""
-        reach_s = HISTORY_S if self.uses_tools else 0
-        return self.policy == "vlm" and any(
-            self.decision_due(frame + s * TICKS_PER_S) for s in range(reach_s + 1)
-        )
-
-    def viewer_due(self, frame: int) -> bool:
-        return frame % round(self.viewer_every * TICKS_PER_S) == 0
+    route_file: UserPath | None = Field(None, description="A route file; a bundled route if left out")
+    routes: str | None = Field(
+        None, coerce_numbers_to_str=True, description="Route ids and ranges, such as 1,4-7; all if left out"
+    )
+    carla: str | None = Field(None, description="HOST:PORT of a CARLA server; the embedded one if left out")
+    maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
+    transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")
+    rules: Literal["bench2drive"] = Field("bench2drive", description="The rule set")
+    latency: Annotated[Latency, BeforeValidator(_latency)] = Field(
+        "wait", description="What thinking costs: wait, measured, realtime or a number of seconds"
+    )
+    decide_every: Period = Field(0.5, description="Simulated seconds between decisions")
+    max_decisions: int | None = Field(None, ge=1, description="End each route after this many decisions")
+    traffic: bool = Field(True, description="Surround the ego with background traffic")
+    viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
+    out: UserPath | None = Field(None, description="The run folder; a new one under runs/ if left out")

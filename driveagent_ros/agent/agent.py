@@ -1,0 +1,125 @@
+"""DriveAgent-R1's loop: look, think in text or with tools, and plan."""
+
+import random
+from collections.abc import Callable
+
+from driveagent_ros.agent import parser
+from driveagent_ros.agent.backend import Backend, ModelError, Request, Stopwatch, Turn
+from driveagent_ros.agent.backends import load_backend
+from driveagent_ros.agent.dialect import SECTIONS, TAGS
+from driveagent_ros.agent.grammar import Grammar
+from driveagent_ros.agent.prompt import BUNDLED, Prompt
+from driveagent_ros.core import pictures, rig
+from driveagent_ros.core.messages import Briefing, Frame, Mode, Profile, Thought
+from driveagent_ros.core.policy import Policy
+from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.tools.history import History
+from driveagent_ros.tools.toolbox import Session, Toolbox
+from driveagent_ros.tools.workshop import Workshop
+
+MAX_TURN_CHARACTERS = 20_000
+
+
+class Agent(Policy):
+    needs_views = True
+
+    def __init__(self, settings: PolicySettings, workshop: Workshop, backend: Backend | None = None) -> None:
+        super().__init__(settings)
+        self._backend = backend or load_backend(settings)
+        self._toolbox = None if settings.mode == "text" else Toolbox(settings, workshop)
+        self._history = History()
+        self._route_id = ""
+        tools = list(self._toolbox.tools.values()) if self._toolbox else []
+        modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
+        tags = TAGS[settings.dialect]
+        self._grammar = Grammar(tags, modes, tools, settings.max_sentences or self._backend.max_sentences)
+        self._sharp_views = settings.dialect == "repository"
+        constants = {
+            "tools": tools,
+            "modes": modes,
+            "tags": tags,
+            "max_tool_calls": settings.max_tool_calls,
+            "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._sharp_views),
+        }
+        self._prompt = Prompt(settings.prompt or BUNDLED / f"{settings.dialect}.jinja", constants)
+
+    def profile(self) -> Profile:
+        offers = self._toolbox.offers if self._toolbox else ()
+        privileged = tuple(offer.name for offer in offers if offer.privileged)
+        return Profile(
+            policy=self.settings.policy,
+            details=self._backend.details | {"max_sentences": str(self._grammar.max_sentences)},
+            needs_views=True,
+            needs_history=bool(self._toolbox),
+            needs_truth=bool(privileged),
+            needs_depth=bool(privileged),
+            privileged=privileged,
+            tools=offers,
+        )
+
+    def begin(self, briefing: Briefing) -> None:
+        self._route_id = briefing.route_id
+
+    def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
+        if self._toolbox:
+            self._history.add(stamp_ns, view, picture)
+
+    def decide(self, frame: Frame) -> Thought:
+        stopwatch = Stopwatch()
+        session = self._toolbox and Session(self._toolbox, frame, self._history.frozen(), self._fit)
+
+        def show(view: str, sharp: bool) -> Picture:
+            size_px = self._backend.fit(pictures.size_px(frame.views[view]), sharp)
+            if session:
+                session.seen_px[view] = size_px
+            return pictures.resize(frame.views[view], size_px)
+
+        with stopwatch.part("prompt"):
+            turns = self._prompt.opening(frame.tick, show)
+        chance = random.Random(f"{self.settings.seed} {self._route_id} {frame.tick.frame}")
+        said: list[str] = []
+        plan = problem = None
+        try:
+            self._converse(turns, said, session, lambda: chance.getrandbits(31), stopwatch)
+            plan = parser.read_plan(said[-1])
+        except (ModelError, parser.NoPlan) as error:
+            problem = str(error)
+        text = " ".join(said)
+        calls = tuple(session.calls) if session else ()
+        return Thought(
+            plan=plan,
+            mode="tool" if calls else parser.read_mode(text) or "text",
+            text=text,
+            tool_calls=calls,
+            problem=problem,
+            time_by_part_s={part: round(seconds, 4) for part, seconds in stopwatch.seconds.items()},
+        )
+
+    def _fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        return self._backend.fit(size_px, sharp or self._sharp_views)
+
+    def _converse(
+        self,
+        turns: list[Turn],
+        said: list[str],
+        session: Session | None,
+        next_seed: Callable[[], int],
+        stopwatch: Stopwatch,
+    ) -> None:
+        grammar, limit = self._grammar.opening(), self.settings.max_tool_calls
+        while True:
+            reply = self._backend.reply(Request(tuple(turns), grammar, next_seed(), stopwatch))
+            # A server can send half of a surrogate pair, which no log could hold.
+            said.append(reply[:MAX_TURN_CHARACTERS].encode(errors="replace").decode().strip())
+            if (call := parser.read_call(said[-1])) is None:
+                return
+            if session is None:
+                raise parser.NoPlan("the model called a tool in text mode")
+            if len(session.calls) == limit:
+                raise parser.NoPlan(f"the model called more than {limit} tools")
+            with stopwatch.part("tools"):
+                result = self._prompt.tool_result(len(session.calls) + 1, *session.call(*call))
+            turns += [Turn("assistant", [said[-1]]), result]
+            section = parser.last_section(" ".join(said)) or SECTIONS[0]
+            grammar = self._grammar.after_call(section, len(session.calls) < limit)

@@ -1,0 +1,76 @@
+"""The interface of a model back end."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.settings import PolicySettings
+
+Part = str | Picture
+# Qwen2.5-VL's grid, and DriveAgent-R1's pixel budget. A server of that model leaves such sizes alone.
+PATCH_PX = 28
+SHARP_PIXELS = 259_200
+GLANCE_PIXELS = 112_896
+MAX_TURN_TOKENS = 1024
+
+
+class ModelError(Exception):
+    """The model gave no answer this time. The car brakes, and the run goes on."""
+
+
+class Turn(NamedTuple):
+    role: str
+    parts: Sequence[Part]
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def part(self, name: str) -> Iterator[None]:
+        started_s = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[name] += time.perf_counter() - started_s
+
+
+@dataclass(frozen=True)
+class Request:
+    turns: Sequence[Turn]
+    grammar: str
+    """What the reply may be, in llguidance's Lark. A back end may ignore it."""
+    seed: int
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for turn in self.turns for part in turn.parts if not isinstance(part, str)]
+
+
+class Backend(ABC):
+    max_sentences = 3
+    """In each section, unless the user says otherwise."""
+
+    def __init__(self, name: str, settings: PolicySettings) -> None:
+        self.settings = settings
+        self.details = {"model": name}
+        """Saved in `run.json`."""
+
+    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        """The size at which the model sees a picture. Tool results are sharp, and the six views are not."""
+        width_px, height_px = size_px
+        scale = min(math.sqrt((SHARP_PIXELS if sharp else GLANCE_PIXELS) / (width_px * height_px)), 1.0)
+        columns, rows = (max(int(side_px * scale / PATCH_PX + 1e-9), 1) for side_px in size_px)
+        return columns * PATCH_PX, rows * PATCH_PX
+
+    @abstractmethod
+    def reply(self, request: Request) -> str:
+        """The assistant's next turn, up to and including `</call_tool>` or `</meta actions>`."""

@@ -1,0 +1,76 @@
+"""Any transformers VLM, through its own processor and `generate`."""
+
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import AutoProcessor, LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
+
+from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request
+from driveagent_ros.agent.backends.cached import CachedBackend
+from driveagent_ros.agent.backends.families import FAMILIES
+from driveagent_ros.agent.backends.guide import Guide
+from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.core.devices import loading
+from driveagent_ros.core.settings import PolicySettings
+
+
+def load_local(settings: PolicySettings) -> Backend:
+    weights = load_weights(settings)
+    with loading("model", weights.details["model"]):
+        kind = CachedBackend if weights.model.config.model_type in FAMILIES else GenerateBackend
+        backend = kind(weights, settings)
+    backend.details = weights.details
+    if weights.model.device.type == "cpu":
+        backend.max_sentences = 1
+    return backend
+
+
+class GenerateBackend(Backend):
+    def __init__(self, weights: Weights, settings: PolicySettings) -> None:
+        super().__init__(weights.name, settings)
+        self._weights = weights
+        self._guide = Guide(weights)
+        self.processor = AutoProcessor.from_pretrained(weights.name)
+
+    def reply(self, request: Request) -> str:
+        model, guide, temperature = self._weights.model, self._guide, self.settings.temperature
+        with request.stopwatch.part("prompt"):
+            text = self._weights.chat_text(list(request.turns))
+            has_start = text.startswith(self._weights.tokenizer.bos_token or "\0")
+            inputs = self.processor(
+                text=[text],
+                images=[[Image.fromarray(picture) for picture in request.pictures]]
+                if request.pictures
+                else None,
+                add_special_tokens=not has_start,
+                return_tensors="pt",
+            ).to(model.device, model.dtype)
+
+        def finished(ids: torch.Tensor, _scores: Any) -> torch.Tensor:
+            guide.accept([int(ids[0, -1])])
+            return torch.tensor([guide.finished], device=ids.device)
+
+        guide.start(request.grammar)
+        torch.manual_seed(request.seed)
+        sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
+        with request.stopwatch.part("generate"):
+            ids = model.generate(
+                **inputs,
+                **sampling,
+                do_sample=bool(temperature),
+                repetition_penalty=1.0,
+                max_new_tokens=MAX_TURN_TOKENS,
+                logits_processor=LogitsProcessorList([_Mask(guide)]),
+                stopping_criteria=StoppingCriteriaList([finished]),
+            )
+        return str(self._weights.tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :]))
+
+
+class _Mask(LogitsProcessor):
+    def __init__(self, guide: Guide) -> None:
+        self._guide = guide
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        allowed = self._guide.allowed().to(scores.device)
+        return torch.full_like(scores, -torch.inf).index_copy(1, allowed, scores[:, allowed])

@@ -1,0 +1,74 @@
+"""Fills in the prompt template, whose blocks are `system`, `user` and `tool_result`."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from driveagent_ros.agent.backend import Part, Turn
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Tick
+from driveagent_ros.core.rig import VIEWS, Picture
+
+BUNDLED = Path(__file__).parent / "prompts"
+# Stands where a picture goes. Text from outside has it taken out.
+SLOT = "\x00"
+Show = Callable[[str, bool], Picture]
+
+
+class Prompt:
+    def __init__(self, path: Path, constants: Mapping[str, Any]) -> None:
+        self._path = path
+        environment = SandboxedEnvironment(
+            loader=jinja2.FileSystemLoader([path.parent, BUNDLED], encoding="utf-8-sig"),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            keep_trailing_newline=True,
+        )
+        environment.filters["json"] = json.dumps
+        environment.globals.update(constants, views=VIEWS)
+        try:
+            self._template = environment.from_string(path.read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read the prompt template {path} as UTF-8 text: {error}.") from error
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
+        if missing := {"system", "user", "tool_result"} - self._template.blocks.keys():
+            raise InputError(f"The prompt template {path} has no {{% block {min(missing)} %}}.")
+
+    def opening(self, tick: Tick, show: Show) -> list[Turn]:
+        shown: list[Picture] = []
+
+        def view(name: str, sharp: bool = False) -> str:
+            if name not in VIEWS:
+                raise jinja2.TemplateError(f"there is no view {name!r}")
+            shown.append(show(name, sharp))
+            return SLOT
+
+        values = {
+            "view": view,
+            "navigation": tick.navigation.text.replace(SLOT, ""),
+            "speed_kmh": tick.ego.speed_mps * 3.6,
+            "limit_kmh": tick.ego.speed_limit_mps * 3.6,
+            "manoeuvre": tick.manoeuvre,
+            "lanes_left_of_route": tick.navigation.lanes_left_of_route,
+        }
+        turns = [Turn(role, self._parts(role, values, shown)) for role in ("system", "user")]
+        return [turn for turn in turns if turn.parts]
+
+    def tool_result(self, count: int, result: str, picture: Picture | None) -> Turn:
+        shown = [] if picture is None else [picture]
+        values = {"count": count, "result": result.replace(SLOT, ""), "picture": SLOT * len(shown)}
+        return Turn("user", self._parts("tool_result", values, shown))
+
+    def _parts(self, block: str, values: dict[str, Any], shown: list[Picture]) -> Sequence[Part]:
+        try:
+            text = "".join(self._template.blocks[block](self._template.new_context(values)))
+            pieces = filter(None, re.split(f"({SLOT})", text.strip()))
+            return [shown.pop(0) if piece == SLOT else piece for piece in pieces]
+        except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"In the {block} block of the prompt template {self._path}: {error}.") from error

@@ -1,0 +1,104 @@
+"""Drives a plan. It sees the plan, the ego's own state and the lane map: no other actor and no light."""
+
+import math
+from collections.abc import Sequence
+
+from driveagent_ros.control.speed import LOSS_MPS2, Pace, Pedals, bend_speeds_mps, next_pace
+from driveagent_ros.control.wayfinder import HORIZON_M, Way, Wayfinder
+from driveagent_ros.core import vehicle
+from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step
+from driveagent_ros.core.clock import TICK_S, delay_ticks, ticks
+from driveagent_ros.core.lanes import LaneMap
+from driveagent_ros.core.messages import Briefing, Control, EgoState, PlanMessage, Tick
+
+LOOKAHEAD_M, LOOKAHEAD_S = 2.5, 0.45
+LOOKAHEAD_RANGE_M = (3.5, 14.0)
+PREVIEW_STEP_S = 0.25
+
+
+class Controller:
+    def __init__(self, briefing: Briefing) -> None:
+        self._latency = briefing.latency
+        self._lanes = LaneMap(briefing.lanes, briefing.stop_lines)
+        self._wayfinder = Wayfinder(self._lanes, briefing.route)
+        self._pedals = Pedals()
+        self._held: dict[int, PlanMessage] = {}
+        self._in_force: PlanMessage | None = None
+
+    def accept(self, message: PlanMessage) -> None:
+        if self._in_force is None or message.frame > self._in_force.frame:
+            self._held.setdefault(message.frame, message)
+
+    def awaits_plan(self, tick: Tick) -> bool:
+        return tick.decision_due and self._latency != "realtime" and tick.frame not in self._held
+
+    def step(self, tick: Tick) -> Control:
+        """Call it once for each tick."""
+        is_new = self._release(tick.frame)
+        ego, message = tick.ego, self._in_force
+        steps: Sequence[Step] = ()
+        if message and message.plan:
+            steps = message.plan[(tick.frame - message.frame) // ticks(STEP_S) :]
+        directions = [step.direction for step in steps] or [Direction.STRAIGHT]
+        way = self._wayfinder.update(ego, directions, ego.speed_mps * TICK_S)
+        if steps:
+            braking_m = ego.speed_mps**2 / (2 * LOSS_MPS2)
+            bend_mps = float(bend_speeds_mps(way.path, way.along_m, braking_m + 10)[0])
+            throttle, brake = self._pedals.press(
+                steps[0].speed, ego.speed_mps, ego.speed_limit_mps, bend_mps, self._to_stop_line_m(way)
+            )
+        else:
+            throttle, brake = self._pedals.halt()
+        return Control(
+            episode=tick.episode,
+            frame=tick.frame,
+            throttle=throttle,
+            steer=_pursue(way, ego),
+            brake=brake,
+            manoeuvre=self._wayfinder.manoeuvre,
+            fallback=None if steps else "stale plan" if message and message.plan else "no plan",
+            plan_frame=message.frame if message else None,
+            path_m=self._preview(way, ego, steps) if is_new else (),
+        )
+
+    def _release(self, frame: int) -> bool:
+        due = [f for f, held in self._held.items() if f + delay_ticks(self._latency, held.latency_s) <= frame]
+        if due:
+            self._in_force = self._held[max(due)]
+            self._held = {f: held for f, held in self._held.items() if f > max(due)}
+        return bool(due)
+
+    def _to_stop_line_m(self, way: Way) -> float:
+        start_m = -way.along_m
+        for track in way.tracks:
+            for line in () if track.backwards else self._lanes.stop_lines.get(track.lane_id, ()):
+                if start_m + line.along_m > 0:
+                    return start_m + line.along_m - vehicle.HALF_LENGTH_M
+            start_m += self._lanes.line(track).length_m
+        return math.inf
+
+    def _preview(
+        self, way: Way, ego: EgoState, steps: Sequence[Step]
+    ) -> tuple[tuple[float, float, Speed], ...]:
+        """Along the lanes chosen so far: a lane change in a later step is not shown."""
+        bends_mps = bend_speeds_mps(way.path, way.along_m, HORIZON_M)
+        line_m = self._to_stop_line_m(way)
+        pace, ahead_m, points = Pace(ego.speed_mps), 0.0, []
+        for token, _ in steps:
+            for _ in range(round(STEP_S / PREVIEW_STEP_S)):
+                x_m, y_m = way.path.at(way.along_m + ahead_m, way.left_m(ahead_m)).round(2).tolist()
+                points.append((x_m, y_m, token))
+                bend_mps = bends_mps[min(int(ahead_m), len(bends_mps) - 1)]
+                pace = next_pace(pace, token, ego.speed_limit_mps, bend_mps, line_m - ahead_m, PREVIEW_STEP_S)
+                ahead_m += pace.speed_mps * PREVIEW_STEP_S
+        return tuple(points)
+
+
+def _pursue(way: Way, ego: EgoState) -> float:
+    """Pure pursuit from the rear axle."""
+    reach_m = min(max(LOOKAHEAD_M + LOOKAHEAD_S * ego.speed_mps, LOOKAHEAD_RANGE_M[0]), LOOKAHEAD_RANGE_M[1])
+    ahead_m = reach_m - vehicle.CENTRE_TO_REAR_AXLE_M
+    x_m, y_m = (way.path.at(way.along_m + ahead_m, way.left_m(ahead_m)) - ego.position_m[:2]).tolist()
+    cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
+    forward_m, left_m = x_m * cos + y_m * sin + vehicle.CENTRE_TO_REAR_AXLE_M, y_m * cos - x_m * sin
+    return -vehicle.steer_for(2 * left_m / max(forward_m**2 + left_m**2, 1e-6))

@@ -1,0 +1,26 @@
+"""Users' own policies, tools and back ends, found by entry point."""
+
+from importlib.metadata import entry_points
+from typing import Any, Literal
+
+from driveagent_ros.core.errors import InputError
+
+Group = Literal["policies", "tools", "backends"]
+
+
+def names(group: Group) -> list[str]:
+    return sorted(entry_points(group=f"driveagent_ros.{group}").names)
+
+
+def load(group: Group, name: str, built_in: tuple[str, ...] = ()) -> Any:
+    found = {entry.value: entry for entry in entry_points(group=f"driveagent_ros.{group}", name=name)}
+    if not found:
+        known = ", ".join([*built_in, *names(group)]) or "none"
+        raise InputError(f"{name!r} is not among the {group}; installed are: {known}.")
+    if len(found) > 1:
+        raise InputError(f"Several installed {group} are named {name!r}: {', '.join(sorted(found))}.")
+    [entry] = found.values()
+    try:
+        return entry.load()
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"The plug-in {name!r} ({entry.value}) cannot be loaded: {error}") from error

@@ -1,0 +1,35 @@
+"""The interface of whatever decides."""
+
+from abc import ABC, abstractmethod
+
+from driveagent_ros.core.messages import Briefing, Frame, Profile, Thought
+from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.settings import PolicySettings
+
+
+class Policy(ABC):
+    needs_views = False
+    """Whether `frame.views` must hold the six pictures."""
+    needs_truth = False
+    """Whether `frame.truth` must be filled in. It marks the run as privileged."""
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self.settings = settings
+
+    def profile(self) -> Profile:
+        name = self.settings.policy
+        return Profile(
+            policy=name,
+            needs_views=self.needs_views,
+            needs_truth=self.needs_truth,
+            privileged=(name,) if self.needs_truth else (),
+        )
+
+    def begin(self, briefing: Briefing) -> None:  # noqa: B027
+        """A new episode starts."""
+
+    def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:  # noqa: B027
+        """Gets every picture as it comes, between decisions too."""
+
+    @abstractmethod
+    def decide(self, frame: Frame) -> Thought: ...

@@ -1,0 +1,88 @@
+"""What every provider of 3D detection shares: its parameters, and its picture."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from driveagent_ros.core import frames, pictures
+from driveagent_ros.core.messages import Detection, ToolResult
+from driveagent_ros.core.rig import RIG, Picture
+from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
+
+SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+NEAR_M = 0.2
+BOX_RGB = (40, 255, 90)
+
+
+class DetectionTool(Tool):
+    name = "detect_3d_objects"
+    description = 'Draws 3D boxes round road users, and round whatever object_text lists ("cone . barrier").'
+    example: ClassVar[dict[str, Any]] = {"view_index": "front", "object_text": "cone"}
+
+    class Params(ViewParams):
+        object_text: str = Field("", max_length=400)
+
+
+def phrases(job: Job) -> list[str]:
+    return [phrase.strip().lower() for phrase in job.params.object_text.split(".") if phrase.strip()]
+
+
+def camera_of(job: Job) -> str:
+    if job.view is None:
+        raise ToolError("Detection needs a camera's whole view, not a picture that a tool made.")
+    return job.view
+
+
+def corners_ego_m(box: Detection) -> NDArray[np.float64]:
+    return frames.rotation((0.0, 0.0, box.yaw_ego_rad)).apply(SIGNS * box.size_m) + box.centre_ego_m
+
+
+def to_pixels(
+    points_optical_m: NDArray[np.float64], view: str, size_px: tuple[int, int]
+) -> NDArray[np.float64]:
+    projected = points_optical_m @ RIG[view].intrinsics(*size_px).T
+    return projected[..., :2] / projected[..., 2:]
+
+
+def result(job: Job, boxes: Sequence[Detection]) -> ToolResult:
+    picture = job.picture.copy()
+    nearest_first = sorted(boxes, key=_range_m)
+    for box in reversed(nearest_first):
+        _draw(picture, camera_of(job), box)
+    text = "; ".join(f"{box.label} at {_range_m(box):.0f} m" for box in nearest_first) or "Nothing was found"
+    return ToolResult(text=f"{text}.", picture_png=pictures.encode(picture), detections=tuple(nearest_first))
+
+
+def _range_m(box: Detection) -> float:
+    return math.hypot(*box.centre_ego_m[:2])
+
+
+def _draw(picture: Picture, view: str, box: Detection) -> None:
+    size_px = picture.shape[1], picture.shape[0]
+    corners_m = RIG[view].to_optical(corners_ego_m(box))
+    segments = []
+    for edge in EDGES:
+        behind, ahead = sorted(corners_m[list(edge)], key=lambda corner: corner[2])
+        if ahead[2] > NEAR_M:
+            # An edge that passes the camera is cut where it does.
+            share = min((ahead[2] - NEAR_M) / max(ahead[2] - behind[2], 1e-9), 1.0)
+            segments.append(to_pixels(np.array([ahead + share * (behind - ahead), ahead]), view, size_px))
+    if not segments:
+        return
+    # Thick enough to survive being shrunk for the model.
+    scale = size_px[0] / 1600
+    lines_px = np.clip(segments, -1e5, 1e5).round().astype(np.int32)
+    cv2.polylines(picture, list(lines_px), False, BOX_RGB, max(round(4 * scale), 1), cv2.LINE_AA)
+    font = cv2.FONT_HERSHEY_SIMPLEX, 1.2 * scale
+    (width_px, height_px), below_px = cv2.getTextSize(box.label, *font, 2)
+    left, top = lines_px.reshape(-1, 2).min(axis=0).tolist()
+    left, top = max(min(left, size_px[0] - width_px), 0), max(top, height_px + below_px)
+    cv2.rectangle(picture, (left, top - height_px - below_px), (left + width_px, top), BOX_RGB, cv2.FILLED)
+    cv2.putText(picture, box.label, (left, top - below_px), *font, (0, 0, 0), 2, cv2.LINE_AA)

@@ -1,0 +1,66 @@
+"""The last five seconds of every view, and the tool that fetches from them."""
+
+import threading
+from collections import defaultdict, deque
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.clock import HISTORY_S, NS_PER_S, TICK_NS, TICKS_PER_S
+from driveagent_ros.core.messages import ToolResult
+from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
+
+# A user's own cameras do not fire on our ticks.
+TOLERANCE_NS = NS_PER_S // 4
+MAX_PICTURES = (HISTORY_S + 1) * TICKS_PER_S
+
+
+class History:
+    """As JPEG, and at most one picture of a view for each tick, so its size has a bound."""
+
+    def __init__(self) -> None:
+        self._views: dict[str, deque[tuple[int, bytes]]] = defaultdict(lambda: deque(maxlen=MAX_PICTURES))
+        self._lock = threading.Lock()
+
+    def add(self, stamp_ns: int, view: str, picture: Picture) -> None:
+        with self._lock:
+            kept = self._views[view]
+            if kept and stamp_ns < kept[-1][0]:  # A bag has looped, or the clock was restarted.
+                kept.clear()
+            if not kept or stamp_ns - kept[-1][0] >= TICK_NS:
+                kept.append((stamp_ns, pictures.encode(picture, ".jpg")))
+            while kept[0][0] < stamp_ns - HISTORY_S * NS_PER_S - TOLERANCE_NS:
+                kept.popleft()
+
+    def frozen(self) -> "History":
+        """In real time pictures keep coming while the model thinks, and would push out what it may ask for."""
+        copy = History()
+        with self._lock:
+            copy._views.update({view: kept.copy() for view, kept in self._views.items()})
+        return copy
+
+    def get(self, view: str, stamp_ns: int) -> Picture:
+        near = [(abs(at_ns - stamp_ns), jpeg) for at_ns, jpeg in self._views[view]]
+        if not near or min(near)[0] > TOLERANCE_NS:
+            raise ToolError(f"There is no {view} picture from that time.")
+        return pictures.decode(min(near)[1])
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(len(jpeg) for kept in self._views.values() for _, jpeg in kept)
+
+
+class Retrieval(Tool):
+    name = "get_view_with_frame"
+    description = "Shows one view sharply, now or up to 5 s ago."
+    example: ClassVar[dict[str, Any]] = {"view_index": "front", "frame_index": "1s_ago"}
+
+    class Params(ViewParams):
+        view_index: str = Field(pattern=f"^({'|'.join(VIEWS)})$")
+        frame_index: Literal["current", "1s_ago", "2s_ago", "3s_ago", "4s_ago", "5s_ago"]
+
+    def run(self, job: Job) -> ToolResult:
+        when = f"{job.age_s} s ago" if job.age_s else "now"
+        return ToolResult(text=f"The {job.view} view, {when}.", picture_png=pictures.encode(job.picture))

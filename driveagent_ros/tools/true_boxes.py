@@ -1,0 +1,64 @@
+"""3D detection from simulator truth: the actors that the depth camera shows some of."""
+
+import math
+
+import numpy as np
+
+from driveagent_ros.core import frames
+from driveagent_ros.core.messages import Detection, ToolResult, Truth
+from driveagent_ros.core.rig import RIG, Depth
+from driveagent_ros.tools import detection
+from driveagent_ros.tools.tool import Job, ToolError
+
+ROAD_USERS = ("car", "van", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
+SEEN_PX = 6
+SKIN_M = 0.1
+ABOVE_ROAD_M = 0.15
+
+
+class SimulatorDetection(detection.DetectionTool):
+    privileged = True
+    provider = "simulator"
+
+    def run(self, job: Job) -> ToolResult:
+        if job.truth is None or job.depth_m is None:
+            raise ToolError("Detection is there for the six current views only.")
+        asked = [word for phrase in detection.phrases(job) for word in phrase.split()]
+        boxes = [
+            box
+            for box in visible_boxes(job.truth, detection.camera_of(job), job.depth_m)
+            if box.label in ROAD_USERS
+            or any(word.removesuffix("s") in box.label for word in asked if word[2:])
+        ]
+        return detection.result(job, boxes)
+
+
+def visible_boxes(truth: Truth, view: str, depth_m: Depth) -> list[Detection]:
+    ego = truth.ego
+    boxes = [
+        Detection(
+            label=actor.label,
+            centre_ego_m=frames.to_body(actor.centre_m, ego.position_m, ego.roll_pitch_yaw_rad).tolist(),
+            size_m=[2 * half_m for half_m in actor.half_extent_m],
+            yaw_ego_rad=math.remainder(actor.yaw_rad - ego.yaw_rad, math.tau),
+        )
+        for actor in truth.actors
+    ]
+    return [box for box in boxes if pixels_seen(box, view, depth_m) >= SEEN_PX]
+
+
+def pixels_seen(box: Detection, view: str, depth_m: Depth) -> int:
+    """How many of the depth picture's points lie inside the box."""
+    mount, (height_px, width_px) = RIG[view], depth_m.shape
+    corners_m = mount.to_optical(detection.corners_ego_m(box))
+    nearest_m, farthest_m = corners_m[:, 2].min() - SKIN_M, corners_m[:, 2].max() + SKIN_M
+    rows, columns = np.nonzero((depth_m > max(nearest_m, detection.NEAR_M)) & (depth_m < farthest_m))
+    rays = (
+        np.c_[columns + 0.5, rows + 0.5, np.ones(len(rows))]
+        @ np.linalg.inv(mount.intrinsics(width_px, height_px)).T
+    )
+    points_ego_m = mount.to_ego(rays * depth_m[rows, columns, None])
+    local_m = frames.to_body(points_ego_m, box.centre_ego_m, (0.0, 0.0, box.yaw_ego_rad))
+    half_m = np.array(box.size_m) / 2
+    inside = (np.abs(local_m) < half_m + SKIN_M).all(axis=1) & (local_m[:, 2] > ABOVE_ROAD_M - half_m[2])
+    return int(inside.sum())

@@ -1,0 +1,103 @@
+"""Loads tools and serves requests with them. A tool node holds one bench; `--transport direct` holds all."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+from pydantic import ValidationError
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Truth
+from driveagent_ros.core.record import explain
+from driveagent_ros.core.rig import Depth
+from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.tools.depth import DepthTool, SimulatorDepth
+from driveagent_ros.tools.detection import DetectionTool
+from driveagent_ros.tools.roi import RoI
+from driveagent_ros.tools.tool import Job, Tool, ToolError
+from driveagent_ros.tools.true_boxes import SimulatorDetection
+
+# The tools that have a node of their own, by that node's name.
+NODE_TOOLS: dict[str, type[Tool]] = {
+    "roi_tool": RoI,
+    "depth_tool": DepthTool,
+    "detection_tool": DetectionTool,
+}
+log = logging.getLogger(__name__)
+
+
+def provider_of(kind: type[Tool], settings: ToolSettings) -> type[Tool]:
+    if settings.tools == "simulator":
+        return {DepthTool: SimulatorDepth, DetectionTool: SimulatorDetection}.get(kind, kind)
+    return kind
+
+
+class Bench:
+    def __init__(self, kind: type[Tool], settings: ToolSettings) -> None:
+        self._blank = settings.blank_images
+        self._tool: Tool | None = None
+        try:
+            self._tool = provider_of(kind, settings)(settings)
+            self.offer = ToolOffer(
+                name=kind.name, provider=self._tool.provider, privileged=self._tool.privileged
+            )
+        except InputError as error:
+            self.offer = ToolOffer(name=kind.name, provider="none", problem=str(error))
+
+    def serve(
+        self, request: ToolRequest, truth: Truth | None = None, depths: Mapping[str, Depth] = {}
+    ) -> ToolResult:
+        """Whatever goes wrong, the model gets a result."""
+        if self._tool is None:
+            return failure(f"{self.offer.name} is not available.")
+        current = self._tool.privileged and not request.age_s
+        depth_m = depths.get(request.view or "") if current else None
+        try:
+            job = Job(
+                picture=pictures.decode(request.picture_png),
+                params=self._tool.Params.model_validate(request.params),
+                seen_size_px=request.seen_size_px,
+                view=request.view,
+                age_s=request.age_s,
+                depth_m=np.zeros_like(depth_m) if self._blank and depth_m is not None else depth_m,
+                truth=truth if current else None,
+            )
+            return self._tool.run(job)
+        except ValidationError as error:
+            return failure(f"{explain(error)}.")
+        except ToolError as error:
+            return failure(str(error))
+        except Exception as error:
+            log.exception("%s failed", self.offer.name)
+            return failure(f"{self.offer.name} failed: {type(error).__name__}: {error}")
+
+
+class Workshop(Protocol):
+    """How the agent reaches the tools in NODE_TOOLS."""
+
+    def offers(self) -> Sequence[ToolOffer]: ...
+
+    def call(self, name: str, request: ToolRequest) -> ToolResult: ...
+
+
+class LocalWorkshop:
+    def __init__(self, settings: ToolSettings) -> None:
+        self._settings = settings
+        self._benches: dict[str, Bench] = {}
+        self.truth: Truth | None = None
+        self.depths: Mapping[str, Depth] = {}
+
+    def offers(self) -> Sequence[ToolOffer]:
+        self._benches = self._benches or {
+            kind.name: Bench(kind, self._settings) for kind in NODE_TOOLS.values()
+        }
+        return [bench.offer for bench in self._benches.values()]
+
+    def call(self, name: str, request: ToolRequest) -> ToolResult:
+        return self._benches[name].serve(request, self.truth, self.depths)
+
+
+def failure(text: str) -> ToolResult:
+    return ToolResult(text=text, failed=True)
