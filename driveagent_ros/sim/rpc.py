@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any, cast
 
 import msgpack
@@ -24,7 +25,8 @@ class Connection(asyncio.Protocol):
         self._asked_port = 0
         self._warned: set[str] = set()
         calls = Calls(simulator)
-        self._calls = {name: getattr(calls, name) for name in vars(Calls) if not name.startswith("_")} | {
+        self._calls: dict[str, Callable[..., Any]] = {
+            **{name: getattr(calls, name) for name in vars(Calls) if not name.startswith("_")},
             "is_traffic_manager_running": self._is_manager_running,
             "add_traffic_manager_running": self._add_manager,
             "get_traffic_manager_running": self._get_manager,

@@ -53,7 +53,7 @@ class Settings(NamedTuple):
         if step_s and not MIN_STEP_S <= step_s <= MAX_STEP_S:
             raise Refused(f"fixed_delta_seconds must be from {MIN_STEP_S:g} to {MAX_STEP_S:g}")
         sent = sent._replace(fixed_step=(True, step_s) if step_s else (False,))
-        return cls(*(type(default)(value) for default, value in zip(cls(), sent, strict=True)))
+        return cls._make((type(default)(value) for default, value in zip(cls(), sent, strict=True)))
 
     @property
     def step_s(self) -> float:

@@ -47,7 +47,7 @@ class Escort:
         return bool(
             self._rescue
             or (call == "tick_cue" and synchronous)
-            or (call == "load_new_episode" and not synchronous)
+            or call == "load_new_episode"
             or (call == "get_episode_settings" and self._resubscribed)
         )
 
@@ -62,7 +62,8 @@ class Escort:
                 self._alarm = asyncio.get_running_loop().call_later(STALL_S, self._start_rescue)
             self._stepped = False
         elif call == "load_new_episode":
-            # A free-running worker must not read the episode while the client replaces it, so park it.
+            # The worker must not read the episode while the client replaces it, so park it. It may be
+            # running in a synchronous world too: it has a mode of its own, and starts out free.
             self._resubscribed = asyncio.Event()
             self._idle.clear()
             await _within(self._idle, WORKER_WAIT_S)
