@@ -1,11 +1,13 @@
-"""The depth tool's picture, and its simulator-backed provider."""
+"""The depth tool's picture, and its two providers."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolResult
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import Depth, Picture
+from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.tools.checkpoints import read_config
 from driveagent_ros.tools.tool import Job, Tool, ToolError
 
 # ColorBrewer's Spectral scheme, from red to violet.
@@ -19,6 +21,7 @@ SPECTRAL_RGB = np.array(
 NEAR_TO_FAR_RGB = np.stack(
     [np.interp(np.linspace(0, 10, 256), range(11), channel) for channel in SPECTRAL_RGB[::-1, ::-1].T], axis=1
 ).astype(np.uint8)
+NEAREST_M = 0.1
 
 
 def colour(inverse_depth: NDArray[np.float32]) -> Picture:
@@ -27,9 +30,45 @@ def colour(inverse_depth: NDArray[np.float32]) -> Picture:
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]
 
 
+def in_metres(heading: str, depth_m: Depth) -> ToolResult:
+    """The text reads the band just under the horizon, where whatever stands on the road shows."""
+    height_px = len(depth_m)
+    band_m = depth_m[height_px // 2 : height_px * 11 // 20 + 1]
+    thirds_m = np.array_split(band_m, 3, axis=1) if band_m.shape[1] >= 3 else [band_m] * 3
+    left_m, middle_m, right_m = (np.percentile(third_m, 5) for third_m in thirds_m)
+    return ToolResult(
+        text=f"{heading} Nearest at mid-height: {left_m:.0f} m on the left, {middle_m:.0f} m in the middle, "
+        f"{right_m:.0f} m on the right.",
+        picture_png=pictures.encode(colour(1 / np.maximum(depth_m, NEAREST_M))),
+    )
+
+
+def is_metric(name: str) -> bool:
+    """Raises InputError unless that is a Depth Anything checkpoint."""
+    return read_config("depth model", name, "depth_anything").get("depth_estimation_type") == "metric"
+
+
 class DepthTool(Tool):
     name = "depth_estimation"
     description = "Colours a view by distance: red is near and violet is far."
+
+
+class ModelDepth(DepthTool):
+    def __init__(self, settings: ToolSettings) -> None:
+        super().__init__(settings)
+        self._metric = is_metric(settings.depth_model)
+        # Only now, since importing torch takes seconds.
+        from driveagent_ros.tools.depth_anything import DepthAnything
+
+        self.model = DepthAnything(settings.depth_model, settings.device)
+        self.provider = settings.depth_model
+
+    def run(self, job: Job) -> ToolResult:
+        estimate = self.model.estimate(job.picture)
+        if self._metric:
+            return in_metres(f"Estimated depth of {job.params.view_index}.", estimate)
+        text = f"Relative depth of {job.params.view_index}, with no unit."
+        return ToolResult(text=text, picture_png=pictures.encode(colour(estimate)))
 
 
 class SimulatorDepth(DepthTool):
@@ -39,5 +78,4 @@ class SimulatorDepth(DepthTool):
     def run(self, job: Job) -> ToolResult:
         if job.depth_m is None:
             raise ToolError("Depth is there for the six current views only.")
-        picture = colour(1 / np.maximum(job.depth_m, 0.1))
-        return ToolResult(text=f"True depth of the {job.view} view.", picture_png=pictures.encode(picture))
+        return in_metres(f"True depth of the {job.view} view.", job.depth_m)

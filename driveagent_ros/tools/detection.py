@@ -2,13 +2,13 @@
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from driveagent_ros.core import frames, pictures
 from driveagent_ros.core.messages import Detection, ToolResult
@@ -19,6 +19,8 @@ SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
 NEAR_M = 0.2
 BOX_RGB = (40, 255, 90)
+MAX_PHRASES = 8
+MAX_PHRASE_CHARACTERS = 40
 
 
 class DetectionTool(Tool):
@@ -27,11 +29,14 @@ class DetectionTool(Tool):
     example: ClassVar[dict[str, Any]] = {"view_index": "front", "object_text": "cone"}
 
     class Params(ViewParams):
-        object_text: str = Field("", max_length=400)
+        object_text: str = ""
 
 
 def phrases(job: Job) -> list[str]:
-    return [phrase.strip().lower() for phrase in job.params.object_text.split(".") if phrase.strip()]
+    """What `object_text` lists, as plain words: no control token or stray byte reaches a detector."""
+    listed = (re.findall(r"[^\W_]+", part) for part in re.split(r"[.,;\n]", job.params.object_text.lower()))
+    plain = (" ".join(words)[:MAX_PHRASE_CHARACTERS].strip() for words in listed if words)
+    return list(dict.fromkeys(plain))[:MAX_PHRASES]
 
 
 def camera_of(job: Job) -> str:

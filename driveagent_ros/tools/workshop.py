@@ -13,8 +13,10 @@ from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Tru
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import Depth
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools.depth import DepthTool, SimulatorDepth
+from driveagent_ros.tools.depth import DepthTool, ModelDepth, SimulatorDepth
+from driveagent_ros.tools.detany3d import DetAny3D
 from driveagent_ros.tools.detection import DetectionTool
+from driveagent_ros.tools.lifted_boxes import LiftedDetection
 from driveagent_ros.tools.roi import RoI
 from driveagent_ros.tools.tool import Job, Tool, ToolError
 from driveagent_ros.tools.true_boxes import SimulatorDetection
@@ -31,7 +33,9 @@ log = logging.getLogger(__name__)
 def provider_of(kind: type[Tool], settings: ToolSettings) -> type[Tool]:
     if settings.tools == "simulator":
         return {DepthTool: SimulatorDepth, DetectionTool: SimulatorDetection}.get(kind, kind)
-    return kind
+    if kind is DetectionTool:
+        return DetAny3D if settings.detector.lower().startswith(("http://", "https://")) else LiftedDetection
+    return ModelDepth if kind is DepthTool else kind
 
 
 class Bench:

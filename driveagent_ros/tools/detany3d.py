@@ -1,0 +1,112 @@
+"""3D detection by a DetAny3D server, the one that DriveAgent-R1 was trained with."""
+
+import base64
+import math
+from typing import Annotated, Any
+
+import httpx2
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Detection, ToolResult
+from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.tools import detection
+from driveagent_ros.tools.tool import Job, ToolError
+
+CLASSES = ("car", "truck", "bus", "motorcycle", "bicycle", "person", "pedestrian", "traffic sign")
+EMPTY_SCENE = "No objects detected"
+HEALTH_WAIT_S = 10.0
+# The server shrinks a picture to this long side, and then crops it to whole patches about its centre.
+LONG_SIDE_PX = 896
+PATCH_PX = 14
+
+Row = tuple[float, float, float]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    bboxes_3d: list[tuple[float, float, float, float, float, float, float]]
+    """The centre in the optical frame; width, height and length; and yaw about the downward axis."""
+    labels: list[str]
+    camera_matrix: tuple[tuple[tuple[Positive, float, float], tuple[float, Positive, float], Row]]
+
+
+class DetAny3D(detection.DetectionTool):
+    def __init__(self, settings: ToolSettings) -> None:
+        super().__init__(settings)
+        try:
+            url = httpx2.URL(settings.detector)
+        except httpx2.InvalidURL:
+            # Its message quotes the part that it could not read, which may be a password.
+            raise InputError("The detector's URL is malformed.") from None
+        if b"@" in url.raw_path or "@" in url.fragment:
+            raise InputError("The detector's URL is malformed: percent-encode its name and password.")
+        # Kept out of the URL, which the HTTP library logs.
+        self._login = (url.username, url.password) if url.userinfo else None
+        self._url = url.copy_with(userinfo=b"", fragment=None)
+        self._address = str(self._url.copy_with(query=None)).rstrip("/")
+        self.provider = f"DetAny3D at {self._address}"
+        try:
+            health = self._ask("GET", "health", min(settings.tool_timeout_s, HEALTH_WAIT_S))
+        except ToolError as error:
+            raise InputError(str(error)) from None
+        if health.get("model_loaded") is not True:
+            raise InputError(f"{self.provider} has no model loaded.")
+
+    def run(self, job: Job) -> ToolResult:
+        view = detection.camera_of(job)
+        request = {
+            "image": base64.b64encode(pictures.encode(job.picture, ".jpg")).decode(),
+            "text_prompt": " . ".join(dict.fromkeys([*CLASSES, *detection.phrases(job)])),
+        }
+        answer = self._ask("POST", "detect", self.settings.tool_timeout_s, request)
+        if answer.get("error") == EMPTY_SCENE:
+            return detection.result(job, [])
+        try:
+            boxes = _calibrated(Reply.model_validate(answer), view, pictures.size_px(job.picture))
+        except ValueError as error:
+            raise ToolError(f"{self.provider} sent a reply that is not a list of boxes.") from error
+        return detection.result(job, boxes)
+
+    def _ask(self, method: str, route: str, wait_s: float, body: object = None) -> dict[str, Any]:
+        url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{route}")
+        try:
+            response = httpx2.request(method, url, json=body, auth=self._login, timeout=wait_s)
+        except httpx2.TimeoutException:
+            raise ToolError(f"{self.provider} did not answer within {wait_s:g} s.") from None
+        except httpx2.HTTPError as error:
+            raise ToolError(f"{self.provider} cannot be reached ({type(error).__name__}).") from None
+        try:
+            answer = dict(response.json())
+        except (TypeError, ValueError):
+            answer = {}
+        if not response.is_success and answer.get("error") != EMPTY_SCENE:
+            reason = " ".join(str(answer.get("error", response.reason_phrase)).split())[:200].rstrip(".")
+            raise ToolError(f"{self.provider} answered HTTP {response.status_code}: {reason}.")
+        return answer
+
+
+def _calibrated(reply: Reply, view: str, size_px: tuple[int, int]) -> list[Detection]:
+    """The server guesses the lens. Each box keeps its pixel and its size there, under the true lens."""
+    scale = LONG_SIDE_PX / max(size_px)
+    width_px, height_px = (int(side_px * scale + 0.5) for side_px in size_px)
+    true_lens = RIG[view].intrinsics(width_px, height_px)
+    true_lens[:2, 2] -= [side // 2 - side // PATCH_PX * PATCH_PX // 2 for side in (width_px, height_px)]
+    guessed_lens = np.array(reply.camera_matrix[0])
+    correction = np.linalg.solve(true_lens, guessed_lens) * true_lens[1, 1] / guessed_lens[1, 1]
+    return [
+        Detection(
+            label=label.strip()[: detection.MAX_PHRASE_CHARACTERS] or "object",
+            centre_ego_m=RIG[view].to_ego(correction @ centre_m).tolist(),
+            size_m=(length_m, width_m, height_m),
+            yaw_ego_rad=math.remainder(RIG[view].yaw_ego_rad - yaw_rad, math.tau),
+        )
+        for (*centre_m, width_m, height_m, length_m, yaw_rad), label in zip(
+            reply.bboxes_3d, reply.labels, strict=True
+        )
+    ]
