@@ -44,6 +44,8 @@ class DetAny3D(detection.DetectionTool):
         except httpx2.InvalidURL:
             # Its message quotes the part that it could not read, which may be a password.
             raise InputError("The detector's URL is malformed.") from None
+        if not url.host or not 0 <= (url.port or 0) < 2**16:
+            raise InputError("The detector's URL is malformed: it needs a host and a valid port.")
         if b"@" in url.raw_path or "@" in url.fragment:
             raise InputError("The detector's URL is malformed: percent-encode its name and password.")
         # Kept out of the URL, which the HTTP library logs.

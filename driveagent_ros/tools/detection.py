@@ -19,6 +19,8 @@ SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
 NEAR_M = 0.2
 BOX_RGB = (40, 255, 90)
+SMALL_PX = 80
+LABEL_ROWS = 3
 MAX_PHRASES = 8
 MAX_PHRASE_CHARACTERS = 40
 
@@ -59,8 +61,10 @@ def to_pixels(
 def result(job: Job, boxes: Sequence[Detection]) -> ToolResult:
     picture = job.picture.copy()
     nearest_first = sorted(boxes, key=_range_m)
-    for box in reversed(nearest_first):
-        _draw(picture, camera_of(job), box)
+    outlines = [
+        (box.label, _edges_px(box, camera_of(job), pictures.size_px(picture))) for box in nearest_first
+    ]
+    _draw(picture, [(label, edges_px) for label, edges_px in outlines if len(edges_px)])
     text = "; ".join(f"{box.label} at {_range_m(box):.0f} m" for box in nearest_first) or "Nothing was found"
     return ToolResult(text=f"{text}.", picture_png=pictures.encode(picture), detections=tuple(nearest_first))
 
@@ -69,25 +73,39 @@ def _range_m(box: Detection) -> float:
     return math.hypot(*box.centre_ego_m[:2])
 
 
-def _draw(picture: Picture, view: str, box: Detection) -> None:
-    size_px = picture.shape[1], picture.shape[0]
+def _edges_px(box: Detection, view: str, size_px: tuple[int, int]) -> NDArray[np.int32]:
+    """The parts of the box's edges that are in the picture."""
     corners_m = RIG[view].to_optical(corners_ego_m(box))
-    segments = []
+    edges_px = []
     for edge in EDGES:
         behind, ahead = sorted(corners_m[list(edge)], key=lambda corner: corner[2])
         if ahead[2] > NEAR_M:
             # An edge that passes the camera is cut where it does.
             share = min((ahead[2] - NEAR_M) / max(ahead[2] - behind[2], 1e-9), 1.0)
-            segments.append(to_pixels(np.array([ahead + share * (behind - ahead), ahead]), view, size_px))
-    if not segments:
-        return
-    # Thick enough to survive being shrunk for the model.
-    scale = size_px[0] / 1600
-    lines_px = np.clip(segments, -1e5, 1e5).round().astype(np.int32)
-    cv2.polylines(picture, list(lines_px), False, BOX_RGB, max(round(4 * scale), 1), cv2.LINE_AA)
+            ends_px = to_pixels(np.array([ahead + share * (behind - ahead), ahead]), view, size_px)
+            shows, *clipped_px = cv2.clipLine((0, 0, *size_px), *ends_px.clip(-1e6, 1e6).astype(int).tolist())
+            if shows:
+                edges_px.append(clipped_px)
+    return np.array(edges_px, np.int32)
+
+
+def _draw(picture: Picture, nearest_first: list[tuple[str, NDArray[np.int32]]]) -> None:
+    # Thick enough to survive being shrunk for the model, but not so as to bury a distant object.
+    scale = picture.shape[1] / 1600
     font = cv2.FONT_HERSHEY_SIMPLEX, 1.2 * scale
-    (width_px, height_px), below_px = cv2.getTextSize(box.label, *font, 2)
-    left, top = lines_px.reshape(-1, 2).min(axis=0).tolist()
-    left, top = max(min(left, size_px[0] - width_px), 0), max(top, height_px + below_px)
-    cv2.rectangle(picture, (left, top - height_px - below_px), (left + width_px, top), BOX_RGB, cv2.FILLED)
-    cv2.putText(picture, box.label, (left, top - below_px), *font, (0, 0, 0), 2, cv2.LINE_AA)
+    for _, edges_px in nearest_first:
+        thickness = 4 if np.ptp(edges_px[..., 1]) > SMALL_PX * scale else 2
+        cv2.polylines(picture, list(edges_px), False, BOX_RGB, max(round(thickness * scale), 1), cv2.LINE_AA)
+    labelled = np.zeros(picture.shape[:2], bool)
+    for label, edges_px in nearest_first:
+        (width_px, height_px), below_px = cv2.getTextSize(label, *font, 2)
+        left, bottom = edges_px.reshape(-1, 2).min(axis=0).tolist()
+        left, tall_px = max(min(left, picture.shape[1] - width_px), 0), height_px + below_px
+        # In a crowd a label moves up a row, or is left out, rather than cover a nearer one.
+        for row in range(LABEL_ROWS):
+            top = max(bottom - (row + 1) * tall_px, 0)
+            area = np.s_[top : top + tall_px, left : left + width_px]
+            if not labelled[area].any():
+                labelled[area], picture[area] = True, BOX_RGB
+                cv2.putText(picture, label, (left, top + height_px), *font, (0, 0, 0), 2, cv2.LINE_AA)
+                break
