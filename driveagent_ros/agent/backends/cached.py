@@ -1,12 +1,16 @@
 """The fast path for well-known families: nothing is computed twice, and nothing that the grammar settles."""
 
+import hashlib
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
-from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request
+from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request, Turn
+from driveagent_ros.agent.backends import vision
 from driveagent_ros.agent.backends.decoder import Decoder
+from driveagent_ros.agent.backends.draft import Draft
 from driveagent_ros.agent.backends.families import FAMILIES
 from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.agent.backends.weights import Weights
@@ -14,7 +18,17 @@ from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 
 
+class Passage(NamedTuple):
+    """A part of a prompt that is read in one go."""
+
+    ids: list[int]
+    picture_digests: list[bytes]
+    """Pictures of one size have the same tokens, so tokens alone cannot say what the cache holds."""
+
+
 class CachedBackend(Backend):
+    """It takes the model apart, so these weights serve nothing else afterwards."""
+
     def __init__(self, weights: Weights, settings: PolicySettings) -> None:
         super().__init__(weights.name, settings)
         self._weights = weights
@@ -22,96 +36,113 @@ class CachedBackend(Backend):
         self._family = FAMILIES[weights.model.config.model_type](weights)
         self._guide = Guide(weights)
         self._decoder = Decoder(weights.model)
-        self._prefix: list[int] = []
-        self._cached: list[int] = []
-        """The tokens that the decoder has read."""
+        if self._model.device.type == "cpu":
+            vision.tune(self._model.get_encoder("image"))
+        self._passages: list[Passage] = []
+        """What the decoder's cache starts with."""
 
     def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
         return self._family.fit(sharp) or super().fit(size_px, sharp)
 
     @torch.inference_mode()
     def reply(self, request: Request) -> str:
-        watch, guide = request.stopwatch, self._guide
-        with watch.part("prompt"):
-            ids = self._tokenise(request)
-            guide.start(request.grammar)
-            answer = guide.forced()
-            guide.accept(answer)
-            ids += answer
+        with request.stopwatch.part("prompt"):
+            ids = self._tokenise(request.turns)
             positions = self._family.positions(ids, request.pictures)
-        with watch.part("prefill"):
-            start = self._rewind(ids, positions, is_opening=all(t.role != "assistant" for t in request.turns))
-        with watch.part("vision"):
-            embeddings = self._embed(ids[start:], request.pictures)
-        with watch.part("prefill"):
-            hidden = self._read(ids[start:], embeddings, positions[..., start:])
-        with watch.part("decode"):
-            generator = torch.Generator().manual_seed(request.seed)
-            while len(answer) < MAX_TURN_TOKENS:
-                tokens = [self._choose(hidden, generator)]
-                guide.accept(tokens)
-                tokens += (forced := guide.forced())
-                guide.accept(forced)
-                answer += tokens
-                if guide.finished:
-                    break
-                positions = positions[..., -1:] + torch.arange(1, len(tokens) + 1, device=positions.device)
-                hidden = self._read(tokens, self._embed(tokens, ()), positions)
-        return str(self._weights.tokenizer.decode(answer))
+            ends = self._passage_ends(request.turns, ids)
+        self._read_prompt(request, ids, positions, ends)
+        with request.stopwatch.part("decode"):
+            return self._weights.text(self._answer(request, ids, positions[..., -1:]))
 
-    def _tokenise(self, request: Request) -> list[int]:
-        first, *rest = self._weights.chat_text(list(request.turns)).split(self._family.placeholder)
-        pieces = (
-            self._family.expand(picture) + text for picture, text in zip(request.pictures, rest, strict=True)
-        )
+    def _tokenise(self, turns: Sequence[Turn]) -> list[int]:
+        first, *rest = self._weights.chat_text(turns).split(self._family.placeholder)
+        shown = (part for turn in turns for part in turn.parts if not isinstance(part, str))
+        pieces = (self._family.expand(picture) + text for picture, text in zip(shown, rest, strict=True))
         return list(self._weights.tokenizer.encode(first + "".join(pieces), add_special_tokens=False))
 
-    def _rewind(self, ids: list[int], positions: torch.Tensor, is_opening: bool) -> int:
-        """Drop from the cache what this prompt does not start with, and say how much is left."""
-        if is_opening:
-            # Rounding depends on what is read together, so the split must not depend on earlier decisions.
-            prefix = list(itertools.takewhile(lambda token: token != self._family.picture_id, ids[:-1]))
-            if prefix != self._prefix or self._cached[: len(prefix)] != prefix:
-                self._prefix, self._cached = prefix, []
-                self._decoder.keep(0)
-                if prefix:
-                    self._read(prefix, self._embed(prefix, ()), positions[..., : len(prefix)])
-            kept = len(prefix)
-        else:
-            pairs = zip(ids[:-1], self._cached, strict=False)
-            kept = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-        del self._cached[kept:]
-        self._decoder.keep(kept)
-        return kept
+    def _passage_ends(self, turns: Sequence[Turn], ids: list[int]) -> list[int]:
+        """Before the first picture, and one token before each answer.
+
+        Rounding depends on what is read together, so these depend on the request alone. For the same
+        reason an earlier answer is read again, in one pass with the tool's result.
+        """
+        ends = {len(ids) - 1}
+        if self._family.picture_id in ids:
+            ends.add(ids.index(self._family.picture_id))
+        for index, turn in enumerate(turns):
+            if index and turn.role == "assistant":
+                ends.add(_shared_length(self._tokenise(turns[:index])[:-1], ids))
+        return sorted(ends - {0})
+
+    def _read_prompt(
+        self, request: Request, ids: list[int], positions: torch.Tensor, ends: list[int]
+    ) -> None:
+        watch, unread = request.stopwatch, request.pictures
+        for index, (start, end) in enumerate(itertools.pairwise([0, *ends])):
+            with watch.part("prompt"):
+                pictures, missing = [], ids[start:end].count(self._family.picture_id)
+                while missing > 0:
+                    pictures.append(unread.pop(0))
+                    missing -= self._family.expand(pictures[-1]).count(self._family.placeholder)
+                passage = Passage(ids[start:end], [_digest(picture) for picture in pictures])
+            if self._passages[index : index + 1] == [passage]:
+                continue
+            del self._passages[index:]
+            self._decoder.length = start
+            with watch.part("vision"):
+                embeddings = self._embed(passage.ids, pictures)
+            with watch.part("prefill"):
+                self._decoder.read(embeddings, positions[..., start:end])
+            self._passages.append(passage)
+        del self._passages[len(ends) :]
+
+    def _answer(self, request: Request, prompt: list[int], last_position: torch.Tensor) -> list[int]:
+        guide, generator = self._guide, torch.Generator().manual_seed(request.seed)
+        guide.start(request.grammar)
+        # The prompt's last token is not read yet, so it leads the answer.
+        tokens, read = [prompt[-1], *guide.take_forced()], 0
+        draft = Draft(prompt + tokens[1:])
+        while not guide.finished and len(tokens) <= MAX_TURN_TOKENS:
+            guess = guide.allowed_start(draft.guess())
+            tried, known = tokens + guess, len(tokens)
+            self._decoder.length = len(prompt) - 1 + read
+            offsets = torch.arange(read, len(tried), device=last_position.device)
+            hidden = self._decoder.read(self._embed(tried[read:], ()), last_position + offsets)
+            logits = self._decoder.logits(hidden[known - 1 - read :])
+            # Each token is still the model's own choice. A right guess only has the next state ready.
+            while not guide.finished and tokens == tried[: len(tokens)]:
+                allowed = guide.allowed()
+                choice = self._choose(logits.of(len(tokens) - known, allowed).cpu(), generator)
+                tokens.append(int(allowed[choice]))
+                guide.accept(tokens[-1:])
+                tokens += guide.take_forced()
+            draft.extend(tokens[known:])
+            read = _shared_length(tokens, tried)
+        return tokens[1:]
 
     def _embed(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
-        """`ids` end the conversation, so any picture tokens among them belong to its last pictures."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
-        missing = ids.count(self._family.picture_id)
-        unread: list[Picture] = []
-        for picture in reversed(pictures):
-            if missing > 0:
-                unread.insert(0, picture)
-                missing -= self._family.expand(picture).count(self._family.placeholder)
         features = []
-        for _, batch in itertools.groupby(unread, key=lambda picture: picture.shape):
+        for _, batch in itertools.groupby(pictures, key=lambda picture: picture.shape):
             inputs = {k: v.to(tokens.device) for k, v in self._family.vision_inputs(list(batch)).items()}
             features += self._model.get_image_features(**inputs).pooler_output
         if features:
             embeddings[tokens == self._family.picture_id] = torch.cat(features).to(embeddings.dtype)
         return embeddings
 
-    def _read(self, ids: list[int], embeddings: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
-        hidden = self._decoder.read(embeddings, positions)
-        self._cached += ids
-        return hidden
-
-    def _choose(self, hidden: torch.Tensor, generator: torch.Generator) -> int:
-        allowed = self._guide.allowed()
-        logits = self._decoder.logits(hidden, allowed).float().cpu()
+    def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:
         if not self.settings.temperature:
-            return int(allowed[logits.argmax()])
+            return int(logits.argmax())
         odds = torch.softmax((logits - logits.max()) / self.settings.temperature, dim=0).cumsum(0)
         drawn = torch.searchsorted(odds, torch.rand(1, generator=generator) * odds[-1])
-        return int(allowed[drawn.clamp(max=len(allowed) - 1)])
+        return min(int(drawn), len(logits) - 1)
+
+
+def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    pairs = zip(first, second, strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _digest(picture: Picture) -> bytes:
+    return hashlib.sha256(repr(picture.shape).encode() + picture.tobytes()).digest()

@@ -29,13 +29,19 @@ class Guide:
     def finished(self) -> bool:
         return bool(self._matcher.is_accepting())
 
-    def forced(self) -> list[int]:
-        """The tokens that must come next."""
-        return list(self._matcher.compute_ff_tokens())
+    def take_forced(self) -> list[int]:
+        """Accept the tokens that must come next, and return them."""
+        tokens = list(self._matcher.compute_ff_tokens())
+        self.accept(tokens)
+        return tokens
+
+    def allowed_start(self, tokens: list[int]) -> list[int]:
+        """As many of these as may come next."""
+        return tokens[: self._matcher.validate_tokens(tokens)]
 
     def allowed(self) -> torch.Tensor:
         bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
-        return torch.from_numpy(np.flatnonzero(bits[: self._size]))
+        return torch.from_numpy(np.flatnonzero(bits[: self._size].view(bool)))
 
     def accept(self, tokens: list[int]) -> None:
         self._matcher.consume_tokens(tokens)

@@ -8,6 +8,7 @@ from transformers import AutoProcessor, LogitsProcessor, LogitsProcessorList, St
 
 from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request
 from driveagent_ros.agent.backends.cached import CachedBackend
+from driveagent_ros.agent.backends.decoder import can_decode
 from driveagent_ros.agent.backends.families import FAMILIES
 from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.agent.backends.weights import Weights, load_weights
@@ -18,8 +19,8 @@ from driveagent_ros.core.settings import PolicySettings
 def load_local(settings: PolicySettings) -> Backend:
     weights = load_weights(settings)
     with loading("model", weights.details["model"]):
-        kind = CachedBackend if weights.model.config.model_type in FAMILIES else GenerateBackend
-        backend = kind(weights, settings)
+        is_known = weights.model.config.model_type in FAMILIES and can_decode(weights.model)
+        backend = (CachedBackend if is_known else GenerateBackend)(weights, settings)
     backend.details = weights.details
     if weights.model.device.type == "cpu":
         backend.max_sentences = 1
@@ -27,18 +28,19 @@ def load_local(settings: PolicySettings) -> Backend:
 
 
 class GenerateBackend(Backend):
-    def __init__(self, weights: Weights, settings: PolicySettings) -> None:
+    def __init__(self, weights: Weights, settings: PolicySettings, processor: Any = None) -> None:
         super().__init__(weights.name, settings)
         self._weights = weights
         self._guide = Guide(weights)
-        self.processor = AutoProcessor.from_pretrained(weights.name)
+        self._processor = processor or AutoProcessor.from_pretrained(weights.name)
+        self._processor.tokenizer = weights.tokenizer  # An adapter may bring its own.
 
     def reply(self, request: Request) -> str:
         model, guide, temperature = self._weights.model, self._guide, self.settings.temperature
         with request.stopwatch.part("prompt"):
-            text = self._weights.chat_text(list(request.turns))
+            text = self._weights.chat_text(request.turns)
             has_start = text.startswith(self._weights.tokenizer.bos_token or "\0")
-            inputs = self.processor(
+            inputs = self._processor(
                 text=[text],
                 images=[[Image.fromarray(picture) for picture in request.pictures]]
                 if request.pictures
@@ -59,12 +61,13 @@ class GenerateBackend(Backend):
                 **inputs,
                 **sampling,
                 do_sample=bool(temperature),
+                num_beams=1,
                 repetition_penalty=1.0,
                 max_new_tokens=MAX_TURN_TOKENS,
                 logits_processor=LogitsProcessorList([_Mask(guide)]),
                 stopping_criteria=StoppingCriteriaList([finished]),
             )
-        return str(self._weights.tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :]))
+        return self._weights.text(ids[0, inputs["input_ids"].shape[1] :].tolist())
 
 
 class _Mask(LogitsProcessor):

@@ -42,6 +42,8 @@ class ServerBackend(Backend):
             timeout=settings.model_timeout_s,
             max_retries=settings.model_retries,
         )
+        self._takes_stop: bool | None = None
+        """Unknown until the first answer."""
         self._name = self._choose_model()
         self.details["served_model"] = self._hide_key(self._name)
 
@@ -50,19 +52,35 @@ class ServerBackend(Backend):
             messages = [_message(turn) for turn in request.turns]
         try:
             with request.stopwatch.part("server"):
-                choice = self._client.chat.completions.create(
-                    model=self._name,
-                    messages=messages,
-                    max_tokens=MAX_TURN_TOKENS,
-                    temperature=self.settings.temperature,
-                    seed=request.seed,
-                    stop=[CALL_END, PLAN_END],
-                ).choices[0]
-            text = end_turn(choice.message.content or "", cut_short=choice.finish_reason == "length")
+                choice = self._complete(messages, request.seed).choices[0]
+            may_be_stripped = self._takes_stop and choice.finish_reason in ("stop", None)
+            text = end_turn(choice.message.content or "", bool(may_be_stripped))
         except FAILURES as error:
             # No cause is attached, since a traceback would print it, key and all.
             raise ModelError(f"the model server at {self._url} {self._reason(error)}") from None
         return self._hide_key(text) if len(self._key) >= SECRET_CHARACTERS else text
+
+    def _complete(self, messages: list[Any], seed: int) -> Any:
+        options: dict[str, Any] = {
+            "model": self._name,
+            "messages": messages,
+            "max_tokens": MAX_TURN_TOKENS,
+            "temperature": self.settings.temperature,
+            "seed": seed,
+        }
+        if self._takes_stop is False:
+            return self._client.chat.completions.create(**options)
+        try:
+            completion = self._client.chat.completions.create(**options, stop=[CALL_END, PLAN_END])
+        except (openai.BadRequestError, openai.UnprocessableEntityError, openai.InternalServerError):
+            if self._takes_stop:
+                raise
+            # Stop strings only save time, and `transformers serve` fails on them with a vision model.
+            completion = self._client.with_options(max_retries=0).chat.completions.create(**options)
+            self._takes_stop = False
+        else:
+            self._takes_stop = True
+        return completion
 
     def _choose_model(self) -> str:
         wanted = self.settings.served_model
@@ -112,12 +130,12 @@ class ServerBackend(Backend):
         return re.sub(spellings if len(self._key) >= SECRET_CHARACTERS else whole_word, "[key]", text)
 
 
-def end_turn(text: str, cut_short: bool) -> str:
+def end_turn(text: str, may_be_stripped: bool) -> str:
     """Up to and including the first stop string, whether the server kept it, stripped it or wrote past it."""
     if ends := [text.index(end) + len(end) for end in END_BY_START.values() if end in text]:
         return text[: min(ends)]
     start = max(END_BY_START, key=text.rfind)
-    return text if cut_short or start not in text else text + END_BY_START[start]
+    return text + END_BY_START[start] if may_be_stripped and start in text else text
 
 
 def _checked(url: str) -> str:

@@ -1,19 +1,27 @@
 """Loads a VLM through transformers."""
 
+import re
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 import transformers
-from transformers import AutoModelForImageTextToText, AutoTokenizer, ProcessorMixin
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, ProcessorMixin
+from transformers.utils import cached_file
 
 from driveagent_ros.agent.backend import Turn
+from driveagent_ros.agent.dialect import MODES, SECTIONS
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.settings import PolicySettings
 
 CPU_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 GPU_MODEL = "Qwen/Qwen2.5-VL-3B-Instruct"
 LICENCES = {CPU_MODEL: "Apache-2.0", GPU_MODEL: "Qwen Research License, for non-commercial use"}
+TAG_NAMES = (*MODES, *SECTIONS, "meta actions", "call_tool", "tool_name", "params", "tool_result")
+TAG = re.compile(f"</?({'|'.join(TAG_NAMES)})>")
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,17 @@ class Weights:
     chat_template: str | None
     details: dict[str, str]
 
-    def chat_text(self, turns: list[Turn]) -> str:
+    @cached_property
+    def control_tokens(self) -> dict[int, str]:
+        """Those that are not text. A tuned model may have the answer's tags as special tokens; they are text."""
+        picture_id = getattr(self.model.config, "image_token_id", None)
+        return {
+            number: token.content
+            for number, token in self.tokenizer.added_tokens_decoder.items()
+            if (token.special or number == picture_id) and not TAG.fullmatch(token.content)
+        }
+
+    def chat_text(self, turns: Sequence[Turn]) -> str:
         """With one placeholder token for each picture."""
         messages = [
             {
@@ -41,11 +59,13 @@ class Weights:
         options = {"chat_template": self.chat_template, "add_generation_prompt": True, "tokenize": False}
         return str(self.tokenizer.apply_chat_template(messages, **options))
 
+    def text(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
+
     def _plain(self, text: str) -> str:
         """Text that spells a control token, such as a picture's, must not become one."""
-        for token in self.tokenizer.added_tokens_decoder.values():
-            if token.special:
-                text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
+        for token in self.control_tokens.values():
+            text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
 
@@ -61,27 +81,81 @@ def load_weights(settings: PolicySettings) -> Weights:
     device = choose_device(torch, settings.device)
     name = model_name(settings, device)
     precision = _best_precision(device) if settings.precision == "auto" else settings.precision
-    with loading("model", name) as source:
-        model = AutoModelForImageTextToText.from_pretrained(source, dtype=getattr(torch, precision))
-        tokenizer = AutoTokenizer.from_pretrained(source)
-        chat_template = ProcessorMixin.get_processor_dict(source)[0].get("chat_template")
-    if settings.adapter:
-        from peft import PeftModel
-
-        with loading("adapter", settings.adapter) as adapter:
-            model = PeftModel.from_pretrained(model, adapter).merge_and_unload()
     details = {"model": name, "device": device, "precision": precision}
     if name in LICENCES:
         details["licence"] = LICENCES[name]
-    weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details)
+    # Whatever can be refused from small files is, before gigabytes are fetched.
+    with loading("model", name) as source:
+        _check_model(source)
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        chat_template = ProcessorMixin.get_processor_dict(source)[0].get("chat_template")
+        if not (chat_template or tokenizer.chat_template):
+            raise ValueError("it has no chat template")
+        chat_template = chat_template or tokenizer.chat_template
+    if settings.adapter:
+        details["adapter"] = settings.adapter
+        with loading("adapter", settings.adapter) as adapter:
+            if not _has(adapter, "adapter_config.json"):
+                raise ValueError("no folder or hub repository of that name has an adapter_config.json")
+            if _has(adapter, "tokenizer.json"):
+                tokenizer = AutoTokenizer.from_pretrained(adapter)
     with loading("model", name):
-        weights.chat_text([Turn("user", ["A model with no chat template is refused here."])])
+        model = _load_model(source, getattr(torch, precision))
+    if settings.adapter:
+        with loading("adapter", settings.adapter):
+            model = _merge(model, adapter, len(tokenizer))
+    with loading("model", name):
+        weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details)
+        weights.chat_text([Turn("user", ["A broken chat template is refused here."])])
     return weights
+
+
+def _has(source: str, file: str) -> bool:
+    try:
+        return cached_file(source, file) is not None
+    except OSError:
+        return False
+
+
+def _check_model(source: str) -> None:
+    if not _has(source, "config.json"):
+        if _has(source, "adapter_config.json"):
+            raise ValueError("it is an adapter; give it as --adapter, and its base as --model")
+        raise ValueError(
+            "it is no folder with a config.json, and the hub did not give it (a wrong name, no access or no network)"
+        )
+    config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise ValueError(f"it is a {config.model_type} model, not one that reads pictures and writes text")
+
+
+def _load_model(source: str, dtype: torch.dtype) -> Any:
+    model, report = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype, output_loading_info=True)
+    # transformers would fill the gaps with random numbers.
+    if missing := report["missing_keys"]:
+        raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
+    return model
+
+
+def _merge(model: Any, adapter: str, token_count: int) -> Any:
+    from peft import PeftModel
+
+    if token_count > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(token_count, mean_resizing=False)
+    try:
+        with warnings.catch_warnings():
+            # PEFT would go on with layers that change nothing.
+            warnings.filterwarnings("error", "Found missing adapter keys")
+            return PeftModel.from_pretrained(model, adapter).merge_and_unload(safe_merge=True)
+    except (UserWarning, RuntimeError) as error:
+        if isinstance(error, UserWarning) or "size mismatch" in str(error):
+            raise ValueError("its weights were made for another model") from error
+        raise
 
 
 def _best_precision(device: str) -> str:
     if device.startswith("cuda"):
-        return "bfloat16" if torch.cuda.is_bf16_supported() else "float16"
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     if device == "mps":
         return "float16"
     # Without these instructions bfloat16 is emulated, and slower than float32.

@@ -1,0 +1,52 @@
+"""Linear layers whose weights are laid out once for the CPU's kernels, instead of at every call."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import torch
+from torch import nn
+
+Dense = Callable[[torch.Tensor], torch.Tensor]
+# The gap between float16's smallest numbers.
+FLOAT16_STEP = 2.0**-24
+TYPICAL_ROWS = 16
+
+
+@torch.no_grad()
+def dense(layers: Sequence[nn.Linear], gelu: bool = False) -> Dense:
+    """One product for layers that share an input, with their outputs side by side, and then maybe GELU."""
+    weight, bias = _joined([layer.weight for layer in layers]), None
+    if layers[0].bias is not None:
+        bias = _joined([layer.bias for layer in layers])
+    if weight.device.type == "cpu":
+        for pack in (_float16, _onednn):
+            # Which kernels there are depends on the CPU and on how torch was built.
+            with suppress(RuntimeError, AttributeError):
+                if product := pack(weight, bias, gelu):
+                    product(weight[:1])
+                    return product
+    return _activated(lambda rows: nn.functional.linear(rows, weight, bias), gelu)
+
+
+def _activated(product: Dense, gelu: bool) -> Dense:
+    return (lambda rows: nn.functional.gelu(product(rows), approximate="tanh")) if gelu else product
+
+
+def _joined(parts: list[torch.Tensor]) -> torch.Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0].detach()
+
+
+def _float16(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> Dense | None:
+    """Float32 sums at half the memory traffic, for checkpoints that were saved in 16 bits anyway."""
+    if weight.dtype != torch.float32 or (weight.half().float() - weight).abs().max() > FLOAT16_STEP:
+        return None
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    product = torch.ops.quantized.linear_dynamic_fp16.default
+    return _activated(lambda rows: product(rows, packed), gelu)
+
+
+def _onednn(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> Dense:
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    activation: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    return lambda rows: product(rows, packed, bias, *activation)

@@ -1,0 +1,26 @@
+"""Guesses the next tokens from the conversation so far. Checking several costs about as much as reading one."""
+
+from collections.abc import Sequence
+
+# By how many tokens agree with an earlier passage: the more, the further the guess is likely to hold.
+GUESS_TOKENS = {4: 10, 3: 6, 2: 4, 1: 2}
+
+
+class Draft:
+    def __init__(self, prompt: Sequence[int]) -> None:
+        self._tokens: list[int] = []
+        self._next_index: dict[tuple[int, ...], int] = {}
+        self.extend(prompt)
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        for token in tokens:
+            for length in GUESS_TOKENS:
+                self._next_index[tuple(self._tokens[-length:])] = len(self._tokens)
+            self._tokens.append(token)
+
+    def guess(self) -> list[int]:
+        """What followed the latest of the longest passages that end as the conversation does."""
+        for length, count in GUESS_TOKENS.items():
+            if index := self._next_index.get(tuple(self._tokens[-length:])):
+                return self._tokens[index : index + count]
+        return []
