@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 
 from driveagent_ros.agent import parser
-from driveagent_ros.agent.backend import Backend, ModelError, Request, Stopwatch, Turn
+from driveagent_ros.agent.backend import Backend, ModelError, Request, Turn
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar
@@ -14,6 +14,7 @@ from driveagent_ros.core.messages import Briefing, Frame, Mode, Profile, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.stopwatch import Stopwatch
 from driveagent_ros.tools.history import History
 from driveagent_ros.tools.toolbox import Session, Toolbox
 from driveagent_ros.tools.workshop import Workshop
@@ -43,6 +44,7 @@ class Agent(Policy):
             "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._sharp_views),
         }
         self._prompt = Prompt(settings.prompt or BUNDLED / f"{settings.dialect}.jinja", constants)
+        self._prompt.rehearse()
 
     def profile(self) -> Profile:
         offers = self._toolbox.offers if self._toolbox else ()

@@ -1,16 +1,14 @@
 """The interface of a model back end."""
 
 import math
-import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.stopwatch import Stopwatch
 
 Part = str | Picture
 # Qwen2.5-VL's grid, and DriveAgent-R1's pixel budget. A server of that model leaves such sizes alone.
@@ -27,19 +25,6 @@ class ModelError(Exception):
 class Turn(NamedTuple):
     role: str
     parts: Sequence[Part]
-
-
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = defaultdict(float)
-
-    @contextmanager
-    def part(self, name: str) -> Iterator[None]:
-        started_s = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.seconds[name] += time.perf_counter() - started_s
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from jinja2.sandbox import SandboxedEnvironment
 
 from driveagent_ros.agent.backend import Part, Turn
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Tick
+from driveagent_ros.core.messages import Navigation, Tick
 from driveagent_ros.core.rig import VIEWS, Picture
 
 BUNDLED = Path(__file__).parent / "prompts"
@@ -40,7 +41,20 @@ class Prompt:
         if missing := {"system", "user", "tool_result"} - self._template.blocks.keys():
             raise InputError(f"The prompt template {path} has no {{% block {min(missing)} %}}.")
 
+    def rehearse(self) -> None:
+        """Find a template's faults before the drive starts."""
+        speck = np.zeros((1, 1, 3), np.uint8)
+        self._opening(lambda _view, _sharp: speck, Navigation(text=""), 0.0, 0.0, "none")
+        self.tool_result(1, "", speck)
+
     def opening(self, tick: Tick, show: Show) -> list[Turn]:
+        return self._opening(
+            show, tick.navigation, tick.ego.speed_mps, tick.ego.speed_limit_mps, tick.manoeuvre
+        )
+
+    def _opening(
+        self, show: Show, navigation: Navigation, speed_mps: float, limit_mps: float, manoeuvre: str
+    ) -> list[Turn]:
         shown: list[Picture] = []
 
         def view(name: str, sharp: bool = False) -> str:
@@ -51,11 +65,11 @@ class Prompt:
 
         values = {
             "view": view,
-            "navigation": tick.navigation.text.replace(SLOT, ""),
-            "speed_kmh": tick.ego.speed_mps * 3.6,
-            "limit_kmh": tick.ego.speed_limit_mps * 3.6,
-            "manoeuvre": tick.manoeuvre,
-            "lanes_left_of_route": tick.navigation.lanes_left_of_route,
+            "navigation": navigation.text.replace(SLOT, ""),
+            "speed_kmh": speed_mps * 3.6,
+            "limit_kmh": limit_mps * 3.6,
+            "manoeuvre": manoeuvre,
+            "lanes_left_of_route": navigation.lanes_left_of_route,
         }
         turns = [Turn(role, self._parts(role, values, shown)) for role in ("system", "user")]
         return [turn for turn in turns if turn.parts]

@@ -213,6 +213,15 @@ class Decision(Thought, Framed):
         return PlanMessage(episode=self.episode, frame=self.frame, plan=self.plan, latency_s=self.latency_s)
 
 
+class Incident(Record):
+    """An infraction, where and when it happened."""
+
+    kind: str
+    message: str
+    time_s: float
+    position_m: Vec
+
+
 @dataclass(frozen=True)
 class Frame:
     """All that was gathered at one tick. Only what someone needs is filled in."""

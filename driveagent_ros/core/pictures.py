@@ -6,8 +6,9 @@ import numpy as np
 from driveagent_ros.core.rig import Picture
 
 
-def encode(picture: Picture, suffix: str = ".png") -> bytes:
-    return bytes(cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1])
+def encode(picture: Picture, suffix: str = ".png", quality: int = 95) -> bytes:
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return bytes(cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), options)[1])
 
 
 def decode(data: bytes) -> Picture:

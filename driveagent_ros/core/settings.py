@@ -95,4 +95,5 @@ class Settings(PolicySettings):
     max_decisions: int | None = Field(None, ge=1, description="End each route after this many decisions")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
+    pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
     out: UserPath | None = Field(None, description="The run folder; a new one under runs/ if left out")

@@ -28,6 +28,7 @@ class Thinker:
         self._policy = Agent(settings, workshop) if kind is Agent else kind(settings)
         self._blank = settings.blank_images
         self.profile = self._policy.profile()
+        self.reads_truth = self._policy.needs_truth
         self.begin = self._policy.begin
 
     def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
@@ -39,7 +40,7 @@ class Thinker:
         views = {
             view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
         }
-        truth = frame.truth if self._policy.needs_truth else None
+        truth = frame.truth if self.reads_truth else None
         thought = self._policy.decide(dataclasses.replace(frame, views=views, depths={}, truth=truth))
         return Decision(
             episode=frame.tick.episode,

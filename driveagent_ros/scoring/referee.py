@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import carla
 
+from driveagent_ros.core import frames
+from driveagent_ros.core.frames import Vec
 from driveagent_ros.scoring.collisions import count_collisions
 from driveagent_ros.scoring.infractions import Infraction, Sample, penalty
 from driveagent_ros.scoring.lanes import OutsideLanes
@@ -65,6 +67,10 @@ class Referee:
             self.ending = FINISHED
         elif sample.frame >= MAX_TICKS:
             self.ending = self.ending or "TickRuntime"
+
+    def position_m(self, frame: int) -> Vec:
+        """Where the ego was, in the map frame."""
+        return frames.vector_from_carla(self._samples[frame].location)
 
     def verdict(self, bumps: Sequence[Bump]) -> Verdict:
         ticks = self._samples[-1].frame

@@ -56,6 +56,9 @@ class Cameras:
                 sensor.stop()
             self._arrived = {}
 
+    def close(self) -> None:
+        self.expose(False)
+
     def pictures(self, world_frame: int) -> dict[str, Picture]:
         return {
             view: cv2.cvtColor(self._bgra(view, world_frame), cv2.COLOR_BGRA2RGB) for view in self._arrived

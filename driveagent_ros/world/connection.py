@@ -1,6 +1,9 @@
 """The link to a CARLA server, real or embedded."""
 
 import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import carla
@@ -12,6 +15,7 @@ from driveagent_ros.core.towns import read_town, town_files, town_name, unknown_
 GREETING_S = 10.0
 # The real server can take minutes to load a large town.
 CALL_TIMEOUT_S = 180.0
+CLEARING_S = 5.0
 SETTLED_AT_S = 0.5
 
 
@@ -79,5 +83,15 @@ class Server:
 
     def release(self) -> None:
         """A server left synchronous would stand frozen for its next user."""
-        self.client.set_timeout(GREETING_S)
-        self.client.get_world().apply_settings(self._settings_found)
+        with self.impatient(), suppress(RuntimeError):
+            self.client.get_world().apply_settings(self._settings_found)
+        # The client can abort if the interpreter exits straight after a sensor has stopped.
+        time.sleep(0.3)
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        self.client.set_timeout(CLEARING_S)
+        try:
+            yield
+        finally:
+            self.client.set_timeout(CALL_TIMEOUT_S)

@@ -1,7 +1,10 @@
 """Background traffic: a bubble of cars around the ego, driven by CARLA's Traffic Manager."""
 
+import os
 import random
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import carla
 
@@ -105,7 +108,8 @@ class Traffic:
         if self._manager is None:
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
-            self._manager = self._cast.client.get_trafficmanager(port)
+            with _muted_stderr():  # It warns, once a route, that it is building its own map.
+                self._manager = self._cast.client.get_trafficmanager(port)
             self._manager.set_synchronous_mode(True)
             self._manager.set_random_device_seed(self._seed)
             self._manager.global_percentage_speed_difference(0.0)
@@ -172,3 +176,15 @@ def lanes_across(waypoint: carla.Waypoint, oncoming: bool) -> list[carla.Waypoin
 
 def _attribute(blueprint: carla.ActorBlueprint, name: str) -> str:
     return str(blueprint.get_attribute(name).as_str()) if blueprint.has_attribute(name) else ""
+
+
+@contextmanager
+def _muted_stderr() -> Iterator[None]:
+    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(nowhere, 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+        os.close(nowhere)

@@ -1,0 +1,3 @@
+from driveagent_ros.cli.main import main
+
+main()

@@ -1,0 +1,76 @@
+"""The `driveagent` command."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from driveagent_ros import __version__
+from driveagent_ros.cli.options import resolve, with_settings
+from driveagent_ros.core.errors import InputError, RunError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+@app.callback(invoke_without_command=True)
+def driveagent(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Closed-loop CARLA evaluation for vision-language driving agents."""
+    if version:
+        print(__version__)
+
+
+@app.command()
+@with_settings
+def run(config: Path | None, **flags: Any) -> None:
+    """Drive routes in closed loop, and score them."""
+    settings = resolve(config, flags)
+    from driveagent_ros.cli.display import Display
+    from driveagent_ros.harness import run as harness
+    from driveagent_ros.policies.thinker import policy_class
+
+    policy_class(settings.policy)
+    transport: harness.Transport = harness.direct
+    if settings.transport == "ros":
+        from driveagent_ros.nodes.graph import over_ros
+
+        transport = over_ros
+    with Display(settings) as display:
+        recorder = harness.run(settings, transport, display)
+    display.summarise(recorder)
+
+
+@app.command()
+def sim(
+    port: Annotated[int, typer.Option(min=0, max=65534, help="It uses the next port too.")] = 2000,
+    maps: Annotated[Path | None, typer.Option(help="A folder of OpenDRIVE towns.")] = None,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. There is no authentication.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve the embedded simulator to CARLA 0.9.16 clients."""
+    arguments = [f"--host={host}", f"--port={port}", *([f"--maps={maps}"] if maps else [])]
+    os.execv(sys.executable, [sys.executable, "-m", "driveagent_ros.sim", *arguments])
+
+
+@app.command()
+def report(run_dir: Annotated[Path, typer.Argument(help="A folder that `driveagent run` wrote.")]) -> None:
+    """Rebuild a run's report.html."""
+    from driveagent_ros.report import write_report
+
+    print(write_report(run_dir))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="driveagent")
+    except (InputError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

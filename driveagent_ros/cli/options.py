@@ -1,0 +1,90 @@
+"""Flags and the settings file. Both come from the one description in `Settings`."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+import yaml
+from pydantic import ValidationError
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.record import explain
+from driveagent_ros.core.settings import Settings
+
+FIRST = ("routes", "maps", "carla", "policy", "model", "out")
+PATHS = ("route_file", "maps", "prompt", "out")
+METAVARS = {"carla": "HOST:PORT", "maps": "DIR", "out": "DIR", "prompt": "FILE", "latency": "MODE|SECONDS"}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `config`, and a flag for each setting. A flag that is left out is None."""
+    fields = Settings.model_fields
+    routes = typer.Argument(metavar="[ROUTES.xml]", help=fields["route_file"].description)
+    config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
+    kinds = {"route_file": Annotated[str | None, routes], "config": Annotated[Path | None, config]}
+    for name in dict.fromkeys([*FIRST, *reversed(fields)]):
+        if name in ("version", "route_file"):
+            continue
+        field = fields[name]
+        text = (
+            field.description if field.default is None else f"{field.description}  [default: {field.default}]"
+        )
+        if field.annotation is bool:
+            kinds[name] = Annotated[bool | None, typer.Option(help=text)]
+        else:
+            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+            metavar = "|".join(choices) or METAVARS.get(name, "VALUE")
+            kinds[name] = Annotated[str | None, typer.Option(help=text, metavar=metavar)]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in kinds.items()
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = kinds
+    return command
+
+
+def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
+    given = {name: value for name, value in flags.items() if value is not None}
+    saved = _read(config) if config else {}
+    try:
+        return Settings.model_validate(saved | given)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        if name in given:
+            raise InputError(f"--{name.replace('_', '-')}{explain(error).removeprefix(name)}.") from error
+        raise InputError(f"In {config}, {explain(error)}.") from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        # As nodes, so that each value stays the text that was typed: YAML would read `routes: 010` as 8.
+        document = yaml.compose(path.expanduser().read_bytes(), yaml.SafeLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if document is None:
+        return {}
+    if not isinstance(document, yaml.MappingNode):
+        raise InputError(f"{path} must hold one setting a line, such as `policy: expert`.")
+    settings: dict[str, Any] = {}
+    for key, node in document.value:
+        name, where = str(key.value).lstrip("-").replace("-", "_"), f"{path}, line {key.start_mark.line + 1}"
+        items = (
+            node.value
+            if name in ("routes", "extra_tools") and isinstance(node, yaml.SequenceNode)
+            else [node]
+        )
+        if name in settings:
+            raise InputError(f"{where}: {name} is set twice.")
+        if not all(isinstance(item, yaml.ScalarNode) for item in items):
+            raise InputError(f"{where}: {name} takes a single value.")
+        settings[name] = None if node.tag.endswith(":null") else ",".join(item.value for item in items)
+        if name in PATHS and settings[name]:
+            settings[name] = path.expanduser().parent / Path(settings[name]).expanduser()
+    if settings.get("version") == "1":
+        settings["version"] = 1
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,52 @@
+"""`--transport direct`: the objects that the nodes wrap, wired together in one process."""
+
+import threading
+from concurrent.futures import Future
+
+from driveagent_ros.control.controller import Controller
+from driveagent_ros.core.messages import Briefing, Control, Decision, Frame
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.policies.thinker import Thinker
+from driveagent_ros.tools.workshop import LocalWorkshop
+
+
+class DirectDriver:
+    def __init__(self, settings: Settings) -> None:
+        self._workshop = LocalWorkshop(settings)
+        self._thinker = Thinker(settings, self._workshop)
+        self._realtime = settings.latency == "realtime"
+        self._thinking: Future[Decision] | None = None
+        self.profile = self._thinker.profile
+
+    def begin(self, briefing: Briefing) -> None:
+        self.close()
+        self._thinker.begin(briefing)
+        self._controller = Controller(briefing)
+
+    def step(self, frame: Frame) -> tuple[Control, Decision | None]:
+        for view, picture in frame.views.items() if self.profile.needs_views else ():
+            self._thinker.remember(frame.tick.stamp_ns, view, picture)
+        if frame.tick.decision_due:
+            self._workshop.truth, self._workshop.depths = frame.truth, frame.depths
+            self._thinking = Future()
+            if self._realtime:
+                threading.Thread(target=self._think, args=(frame, self._thinking), daemon=True).start()
+            else:
+                self._think(frame, self._thinking)
+        decision = None
+        if self._thinking and self._thinking.done():
+            decision, self._thinking = self._thinking.result(), None
+            self._controller.accept(decision.plan_message())
+        return self._controller.step(frame.tick), decision
+
+    def close(self) -> None:
+        """Let a thought that its episode has outlived run out."""
+        if self._thinking:
+            self._thinking.exception()
+            self._thinking = None
+
+    def _think(self, frame: Frame, future: Future[Decision]) -> None:
+        try:
+            future.set_result(self._thinker.decide(frame))
+        except BaseException as error:
+            future.set_exception(error)

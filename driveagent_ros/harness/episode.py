@@ -1,0 +1,212 @@
+"""One drive of one route. This loop owns the clock."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+import carla
+
+from driveagent_ros.core.clock import TICK_NS, TICK_S, TICKS_PER_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Briefing, Control, Frame, Incident, Manoeuvre, Tick
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
+from driveagent_ros.harness.schedule import Schedule
+from driveagent_ros.scenarios.director import Director
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.stage import Stage
+from driveagent_ros.scenarios.weather import RouteWeather
+from driveagent_ros.scoring.infractions import Sample
+from driveagent_ros.scoring.referee import Referee, Verdict
+from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.cameras import Cameras
+from driveagent_ros.world.cast import Cast
+from driveagent_ros.world.connection import Server
+from driveagent_ros.world.course import Course
+from driveagent_ros.world.ego import Ego
+from driveagent_ros.world.navigation import Navigator
+from driveagent_ros.world.signals import survey
+from driveagent_ros.world.traffic import Traffic
+from driveagent_ros.world.truth import read_truth
+
+SETTLE_TICKS = 10
+# Collision events come on a socket of their own, a moment after their tick.
+STRAGGLERS_S = 0.1
+CUT_SHORT = "Decision budget spent"
+
+
+class Circuit:
+    """Drives routes one after another on a server, under one clock."""
+
+    def __init__(
+        self, server: Server, settings: Settings, driver: Driver, watchers: Sequence[Watcher]
+    ) -> None:
+        self.server = server
+        self.settings = settings
+        self.driver = driver
+        self.watchers = watchers
+        self.stamp_ns = 0
+        self._atlas: Atlas | None = None
+
+    def drive(self, route: RouteSpec) -> Outcome:
+        world = self.server.open_town(route.town)
+        if self._atlas is None or self._atlas.town != route.town:
+            self._atlas = Atlas(route.town, world.get_map())
+        with ExitStack() as exits:
+            outcome = Episode(self, world, self._atlas, route, exits).run()
+        for watcher in self.watchers:
+            watcher.end(outcome)
+        return outcome
+
+
+class Episode:
+    def __init__(
+        self, circuit: Circuit, world: carla.World, atlas: Atlas, route: RouteSpec, exits: ExitStack
+    ) -> None:
+        self._circuit, self._world, self._route = circuit, world, route
+        self._started_s = time.monotonic()
+        self._watch = Stopwatch()
+        settings, course = circuit.settings, _plan(atlas, route)
+        self._schedule = Schedule(settings, circuit.driver.profile)
+        self._cast = Cast(circuit.server.client, world)
+        exits.callback(self._clear_up)
+        self._closers = [self._cast.clear]
+        self._ego = Ego(self._cast, course.transforms[0])
+        self._closers.append(self._ego.close)
+        self._traffic = Traffic(self._cast, course, self._ego.actor, settings.seed, settings.traffic)
+        self._closers.append(self._traffic.close)
+        self._rgb = Cameras(self._cast, self._ego.actor, "rgb")
+        self._closers.append(self._rgb.close)
+        self._depth = Cameras(self._cast, self._ego.actor, "depth")
+        self._closers.append(self._depth.close)
+        self._weather = RouteWeather(world, route)
+        self._stage = Stage(
+            self._cast, atlas.roads, self._ego.actor, self._traffic, carla.VehicleControl(brake=1)
+        )
+        self._ego.drive(self._stage.control, self._weather.sun_altitude_deg)
+        world.tick()
+        self._traffic.populate()
+        self._director = Director(self._stage, route, course, settings.seed)
+        for _ in range(SETTLE_TICKS):
+            world.tick()
+        self._signals = survey(world, atlas.roads)
+        self._referee = Referee(atlas.roads, course, self._signals)
+        self._briefing = Briefing(
+            episode=f"{route.id}/{secrets.token_hex(4)}",
+            route_id=route.id,
+            town=route.town,
+            lanes=atlas.lanes,
+            stop_lines=self._signals.stop_lines(atlas.lane_map),
+            route=course.in_map_frame(),
+            decide_every_s=settings.decide_every,
+            latency=settings.latency,
+        )
+        self._navigator = Navigator(atlas.lane_map, self._briefing.route)
+
+    def run(self) -> Outcome:
+        circuit, referee = self._circuit, self._referee
+        # The ROS bridge is both.
+        for party in dict.fromkeys([*circuit.watchers, circuit.driver]):
+            party.begin(self._briefing)
+        number = 0
+        manoeuvre: Manoeuvre = "none"
+        incidents: tuple[Incident, ...] = ()
+        while frame := self._next_frame(number, manoeuvre):
+            with self._watch.part("policy"):
+                control, decision = circuit.driver.step(frame)
+            self._schedule.note(frame.tick.decision_due, decision)
+            if number % TICKS_PER_S == 0:
+                incidents = self._incidents(referee.verdict(self._ego.bumps))
+            moment = Moment(frame, control, decision, referee.completion.percent, incidents)
+            with self._watch.part("recording"):
+                for watcher in circuit.watchers:
+                    watcher.observe(moment)
+            self._act(number, control)
+            number, manoeuvre = number + 1, control.manoeuvre
+        referee.ending = referee.ending or CUT_SHORT
+        time.sleep(STRAGGLERS_S)
+        verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
+        parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
+        problems, cut_short = tuple(self._director.problems), referee.ending == CUT_SHORT
+        return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
+
+    def _next_frame(self, number: int, manoeuvre: Manoeuvre) -> Frame | None:
+        """Step the world. None when the drive is over."""
+        circuit, profile, actor = self._circuit, self._circuit.driver.profile, self._ego.actor
+        due = self._schedule.is_due(number)
+        views_wanted = self._schedule.needs_views(number) or any(
+            w.wants_views(number) for w in circuit.watchers
+        )
+        depth_wanted = due and profile.needs_depth
+        with self._watch.part("waiting"):
+            self._schedule.keep_time(number)
+        with self._watch.part("cameras" if views_wanted or depth_wanted else "simulator"):
+            self._rgb.expose(views_wanted)
+            self._depth.expose(depth_wanted)
+            world_frame = self._world.tick()
+            views, depths = self._rgb.pictures(world_frame), self._depth.depths(world_frame)
+        circuit.stamp_ns += TICK_NS
+        self._referee.update(
+            Sample(
+                number,
+                world_frame,
+                actor.get_transform(),
+                actor.get_velocity(),
+                self._traffic.mean_speed_mps(),
+            )
+        )
+        if self._referee.ending or self._schedule.is_spent(number):
+            return None
+        ego = self._ego.state()
+        tick = Tick(
+            episode=self._briefing.episode,
+            frame=number,
+            time_s=round(number * TICK_S, 2),
+            stamp_ns=circuit.stamp_ns,
+            ego=ego,
+            navigation=self._navigator.update(ego),
+            manoeuvre=manoeuvre,
+            decision_due=due,
+        )
+        truth = read_truth(self._world, actor, self._signals, tick) if due and profile.needs_truth else None
+        return Frame(tick, views, depths, truth)
+
+    def _act(self, number: int, control: Control) -> None:
+        self._stage.control = carla.VehicleControl(control.throttle, control.steer, control.brake)
+        self._director.advance()
+        self._traffic.advance(number, self._navigator.index)
+        self._weather.advance(self._referee.completion.percent)
+        self._ego.drive(self._stage.control, self._weather.sun_altitude_deg)
+
+    def _incidents(self, verdict: Verdict) -> tuple[Incident, ...]:
+        return tuple(
+            Incident(
+                kind=entry.kind,
+                message=entry.message,
+                time_s=round(entry.frame * TICK_S, 2),
+                position_m=self._referee.position_m(entry.frame),
+            )
+            for entry in verdict.infractions
+            if entry.kind != "min_speed_infractions"
+        )
+
+    def _clear_up(self) -> None:
+        # If the server has died, that is the error to report, and soon.
+        with self._circuit.server.impatient():
+            for close in reversed(self._closers):
+                with suppress(RuntimeError):
+                    close()
+
+
+def _plan(atlas: Atlas, route: RouteSpec) -> Course:
+    try:
+        waypoints = atlas.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m])
+        if len({str(waypoint.transform.location) for waypoint in waypoints}) < 2:
+            raise InputError("its waypoints are all at one place")
+    except InputError as error:
+        raise InputError(
+            f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."
+        ) from error
+    return Course(waypoints)

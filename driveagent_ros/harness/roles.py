@@ -1,0 +1,59 @@
+"""Who takes part in an episode: one driver, and any number of watchers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Incident, Profile
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scoring.referee import Verdict
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One tick, after the driver has answered."""
+
+    frame: Frame
+    control: Control
+    decision: Decision | None
+    """The one that has just been made. In real time it belongs to an earlier frame."""
+    completion_percent: float
+    incidents: tuple[Incident, ...]
+    """All so far, up to a second late."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    route: RouteSpec
+    verdict: Verdict
+    incidents: tuple[Incident, ...]
+    problems: tuple[str, ...]
+    """Scenarios that did not take place."""
+    cut_short: bool
+    wall_s: float
+    wall_by_part_s: dict[str, float]
+
+
+class Driver(Protocol):
+    """A policy and the controller, behind one transport or the other."""
+
+    profile: Profile
+
+    def begin(self, briefing: Briefing) -> None: ...
+
+    def step(self, frame: Frame) -> tuple[Control, Decision | None]: ...
+
+
+class Watcher:
+    """Sees the drive and cannot change it."""
+
+    def begin(self, briefing: Briefing) -> None:
+        pass
+
+    def wants_views(self, frame: int) -> bool:
+        return False
+
+    def observe(self, moment: Moment) -> None:
+        pass
+
+    def end(self, outcome: Outcome) -> None:
+        pass

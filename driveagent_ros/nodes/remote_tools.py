@@ -1,0 +1,58 @@
+"""The agent's end of the tool nodes. Its methods block, so they run off the thread that spins."""
+
+import threading
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from driveagent_ros.core.messages import ToolOffer, ToolReply, ToolRequest, ToolResult
+from driveagent_ros.nodes import topics
+from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.tools.workshop import NODE_TOOLS, failure
+
+REPEAT_S = 2.0
+PATIENCE_S = 30.0
+
+
+class RemoteWorkshop:
+    def __init__(self, node: RecordNode, timeout_s: float) -> None:
+        self._node = node
+        self._timeout_s = timeout_s
+        self._news = threading.Condition()
+        self._offers: dict[str, ToolOffer] = {}
+        self._replies: dict[str, ToolReply] = {}
+        self._senders = {}
+        for name, kind in NODE_TOOLS.items():
+            self._senders[kind.name] = node.sender(topics.tool(name, "request"), topics.LATEST)
+            node.listen(
+                ToolOffer, topics.tool(name, "offer"), partial(self._note, self._offers, name), topics.LATCHED
+            )
+            node.listen(ToolReply, topics.tool(name, "reply"), partial(self._note, self._replies, kind.name))
+
+    def offers(self) -> Sequence[ToolOffer]:
+        """Waits for as long as it takes: a tool may be downloading its weights."""
+        with self._news:
+            while not self._news.wait_for(lambda: len(self._offers) == len(NODE_TOOLS), PATIENCE_S):
+                self._node.warn(
+                    f"Waiting for the nodes {', '.join(sorted(NODE_TOOLS.keys() - self._offers))}."
+                )
+            return list(self._offers.values())
+
+    def call(self, name: str, request: ToolRequest) -> ToolResult:
+        def answered() -> bool:
+            reply = self._replies.get(name)
+            return reply is not None and (reply.key, reply.call) == (request.key, request.call)
+
+        deadline_s = time.monotonic() + self._timeout_s
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            self._senders[name](request)
+            with self._news:
+                if self._news.wait_for(answered, min(left_s, REPEAT_S)):
+                    return self._replies[name].result
+        self._node.warn(f"{name} did not answer within {self._timeout_s:g} s.")
+        return failure(f"{name} did not answer in time.")
+
+    def _note(self, store: dict, name: str, record: ToolOffer | ToolReply) -> None:
+        with self._news:
+            store[name] = record
+            self._news.notify_all()

@@ -1,0 +1,67 @@
+"""A tool node: requests in, replies out."""
+
+from functools import partial
+
+from sensor_msgs.msg import Image
+
+from driveagent_ros.core.messages import ToolReply, ToolRequest, Truth
+from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.tools.workshop import NODE_TOOLS, Bench
+
+
+class ToolNode(RecordNode):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._bench = Bench(NODE_TOOLS[name], self.declare_settings(ToolSettings))
+        self._request: ToolRequest | None = None
+        self._reply: ToolReply | None = None
+        self._truth: Truth | None = None
+        self._depths: dict[str, Image] = {}
+        self._send = self.sender(topics.tool(name, "reply"))
+        self.listen(ToolRequest, topics.tool(name, "request"), self._on_request, topics.LATEST)
+        offer = self._bench.offer
+        if offer.privileged:
+            self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
+            for view in VIEWS:
+                self.create_subscription(
+                    Image, topics.depth_image(view), partial(self._on_depth, view), topics.LATCHED
+                )
+        if offer.problem:
+            self.warn(f"{offer.name} is not offered to the model. {offer.problem}")
+        self.sender(topics.tool(name, "offer"), topics.LATCHED)(offer)
+
+    def _on_request(self, request: ToolRequest) -> None:
+        if self._reply and (self._reply.key, self._reply.call) == (request.key, request.call):
+            self._send(self._reply)
+        else:
+            self._request = request
+            self._serve()
+
+    def _on_truth(self, truth: Truth) -> None:
+        self._truth = truth
+        self._serve()
+
+    def _on_depth(self, view: str, message: Image) -> None:
+        self._depths[view] = message
+        self._serve()
+
+    def _serve(self) -> None:
+        if (request := self._request) is None:
+            return
+        depths = {}
+        if self._bench.offer.privileged and request.view:
+            depth = self._depths.get(request.view)
+            if not (self._truth and self._truth.key == request.key):
+                return
+            if depth is None or convert.stamp_ns(depth) != request.stamp_ns:
+                return
+            depths[request.view] = convert.depth(depth)
+        result = self._bench.serve(request, self._truth, depths)
+        self._request = None
+        self._reply = ToolReply(
+            episode=request.episode, frame=request.frame, call=request.call, result=result
+        )
+        self._send(self._reply)
