@@ -17,7 +17,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10,<3.13",
     packages=find_packages(include=[NAME, f"{NAME}.*", "carla_scenarios", "carla_scenarios.*"]),
-    package_data={"": ["*.jinja", "prompts/*.jinja"], "carla_scenarios": ["towns/*.xodr", "routes/*.xml"]},
+    package_data={
+        f"{NAME}.agent": ["prompts/*"],
+        f"{NAME}.report": ["page/*"],
+        "carla_scenarios": ["towns/*.xodr", "routes/*.xml"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -55,7 +59,7 @@ setup(
             "ros-sensor-msgs==5.5.1",
             "ros-visualization-msgs==5.5.1",
         ],
-        "dev": ["import-linter", "mypy", "psutil", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "import-linter", "mypy", "psutil", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [

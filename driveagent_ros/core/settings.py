@@ -96,4 +96,5 @@ class Settings(PolicySettings):
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
     pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
+    video: bool = Field(False, description="Save a video of each route")
     out: UserPath | None = Field(None, description="The run folder; a new one under runs/ if left out")
