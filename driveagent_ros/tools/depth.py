@@ -24,7 +24,7 @@ NEAR_TO_FAR_RGB = np.stack(
 NEAREST_M = 0.1
 
 
-def colour(inverse_depth: NDArray[np.float32]) -> Picture:
+def colour(inverse_depth: NDArray[np.floating]) -> Picture:
     """Dull red is the nearest point of this picture, and deep violet the farthest."""
     nearness = (inverse_depth - inverse_depth.min()) / max(float(np.ptp(inverse_depth)), 1e-9)
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]

@@ -20,7 +20,7 @@ EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_c
 NEAR_M = 0.2
 BOX_RGB = (40, 255, 90)
 SMALL_PX = 80
-LABEL_ROWS = 3
+LABEL_ROWS = 2
 MAX_PHRASES = 8
 MAX_PHRASE_CHARACTERS = 40
 

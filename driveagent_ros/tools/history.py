@@ -35,7 +35,7 @@ class History:
                 kept.popleft()
 
     def frozen(self) -> "History":
-        """In real time pictures keep coming while the model thinks, and would push out what it may ask for."""
+        """In real time pictures keep coming while the model thinks, and would push out the oldest."""
         copy = History()
         with self._lock:
             copy._views.update({view: kept.copy() for view, kept in self._views.items()})

@@ -1,22 +1,30 @@
 """3D detection from one picture: an open-vocabulary detector's boxes, lifted."""
 
-import cv2
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from driveagent_ros.core.messages import ToolResult
+import numpy as np
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Detection, ToolResult
+from driveagent_ros.core.rig import Depth
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools import detection, lifting
+from driveagent_ros.tools import depth, detection, kinds, lifting
 from driveagent_ros.tools.checkpoints import read_config
+from driveagent_ros.tools.sightings import Sighting, sift
 from driveagent_ros.tools.tool import Job
 
-SHAPES = {
-    "car": lifting.Shape((4.5, 1.9, 1.55), 0.1),
-    "truck": lifting.Shape((6.0, 2.4, 2.6), 0.25),
-    "bus": lifting.Shape((10.0, 2.6, 3.2), 0.2),
-    "motorcycle": lifting.Shape((2.1, 0.8, 1.4), 0.15),
-    "bicycle": lifting.Shape((1.7, 0.6, 1.4), 0.2),
-    "pedestrian": lifting.Shape((0.5, 0.5, 1.75), 0.12),
-    "traffic sign": lifting.Shape((0.5, 0.5, 0.75), 0.3, 2.0, 0.8),
-}
+if TYPE_CHECKING:
+    from driveagent_ros.tools.depth_anything import DepthAnything
+
+# Each unit of misfit takes this share off the score: a "car" of a shape or place that no car has is dropped.
+DOUBT = 0.03
+LOOKS_WEIGHT = 4.0
+# Beyond this, a pixel is metres of range.
+MAX_RANGE_M = 80.0
+OWN_HALF_EXTENT_M = (3.0, 1.1)
+log = logging.getLogger(__name__)
 
 
 class LiftedDetection(detection.DetectionTool):
@@ -27,18 +35,45 @@ class LiftedDetection(detection.DetectionTool):
         from driveagent_ros.tools.owl import Owl
 
         self._owl = Owl(settings.detector, settings.device)
-        self.provider = settings.detector
+        self._depth = _metric_model(settings)
+        self.provider = (
+            f"{settings.detector} with {settings.depth_model}" if self._depth else settings.detector
+        )
 
     def run(self, job: Job) -> ToolResult:
-        view, labels = detection.camera_of(job), [*SHAPES, *detection.phrases(job)]
-        boxes, scores = self._owl.look(job.picture, [f"a photo of a {label}" for label in labels])
-        found = []
-        for index in cv2.dnn.NMSBoxes(
-            [(*box[:2], *(box[2:] - box[:2])) for box in boxes], scores.max(axis=1).tolist(), 0.1, 0.4
-        ):
-            label = labels[scores[index].argmax()]
-            aspect = job.picture.shape[1] / job.picture.shape[0]
-            found.append(
-                lifting.lift(label, boxes[index], SHAPES.get(label, lifting.UNKNOWN), view, aspect)[0]
-            )
-        return detection.result(job, found)
+        view, sought = detection.camera_of(job), kinds.wanted(detection.phrases(job))
+        boxes, scores = self._owl.look(job.picture, [f"a {word}" for kind in sought for word in kind.words])
+        firsts = np.cumsum([0, *(len(kind.words) for kind in sought[:-1])])
+        sightings = sift(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)
+        depth_m = self._depth.estimate(job.picture) if self._depth and sightings else None
+        return detection.result(
+            job, place(sightings, view, job.picture.shape[1] / job.picture.shape[0], depth_m)
+        )
+
+
+def place(sightings: Sequence[Sighting], view: str, aspect: float, depth_m: Depth | None) -> list[Detection]:
+    placed = []
+    for kind, outline, score, rivals in sightings:
+        fits = []
+        for rival, rival_score in ((kind, score), *rivals):
+            shape = rival.shape or lifting.UNKNOWN
+            box, misfit = lifting.lift(rival.label, outline, shape, view, aspect, depth_m)
+            # The detector mixes up cars, vans and buses, and their sizes help to tell them apart.
+            # This is -2 log likelihood, in which a loose shape pays for fitting anything.
+            fits.append((misfit + 6 * np.log(shape.spread) - LOOKS_WEIGHT * np.log(rival_score), misfit, box))
+        _, misfit, box = min(fits, key=lambda fit: fit[0])
+        score *= np.exp(-DOUBT * misfit) if kind.shape else 1.0
+        # The ego's own bonnet, boot and shadow.
+        own = (np.abs(box.centre_ego_m[:2]) < OWN_HALF_EXTENT_M).all()
+        if score >= kind.least_score and not own and np.hypot(*box.centre_ego_m[:2]) < MAX_RANGE_M:
+            placed.append(box.model_copy(update={"score": float(score)}))
+    return placed
+
+
+def _metric_model(settings: ToolSettings) -> "DepthAnything | None":
+    """Detection works without it, and `provider` says whether it has it."""
+    try:
+        return depth.ModelDepth(settings).model if depth.is_metric(settings.depth_model) else None
+    except InputError as error:
+        log.info("Detection goes by the ground plane alone. %s", error)
+        return None

@@ -22,9 +22,11 @@ Array = NDArray[np.float64]
 EDGE_RAD = 0.002
 EDGE_SHARE = 0.04
 GROUND_M = 0.06
-GROUND_SLOPE = 0.012
+GROUND_SLOPE = 0.007
 DEPTH_SHARE = 0.12
 YAW_RAD = 0.15
+# Proportions vary less than scale: by this share of a shape's spread.
+PROPORTION_SHARE = 0.7
 # Headings from the ego's, each with what it adds to the misfit: most traffic runs along its road or across.
 HEADINGS = ((0.0, 0.0), (math.pi / 2, 1.5), (math.pi / 4, 4.0), (-math.pi / 4, 4.0))
 BORDER_SHARE = 0.01
@@ -36,7 +38,9 @@ class Shape:
     size_m: Vec
     """The usual length, width and height."""
     spread: float
-    """How far each may differ, as a standard deviation of its logarithm."""
+    """How far its scale may differ, as a standard deviation of the logarithm."""
+    taper: tuple[float, float] = (1.0, 1.0)
+    """Its length at the bottom and at the top, as shares of the whole: a car's wheelbase and roof."""
     base_m: float = 0.0
     """How high its underside usually is."""
     base_spread_m: float = GROUND_M
@@ -78,13 +82,18 @@ class _Fit:
         cut = np.r_[box[:2] < BORDER_SHARE, box[2:] > 1 - BORDER_SHARE]
         self._least = np.where(cut & [True, True, False, False], 0.0, -np.inf)
         self._most = np.where(cut & [False, False, True, True], 0.0, np.inf)
+        bottom, top = shape.taper
+        ends = SIGNS * np.c_[np.where(SIGNS[:, 2] < 0, bottom, top), np.ones((8, 2))]
+        self._hull = np.vstack([ends, SIGNS[::2] * (1, 1, 0)])
         self._surface_m = None if depth_m is None else _surface_m(box, depth_m)
 
     def solve(self, yaw_ego_rad: float, cost: float) -> tuple[float, Array]:
         yaw_rad = yaw_ego_rad - self._mount.yaw_ego_rad
         length_m, _, height_m = self._shape.size_m
         depth_m = min(height_m / self._extent[1] + length_m / 2, MAX_RANGE_M / 2)
-        start = [self._edges[::2].mean(), math.log(depth_m), self._shape.base_m, 0, 0, 0, yaw_rad]
+        # Start on the outline: from the ground, the fit would reach a thing in the air by way of the horizon.
+        base_m = self._mount.position_ego_m[2] - self._edges[1::2].mean() * depth_m - height_m / 2
+        start = np.array([self._edges[::2].mean(), math.log(depth_m), max(base_m, 0), 0, 0, 0, yaw_rad])
         # Offset by one: MINPACK sizes its difference steps by the value, and they vanish near zero.
         moved = leastsq(
             lambda step: self._errors(start + step - 1, yaw_rad), np.ones(7), ftol=1e-3, full_output=True
@@ -94,7 +103,7 @@ class _Fit:
 
     def box_of(self, state: Array) -> tuple[Array, Array, float]:
         depth_m = math.exp(min(state[1], math.log(MAX_RANGE_M)))
-        size_m = self._shape.size_m * np.exp(np.minimum(state[3:6], 4.0))
+        size_m = np.exp(np.minimum(state[3:6], 4.0)) * self._shape.size_m
         below_camera_m = self._mount.position_ego_m[2] - state[2] - size_m[2] / 2
         return np.array([state[0] * depth_m, below_camera_m, depth_m]), size_m, float(state[6])
 
@@ -102,11 +111,11 @@ class _Fit:
         centre_m, size_m, yaw_rad = self.box_of(state)
         sin, cos = math.sin(yaw_rad), math.cos(yaw_rad)
         axes = np.array([[-sin, 0, cos], [-cos, 0, -sin], [0, -1, 0]])
-        corners_m = SIGNS * size_m @ axes + centre_m
+        corners_m = self._hull * size_m @ axes + centre_m
         rays = corners_m[:, :2] / np.maximum(corners_m[:, 2:], NEAR_M)
         outline = np.concatenate([rays.min(axis=0), rays.max(axis=0)])
         ground_m = self._shape.base_spread_m + GROUND_SLOPE * centre_m[2]
-        depth_error = 0.0
+        scale, depth_error = state[3:6].sum() / 3, 0.0
         if self._surface_m is not None:
             # Where the ray to the box's centre enters it.
             inside = 1 / max(np.abs(axes @ centre_m / (size_m / 2 + 1e-6)).max(), 1.1)
@@ -114,7 +123,7 @@ class _Fit:
         return np.concatenate(
             [
                 np.minimum(np.maximum(outline - self._edges, self._least), self._most) / self._slack,
-                state[3:6] / self._shape.spread,
+                np.append((state[3:6] - scale) / PROPORTION_SHARE, scale) / self._shape.spread,
                 # A cue that is far off counts for less: a hill, or something in front, explains it.
                 np.arcsinh([(state[2] - self._shape.base_m) / ground_m, depth_error]),
                 [(yaw_rad - usual_yaw_rad) / YAW_RAD],

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from driveagent_ros.core import pictures
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.rig import Picture
-from driveagent_ros.tools import networks
+from driveagent_ros.tools import canvas, networks
 
 CACHED_PHRASES = 256
 
@@ -28,22 +27,22 @@ class Owl:
     def look(
         self, picture: Picture, phrases: Sequence[str]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """For each patch, its box (left, top, right and bottom, from 0 to 1) and each phrase's score."""
-        side_px = self._model.config.vision_config.image_size
-        grid = self._patches(pictures.resize(picture, (side_px, side_px)))
+        """Boxes (left, top, right and bottom, from 0 to 1), and each phrase's score for each box."""
+        grid = self._patches(canvas.compose(picture, self._model.config.vision_config.image_size))
         patches = grid.flatten(1, 2)
         queries = torch.stack([self._query(phrase) for phrase in phrases], dim=1)
-        scores = self._model.class_predictor(patches, queries)[0][0].sigmoid()
-        centres, sizes = self._model.box_predictor(patches, grid, True)[0].split(2, dim=1)
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
-        return boxes.cpu().double().numpy(), scores.cpu().double().numpy()
+        scores = self._model.class_predictor(patches, queries)[0][0].sigmoid().cpu().double().numpy()
+        centres, sizes = self._model.box_predictor(patches, grid)[0].split(2, dim=1)
+        corners = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).cpu().double().numpy()
+        boxes, whole = canvas.to_picture(corners)
+        return boxes[whole], scores[whole]
 
     def _patches(self, picture: Picture) -> torch.Tensor:
         pixels = networks.normalised(picture, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD).to(self._model.device)
         dtype = networks.fast_dtype(pixels.device)
         # The heads stay in float32: in bfloat16 a box's edge would move in steps of 6 pixels.
         with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
-            return self._model.image_embedder(pixels, interpolate_pos_encoding=True)[0].float()
+            return self._model.image_embedder(pixels)[0].float()
 
     def _embed(self, phrase: str) -> torch.Tensor:
         """One at a time, so that a phrase's vector does not depend on what was asked with it."""

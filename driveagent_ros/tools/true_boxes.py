@@ -23,7 +23,8 @@ class SimulatorDetection(detection.DetectionTool):
     def run(self, job: Job) -> ToolResult:
         if job.truth is None or job.depth_m is None:
             raise ToolError("Detection is there for the six current views only.")
-        asked = [word for phrase in detection.phrases(job) for word in phrase.split()]
+        # Props have names such as trafficcone01, which "traffic light" must not bring up.
+        asked = {word for phrase in detection.phrases(job) for word in phrase.split()} - {"traffic", "street"}
         boxes = [
             box
             for box in visible_boxes(job.truth, detection.camera_of(job), job.depth_m)
@@ -39,7 +40,7 @@ def visible_boxes(truth: Truth, view: str, depth_m: Depth) -> list[Detection]:
         Detection(
             label=actor.label,
             centre_ego_m=frames.to_body(actor.centre_m, ego.position_m, ego.roll_pitch_yaw_rad).tolist(),
-            size_m=[2 * half_m for half_m in actor.half_extent_m],
+            size_m=np.multiply(actor.half_extent_m, 2).tolist(),
             yaw_ego_rad=math.remainder(actor.yaw_rad - ego.yaw_rad, math.tau),
         )
         for actor in truth.actors

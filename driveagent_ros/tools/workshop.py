@@ -24,8 +24,8 @@ from driveagent_ros.tools.true_boxes import SimulatorDetection
 # The tools that have a node of their own, by that node's name.
 NODE_TOOLS: dict[str, type[Tool]] = {
     "roi_tool": RoI,
-    "depth_tool": DepthTool,
-    "detection_tool": DetectionTool,
+    "depth_tool": DepthTool,  # type: ignore[type-abstract]  # provider_of chooses the class to build.
+    "detection_tool": DetectionTool,  # type: ignore[type-abstract]
 }
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,69 @@
+"""What the detector looks for: the words for each kind of object, and its usual shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from driveagent_ros.tools.lifting import Shape
+
+
+@dataclass(frozen=True)
+class Kind:
+    label: str
+    words: tuple[str, ...]
+    family: str
+    """One object may be taken for several kinds of a family, and is reported once."""
+    shape: Shape | None = None
+    least_score: float = 0.15
+    reported: bool = True
+
+
+STANDARD = (
+    Kind("car", ("car",), "vehicle", Shape((4.5, 1.9, 1.55), 0.1, (0.7, 0.4)), 0.14),
+    Kind("van", ("van",), "vehicle", Shape((4.8, 2.0, 1.9), 0.15, (0.7, 0.8)), 0.14),
+    Kind("truck", ("truck",), "vehicle", Shape((5.8, 2.3, 2.4), 0.2, (0.7, 0.9)), 0.14),
+    Kind("bus", ("bus",), "vehicle", Shape((8.0, 2.5, 2.9), 0.25, (0.7, 1.0)), 0.14),
+    Kind("motorcycle", ("motorcycle",), "two-wheeler", Shape((2.1, 0.8, 1.5), 0.15, (0.7, 0.3)), 0.08),
+    Kind("bicycle", ("bicycle", "cyclist"), "two-wheeler", Shape((1.7, 0.6, 1.65), 0.15, (0.7, 0.3)), 0.08),
+    Kind("pedestrian", ("person", "pedestrian"), "person", Shape((0.55, 0.55, 1.75), 0.12, (0.5, 0.4)), 0.08),
+    Kind(
+        "traffic sign",
+        ("traffic sign",),
+        "sign",
+        Shape((0.55, 0.55, 0.75), 0.3, base_m=2.0, base_spread_m=0.6),
+        0.3,
+    ),
+)
+# Always looked for, so that they are not taken for something else, but reported only when asked for.
+BYSTANDERS = (
+    Kind(
+        "traffic light",
+        ("traffic light",),
+        "light",
+        Shape((0.4, 0.4, 1.1), 0.25, base_m=3.5, base_spread_m=1.5),
+        0.25,
+        False,
+    ),
+    Kind("traffic cone", ("traffic cone",), "cone", Shape((0.5, 0.5, 0.75), 0.4, (1.0, 0.1)), 0.15, False),
+    Kind("tree", ("tree",), "tree", None, 0.15, False),
+)
+
+
+def wanted(phrases: Sequence[str]) -> list[Kind]:
+    """The standard kinds and those asked for. A phrase that ends in a known word takes that word's shape."""
+    known = [*STANDARD, *BYSTANDERS]
+    kinds = {kind.label: kind for kind in known}
+    for phrase in phrases:
+        singular = phrase.removesuffix("s")
+        names = {phrase, singular, f"traffic {singular}"}
+        if same := next((kind for kind in known if names & set(kind.words)), None):
+            kinds[same.label] = replace(same, reported=True)
+            continue
+        nouns = {phrase.split()[-1], singular.split()[-1]} if singular.strip() else set()
+        # "light" alone says too little: a street light is no traffic light.
+        like = next((k for k in known if nouns - {"light"} & {word.split()[-1] for word in k.words}), None)
+        kinds[phrase] = (
+            replace(like, label=phrase, words=(phrase,), reported=True)
+            if like
+            else Kind(phrase, (phrase,), phrase)
+        )
+    return list(kinds.values())
