@@ -1,4 +1,4 @@
-"""Guesses the next tokens from the conversation so far. Checking several costs about as much as reading one."""
+"""Guesses the next tokens from the conversation, since checking several costs little more than one."""
 
 from collections.abc import Sequence
 

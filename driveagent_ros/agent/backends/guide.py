@@ -8,13 +8,14 @@ import torch
 from driveagent_ros.agent.backend import ModelError
 from driveagent_ros.agent.backends.weights import Weights
 
+# How llguidance starts the spelling of a control token.
+SPECIAL_MARK = b"\xff"
+
 
 class Guide:
     def __init__(self, weights: Weights) -> None:
         self._size = weights.model.get_output_embeddings().out_features
-        self._vocabulary = llguidance.hf.from_tokenizer(
-            weights.tokenizer, max(self._size, len(weights.tokenizer))
-        )
+        self._vocabulary = _vocabulary(weights, max(self._size, len(weights.tokenizer)))
         self._compiled: dict[str, llguidance.LLMatcher] = {}
 
     def start(self, grammar: str) -> None:
@@ -49,3 +50,32 @@ class Guide:
             reason = self._matcher.get_error().splitlines()[0]
             self._compiled.clear()
             raise ModelError(f"the grammar failed: {reason}")
+
+
+def _vocabulary(weights: Weights, size: int) -> llguidance.LLTokenizer:
+    vocabulary = llguidance.hf.from_tokenizer(weights.tokenizer, size)
+    added = weights.tokenizer.added_tokens_decoder
+    words = {number: token.content for number, token in added.items() if number not in weights.control_tokens}
+    if not any(vocabulary.is_special_token(number) for number in words):
+        return vocabulary
+    # llguidance takes any added token in angle brackets for a control token, which no grammar's text matches.
+    spellings = [
+        words[number].encode()
+        if number in words
+        else SPECIAL_MARK * vocabulary.is_special_token(number) + vocabulary.decode_bytes([number])
+        for number in range(size)
+    ]
+    respelt = _Respelt(spellings, vocabulary)
+    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(respelt))
+
+
+class _Respelt:
+    bos_token_id = None
+
+    def __init__(self, tokens: list[bytes], original: llguidance.LLTokenizer) -> None:
+        self.tokens = tokens
+        self.eos_token_id = original.eos_token
+        self._original = original
+
+    def __call__(self, text: bytes) -> list[int]:
+        return self._original.tokenize_bytes(text)

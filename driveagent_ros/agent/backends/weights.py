@@ -34,7 +34,7 @@ class Weights:
 
     @cached_property
     def control_tokens(self) -> dict[int, str]:
-        """Those that are not text. A tuned model may have the answer's tags as special tokens; they are text."""
+        """Those that are not text. The answer's tags are text, even where a model has them as special."""
         picture_id = getattr(self.model.config, "image_token_id", None)
         return {
             number: token.content
@@ -105,6 +105,7 @@ def load_weights(settings: PolicySettings) -> Weights:
         with loading("adapter", settings.adapter):
             model = _merge(model, adapter, len(tokenizer))
     with loading("model", name):
+        _check_tags(model, tokenizer)
         weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details)
         weights.chat_text([Turn("user", ["A broken chat template is refused here."])])
     return weights
@@ -122,7 +123,7 @@ def _check_model(source: str) -> None:
         if _has(source, "adapter_config.json"):
             raise ValueError("it is an adapter; give it as --adapter, and its base as --model")
         raise ValueError(
-            "it is no folder with a config.json, and the hub did not give it (a wrong name, no access or no network)"
+            "it is no folder with a config.json, and the hub did not give it (wrong name, gated or offline)"
         )
     config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -130,11 +131,18 @@ def _check_model(source: str) -> None:
 
 
 def _load_model(source: str, dtype: torch.dtype) -> Any:
-    model, report = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype, output_loading_info=True)
+    loaded: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype, output_loading_info=True)
+    model, report = loaded
     # transformers would fill the gaps with random numbers.
     if missing := report["missing_keys"]:
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
     return model
+
+
+def _check_tags(model: Any, tokenizer: Any) -> None:
+    for number, token in tokenizer.added_tokens_decoder.items():
+        if TAG.fullmatch(token.content) and number >= model.get_input_embeddings().num_embeddings:
+            raise ValueError(f"its embeddings have no row for the token {token.content}")
 
 
 def _merge(model: Any, adapter: str, token_count: int) -> Any:
@@ -158,5 +166,6 @@ def _best_precision(device: str) -> str:
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     if device == "mps":
         return "float16"
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+    # Without these instructions bfloat16 is emulated, and slower than float32. An older torch cannot tell.
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return "bfloat16" if capabilities.get("avx512_bf16") else "float32"
