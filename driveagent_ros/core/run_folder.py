@@ -1,20 +1,30 @@
 """The names and the format version of what a run stores. docs/run-folder.md describes each file."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 FORMAT_VERSION = 1
+VIDEO = "video.mp4"
+MAX_NAME_CHARACTERS = 120
 
 
 def route_dir(run_dir: Path, route_id: str) -> Path:
-    """An id is text from a file, and must not name a place outside the run."""
-    return run_dir / "routes" / quote(route_id, safe="").replace(".", "%2E", route_id.startswith("."))
+    """An id is text from a file. It must not name a place outside the run, nor outgrow a file name."""
+    name = quote(route_id, safe="").replace(".", "%2E", route_id.startswith("."))
+    if not 0 < len(name) <= MAX_NAME_CHARACTERS:
+        name = f"{name[:MAX_NAME_CHARACTERS]}+{hashlib.sha256(route_id.encode()).hexdigest()[:12]}"
+    return run_dir / "routes" / name
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all, whenever the run is killed."""
+    partial = path.with_suffix(".partial")
+    partial.write_text(text, encoding="utf-8", errors="replace")
+    partial.replace(path)
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Whole or not at all, whenever the run is killed."""
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    partial.replace(path)
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")

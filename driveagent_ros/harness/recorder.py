@@ -17,11 +17,13 @@ from driveagent_ros import __version__
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Briefing, Decision, Profile, Tick
+from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import VIEWS
-from driveagent_ros.core.run_folder import FORMAT_VERSION, route_dir, write_json
+from driveagent_ros.core.run_folder import FORMAT_VERSION, route_dir, write_json, write_text
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.scoring import results
+from driveagent_ros.scoring.infractions import penalty
 
 TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
@@ -43,7 +45,7 @@ class Recorder(Watcher):
         self.records: list[results.Json] = []
         self.notes: list[str] = []
         """What a reader of the scores should know."""
-        self._settings = settings
+        self.settings = settings
         self._route_ids = route_ids
         self._sensors = ["carla_camera"] * len(VIEWS) * profile.needs_views + ["carla_speedometer"]
         self._run: dict[str, Any] = {
@@ -64,13 +66,13 @@ class Recorder(Watcher):
 
     def begin(self, briefing: Briefing) -> None:
         if self.folder is None:
-            self.folder = _claim(self._settings.out)
+            self.folder = _claim(self.settings.out)
             self._write_run(self.folder)
-        self._briefing = briefing
         self._dir = route_dir(self.folder, briefing.route_id)
         (self._dir / "pictures").mkdir(parents=True)
         for name in ("decisions.jsonl", "ticks.jsonl"):
             (self._dir / name).touch()
+        write_text(self._dir / "map.json", json.dumps(_map(briefing), separators=(",", ":")))
         self._problems: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
 
@@ -86,7 +88,8 @@ class Recorder(Watcher):
         ego = tick.ego
         state = {"position_m": ego.position_m, "yaw_rad": ego.yaw_rad, "speed_mps": ego.speed_mps}
         command = control.model_dump(exclude={"version", "episode", "frame", "path_m"})
-        self._append("ticks.jsonl", {"frame": tick.frame, "time_s": tick.time_s, **state, **command})
+        line = {"frame": tick.frame, "time_s": tick.time_s, **state, **command}
+        self._append("ticks.jsonl", line | ({"path_m": control.path_m} if control.path_m else {}))
 
     def end(self, outcome: Outcome) -> None:
         assert self.folder
@@ -102,13 +105,14 @@ class Recorder(Watcher):
         ]
         if outcome.cut_short:
             notes.append(
-                f"Ended by --max-decisions {self._settings.max_decisions}, and scored as far as it got."
+                f"Ended by --max-decisions {self.settings.max_decisions}, and scored as far as it got."
             )
             self._run["departures"] = [
                 *self._run["departures"],
                 f"Route {route.id} was ended by --max-decisions.",
             ]
         self.notes += [f"Route {route.id}: {note}" for note in notes]
+        alone = {(entry.kind, entry.message): penalty([entry]) for entry in outcome.verdict.infractions}
         summary = {
             "format_version": FORMAT_VERSION,
             "id": route.id,
@@ -122,9 +126,11 @@ class Recorder(Watcher):
                 for name in ("decisions", "valid_plans", "tool_decisions", "fallback_ticks")
             },
             "wall_by_part_s": {part: round(seconds, 3) for part, seconds in outcome.wall_by_part_s.items()},
-            "incidents": [incident.model_dump() for incident in outcome.incidents],
+            "incidents": [
+                {**incident.model_dump(), "penalty": alone.get((incident.kind, incident.message))}
+                for incident in outcome.incidents
+            ],
         }
-        (self._dir / "map.json").write_text(json.dumps(_map(self._briefing)), encoding="utf-8")
         write_json(self._dir / "route.json", summary)
         self._write_run(self.folder)
 
@@ -191,12 +197,30 @@ def _map(briefing: Briefing) -> dict[str, Any]:
     """The route and the lanes around it, so that the report needs no town file."""
     route_m = np.round([point.position_m[:2] for point in briefing.route], 2)
     near = KDTree(route_m)
-    lanes = []
-    for lane in briefing.lanes:
-        centre_m = np.round(lane.centre_m, 2)[:, :2]
-        if near.query(centre_m, distance_upper_bound=MAP_REACH_M)[0].min() < MAP_REACH_M:
-            lanes.append({"centre_m": centre_m.tolist(), "width_m": lane.width_m, "parking": lane.parking})
-    return {"route_m": route_m.tolist(), "lanes": lanes}
+    lanes = {
+        lane.id: lane
+        for lane in briefing.lanes
+        if near.query(np.array(lane.centre_m)[:, :2], distance_upper_bound=MAP_REACH_M)[0].min() < MAP_REACH_M
+    }
+    stop_lines = []
+    for line in briefing.stop_lines:
+        if lane := lanes.get(line.lane_id):
+            ends_m = [Polyline(lane.centre_m).at(line.along_m, side * lane.width_m / 2) for side in (-1, 1)]
+            stop_lines.append({"ends_m": np.round(ends_m, 2).tolist(), "is_light": line.is_light})
+    return {
+        "town": briefing.town,
+        "route_m": route_m.tolist(),
+        "lanes": [
+            {
+                "centre_m": np.round(lane.centre_m, 2)[:, :2].tolist(),
+                "width_m": lane.width_m,
+                "parking": lane.parking,
+                "junction": lane.junction_id is not None,
+            }
+            for lane in lanes.values()
+        ],
+        "stop_lines": stop_lines,
+    }
 
 
 def _versions() -> dict[str, str]:

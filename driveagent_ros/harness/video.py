@@ -1,0 +1,84 @@
+"""`--video`: a film of each route, one frame a tick, in the route's folder."""
+
+import av
+from av.container import OutputContainer
+from av.video.reformatter import Colorspace
+
+from driveagent_ros.core.clock import TICKS_PER_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Briefing, Decision
+from driveagent_ros.core.run_folder import VIDEO, route_dir
+from driveagent_ros.harness.recorder import Recorder
+from driveagent_ros.harness.roles import Moment, Outcome, Watcher
+from driveagent_ros.report.dashboard import SIZE_PX, Dashboard
+
+# In fragments while it is written, so that a killed run's video plays; a plain MP4 once it is closed.
+CONTAINER_OPTIONS = {"movflags": "hybrid_fragmented+frag_keyframe+empty_moov", "flush_packets": "1"}
+# One thread and no look-ahead: nothing is left encoding while the policy's latency is measured.
+ENCODER_OPTIONS = {
+    "preset": "veryfast",
+    "tune": "zerolatency",
+    "threads": "1",
+    "crf": "26",
+    "g": str(TICKS_PER_S),
+    "colorspace": "bt709",
+    "color_primaries": "bt709",
+    "color_trc": "bt709",
+}
+
+
+class VideoRecorder(Watcher):
+    """It must come after the recorder among the watchers, since that makes the route's folder."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        if recorder.settings.latency == "realtime":
+            raise InputError(
+                "--video would slow the world down, and so change a drive with --latency realtime. "
+                "Use --latency measured."
+            )
+        self._recorder = recorder
+        self._container: OutputContainer | None = None
+
+    def begin(self, briefing: Briefing) -> None:
+        self.close()
+        assert self._recorder.folder
+        # FFmpeg would take the start of a relative name with a colon in it for a protocol.
+        path = route_dir(self._recorder.folder, briefing.route_id).absolute() / VIDEO
+        self._container = av.open(str(path), "w", container_options=CONTAINER_OPTIONS)
+        self._stream = self._container.add_stream("libx264", TICKS_PER_S, ENCODER_OPTIONS)
+        self._stream.width, self._stream.height = SIZE_PX
+        self._stream.pix_fmt = "yuv420p"
+        self._dashboard = Dashboard(f"Route {briefing.route_id} in {briefing.town}")
+        self._decisions: dict[int | None, Decision] = {}
+
+    def wants_views(self, frame: int) -> bool:
+        return True
+
+    def observe(self, moment: Moment) -> None:
+        assert self._container
+        tick, control = moment.frame.tick, moment.control
+        if moment.decision:
+            self._decisions[moment.decision.frame] = moment.decision
+        oldest = control.plan_frame or 0
+        self._decisions = {frame: kept for frame, kept in self._decisions.items() if kept.frame >= oldest}
+        picture = self._dashboard.draw(
+            moment.frame.views,
+            tick,
+            control,
+            self._decisions.get(control.plan_frame),
+            max(moment.incidents, key=lambda incident: incident.time_s, default=None),
+        )
+        frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+        frame = frame.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)
+        frame.pts = tick.frame
+        self._container.mux(self._stream.encode(frame))
+
+    def end(self, outcome: Outcome) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finish the video of a route that did not reach its end, too."""
+        if container := self._container:
+            self._container = None
+            with container:
+                container.mux(self._stream.encode())
