@@ -7,7 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tool_calls
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
@@ -115,6 +118,18 @@ def test_the_hub_does_not_pass_relative_depth_off_as_metres(checkpoints):
 def test_a_crop_of_any_shape_keeps_its_size(checkpoints, size_px):
     result = ask(bench(checkpoints["metric"]), pictures.resize(FRONT, size_px))
     assert pictures.size_px(pictures.decode(result.picture_png)) == size_px
+
+
+def test_no_call_raises(checkpoints):
+    tools, made = tool_calls.toolbox(depth_model=checkpoints["metric"], device="cpu"), []
+
+    @tool_calls.seeded(30)
+    @given(st.tuples(tool_calls.calls([tool_calls.ROI]), tool_calls.calls([tool_calls.DEPTH])))
+    def check(calls):
+        made.append(tool_calls.survives(tools, calls)[1])
+
+    check()
+    assert {call.failed for call in made} == {True, False}
 
 
 def test_a_checkpoint_that_cannot_be_used_withholds_the_tool(checkpoints, tmp_path):

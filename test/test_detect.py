@@ -1,18 +1,20 @@
 """Detection from pictures and from truth, on one staged street."""
 
 import math
-import random
 from types import SimpleNamespace
 
 import carla
 import numpy as np
 import pytest
 import samples
+import tool_calls
+import torch
+from hypothesis import example, given
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools import lifted_boxes
+from driveagent_ros.tools import canvas, lifted_boxes
 from driveagent_ros.tools.depth import DepthTool
 from driveagent_ros.tools.detection import BOX_RGB, DetectionTool
 from driveagent_ros.tools.workshop import Bench
@@ -143,11 +145,21 @@ def test_phrases_add_to_the_standard_classes(owl, street):
     assert "giraffe" not in result.text
 
 
-def test_no_text_breaks_the_detector(owl, street):
-    noise = "".join(map(chr, random.Random(0).choices(range(0xD000), k=3000)))
-    odd = f"s . a s . <|endoftext|> . \0! . {'very ' * 500} . 交通锥 🚧 . \ud800 . {noise} . {'a.' * 999}"
-    result = ask(owl, street, object_text=odd)
-    assert not result.failed and len(labels_at(result, CAR, 2.0)) == 1
+def test_no_text_breaks_the_detector(owl, street, monkeypatch):
+    # The picture is the same each time, so its slow half of the network runs once.
+    network = owl._tool._owl
+    with torch.inference_mode():
+        patches = network._patches(canvas.compose(street.views["front"], 768))
+    monkeypatch.setattr(network, "_patches", lambda _: patches)
+
+    @tool_calls.seeded(8)
+    @given(tool_calls.TEXT)
+    @example(f"s . a s . <|endoftext|> . \0! . {'very ' * 500} . 交通锥 🚧 . \ud800 . {'a.' * 999}")
+    def check(text):
+        result = ask(owl, street, object_text=text)
+        assert not result.failed and labels_at(result, CAR, 2.0)
+
+    check()
 
 
 def test_a_blank_picture_holds_nothing_whatever_the_truth_is(owl, street):

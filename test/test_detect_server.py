@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import samples
+import tool_calls
+from hypothesis import given
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolRequest
@@ -169,3 +171,15 @@ def test_a_url_that_does_not_work_is_reported_without_its_password(url, words):
         deaf.bind(("127.0.0.1", 0))
         problem = bench(url.format(deaf.getsockname()[1])).offer.problem
     assert words in problem and "hunter2" not in problem
+
+
+def test_no_call_raises(server):
+    tools = tool_calls.toolbox(detector=server.url)
+
+    @tool_calls.seeded(40)
+    @given(tool_calls.calls([tool_calls.DETECT]))
+    def check(call):
+        tool_calls.survives(tools, [call])
+
+    check()
+    assert len(server.seen) > 5

@@ -41,8 +41,9 @@ class History:
             copy._views.update({view: kept.copy() for view, kept in self._views.items()})
         return copy
 
-    def get(self, view: str, stamp_ns: int) -> Picture:
-        near = [(abs(at_ns - stamp_ns), jpeg) for at_ns, jpeg in self._views[view]]
+    def get(self, view: str, stamp_ns: int, since_ns: int = 0) -> Picture:
+        """The nearest in time, of those taken from `since_ns` on."""
+        near = [(abs(at_ns - stamp_ns), jpeg) for at_ns, jpeg in self._views[view] if at_ns >= since_ns]
         if not near or min(near)[0] > TOLERANCE_NS:
             raise ToolError(f"There is no {view} picture from that time.")
         return pictures.decode(min(near)[1])

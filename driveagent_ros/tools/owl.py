@@ -14,6 +14,8 @@ from driveagent_ros.core.rig import Picture
 from driveagent_ros.tools import canvas, networks
 
 CACHED_PHRASES = 256
+# The network leaves this much round an object, in shares of the picture; at 40 m it is 2 m of range.
+MARGIN = np.array([0.0008, 0.0014])
 
 
 class Owl:
@@ -35,6 +37,8 @@ class Owl:
         centres, sizes = self._model.box_predictor(patches, grid)[0].split(2, dim=1)
         corners = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).cpu().double().numpy()
         boxes, whole = canvas.to_picture(corners)
+        margin = np.minimum(MARGIN, (boxes[:, 2:] - boxes[:, :2]) / 4)
+        boxes += np.hstack([margin, -margin])
         return boxes[whole], scores[whole]
 
     def _patches(self, picture: Picture) -> torch.Tensor:

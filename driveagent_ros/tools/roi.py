@@ -39,9 +39,10 @@ class RoI(Tool):
             )
         region = left / seen_width, top / seen_height, right / seen_width, bottom / seen_height
         height, width = job.picture.shape[:2]
+        # Multiplied first, so that an edge on a whole pixel stays on it.
         crop = job.picture[
-            math.floor(region[1] * height) : math.ceil(region[3] * height),
-            math.floor(region[0] * width) : math.ceil(region[2] * width),
+            math.floor(top * height / seen_height) : math.ceil(bottom * height / seen_height),
+            math.floor(left * width / seen_width) : math.ceil(right * width / seen_width),
         ]
         if min(crop.shape[:2]) <= SMALLEST_SIDE_PX:
             raise ToolError("bbox is too small to show anything; choose a larger one.")

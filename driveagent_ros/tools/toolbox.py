@@ -1,23 +1,27 @@
 """The tools as the agent holds them: it finds the picture that a call names, and sends the call on."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import cv2
 from pydantic import TypeAdapter, ValidationError
 
 from driveagent_ros.core import pictures, plugins
-from driveagent_ros.core.clock import NS_PER_S
+from driveagent_ros.core.clock import NS_PER_S, TICK_NS
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest
+from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResult
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.tools.history import History, Retrieval
 from driveagent_ros.tools.tool import Tool, ToolError
-from driveagent_ros.tools.workshop import NODE_TOOLS, Bench, Workshop
+from driveagent_ros.tools.workshop import NODE_TOOLS, Bench, Workshop, failure
 
+MAX_NAME_CHARACTERS = 100
 MAX_PARAMS_CHARACTERS = 2000
+MAX_ERROR_CHARACTERS = 400
 MAX_CONTAINERS = 32
 Size = tuple[int, int]
 _OBJECT = TypeAdapter(dict[str, Any])
@@ -38,9 +42,9 @@ class Toolbox:
         self.offers = tuple(offers[kind.name] for kind in everything)
         self.tools: dict[str, type[Tool]] = {k.name: k for k in everything if not offers[k.name].problem}
 
-    def send(self, name: str, request: ToolRequest) -> dict[str, Any]:
+    def send(self, name: str, request: ToolRequest) -> ToolResult:
         bench = self._benches.get(name)
-        return dict(bench.serve(request) if bench else self._workshop.call(name, request))
+        return bench.serve(request) if bench else self._workshop.call(name, request)
 
 
 class _Source(NamedTuple):
@@ -66,39 +70,47 @@ class Session:
 
     def call(self, name: str, params_json: str) -> tuple[str, Picture | None]:
         """Returns the id of the picture that the call made, and that picture; or its text, and None."""
-        params: dict[str, Any] = {}
+        # Half of a surrogate pair could not be logged.
+        name = name[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
+        made, params = f"tool_image_{len(self.calls)}", {}
         try:
             params = _read_params(params_json)
-            call = self._run(name, params)
+            key = self._picture_key(name, params)
+            source = self._find(key)
+            result = self._toolbox.send(name, self._request(key, source, params))
+            picture = _picture_of(name, result)
         except ToolError as error:
-            call = ToolCall(name=name, params=params, text=str(error), failed=True)
-        key = f"tool_image_{len(self.calls)}"
-        self.calls.append(call)
-        if call.picture_png is None:
-            return (f"Error: {call.text}" if call.failed else call.text), None
-        picture = pictures.decode(call.picture_png)
-        # A retrieved view is still that camera's, so detection can use it.
-        self._made[key] = self._find(_key(params)) if name == Retrieval.name else _Source(picture, None, 0)
-        self.seen_px[key] = self._fit(pictures.size_px(picture), True)
-        return key, pictures.resize(picture, self.seen_px[key])
+            result, picture = failure(str(error)[:MAX_ERROR_CHARACTERS]), None
+        self.calls.append(ToolCall(name=name, params=params, **dict(result)))
+        if picture is None:
+            return (f"Error: {result.text}" if result.failed else result.text), None
+        self._made[made] = _Source(picture, None, 0)
+        self.seen_px[made] = self._fit(pictures.size_px(picture), True)
+        if name == Retrieval.name:
+            # A retrieved view is still that camera's, so detection can use it.
+            self._made[made] = source
+            self.seen_px.setdefault(key, self.seen_px[made])
+        return made, pictures.resize(picture, self.seen_px[made])
 
-    def _run(self, name: str, params: dict[str, Any]) -> ToolCall:
-        tools, tick = self._toolbox.tools, self._frame.tick
+    def _picture_key(self, name: str, params: dict[str, Any]) -> str:
+        """Checks the call, and names the picture that it is about."""
+        tools = self._toolbox.tools
         if name not in tools:
             raise ToolError(f"There is no tool {name!r}. The tools are {', '.join(tools)}.")
         try:
-            tools[name].Params.model_validate(params)
+            checked = tools[name].Params.model_validate(params)
         except ValidationError as error:
-            if (
-                error.errors()[0]["type"] == "string_pattern_mismatch"
-                and "view_index" in error.errors()[0]["loc"]
-            ):
+            fault = error.errors()[0]
+            if fault["type"] == "string_pattern_mismatch" and "view_index" in fault["loc"]:
                 raise ToolError(f"view_index must be one of {', '.join(VIEWS)}.") from error
             raise ToolError(f"{explain(error)}.") from error
-        key = _key(params)
-        source = self._find(key)
-        unseen_px = self._fit(pictures.size_px(source.picture), False)
-        request = ToolRequest(
+        if isinstance(checked, Retrieval.Params) and checked.frame_index != "current":
+            return f"{checked.frame_index}_{checked.view_index}"
+        return checked.view_index
+
+    def _request(self, key: str, source: _Source, params: dict[str, Any]) -> ToolRequest:
+        tick, unseen_px = self._frame.tick, self._fit(pictures.size_px(source.picture), False)
+        return ToolRequest(
             episode=tick.episode,
             frame=tick.frame,
             call=len(self.calls),
@@ -109,26 +121,27 @@ class Session:
             seen_size_px=self.seen_px.get(key) or self.seen_px.get(source.view or "", unseen_px),
             params=params,
         )
-        return ToolCall(name=name, params=params, **self._toolbox.send(name, request))
 
     def _find(self, key: str) -> _Source:
-        if key.startswith("tool_image_"):
-            if key not in self._made:
-                raise ToolError(f"There is no picture {key}.")
+        if key in self._made:
             return self._made[key]
-        age, _, view = key.rpartition("s_ago_")
-        if not age:
-            return _Source(self._frame.views[view], view, 0)
-        if int(age) > self._frame.tick.time_s:
-            raise ToolError(f"The drive began less than {age} s ago.")
-        return _Source(
-            self._history.get(view, self._frame.tick.stamp_ns - int(age) * NS_PER_S), view, int(age)
-        )
+        if key in self._frame.views:
+            return _Source(self._frame.views[key], key, 0)
+        if not (old := re.fullmatch(r"([1-9])s_ago_(\w+)", key)):
+            raise ToolError(f"There is no picture {key}.")
+        tick, age_s, view = self._frame.tick, int(old[1]), old[2]
+        if age_s > tick.time_s:
+            raise ToolError(f"The drive began less than {age_s} s ago.")
+        # Stamps keep rising from one episode to the next, so the last one's pictures may still be near.
+        began_ns = tick.stamp_ns - round(tick.time_s * NS_PER_S) - TICK_NS // 2
+        return _Source(self._history.get(view, tick.stamp_ns - age_s * NS_PER_S, began_ns), view, age_s)
 
 
-def _key(params: dict[str, Any]) -> str:
-    when = params.get("frame_index", "current")
-    return str(params["view_index"] if when == "current" else f"{when}_{params['view_index']}")
+def _picture_of(name: str, result: ToolResult) -> Picture | None:
+    try:
+        return None if result.picture_png is None else pictures.decode(result.picture_png)
+    except cv2.error as error:
+        raise ToolError(f"{name} returned something that is not a picture.") from error
 
 
 def _read_params(text: str) -> dict[str, Any]:

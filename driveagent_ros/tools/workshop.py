@@ -59,8 +59,9 @@ class Bench:
         current = self._tool.privileged and not request.age_s
         depth_m = depths.get(request.view or "") if current else None
         try:
+            picture = pictures.decode(request.picture_png)
             job = Job(
-                picture=pictures.decode(request.picture_png),
+                picture=np.zeros_like(picture) if self._blank else picture,
                 params=self._tool.Params.model_validate(request.params),
                 seen_size_px=request.seen_size_px,
                 view=request.view,
@@ -68,7 +69,10 @@ class Bench:
                 depth_m=np.zeros_like(depth_m) if self._blank and depth_m is not None else depth_m,
                 truth=truth if current else None,
             )
-            return self._tool.run(job)
+            result = self._tool.run(job)
+            if not isinstance(result, ToolResult):
+                raise TypeError("its run method did not return a ToolResult")
+            return result
         except ValidationError as error:
             return failure(f"{explain(error)}.")
         except ToolError as error:
