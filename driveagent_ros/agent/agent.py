@@ -10,6 +10,7 @@ from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar
 from driveagent_ros.agent.prompt import BUNDLED, Prompt
 from driveagent_ros.core import pictures, rig
+from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Briefing, Frame, Mode, Profile, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
@@ -69,7 +70,7 @@ class Agent(Policy):
 
     def decide(self, frame: Frame) -> Thought:
         stopwatch = Stopwatch()
-        session = self._toolbox and Session(self._toolbox, frame, self._history.frozen(), self._fit)
+        session = Session(self._toolbox, frame, self._history.frozen(), self._fit) if self._toolbox else None
 
         def show(view: str, sharp: bool) -> Picture:
             size_px = self._backend.fit(pictures.size_px(frame.views[view]), sharp)
@@ -81,7 +82,8 @@ class Agent(Policy):
             turns = self._prompt.opening(frame.tick, show)
         chance = random.Random(f"{self.settings.seed} {self._route_id} {frame.tick.frame}")
         said: list[str] = []
-        plan = problem = None
+        plan: Plan | None = None
+        problem = None
         try:
             self._converse(turns, said, session, lambda: chance.getrandbits(31), stopwatch)
             plan = parser.read_plan(said[-1])

@@ -30,7 +30,8 @@ class Grammar:
 
     def opening(self) -> str:
         options = [
-            f"{_text(f'<{self.tags[mode]}>', f'<{SECTIONS[0]}>')} PROSE {self._rest(mode, 0, mode == 'tool', True)}"
+            _text(f"<{self.tags[mode]}>", f"<{SECTIONS[0]}>")
+            + f" PROSE {self._rest(mode, 0, mode == 'tool', True)}"
             for mode in self.modes
         ]
         # Some chat templates end the assistant's label with no space after it.

@@ -7,8 +7,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
-from rich.text import Text
 
+from driveagent_ros.cli.text import plain
 from driveagent_ros.core.messages import Briefing, Decision, Profile
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.recorder import Recorder
@@ -16,13 +16,6 @@ from driveagent_ros.harness.roles import Moment, Outcome
 from driveagent_ros.harness.run import Audience
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scoring.results import faults, is_success
-
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Neither Rich's markup nor the terminal's escapes act in text from a model or a file."""
-    return Text(CONTROL_CHARACTERS.sub("", text), style)
 
 
 class Display(Audience):

@@ -10,6 +10,7 @@ import typer
 
 from driveagent_ros import __version__
 from driveagent_ros.cli.options import resolve, with_settings
+from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RunError
 
 app = typer.Typer(
@@ -67,10 +68,19 @@ def report(run_dir: Annotated[Path, typer.Argument(help="A folder that `driveage
     print(write_report(run_dir))
 
 
+@app.command()
+@with_settings
+def doctor(config: Path | None, **flags: Any) -> None:
+    """Check what a run with these settings needs, and give the fix for each problem."""
+    from driveagent_ros.cli.doctor import examine
+
+    raise typer.Exit(0 if examine(resolve(config, flags)) else 1)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="driveagent")
     except (InputError, RunError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(plain(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
