@@ -1,0 +1,70 @@
+// One decision: its plan, and what the policy said with each tool call where it was made.
+function callCard(call) {
+  return html(
+    "figure",
+    { class: call.failed ? "call failed" : "call" },
+    call.picture &&
+      html("a", { href: call.picture, target: "_blank" }, html("img", { src: call.picture, alt: "The tool's picture" })),
+    html(
+      "figcaption",
+      {},
+      html("b", {}, call.name, call.failed && " (failed)"),
+      html("code", {}, call.params),
+      html("p", {}, call.text),
+    ),
+  );
+}
+
+function story(decision) {
+  let made = 0;
+  const callsUpTo = (count) => {
+    const calls = decision.calls.slice(made, count);
+    made = count;
+    return calls.map(callCard);
+  };
+  return [
+    decision.passages.map(({ heading, text, calls_before }) => [
+      callsUpTo(calls_before),
+      html("div", { class: "passage" }, heading && html("h3", {}, heading), html("p", {}, text)),
+    ]),
+    callsUpTo(decision.calls.length),
+  ];
+}
+
+function showDecision(data, index) {
+  const decision = data.decisions[index];
+  const rawIsOpen = $("#raw")?.open;
+  if (!decision) {
+    refill($("#decision"), html("p", { class: "faint" }, "No decision was logged by this time."));
+    return;
+  }
+  const onset_s = data.ticks.time_s[decision.onset_tick];
+  const facts = [
+    `asked at ${seconds(decision.time_s)}`,
+    `thought for ${duration(decision.latency_s)}`,
+    onset_s === undefined ? "never came into force" : onset_s > decision.time_s && `in force from ${seconds(onset_s)}`,
+  ];
+  const steps = decision.plan?.map(([speed, direction], step) =>
+    html(
+      "li",
+      { style: `--token:${COLOURS.get(speed) ?? "grey"}` },
+      html("small", {}, `${step * CONSTANTS.step_s}–${(step + 1) * CONSTANTS.step_s} s`),
+      html("b", {}, speed),
+      direction,
+    ),
+  );
+  refill(
+    $("#decision"),
+    html(
+      "div",
+      { class: "toolbar" },
+      html("h2", {}, `Decision ${index + 1} of ${data.decisions.length} `, html("small", {}, facts.filter(Boolean).join(" · "))),
+      html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, `${decision.mode} mode`),
+    ),
+    steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so the car brakes: ${decision.problem ?? "no reason was logged"}`),
+    decision.navigation && html("div", { class: "passage" }, html("h3", {}, "Navigation"), html("p", {}, decision.navigation)),
+    story(decision),
+    decision.text &&
+      html("details", { id: "raw", ...(rawIsOpen && { open: "" }) }, html("summary", {}, "The answer, word for word"), html("pre", {}, decision.text)),
+  );
+}

@@ -1,0 +1,81 @@
+// The map frame has y up and SVG has it down, so every y and every angle is negated here.
+const FOLLOW_SPAN_M = 60;
+const MARGIN_M = 12;
+const CAR_OUTLINE = "M-2.45 -1.06H1.5L2.45 -0.5V0.5L1.5 1.06H-2.45Z";
+const polyline = (points_m, attributes) =>
+  svg("polyline", { points: points_m.map(([x, y]) => `${x},${-y}`).join(" "), ...attributes });
+
+class RouteMap {
+  constructor(data, seek) {
+    const { ticks, incidents } = data;
+    const { lanes, route_m, stop_lines } = data.map ?? { lanes: [], route_m: [], stop_lines: [] };
+    this.data = data;
+    this.root = $("#map");
+    this.driven_m = ticks.x_m.map((x, tick) => [x, ticks.y_m[tick]]);
+    this.whole = this.bounds([...route_m, ...this.driven_m]);
+    this.plan = svg("g", { class: "plan" });
+    this.car = svg("path", { id: "car", d: CAR_OUTLINE });
+    this.scale = svg("g", { class: "scale" });
+    this.pins = incidents.map((incident, index) =>
+      svg(
+        "g",
+        { class: "pin", click: (event) => (event.stopPropagation(), seek(incident.tick)) },
+        svg("title", {}, incident.name),
+        svg("path", { d: "M0 0L-7 -13A10 10 0 1 1 7 -13Z" }),
+        svg("text", { y: -16 }, String(index + 1)),
+      ),
+    );
+    const stroke = (lane, kind, extra_m) => polyline(lane.centre_m, { class: kind, "stroke-width": lane.width_m + extra_m });
+    refill(
+      this.root,
+      lanes.map((lane) => stroke(lane, "kerb", 0.3)),
+      lanes.map((lane) => stroke(lane, lane.parking ? "parking" : "lane", lane.junction ? 0 : -0.25)),
+      stop_lines.map((line) => polyline(line.ends_m, { class: "stop-line" })),
+      polyline(route_m, { class: "route" }),
+      polyline(this.driven_m, { class: "driven" }),
+      this.plan,
+      this.car,
+      this.pins,
+      this.scale,
+    );
+    this.root.addEventListener("click", (event) => seek(this.nearestTick(event)));
+  }
+
+  bounds(points_m) {
+    const [xs, ys] = [0, 1].map((axis) => points_m.map((point) => point[axis]).sort((a, b) => a - b));
+    const [width, height] = [xs.at(-1) - xs[0], ys.at(-1) - ys[0]];
+    return { x: xs[0] + width / 2, y: ys[0] + height / 2, width: width + 2 * MARGIN_M, height: height + 2 * MARGIN_M };
+  }
+
+  nearestTick(event) {
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.root.getScreenCTM().inverse());
+    const distances = this.driven_m.map(([x_m, y_m]) => Math.hypot(x_m - x, y_m + y));
+    return distances.reduce((best, distance, tick) => (distance < distances[best] ? tick : best), 0);
+  }
+
+  show(tick, decision) {
+    const [x, y] = this.driven_m[tick];
+    const view = $("#follow").checked ? { x, y, width: FOLLOW_SPAN_M, height: FOLLOW_SPAN_M } : this.whole;
+    const box = this.root.getBoundingClientRect();
+    const m_per_px = Math.max(view.width / (box.width || 1), view.height / (box.height || 1));
+    const [width, height] = [box.width * m_per_px, box.height * m_per_px];
+    const [left, top] = [view.x - width / 2, -view.y - height / 2];
+    this.root.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
+    const yaw_deg = (this.data.ticks.yaw_rad[tick] * 180) / Math.PI;
+    // On a long route the car is drawn larger than life.
+    this.car.setAttribute("transform", `translate(${x} ${-y}) rotate(${-yaw_deg}) scale(${Math.max(1, 3.5 * m_per_px)})`);
+    this.pins.forEach((pin, index) => {
+      const [x_m, y_m] = this.data.incidents[index].position_m;
+      pin.setAttribute("transform", `translate(${x_m} ${-y_m}) rotate(45) scale(${m_per_px})`);
+      pin.lastChild.setAttribute("transform", "rotate(-45 0 -20)");
+    });
+    const bar_m = roundUp(45 * m_per_px);
+    this.scale.setAttribute("transform", `translate(${left} ${top + height}) scale(${m_per_px})`);
+    refill(this.scale, svg("path", { d: `M12 -16v4h${bar_m / m_per_px}v-4` }), svg("text", { x: 16, y: -18 }, `${bar_m} m`));
+    const path = decision?.path_m ?? [];
+    refill(
+      this.plan,
+      path.slice(1).map((point, index) => polyline([path[index], point], { stroke: COLOURS.get(path[index][2]) ?? "grey" })),
+    );
+  }
+}

@@ -1,0 +1,71 @@
+"""How the page names things. A name that is not listed is spelt out from its key."""
+
+from driveagent_ros.report.folder import Run
+
+SCORES = {
+    "score_composed": "Driving score",
+    "score_route": "Route completion",
+    "score_penalty": "Infraction penalty",
+}
+NAMES = SCORES | {
+    "collisions_layout": "Collision with scenery",
+    "collisions_pedestrian": "Collision with a pedestrian",
+    "collisions_vehicle": "Collision with a vehicle",
+    "red_light": "Ran a red light",
+    "stop_infraction": "Ran a stop sign",
+    "outside_route_lanes": "Outside the route's lanes",
+    "min_speed_infractions": "Speed against traffic",
+    "yield_emergency_vehicle_infractions": "Did not yield to an emergency vehicle",
+    "scenario_timeouts": "Scenario timeout",
+    "route_dev": "Left the route",
+    "vehicle_blocked": "Blocked",
+    "cameras": "Ticks with cameras",
+    "simulator": "Other ticks",
+    "waiting": "Keeping real time",
+}
+LATENCIES = {
+    "wait": "The world waited for every decision, so a slow policy lost nothing by it.",
+    "measured": "Each plan came into force as late as the policy took to make it.",
+    "realtime": "The world ran on while the policy thought.",
+}
+EMBEDDED = "driveagent sim"
+
+
+def name(key: str) -> str:
+    return NAMES.get(key) or key.removeprefix("score_").replace("_", " ").capitalize()
+
+
+def score(key: str, value: float) -> str:
+    if key == "score_route":
+        return f"{value:.1f} %"
+    return f"{value:.1f}" if key == "score_composed" else f"{value:.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def caveats(run: Run) -> list[tuple[str, list[str]]]:
+    """What a reader must know before comparing these scores with others: headings, and their sentences."""
+    embedded = "The embedded simulator's pictures and physics are simpler. Compare only runs made on it."
+    blanked = "Every picture for the model and its tools was blanked. This page shows what the cameras saw."
+    found = {
+        "These are not CARLA scores": [embedded] if run.simulator.startswith(EMBEDDED) else [],
+        "Privileged": [f"Read simulator truth: {', '.join(run.privileged)}."] if run.privileged else [],
+        "Off the official rules": run.departures,
+        "Blank images": [blanked] if run.settings.get("blank_images") else [],
+        "Tools not offered to the model": [
+            f"{tool.name}: {tool.problem}" for tool in run.tools if tool.problem
+        ],
+    }
+    return [(heading, sentences) for heading, sentences in found.items() if sentences]
+
+
+def latency(run: Run) -> str:
+    if isinstance(run.latency, str):
+        return LATENCIES.get(run.latency, "")
+    return f"Each plan came into force {run.latency:g} s after its pictures were taken."

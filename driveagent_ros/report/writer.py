@@ -1,0 +1,77 @@
+"""Writes `report.html`, and beside each route's logs the script that the page loads for it.
+
+A page on `file://` may load a script but not fetch a file, which is why a route's data is a script.
+"""
+
+import base64
+import hashlib
+import json
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
+
+from driveagent_ros.core.actions import STEP_S
+from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.run_folder import write_text
+from driveagent_ros.report import wording
+from driveagent_ros.report.folder import Run, RunFolder
+from driveagent_ros.report.overview import OVER_PLANNED, Overview
+from driveagent_ros.report.palette import SPEED_COLOURS
+from driveagent_ros.report.replay import address, replay
+
+PAGE = Path(__file__).parent / "page"
+SCRIPTS = ("dom.js", "overview.js", "map.js", "timeline.js", "decision.js", "route.js", "main.js")
+ROUTE_SCRIPT = "report.js"
+
+
+def write_report(run_dir: Path) -> Path:
+    folder, overview, sources = RunFolder(run_dir), Overview(), []
+    for route_id in folder.run.routes:
+        route = folder.route(route_id)
+        row = overview.add(route)
+        if row.began:
+            data = json.dumps(replay(route, row), separators=(",", ":"))
+            _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
+            sources.append((route_id, address(route, ROUTE_SCRIPT)))
+    page = run_dir / "report.html"
+    _write(page, _render(folder.run, overview, sources))
+    return page
+
+
+def _render(run: Run, overview: Overview, sources: list[tuple[str, str]]) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(PAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
+    constants = {
+        "sources": sources,
+        "views": VIEWS,
+        "step_s": STEP_S,
+        "tick_s": TICK_S,
+        "colours": [(token.value, colour) for token, colour in SPEED_COLOURS.items()],
+    }
+    return templates.get_template("report.html.jinja").render(
+        run=run,
+        overview=overview,
+        wording=wording,
+        over_planned=OVER_PLANNED,
+        speed_colours=SPEED_COLOURS,
+        constants=htmlsafe_json_dumps(constants),
+        style=(PAGE / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        write_text(path, text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
