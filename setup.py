@@ -3,7 +3,16 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "driveagent_ros"
-NODES = ["agent", "controller", "roi_tool", "depth_tool", "detection_tool"]
+NODES = [
+    "bridge",
+    "agent",
+    "camera_agent",
+    "controller",
+    "roi_tool",
+    "depth_tool",
+    "detection_tool",
+    "replay",
+]
 
 
 def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
@@ -15,6 +24,8 @@ setup(
     version="0.1.0",
     description="Closed-loop CARLA evaluation and a ROS 2 bridge for vision-language driving agents",
     license="Apache-2.0",
+    maintainer="driveagent_ros developers",
+    maintainer_email="developers@example.invalid",
     python_requires=">=3.10,<3.13",
     packages=find_packages(include=[NAME, f"{NAME}.*", "carla_scenarios", "carla_scenarios.*"]),
     package_data={
@@ -25,6 +36,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        shared("config", "*.yaml"),
         shared("launch", "*.launch.py"),
         shared("rviz", "*.rviz"),
     ],
@@ -44,6 +56,7 @@ setup(
         "pydantic>=2.7",
         "pyyaml>=6",
         "rich>=13",
+        "rosbags>=0.11",
         "scipy>=1.11",
         "shapely>=2",
         "torch>=2.6",
@@ -55,11 +68,12 @@ setup(
         "ros": [
             "ros-rclpy==9.1.2",
             "ros-rmw-fastrtps-cpp==9.3.3",
+            "ros-diagnostic-msgs==5.5.1",
             "ros-nav-msgs==5.5.1",
             "ros-sensor-msgs==5.5.1",
             "ros-visualization-msgs==5.5.1",
         ],
-        "dev": ["hypothesis", "import-linter", "mypy", "psutil", "pytest", "ruff", "types-PyYAML"],
+        "dev": ["hypothesis", "import-linter", "mcap", "mypy", "psutil", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": [

@@ -43,8 +43,17 @@ def rates_from_carla(angular_velocity_dps: Any) -> Vec:
     return math.radians(rates.x), -math.radians(rates.y), -math.radians(rates.z)
 
 
+def gyroscope_from_carla(gyroscope_rps: Any) -> Vec:
+    """Rates in a mirrored frame, as carla_ros_bridge takes them."""
+    return -gyroscope_rps.x, gyroscope_rps.y, -gyroscope_rps.z
+
+
 def rotation(roll_pitch_yaw_rad: Vec) -> Rotation:
     return Rotation.from_euler("xyz", roll_pitch_yaw_rad)
+
+
+def from_body(points_m: ArrayLike, origin_m: Vec, roll_pitch_yaw_rad: Vec) -> NDArray[np.float64]:
+    return np.asarray(points_m) @ rotation(roll_pitch_yaw_rad).as_matrix().T + origin_m
 
 
 def to_body(points_m: ArrayLike, origin_m: Vec, roll_pitch_yaw_rad: Vec) -> NDArray[np.float64]:

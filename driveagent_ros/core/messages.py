@@ -140,7 +140,7 @@ class Profile(Record):
 
     version: Literal[1] = 1
     policy: str
-    details: dict[str, str] = {}
+    details: dict[str, str] = Field(default_factory=dict)
     needs_views: bool = False
     needs_history: bool = False
     needs_truth: bool = False
@@ -202,7 +202,7 @@ class Thought(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     problem: str | None = None
     """Why there is no plan."""
-    time_by_part_s: dict[str, float] = {}
+    time_by_part_s: dict[str, float] = Field(default_factory=dict)
 
 
 class Decision(Thought, Framed):
@@ -222,6 +222,17 @@ class Incident(Record):
     position_m: Vec
 
 
+class Readings(Record):
+    """What the IMU and the GNSS receiver, both at the ego's origin, measured."""
+
+    specific_force_ego_mps2: Vec
+    """At rest it points up."""
+    angular_velocity_ego_rps: Vec
+    latitude_deg: float
+    longitude_deg: float
+    altitude_m: float
+
+
 @dataclass(frozen=True)
 class Frame:
     """All that was gathered at one tick. Only what someone needs is filled in."""
@@ -230,3 +241,6 @@ class Frame:
     views: dict[str, Picture] = field(default_factory=dict)
     depths: dict[str, Depth] = field(default_factory=dict)
     truth: Truth | None = None
+    readings: Readings | None = None
+    missing: tuple[str, ...] = ()
+    """Sensors that were listened to and sent nothing. Pictures come as six or not at all."""

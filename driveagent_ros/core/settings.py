@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from driveagent_ros.core.clock import TICKS_PER_S, Latency
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.rig import VIEWS
 
 MAX_PERIOD_S = 3600
 
@@ -28,6 +29,14 @@ def _latency(value: Any) -> Any:
     raise ValueError(f"it must be wait, measured, realtime, or 0 to {MAX_PERIOD_S} seconds")
 
 
+def _views(names: str) -> str:
+    listed = dict.fromkeys(name.strip() for name in names.split(","))
+    if not listed.keys() <= set(VIEWS):
+        raise ValueError(f"the views are {', '.join(VIEWS)}")
+    return ",".join(listed)
+
+
+DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
 Period = Annotated[float, Field(ge=0.05, le=MAX_PERIOD_S), AfterValidator(_whole_ticks)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -91,10 +100,47 @@ class Settings(PolicySettings):
     latency: Annotated[Latency, BeforeValidator(_latency)] = Field(
         "wait", description="What thinking costs: wait, measured, realtime or a number of seconds"
     )
-    decide_every: Period = Field(0.5, description="Simulated seconds between decisions")
+    decide_every: Period = DECIDE_EVERY
     max_decisions: int | None = Field(None, ge=1, description="End each route after this many decisions")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
     pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
     video: bool = Field(False, description="Save a video of each route")
+    bag: bool = Field(False, description="Record an MCAP bag in the run folder")
+    driver: Literal["agent", "plan", "control"] = Field(
+        "agent", description="What drives: the agent, or a node of yours that publishes plans or controls"
+    )
+    command_timeout_s: float = Field(
+        10.0,
+        gt=0,
+        description="Wall-clock wait for a control, or for your node's plan, before the car brakes",
+    )
+    start_nodes: bool = Field(True, description="Start the nodes beside the bridge; else wait for them")
+    ros_args: str | None = Field(None, description="ROS arguments for every node, such as '-r __ns:=/car'")
     out: UserPath | None = Field(None, description="The run folder; a new one under runs/ if left out")
+
+
+class CameraSettings(PolicySettings):
+    """The ROS parameters of the agent when it watches cameras that are not the bridge's."""
+
+    decide_every: Period = DECIDE_EVERY
+    views: Annotated[str, AfterValidator(_views)] = Field(
+        ",".join(VIEWS), description="The cameras that you have, separated by commas; the others are black"
+    )
+    sync_s: float = Field(
+        0.1, ge=0, le=5, description="How far apart the stamps of one set of pictures may be"
+    )
+    navigation: str = Field("follow the road", description="What the prompt says until the topic does")
+    speed_limit_kmh: float = Field(50.0, gt=0, description="The speed limit that the prompt states")
+    frame: str = Field("hero", description="The car's TF frame, in which markers are drawn")
+
+
+class ReplaySettings(Record):
+    """The replay node's ROS parameters."""
+
+    recording: UserPath | None = Field(None, description="A run folder, a bag folder or an .mcap file")
+    rate: float = Field(1.0, gt=0, le=1000, description="Recorded seconds played in each second")
+    loop: bool = Field(False, description="Start again at the end")
+    sensors_only: bool = Field(False, description="Leave out what the recorded driver thought and did")
+    wait_for: str | None = Field(None, description="Start once this topic has a subscriber")
+    stay: bool = Field(False, description="Stay up at the end, for late subscribers to latched topics")

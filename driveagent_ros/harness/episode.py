@@ -26,6 +26,8 @@ from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.connection import Server
 from driveagent_ros.world.course import Course
 from driveagent_ros.world.ego import Ego
+from driveagent_ros.world.feeds import Losses
+from driveagent_ros.world.instruments import Instruments
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.signals import survey
 from driveagent_ros.world.traffic import Traffic
@@ -81,6 +83,9 @@ class Episode:
         self._closers.append(self._rgb.close)
         self._depth = Cameras(self._cast, self._ego.actor, "depth")
         self._closers.append(self._depth.close)
+        self._instruments = Instruments(self._cast, self._ego.actor, atlas.roads)
+        self._closers.append(self._instruments.close)
+        self._losses = Losses()
         self._weather = RouteWeather(world, route)
         self._stage = Stage(
             self._cast, atlas.roads, self._ego.actor, self._traffic, carla.VehicleControl(brake=1)
@@ -89,8 +94,10 @@ class Episode:
         world.tick()
         self._traffic.populate()
         self._director = Director(self._stage, route, course, settings.seed)
+        self._instruments.expose(True)
         for _ in range(SETTLE_TICKS):
-            world.tick()
+            world_frame = world.tick()
+        self._gnss_fault = self._instruments.check_gnss(world_frame)
         self._signals = survey(world, atlas.roads)
         self._referee = Referee(atlas.roads, course, self._signals)
         self._briefing = Briefing(
@@ -129,7 +136,8 @@ class Episode:
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
         parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
-        problems, cut_short = tuple(self._director.problems), referee.ending == CUT_SHORT
+        problems = (*self._director.problems, *filter(None, [self._gnss_fault, self._losses.summary()]))
+        cut_short = referee.ending == CUT_SHORT
         return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
 
     def _next_frame(self, number: int, manoeuvre: Manoeuvre) -> Frame | None:
@@ -145,8 +153,11 @@ class Episode:
         with self._watch.part("cameras" if views_wanted or depth_wanted else "simulator"):
             self._rgb.expose(views_wanted)
             self._depth.expose(depth_wanted)
+            self._instruments.expose(any(watcher.wants_readings() for watcher in circuit.watchers))
             world_frame = self._world.tick()
             views, depths = self._rgb.pictures(world_frame), self._depth.depths(world_frame)
+            readings = self._instruments.read(world_frame)
+        missing = self._losses.note(self._rgb, self._depth, self._instruments)
         circuit.stamp_ns += TICK_NS
         self._referee.update(
             Sample(
@@ -159,6 +170,9 @@ class Episode:
         )
         if self._referee.ending or self._schedule.is_spent(number):
             return None
+        if due and ((profile.needs_views and not views) or (depth_wanted and not depths)):
+            self._schedule.postpone()
+            due = False
         ego = self._ego.state()
         tick = Tick(
             episode=self._briefing.episode,
@@ -171,7 +185,7 @@ class Episode:
             decision_due=due,
         )
         truth = read_truth(self._world, actor, self._signals, tick) if due and profile.needs_truth else None
-        return Frame(tick, views, depths, truth)
+        return Frame(tick, views, depths, truth, readings, missing)
 
     def _act(self, number: int, control: Control) -> None:
         self._stage.control = carla.VehicleControl(control.throttle, control.steer, control.brake)

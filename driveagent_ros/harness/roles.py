@@ -1,6 +1,8 @@
 """Who takes part in an episode: one driver, and any number of watchers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Incident, Profile
@@ -27,7 +29,7 @@ class Outcome:
     verdict: Verdict
     incidents: tuple[Incident, ...]
     problems: tuple[str, ...]
-    """Scenarios that did not take place."""
+    """Scenarios that did not take place, and sensors that failed."""
     cut_short: bool
     wall_s: float
     wall_by_part_s: dict[str, float]
@@ -46,10 +48,16 @@ class Driver(Protocol):
 class Watcher:
     """Sees the drive and cannot change it."""
 
+    def store_in(self, run_folder: Callable[[], Path | None]) -> None:
+        """Called before the first drive. The folder is there from `begin` on."""
+
     def begin(self, briefing: Briefing) -> None:
         pass
 
     def wants_views(self, frame: int) -> bool:
+        return False
+
+    def wants_readings(self) -> bool:
         return False
 
     def observe(self, moment: Moment) -> None:

@@ -4,6 +4,8 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from driveagent_ros.core.errors import InputError, RunError
@@ -21,6 +23,7 @@ from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.world.connection import Server
 
 DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
+VIDEO_MODULE = "driveagent_ros.harness.video"
 Transport = Callable[[Settings, Children], AbstractContextManager[Driver]]
 
 
@@ -42,6 +45,7 @@ def direct(settings: Settings, _children: Children) -> Iterator[Driver]:
 
 def run(settings: Settings, transport: Transport = direct, audience: Audience | None = None) -> Recorder:
     audience = audience or Audience()
+    _check_transport(settings)
     routes = _checked_routes(settings)
     with ExitStack() as exits:
         logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
@@ -51,12 +55,17 @@ def run(settings: Settings, transport: Transport = direct, audience: Audience | 
         exits.callback(server.release)
         for route in routes:
             server.require_town(route.town)
-        audience.waiting_for(f"the {settings.policy} policy")
+        audience.waiting_for(
+            f"the {settings.policy} policy" if settings.driver == "agent" else "with your node"
+        )
         driver = exits.enter_context(transport(settings, children))
         audience.ready(server.name, driver.profile, routes)
         recorder = Recorder(settings, server.name, driver.profile, [route.id for route in routes])
         exits.callback(_wrap_up, recorder, logs_dir)
-        watchers = [recorder, *([driver] if isinstance(driver, Watcher) else []), audience]
+        watchers = [recorder, *_video(settings, recorder), *([driver] if isinstance(driver, Watcher) else [])]
+        watchers.append(audience)
+        for watcher in watchers:
+            watcher.store_in(lambda: recorder.folder)
         circuit = Circuit(server, settings, driver, watchers)
         try:
             for route in routes:
@@ -67,6 +76,19 @@ def run(settings: Settings, transport: Transport = direct, audience: Audience | 
             children.check()
             raise RunError(f"The simulator failed: {error}") from error
     return recorder
+
+
+def _video(settings: Settings, recorder: Recorder) -> list[Watcher]:
+    if settings.video and find_spec(VIDEO_MODULE):
+        return [import_module(VIDEO_MODULE).VideoRecorder(recorder)]
+    return []
+
+
+def _check_transport(settings: Settings) -> None:
+    for name in ("bag", "driver", "start_nodes", "ros_args") if settings.transport == "direct" else ():
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            flag = "no-start-nodes" if name == "start_nodes" else name.replace("_", "-")
+            raise InputError(f"--{flag} needs --transport ros.")
 
 
 def _checked_routes(settings: Settings) -> list[RouteSpec]:

@@ -16,10 +16,16 @@ class Schedule:
         self._period = ticks(settings.decide_every)
         self._free_at: int | None = 0
         self._asked = 0
+        self._overdue = False
         self._origin_s: float | None = None
 
     def is_due(self, frame: int) -> bool:
-        return frame % self._period == 0 and self._free_at is not None and frame >= self._free_at
+        on_beat = frame % self._period == 0 or self._overdue
+        return on_beat and self._free_at is not None and frame >= self._free_at
+
+    def postpone(self) -> None:
+        """Ask on the next frame for the decision that was due on this one."""
+        self._overdue = True
 
     def is_spent(self, frame: int) -> bool:
         return self._asked == self._settings.max_decisions and self.is_due(frame)
@@ -36,7 +42,9 @@ class Schedule:
     def note(self, asked: bool, decision: Decision | None) -> None:
         if asked:
             self._asked += 1
-            self._free_at = None
+            self._overdue = False
+            # A node that sends controls makes no decisions to wait for.
+            self._free_at = 0 if self._settings.driver == "control" else None
         if decision:
             self._free_at = decision.frame + delay_ticks(self._settings.latency, decision.latency_s)
 

@@ -4,7 +4,7 @@ import queue
 from collections import defaultdict, deque
 from functools import partial
 
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import String
 
 from driveagent_ros.core.messages import Briefing, Decision, Frame, Tick, Truth
@@ -15,45 +15,109 @@ from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.remote_tools import RemoteWorkshop
 from driveagent_ros.policies.thinker import Thinker
 
-WITHOUT_PICTURES = {"tool_calls": {"__all__": {"picture_png"}}}
 # In real time, later pictures can overtake the tick that asks for a decision.
 RECENT_PICTURES = 3
 
 
-class AgentNode(RecordNode):
-    """The policy loads and thinks on a thread of its own, so that pictures and tool replies keep coming."""
+class ThinkingNode(RecordNode):
+    """The policy loads and thinks on a thread of its own, so that pictures and tool replies keep coming.
 
-    def __init__(self) -> None:
-        super().__init__("agent")
-        self._settings = self.declare_settings(PolicySettings)
-        self._workshop = RemoteWorkshop(self, self._settings.tool_timeout_s)
-        self._jobs: queue.SimpleQueue[tuple[Briefing, Frame]] = queue.SimpleQueue()
-        self._briefing: Briefing | None = None
-        self._tick: Tick | None = None
-        self._truth: Truth | None = None
-        self._recent: dict[str, deque[tuple[int, Picture]]] = defaultdict(
+    The `on_` methods all run on the thread that spins.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.jobs: queue.SimpleQueue[tuple[Briefing, Frame]] = queue.SimpleQueue()
+        self.recent: dict[str, deque[tuple[int, Picture]]] = defaultdict(
             lambda: deque(maxlen=RECENT_PICTURES)
         )
-        self._taken: tuple[str, int] | None = None
-        self._decision: Decision | None = None
+        self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
         self._send_profile = self.sender(topics.PROFILE, topics.LATCHED)
         self._send_plan = self.sender(topics.PLAN)
         self._send_decision = self.sender(topics.DECISION)
         self._reasoning = self.create_publisher(String, topics.REASONING, topics.STREAM)
-        self._loaded = self.create_guard_condition(self._subscribe)
-        self.in_background(self._think)
+        self._loaded = self.create_guard_condition(self._announce)
+        self._decided = self.create_guard_condition(self._deliver)
 
-    def _subscribe(self) -> None:
-        profile = self._thinker.profile
+    def start_thinking(self, settings: PolicySettings) -> None:
+        self.in_background(partial(self._think, settings, RemoteWorkshop(self, settings.tool_timeout_s)))
+
+    def on_loaded(self) -> None:
+        raise NotImplementedError
+
+    def on_picture(self, view: str, stamp_ns: int) -> None:
+        raise NotImplementedError
+
+    def on_decision(self, frame: Frame, decision: Decision) -> None:
+        raise NotImplementedError
+
+    def on_image(self, view: str, message: Image | CompressedImage) -> None:
+        try:
+            picture = convert.picture(message)
+        except ValueError as error:
+            self.warn(f"Ignored a picture on {topics.image(view)}: {error}.")
+            return
+        # Some camera drivers leave the stamp at zero.
+        stamp_ns = convert.stamp_ns(message) or self.get_clock().now().nanoseconds
+        self.recent[view].append((stamp_ns, picture))
+        self.thinker.remember(stamp_ns, view, picture)
+        self.on_picture(view, stamp_ns)
+
+    def answer(self, decision: Decision) -> None:
+        self._send_decision(decision)
+        self._send_plan(decision.plan_message())
+
+    def _announce(self) -> None:
+        self.on_loaded()
+        self._send_profile(self.thinker.profile)
+
+    def _think(self, settings: PolicySettings, workshop: RemoteWorkshop) -> None:
+        self.thinker = Thinker(settings, workshop)
+        self._loaded.trigger()
+        episode = None
+        while True:
+            briefing, frame = self.jobs.get()
+            if briefing.episode != episode:
+                episode = briefing.episode
+                self.thinker.begin(briefing)
+            self._done.put((frame, self.thinker.decide(frame)))
+            self._decided.trigger()
+
+    def _deliver(self) -> None:
+        while not self._done.empty():
+            frame, decision = self._done.get()
+            if decision.problem:
+                self.warn(f"No plan: {decision.problem}.")
+            self._reasoning.publish(String(data=convert.reasoning(decision)))
+            self.answer(decision)
+            self.on_decision(frame, decision)
+
+
+class AgentNode(ThinkingNode):
+    """It decides when a tick asks it to."""
+
+    def __init__(self) -> None:
+        super().__init__("agent")
+        self._briefing: Briefing | None = None
+        self._tick: Tick | None = None
+        self._truth: Truth | None = None
+        self._taken: tuple[str, int] | None = None
+        self._decision: Decision | None = None
+        self.start_thinking(self.declare_settings(PolicySettings))
+
+    def on_loaded(self) -> None:
         self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
         self.listen(Tick, topics.TICK, self._on_tick)
-        if self._thinker.reads_truth:
+        if self.thinker.reads_truth:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
-        for view in VIEWS if profile.needs_views else ():
-            self.create_subscription(
-                Image, topics.image(view), partial(self._on_image, view), topics.PICTURES
-            )
-        self._send_profile(profile)
+        for view in VIEWS if self.thinker.profile.needs_views else ():
+            self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.PICTURES)
+
+    def on_picture(self, view: str, stamp_ns: int) -> None:
+        self._start_if_whole()
+
+    def on_decision(self, frame: Frame, decision: Decision) -> None:
+        self._decision = decision
 
     def _on_briefing(self, briefing: Briefing) -> None:
         self._briefing = briefing
@@ -67,48 +131,17 @@ class AgentNode(RecordNode):
         if tick.decision_due:
             self._tick = tick
             if (decision := self._decision) and decision.key == tick.key:
-                self._publish(decision, again=True)
+                self.answer(decision)
             self._start_if_whole()
-
-    def _on_image(self, view: str, message: Image) -> None:
-        try:
-            picture = convert.picture(message)
-        except ValueError as error:
-            self.warn(f"Ignored a picture on {topics.image(view)}: {error}.")
-            return
-        self._recent[view].append((convert.stamp_ns(message), picture))
-        self._thinker.remember(convert.stamp_ns(message), view, picture)
-        self._start_if_whole()
 
     def _start_if_whole(self) -> None:
         tick, briefing, truth = self._tick, self._briefing, self._truth
         if not (tick and briefing) or tick.key == self._taken or tick.episode != briefing.episode:
             return
-        views = {v: picture for v in VIEWS for at_ns, picture in self._recent[v] if at_ns == tick.stamp_ns}
-        if self._thinker.profile.needs_views and len(views) < len(VIEWS):
+        views = {v: picture for v in VIEWS for at_ns, picture in self.recent[v] if at_ns == tick.stamp_ns}
+        if self.thinker.profile.needs_views and len(views) < len(VIEWS):
             return
-        if self._thinker.reads_truth and not (truth and truth.key == tick.key):
+        if self.thinker.reads_truth and not (truth and truth.key == tick.key):
             return
         self._taken = tick.key
-        self._jobs.put((briefing, Frame(tick, views, truth=truth)))
-
-    def _think(self) -> None:
-        self._thinker = Thinker(self._settings, self._workshop)
-        self._loaded.trigger()
-        episode = None
-        while True:
-            briefing, frame = self._jobs.get()
-            if briefing.episode != episode:
-                episode = briefing.episode
-                self._thinker.begin(briefing)
-            decision = self._thinker.decide(frame)
-            if decision.problem:
-                self.warn(f"No plan: {decision.problem}.")
-            self._publish(decision)
-            self._decision = decision
-
-    def _publish(self, decision: Decision, again: bool = False) -> None:
-        if not again:
-            self._reasoning.publish(String(data=decision.model_dump_json(exclude=WITHOUT_PICTURES)))
-        self._send_decision(decision)
-        self._send_plan(decision.plan_message())
+        self.jobs.put((briefing, Frame(tick, views, truth=truth)))

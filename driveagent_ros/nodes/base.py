@@ -9,14 +9,19 @@ from pydantic import ValidationError
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
+from rclpy.subscription import Subscription
 from std_msgs.msg import String
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.nodes import topics
+from driveagent_ros.nodes import parameters, topics
 
 R = TypeVar("R", bound=Record)
 WARN_EVERY_S = 5.0
+
+
+class Finished(Exception):
+    """A node has done its job."""
 
 
 class RecordNode(Node):
@@ -25,16 +30,20 @@ class RecordNode(Node):
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
         """What ended a worker thread. Whoever spins the node raises it."""
+        self.unreadable = 0
+        """How many messages were not the record that their topic carries."""
 
-    def declare_settings(self, kind: type[R]) -> R:
-        """A parameter for each field. ROS has no null, so an empty string stands for one."""
+    def declare_settings(self, kind: type[R], fixed: R | None = None) -> R:
+        """A parameter for each field. `fixed` holds values that are already in force."""
         values = {}
-        for name, field in kind.model_fields.items():
-            if field.description:
-                descriptor = ParameterDescriptor(
-                    description=field.description, read_only=True, dynamic_typing=True
-                )
-                values[name] = self.declare_parameter(name, _or_empty(field.default), descriptor).value
+        for name, default in parameters.values(fixed or kind()).items():
+            descriptor = ParameterDescriptor(
+                description=kind.model_fields[name].description, read_only=True, dynamic_typing=True
+            )
+            values[name] = self.declare_parameter(name, default, descriptor, fixed is not None).value
+        # ROS itself ignores a misspelt parameter without a word.
+        if unknown := parameters.unknown(self._parameter_overrides):
+            self.warn(unknown)
         try:
             return kind.model_validate({name: value for name, value in values.items() if value != ""})
         except ValidationError as error:
@@ -46,21 +55,22 @@ class RecordNode(Node):
 
     def listen(
         self, kind: type[R], topic: str, callback: Callable[[R], Any], qos: QoSProfile = topics.STREAM
-    ) -> None:
+    ) -> Subscription:
         def read(message: String) -> None:
             try:
                 record = kind.model_validate_json(message.data)
             except ValidationError as error:
+                self.unreadable += 1
                 self.warn(f"Ignored a message on {topic}: {explain(error)}.")
             else:
                 callback(record)
 
-        self.create_subscription(String, topic, read, qos)
+        return self.create_subscription(String, topic, read, qos)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, every_s: float = WARN_EVERY_S) -> None:
         """At most every few seconds, however often its cause recurs."""
         now_s, kind = time.monotonic(), text[:30]
-        if now_s - self._warned_s.get(kind, -WARN_EVERY_S) >= WARN_EVERY_S:
+        if kind not in self._warned_s or now_s - self._warned_s[kind] >= every_s:
             self._warned_s[kind] = now_s
             self.get_logger().warning(text)
 
@@ -72,7 +82,3 @@ class RecordNode(Node):
                 self.failure = error
 
         threading.Thread(target=guarded, daemon=True).start()
-
-
-def _or_empty(value: Any) -> Any:
-    return "" if value is None else value

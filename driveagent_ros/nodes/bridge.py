@@ -2,23 +2,34 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import Image
+from std_msgs.msg import String
 
-from driveagent_ros.core.clock import ticks
-from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile
+from driveagent_ros.core.clock import TICK_NS, ticks
+from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.roles import Watcher
+from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.deciders import decider
+from driveagent_ros.nodes.diagnostics import Diagnostics
+from driveagent_ros.nodes.inbox import Inbox
+from driveagent_ros.nodes.outlets import Outlet
 from driveagent_ros.nodes.sensors import Sensors
+from driveagent_ros.nodes.viewer import Viewer
 
 POLL_S = 0.05
 REPEAT_TICK_S = 0.25
-# Delivery is reliable, so pictures go again only for an agent that has just joined. They are large.
+# Delivery is reliable, and pictures are large. They go again sooner for a node that has just joined.
 REPEAT_VIEWS_S = 30.0
+FIRST_NOTICE_S, NOTICE_EVERY_S = 5.0, 60.0
+# A node's endpoints are discovered one by one.
+DISCOVERY_S = 0.5
 
 
 class Bridge(Watcher):
@@ -29,73 +40,140 @@ class Bridge(Watcher):
         self._check_peers = check_peers
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
-        self._sensors = Sensors(node)
-        self._send_briefing = node.sender(topics.BRIEFING, topics.LATCHED)
-        self._send_tick = node.sender(topics.TICK)
+        self._bag = bag = Bag() if settings.bag else None
+        self._run_folder: Callable[[], Path | None] = lambda: None
+        self._sensors = Sensors(node, bag)
+        self._viewer = Viewer(node, bag, self._sensors.transforms.live)
+        self._briefings = Outlet(node, String, topics.BRIEFING, topics.LATCHED, bag)
+        self._ticks = Outlet(node, String, topics.TICK, topics.STREAM, bag)
         self._send_truth = node.sender(topics.TRUTH, topics.LATCHED)
         self._depths = {
             view: node.create_publisher(Image, topics.depth_image(view), topics.LATCHED) for view in VIEWS
         }
-        self._profile: Profile | None = None
-        self._key: tuple[str, int] | None = None
-        self._control: Control | None = None
-        self._asked: tuple[str, int] | None = None
-        self._decision: Decision | None = None
+        self._controls = Inbox(node, Control, topics.CONTROL, "control", settings.command_timeout_s)
+        self._decider = decider(node, settings)
+        self._diagnostics = Diagnostics(node, [self._controls, *self._decider.inboxes], bag)
         self._stamp_ns = 0
-        node.listen(Profile, topics.PROFILE, self._on_profile, topics.LATCHED)
-        node.listen(Control, topics.CONTROL, self._on_control)
-        node.listen(Decision, topics.DECISION, self._on_decision)
 
     def connect(self) -> None:
-        """Wait until the agent has loaded its policy, and hears the cameras if it needs them."""
-        while self._profile is None or (self._profile.needs_views and not self._sensors.all_seen()):
-            self._spin()
-        self.profile = self._profile
+        """Wait until the nodes that drive are ready, whichever started first."""
+        supervised = self._settings.start_nodes and self._settings.driver == "agent"
+        notice_s = time.monotonic() + (NOTICE_EVERY_S if supervised else FIRST_NOTICE_S)
+        while absent := self._absent():
+            if time.monotonic() > notice_s:
+                self._node.get_logger().info(f"Waiting for {absent}.{self._controls.hint()}")
+                notice_s = time.monotonic() + NOTICE_EVERY_S
+            self._spin(absent)
+        if self._settings.driver != "agent":
+            time.sleep(DISCOVERY_S)
+        self.profile: Profile = self._decider.profile(sees=any(self._sensors.image_listeners()))
+
+    def _absent(self) -> str | None:
+        if absent := self._decider.absent(sees=all(self._sensors.image_listeners())):
+            return absent
+        if not (self._controls.senders and self._ticks.listeners):
+            return (
+                f"a node that reads {self._ticks.publisher.topic_name} and publishes {self._controls.topic}"
+            )
+        return None
+
+    def store_in(self, run_folder: Callable[[], Path | None]) -> None:
+        self._run_folder = run_folder
 
     def begin(self, briefing: Briefing) -> None:
-        self._asked = self._decision = None
-        self._send_briefing(briefing)
+        self._advance(self._stamp_ns + TICK_NS)
+        if self._bag and (folder := self._run_folder()):
+            self._bag.open(folder)
+        self._controls.forget()
+        self._decider.forget()
+        self._briefings.send(briefing)
         self._sensors.publish_route(briefing, self._stamp_ns)
+        self._viewer.begin(briefing, self._stamp_ns)
 
     def wants_views(self, frame: int) -> bool:
         due = frame % ticks(self._settings.viewer_every) == 0
-        return due and self._sensors.viewers(own=int(self.profile.needs_views))
+        return due and self._sensors.wants_views(own=int(self.profile.needs_views))
+
+    def wants_readings(self) -> bool:
+        return self._sensors.wants_readings()
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         tick = frame.tick
-        self._key, self._control, self._stamp_ns = tick.key, None, tick.stamp_ns
+        self._advance(tick.stamp_ns)
+        self._controls.expect(tick.key)
         if tick.decision_due:
-            self._asked = tick.key
+            self._decider.ask(tick)
         self._sensors.publish_state(frame)
-        self._sensors.publish_views(frame)
+        self._sensors.publish_views(tick.stamp_ns, frame.views)
         if frame.truth:
             self._send_truth(frame.truth)
         for view, depth_m in frame.depths.items():
-            self._depths[view].publish(convert.image(tick.stamp_ns, view, depth_m))
-        waits_for_decision = tick.decision_due and self._settings.latency != "realtime"
-        tick_at_s, views_at_s = 0.0, time.monotonic() + REPEAT_VIEWS_S
-        while self._control is None or (waits_for_decision and self._decision is None):
-            if (now_s := time.monotonic()) >= tick_at_s:
-                self._send_tick(tick)
-                tick_at_s = now_s + REPEAT_TICK_S
-            if now_s >= views_at_s:
-                self._sensors.publish_views(frame)
-                views_at_s = now_s + REPEAT_VIEWS_S
-            self._spin()
-        decision, self._decision = self._decision, None
-        return self._control, decision
+            header = convert.header(tick.stamp_ns, convert.optical_frame(view))
+            self._depths[view].publish(convert.image(header, depth_m))
+        self._ticks.send(tick)
+        self._wait(frame)
+        return self._controls.take() or _braking(tick), self._decider.take()
 
-    def _spin(self) -> None:
+    def observe(self, moment: Moment) -> None:
+        self._sensors.publish_status(moment.frame.tick, moment.control, moment.completion_percent)
+        self._viewer.show(moment.frame, moment.decision, moment.control, moment.incidents)
+        self._diagnostics.count(moment.frame, moment.decision is not None)
+        if self._bag:
+            self._record(self._bag, moment)
+
+    def end(self, outcome: Outcome) -> None:
+        self._viewer.end(outcome.incidents, f"{outcome.verdict.status}: score {outcome.verdict.score:.1f}")
+        self._diagnostics.publish(self._stamp_ns, now=True)
+        self._sensors.drain()
+
+    def close(self) -> None:
+        if self._bag:
+            self._bag.close()
+
+    def _advance(self, stamp_ns: int) -> None:
+        self._stamp_ns = stamp_ns
+        if self._bag:
+            self._bag.stamp_ns = stamp_ns
+
+    def _wait(self, frame: Frame) -> None:
+        tick, started_s = frame.tick, time.monotonic()
+        holds_for_decision = tick.decision_due and self._settings.latency != "realtime"
+        tick_at_s, views_at_s = started_s + REPEAT_TICK_S, started_s + REPEAT_VIEWS_S
+        listeners = self._sensors.image_listeners() if frame.views else []
+        while (thinking := self._decider.is_thinking() and holds_for_decision) or self._controls.awaited:
+            if thinking:
+                self._controls.restart_clock()
+            elif self._controls.overdue:
+                self._controls.give_up()
+                break
+            if (now_s := time.monotonic()) >= tick_at_s:
+                self._ticks.send(tick, again=True)
+                tick_at_s = now_s + REPEAT_TICK_S
+                before, listeners = listeners, self._sensors.image_listeners()
+                if now_s >= views_at_s or any(
+                    now > then for now, then in zip(listeners, before, strict=False)
+                ):
+                    self._sensors.publish_views(tick.stamp_ns, frame.views, again=True)
+                    views_at_s = now_s + REPEAT_VIEWS_S
+            self._spin("a decision" if thinking else "a control")
+
+    def _spin(self, waiting_for: str) -> None:
         self._check_peers()
+        self._diagnostics.waiting_for = waiting_for
+        self._diagnostics.publish(self._stamp_ns)
         self._executor.spin_once(POLL_S)
 
-    def _on_profile(self, profile: Profile) -> None:
-        self._profile = profile
+    def _record(self, bag: Bag, moment: Moment) -> None:
+        """What other nodes published, as the world took it."""
+        said = {topics.CONTROL: moment.control.model_dump_json()}
+        if moment.decision:
+            said[topics.REASONING] = convert.reasoning(moment.decision)
+            said[topics.PLAN] = moment.decision.plan_message().model_dump_json()
+        for topic, text in said.items():
+            bag.write(self._node.resolve_topic_name(topic), topics.STREAM, String(data=text))
 
-    def _on_control(self, control: Control) -> None:
-        if control.key == self._key:
-            self._control = self._control or control
 
-    def _on_decision(self, decision: Decision) -> None:
-        if decision.key == self._asked:
-            self._decision, self._asked = decision, None
+def _braking(tick: Tick) -> Control:
+    return Control(
+        episode=tick.episode, frame=tick.frame, throttle=0, steer=0, brake=1, fallback="no control"
+    )

@@ -1,9 +1,13 @@
 """The controller node: ticks and plans in, controls out."""
 
+from collections import deque
+
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Briefing, Control, PlanMessage, Tick
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
+
+REMEMBERED = 16
 
 
 class ControllerNode(RecordNode):
@@ -11,7 +15,9 @@ class ControllerNode(RecordNode):
         super().__init__("controller")
         self._episode: str | None = None
         self._tick: Tick | None = None
-        self._early: PlanMessage | None = None
+        # A plan can come before its tick, and in real time after the next one.
+        self._plans: deque[PlanMessage] = deque(maxlen=REMEMBERED)
+        self._asked: deque[tuple[str, int]] = deque(maxlen=REMEMBERED)
         self._answer: Control | None = None
         self._send = self.sender(topics.CONTROL)
         self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
@@ -21,32 +27,31 @@ class ControllerNode(RecordNode):
     def _on_briefing(self, briefing: Briefing) -> None:
         if briefing.episode != self._episode:
             self._episode, self._controller, self._answer = briefing.episode, Controller(briefing), None
-            if self._early and self._early.episode == briefing.episode:
-                self._controller.accept(self._early)
             self._drive()
 
     def _on_plan(self, message: PlanMessage) -> None:
-        if message.episode != self._episode:
-            self._early = message
-            if self._tick and message.episode != self._tick.episode:
-                self.warn(
-                    f"Ignored a plan for another episode: {message.episode!r}, not {self._tick.episode!r}."
-                )
-        else:
-            self._controller.accept(message)
-            self._drive()
+        self._plans.append(message)
+        self._drive()
 
     def _on_tick(self, tick: Tick) -> None:
         self._tick = tick
+        if tick.decision_due and tick.key not in self._asked:
+            self._asked.append(tick.key)
         if self._answer and self._answer.key == tick.key:
             self._send(self._answer)
         self._drive()
 
     def _drive(self) -> None:
         tick = self._tick
-        if tick is None or tick.episode != self._episode or self._controller.awaits_plan(tick):
+        if tick is None or tick.episode != self._episode:
             return
-        if self._answer is None or tick.frame > self._answer.frame:
+        # The bridge warns of the others.
+        for message in self._plans:
+            if message.episode == self._episode and message.key in self._asked:
+                self._controller.accept(message)
+        if (self._answer is None or tick.frame > self._answer.frame) and not self._controller.awaits_plan(
+            tick
+        ):
             self._answer = self._controller.step(tick)
             self._send(self._answer)
             if self._answer.fallback:

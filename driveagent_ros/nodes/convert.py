@@ -1,25 +1,29 @@
 """Between the core's plain types and standard ROS messages. Both are in REP-103 frames."""
 
 import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import cv2
 import numpy as np
 from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Vector3
 from nav_msgs.msg import Odometry, Path
 from numpy.typing import ArrayLike
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from driveagent_ros.core import frames, rig
+from driveagent_ros.core import frames, pictures, rig
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.messages import Decision, EgoState, Readings
 from driveagent_ros.core.rig import Depth, Picture
 
 MAP_FRAME = "map"
 EGO_FRAME = "hero"
+IMU_FRAME = f"{EGO_FRAME}/imu"
+GNSS_FRAME = f"{EGO_FRAME}/gnss"
+JPEG_QUALITY = 85
 # Channels, and the conversion to RGB.
 ENCODINGS = {
     "rgb8": (3, None),
@@ -30,8 +34,12 @@ ENCODINGS = {
 }
 
 
+def camera_frame(view: str) -> str:
+    return f"{EGO_FRAME}/rgb_{view}"
+
+
 def optical_frame(view: str) -> str:
-    return f"{EGO_FRAME}/rgb_{view}_optical"
+    return f"{camera_frame(view)}_optical"
 
 
 def time(stamp_ns: int) -> Time:
@@ -42,7 +50,7 @@ def header(stamp_ns: int, frame_id: str = MAP_FRAME) -> Header:
     return Header(stamp=time(stamp_ns), frame_id=frame_id)
 
 
-def stamp_ns(message: Image) -> int:
+def stamp_ns(message: Image | CompressedImage) -> int:
     return int(message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec)
 
 
@@ -73,9 +81,51 @@ def odometry(stamp_ns: int, ego: EgoState) -> Odometry:
     return message
 
 
-def image(stamp_ns: int, view: str, pixels: Picture | Depth) -> Image:
+def reasoning(decision: Decision) -> str:
+    return decision.model_dump_json(exclude={"tool_calls": {"__all__": {"picture_png"}}})
+
+
+def imu(stamp_ns: int, ego: EgoState, readings: Readings) -> Imu:
+    return Imu(
+        header=header(stamp_ns, IMU_FRAME),
+        orientation=pose(ego.position_m, ego.roll_pitch_yaw_rad).orientation,
+        angular_velocity=vector(readings.angular_velocity_ego_rps),
+        linear_acceleration=vector(readings.specific_force_ego_mps2),
+    )
+
+
+def gnss(stamp_ns: int, readings: Readings) -> NavSatFix:
+    return NavSatFix(
+        header=header(stamp_ns, GNSS_FRAME),
+        status=NavSatStatus(status=NavSatStatus.STATUS_FIX, service=NavSatStatus.SERVICE_GPS),
+        latitude=readings.latitude_deg,
+        longitude=readings.longitude_deg,
+        altitude=readings.altitude_m,
+    )
+
+
+def status(name: str, problem: str | None, values: Mapping[str, object]) -> DiagnosticStatus:
+    return DiagnosticStatus(
+        level=DiagnosticStatus.WARN if problem else DiagnosticStatus.OK,
+        name=name,
+        message=problem or "OK",
+        hardware_id=EGO_FRAME,
+        values=[
+            KeyValue(key=key, value=f"{value:.3f}" if isinstance(value, float) else str(value))
+            for key, value in values.items()
+        ],
+    )
+
+
+def compressed_image(head: Header, pixels: Picture) -> CompressedImage:
+    jpeg = pictures.encode(pixels, ".jpg", JPEG_QUALITY)
+    # The format that image_transport writes and parses.
+    return CompressedImage(header=head, format="rgb8; jpeg compressed bgr8", data=array.array("B", jpeg))
+
+
+def image(head: Header, pixels: Picture | Depth) -> Image:
     message = Image(
-        header=header(stamp_ns, optical_frame(view)),
+        header=head,
         height=pixels.shape[0],
         width=pixels.shape[1],
         encoding="rgb8" if pixels.dtype == np.uint8 else "32FC1",
@@ -88,10 +138,20 @@ def image(stamp_ns: int, view: str, pixels: Picture | Depth) -> Image:
     return message
 
 
-def picture(message: Image) -> Picture:
+def picture(message: Image | CompressedImage) -> Picture:
+    """Raises ValueError if the message does not hold one."""
+    if not message.data:
+        raise ValueError("it is empty")
+    if isinstance(message, CompressedImage):
+        try:
+            return pictures.decode(message.data)
+        except cv2.error:
+            raise ValueError("it is neither JPEG nor PNG") from None
     if message.encoding not in ENCODINGS:
         raise ValueError(f"its encoding is {message.encoding!r}, not one of {', '.join(ENCODINGS)}")
     channels, conversion = ENCODINGS[message.encoding]
+    if not 0 < message.width * channels <= message.step or len(message.data) != message.height * message.step:
+        raise ValueError("its width, height and step do not fit its data")
     rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
     pixels = rows[:, : message.width * channels].reshape(message.height, message.width, channels)
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,23 +13,21 @@ LAST_DOMAIN = 232
 
 
 @contextmanager
-def claim_domain() -> Iterator[int]:
-    """ROS_DOMAIN_ID if it is set; else 0, or the first domain that no other run holds."""
+def claim_domain(namespace: str = "", may_move: bool = True) -> Iterator[int]:
+    """ROS_DOMAIN_ID if it is set; else 0, or with `may_move` the first domain that no other run holds."""
     wanted = os.environ.get("ROS_DOMAIN_ID", "").strip()
     if wanted and not (wanted.isdecimal() and int(wanted) <= LAST_DOMAIN):
         raise InputError(f"ROS_DOMAIN_ID must be 0 to {LAST_DOMAIN}, not {wanted!r}.")
-    for domain in [int(wanted)] if wanted else range(LAST_SAFE_DOMAIN + 1):
+    for domain in [int(wanted or 0)] if wanted or not may_move else range(LAST_SAFE_DOMAIN + 1):
         # An abstract socket, which goes with its process and is private to its network namespace.
         with socket.socket(socket.AF_UNIX) as lock:
             try:
-                lock.bind(f"\0driveagent_ros/domain/{domain}")
+                lock.bind(f"\0driveagent_ros/domain/{domain}/{zlib.crc32(namespace.strip('/').encode())}")
             except OSError:
                 continue
             yield domain
             return
-    raise InputError(
-        f"Another run is using ROS domain {domain}. Set ROS_DOMAIN_ID to another number, or unset it."
-    )
+    raise InputError(f"Another run is using ROS domain {domain}. Set ROS_DOMAIN_ID to another number.")
 
 
 def stay_local() -> None:

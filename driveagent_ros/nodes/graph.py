@@ -1,8 +1,9 @@
 """`--transport ros`: the bridge in this process, and each other node in a process of its own."""
 
 import json
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
 from driveagent_ros.core.errors import InputError
@@ -14,40 +15,63 @@ from driveagent_ros.nodes.domain import claim_domain, stay_local
 from driveagent_ros.tools.workshop import NODE_TOOLS
 
 
+def tool_nodes(settings: PolicySettings) -> dict[str, type[Record]]:
+    return dict.fromkeys(NODE_TOOLS if settings.uses_tools else (), ToolSettings)
+
+
+def driving_nodes(settings: Settings) -> dict[str, type[Record]]:
+    """The executables that a drive needs beside the bridge, each with the kind of its parameters."""
+    nodes: dict[str, type[Record]] = {} if settings.driver == "control" else {"controller": Record}
+    return {"agent": PolicySettings, **nodes, **tool_nodes(settings)} if settings.driver == "agent" else nodes
+
+
 @contextmanager
 def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
     if find_spec("rclpy") is None:
-        raise InputError(
-            "There is no rclpy here. Source a ROS 2 installation, run `make setup`, or use --transport direct."
-        )
+        raise InputError("There is no rclpy here. Source ROS 2, run `make setup`, or use --transport direct.")
     import rclpy
 
     from driveagent_ros.nodes.base import RecordNode
     from driveagent_ros.nodes.bridge import Bridge
 
     stay_local()
-    with claim_domain() as domain:
-        nodes: dict[str, type[Record]] = {"agent": PolicySettings, "controller": Record}
-        nodes |= dict.fromkeys(NODE_TOOLS if settings.uses_tools else (), ToolSettings)
-        for name, kind in nodes.items():
-            arguments = [name, *ros_arguments(settings, kind)]
+    shared = _shared_arguments(settings)
+    namespace = next((word.partition("__ns:=")[2] for word in shared if "__ns:=" in word), "")
+    with ExitStack() as exits:
+        # Nodes that someone else starts would not follow us to another domain.
+        may_move = settings.start_nodes and settings.driver == "agent"
+        domain = exits.enter_context(claim_domain(namespace, may_move))
+        # A context of our own leaves Ctrl-C to Python.
+        context = rclpy.Context()
+        try:
+            context.init(shared, domain_id=domain)
+        except RuntimeError as error:
+            raise InputError(f"--ros-args {settings.ros_args!r} is not understood: {error}") from error
+        exits.callback(context.try_shutdown)
+        for name, kind in driving_nodes(settings).items() if settings.start_nodes else ():
+            arguments = [name, *ros_arguments(settings, kind), *shared]
             children.start(
                 f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(domain)}
             )
-        # A context of our own leaves Ctrl-C to Python.
-        context = rclpy.Context()
-        context.init([], domain_id=domain)
         node = RecordNode("bridge", context=context)
-        try:
-            bridge = Bridge(node, settings, children.check)
-            bridge.connect()
-            yield bridge
-        finally:
-            node.destroy_node()
-            context.try_shutdown()
+        exits.callback(node.destroy_node)
+        node.declare_settings(Settings, settings)
+        if domain:
+            node.get_logger().info(f"On ROS domain {domain}.")
+        bridge = Bridge(node, settings, children.check)
+        exits.callback(bridge.close)
+        bridge.connect()
+        yield bridge
 
 
 def ros_arguments(settings: Settings, kind: type[Record]) -> list[str]:
     values = settings.model_dump(mode="json", include=set(kind.model_fields), exclude_none=True)
     pairs = (("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}") for name, value in values.items())
     return ["--ros-args", "-p", "use_sim_time:=true", *(word for pair in pairs for word in pair)]
+
+
+def _shared_arguments(settings: Settings) -> list[str]:
+    try:
+        return ["--ros-args", *shlex.split(settings.ros_args or "")]
+    except ValueError as error:
+        raise InputError(f"--ros-args {settings.ros_args!r} cannot be split into words: {error}.") from error

@@ -1,10 +1,12 @@
 """The nodes' executables, for `ros2 run`, launch files and `driveagent run`."""
 
 import os
+import shlex
 import signal
 import sys
-from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
+from typing import Any, NoReturn
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -12,45 +14,78 @@ from rclpy.signals import SignalHandlerOptions
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.lifetime import end_with_parent
-from driveagent_ros.nodes.agent import AgentNode
-from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.nodes.controller import ControllerNode
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.nodes.base import Finished, RecordNode
 from driveagent_ros.nodes.domain import stay_local
-from driveagent_ros.nodes.tool import ToolNode
 
 POLL_S = 0.2
 
 
-def spin(make: Callable[[], RecordNode]) -> None:
+def spin(node_class: str, *arguments: Any) -> NoReturn:
+    """The class goes by name, so that each executable imports only its own."""
     end_with_parent()
-    stay_local()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    status, last_words = 0, ""
     try:
-        node = make()
+        _start_ros()
+        node = resolve_name(f"{__package__}.{node_class}")(*arguments)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while node.failure is None:
             executor.spin_once(POLL_S)
         raise node.failure
-    except KeyboardInterrupt:
-        pass
+    except (KeyboardInterrupt, Finished):
+        _leave()
     except InputError as error:
-        status, last_words = 2, f"Error: {error}\n"
+        _leave(error)
+
+
+def bridge() -> NoReturn:
+    """Reads its parameters and becomes `driveagent run`, so that the two cannot differ."""
+    try:
+        _start_ros()
+        node = RecordNode("bridge")
+        settings = node.declare_settings(Settings)
+    except KeyboardInterrupt:
+        _leave()
+    except InputError as error:
+        _leave(error)
+    node.destroy_node()
+    rclpy.shutdown()
+    flags = ["--no-start-nodes", f"--ros-args={shlex.join(sys.argv[1:])}"]
+    for name, value in settings.model_dump(
+        mode="json", exclude_defaults=True, exclude={"route_file"}
+    ).items():
+        flag = name.replace("_", "-")
+        flags.append(f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag}={value}")
+    routes = ["--", str(settings.route_file)] if settings.route_file else []
+    os.execv(sys.executable, [sys.executable, "-u", "-m", "driveagent_ros", "run", *flags, *routes])
+
+
+def _start_ros() -> None:
+    stay_local()
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS cannot start: {error}") from error
+
+
+def _leave(error: InputError | None = None) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     rclpy.try_shutdown()
-    print(last_words, end="", file=sys.stderr, flush=True)
+    if error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
     # A model in mid-thought cannot be interrupted, and aborts the process if the interpreter ends under it.
-    os._exit(status)
+    os._exit(2 if error else 0)
 
 
-agent = partial(spin, AgentNode)
-controller = partial(spin, ControllerNode)
-roi_tool = partial(spin, partial(ToolNode, "roi_tool"))
-depth_tool = partial(spin, partial(ToolNode, "depth_tool"))
-detection_tool = partial(spin, partial(ToolNode, "detection_tool"))
+agent = partial(spin, "agent:AgentNode")
+camera_agent = partial(spin, "camera_agent:CameraAgentNode")
+controller = partial(spin, "controller:ControllerNode")
+replay = partial(spin, "replay:ReplayNode")
+roi_tool = partial(spin, "tool:ToolNode", "roi_tool")
+depth_tool = partial(spin, "tool:ToolNode", "depth_tool")
+detection_tool = partial(spin, "tool:ToolNode", "detection_tool")
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    globals()[sys.argv.pop(1)]()

@@ -1,49 +1,80 @@
 """Publishes what the car senses, on carla_ros_bridge's topics."""
 
+from collections.abc import Mapping
+
+from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry, Path
+from rclpy.node import Node
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, Imu, NavSatFix
 from std_msgs.msg import Float32, String
 
-from driveagent_ros.core.messages import Briefing, Frame
-from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.messages import Briefing, Control, Frame, Tick
+from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.nodes import convert, topics
-from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.bag import Bag
+from driveagent_ros.nodes.outlets import Outlet, PictureOutlet
+from driveagent_ros.nodes.transforms import Transforms
 
 
 class Sensors:
-    def __init__(self, node: RecordNode) -> None:
-        self._clock = node.create_publisher(Clock, topics.CLOCK, topics.STREAM)
-        self._speed = node.create_publisher(Float32, topics.SPEED, topics.STREAM)
-        self._odometry = node.create_publisher(Odometry, topics.ODOMETRY, topics.STREAM)
-        self._navigation = node.create_publisher(String, topics.NAVIGATION, topics.STREAM)
-        self._waypoints = node.create_publisher(Path, topics.WAYPOINTS, topics.LATCHED)
-        self._images = {v: node.create_publisher(Image, topics.image(v), topics.PICTURES) for v in VIEWS}
-        self._infos = {
-            v: node.create_publisher(CameraInfo, topics.camera_info(v), topics.STREAM) for v in VIEWS
-        }
+    def __init__(self, node: Node, bag: Bag | None = None) -> None:
+        self.transforms = Transforms(node, bag)
+        self._clock = Outlet(node, Clock, topics.CLOCK, topics.STREAM, bag)
+        self._speed = Outlet(node, Float32, topics.SPEED, topics.STREAM, bag)
+        self._odometry = Outlet(node, Odometry, topics.ODOMETRY, topics.STREAM, bag)
+        self._imu = Outlet(node, Imu, topics.IMU, topics.STREAM, bag)
+        self._gnss = Outlet(node, NavSatFix, topics.GNSS, topics.STREAM, bag)
+        self._status = Outlet(node, DiagnosticArray, topics.VEHICLE_STATUS, topics.STREAM, bag)
+        self._navigation = Outlet(node, String, topics.NAVIGATION, topics.STREAM, bag)
+        self._waypoints = Outlet(node, Path, topics.WAYPOINTS, topics.LATCHED, bag)
+        self._images = {v: PictureOutlet(node, topics.image(v), topics.PICTURES, bag) for v in VIEWS}
+        self._infos = {v: Outlet(node, CameraInfo, topics.camera_info(v), topics.STREAM, bag) for v in VIEWS}
 
-    def viewers(self, own: int) -> bool:
-        """Whether anyone wants pictures, beyond the `own` subscriptions that the agent has to each."""
-        return any(publisher.get_subscription_count() > own for publisher in self._images.values()) or any(
-            publisher.get_subscription_count() for publisher in self._infos.values()
-        )
+    def image_listeners(self) -> list[int]:
+        return [outlet.raw.listeners for outlet in self._images.values()]
 
-    def all_seen(self) -> bool:
-        return all(publisher.get_subscription_count() for publisher in self._images.values())
+    def wants_views(self, own: int) -> bool:
+        """Whether anyone wants pictures, beyond the `own` subscriptions that the driver has to each."""
+        others = [*self._infos.values(), *(outlet.jpeg for outlet in self._images.values())]
+        return max(self.image_listeners()) > own or any(outlet.wanted for outlet in others)
+
+    def wants_readings(self) -> bool:
+        return self._imu.wanted or self._gnss.wanted
 
     def publish_route(self, briefing: Briefing, stamp_ns: int) -> None:
+        self.transforms.publish_rig(stamp_ns)
         self._waypoints.publish(convert.path(stamp_ns, ((p.position_m, p.yaw_rad) for p in briefing.route)))
 
     def publish_state(self, frame: Frame) -> None:
         tick = frame.tick
         self._clock.publish(Clock(clock=convert.time(tick.stamp_ns)))
+        self.transforms.publish_ego(tick.stamp_ns, tick.ego)
         self._speed.publish(Float32(data=tick.ego.speed_mps))
-        self._odometry.publish(convert.odometry(tick.stamp_ns, tick.ego))
+        self._odometry.offer(convert.odometry, tick.stamp_ns, tick.ego)
         self._navigation.publish(String(data=tick.navigation.text))
+        if frame.readings:
+            self._imu.offer(convert.imu, tick.stamp_ns, tick.ego, frame.readings)
+            self._gnss.offer(convert.gnss, tick.stamp_ns, frame.readings)
 
-    def publish_views(self, frame: Frame) -> None:
-        for view, picture in frame.views.items():
-            self._infos[view].publish(convert.camera_info(frame.tick.stamp_ns, view))
-            if self._images[view].get_subscription_count():
-                self._images[view].publish(convert.image(frame.tick.stamp_ns, view, picture))
+    def publish_views(self, stamp_ns: int, views: Mapping[str, Picture], again: bool = False) -> None:
+        for view, picture in views.items():
+            self._infos[view].offer(convert.camera_info, stamp_ns, view, again=again)
+            self._images[view].publish(convert.header(stamp_ns, convert.optical_frame(view)), picture, again)
+
+    def publish_status(self, tick: Tick, control: Control, completion_percent: float) -> None:
+        if self._status.wanted:
+            values = {
+                "speed_mps": tick.ego.speed_mps,
+                "speed_limit_mps": tick.ego.speed_limit_mps,
+                **control.model_dump(include={"throttle", "steer", "brake", "manoeuvre"}),
+                "completion_percent": float(completion_percent),
+            }
+            status = convert.status("vehicle", control.fallback, values)
+            self._status.publish(
+                DiagnosticArray(header=convert.header(tick.stamp_ns, convert.EGO_FRAME), status=[status])
+            )
+
+    def drain(self) -> None:
+        for outlet in self._images.values():
+            outlet.raw.drain()

@@ -7,11 +7,19 @@ STREAM = QoSProfile(depth=10)
 PICTURES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# What tf2's own broadcaster uses.
+TRANSFORMS = QoSProfile(depth=100)
 
 CLOCK = "/clock"
+TF = "/tf"
+TF_STATIC = "/tf_static"
+DIAGNOSTICS = "/diagnostics"
 SPEED = "carla/hero/speedometer"
 ODOMETRY = "carla/hero/odometry"
 WAYPOINTS = "carla/hero/waypoints"
+IMU = "carla/hero/imu"
+GNSS = "carla/hero/gnss"
+VEHICLE_STATUS = "carla/hero/vehicle_status"
 
 NAVIGATION = "driveagent/hero/navigation"
 BRIEFING = "driveagent/hero/briefing"
@@ -22,11 +30,19 @@ REASONING = "driveagent/hero/reasoning"
 DECISION = "driveagent/hero/decision"
 CONTROL = "driveagent/hero/control"
 MARKERS = "driveagent/hero/markers"
+MAP = "driveagent/hero/map"
+PLAN_PATH = "driveagent/hero/plan_path"
+TOOL_SHEET = "driveagent/hero/tool_calls/image"
 TRUTH = "driveagent/hero/privileged/truth"
 
 
 def image(view: str) -> str:
     return f"carla/hero/rgb_{view}/image"
+
+
+def compressed(image_topic: str) -> str:
+    """Where image_transport looks."""
+    return f"{image_topic}/compressed"
 
 
 def camera_info(view: str) -> str:

@@ -1,5 +1,6 @@
 """The link to a CARLA server, real or embedded."""
 
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import read_town, town_files, town_name, unknown_town
 
+RELEASES = ("0.9.15", "0.9.16")
+RELEASE = re.compile(r"\d+\.\d+\.\d+")
 GREETING_S = 10.0
 # The real server can take minutes to load a large town.
 CALL_TIMEOUT_S = 180.0
@@ -24,6 +27,20 @@ def parse_address(address: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or not 0 < int(port) < 65535:
         raise InputError(f"--carla takes HOST:PORT, such as localhost:2000, not {address!r}.")
     return host, int(port)
+
+
+def check_versions(address: str, server: str, client: str) -> None:
+    """A build from source reports a commit in place of a release, and is taken on trust."""
+    theirs, ours = RELEASE.match(server), RELEASE.match(client)
+    if theirs and ours and theirs[0] != ours[0]:
+        python = " (on Python 3.10)" if theirs[0] == "0.9.15" else ""
+        install = (
+            f"Run `pip install carla=={theirs[0]}`{python}, or start" if theirs[0] in RELEASES else "Start"
+        )
+        raise InputError(
+            f"The server at {address} is CARLA {server}, and this client is {client}. "
+            f"{install} a CARLA {ours[0]} server."
+        )
 
 
 class Server:
@@ -41,11 +58,7 @@ class Server:
                 f"No CARLA server answers at {address} ({error}). "
                 "Start one, or leave out --carla to use the embedded simulator."
             ) from error
-        if self.version.split("-")[0] != self.client.get_client_version().split("-")[0]:
-            raise InputError(
-                f"The server at {address} is CARLA {self.version}, and this client is "
-                f"{self.client.get_client_version()}. Start a server of the client's version."
-            )
+        check_versions(address, self.version, self.client.get_client_version())
         self.client.set_timeout(CALL_TIMEOUT_S)
         world = self.client.get_world()
         self._settings_found = world.get_settings()

@@ -1,0 +1,99 @@
+# Every parameter, at its default. Each node takes those that it declares.
+/**:
+  ros__parameters:
+    # What backs depth and 3D detection; simulator is privileged
+    tools: "models"
+    # A Depth Anything hub name or folder
+    depth_model: "depth-anything/Depth-Anything-V2-Small-hf"
+    # A detector's hub name or folder, or a DetAny3D server's URL
+    detector: "google/owlvit-base-patch32"
+    # Where models run: auto, cpu, mps, cuda or cuda:N
+    device: "auto"
+    # Blank every picture that the model or a tool gets
+    blank_images: false
+    # Wall-clock wait for a tool
+    tool_timeout_s: 60.0
+    # Who decides: vlm, expert, blind or a plug-in
+    policy: "vlm"
+    # A hub name, a folder, a server's URL, or PLUGIN:NAME
+    model: "auto"
+    # A LoRA adapter's hub name or folder
+    adapter: ""
+    # The model to ask a server for, if it has several
+    served_model: ""
+    # How the model thinks
+    mode: "adaptive"
+    # DriveAgent-R1's tags and views
+    dialect: "paper"
+    # A Jinja template in place of the dialect's own
+    prompt: ""
+    # Plug-in tools to offer, separated by commas
+    extra_tools: ""
+    # Seeds traffic, scenarios and sampling
+    seed: 0
+    # For sampling; 0 takes the likeliest token
+    temperature: 0.7
+    # Of a local model's weights
+    precision: "auto"
+    # In each section of a local model's answer: 1 on a CPU, else 3
+    max_sentences: ""
+    # Tool calls allowed in one decision
+    max_tool_calls: 3
+    # Wall-clock wait for each request to a server
+    model_timeout_s: 60.0
+    # Repeats of a failed request to a server
+    model_retries: 2
+    # A route file; a bundled route if left out
+    route_file: ""
+    # Route ids and ranges, such as 1,4-7; all if left out
+    routes: ""
+    # HOST:PORT of a CARLA server; the embedded one if left out
+    carla: ""
+    # A folder of OpenDRIVE towns
+    maps: ""
+    # The rule set
+    rules: "bench2drive"
+    # What thinking costs: wait, measured, realtime or a number of seconds
+    latency: "wait"
+    # Simulated seconds between decisions
+    decide_every: 0.5
+    # End each route after this many decisions
+    max_decisions: ""
+    # Surround the ego with background traffic
+    traffic: true
+    # Simulated seconds between pictures for other subscribers
+    viewer_every: 0.5
+    # Save the six views at each decision, whatever the policy
+    pictures: false
+    # Save a video of each route
+    video: false
+    # Record an MCAP bag in the run folder
+    bag: false
+    # What drives: the agent, or a node of yours that publishes plans or controls
+    driver: "agent"
+    # Wall-clock wait for a control, or for your node's plan, before the car brakes
+    command_timeout_s: 10.0
+    # The run folder; a new one under runs/ if left out
+    out: ""
+    # The cameras that you have, separated by commas; the others are black
+    views: "front_left,front,front_right,back_left,back,back_right"
+    # How far apart the stamps of one set of pictures may be
+    sync_s: 0.1
+    # What the prompt says until the topic does
+    navigation: "follow the road"
+    # The speed limit that the prompt states
+    speed_limit_kmh: 50.0
+    # The car's TF frame, in which markers are drawn
+    frame: "hero"
+    # A run folder, a bag folder or an .mcap file
+    recording: ""
+    # Recorded seconds played in each second
+    rate: 1.0
+    # Start again at the end
+    loop: false
+    # Leave out what the recorded driver thought and did
+    sensors_only: false
+    # Start once this topic has a subscriber
+    wait_for: ""
+    # Stay up at the end, for late subscribers to latched topics
+    stay: false

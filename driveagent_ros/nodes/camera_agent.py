@@ -1,0 +1,158 @@
+"""The agent on cameras that are not the bridge's. With no ticks to follow, it makes its own."""
+
+import math
+import secrets
+import time
+from functools import partial
+
+import numpy as np
+from nav_msgs.msg import Odometry
+from rclpy.clock import Clock, ClockType
+from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Float32, String
+
+from driveagent_ros.core import rig
+from driveagent_ros.core.clock import NS_PER_S, TICK_NS
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Briefing, Decision, EgoState, Frame, Navigation, Tick
+from driveagent_ros.core.settings import CameraSettings
+from driveagent_ros.nodes import topics
+from driveagent_ros.nodes.agent import ThinkingNode
+from driveagent_ros.nodes.viewer import Viewer
+from driveagent_ros.policies.thinker import policy_class
+
+ORIGIN = (0.0, 0.0, 0.0)
+LOOK_EVERY_S = 0.2
+PATIENCE_S = 10.0
+# Stamps that go back by more than this mean that a bag has started again.
+REWIND_NS = NS_PER_S // 2
+
+
+class CameraAgentNode(ThinkingNode):
+    """It decides on the newest whole set of pictures whenever it is free and one is due."""
+
+    def __init__(self) -> None:
+        super().__init__("camera_agent")
+        self._settings = settings = self.declare_settings(CameraSettings)
+        if not policy_class(settings.policy).needs_views or policy_class(settings.policy).needs_truth:
+            raise InputError(f"The policy {settings.policy} needs the simulator, not just cameras.")
+        if settings.tools == "simulator" and settings.uses_tools:
+            raise InputError("tools:=simulator needs the simulator, not just cameras.")
+        self._views = settings.views.split(",")
+        self._unfound = set(self._views)
+        self._speed_mps: float | None = None
+        self._navigation = settings.navigation
+        self._busy = False
+        self._heard_s = time.monotonic()
+        self._viewer = Viewer(self, None, has_tf=False, fixed_frame=settings.frame)
+        self._restart()
+        self.start_thinking(settings)
+
+    def on_loaded(self) -> None:
+        # A best-effort subscription hears both kinds of publisher.
+        self.create_subscription(
+            Float32, topics.SPEED, lambda m: self._on_speed(m.data), qos_profile_sensor_data
+        )
+        self.create_subscription(Odometry, topics.ODOMETRY, self._on_odometry, qos_profile_sensor_data)
+        self.create_subscription(String, topics.NAVIGATION, self._on_navigation, qos_profile_sensor_data)
+        self._heard_s = time.monotonic()
+        self.create_timer(LOOK_EVERY_S, self._find_cameras, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def on_picture(self, view: str, stamp_ns: int) -> None:
+        recent = self.recent[view]
+        if len(recent) > 1 and stamp_ns < recent[-2][0] - REWIND_NS:
+            newest = recent[-1]
+            self._restart()
+            self.recent[view].append(newest)
+        self._start_if_due()
+
+    def on_decision(self, frame: Frame, decision: Decision) -> None:
+        self._viewer.show(frame, decision)
+        self._busy, self._heard_s = False, time.monotonic()
+        self._start_if_due()
+
+    def _restart(self) -> None:
+        self.recent.clear()
+        self._origin_ns: int | None = None
+        self._due_ns = 0
+        self._briefing = Briefing(
+            episode=f"cameras/{secrets.token_hex(4)}",
+            route_id="cameras",
+            town="",
+            lanes=(),
+            stop_lines=(),
+            route=(),
+            decide_every_s=self._settings.decide_every,
+            latency="realtime",
+        )
+
+    def _find_cameras(self) -> None:
+        """Raw or compressed, reliable or not: whichever the publisher offers."""
+        for view in sorted(self._unfound):
+            raw = self.resolve_topic_name(topics.image(view))
+            for kind, topic in ((Image, raw), (CompressedImage, topics.compressed(raw))):
+                if found := self.get_publishers_info_by_topic(topic):
+                    reliable = all(
+                        info.qos_profile.reliability == ReliabilityPolicy.RELIABLE for info in found
+                    )
+                    qos: QoSProfile = topics.PICTURES if reliable else qos_profile_sensor_data
+                    self.create_subscription(kind, topic, partial(self.on_image, view), qos)
+                    self._unfound.remove(view)
+                    break
+        if not self._busy and time.monotonic() - self._heard_s > PATIENCE_S:
+            silent = [self.resolve_topic_name(topics.image(v)) for v in self._views if not self.recent[v]]
+            why = (
+                f"nothing has come on {', '.join(silent)}"
+                if silent
+                else "no new set has stamps within sync_s"
+            )
+            self.warn(f"Waiting for pictures: {why}.", 3 * PATIENCE_S)
+
+    def _on_speed(self, speed_mps: float) -> None:
+        if math.isfinite(speed_mps):
+            self._speed_mps = abs(speed_mps)
+
+    def _on_odometry(self, message: Odometry) -> None:
+        self._on_speed(math.hypot(message.twist.twist.linear.x, message.twist.twist.linear.y))
+
+    def _on_navigation(self, message: String) -> None:
+        self._navigation = message.data
+
+    def _start_if_due(self) -> None:
+        if self._busy or not all(self.recent[view] for view in self._views):
+            return
+        # The newest moment that every camera has reached.
+        stamp_ns = min(self.recent[view][-1][0] for view in self._views)
+        nearest = {v: min(self.recent[v], key=lambda entry: abs(entry[0] - stamp_ns)) for v in self._views}
+        stamps_ns = [at_ns for at_ns, _ in nearest.values()]
+        if stamp_ns < self._due_ns or max(stamps_ns) - min(stamps_ns) > self._settings.sync_s * NS_PER_S:
+            return
+        if self._speed_mps is None:
+            self.warn(
+                f"No speed has come on {topics.SPEED} or {topics.ODOMETRY}, so the prompt says 0.", math.inf
+            )
+        if self._origin_ns is None:
+            self._origin_ns = stamp_ns
+        self._busy, self._due_ns = True, stamp_ns + round(self._settings.decide_every * NS_PER_S)
+        black = np.zeros((rig.HEIGHT_PX, rig.WIDTH_PX, 3), np.uint8)
+        views = {view: nearest[view][1] if view in nearest else black for view in rig.VIEWS}
+        self.jobs.put((self._briefing, Frame(self._tick(stamp_ns, stamp_ns - self._origin_ns), views)))
+
+    def _tick(self, stamp_ns: int, elapsed_ns: int) -> Tick:
+        ego = EgoState(
+            position_m=ORIGIN,
+            roll_pitch_yaw_rad=ORIGIN,
+            velocity_mps=(self._speed_mps or 0.0, 0.0, 0.0),
+            angular_velocity_rps=ORIGIN,
+            speed_limit_mps=self._settings.speed_limit_kmh / 3.6,
+        )
+        return Tick(
+            episode=self._briefing.episode,
+            frame=elapsed_ns // TICK_NS,
+            time_s=elapsed_ns / NS_PER_S,
+            stamp_ns=stamp_ns,
+            ego=ego,
+            navigation=Navigation(text=self._navigation),
+            decision_due=True,
+        )

@@ -1,0 +1,132 @@
+"""The bridge's end of whatever makes decisions: the agent, a user's planning node, or nothing."""
+
+from collections.abc import Sequence
+
+from driveagent_ros.core.messages import Decision, PlanMessage, Profile, Tick
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.nodes import topics
+from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.inbox import Inbox
+
+SLOW_S = 120.0
+
+
+class Decider:
+    """This one makes none: a user's node sends controls."""
+
+    inboxes: Sequence[Inbox] = ()
+    name = "external control"
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        pass
+
+    def absent(self, sees: bool) -> str | None:
+        """Who is not yet ready. `sees` says whether the cameras have subscribers."""
+        return None
+
+    def profile(self, sees: bool) -> Profile:
+        return Profile(policy=self.name, needs_views=sees)
+
+    def forget(self) -> None:
+        pass
+
+    def ask(self, tick: Tick) -> None:
+        pass
+
+    def is_thinking(self) -> bool:
+        """Whether a decision is still to come. Call it often: it also notices when none will."""
+        return False
+
+    def take(self) -> Decision | None:
+        return None
+
+
+class _Planner(Decider):
+    def __init__(self, node: RecordNode, inbox: Inbox) -> None:
+        self.inboxes = (inbox,)
+        self._node = node
+        self._inbox = inbox
+        self._failure: Decision | None = None
+        self._send_plan = node.sender(topics.PLAN)
+
+    def forget(self) -> None:
+        self._inbox.forget()
+        self._failure = None
+
+    def ask(self, tick: Tick) -> None:
+        self._asked = tick
+        self._inbox.expect(tick.key)
+
+    def is_thinking(self) -> bool:
+        if self._inbox.awaited and (problem := self._problem()):
+            self._inbox.give_up()
+            tick = self._asked
+            self._failure = Decision(
+                episode=tick.episode, frame=tick.frame, time_s=tick.time_s, plan=None, problem=problem
+            )
+            self._inbox.excuse(tick.key)
+            # In the sender's place, or the controller would wait for ever.
+            self._send_plan(self._failure.plan_message())
+        return self._inbox.awaited is not None
+
+    def take(self) -> Decision | None:
+        decision, self._failure = self._failure or self._answer(), None
+        return decision
+
+    def _problem(self) -> str | None:
+        raise NotImplementedError
+
+    def _answer(self) -> Decision | None:
+        raise NotImplementedError
+
+
+class UsersPlanner(_Planner):
+    name = "external plan"
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        super().__init__(node, Inbox(node, PlanMessage, topics.PLAN, "plan", settings.command_timeout_s))
+
+    def absent(self, sees: bool) -> str | None:
+        # One publisher is our own.
+        return None if self._inbox.senders > 1 else f"a node that publishes {self._inbox.topic}"
+
+    def _problem(self) -> str | None:
+        return "no plan came in time" if self._inbox.overdue else None
+
+    def _answer(self) -> Decision | None:
+        message = self._inbox.take()
+        return message and Decision(
+            **dict(message), time_s=self._asked.time_s, problem=None if message.plan else "the plan was null"
+        )
+
+
+class RemoteAgent(_Planner):
+    """It may think for as long as it lives."""
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        super().__init__(node, Inbox(node, Decision, topics.DECISION, "decision", settings.command_timeout_s))
+        self._profile: Profile | None = None
+        node.listen(Profile, topics.PROFILE, self._on_profile, topics.LATCHED)
+
+    def absent(self, sees: bool) -> str | None:
+        ready = self._profile and self._inbox.senders and (sees or not self._profile.needs_views)
+        return None if ready else "the agent node to load its policy"
+
+    def profile(self, sees: bool) -> Profile:
+        assert self._profile
+        return self._profile
+
+    def _on_profile(self, profile: Profile) -> None:
+        self._profile = profile
+
+    def _problem(self) -> str | None:
+        if self._inbox.waited_s > SLOW_S:
+            self._node.warn(f"The agent is still thinking, after {self._inbox.waited_s:.0f} s.", SLOW_S)
+        return "the agent node has gone" if self._inbox.overdue and not self._inbox.senders else None
+
+    def _answer(self) -> Decision | None:
+        return self._inbox.take()
+
+
+def decider(node: RecordNode, settings: Settings) -> Decider:
+    return {"agent": RemoteAgent, "plan": UsersPlanner, "control": Decider}[settings.driver](node, settings)

@@ -1,0 +1,63 @@
+"""/diagnostics: once a second by the wall clock, since the simulation's may be standing still."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from diagnostic_msgs.msg import DiagnosticArray
+
+from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.core.messages import Frame
+from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes.bag import Bag
+from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.inbox import Inbox
+from driveagent_ros.nodes.outlets import Outlet
+
+PERIOD_S = 1.0
+
+
+class Diagnostics:
+    def __init__(self, node: RecordNode, inboxes: Sequence[Inbox], bag: Bag | None) -> None:
+        self.waiting_for = "nothing"
+        self._node = node
+        self._inboxes = inboxes
+        self._outlet = Outlet(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
+        self._since_s = time.monotonic()
+        self._events: Counter[str] = Counter()
+        self._missing: Counter[str] = Counter()
+        self._reported: dict[str, int] = {}
+
+    def count(self, frame: Frame, decided: bool) -> None:
+        self._events.update(ticks=1, camera_sets=bool(frame.views), decisions=decided)
+        self._missing.update(frame.missing)
+        if frame.missing:
+            self._node.warn(
+                f"Nothing came from the sensors {', '.join(frame.missing)} for frame {frame.tick.frame}."
+            )
+
+    def publish(self, stamp_ns: int, now: bool = False) -> None:
+        elapsed_s = time.monotonic() - self._since_s
+        if elapsed_s < PERIOD_S and not now:
+            return
+        rates = {
+            f"{kind}_per_s": self._events[kind] / elapsed_s for kind in ("ticks", "camera_sets", "decisions")
+        }
+        pace = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
+        frames = {"missing_frames": self._missing.total()}
+        commands = {f"{fault}_{box.noun}s": n for box in self._inboxes for fault, n in box.faults.items()}
+        commands["unreadable_messages"] = self._node.unreadable
+        name = self._node.get_fully_qualified_name().lstrip("/")
+        statuses = [
+            convert.status(f"{name}: rates", None, pace),
+            convert.status(f"{name}: sensors", self._risen(frames), frames | self._missing),
+            convert.status(f"{name}: commands", self._risen(commands), commands),
+        ]
+        self._outlet.publish(DiagnosticArray(header=convert.header(stamp_ns, ""), status=statuses))
+        self._since_s, self._events = time.monotonic(), Counter()
+
+    def _risen(self, totals: dict[str, int]) -> str | None:
+        """A fault is a warning in the report after it, and then only a count."""
+        risen = [name.replace("_", " ") for name, n in totals.items() if n > self._reported.get(name, 0)]
+        self._reported |= totals
+        return ", ".join(risen) or None

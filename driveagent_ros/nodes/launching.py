@@ -1,0 +1,152 @@
+"""What the launch files share: an argument for each setting, and nodes that end together."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from ament_index_python.packages import get_package_share_path
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
+from launch_ros.actions import Node
+from pydantic import ValidationError
+
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.record import Record, explain
+from driveagent_ros.nodes import parameters
+from launch import Action, LaunchContext, LaunchDescription
+
+R = TypeVar("R", bound=Record)
+PACKAGE = "driveagent_ros"
+# Time for the bridge to clear the world and write the report after Ctrl-C.
+PARTING_S = "30"
+COMMON = {
+    "rviz": ("false", "Open RViz, and keep everything up until it is closed"),
+    "namespace": ("", "A namespace for every node"),
+    "params_file": ("", "A file laid out like config/defaults.yaml. Arguments win"),
+}
+
+
+class Stack:
+    """The settings that the user gave, and the nodes that take them."""
+
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self.given = given
+        self.rviz = _truth("rviz", given.get("rviz", "false"))
+        self._namespace = given.get("namespace") or None
+        self._saved = _read(Path(given["params_file"]).expanduser()) if given.get("params_file") else {}
+
+    def settings(self, kind: type[R], **defaults: Any) -> R:
+        names = parameters.values(kind())
+        values = {name: value for name, value in {**self._saved, **self.given}.items() if name in names}
+        try:
+            return kind.model_validate(
+                defaults | {name: value for name, value in values.items() if value != ""}
+            )
+        except ValidationError as error:
+            raise InputError(f"The argument {explain(error)}.") from error
+
+    def node(
+        self,
+        executable: str,
+        settings: Record,
+        kind: type[Record],
+        sim_time: bool = True,
+        remappings: Iterable[tuple[str, str]] = (),
+    ) -> Node:
+        values = {
+            name: value for name, value in parameters.values(settings).items() if name in kind.model_fields
+        }
+        return Node(
+            package=PACKAGE,
+            executable=executable,
+            namespace=self._namespace,
+            parameters=[
+                {name: value for name, value in values.items() if value != ""} | {"use_sim_time": sim_time}
+            ],
+            remappings=list(remappings),
+            output="screen",
+            sigterm_timeout=PARTING_S,
+            on_exit=self._on_exit,
+        )
+
+    def viewer(
+        self, *arguments: str, sim_time: bool = True, remappings: Iterable[tuple[str, str]] = ()
+    ) -> list[Node]:
+        config = get_package_share_path(PACKAGE) / "rviz" / "driveagent.rviz"
+        return [
+            Node(
+                package="rviz2",
+                executable="rviz2",
+                namespace=self._namespace,
+                arguments=["-d", str(config), *arguments],
+                parameters=[{"use_sim_time": sim_time}],
+                remappings=list(remappings),
+                on_exit=Shutdown(reason="RViz was closed"),
+            )
+        ] * self.rviz
+
+    def _on_exit(self, event: ProcessExited, context: LaunchContext) -> list[Action]:
+        if context.is_shutdown:
+            return []
+        if event.returncode:
+            # Only an exception makes `ros2 launch` itself exit with a failure.
+            raise RunError(f"{event.process_name} ended with status {event.returncode}.")
+        return [] if self.rviz else [Shutdown(reason=f"{event.process_name} has finished")]
+
+
+def describe(
+    build: Callable[[Stack], list[Node]],
+    arguments: Mapping[str, tuple[str, str]],
+) -> LaunchDescription:
+    """`arguments` holds a default and a description for each name."""
+    arguments = {**arguments, **COMMON}
+    given: dict[str, str] = {}
+
+    def before_defaults(context: LaunchContext) -> None:
+        given.update(
+            {name: value for name, value in context.launch_configurations.items() if name in arguments}
+        )
+        typed = {word.partition(":=")[0] for word in context.argv if ":=" in word}
+        if complaint := parameters.misspelt(typed & context.launch_configurations.keys(), arguments):
+            raise InputError(complaint)
+
+    declared = [
+        DeclareLaunchArgument(name, default_value=value, description=text)
+        for name, (value, text) in arguments.items()
+    ]
+    return LaunchDescription(
+        [
+            OpaqueFunction(function=before_defaults),
+            *declared,
+            OpaqueFunction(function=lambda _: build(Stack(given))),
+        ]
+    )
+
+
+def arguments_of(settings: Record, without: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
+    fields = type(settings).model_fields
+    return {
+        name: (str(value).lower() if isinstance(value, bool) else str(value), fields[name].description or "")
+        for name, value in parameters.values(settings).items()
+        if name not in without
+    }
+
+
+def _truth(name: str, text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise InputError(f"The argument {name} must be true or false, not {text!r}.")
+    return text.lower() in ("true", "1")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    match document:
+        case {"/**": {"ros__parameters": dict(values)}, **others} if not others:
+            if complaint := parameters.unknown(map(str, values)):
+                raise InputError(f"In {path}: {complaint}")
+            return values
+    raise InputError(f"{path} must hold one section, `/**: ros__parameters:`, as config/defaults.yaml does.")

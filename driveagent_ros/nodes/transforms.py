@@ -1,0 +1,74 @@
+"""The TF tree: map, odom, base_link, hero, and the sensors on it."""
+
+from geometry_msgs.msg import Quaternion, Transform, TransformStamped
+from rclpy.node import Node
+from scipy.spatial.transform import Rotation
+
+from driveagent_ros.core import frames, rig
+from driveagent_ros.core.frames import Vec
+from driveagent_ros.core.messages import EgoState
+from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes.bag import Bag
+
+try:
+    from tf2_msgs.msg import TFMessage
+except ImportError:
+    TFMessage = None
+
+ODOM_FRAME = "odom"
+BASE_FRAME = "base_link"
+ORIGIN = (0.0, 0.0, 0.0)
+UNTURNED = Rotation.identity()
+NO_TF = "/tf and /tf_static are not published: tf2_msgs comes only with a ROS 2 installation."
+
+
+class Transforms:
+    def __init__(self, node: Node, bag: Bag | None) -> None:
+        self.live = TFMessage is not None
+        self._node = node
+        self._bag = bag
+        self._qualities = {topics.TF: topics.TRANSFORMS, topics.TF_STATIC: topics.LATCHED}
+        self._publishers = {
+            topic: node.create_publisher(TFMessage, topic, qos)
+            for topic, qos in self._qualities.items()
+            if self.live
+        }
+        if not self.live:
+            node.get_logger().info(NO_TF)
+
+    def publish_rig(self, stamp_ns: int) -> None:
+        # The simulator's odometry does not drift, so odom stays on map.
+        links = [
+            _link(stamp_ns, convert.MAP_FRAME, ODOM_FRAME),
+            _link(stamp_ns, BASE_FRAME, convert.EGO_FRAME),
+            _link(stamp_ns, convert.EGO_FRAME, convert.IMU_FRAME),
+            _link(stamp_ns, convert.EGO_FRAME, convert.GNSS_FRAME),
+        ]
+        optical = Rotation.from_matrix(frames.OPTICAL_FROM_BODY.T)
+        for view, mount in rig.RIG.items():
+            body, turn = convert.camera_frame(view), frames.rotation((0.0, 0.0, mount.yaw_ego_rad))
+            links.append(_link(stamp_ns, convert.EGO_FRAME, body, mount.position_ego_m, turn))
+            links.append(_link(stamp_ns, body, convert.optical_frame(view), ORIGIN, optical))
+        self._publish(topics.TF_STATIC, links)
+
+    def publish_ego(self, stamp_ns: int, ego: EgoState) -> None:
+        if self.live or self._bag:
+            turn = frames.rotation(ego.roll_pitch_yaw_rad)
+            self._publish(topics.TF, [_link(stamp_ns, ODOM_FRAME, BASE_FRAME, ego.position_m, turn)])
+
+    def _publish(self, topic: str, links: list[TransformStamped]) -> None:
+        if self.live:
+            self._publishers[topic].publish(TFMessage(transforms=links))
+        if self._bag:
+            self._bag.write_transforms(self._node.resolve_topic_name(topic), self._qualities[topic], links)
+
+
+def _link(
+    stamp_ns: int, parent: str, child: str, position_m: Vec = ORIGIN, turn: Rotation = UNTURNED
+) -> TransformStamped:
+    x, y, z, w = turn.as_quat().tolist()
+    return TransformStamped(
+        header=convert.header(stamp_ns, parent),
+        child_frame_id=child,
+        transform=Transform(translation=convert.vector(position_m), rotation=Quaternion(x=x, y=y, z=z, w=w)),
+    )
