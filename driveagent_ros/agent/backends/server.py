@@ -41,9 +41,12 @@ class ServerBackend(Backend):
             api_key=self._key or NO_KEY,
             timeout=settings.model_timeout_s,
             max_retries=settings.model_retries,
+            # After an error a server may drop the connection unannounced, and fail the next request with it.
+            default_headers={"Connection": "close"},
         )
         self._takes_stop: bool | None = None
         """Unknown until the first answer."""
+        self._is_failing = False
         self._name = self._choose_model()
         self.details["served_model"] = self._hide_key(self._name)
 
@@ -56,8 +59,10 @@ class ServerBackend(Backend):
             may_be_stripped = self._takes_stop and choice.finish_reason in ("stop", None)
             text = end_turn(choice.message.content or "", bool(may_be_stripped))
         except FAILURES as error:
+            self._is_failing = True
             # No cause is attached, since a traceback would print it, key and all.
             raise ModelError(f"the model server at {self._url} {self._reason(error)}") from None
+        self._is_failing = False
         return self._hide_key(text) if len(self._key) >= SECRET_CHARACTERS else text
 
     def _complete(self, messages: list[Any], seed: int) -> Any:
@@ -68,15 +73,18 @@ class ServerBackend(Backend):
             "temperature": self.settings.temperature,
             "seed": seed,
         }
+        once = self._client.with_options(max_retries=0)
+        # A server that has gone away costs each later decision one time-out, not several.
+        client = once if self._is_failing else self._client
         if self._takes_stop is False:
-            return self._client.chat.completions.create(**options)
+            return client.chat.completions.create(**options)
         try:
-            completion = self._client.chat.completions.create(**options, stop=[CALL_END, PLAN_END])
+            completion = client.chat.completions.create(**options, stop=[CALL_END, PLAN_END])
         except (openai.BadRequestError, openai.UnprocessableEntityError, openai.InternalServerError):
             if self._takes_stop:
                 raise
             # Stop strings only save time, and `transformers serve` fails on them with a vision model.
-            completion = self._client.with_options(max_retries=0).chat.completions.create(**options)
+            completion = once.chat.completions.create(**options)
             self._takes_stop = False
         else:
             self._takes_stop = True
@@ -144,7 +152,10 @@ def _checked(url: str) -> str:
         raise InputError(f"A model's URL may hold no credentials or query; put the key in {KEY_VARIABLE}.")
     try:
         parts = urlsplit(url)
-        if not parts.hostname or parts.port == 0 or not url.isprintable():
+        if (
+            not (re.fullmatch(r"(?i)https?://\S+", url) and url.isprintable() and parts.hostname)
+            or parts.port == 0
+        ):
             raise ValueError
     except ValueError:
         raise InputError("The model's URL is not of the form http://HOST:PORT/v1.") from None

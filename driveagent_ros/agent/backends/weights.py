@@ -167,5 +167,5 @@ def _best_precision(device: str) -> str:
     if device == "mps":
         return "float16"
     # Without these instructions bfloat16 is emulated, and slower than float32. An older torch cannot tell.
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return "bfloat16" if capabilities.get("avx512_bf16") else "float32"
