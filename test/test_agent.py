@@ -1,0 +1,164 @@
+"""The reasoning loop, with answers that the test dictates."""
+
+import json
+
+import pytest
+import samples
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from driveagent_ros.agent.agent import Agent
+from driveagent_ros.agent.backend import Backend, ModelError
+from driveagent_ros.core import rig
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Thought
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.tools.workshop import LocalWorkshop
+
+PLAN = f"<meta actions>{['Decelerate, Left Turn'] * 4}</meta actions>"
+FRAME = samples.frame(speed_mps=5.0)
+TEMPLATE = """{% block system %}{% endblock %}
+{% block user %}Fahr vorsichtig, ü: {{ navigation }}
+{{ view("back") }}{% endblock %}
+{% block tool_result %}{{ result }}{{ picture }}{% endblock %}
+"""
+
+
+class Dictated(Backend):
+    def __init__(self, replies):
+        super().__init__("dictated", PolicySettings())
+        self.replies, self.requests = list(replies), []
+
+    def reply(self, request):
+        self.requests.append(request)
+        if not self.replies:
+            raise ModelError("the model has nothing more to say")
+        return self.replies.pop(0)
+
+
+def agent_of(*replies, **options):
+    chosen, backend = PolicySettings(**{"tools": "simulator", **options}), Dictated(replies)
+    return Agent(chosen, LocalWorkshop(chosen), backend), backend
+
+
+def call(name, **params):
+    return f"<call_tool><tool_name>{name}</tool_name><params>{json.dumps(params)}</params></call_tool>"
+
+
+def look(view):
+    return call("get_view_with_frame", view_index=view, frame_index="current")
+
+
+def words(request, turn=slice(None)):
+    return "".join(part for t in request.turns[turn] for part in t.parts if isinstance(part, str))
+
+
+def colours(request):
+    return [tuple(picture[0, 0]) for picture in request.pictures]
+
+
+def test_the_model_gets_six_small_views_speed_and_navigation():
+    agent, backend = agent_of(f"<think_text></think_text>{PLAN}")
+    thought = agent.decide(FRAME)
+    [request] = backend.requests
+    assert colours(request) == list(samples.VIEW_RGB.values())
+    assert all(picture.shape[1] < rig.WIDTH_PX / 3 for picture in request.pictures)
+    assert "turn left in 30 m" in words(request) and "18.0 km/h" in words(request)
+    assert (thought.mode, [str(step) for step in thought.plan]) == ("text", ["Decelerate, Left Turn"] * 4)
+
+
+def test_the_repository_dialect_shows_the_front_view_and_asks_for_its_own_tags():
+    agent, backend = agent_of(f"<think_no_tools></think_no_tools>{PLAN}", dialect="repository")
+    assert agent.decide(FRAME).plan
+    [request] = backend.requests
+    assert colours(request) == [samples.VIEW_RGB["front"]]
+    assert "<think_with_tools>" in words(request) and "<think_with_tools>" in request.grammar
+    assert "<think_text>" not in words(request)
+
+
+def test_a_tool_may_be_called_in_each_section_and_its_picture_joins_the_conversation():
+    agent, backend = agent_of(
+        f"<think_tool><description>{look('back')}",
+        f"</description><reasoning>{look('front')}",
+        f"</reasoning><prediction>{look('back_left')}",
+        f"</prediction></think_tool>{PLAN}",
+    )
+    thought = agent.decide(FRAME)
+    assert thought.plan and thought.mode == "tool"
+    assert colours(backend.requests[-1])[6:] == [samples.VIEW_RGB[v] for v in ("back", "front", "back_left")]
+    assert ["call |" in request.grammar for request in backend.requests] == [True, True, True, False]
+
+
+def test_a_bad_call_comes_back_as_an_error_and_the_model_goes_on():
+    agent, backend = agent_of(f"<think_tool>{call('teleport')}", PLAN)
+    thought = agent.decide(FRAME)
+    assert "Error: There is no tool 'teleport'" in words(backend.requests[1], slice(-1, None))
+    assert thought.tool_calls[0].failed and thought.plan
+
+
+@pytest.mark.parametrize(
+    ("replies", "options", "problem"),
+    [
+        (["Hello."], {}, "no <meta actions>"),
+        ([], {}, "nothing more to say"),
+        ([look("front")], {"mode": "text"}, "called a tool in text mode"),
+        ([look("front")] * 3, {"max_tool_calls": 2}, "more than 2 tools"),
+    ],
+)
+def test_without_a_valid_plan_there_is_none_and_a_reason(replies, options, problem):
+    thought = agent_of(*replies, **options)[0].decide(FRAME)
+    assert thought.plan is None
+    assert problem in thought.problem
+
+
+def test_text_mode_offers_no_tool_and_reads_no_truth():
+    agent, backend = agent_of(PLAN, mode="text")
+    agent.decide(FRAME)
+    assert "call_tool" not in words(backend.requests[0]) + backend.requests[0].grammar
+    assert agent.profile().privileged == ()
+    assert len(agent_of()[0].profile().privileged) == 2
+
+
+JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | st.text(max_size=8) | st.sampled_from(rig.VIEWS),
+    lambda inner: st.lists(inner, max_size=4),
+    max_leaves=6,
+)
+CALLS = st.builds(
+    lambda name, params: call(name, **params),
+    st.sampled_from(["get_view_with_frame", "RoI_Inspection", "depth_estimation", "", "\ud800"]),
+    st.dictionaries(st.sampled_from(["view_index", "frame_index", "bbox", "\ud800"]), JSON),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(st.lists(CALLS | st.text() | st.just(PLAN), max_size=5))
+def test_no_conversation_raises_or_leaves_a_thought_that_cannot_be_logged(replies):
+    thought = agent_of(*replies)[0].decide(FRAME)
+    assert (thought.plan is None) == bool(thought.problem)
+    assert Thought.model_validate_json(thought.model_dump_json()).text == thought.text
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_users_template_replaces_the_prompt(tmp_path, encoding, newline):
+    (tmp_path / "mine.jinja").write_text(TEMPLATE, encoding=encoding, newline=newline)
+    agent, backend = agent_of(PLAN, prompt=tmp_path / "mine.jinja")
+    agent.decide(FRAME)
+    assert words(backend.requests[0]) == "Fahr vorsichtig, ü: turn left in 30 m\n"
+    assert colours(backend.requests[0]) == [samples.VIEW_RGB["back"]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("navigation", "navigaton", "navigaton"),
+        ('"back"', '"roof"', "roof"),
+        ("block tool_result", "block other", "tool_result"),
+        ("{{ navigation }}", "{% if %}", "line 2"),
+        ("navigation", "navigation.__class__.__mro__", "unsafe"),
+    ],
+)
+def test_a_faulty_template_is_refused_before_the_drive(tmp_path, old, new, cause):
+    (tmp_path / "mine.jinja").write_text(TEMPLATE.replace(old, new), encoding="utf-8")
+    with pytest.raises(InputError, match=cause):
+        agent_of(prompt=tmp_path / "mine.jinja")

@@ -1,0 +1,66 @@
+import pytest
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.scenarios.route_file import read_routes
+
+ROUTE = """<route id="{id}" town="/Game/Carla/Maps/Town10HD_Opt"><!-- Straße -->
+<waypoints><position x="1" y=" -2.5" z="0"/><position x="1e2" y="4" z="0.5"/></waypoints>
+<scenarios><scenario name="a" type="ControlLoss"><trigger_point x="1" y="2" z="0" yaw="90"/>
+<distance value="12"/></scenario></scenarios></route>
+"""
+
+
+def saved(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "r.xml").write_bytes(text.encode(encoding))
+    return tmp_path / "r.xml"
+
+
+def routes(*ids):
+    return f"<routes>{''.join(ROUTE.format(id=route_id) for route_id in ids)}</routes>"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (routes(7), "utf-8"),
+        (routes(7).replace("\n", "\r\n"), "utf-8-sig"),
+        (f'<?xml version="1.0" encoding="UTF-16"?>{routes(7)}', "utf-16"),
+        (f'<?xml version="1.0" encoding="ISO-8859-1"?>{routes(7)}', "latin-1"),
+        (ROUTE.format(id=7), "utf-8"),
+    ],
+)
+def test_a_route_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
+    [route] = read_routes(saved(tmp_path, text, encoding))
+    assert (route.id, route.town, route.keypoints_m) == ("7", "Town10HD", ((1, -2.5, 0), (100, 4, 0.5)))
+    [scenario] = route.scenarios
+    assert (scenario.type, scenario.trigger_yaw_deg) == ("ControlLoss", 90)
+    assert scenario.parameters == {"distance": "12"}
+
+
+@pytest.mark.parametrize(
+    ("subset", "ids"), [("1, 9-4", ["1", "9", "a-b", "4"]), ("a-b", ["a-b"]), ("4,1,4,", ["1", "4"])]
+)
+def test_a_subset_runs_in_file_order(tmp_path, subset, ids):
+    assert [route.id for route in read_routes(saved(tmp_path, routes(1, 2, 9, "a-b", 4)), subset)] == ids
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (routes(1).replace("-2.5", "-2,5"), "line 2: y='-2,5' is not a number"),
+        (routes(1).replace("1e2", "nan"), "line 2: x='nan' is not a number"),
+        (routes(1).replace(' z="0.5"', ""), "line 2: <position> has no z"),
+        (routes(1, 1), "line 5: route id '1' is also on line 1"),
+        (routes("x" * 81), "at most 80 bytes"),
+        ("<routes/>", "holds no <route>"),
+        ("", "not well-formed"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_routes(saved(tmp_path, text))
+
+
+def test_all_of_bench2drive_is_read(public_data):
+    found = read_routes(public_data / "routes" / "bench2drive220.xml")
+    assert (len(found), len({spec.type for route in found for spec in route.scenarios})) == (220, 44)
