@@ -17,7 +17,13 @@ MAX_TRACKS = 80
 LOST_M = 9.0
 CHANGE_S = 2.5
 SHORTEST_CHANGE_M = 7.0
+USUAL_LANE_M = 3.5
 IN_LANE_M = 0.5
+
+
+def sideways_per_m(speed_mps: float) -> float:
+    """How far a lane change moves the car over for each metre that it drives."""
+    return USUAL_LANE_M / max(SHORTEST_CHANGE_M, CHANGE_S * speed_mps)
 
 
 class Way(NamedTuple):
@@ -60,7 +66,7 @@ class Wayfinder:
 
     def update(self, ego: EgoState, tokens: Sequence[Direction], moved_m: float) -> Way:
         """`tokens` are those of the step now running and of the steps after it."""
-        offset_per_m = 3.5 / max(SHORTEST_CHANGE_M, CHANGE_S * ego.speed_mps)
+        offset_per_m = sideways_per_m(ego.speed_mps)
         self._offset_m = math.copysign(max(abs(self._offset_m) - offset_per_m * moved_m, 0.0), self._offset_m)
         self._locate(ego)
         if not self._offset_m and abs(self._left_m) < IN_LANE_M:
@@ -70,6 +76,8 @@ class Wayfinder:
         if now in (Direction.STRAIGHT, self._changing, exit_taken) or self._committed():
             self._spent = now
         elif (now != self._spent or self._changing != Direction.STRAIGHT) and self._change_lane(ego, now):
+            tracks, _ = self._look_ahead(tokens)
+        if self.manoeuvre == "none" and self._leave_ending_lane(ego):
             tracks, _ = self._look_ahead(tokens)
         return Way(tracks, self._join(tracks), self._along_m or 0.0, self._offset_m, offset_per_m)
 
@@ -149,13 +157,35 @@ class Wayfinder:
     def _change_lane(self, ego: EgoState, side: Direction) -> bool:
         """The opposite token aborts a change by this too: the lane on that side is the one it left."""
         target = self._lanes.beside(cast(Track, self._track), side)
-        if target is None:
+        if target is None or self._ends_soon(target, ego):
             return False
         self._track, self._along_m = target, None
         self._project(ego)
         self._offset_m = self._left_m
         self._changing = self._spent = side
         return True
+
+    def _leave_ending_lane(self, ego: EgoState) -> bool:
+        """A lane that tapers out is followed into the next one that runs the same way."""
+        track = cast(Track, self._track)
+        if self._committed() or not self._ends_soon(track, ego):
+            return False
+        for side in (Direction.LEFT, Direction.RIGHT):
+            other = self._lanes.beside(track, side)
+            if other and other.backwards == track.backwards and self._change_lane(ego, side):
+                return True
+        return False
+
+    def _ends_soon(self, track: Track, ego: EgoState) -> bool:
+        """Whether it leads nowhere, within the length of a lane change from the car's nose."""
+        to_go_m = USUAL_LANE_M / sideways_per_m(ego.speed_mps) + HALF_LENGTH_M
+        to_go_m += self._lanes.line(track).project(*ego.position_m[:2])[0]
+        onward: Track | None = track
+        for _ in range(MAX_TRACKS):
+            if onward is None or (to_go_m := to_go_m - self._lanes.line(onward).length_m) < 0:
+                break
+            onward = self._onward(onward)
+        return onward is None
 
     def _share_off_route(self, tracks: Sequence[Track]) -> float:
         return sum(track.lane_id not in self._route_lanes for track in tracks) / len(tracks)

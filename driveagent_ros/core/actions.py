@@ -1,6 +1,7 @@
 """The vocabulary that every policy speaks."""
 
 import math
+from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
 
@@ -41,3 +42,8 @@ class Step(NamedTuple):
 
 
 Plan = tuple[Step, Step, Step, Step]
+
+
+def make_plan(speeds: Iterable[Speed], directions: Iterable[Direction]) -> Plan:
+    first, second, third, fourth = map(Step, speeds, directions)
+    return first, second, third, fourth

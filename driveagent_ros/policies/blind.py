@@ -1,6 +1,6 @@
 """The floor: it follows navigation at full speed and looks at nothing."""
 
-from driveagent_ros.core.actions import STEP_S, STEPS, Speed, Step
+from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Briefing, Frame, Thought
 from driveagent_ros.core.policy import Policy
@@ -14,5 +14,5 @@ class Blind(Policy):
     def decide(self, frame: Frame) -> Thought:
         tick = frame.tick
         travelled_m = [tick.ego.speed_mps * STEP_S * step for step in range(STEPS)]
-        plan = [Step(Speed.ACCELERATE, token) for token in directions(tick, self._lanes, travelled_m)]
+        plan = make_plan([Speed.ACCELERATE] * STEPS, directions(tick, self._lanes, travelled_m))
         return Thought(plan=plan, text=f"Navigation says: {tick.navigation.text}.")

@@ -75,7 +75,7 @@ def find_hazards(
             crossed |= met
     padded = np.pad(crossed, ((TIME_GAP_STEPS, TIME_GAP_STEPS), (0, 0)))
     windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * TIME_GAP_STEPS + 1, axis=0)
-    return Hazards(leaders, windows.any(axis=-1), crosser)
+    return Hazards(leaders, np.asarray(windows.any(axis=-1)), crosser)
 
 
 def _forecasts(

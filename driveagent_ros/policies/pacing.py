@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from driveagent_ros.control.speed import EMERGENCY_MPS, LINE_REACH_M, Pace, next_pace
+from driveagent_ros.control.speed import CRAWL_MPS, EMERGENCY_MPS, LINE_REACH_M, Pace, next_pace
 from driveagent_ros.core.actions import Speed
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.policies.hazards import DT_S, Hazards
@@ -47,6 +47,10 @@ class Road:
     closed_m: float
     """The same for the first line that may not be crossed."""
     hazards: Hazards
+    seeks_gap: bool = False
+    """Whether the ego waits to change lane, and so lets the traffic beside it go by."""
+    last_chance_m: float = math.inf
+    """Beyond this there is no room left for that change."""
 
     def choose(self, state: State, hold_s: float) -> Speed:
         """`hold_s` is how long the token will be in force before another can replace it."""
@@ -58,6 +62,10 @@ class Road:
         )
         if (rolls_up or to_closed_m < AT_LINE_M) and self._is_safe(state, Speed.STOP, hold_s, _brake):
             return Speed.STOP
+        if self.seeks_gap and speed_mps > 1.0:
+            token = Speed.DECELERATE if speed_mps > CRAWL_MPS + 0.5 else Speed.KEEP
+            if self._is_comfortable(state, token, hold_s):
+                return token
         if self._is_comfortable(state, Speed.ACCELERATE, hold_s):
             cruising = abs(speed_mps - self.limit_mps) < 0.2
             return Speed.KEEP if cruising else Speed.ACCELERATE
@@ -98,7 +106,8 @@ class Road:
         crossers: bool = True,
     ) -> bool:
         leaders_m = min((leader.wall_m(state.time_s) for leader in self.hazards.leaders), default=math.inf)
-        wall_m = max(min(leaders_m, self.closed_m + 0.2 + overrun_m), state.ahead_m) if walls else math.inf
+        nearest_m = min(leaders_m, self.closed_m + 0.2 + overrun_m, self.last_chance_m + overrun_m)
+        wall_m = max(nearest_m, state.ahead_m) if walls else math.inf
         crossed = self.hazards.crossed
         steps, metres = crossed.shape if crossers and self.hazards.crosser else (0, 0)
         for number in range(round(TRIAL_S / DT_S)):

@@ -25,17 +25,18 @@ def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[I
         by_frame[bump.world_frame].append(bump)
     found = []
     spot: carla.Location | None = None
-    last_id, last_frame = 0, 0
+    last_id: int | None = None
+    last_frame = 0
     # The speed that counts is the one before the impact.
     for before, sample in itertools.pairwise(samples):
         if spot is not None and before.location.distance(spot) > SAME_SPOT_M:
             spot = None
+        if sample.frame - last_frame > SAME_ACTOR_S * TICKS_PER_S:
+            last_id = None
         for bump in by_frame[sample.world_frame]:
-            same_actor = last_id and bump.other_id == last_id
-            if same_actor and sample.frame - last_frame <= SAME_ACTOR_S * TICKS_PER_S:
+            if bump.other_id == last_id or spot is not None or before.speed_mps < STANDING_MPS:
                 continue
-            if spot is not None or before.speed_mps < STANDING_MPS:
-                continue
+            # All scenery is actor 0, so that id is never remembered.
             spot, last_id, last_frame = before.location, bump.other_id or last_id, sample.frame
             if kind := _kind(bump.other_type_id):
                 message = (

@@ -17,14 +17,15 @@ class Completion:
         self._course = course
         self.index = 0
         self.percent = 0.0
+        self.arrived = False
 
     def update(self, sample: Sample) -> None:
         course = self._course
         self.index = max([self.index, *course.passed(sample.location, self.index, 2)])
         self.percent = round(100 * course.along_m[self.index] / course.length_m, 2)
         if self.percent > self.FINISH_PERCENT:
-            at_end = sample.location.distance(course.transforms[-1].location) < self.FINISH_M
-            self.percent = 100.0 if at_end else self.percent
+            self.arrived = sample.location.distance(course.transforms[-1].location) < self.FINISH_M
+            self.percent = 100.0 if self.arrived else self.percent
 
 
 class Deviation:

@@ -63,7 +63,7 @@ class Referee:
             if infraction := check(sample):
                 self._infractions.append(infraction)
                 self.ending = ENDINGS.get(infraction.kind, self.ending)
-        if self.completion.percent >= 100:
+        if self.completion.arrived:
             self.ending = FINISHED
         elif sample.frame >= MAX_TICKS:
             self.ending = self.ending or "TickRuntime"
@@ -78,6 +78,7 @@ class Referee:
         infractions = [*self._infractions, *count_collisions(bumps, self._samples), *closing]
         infractions.sort(key=lambda entry: entry.frame)
         status = f"Failed - {self.ending}"
-        if self.ending == FINISHED:
+        # A car that passes the last point far to one side drives on, yet has completed the route.
+        if self.completion.percent >= 100:
             status = FINISHED if infractions else "Perfect"
         return Verdict(status, self.completion.percent, tuple(infractions), self._length_m, ticks)

@@ -51,7 +51,8 @@ def route_record(
         },
         "meta": {
             "route_length": round(verdict.length_m, 3),
-            "duration_game": round(verdict.ticks * TICK_S, 3),
+            # The official clock counts the tick that makes the first frame.
+            "duration_game": round((verdict.ticks + 1) * TICK_S, 3),
             "duration_system": round(wall_s, 3),
         },
         "town_name": town,

@@ -104,7 +104,7 @@ class Traffic:
         manager.update_vehicle_lights(car, True)
 
     def start_manager(self) -> carla.TrafficManager:
-        """Starting it resets the town's lights, so a scenario that will need it asks at set-up."""
+        """Starting it resets the town's lights and takes a tick, so a scenario asks for it at set-up."""
         if self._manager is None:
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 port = probe.getsockname()[1]
@@ -114,6 +114,9 @@ class Traffic:
             self._manager.set_random_device_seed(self._seed)
             self._manager.global_percentage_speed_difference(0.0)
             self._manager.set_global_distance_to_leading_vehicle(FOLLOWING_GAP_M)
+            # It starts with one free-running step, and would forget for good any car that it was given
+            # during it, as no frame holds that car yet. A tick waits for that step to end.
+            self._cast.world.tick()
         return self._manager
 
     def ahead_of_ego(self, within_m: float) -> list[carla.Vehicle]:
@@ -129,7 +132,7 @@ class Traffic:
         ]
 
     def mean_speed_mps(self) -> float | None:
-        speeds_mps = [car.get_velocity().length() for car in self.cars]
+        speeds_mps = [car.get_velocity().distance_2d(carla.Vector3D()) for car in self.cars]
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:

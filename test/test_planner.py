@@ -1,0 +1,111 @@
+"""The dense route against real CARLA runs, and the route in words. No server is needed."""
+
+import json
+import math
+from functools import cache
+
+import carla
+import pytest
+from driving import LANE_M, bundled, near
+from lxml import etree
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.towns import BUNDLED
+from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.course import Course
+from driveagent_ros.world.navigation import Navigator
+from driveagent_ros.world.planner import RoutePlanner
+
+GRIDFORD = BUNDLED / "towns" / "Gridford.xodr"
+
+
+def course_of(planner, route):
+    return Course(planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m]))
+
+
+@cache
+def gridford():
+    return Atlas("Gridford", carla.Map("Gridford", GRIDFORD.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("towns", "count", "tolerance"),
+    [
+        (("Town01", "Town02", "Town04", "Town06", "Town10HD"), 30, {"abs": 0.01}),
+        (("Town03", "Town05"), 20, {"rel": 0.02}),
+    ],
+    ids=["within 1 cm", "within 2 %"],
+)
+def test_route_lengths_match_those_of_real_carla_runs(public_data, towns, count, tolerance):
+    results = json.loads((public_data / "results" / "b2d_pdm_lite_merged.json").read_text())
+    real_m = {
+        record["route_id"].split("_")[1]: record["meta"]["route_length"]
+        for record in results["_checkpoint"]["records"]
+        if record["town_name"] in towns
+    }
+    planners = {
+        town: RoutePlanner(carla.Map(town, (public_data / "maps" / f"{town}.xodr").read_text()))
+        for town in towns
+    }
+    routes = read_routes(public_data / "routes" / "bench2drive220.xml", ",".join(real_m))
+    assert len(routes) == count
+    lengths_m = {route.id: course_of(planners[route.town], route).length_m for route in routes}
+    assert lengths_m == pytest.approx(real_m, **tolerance)
+
+
+def test_two_far_keypoints_are_joined_through_junctions_at_about_a_metre_a_point():
+    ends_m = [bundled("straight").keypoints_m[0], bundled("t-junction").keypoints_m[-1]]
+    course = Course(gridford().planner.plan([carla.Location(*point_m) for point_m in ends_m]))
+    assert course.transforms[-1].location.distance(carla.Location(*ends_m[1])) < 2
+    assert len({waypoint.junction_id for waypoint in course.waypoints if waypoint.is_junction}) >= 3
+    assert course.length_m / len(course.waypoints) == near(1, 0.05)
+
+
+def test_keypoints_that_no_lanes_join_are_refused():
+    town = etree.parse(GRIDFORD).getroot()
+    for road in town.xpath("road[@junction != '-1']"):
+        town.remove(road)
+    etree.strip_elements(town, "junction", "link", "controller", "signals")
+    roads = carla.Map("no junctions", etree.tostring(town, encoding="unicode"))
+    keypoints = [carla.Location(*bundled(name).keypoints_m[0]) for name in ("straight", "parking")]
+    with pytest.raises(InputError, match="no lanes lead from waypoint 1 to waypoint 2"):
+        RoutePlanner(roads).plan(keypoints)
+
+
+WORDS = [
+    ("straight", 0, 0, "follow the road for 119 m"),
+    ("straight", 100, 0, "follow the road for 19 m"),
+    ("signal-left", 30, 0, "turn left in 30 m"),
+    ("signal-left", 75, 0, "turn left through this junction"),
+    ("signal-right", 50, 0, "turn right in 10 m"),
+    ("signal-straight", 30, 0, "go straight in 30 m"),
+    ("signal-straight", 75, 0, "go straight through this junction"),
+    ("lane-change", 10, 0, "follow the road for 126 m"),
+    ("lane-change", 25, 0, "move one lane to the left, then follow the road for 111 m"),
+    ("lane-change", 56, 0, "turn left in 80 m"),
+    ("signal-left", 30, 1, "move one lane to the right, then turn left in 30 m"),
+    ("avenue", 19, 2, "move 2 lanes to the right, then follow the road for 100 m"),
+    ("parking", 19, -1, "move one lane to the left, then follow the road for 80 m"),
+]
+
+
+@pytest.mark.parametrize(("route_id", "along_m", "lanes_left", "words"), WORDS)
+def test_navigation_in_words(route_id, along_m, lanes_left, words):
+    course = course_of(gridford().planner, bundled(route_id))
+    points = course.in_map_frame()
+    navigator = Navigator(gridford().lane_map, points)
+    for point, at_m in zip(points, course.along_m, strict=True):
+        (x_m, y_m, z_m), yaw_rad, left_m = point.position_m, point.yaw_rad, lanes_left * LANE_M
+        ego = EgoState(
+            position_m=(x_m - left_m * math.sin(yaw_rad), y_m + left_m * math.cos(yaw_rad), z_m),
+            roll_pitch_yaw_rad=(0, 0, yaw_rad),
+            velocity_mps=(0, 0, 0),
+            angular_velocity_rps=(0, 0, 0),
+            speed_limit_mps=8,
+        )
+        navigation = navigator.update(ego)
+        if at_m >= along_m:
+            break
+    assert navigation.text == words
