@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 FORMAT_VERSION = 1
 VIDEO = "video.mp4"
+SO_FAR = "so_far.json"
 MAX_NAME_CHARACTERS = 120
 
 

@@ -16,10 +16,10 @@ from scipy.spatial import KDTree
 from driveagent_ros import __version__
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Briefing, Decision, Profile, Tick
+from driveagent_ros.core.messages import Briefing, Decision, Incident, Profile, Tick
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import VIEWS
-from driveagent_ros.core.run_folder import FORMAT_VERSION, route_dir, write_json, write_text
+from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, route_dir, write_json, write_text
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.scoring import results
@@ -75,6 +75,7 @@ class Recorder(Watcher):
         write_text(self._dir / "map.json", json.dumps(_map(briefing), separators=(",", ":")))
         self._problems: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
+        self._incidents: tuple[Incident, ...] = ()
 
     def observe(self, moment: Moment) -> None:
         tick, control, views = moment.frame.tick, moment.control, moment.frame.views
@@ -84,6 +85,9 @@ class Recorder(Watcher):
             self._views_file = None if mosaic is None else self._save(f"{tick.frame:05d}_views", mosaic)
         if moment.decision:
             self._log_decision(moment.decision, self._asked)
+        if moment.incidents != self._incidents:
+            self._incidents = moment.incidents
+            write_json(self._dir / SO_FAR, {"incidents": [each.model_dump() for each in moment.incidents]})
         self._counts["fallback_ticks"] += control.fallback is not None
         ego = tick.ego
         state = {"position_m": ego.position_m, "yaw_rad": ego.yaw_rad, "speed_mps": ego.speed_mps}
@@ -132,6 +136,7 @@ class Recorder(Watcher):
             ],
         }
         write_json(self._dir / "route.json", summary)
+        (self._dir / SO_FAR).unlink(missing_ok=True)
         self._write_run(self.folder)
 
     def _write_run(self, folder: Path) -> None:

@@ -37,6 +37,7 @@ class Dashboard:
         self._title = self._cut(title, 700)
         self._decision: Decision | None = None
         self._backdrop = self._draw_backdrop()
+        self._tiles: dict[str, Image.Image] = {}
 
     def draw(
         self,
@@ -52,12 +53,15 @@ class Dashboard:
         canvas = self._backdrop.copy()
         pen = ImageDraw.Draw(canvas)
         for view, (left, top, width, height) in TILES_PX.items():
-            canvas.paste(Image.fromarray(pictures.resize(views[view], (width, height))), (left, top))
+            if view in views:  # A camera that has dropped a frame keeps its last picture.
+                self._tiles[view] = Image.fromarray(pictures.resize(views[view], (width, height)))
+            if view in self._tiles:
+                canvas.paste(self._tiles[view], (left, top))
             pen.rectangle((left, top, left + width - 1, top + height - 1), outline=GROUND)
-            self._tag(pen, (left + 10, top + 9), view.replace("_", " "), GROUND)
+            self._tag(pen, (left + 10, top + 9), view.replace("_", " "))
         navigation = self._cut(tick.navigation.text, 700)
         pen.text((SIZE_PX[0] - MARGIN_PX, 23), navigation, INK, self._text, "rm")
-        pen.text((SIZE_PX[0] // 2, 23), f"{tick.time_s:.1f} s", INK, self._text, "mm")
+        pen.text((SIZE_PX[0] // 2, 23), f"{tick.time_s:.2f} s", INK, self._text, "mm")
         self._draw_controls(pen, tick, control)
         self._draw_plan(pen, tick, control)
         if incident and tick.time_s - incident.time_s <= INCIDENT_SHOWN_S:
@@ -128,9 +132,11 @@ class Dashboard:
                 pen.text((left + 67, top + 28), step.speed.value, ink, self._text, "mm")
                 pen.text((left + 67, top + 54), step.direction.value, ink, self._small, "mm")
 
-    def _tag(self, pen: ImageDraw.ImageDraw, at_px: tuple[int, int], text: str, fill: str) -> None:
+    def _tag(self, pen: ImageDraw.ImageDraw, at_px: tuple[int, int], text: str) -> None:
         left, top = at_px
-        pen.rounded_rectangle((left - 5, top - 3, left + self._small.getlength(text) + 5, top + 20), 4, fill)
+        pen.rounded_rectangle(
+            (left - 5, top - 3, left + self._small.getlength(text) + 5, top + 20), 4, GROUND
+        )
         pen.text(at_px, text, INK, self._small)
 
     def _cut(self, text: str, width_px: int) -> str:

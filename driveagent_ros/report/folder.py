@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.run_folder import FORMAT_VERSION, route_dir
+from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, route_dir
 
 MAX_REASON_CHARACTERS = 200
 Point = tuple[float, float]
@@ -74,7 +74,11 @@ class Incident(Stored):
     penalty: float | None = None
 
 
-class Ending(Stored):
+class SoFar(Stored):
+    incidents: list[Incident]
+
+
+class Ending(SoFar):
     """`route.json`, which only a route that was driven to its end has."""
 
     format_version: int
@@ -83,7 +87,6 @@ class Ending(Stored):
     record: Result
     notes: list[str]
     wall_by_part_s: dict[str, float]
-    incidents: list[Incident]
 
 
 class Lane(Stored):
@@ -149,6 +152,7 @@ class Route:
     map: Map | None
     ticks: list[Tick]
     decisions: list[Decision]
+    incidents: list[Incident]
 
 
 Model = TypeVar("Model", bound=Stored)
@@ -179,7 +183,9 @@ class RunFolder:
             ending = ending.model_copy(update={"record": record})
         ticks = _read_log(Tick, folder / "ticks.jsonl", whole=bool(ending))
         decisions = _read_log(Decision, folder / "decisions.jsonl", whole=bool(ending))
-        return Route(route_id, folder, ending, _read(Map, folder / "map.json"), ticks, decisions)
+        so_far = ending or _read(SoFar, folder / SO_FAR)
+        incidents = so_far.incidents if so_far else []
+        return Route(route_id, folder, ending, _read(Map, folder / "map.json"), ticks, decisions, incidents)
 
 
 def _read(model: type[Model], path: Path) -> Model | None:

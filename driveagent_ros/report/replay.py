@@ -87,7 +87,7 @@ def _decision(decision: Decision, onset: tuple[int, Tick] | None, pictures: dict
 
 def _incidents(route: Route, in_force: list[int | None]) -> list[Json]:
     times_s, found = [tick.time_s for tick in route.ticks], []
-    for incident in route.ending.incidents if route.ending else ():
+    for incident in route.incidents:
         index = min(bisect_left(times_s, incident.time_s), len(times_s) - 1)
         # A plan that starts on this very tick has not moved the car yet: the one before it did.
         if index > 0 and times_s[index] == incident.time_s and in_force[index] != in_force[index - 1]:
@@ -100,7 +100,7 @@ def _untimed(route: Route) -> list[tuple[str, list[str]]]:
     """The entries of the record that have no moment on the timeline."""
     if not route.ending:
         return []
-    timed = {(incident.kind, incident.message) for incident in route.ending.incidents}
+    timed = {(incident.kind, incident.message) for incident in route.incidents}
     return [
         (wording.name(kind), rest)
         for kind, messages in route.ending.record.infractions.items()

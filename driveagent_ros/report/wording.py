@@ -19,8 +19,8 @@ NAMES = SCORES | {
     "scenario_timeouts": "Scenario timeout",
     "route_dev": "Left the route",
     "vehicle_blocked": "Blocked",
-    "cameras": "Ticks with cameras",
-    "simulator": "Other ticks",
+    "cameras": "Simulator, with cameras",
+    "simulator": "Simulator, without cameras",
     "waiting": "Keeping real time",
 }
 LATENCIES = {
@@ -43,7 +43,7 @@ def score(key: str, value: float) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
+        return f"{seconds * 1000:.1f} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -1,4 +1,7 @@
 // One decision: its plan, and what the policy said with each tool call where it was made.
+const passage = (heading, text) =>
+  html("div", { class: "passage" }, heading && html("h3", {}, heading), html("p", {}, text));
+
 function callCard(call) {
   return html(
     "figure",
@@ -23,9 +26,9 @@ function story(decision) {
     return calls.map(callCard);
   };
   return [
-    decision.passages.map(({ heading, text, calls_before }) => [
+    decision.passages.map(({ heading, text, calls_before }, index) => [
       callsUpTo(calls_before),
-      html("div", { class: "passage" }, heading && html("h3", {}, heading), html("p", {}, text)),
+      passage(heading || (index ? "" : "reasoning"), text),
     ]),
     callsUpTo(decision.calls.length),
   ];
@@ -62,7 +65,7 @@ function showDecision(data, index) {
       html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, `${decision.mode} mode`),
     ),
     steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so the car brakes: ${decision.problem ?? "no reason was logged"}`),
-    decision.navigation && html("div", { class: "passage" }, html("h3", {}, "Navigation"), html("p", {}, decision.navigation)),
+    decision.navigation && passage("navigation", decision.navigation),
     story(decision),
     decision.text &&
       html("details", { id: "raw", ...(rawIsOpen && { open: "" }) }, html("summary", {}, "The answer, word for word"), html("pre", {}, decision.text)),

@@ -23,7 +23,7 @@ function refill(node, ...children) {
 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const seconds = (value) => `${value.toFixed(2)} s`;
-const duration = (value) => (value < 1 ? `${Math.round(value * 1000)} ms` : `${value.toFixed(1)} s`);
+const duration = (value) => (value < 1 ? `${(value * 1000).toFixed(value < 0.01 ? 1 : 0)} ms` : `${value.toFixed(1)} s`);
 
 // The least of 1, 2, 5, 10, 20... that is at least `size`.
 function roundUp(size) {

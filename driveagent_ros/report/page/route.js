@@ -34,7 +34,7 @@ class Replay {
   }
 
   listInfractions() {
-    const { incidents, untimed, losses, outcome } = this.data;
+    const { incidents, untimed, losses } = this.data;
     const lost = losses.map(([cause, points]) => `${points.toFixed(1)} points ${cause}`).join(" and ");
     fill($("#infractions"), {}, [
       lost && html("p", { id: "losses" }, `Lost ${lost}.`),
@@ -48,7 +48,7 @@ class Replay {
           html("small", {}, incident.message),
         ),
       ),
-      !incidents.length && html("p", { class: "faint" }, outcome === "missing" ? "Not scored." : "None on the timeline."),
+      !incidents.length && html("p", { class: "faint" }, "None."),
       untimed.map(([name, messages]) =>
         html("details", {}, html("summary", {}, `${name}: ${messages.length} logged`), html("pre", {}, messages.join("\n"))),
       ),
