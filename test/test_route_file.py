@@ -52,6 +52,9 @@ def test_a_subset_runs_in_file_order(tmp_path, subset, ids):
         (routes(1).replace(' z="0.5"', ""), "line 2: <position> has no z"),
         (routes(1, 1), "line 5: route id '1' is also on line 1"),
         (routes("x" * 81), "at most 80 bytes"),
+        (routes(1).replace("<route ", '<route map="Town02" '), "town and map disagree"),
+        (routes(1).replace("<waypoints>", "<waypoint/><waypoints>"), "not both"),
+        (f'<!DOCTYPE routes [<!ENTITY a "1">]>{routes("&a;")}', "entities"),
         ("<routes/>", "holds no <route>"),
         ("", "not well-formed"),
     ],
@@ -61,6 +64,10 @@ def test_a_fault_is_named_with_its_line(tmp_path, text, cause):
         read_routes(saved(tmp_path, text))
 
 
-def test_all_of_bench2drive_is_read(public_data):
-    found = read_routes(public_data / "routes" / "bench2drive220.xml")
-    assert (len(found), len({spec.type for route in found for spec in route.scenarios})) == (220, 44)
+def test_a_1_0_route_has_its_own_default_weather_and_zeros_in_a_given_one(tmp_path):
+    points = '<waypoint x="1" y="2" z="0" yaw="9"/><!-- <waypoint/> --><waypoint x="3" y="4" z="0"/>'
+    text = f'<r><route id="0" map="Town01">{points}</route><route id="1" town="T">{points}{{}}</route></r>'
+    plain, rainy = read_routes(saved(tmp_path, text.format('<weather id="Wet" precipitation="30"/>')))
+    assert (plain.town, plain.keypoints_m) == ("Town01", ((1, 2, 0), (3, 4, 0)))
+    assert plain.weathers == ((0, {"sun_altitude_angle": 70, "cloudiness": 30}),)
+    assert (rainy.weathers, rainy.oddities) == (((0, {"precipitation": 30}),), ())

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from driveagent_ros import __version__
+from driveagent_ros.cli.check import check
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RunError
@@ -47,6 +48,9 @@ def run(config: Path | None, **flags: Any) -> None:
     display.summarise(recorder)
 
 
+app.command()(check)
+
+
 @app.command()
 def sim(
     port: Annotated[int, typer.Option(min=0, max=65534, help="It uses the next port too.")] = 2000,
@@ -54,10 +58,26 @@ def sim(
     host: Annotated[
         str, typer.Option(help="The address to listen on. There is no authentication.")
     ] = "127.0.0.1",
+    carla_version: Annotated[
+        str | None,
+        typer.Option(metavar="0.9.15|0.9.16", help="The clients' release; the installed one if left out."),
+    ] = None,
 ) -> None:
-    """Serve the embedded simulator to CARLA 0.9.16 clients."""
+    """Serve the embedded simulator to CARLA clients."""
     arguments = [f"--host={host}", f"--port={port}", *([f"--maps={maps}"] if maps else [])]
+    arguments += [f"--carla-version={carla_version}"] if carla_version else []
     os.execv(sys.executable, [sys.executable, "-m", "driveagent_ros.sim", *arguments])
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def official(
+    script: Annotated[Path, typer.Argument(help="leaderboard_evaluator.py or scenario_runner.py.")],
+    arguments: Annotated[list[str] | None, typer.Argument(help="The script's own.")] = None,
+) -> None:
+    """Run an official script, unmodified, on this Python."""
+    from driveagent_ros.leaderboard.official import run_script
+
+    run_script(script, arguments or [])
 
 
 @app.command()

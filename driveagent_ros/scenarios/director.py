@@ -28,7 +28,7 @@ TRIGGER_DEG = 10.0
 def check_scenarios(routes: Sequence[RouteSpec]) -> None:
     """Refuse, before anything starts, a route that could not be run as written."""
     for route in routes:
-        for spec in route.scenarios:
+        for spec in (*route.scenarios, *route.candidates):
             if spec.type not in TYPES:
                 raise InputError(
                     f"{spec.source}: route {route.id} has a {spec.type} scenario, which is not supported. "
@@ -45,7 +45,7 @@ class Director:
         for number, spec in enumerate(route.scenarios):
             trigger = carla.Location(*spec.trigger_m)
             try:
-                if not any(_matches(point, trigger, spec.trigger_yaw_deg) for point in course.transforms):
+                if find_trigger(course, spec) is None:
                     raise CannotStage(
                         f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
                     )
@@ -65,6 +65,12 @@ class Director:
                 del self._playing[behaviour]
             except CannotStage as error:
                 self.problems.append(f"{name} did not take place: {error}.")
+
+
+def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
+    """The first route point at which it can fire."""
+    trigger, points = carla.Location(*spec.trigger_m), enumerate(course.transforms)
+    return next((index for index, point in points if _matches(point, trigger, spec.trigger_yaw_deg)), None)
 
 
 def _from_trigger(scenario: Scenario, trigger: carla.Location) -> Behaviour:

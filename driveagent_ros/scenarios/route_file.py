@@ -1,12 +1,14 @@
-"""Reads Leaderboard 2.x and Bench2Drive route files. Coordinates stay in CARLA's frame."""
+"""Reads route files of both generations, Leaderboard 1.0's and 2.x's. Coordinates stay in CARLA's frame."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lxml import etree
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
 
@@ -18,6 +20,14 @@ WEATHER_FIELDS = (  # noqa: SIM905
     "rayleigh_scattering_scale dust_storm"
 ).split()
 DEFAULT_WEATHER = {"sun_altitude_angle": 70.0, "cloudiness": 50.0}
+DEFAULT_WEATHER_1_0 = {"sun_altitude_angle": 70.0, "cloudiness": 30.0}
+# What each element may hold. A scenario's children are its parameters, so any will do there.
+CHILDREN = {
+    "route": {"waypoints", "waypoint", "weathers", "weather", "scenarios"},
+    "waypoints": {"position", "waypoint"},
+    "weathers": {"weather"},
+    "scenarios": {"scenario"},
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class ScenarioSpec:
     parameters: dict[str, str | dict[str, str]] = field(default_factory=dict)
     """A parameter's `value` where that is its only attribute, else all its attributes."""
     source: str = ""
+    other_actors_m: tuple[Vec, ...] = ()
+    """Where a 1.0 scenario file reserves room for its actors."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +52,23 @@ class RouteSpec:
     weathers: tuple[tuple[float, dict[str, float]], ...] = ((0.0, DEFAULT_WEATHER),)
     """Percentages of the route, rising, each with CARLA's weather fields."""
     source: str = ""
+    keypoint_lines: tuple[int, ...] = ()
+    is_1_0: bool = False
+    candidates: tuple[ScenarioSpec, ...] = ()
+    """The whole town's scenarios from a 1.0 scenario file. The dense route decides which take place."""
+    oddities: tuple[str, ...] = ()
+    """What was passed over in the file, and may be a slip."""
 
 
-def read_routes(path: Path, subset: str | None = None) -> list[RouteSpec]:
-    """`subset` lists ids and ranges such as `1,4-7`. A range runs in file order."""
+def read_routes(path: Path, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
+    """`subset` lists ids and ranges such as `1,4-7`, in file order. `town` replaces the file's own."""
     try:
-        root = etree.fromstring(path.read_bytes(), etree.XMLParser(resolve_entities=False))
-    except OSError as error:
-        raise InputError(f"Cannot read the route file {path}: {error.strerror}.") from error
+        root = etree.fromstring(read_limited(path, "route file"), etree.XMLParser(resolve_entities=False))
     except etree.XMLSyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: not well-formed XML: {error.msg}") from error
-    reader = _Reader(path)
+    if (declared := root.getroottree().docinfo.internalDTD) is not None and declared.entities():
+        raise InputError(f"{path} declares XML entities, which are not expanded. Write their values out.")
+    reader = _Reader(path, town)
     elements: dict[str, etree._Element] = {}
     for element in root.iter("{*}route"):
         route_id = reader.text(element, "id")
@@ -86,28 +104,31 @@ def _choose(ids: list[str], subset: str, path: Path) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, town: str | None) -> None:
         self._path = path
+        self._town = town
 
     def route(self, element: etree._Element) -> RouteSpec:
-        if element.find("{*}waypoint") is not None:
-            raise self.fault(element, "this is a Leaderboard 1.0 route; only the 2.x format is read")
-        keypoints_m = tuple(self._position(point) for point in element.iterfind("{*}waypoints/{*}position"))
-        if len(keypoints_m) < 2:
-            raise self.fault(element, "a route needs at least two <position> elements in <waypoints>")
-        weathers = [self._weather(weather) for weather in element.iterfind("{*}weathers/{*}weather")]
+        old, new = element.findall(".//{*}waypoint"), element.findall("{*}waypoints/{*}position")
+        if old and new:
+            raise self.fault(old[0], "a route has either <waypoint> or <position> elements, not both")
+        if len(old or new) < 2:
+            raise self.fault(element, "a route needs two or more <waypoint>, or <position> in <waypoints>")
         return RouteSpec(
             id=self.text(element, "id"),
-            town=town_name(self.text(element, "town")),
-            keypoints_m=keypoints_m,
+            town=town_name(self._town or self._town_of(element)),
+            keypoints_m=tuple(map(self._position, old or new)),
             scenarios=tuple(self._scenario(scenario) for scenario in element.iter("{*}scenario")),
-            weathers=tuple(sorted(weathers, key=lambda entry: entry[0])) or RouteSpec.weathers,
+            weathers=self._weathers(element, is_1_0=bool(old)),
             source=self._source(element),
+            keypoint_lines=tuple(point.sourceline for point in old or new),
+            is_1_0=bool(old),
+            oddities=tuple(self._oddities(element)),
         )
 
     def text(self, element: etree._Element, name: str) -> str:
         if not (value := str(element.get(name, "")).strip()):
-            raise self.fault(element, f"<{etree.QName(element).localname}> has no {name}")
+            raise self.fault(element, f"<{_tag(element)}> has no {name}")
         return value
 
     def fault(self, element: etree._Element, problem: str) -> InputError:
@@ -118,9 +139,7 @@ class _Reader:
         if trigger is None:
             raise self.fault(element, "<scenario> has no <trigger_point>")
         parameters = {
-            etree.QName(child).localname: child.get("value").strip()
-            if child.keys() == ["value"]
-            else dict(child.attrib)
+            _tag(child): child.get("value").strip() if child.keys() == ["value"] else dict(child.attrib)
             for child in element.iterchildren("*")
             if child is not trigger
         }
@@ -130,9 +149,39 @@ class _Reader:
             element.get("name", kind), kind, position_m, yaw_deg, parameters, self._source(element)
         )
 
-    def _weather(self, element: etree._Element) -> tuple[float, dict[str, float]]:
-        given = {name: self._number(element, name) for name in WEATHER_FIELDS if name in element.attrib}
-        return self._number(element, "route_percentage"), DEFAULT_WEATHER | given
+    def _town_of(self, element: etree._Element) -> str:
+        named = {town_name(self.text(element, name)) for name in ("town", "map") if element.get(name)}
+        if len(named) > 1:
+            raise self.fault(element, f"town and map disagree: {' and '.join(sorted(named))}")
+        return named.pop() if named else self.text(element, "town")
+
+    def _weathers(self, route: etree._Element, is_1_0: bool) -> tuple[tuple[float, dict[str, float]], ...]:
+        elements = route.findall(".//{*}weather")
+        # 1.0 leaves what a weather does not give at zero, and has its default only where there is none.
+        unset = {} if is_1_0 else DEFAULT_WEATHER
+        found = [
+            (
+                self._number(element, "route_percentage") if len(elements) > 1 else 0.0,
+                unset
+                | {name: self._number(element, name) for name in WEATHER_FIELDS if name in element.attrib},
+            )
+            for element in elements
+        ]
+        default = DEFAULT_WEATHER_1_0 if is_1_0 else DEFAULT_WEATHER
+        return tuple(sorted(found, key=lambda entry: entry[0])) or ((0.0, default),)
+
+    def _oddities(self, parent: etree._Element) -> Iterator[str]:
+        for child in parent.iterchildren("*"):
+            where, tag = self._source(child), _tag(child)
+            if tag not in CHILDREN[_tag(parent)]:
+                yield f"{where}: unknown tag <{tag}> in <{_tag(parent)}>."
+            elif tag in CHILDREN:
+                yield from self._oddities(child)
+            elif tag == "weather":
+                for name in sorted(set(child.attrib) - {*WEATHER_FIELDS, "route_percentage", "id"}):
+                    yield f"{where}: unknown weather field {name}."
+                if "id" in child.attrib and set(child.attrib).isdisjoint(WEATHER_FIELDS):
+                    yield f"{where}: a weather's id is only a label, and this one gives no numbers."
 
     def _position(self, element: etree._Element) -> Vec:
         return self._number(element, "x"), self._number(element, "y"), self._number(element, "z")
@@ -149,3 +198,7 @@ class _Reader:
 
     def _source(self, element: etree._Element) -> str:
         return f"{self._path}, line {element.sourceline}"
+
+
+def _tag(element: etree._Element) -> str:
+    return str(etree.QName(element).localname)

@@ -1,0 +1,112 @@
+"""Finds what is wrong with a route, with no server."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import carla
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.frames import Vec
+from driveagent_ros.scenarios.director import check_scenarios, find_trigger
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.triggers_json import choose_scenarios
+from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.course import Course
+
+OFF_LANE_MARGIN_M = 0.5
+OTHER_LEVEL_M = 5.0
+DETOUR_RATIO, DETOUR_M = 4.0, 50.0
+# The official planner's legs overlap by up to 2 m where they meet.
+BACKWARDS_M = 3.0
+
+
+class Problem(NamedTuple):
+    text: str
+    at_m: Vec | None = None
+    """In CARLA's frame."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    route: RouteSpec
+    course: Course | None
+    problems: list[Problem]
+
+
+def check_route(route: RouteSpec, atlas: Atlas | None) -> Findings:
+    """Without the town, only the file itself can be checked."""
+    problems, course = [Problem(text) for text in route.oddities], None
+    if atlas:
+        problems += _off_lane(route, atlas.roads)
+        course = _plan(route, atlas, problems)
+    if course:
+        route = choose_scenarios(route, course)
+    for spec in route.scenarios:
+        try:
+            check_scenarios([replace(route, scenarios=(spec,), candidates=())])
+        except InputError as error:
+            problems.append(Problem(str(error), spec.trigger_m))
+        if course and find_trigger(course, spec) is None:
+            trigger = carla.Location(*spec.trigger_m)
+            nearest = min(course.transforms, key=lambda point: point.location.distance(trigger))
+            off_deg = abs(math.remainder(nearest.rotation.yaw - spec.trigger_yaw_deg, 360))
+            text = (
+                f"{spec.source}: the trigger of {spec.name} cannot fire: it is "
+                f"{nearest.location.distance(trigger):.1f} m and {off_deg:.0f} degrees off the route."
+            )
+            problems.append(Problem(text, spec.trigger_m))
+    return Findings(route, course, problems)
+
+
+def _off_lane(route: RouteSpec, roads: carla.Map) -> Iterator[Problem]:
+    for index, point_m in enumerate(route.keypoints_m):
+        location = carla.Location(*point_m)
+        lanes = [
+            lane
+            for kind in (carla.LaneType.Driving, carla.LaneType.Parking)
+            if (lane := roads.get_waypoint(location, lane_type=kind))
+        ]
+        gaps = [(lane.transform.location - location, lane.lane_width / 2) for lane in lanes]
+        offsets_m = [(math.hypot(gap.x, gap.y) - half_width_m, -gap.z) for gap, half_width_m in gaps]
+        beyond_m, rise_m = min(offsets_m, default=(math.inf, 0.0))
+        if beyond_m > OFF_LANE_MARGIN_M:
+            yield _at(route, index, f"is off-lane, {beyond_m:.1f} m from the nearest lane's edge")
+        elif abs(rise_m) > OTHER_LEVEL_M:
+            yield _at(route, index, f"is off-lane, {abs(rise_m):.1f} m {'above' if rise_m > 0 else 'below'}")
+
+
+def _plan(route: RouteSpec, atlas: Atlas, problems: list[Problem]) -> Course | None:
+    waypoints: list[carla.Waypoint] = []
+    for index, ends_m in enumerate(itertools.pairwise(route.keypoints_m), start=1):
+        try:
+            leg = atlas.planner.plan([carla.Location(*end_m) for end_m in ends_m])
+        except InputError:
+            problems.append(_at(route, index, "cannot be reached along the lanes from the one before"))
+            return None
+        steps = [(a.transform, b.transform.location) for a, b in itertools.pairwise(waypoints[-1:] + leg)]
+        driven_m, direct_m = sum(here.location.distance(there) for here, there in steps), math.dist(*ends_m)
+        back_m = max(
+            (here.get_forward_vector().dot(here.location - there) for here, there in steps), default=0
+        )
+        if driven_m > max(DETOUR_RATIO * direct_m, direct_m + DETOUR_M):
+            why = f"takes a detour of {driven_m:.0f} m, though it is {direct_m:.0f} m from the one before"
+            problems.append(_at(route, index, f"{why}; it may lie in the wrong lane"))
+        elif back_m > BACKWARDS_M:
+            # A leg never goes back, so the jump is where this one starts.
+            problems.append(_at(route, index - 1, f"makes the route jump {back_m:.0f} m backwards"))
+        waypoints += leg
+    if len({str(waypoint.transform.location) for waypoint in waypoints}) < 2:
+        problems.append(Problem(f"{route.source}: its waypoints are all at one place."))
+        return None
+    return Course(waypoints)
+
+
+def _at(route: RouteSpec, index: int, what: str) -> Problem:
+    path = route.source.rpartition(", line ")[0]
+    x, y, _ = point_m = route.keypoints_m[index]
+    return Problem(
+        f"{path}, line {route.keypoint_lines[index]}: the waypoint ({x:g}, {y:g}) {what}.", point_m
+    )

@@ -1,0 +1,142 @@
+"""Leaderboard 1.0's scenario file, which lists triggers by town, and the choice among them for a route."""
+
+import dataclasses
+import itertools
+import json
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import carla
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.frames import Vec
+from driveagent_ros.core.record import explain
+from driveagent_ros.core.towns import town_name
+from driveagent_ros.scenarios.route_file import MAX_MAGNITUDE, RouteSpec, ScenarioSpec
+from driveagent_ros.world.course import Course
+
+SAME_PLACE_M = 2.0
+SAME_WAY_DEG = 10.0
+# The official evaluator's, whatever the run's seed.
+SEED = 0
+Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+
+class _Place(BaseModel):
+    x: Number
+    y: Number
+    z: Number
+    yaw: Number
+
+    @property
+    def position_m(self) -> Vec:
+        return self.x, self.y, self.z
+
+
+class _Event(BaseModel):
+    transform: _Place
+    other_actors: dict[str, list[_Place]] | None = None
+
+
+class _Entry(BaseModel):
+    scenario_type: str
+    available_event_configurations: list[_Event]
+
+
+class _File(BaseModel):
+    available_scenarios: list[dict[str, list[_Entry]]]
+
+
+def with_candidates(routes: Sequence[RouteSpec], path: Path) -> list[RouteSpec]:
+    by_town = _read(path)
+    for route in routes:
+        if not route.is_1_0:
+            raise InputError(f"{route.source}: --scenarios is for 1.0 routes, and a 2.x route has its own.")
+    return [dataclasses.replace(route, candidates=by_town.get(route.town, ())) for route in routes]
+
+
+def choose_scenarios(route: RouteSpec, course: Course) -> RouteSpec:
+    """One at each trigger on the route: the highest-numbered, or a drawn one if its room is taken."""
+    groups: list[list[ScenarioSpec]] = []
+    for spec in _on_course(route.candidates, course):
+        if group := next((group for group in groups if _same_trigger(group[0], spec)), None):
+            group.append(spec)
+        else:
+            groups.append([spec])
+    chance, chosen = np.random.RandomState(SEED), list[ScenarioSpec]()
+    for group in groups:
+        spec = max(reversed(group), key=lambda spec: int(re.sub(r"\D", "", spec.type)[:9] or -1))
+        group.remove(spec)
+        while group and _crowds(spec, chosen):
+            spec = group.pop(chance.choice(len(group)))
+        if not _crowds(spec, chosen):
+            chosen.append(spec)
+    return dataclasses.replace(route, scenarios=(*route.scenarios, *chosen), candidates=())
+
+
+def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
+    try:
+        document = _File.model_validate(json.loads(read_limited(path, "scenario file")))
+    except ValidationError as error:
+        raise InputError(f"{path} is not a Leaderboard 1.0 scenario file: {explain(error)[:300]}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    by_town: dict[str, tuple[ScenarioSpec, ...]] = {}
+    for town, entries in itertools.chain.from_iterable(part.items() for part in document.available_scenarios):
+        if town_name(town) in by_town:
+            raise InputError(f"{path} lists {town_name(town)} twice. Join the two lists.")
+        by_town[town_name(town)] = tuple(
+            ScenarioSpec(
+                name=f"{entry.scenario_type}_{number}",
+                type=entry.scenario_type,
+                trigger_m=event.transform.position_m,
+                trigger_yaw_deg=event.transform.yaw,
+                source=f"{path}, {town}",
+                other_actors_m=tuple(
+                    place.position_m for side in (event.other_actors or {}).values() for place in side
+                ),
+            )
+            for entry in entries
+            for number, event in enumerate(entry.available_event_configurations, start=1)
+        )
+    return by_town
+
+
+def _on_course(candidates: Sequence[ScenarioSpec], course: Course) -> list[ScenarioSpec]:
+    points_m = np.array([(p.location.x, p.location.y, p.location.z) for p in course.transforms])
+    found = []
+    for spec in candidates:
+        near = np.flatnonzero(np.linalg.norm(points_m - spec.trigger_m, axis=1) < SAME_PLACE_M)
+        index = next((i for i in near if _same_way(course.transforms[i].rotation.yaw, spec)), None)
+        if index is not None and (spec.type != "Scenario4" or _turns_next(course.waypoints[index:])):
+            found.append(spec)
+    return found
+
+
+def _turns_next(ahead: Sequence[carla.Waypoint]) -> bool:
+    onward = itertools.dropwhile(lambda waypoint: not waypoint.is_junction, ahead)
+    yaws_deg = [w.transform.rotation.yaw for w in itertools.takewhile(lambda w: w.is_junction, onward)]
+    turn_deg = math.remainder(yaws_deg[0] - yaws_deg[-1], 360) if yaws_deg else 0.0
+    return Direction.of_turn(math.radians(turn_deg)) != Direction.STRAIGHT
+
+
+def _same_way(yaw_deg: float, spec: ScenarioSpec) -> bool:
+    return abs(math.remainder(yaw_deg - spec.trigger_yaw_deg, 360)) < SAME_WAY_DEG
+
+
+def _same_trigger(one: ScenarioSpec, other: ScenarioSpec) -> bool:
+    near = math.dist(one.trigger_m[:2], other.trigger_m[:2]) < SAME_PLACE_M
+    return near and _same_way(one.trigger_yaw_deg, other)
+
+
+def _crowds(spec: ScenarioSpec, chosen: Sequence[ScenarioSpec]) -> bool:
+    taken_m = [place_m for other in chosen for place_m in (other.trigger_m, *other.other_actors_m)]
+    pairs = itertools.product((spec.trigger_m, *spec.other_actors_m), taken_m)
+    return any(math.dist(*pair) < SAME_PLACE_M for pair in pairs)
