@@ -1,0 +1,261 @@
+"""Times the model's part of a decision against plain transformers `generate`, turn about in one process.
+
+Usage: python benchmarks/decision_speed.py [--decisions 6] [--mode text] [--precisions float32]
+
+Exits 1 if it is not three times as fast. docs/models.md gives the method.
+"""
+
+import argparse
+import itertools
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+# First, since it sets how torch's threads wait.
+import driveagent_ros  # noqa: F401
+
+# isort: split
+import torch
+from transformers import BatchFeature
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from driveagent_ros.agent.agent import Agent
+from driveagent_ros.agent.backend import Backend, Request
+from driveagent_ros.agent.backends import load_backend
+from driveagent_ros.agent.backends.cached import CachedBackend
+from driveagent_ros.agent.backends.families import FAMILIES, Idefics
+from driveagent_ros.agent.backends.local import GenerateBackend
+from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Frame
+from driveagent_ros.core.settings import PolicySettings, Settings
+from driveagent_ros.harness.roles import Moment
+from driveagent_ros.harness.run import Audience, run
+from driveagent_ros.tools.workshop import LocalWorkshop
+
+TARGET = 3.0
+FRAMES_APART = 20
+WARM_UP_TOKENS = 4
+
+
+class Photographer(Audience):
+    def __init__(self) -> None:
+        self.frames: list[Frame] = []
+
+    def wants_views(self, frame: int) -> bool:
+        return frame % FRAMES_APART == 0
+
+    def observe(self, moment: Moment) -> None:
+        if moment.frame.views:
+            self.frames.append(moment.frame)
+
+
+def drive_frames(count: int) -> list[Frame]:
+    """Spread over the expert's drive of the bundled route."""
+    photographer = Photographer()
+    with tempfile.TemporaryDirectory() as folder:
+        run(Settings(policy="expert", transport="direct", out=Path(folder)), audience=photographer)
+    frames = photographer.frames
+    if count > len(frames):
+        raise InputError(f"The drive has only {len(frames)} frames.")
+    return [frames[index] for index in np.linspace(0, len(frames) - 1, count, dtype=int)]
+
+
+class SamePixels:
+    """Stands for the model's processor, which would enlarge and tile SmolVLM's views."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.tokenizer, self._model = weights.tokenizer, weights.model
+        self._family = FAMILIES[weights.model.config.model_type](weights)
+
+    @torch.inference_mode()
+    def __call__(self, text: list[str], images: list[list[Any]], **_options: Any) -> BatchFeature:
+        family, device = self._family, self._model.device
+        pictures = [np.asarray(picture) for picture in images[0]]
+        first, *rest = text[0].split(family.placeholder)
+        expanded = first + "".join(family.expand(p) + after for p, after in zip(pictures, rest, strict=True))
+        inputs = dict(self.tokenizer([expanded], add_special_tokens=False, return_tensors="pt"))
+        if not isinstance(family, Idefics):
+            inputs["mm_token_type_ids"] = (inputs["input_ids"] == family.picture_id).int()
+            return BatchFeature(inputs | family.vision_inputs(pictures))
+        # SmolVLM's `forward` takes pictures of one size only, so its encoder runs here, a batch a size.
+        features = []
+        for _, batch in itertools.groupby(pictures, key=np.shape):
+            pixels = family.vision_inputs(list(batch))["pixel_values"].to(device)
+            features += self._model.get_image_features(pixels).pooler_output
+        encoded: Any = torch.cat(features)[None]
+        return BatchFeature(
+            inputs | {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(pooler_output=encoded)}}
+        )
+
+
+class Plain:
+    """The model as transformers loads it."""
+
+    def __init__(self, settings: PolicySettings) -> None:
+        self._temperature = settings.temperature
+        self.weights = load_weights(settings)
+        self._processor = SamePixels(self.weights)
+        self.guided = GenerateBackend(self.weights, settings, self._processor)
+
+    def generate(self, request: Request, tokens: int) -> None:
+        """With no grammar to pay for."""
+        model = self.weights.model
+        inputs = self._processor([self.weights.chat_text(request.turns)], [request.pictures])
+        sampling = {"do_sample": True, "temperature": self._temperature}
+        with torch.inference_mode():
+            ids = model.generate(
+                **inputs.to(model.device, model.dtype),
+                **sampling,
+                min_new_tokens=tokens,
+                max_new_tokens=tokens,
+            )
+        assert ids.shape[1] == inputs["input_ids"].shape[1] + tokens
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.wall_s = self.cpu_s = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        wall_s, cpu_s = time.perf_counter(), time.process_time()
+        yield
+        self.wall_s += time.perf_counter() - wall_s
+        self.cpu_s += time.process_time() - cpu_s
+
+
+class Relay(Backend):
+    """Hands the agent's requests to any back end, with the pictures at the fast path's sizes."""
+
+    def __init__(self, fast: Backend, answering: Backend) -> None:
+        super().__init__("relay", fast.settings)
+        self._fast, self._answering, self.max_sentences = fast, answering, fast.max_sentences
+        self.clock = Clock()
+        self.exchanges: list[tuple[Request, str]] = []
+
+    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        return self._fast.fit(size_px, sharp)
+
+    def reply(self, request: Request) -> str:
+        with self.clock.running():
+            self.exchanges.append((request, self._answering.reply(request)))
+        return self.exchanges[-1][1]
+
+
+class Race:
+    def __init__(self, settings: PolicySettings, precisions: list[str]) -> None:
+        self._settings, self._workshop = settings, LocalWorkshop(settings)
+        each = {name: settings.model_copy(update={"precision": name}) for name in precisions}
+        self._fast = {name: load_backend(chosen) for name, chosen in each.items()}
+        if not all(isinstance(backend, CachedBackend) for backend in self._fast.values()):
+            raise InputError(f"{settings.model} has no fast path.")
+        self._plain = {name: Plain(chosen) for name, chosen in each.items()}
+        self._clocks: dict[tuple[str, str], Clock] = defaultdict(Clock)
+        """By the fast path's precision, then `ours` or the precision of `generate`."""
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._parts_s: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def warm_up(self, frame: Frame) -> None:
+        for name, fast in self._fast.items():
+            relay = Relay(fast, fast)
+            Agent(self._settings, self._workshop, relay).decide(frame)
+            self._plain[name].generate(relay.exchanges[-1][0], WARM_UP_TOKENS)
+
+    def time(self, frame: Frame) -> None:
+        for name, fast in self._fast.items():
+            relay = Relay(fast, fast)
+            relay.clock = self._clocks[name, "ours"]
+            thought = Agent(self._settings, self._workshop, relay).decide(frame)
+            for part in ("vision", "prefill", "decode"):
+                self._parts_s[name][part] += thought.time_by_part_s[part]
+            for request, reply in relay.exchanges:
+                tokens = len(self._plain[name].weights.tokenizer.encode(reply, add_special_tokens=False))
+                self._counts[name].update(tokens=tokens, turns=1)
+                for rival in self._rivals(name):
+                    with self._clocks[name, rival].running():
+                        self._plain[rival].generate(request, tokens)
+
+    def _rivals(self, precision: str) -> list[str]:
+        """Float32 too, which shows what the lower precision alone is worth."""
+        return [name for name in self._plain if name in (precision, "float32")]
+
+    def compare(self, frame: Frame) -> None:
+        """Both under the grammar and greedy, since the two would draw their samples differently."""
+        greedy = self._settings.model_copy(update={"temperature": 0})
+        for name, fast in self._fast.items():
+            thoughts = []
+            for backend in (fast, self._plain[name].guided):
+                usual, backend.settings = backend.settings, greedy
+                thoughts.append(Agent(greedy, self._workshop, Relay(fast, backend)).decide(frame))
+                backend.settings = usual
+            ours, theirs = thoughts
+            self._counts[name].update(
+                plans=ours.plan is not None and ours.plan == theirs.plan, texts=ours.text == theirs.text
+            )
+
+    def report(self, decisions: int, plans: int) -> float:
+        """Prints the figures so far, and returns the lowest ratio."""
+        table = Table("Ours", "generate", "Wall s", "Ratio", "CPU s", "Ratio", title=f"Mean of {decisions}")
+        ratios = []
+        for name in self._fast:
+            for rival in self._rivals(name):
+                ours, theirs, cells = self._clocks[name, "ours"], self._clocks[name, rival], []
+                for ours_s, theirs_s in ((ours.wall_s, theirs.wall_s), (ours.cpu_s, theirs.cpu_s)):
+                    cells += [
+                        f"{ours_s / decisions:.2f} : {theirs_s / decisions:.2f}",
+                        f"{theirs_s / ours_s:.1f}",
+                    ]
+                table.add_row(name, rival, *cells)
+                ratios.append(theirs.wall_s / ours.wall_s)
+        Console().print(table)
+        for name, count in self._counts.items():
+            parts = ", ".join(f"{part} {s / decisions:.2f} s" for part, s in self._parts_s[name].items())
+            tokens, turns = count["tokens"] / decisions, count["turns"] / decisions
+            print(f"{name}: {tokens:.0f} tokens in {turns:.1f} turns; {parts}.")
+            print(
+                f"  Of {plans} compared: the same plan {count['plans']}, the same text {count['texts']}.",
+                flush=True,
+            )
+        return min(ratios)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--model", default="auto")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--mode", choices=["adaptive", "text", "tool"], default="adaptive")
+    parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])
+    parser.add_argument("--decisions", type=int, default=6, help="how many to time")
+    parser.add_argument("--plans", type=int, help="of those, how many to compare; all if left out")
+    options = parser.parse_args()
+    if options.plans is None:
+        options.plans = options.decisions
+    if not 0 <= options.plans <= options.decisions or not options.decisions:
+        parser.error("--decisions must be at least 1, and --plans from 0 to that")
+    settings = PolicySettings(model=options.model, device=options.device, mode=options.mode)
+    frames = drive_frames(options.decisions + 1)
+    race = Race(settings, options.precisions)
+    race.warm_up(frames[0])
+    for number, frame in enumerate(frames[1:], 1):
+        race.time(frame)
+        if number <= options.plans:
+            race.compare(frame)
+        lowest = race.report(number, min(number, options.plans))
+    return int(lowest < TARGET)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except InputError as error:
+        sys.exit(f"Error: {error}")
