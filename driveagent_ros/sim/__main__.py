@@ -14,6 +14,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.lifetime import end_with_parent
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.sim.actors import Refused
+from driveagent_ros.sim.releases import choose_release
 from driveagent_ros.sim.rpc import Connection
 from driveagent_ros.sim.simulator import Simulator
 from driveagent_ros.sim.streams import Subscription
@@ -34,12 +35,12 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def serve(host: str, port: int, maps_dir: Path | None) -> None:
+async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str | None) -> None:
     if not 0 <= port < 65535:
         raise InputError(f"--port must be from 0 to 65534, not {port}.")
-    towns = town_files(maps_dir)
+    towns, release = town_files(maps_dir), choose_release(carla_version)
     calls, streams = listen(host, port), listen(host, port and port + 1)
-    simulator = Simulator(towns, FIRST_TOWN)
+    simulator = Simulator(towns, FIRST_TOWN, release)
     simulator.stream_port = streams.getsockname()[1]
     managers: dict[int, Escort] = {}
     loop = asyncio.get_running_loop()
@@ -64,12 +65,13 @@ def main() -> None:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=2000)
     parser.add_argument("--maps", type=Path)
+    parser.add_argument("--carla-version")
     arguments = parser.parse_args()
     end_with_parent()
     logging.basicConfig(format="driveagent sim: %(message)s")
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            asyncio.run(serve(arguments.host, arguments.port, arguments.maps))
+            asyncio.run(serve(arguments.host, arguments.port, arguments.maps, arguments.carla_version))
     except (InputError, Refused) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

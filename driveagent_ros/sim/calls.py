@@ -56,7 +56,7 @@ class Calls:
     # The episode
 
     def version(self) -> str:
-        return wire.VERSION
+        return self._sim.release.name
 
     def get_episode_info(self) -> Wire:
         return [self._sim.episode_id, [wire.token(EPISODE_STREAM, self._sim.stream_port)]]
@@ -131,7 +131,7 @@ class Calls:
     # Actors
 
     def get_actor_definitions(self) -> Wire:
-        return blueprints.definitions()
+        return [[*head, self._sim.release.to_client(own)] for *head, own in blueprints.definitions()]
 
     def get_spectator(self) -> Wire:
         return self._sim.describe(self._sim.world.spectator)
@@ -144,7 +144,7 @@ class Calls:
         return self._sim.describe(self._sim.spawn(description, wire.pose(transform), None))
 
     def spawn_actor_with_parent(
-        self, description: Wire, transform: Wire, parent_id: int, attachment: int, _socket: str
+        self, description: Wire, transform: Wire, parent_id: int, attachment: int = 0, _socket: str = ""
     ) -> Wire:
         parent, mount = self._actor(parent_id, Actor), wire.pose(transform)
         if attachment in SPRING_ARMS:
@@ -288,11 +288,10 @@ class Calls:
         [[index, fields]] = command
         name = BATCH_CALLS[index]
         if name == "spawn_actor":
-            description, transform, parent, attachment, socket, follow_ups = fields
+            # 0.9.15 sends no attachment.
+            description, transform, parent, *attachment, follow_ups = fields
             if parent[0]:
-                actor_id, *_ = self.spawn_actor_with_parent(
-                    description, transform, parent[1], attachment, socket
-                )
+                actor_id, *_ = self.spawn_actor_with_parent(description, transform, parent[1], *attachment)
             else:
                 actor_id, *_ = self.spawn_actor(description, transform)
             for follow_up in follow_ups:

@@ -5,13 +5,13 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-import carla
 import msgpack
 import numpy as np
 
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, Refused
 from driveagent_ros.sim.blueprints import SENSORS, number
+from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera
 from driveagent_ros.sim.wire import Payload
 from driveagent_ros.sim.world import GRAVITY_MPS2, World
@@ -21,9 +21,10 @@ Parts = tuple[bytes | memoryview, ...]
 
 
 class Sensor:
-    def __init__(self, actor: Actor, stream_id: int) -> None:
+    def __init__(self, actor: Actor, stream_id: int, release: Release) -> None:
         self.actor = actor
         self.stream_id = stream_id
+        self._release = release
         self._numbers = {
             name: number(name, actor.attribute(name, str(default)))
             for name, default in SENSORS[actor.type_id].items()
@@ -59,10 +60,11 @@ class Sensor:
         elif self._kind == "collision":
             for body, other, impulse_ns in world.contacts:
                 if body is carrier:
-                    yield Payload.COLLISION, _packed([wire.actor(body), wire.actor(other), impulse_ns])
+                    parties = [wire.actor(party, self._release) for party in (body, other)]
+                    yield Payload.COLLISION, _packed([*parties, impulse_ns])
         elif self._kind == "gnss":
-            fix = world.town.roads.transform_to_geolocation(carla.Location(*self.actor.pose.xyz_m))
-            exact = {"lat": fix.latitude, "lon": fix.longitude, "alt": fix.altitude}
+            fix = self._release.geolocate(world.town.roads, self.actor.pose.xyz_m)
+            exact = dict(zip(("lat", "lon", "alt"), fix, strict=True))
             noisy = [self._noisy(v, f"noise_{k}_stddev", f"noise_{k}_bias") for k, v in exact.items()]
             yield Payload.GNSS, _packed(noisy)
         elif self._kind == "imu":

@@ -14,6 +14,7 @@ from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, Refused
 from driveagent_ros.sim.blueprints import SENSORS
 from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera, Scene
 from driveagent_ros.sim.sensors import Sensor
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
@@ -61,7 +62,8 @@ class Settings(NamedTuple):
 
 
 class Simulator:
-    def __init__(self, towns: dict[str, Path], first_town: str) -> None:
+    def __init__(self, towns: dict[str, Path], first_town: str, release: Release) -> None:
+        self.release = release
         self.towns = towns
         self.uploaded_xodr = ""
         self.settings = Settings()
@@ -91,10 +93,11 @@ class Simulator:
         return wire.token(stream_id, self.stream_port)
 
     def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
-        actor = self.world.spawn(description, pose, parent)
+        uid, type_id, attributes = description
+        actor = self.world.spawn([uid, type_id, self.release.from_client(attributes)], pose, parent)
         if actor.type_id in SENSORS:
             try:
-                sensor = Sensor(actor, next(self._stream_ids))
+                sensor = Sensor(actor, next(self._stream_ids), self.release)
             except Refused:
                 self.world.destroy(actor)
                 raise
@@ -109,7 +112,8 @@ class Simulator:
 
     def describe(self, actor: Actor) -> list[Any]:
         sensor = self._sensors.get(actor.id)
-        return wire.actor(actor, wire.token(sensor.stream_id, self.stream_port) if sensor else b"")
+        token = wire.token(sensor.stream_id, self.stream_port) if sensor else b""
+        return wire.actor(actor, self.release, token)
 
     def step(self) -> None:
         map_changed = self._switch_town()
@@ -122,7 +126,9 @@ class Simulator:
         )
         episode = self.streams[EPISODE_STREAM]
         # A client that joins a synchronous world would otherwise see no actors until the next tick.
-        episode.replay = wire.message(wire.Payload.EPISODE, self.frame, self.world.time_s, Pose(), state)
+        episode.replay = wire.message(
+            self.release.episode_payload, self.frame, self.world.time_s, Pose(), state
+        )
         episode.send(episode.replay)
         for sensor in self._sensors.values():
             stream = self.streams[sensor.stream_id]

@@ -1,4 +1,4 @@
-"""CARLA 0.9.16's encodings. Structs are positional msgpack arrays; streams are packed little-endian."""
+"""CARLA's encodings. Structs are positional msgpack arrays; streams are packed little-endian."""
 
 import struct
 from collections.abc import Iterable
@@ -7,9 +7,9 @@ from typing import Any
 
 from driveagent_ros.sim.actors import Actor, Light, Refused, Sign, Vehicle, Walker
 from driveagent_ros.sim.pose import Pose, Vec
+from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import LightState
 
-VERSION = "0.9.16"
 # The client holds floats in 32 bits; anything near that range is a mistake and would overflow later.
 LARGEST = 1e9
 
@@ -29,7 +29,6 @@ class Payload(IntEnum):
     IMU = 5
     RGB = 13
     SEMANTIC_SEGMENTATION = 14
-    EPISODE = 17
 
 
 def number(value: Any) -> float:
@@ -66,13 +65,13 @@ def world_box(at: Pose, centre_m: Vec, half_extent_m: Vec) -> list[Any]:
     return [at.compose(Pose(*centre_m)).xyz_m, half_extent_m, at[3:]]
 
 
-def actor(it: Actor, stream_token: bytes = b"") -> list[Any]:
-    description = [it.uid, it.type_id, it.attributes]
+def actor(it: Actor, release: Release, stream_token: bytes = b"") -> list[Any]:
+    description = [it.uid, it.type_id, release.to_client(it.attributes)]
     tags = bytes([it.tag]) if it.tag else b""
     return [it.id, it.parent.id if it.parent else 0, description, box(it), tags, stream_token]
 
 
-def message(kind: Payload, frame: int, time_s: float, at: Pose, *parts: bytes | memoryview) -> bytes:
+def message(kind: int, frame: int, time_s: float, at: Pose, *parts: bytes | memoryview) -> bytes:
     size = _HEADER.size - 4 + sum(memoryview(part).nbytes for part in parts)
     return b"".join([_HEADER.pack(size, kind, frame, time_s, *at), *parts])
 

@@ -1,0 +1,26 @@
+"""The user's own copies of the Leaderboard, ScenarioRunner and CARLA's `agents`. None is on PyPI."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from driveagent_ros.core.errors import InputError
+
+FIXES = {
+    "leaderboard": "Add your checkout of carla-simulator/leaderboard to PYTHONPATH "
+    "(in Bench2Drive, its leaderboard folder).",
+    "srunner": "Add your checkout of carla-simulator/scenario_runner to PYTHONPATH "
+    "(in Bench2Drive, its scenario_runner folder).",
+    "agents": "Add CARLA's PythonAPI/carla folder to PYTHONPATH: the carla wheel lacks this package.",
+    "py_trees": "Run `pip install py-trees==0.8.3`: ScenarioRunner works with no later release.",
+    "pkg_resources": "Run `pip install 'setuptools<80'`.",
+    "distutils": "Run `pip install 'setuptools<80'`.",
+}
+
+
+@contextmanager
+def explaining_imports(importer: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        fix = FIXES.get((error.name or "").partition(".")[0], "Install it, or add its folder to PYTHONPATH.")
+        raise InputError(f"{importer} needs the module {error.name}, which is not found. {fix}") from error
