@@ -81,6 +81,12 @@ def official(
 
 
 @app.command()
+def agent_file() -> None:
+    """Print the path of our agent file for the official evaluator's MAP track."""
+    print(Path(__file__).parent / "agent_file" / "driveagent_agent.py")
+
+
+@app.command()
 def report(run_dir: Annotated[Path, typer.Argument(help="A folder that `driveagent run` wrote.")]) -> None:
     """Rebuild a run's report.html."""
     from driveagent_ros.report import write_report
