@@ -1,0 +1,37 @@
+"""What a route file and its towns add to a result file."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+from pathlib import Path
+
+import carla
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.towns import read_town, town_files, town_name
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scoring.abilities import ABILITIES, RouteFacts, past_junction_percent
+from driveagent_ros.world.planner import RoutePlanner
+
+
+def survey_routes(
+    routes: Sequence[RouteSpec], driven: Collection[str], maps_dir: Path | None
+) -> dict[str, RouteFacts]:
+    """A route whose town is not at hand gives its scenario alone."""
+    towns = town_files(maps_dir)
+
+    @cache
+    def planner(town: str) -> RoutePlanner:
+        try:
+            return RoutePlanner(carla.Map(town, read_town(towns[town])))
+        except RuntimeError as error:
+            raise InputError(f"{towns[town]} is not an OpenDRIVE town: {error}.") from error
+
+    facts = {}
+    for route in routes:
+        scenario, town = route.scenarios[0].type if route.scenarios else "", town_name(route.town)
+        percent = None
+        if route.id in driven and scenario in ABILITIES["traffic_signs"] and town in towns:
+            waypoints = planner(town).plan([carla.Location(*point_m) for point_m in route.keypoints_m])
+            percent = past_junction_percent([waypoint.is_junction for waypoint in waypoints])
+        facts[route.id] = RouteFacts(scenario, percent)
+    return facts

@@ -1,0 +1,112 @@
+"""The `score` and `compare` commands. They need no simulator."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.scoring.merging import Duplicates
+from driveagent_ros.scoring.result_file import MAX_ROUTES, read_results
+from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.scoring.scoresheet import mixed_rules, shared_rules
+from driveagent_ros.scoring.scoresheet import score as score_files
+
+SOURCES = "A result file, a run folder, or a folder of shards."
+RulesFlag = Annotated[
+    str | None, typer.Option(metavar="|".join(RULES), help="Score under these rules, not the files' own.")
+]
+DuplicatesFlag = Annotated[Duplicates, typer.Option(help="What counts where a route has different results.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TableFlag = Annotated[Path | None, typer.Option(metavar="FILE.csv|.xlsx", help="Also save one row a route.")]
+
+
+def score(
+    results: Annotated[list[Path], typer.Argument(metavar="RESULTS.json...", help=SOURCES)],
+    rules: RulesFlag = None,
+    planned: Annotated[
+        int | None, typer.Option(metavar="N", help="How many drives were planned; a missing one scores zero.")
+    ] = None,
+    duplicates: DuplicatesFlag = Duplicates.REFUSE,
+    route_file: Annotated[
+        Path | None, typer.Option(metavar="ROUTES.xml", help="The routes that were planned.")
+    ] = None,
+    maps: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Their towns, for the traffic-signs ability.")
+    ] = None,
+    metrics: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A Bench2Drive agent's SAVE_PATH, for comfort.")
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="List every route and infraction.")] = False,
+    table: TableFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Merge result files, score them, and explain each route."""
+    from driveagent_ros.cli.score_view import show_score
+    from driveagent_ros.scoring.summary import summarise
+
+    if planned is not None and not 1 <= planned <= MAX_ROUTES:
+        raise InputError(f"--planned cannot be {planned}: it is a number of routes, from 1 up.")
+    if maps and not route_file:
+        raise InputError("--maps needs --route-file.")
+    files = read_results(results)
+    if route_file:
+        from driveagent_ros.cli.route_facts import survey_routes
+        from driveagent_ros.scenarios.route_file import read_routes
+
+        routes = read_routes(route_file)
+        sheet = score_files(files, rules, planned, duplicates, [route.id for route in routes])
+        facts = survey_routes(routes, {row.route for row in sheet.rows}, maps)
+    else:
+        sheet, facts = score_files(files, rules, planned, duplicates), {}
+    figures = summarise(sheet, facts, metrics)
+    if table:
+        _save(_route_rows(figures), table)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        show_score(figures, explain)
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help=f"The baseline. {SOURCES}")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="What is set against it.")],
+    rules: RulesFlag = None,
+    duplicates: DuplicatesFlag = Duplicates.REFUSE,
+    table: TableFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Set two runs side by side, route by route, with a paired interval."""
+    from driveagent_ros.cli.score_view import show_comparison
+    from driveagent_ros.scoring.comparison import compare as compare_sheets
+
+    sides = read_results([a]), read_results([b])
+    files = [*sides[0], *sides[1]]
+    if not rules and not shared_rules(files):
+        raise mixed_rules(files)
+    if blank := next((file for file in files if not file.attempts and not file.planned), None):
+        raise InputError(f"{blank.path} is empty, so it is not known which routes it planned.")
+    among = None if rules else shared_rules(files)
+    figures = compare_sheets(*(score_files(side, rules, None, duplicates, among=among) for side in sides))
+    if table:
+        _save(figures["routes"], table)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        show_comparison(figures, str(a), str(b))
+
+
+def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
+    rows = []
+    for route in figures["routes"]:
+        kinds = [entry["kind"] for entry in route["infractions"]]
+        cells = {name: value for name, value in route.items() if name != "infractions"}
+        rows.append(cells | {kind: kinds.count(kind) for kind in figures["infractions"]})
+    return [{**row, "rules": figures["rules"]} for row in rows]
+
+
+def _save(rows: list[dict[str, Any]], path: Path) -> None:
+    from driveagent_ros.scoring.table import write_table
+
+    write_table(rows, path)
