@@ -1,0 +1,182 @@
+"""`driveagent run --agent`: a user's Leaderboard agent as the harness's driver."""
+
+import importlib.util
+import inspect
+import logging
+import math
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import carla
+
+from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Briefing, Control, Frame, Profile
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.rider import FullControl, Rider, RiderCrashed, Seat
+from driveagent_ros.harness.roles import Driver
+from driveagent_ros.leaderboard.agent_sensors import AgentSensors, read_specs
+from driveagent_ros.leaderboard.checkout import explaining_imports
+from driveagent_ros.leaderboard.plan import global_plan
+from driveagent_ros.leaderboard.provider import Provider
+
+# What these settings must be, or be left out, when an agent of the user's drives.
+IMPLIED = {"transport": "direct", "latency": "wait", "driver": "agent", "policy": "vlm"}
+log = logging.getLogger(__name__)
+
+
+def with_implied(settings: Settings) -> Settings:
+    """Checked before anything starts."""
+    if settings.agent is None:
+        if settings.agent_config is not None or not settings.agent_world:
+            raise InputError("--agent-config and --no-agent-world need --agent FILE.")
+        return settings
+    for name, value in IMPLIED.items():
+        if name in settings.model_fields_set and getattr(settings, name) != value:
+            raise InputError(
+                f"--agent cannot go with --{name} {getattr(settings, name)}: "
+                "a Leaderboard agent drives by itself, in this process, and the world waits for it."
+            )
+    if not settings.agent.is_file():
+        raise InputError(f"There is no agent file at {settings.agent}.")
+    return settings.model_copy(update=IMPLIED)
+
+
+@contextmanager
+def hosting(settings: Settings, _children: Children) -> Iterator[Driver]:
+    yield Host(settings)
+
+
+class Host(Rider):
+    def __init__(self, settings: Settings) -> None:
+        assert settings.agent
+        self._settings = settings
+        self._path = settings.agent
+        self._kind = _load(self._path)
+        self._exits = ExitStack()
+        self.profile = Profile(
+            policy=self._path.name,
+            details={"class": self._kind.__name__},
+            privileged=(f"{self._path.name} (given the world)",) if settings.agent_world else (),
+        )
+
+    def board(self, seat: Seat) -> None:
+        self._world = seat.cast.world
+        self._provider = Provider(seat, self._settings.agent_world)
+        self._exits.callback(self._provider.close)
+        with _setting_up(self._path):
+            self._agent = self._start(seat)
+            entries = self._agent.sensors()
+        self._sensors = AgentSensors(seat, read_specs(entries), self._settings.seed)
+        self._exits.callback(self._sensors.close)
+
+    def begin(self, briefing: Briefing) -> None:
+        """The agent has had its route, in the Leaderboard's form."""
+
+    def step(self, frame: Frame) -> tuple[Control, None]:
+        tick, timestamp = frame.tick, self._world.get_snapshot().timestamp
+        key: dict[str, Any] = {"episode": tick.episode, "frame": tick.frame}
+        self._provider.advance(timestamp)
+        input_data = self._sensors.read(timestamp.frame, tick.frame)
+        if input_data is None:
+            return Control(throttle=0, steer=0, brake=1, fallback="no control", **key), None
+        try:
+            # The evaluator's clock has advanced once by the first step.
+            answer = self._agent.run_step(input_data, (tick.frame + 1) * TICK_S)
+        except (Exception, SystemExit) as error:
+            raise RiderCrashed(f"The agent crashed: {_account(error)}") from error
+        if not isinstance(answer, carla.VehicleControl):
+            raise RiderCrashed(f"The agent's run_step returned {answer!r}, not a carla.VehicleControl.")
+        if not all(map(math.isfinite, (answer.throttle, answer.steer, answer.brake))):
+            raise RiderCrashed(f"The agent's run_step returned a number that is not finite: {answer}.")
+        control = FullControl(
+            throttle=min(max(answer.throttle, 0), 1),
+            steer=min(max(answer.steer, -1), 1),
+            brake=min(max(answer.brake, 0), 1),
+            hand_brake=answer.hand_brake,
+            reverse=answer.reverse,
+            **key,
+        )
+        return control, None
+
+    def leave(self) -> None:
+        self._exits.close()
+
+    def _start(self, seat: Seat) -> Any:
+        """A new agent for each route, in the order of calls that its own evaluator keeps."""
+        config = self._settings.agent_config or ""
+        is_1_0 = _is_1_0(self._kind)
+        host, port = seat.server.address if self._settings.agent_world else ("", 0)
+        agent = self._kind(config) if is_1_0 else self._kind(host, port, False)
+        if is_1_0:
+            self._exits.callback(_destroy, agent)
+        agent.set_global_plan(*global_plan(seat.course, seat.roads))
+        if not is_1_0:
+            # Bench2Drive's base class has this method, and its agents expect a name for their output.
+            agent.setup(f"{config}+{_save_name(seat)}" if hasattr(agent, "get_metric_info") else config)
+            self._exits.callback(_destroy, agent)
+        return agent
+
+
+def _load(path: Path) -> type:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if spec is None or spec.loader is None:
+        raise InputError(f"--agent takes a Python file, not {path}.")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    sys.path.insert(0, str(path.resolve().parent))
+    with _setting_up(path):
+        spec.loader.exec_module(module)
+        if not hasattr(module, "get_entry_point"):
+            raise InputError(f"{path} has no get_entry_point(), which must return the agent's class name.")
+        name = module.get_entry_point()
+    if not isinstance(kind := getattr(module, str(name), None), type):
+        raise InputError(f"get_entry_point() in {path} returns {name!r}, which is not a class in that file.")
+    if hasattr(kind, "spawn_object"):
+        raise InputError(f"{name} is a Leaderboard ROS agent, which is not hosted. See --driver control.")
+    return kind
+
+
+def _is_1_0(kind: type) -> bool:
+    """Its constructor takes the config's path, where later ones take a host and a port."""
+    try:
+        inspect.signature(kind).bind("")
+    except TypeError:
+        return False
+    return not hasattr(kind, "get_ros_version")
+
+
+def _save_name(seat: Seat) -> str:
+    route = seat.route
+    scenario = route.scenarios[0].name if route.scenarios else "None"
+    return f"RouteScenario_{route.id}_rep0_{route.town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}"
+
+
+def _destroy(agent: Any) -> None:
+    try:
+        agent.destroy()
+    except Exception as error:
+        log.warning("The agent's destroy() failed: %s", _account(error))
+
+
+@contextmanager
+def _setting_up(path: Path) -> Iterator[None]:
+    try:
+        with explaining_imports(path.name):
+            yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{path.name} could not be set up: {_account(error)}") from error
+
+
+def _account(error: BaseException) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
+    return f"{type(error).__name__}: {' '.join(str(error).split())}{where}."

@@ -1,0 +1,49 @@
+"""Fills in ScenarioRunner's global clock and `CarlaDataProvider`, for an agent that has imported them."""
+
+import sys
+from typing import Any
+
+import carla
+
+from driveagent_ros.harness.rider import Seat
+
+
+def _imported(module: str, name: str) -> Any:
+    return getattr(sys.modules.get(f"srunner.scenariomanager.{module}"), name, None)
+
+
+class Provider:
+    def __init__(self, seat: Seat, with_world: bool) -> None:
+        self._seat = seat
+        self._clock = _imported("timer", "GameTime")
+        self._data = _imported("carla_data_provider", "CarlaDataProvider") if with_world else None
+        if self._clock:
+            self._clock.restart()
+        if self._data:
+            self._data.set_client(seat.server.client)
+            self._data.set_world(seat.cast.world)
+            self._enrol()
+
+    def advance(self, timestamp: carla.Timestamp) -> None:
+        if self._clock:
+            self._clock.on_carla_tick(timestamp)
+        if self._data:
+            self._enrol()
+
+    def close(self) -> None:
+        if self._data:
+            # It would destroy its pool, whose actors are the episode's.
+            self._data._carla_actor_pool.clear()
+            self._data.cleanup()
+
+    def _enrol(self) -> None:
+        """It knows only the actors that it has spawned, and has no public way to adopt one."""
+        actors = self._seat.cast.actors
+        pool = self._data._carla_actor_pool
+        for actor_id in pool.keys() - actors.keys():
+            del pool[actor_id]
+        for actor_id, actor in actors.items():
+            if actor_id not in pool and not isinstance(actor, carla.Sensor):
+                pool[actor_id] = actor
+                self._data.register_actor(actor)
+        self._data.on_carla_tick()
