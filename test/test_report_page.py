@@ -190,6 +190,7 @@ def test_a_route_with_little_or_nothing_logged_still_opens(page, run):
     (run / "routes/never").mkdir()
     visit(page, run, "route=crossing&t=3&decision=9")
     expect(page.locator("#no-views")).to_contain_text("No views were saved")
+    assert page.locator("#map").bounding_box()["width"] > 800  # It takes the pictures' place.
     page.keyboard.press("Shift+ArrowRight")
     expect(page.locator("#clock")).to_have_text("3.00 s")
     visit(page, run, "route=never")

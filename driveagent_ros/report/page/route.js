@@ -37,7 +37,6 @@ class Replay {
     const { incidents, untimed, losses } = this.data;
     const lost = losses.map(([cause, points]) => `${points.toFixed(1)} points ${cause}`).join(" and ");
     fill($("#infractions"), {}, [
-      lost && html("p", { id: "losses" }, `Lost ${lost}.`),
       incidents.map((incident, index) =>
         html(
           "button",
@@ -49,6 +48,7 @@ class Replay {
         ),
       ),
       !incidents.length && html("p", { class: "faint" }, "None."),
+      lost && html("p", { id: "losses" }, `Lost ${lost}.`),
       untimed.map(([name, messages]) =>
         html("details", {}, html("summary", {}, `${name}: ${messages.length} logged`), html("pre", {}, messages.join("\n"))),
       ),
@@ -58,6 +58,12 @@ class Replay {
   setUpCameras() {
     fill($("#views"), {}, CONSTANTS.views.map((view) => html("span", {}, view.replace("_", " "))));
     this.video = null;
+    this.hasViews = this.data.decisions.some((each) => each.views);
+    // With no pictures to show, the map takes their place.
+    if (!this.hasViews && !this.data.video) {
+      $("#cameras").before($("#map-card"));
+      $("#infractions").after($("#cameras"));
+    }
     if (!this.data.video) return;
     const video = (this.video = $("video"));
     video.src = $("#video-file").href = this.data.video;
@@ -76,7 +82,7 @@ class Replay {
     video.addEventListener("error", () => {
       if (!video.isConnected) return;
       choose(false);
-      fill($("#show-video"), { disabled: "" }, [" (this browser cannot play it)"]);
+      fill($("#show-video"), { disabled: "" }, [" (cannot be played)"]);
     });
   }
 
@@ -111,8 +117,7 @@ class Replay {
     $("#views").hidden = Boolean(this.video) || !source;
     $("#no-views").hidden = Boolean(this.video || source);
     if (!source) {
-      const some = this.data.decisions.some((each) => each.views);
-      $("#no-views").textContent = some
+      $("#no-views").textContent = this.hasViews
         ? "There are no views of this moment."
         : "No views were saved. Run with --pictures or --video to have them for any policy.";
     } else if (!this.video && $("#views").getAttribute("href") !== source) {
