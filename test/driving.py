@@ -48,12 +48,12 @@ class Drive(Watcher):
     """The log of one drive, and the means to set its scene."""
 
     def __init__(self, client, prepare, each_tick):
-        self._client, self._prepare, self._each_tick = client, prepare, each_tick
+        self.client, self._prepare, self._each_tick = client, prepare, each_tick
         self.rows = []
 
     def begin(self, briefing):
         self.briefing, self.line = briefing, route_line(briefing)
-        self.world = self._client.get_world()
+        self.world = self.client.get_world()
         self.ego = next(a for a in self.actors("vehicle.*") if a.attributes["role_name"] == "hero")
         if self._prepare:
             self._prepare(self)

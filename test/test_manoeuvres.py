@@ -181,11 +181,13 @@ MANOEUVRES = [
     Manoeuvre(
         "Left Turn moves into the oncoming lane, Straight follows it, and Right Turn comes back",
         "straight", {**SET_OFF, "3 s": LEFT, "4 s": KEEP, "10 s": RIGHT}, 15,
-        at={7.5: lanes_left(1), 10: lanes_left(1)}, end=lanes_left(0), announces=[CHANGING_LEFT, CHANGING_RIGHT],
+        at={7.5: lanes_left(1), 10: lanes_left(1)}, end=lanes_left(0),
+        announces=[CHANGING_LEFT, CHANGING_RIGHT],
     ),
     Manoeuvre(
         "Straight keeps to the oncoming lane through a junction",
-        CROSSROADS, {**SET_OFF, "3 s": LEFT, "4 s": ACCELERATE}, 17, end=lanes_left(1), announces=[CHANGING_LEFT],
+        CROSSROADS, {**SET_OFF, "3 s": LEFT, "4 s": ACCELERATE}, 17,
+        end=lanes_left(1), announces=[CHANGING_LEFT],
     ),
     Manoeuvre(
         "Right Turn moves into a parking lane",

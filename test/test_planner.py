@@ -3,6 +3,7 @@
 import json
 import math
 from functools import cache
+from itertools import groupby
 
 import carla
 import pytest
@@ -10,11 +11,14 @@ from driving import LANE_M, bundled, near
 from lxml import etree
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.frames import vector_to_carla
+from driveagent_ros.core.lanes import Track
 from driveagent_ros.core.messages import EgoState
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.world.atlas import Atlas
 from driveagent_ros.world.course import Course
+from driveagent_ros.world.lanes import lane_id
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.planner import RoutePlanner
 
@@ -74,6 +78,17 @@ def test_keypoints_that_no_lanes_join_are_refused():
         RoutePlanner(roads).plan(keypoints)
 
 
+def ego_beside(point, left_m):
+    (x_m, y_m, z_m), yaw_rad = point.position_m, point.yaw_rad
+    return EgoState(
+        position_m=(x_m - left_m * math.sin(yaw_rad), y_m + left_m * math.cos(yaw_rad), z_m),
+        roll_pitch_yaw_rad=(0, 0, yaw_rad),
+        velocity_mps=(0, 0, 0),
+        angular_velocity_rps=(0, 0, 0),
+        speed_limit_mps=8,
+    )
+
+
 WORDS = [
     ("straight", 0, 0, "follow the road for 119 m"),
     ("straight", 100, 0, "follow the road for 19 m"),
@@ -82,8 +97,8 @@ WORDS = [
     ("signal-right", 50, 0, "turn right in 10 m"),
     ("signal-straight", 30, 0, "go straight in 30 m"),
     ("signal-straight", 75, 0, "go straight through this junction"),
-    ("lane-change", 10, 0, "follow the road for 126 m"),
-    ("lane-change", 25, 0, "move one lane to the left, then follow the road for 111 m"),
+    ("lane-change", 10, 0, "follow the road for 125 m"),
+    ("lane-change", 25, 0, "move one lane to the left, then follow the road for 110 m"),
     ("lane-change", 56, 0, "turn left in 80 m"),
     ("signal-left", 30, 1, "move one lane to the right, then turn left in 30 m"),
     ("avenue", 19, 2, "move 2 lanes to the right, then follow the road for 100 m"),
@@ -97,15 +112,41 @@ def test_navigation_in_words(route_id, along_m, lanes_left, words):
     points = course.in_map_frame()
     navigator = Navigator(gridford().lane_map, points)
     for point, at_m in zip(points, course.along_m, strict=True):
-        (x_m, y_m, z_m), yaw_rad, left_m = point.position_m, point.yaw_rad, lanes_left * LANE_M
-        ego = EgoState(
-            position_m=(x_m - left_m * math.sin(yaw_rad), y_m + left_m * math.cos(yaw_rad), z_m),
-            roll_pitch_yaw_rad=(0, 0, yaw_rad),
-            velocity_mps=(0, 0, 0),
-            angular_velocity_rps=(0, 0, 0),
-            speed_limit_mps=8,
-        )
-        navigation = navigator.update(ego)
+        navigation = navigator.update(ego_beside(point, lanes_left * LANE_M))
         if at_m >= along_m:
             break
     assert navigation.text == words
+
+
+def test_lane_changes_in_a_row_are_asked_for_15_m_apart_and_add_no_distance():
+    own_lane = course_of(gridford().planner, bundled("avenue")).in_map_frame()
+    route = list(own_lane[:60])
+    for lane_id, lanes_left, points in (("4/0/-1", 1, own_lane[59:60]), ("4/0/1", 2, own_lane[59:])):
+        route += [
+            point.model_copy(
+                update={"lane_id": lane_id, "position_m": ego_beside(point, lanes_left * LANE_M).position_m}
+            )
+            for point in points
+        ]
+    navigator = Navigator(gridford().lane_map, route)
+    # This car ignores them all.
+    said = [navigator.update(ego_beside(point, 0)) for point in own_lane]
+    assert [said[metre].lanes_left_of_route for metre in (27, 31, 42, 46, 70)] == [0, -1, -1, -2, -2]
+    assert said[0].text == "follow the road for 119 m"
+    assert said[65].text == "move 2 lanes to the left, then follow the road for 54 m"
+
+
+def test_the_sliver_sections_of_town05_cut_neither_lanes_nor_junctions(public_data):
+    atlas = Atlas("Town05", carla.Map("Town05", (public_data / "maps" / "Town05.xodr").read_text()))
+    driving = {lane_id(first) for first, _ in atlas.roads.get_topology()}
+    assert [lane.id for lane in atlas.lanes if lane.id in driving and not lane.successors] == []
+
+    entry = atlas.lane_map.lanes["40/0/-1"]
+    for passage in atlas.lane_map.passages(Track(entry.id)):
+        ends_m = entry.centre_m[-10], atlas.lane_map.lanes[passage.tracks[-1].lane_id].centre_m[10]
+        route = Course(atlas.planner.plan([carla.Location(*vector_to_carla(end_m)) for end_m in ends_m]))
+        navigator = Navigator(atlas.lane_map, route.in_map_frame())
+        said = [navigator.update(ego_beside(point, 0)) for point in route.in_map_frame()]
+        assert said[0].turn == passage.direction
+        assert [inside for inside, _ in groupby(word.in_junction for word in said)] == [False, True, False]
+    assert len(atlas.lane_map.passages(Track(entry.id))) == 2

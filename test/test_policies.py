@@ -1,11 +1,14 @@
 """The expert and the blind policy, and the traffic that they drive in."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from driving import CAR, LANE_M, Pilot, bundled, near
 
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.world.cast import Cast
+from driveagent_ros.world.traffic import Traffic
 
 pytest_plugins = ["driving"]
 
@@ -108,3 +111,19 @@ def test_all_traffic_moves_and_the_seed_alone_decides_how(drive):
     assert {round(left_m / LANE_M) for _, left_m, *_ in first} == {0, 1, 2, 3}
     assert min(speed_mps for *_, speed_mps, _ in first) > 0.5
     assert first == cars(seed=1) != cars(seed=2)
+
+
+def test_traffic_goes_on_without_a_car_that_its_manager_has_destroyed(drive):
+    def prepare(log):
+        lane = log.world.get_map().get_waypoint(log.ego.get_location())
+        with closing(Traffic(Cast(log.client, log.world), None, log.ego, seed=0, ambient=False)) as traffic:
+            stuck, other = (traffic.add(lane.next(ahead_m)[0]) for ahead_m in (20, 40))
+            assert traffic.cars == [stuck, other]
+            log.world.tick()
+            # The manager does this, through the same handle, to a car that has stood for 90 s.
+            stuck.destroy()
+            log.world.tick()
+            assert traffic.cars == [other]
+            assert traffic.mean_speed_mps() == near(other.get_velocity().length(), 1.5)
+
+    drive("avenue", Pilot(0), seconds=0.5, prepare=prepare)

@@ -55,7 +55,7 @@ class DynamicObjectCrossing(Scenario):
                 < max(NEAREST_START_M, reaction_s * stage.ego.get_velocity().length())
             )
         )
-        for car in list(stage.traffic.cars):
+        for car in stage.traffic.cars:
             oncoming = car.get_transform().get_forward_vector().dot(crossing.get_forward_vector()) < 0
             if oncoming and car.get_location().distance(crossing.location) < CLEARED_M:
                 stage.traffic.remove(car)

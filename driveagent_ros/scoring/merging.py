@@ -8,10 +8,9 @@ from enum import Enum
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import town_name
-from driveagent_ros.scoring.result_file import SIMULATOR_FAULT, Attempt, ResultFile, RouteRecord
+from driveagent_ros.scoring.result_file import SIMULATOR_FAULT, UNFINISHED, Attempt, ResultFile, RouteRecord
 
 BENCH2DRIVE_ROUTES = 220
-UNFINISHED = "Started"
 # None of these says how the agent drives, so a later try of the route takes its place.
 VOID = (UNFINISHED, SIMULATOR_FAULT, "Failed - Agent couldn't be set up")
 # Public files differ by up to 6 % on one route.

@@ -12,9 +12,20 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.run_folder import FORMAT_VERSION
-from driveagent_ros.scoring.rules import OFF_LANE, RULES, SLOW, Charge, Rules, Schema, percent_in, rules_named
+from driveagent_ros.scoring.rules import (
+    KINDS_2,
+    OFF_LANE,
+    RULES,
+    SLOW,
+    Charge,
+    Rules,
+    Schema,
+    percent_in,
+    rules_named,
+)
 
 COMPLETED = ("Completed", "Perfect")
+UNFINISHED = "Started"
 SIMULATOR_FAULT = "Failed - Simulation crashed"
 MAX_REASON_CHARACTERS = 200
 MAX_ROUTES = 10**9
@@ -55,10 +66,18 @@ class RouteRecord(Stored):
     save_name: Text | None = None
     town_name: Text | None = None
 
+    @field_validator("status")
+    @classmethod
+    def _known_status(cls, status: str) -> str:
+        # Any other spelling of Completed would silently cost a success.
+        if status not in (*COMPLETED, UNFINISHED) and not status.startswith("Failed"):
+            raise ValueError("it must be Completed, Perfect or Started, or begin with Failed")
+        return status
+
     @field_validator("infractions")
     @classmethod
     def _current_keys(cls, infractions: dict[str, list[str]]) -> dict[str, list[str]]:
-        renamed: dict[str, list[str]] = {}
+        renamed: dict[str, list[str]] = {kind: [] for kind in KINDS_2 if kind in infractions}
         for kind, messages in infractions.items():
             renamed.setdefault(EARLY_KEYS.get(kind, kind), []).extend(messages)
         return renamed

@@ -13,6 +13,8 @@ from driveagent_ros.core.lanes import Lane, Track
 
 SPACING_M = 1.0
 EDGE_M = 0.002
+SHORTEST_SECTION_M = 0.05
+MAX_STEPS_OVER = 20
 # Kerbs and painted strips this narrow do not keep two lanes apart.
 CROSSABLE_M = 1.0
 USABLE = (carla.LaneType.Driving, carla.LaneType.Parking, carla.LaneType.Bidirectional)
@@ -59,7 +61,7 @@ def _sections(roads: carla.Map) -> Iterator[list[Samples]]:
         sections = road.findall("lanes/laneSection")
         bounds_m = [*(float(section.get("s")) for section in sections), float(road.get("length"))]
         for section, (start_m, end_m) in zip(sections, itertools.pairwise(bounds_m), strict=True):
-            if end_m - start_m < 0.05:
+            if end_m - start_m < SHORTEST_SECTION_M:
                 continue
             stations_m = np.linspace(
                 start_m + EDGE_M, end_m - EDGE_M, math.ceil((end_m - start_m) / SPACING_M) + 1
@@ -89,10 +91,10 @@ def _sides(lane: Samples, other: Samples) -> dict[tuple[str, str], Track]:
 
 
 def _successors(last: carla.Waypoint, known: set[str]) -> tuple[str, ...]:
+    """Sections too short to sample are stepped over, and Town05 has several in a row."""
     found = set()
-    for waypoint in last.next(0.01):
-        # A section too short to sample is stepped over.
-        for onward in [waypoint] if lane_id(waypoint) in known else waypoint.next(0.06):
-            if lane_id(onward) in known and onward.lane_type in USABLE:
-                found.add(lane_id(onward))
+    ahead = last.next(0.01)
+    for _ in range(MAX_STEPS_OVER):
+        found |= {lane_id(w) for w in ahead if lane_id(w) in known and w.lane_type in USABLE}
+        ahead = [onward for w in ahead if lane_id(w) not in known for onward in w.next(SHORTEST_SECTION_M)]
     return tuple(sorted(found))

@@ -13,8 +13,9 @@ from driveagent_ros.core.messages import EgoState, Navigation, RoutePoint
 
 ANNOUNCE_M = 100.0
 SEARCH_POINTS = 30
-# A lane change is asked for this far before the route makes it, as it takes a while.
+# A lane change takes a while, so it is asked for this far before the route makes it, and before the next.
 LANE_LEAD_M = 15.0
+LANE_JUMP_M = 2.0
 
 
 class _Crossing(NamedTuple):
@@ -28,14 +29,24 @@ class Navigator:
         self._lanes = lanes
         self._route = route
         self._points_m = np.array([point.position_m for point in route])
-        self._along_m = np.r_[0, np.cumsum(np.linalg.norm(np.diff(self._points_m, axis=0), axis=1))]
-        self._junction_ids = [
-            lane.junction_id if (lane := lanes.lanes.get(p.lane_id)) else None for p in route
-        ]
-        self.index = 0
         yaws_rad = np.unwrap([point.yaw_rad for point in route])
+        self._headings = np.c_[np.cos(yaws_rad), np.sin(yaws_rad), np.zeros(len(route))]
+        # The route jumps sideways where it changes lane, which is no distance to drive.
+        steps_m = np.diff(self._points_m, axis=0)
+        forward_m = np.einsum("ij,ij->i", steps_m, self._headings[1:])
+        self._along_m = np.maximum.accumulate(np.r_[0, np.cumsum(forward_m)])
+        jumps = np.abs(np.cross(steps_m, self._headings[1:])[:, 2]) > LANE_JUMP_M
+        spacing_m = LANE_LEAD_M * np.r_[0, np.cumsum(jumps)]
+        soonest_m = np.minimum.accumulate((self._along_m - spacing_m)[::-1])[::-1]
+        self._asked_at_m = soonest_m + spacing_m - LANE_LEAD_M
+        # A section too short for the lane map must not cut a junction in two.
+        junction_ids: list[int | None] = []
+        for point in route:
+            lane = lanes.lanes.get(point.lane_id)
+            junction_ids.append(lane.junction_id if lane else next(reversed(junction_ids), None))
+        self.index = 0
         self._crossings = []
-        for junction_id, run in itertools.groupby(range(len(route)), self._junction_ids.__getitem__):
+        for junction_id, run in itertools.groupby(range(len(route)), junction_ids.__getitem__):
             if junction_id is not None:
                 indices = list(run)
                 first, last = indices[0], min(indices[-1] + 1, len(route) - 1)
@@ -45,11 +56,14 @@ class Navigator:
     def update(self, ego: EgoState) -> Navigation:
         window_m = self._points_m[self.index : self.index + SEARCH_POINTS]
         self.index += int(np.argmin(np.linalg.norm(window_m - ego.position_m, axis=1)))
+        # A car that has missed a lane change stays nearest to the last point in its own lane.
+        while self.index + 1 < len(self._route) and self._has_passed(ego, self.index + 1):
+            self.index += 1
         here_m = self._along_m[self.index]
         inside = next((c for c in self._crossings if c.entry_m <= here_m < c.exit_m), None)
         coming = next((c for c in self._crossings if c.entry_m > here_m), None)
         turn_in_m = float(coming.entry_m - here_m) if coming else None
-        lanes_left = 0 if inside else self._lanes_left_of_route(ego, min(LANE_LEAD_M, turn_in_m or math.inf))
+        lanes_left = 0 if inside else self._lanes_left_of_route(ego, coming.entry_m if coming else math.inf)
 
         if inside:
             text = f"{_verb(inside.direction)} through this junction"
@@ -68,7 +82,10 @@ class Navigator:
             lanes_left_of_route=lanes_left,
         )
 
-    def _lanes_left_of_route(self, ego: EgoState, lead_m: float) -> int:
+    def _has_passed(self, ego: EgoState, index: int) -> bool:
+        return bool((ego.position_m - self._points_m[index]) @ self._headings[index] > 0)
+
+    def _lanes_left_of_route(self, ego: EgoState, junction_m: float) -> int:
         own = self._lanes.nearest(ego.position_m, ego.yaw_rad)
         offsets = {own.lane_id: 0}
         for side, step in ((Direction.RIGHT, 1), (Direction.LEFT, -1)):
@@ -77,8 +94,9 @@ class Navigator:
             while track and (track := self._lanes.beside(track, side)) and track.lane_id not in offsets:
                 offset += step
                 offsets[track.lane_id] = offset
-        end = int(np.searchsorted(self._along_m, self._along_m[self.index] + lead_m, side="right"))
-        ahead = reversed(self._route[self.index : end])
+        asked = int(np.searchsorted(self._asked_at_m, self._along_m[self.index], side="right"))
+        before_junction = int(np.searchsorted(self._along_m, junction_m, side="right"))
+        ahead = reversed(self._route[self.index : min(asked, before_junction)])
         return next((offsets[point.lane_id] for point in ahead if point.lane_id in offsets), 0)
 
 

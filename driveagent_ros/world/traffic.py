@@ -33,13 +33,19 @@ class Traffic:
         self._random = random.Random(f"traffic {seed}")
         self._manager: carla.TrafficManager | None = None
         self._junctions_served: set[int] = set()
-        self.cars: list[carla.Vehicle] = []
+        self._cars: list[carla.Vehicle] = []
         self._models = [
             type_id
             for type_id in cast.type_ids("vehicle.*")
             if _attribute(cast.library.find(type_id), "base_type") == "car"
             and not _attribute(cast.library.find(type_id), "special_type")
         ]
+
+    @property
+    def cars(self) -> list[carla.Vehicle]:
+        """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
+        self._cars = [car for car in self._cars if car.is_alive]
+        return list(self._cars)
 
     def populate(self) -> None:
         if not self._ambient:
@@ -54,8 +60,9 @@ class Traffic:
         if not self._ambient or frame % TICKS_PER_S:
             return
         here = self._ego.get_location()
-        for car in [car for car in self.cars if car.get_location().distance(here) > BUBBLE_M]:
-            self.remove(car)
+        for car in self.cars:
+            if car.get_location().distance(here) > BUBBLE_M:
+                self.remove(car)
         ahead = self._course.waypoints[route_index:]
         source = ahead[min(ONCOMING_AT_POINTS, len(ahead) - 1)]
         if not source.is_junction and source.transform.location.distance(here) > ONCOMING_GAP_M:
@@ -82,13 +89,13 @@ class Traffic:
         paint = {"color": self._random.choice(paints)} if paints else {}
         car = self._cast.spawn(type_id, lifted(spot, 0.2), None, role_name="background", **paint)
         if car:
-            self.cars.append(car)
+            self._cars.append(car)
             self.resume(car)
         return car
 
     def remove(self, car: carla.Vehicle) -> None:
         car.set_autopilot(False, self.start_manager().get_port())
-        self.cars.remove(car)
+        self._cars.remove(car)
         self._cast.remove(car)
 
     def halt(self, car: carla.Vehicle) -> None:

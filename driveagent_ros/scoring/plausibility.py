@@ -1,0 +1,37 @@
+"""Ego states that no driving can cause. They are the simulator's fault, and the criteria must not see them."""
+
+import math
+
+import carla
+
+from driveagent_ros.scoring.infractions import Sample, place
+
+MAX_SPEED_MPS = 150.0
+MAX_HEIGHT_M = 25.0
+UNDER_ROAD_M = 3.0
+
+
+class Plausibility:
+    def __init__(self, roads: carla.Map) -> None:
+        self._roads = roads
+        self._was_on_road = True
+
+    def fault(self, sample: Sample) -> str | None:
+        location, rotation, velocity = sample.location, sample.transform.rotation, sample.velocity
+        numbers = [location.x, location.y, location.z, velocity.x, velocity.y, velocity.z]
+        if not all(map(math.isfinite, [*numbers, rotation.roll, rotation.pitch, rotation.yaw])):
+            return "the ego's pose or velocity is not a number"
+        if (speed_mps := math.hypot(*numbers[3:])) > MAX_SPEED_MPS:
+            return f"the ego was thrown at {speed_mps:.0f} m/s"
+        lane = self._roads.get_waypoint(location)
+        height_m = location.z - lane.transform.location.z
+        over_or_under = location.distance_2d(lane.transform.location) < lane.lane_width
+        # A car can drive in under a bridge from the side, but it cannot get there from the deck.
+        if height_m > -UNDER_ROAD_M or not over_or_under:
+            self._was_on_road = over_or_under
+        elif self._was_on_road:
+            return f"the ego fell through the road at {place(location)}"
+        if abs(height_m) > MAX_HEIGHT_M:
+            side = "above" if height_m > 0 else "below"
+            return f"the ego is {abs(height_m):.0f} m {side} the nearest road, at {place(location)}"
+        return None
