@@ -52,6 +52,7 @@ LISTED_ONLY: dict[str, dict[str, Any]] = {
     "sensor.lidar.ray_cast": {"range": 10.0},
     "sensor.lidar.ray_cast_semantic": {"range": 10.0},
     "sensor.other.radar": {"horizontal_fov": 30.0, "vertical_fov": 30.0},
+    "static.prop.mesh": {"mesh_path": "", "scale": 1.0},  # The Leaderboard's parked cars in Town12 and 13.
 }
 
 
