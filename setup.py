@@ -52,7 +52,7 @@ setup(
         "opencv-python-headless>=4.9",
         "panda3d>=1.10.14",
         "peft>=0.18",
-        "pillow>=10",
+        "pillow>=10.1",
         "pydantic>=2.7",
         "pyyaml>=6",
         "rich>=13",

@@ -14,7 +14,7 @@ from std_msgs.msg import String
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.nodes import parameters, topics
+from driveagent_ros.nodes import dds, parameters, topics
 
 R = TypeVar("R", bound=Record)
 WARN_EVERY_S = 5.0
@@ -25,8 +25,9 @@ class Finished(Exception):
 
 
 class RecordNode(Node):
-    def __init__(self, name: str, **options: Any) -> None:
-        super().__init__(name, **options)
+    def __init__(self, name: str, sends_cameras: bool = False, **options: Any) -> None:
+        with dds.tuned(sends_cameras):
+            super().__init__(name, **options)
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
         """What ended a worker thread. Whoever spins the node raises it."""

@@ -25,8 +25,6 @@ from driveagent_ros.policies.thinker import policy_class
 ORIGIN = (0.0, 0.0, 0.0)
 LOOK_EVERY_S = 0.2
 PATIENCE_S = 10.0
-# Stamps that go back by more than this mean that a bag has started again.
-REWIND_NS = NS_PER_S // 2
 
 
 class CameraAgentNode(ThinkingNode):
@@ -61,7 +59,8 @@ class CameraAgentNode(ThinkingNode):
 
     def on_picture(self, view: str, stamp_ns: int) -> None:
         recent = self.recent[view]
-        if len(recent) > 1 and stamp_ns < recent[-2][0] - REWIND_NS:
+        # A bag has started again.
+        if len(recent) > 1 and stamp_ns < recent[-2][0]:
             newest = recent[-1]
             self._restart()
             self.recent[view].append(newest)

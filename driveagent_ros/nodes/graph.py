@@ -53,7 +53,7 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
             children.start(
                 f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(domain)}
             )
-        node = RecordNode("bridge", context=context)
+        node = RecordNode("bridge", sends_cameras=True, context=context)
         exits.callback(node.destroy_node)
         node.declare_settings(Settings, settings)
         if domain:

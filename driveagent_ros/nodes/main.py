@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -25,6 +26,7 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
     """The class goes by name, so that each executable imports only its own."""
     end_with_parent()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    node = None
     try:
         _start_ros()
         node = resolve_name(f"{__package__}.{node_class}")(*arguments)
@@ -34,9 +36,9 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
             executor.spin_once(POLL_S)
         raise node.failure
     except (KeyboardInterrupt, Finished):
-        _leave()
+        _leave(node)
     except InputError as error:
-        _leave(error)
+        _leave(node, error)
 
 
 def bridge() -> NoReturn:
@@ -46,9 +48,9 @@ def bridge() -> NoReturn:
         node = RecordNode("bridge")
         settings = node.declare_settings(Settings)
     except KeyboardInterrupt:
-        _leave()
+        _leave(None)
     except InputError as error:
-        _leave(error)
+        _leave(None, error)
     node.destroy_node()
     rclpy.shutdown()
     flags = ["--no-start-nodes", f"--ros-args={shlex.join(sys.argv[1:])}"]
@@ -69,9 +71,13 @@ def _start_ros() -> None:
         raise InputError(f"ROS cannot start: {error}") from error
 
 
-def _leave(error: InputError | None = None) -> NoReturn:
+def _leave(node: RecordNode | None, error: InputError | None = None) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    if node:
+        # This tells the others that it has gone, and frees its shared memory.
+        threading.excepthook = lambda _: None  # Its worker may still be using it.
+        node.destroy_node()
     rclpy.try_shutdown()
     if error:
         print(f"Error: {error}", file=sys.stderr, flush=True)

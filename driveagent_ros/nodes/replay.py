@@ -28,7 +28,7 @@ COMPRESSED = topics.compressed("")
 
 class ReplayNode(RecordNode):
     def __init__(self) -> None:
-        super().__init__("replay")
+        super().__init__("replay", sends_cameras=True)
         self._settings = self.declare_settings(ReplaySettings)
         self._path = _find(self._settings.recording)
         self._outlets: dict[str, Outlet] = {}
@@ -143,4 +143,4 @@ def _quality(connection: Connection) -> QoSProfile:
     offered = getattr(connection.ext, "offered_qos_profiles", ())
     if offered and all(qos.durability == QosDurability.TRANSIENT_LOCAL for qos in offered):
         return QoSProfile(depth=len(offered), durability=topics.LATCHED.durability)
-    return topics.PICTURES if connection.msgtype.endswith("/Image") else topics.TRANSFORMS
+    return topics.PICTURES if connection.msgtype.endswith("/Image") else topics.STREAM

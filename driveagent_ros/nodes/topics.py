@@ -2,13 +2,12 @@
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-STREAM = QoSProfile(depth=10)
+# Five seconds of ticks, for a subscriber that falls behind a world running flat out.
+STREAM = QoSProfile(depth=100)
 # Deep enough for the history between two decisions; a set of six is 26 MB.
 PICTURES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-# What tf2's own broadcaster uses.
-TRANSFORMS = QoSProfile(depth=100)
 
 CLOCK = "/clock"
 TF = "/tf"

@@ -27,7 +27,7 @@ class Transforms:
         self.live = TFMessage is not None
         self._node = node
         self._bag = bag
-        self._qualities = {topics.TF: topics.TRANSFORMS, topics.TF_STATIC: topics.LATCHED}
+        self._qualities = {topics.TF: topics.STREAM, topics.TF_STATIC: topics.LATCHED}
         self._publishers = {
             topic: node.create_publisher(TFMessage, topic, qos)
             for topic, qos in self._qualities.items()

@@ -1,0 +1,86 @@
+"""Sensors that fail, and servers of another version."""
+
+import carla
+import pytest
+from driving import Script
+from driving import drive as drive
+
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.messages import Profile
+from driveagent_ros.world import feeds
+from driveagent_ros.world.cast import Cast
+from driveagent_ros.world.connection import Server, check_versions
+from driveagent_ros.world.instruments import Instruments
+
+
+class Watching(Script):
+    profile = Profile(policy="watching", needs_views=True)
+
+    def __init__(self):
+        super().__init__({"0 s": "Stop, Straight"})
+        self.frames = []
+
+    def step(self, frame):
+        self.frames.append((frame.tick.decision_due, len(frame.views), frame.missing))
+        return super().step(frame)
+
+
+def lose(monkeypatch, pictures):
+    """The back camera's pictures of these ordinals never reach the harness."""
+    collect, count = feeds.Feeds.collect, iter(range(100))
+
+    def lossy(self, world_frame):
+        if "rgb_back" in self._arrived and next(count) in pictures:
+            waiting = {name: [queue.get(timeout=60)] for name, queue in self._arrived.items()}
+            for name in waiting.keys() - {"rgb_back"}:
+                self._arrived[name].put(*waiting[name])
+            with monkeypatch.context() as patch:
+                patch.setattr(feeds, "WAIT_S", 0.0)
+                return collect(self, world_frame)
+        return collect(self, world_frame)
+
+    monkeypatch.setattr(feeds.Feeds, "collect", lossy)
+
+
+def test_a_lost_picture_is_counted_and_its_decision_waits_for_a_whole_set(drive, monkeypatch):
+    lose(monkeypatch, {0})
+    log = drive("straight", driver := Watching(), seconds=0.5)
+    assert driver.frames[:3] == [(False, 0, ("rgb_back",)), (True, 6, ()), (False, 0, ())]
+    assert log.outcome.problems == ("Sensor frames went missing: 1 of rgb_back.",)
+
+
+def test_a_camera_that_stays_silent_ends_the_run(drive, monkeypatch):
+    lose(monkeypatch, {0, 1, 2})
+    with pytest.raises(RunError, match="stopped sending rgb_back"):
+        drive("straight", Watching(), seconds=0.5)
+
+
+def test_gnss_that_disagrees_with_the_map_is_caught(simulator):
+    server = Server(simulator, None)
+    world = server.open_town("Gridford")
+    cast, roads = Cast(server.client, world), world.get_map()
+    car = cast.spawn("vehicle.lincoln.mkz_2020", roads.get_spawn_points()[0])
+    elsewhere = carla.Map("elsewhere", roads.to_opendrive().replace("+lat_0=0", "+lat_0=0.001"))
+    faults = []
+    for conversion in (roads, elsewhere):
+        instruments = Instruments(cast, car, conversion)
+        instruments.expose(True)
+        faults.append(instruments.check_gnss(world.tick()))
+        instruments.close()
+    cast.clear()
+    server.release()
+    assert faults[0] is None and faults[1].startswith("GNSS reads 111 m away")
+
+
+@pytest.mark.parametrize("server", ["0.9.16", "0.9.16-12-g1234abc-dirty", "294096e"])
+def test_a_server_of_the_same_release_or_built_from_source_is_accepted(server):
+    assert check_versions("host:2000", server, "0.9.16") is None
+
+
+@pytest.mark.parametrize(
+    ("server", "fix"),
+    [("0.9.15", "pip install carla==0.9.15` .on Python 3.10"), ("0.9.13", "Start a CARLA 0.9.16")],
+)
+def test_a_server_of_another_release_is_refused_with_both_versions_and_the_fix(server, fix):
+    with pytest.raises(InputError, match=f"is CARLA {server}, and this client is 0.9.16.*{fix}"):
+        check_versions("host:2000", server, "0.9.16")
