@@ -3,11 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import carla
-
 from driveagent_ros.core.messages import Control
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.world.cast import Cast
+from driveagent_ros.scenarios.stage import Stage
 from driveagent_ros.world.connection import Server
 from driveagent_ros.world.course import Course
 
@@ -15,9 +13,7 @@ from driveagent_ros.world.course import Course
 @dataclass(frozen=True)
 class Seat:
     server: Server
-    cast: Cast
-    roads: carla.Map
-    car: carla.Vehicle
+    stage: Stage
     route: RouteSpec
     course: Course
 

@@ -105,8 +105,8 @@ class AgentSensors:
     def __init__(self, seat: Seat, specs: list[Spec], seed: int) -> None:
         self._seat = seat
         self._specs = specs
-        self._locator = Locator(client_projection(seat.roads))
-        self._project = leaderboard_projection(seat.roads)
+        self._locator = Locator(client_projection(seat.stage.roads))
+        self._project = leaderboard_projection(seat.stage.roads)
         self._map_read_s: dict[str | int, float] = {}
         real = [spec for spec in specs if spec.type not in (SPEEDOMETER, MAP)]
         self._feeds = Feeds({repr(spec.id): self._spawn(spec, seed) for spec in real})
@@ -118,7 +118,7 @@ class AgentSensors:
         measured = self._feeds.collect(world_frame)
         if self._feeds.missing:
             return None
-        car, readings = self._seat.car, {}
+        car, readings = self._seat.stage.ego, {}
         for spec in self._specs:
             if spec.type == SPEEDOMETER:
                 readings[spec.id] = {
@@ -130,17 +130,17 @@ class AgentSensors:
                 tick * TICK_S - self._map_read_s.get(spec.id, -math.inf) >= 1 / spec.reading_frequency - 1e-6
             ):
                 self._map_read_s[spec.id] = tick * TICK_S
-                readings[spec.id] = {"opendrive": self._seat.roads.to_opendrive()}
+                readings[spec.id] = {"opendrive": self._seat.stage.roads.to_opendrive()}
         return {name: (world_frame, reading) for name, reading in readings.items()}
 
     def _spawn(self, spec: Spec, seed: int) -> carla.Sensor:
-        cast = self._seat.cast
+        cast = self._seat.stage.cast
         blueprint = cast.library.find(spec.type)
         for name, value in (spec.attributes() | {"noise_seed": seed}).items():
             if blueprint.has_attribute(name):
                 blueprint.set_attribute(name, str(value))
         try:
-            sensor = cast.world.spawn_actor(blueprint, spec.mount(), self._seat.car)
+            sensor = cast.world.spawn_actor(blueprint, spec.mount(), self._seat.stage.ego)
         except RuntimeError as error:
             hint = " Use a CARLA server, with --carla HOST:PORT." if spec.type in (LIDAR, RADAR) else ""
             reason = str(error).removeprefix("spawn_actor_with_parent: ")

@@ -67,7 +67,7 @@ class Host(Rider):
         )
 
     def board(self, seat: Seat) -> None:
-        self._world = seat.cast.world
+        self._world = seat.stage.cast.world
         self._provider = Provider(seat, self._settings.agent_world)
         self._exits.callback(self._provider.close)
         with _setting_up(self._path):
@@ -116,7 +116,7 @@ class Host(Rider):
         agent = self._kind(config) if is_1_0 else self._kind(host, port, False)
         if is_1_0:
             self._exits.callback(_destroy, agent)
-        agent.set_global_plan(*global_plan(seat.course, seat.roads))
+        agent.set_global_plan(*global_plan(seat.course, seat.stage.roads))
         if not is_1_0:
             # Bench2Drive's base class has this method, and its agents expect a name for their output.
             agent.setup(f"{config}+{_save_name(seat)}" if hasattr(agent, "get_metric_info") else config)

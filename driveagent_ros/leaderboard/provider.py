@@ -21,7 +21,7 @@ class Provider:
             self._clock.restart()
         if self._data:
             self._data.set_client(seat.server.client)
-            self._data.set_world(seat.cast.world)
+            self._data.set_world(seat.stage.cast.world)
             self._enrol()
 
     def advance(self, timestamp: carla.Timestamp) -> None:
@@ -38,7 +38,7 @@ class Provider:
 
     def _enrol(self) -> None:
         """It knows only the actors that it has spawned, and has no public way to adopt one."""
-        actors = self._seat.cast.actors
+        actors = self._seat.stage.cast.actors
         pool = self._data._carla_actor_pool
         for actor_id in pool.keys() - actors.keys():
             del pool[actor_id]

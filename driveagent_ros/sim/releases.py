@@ -20,6 +20,8 @@ class Release:
     attribute_shift: int
     """Added to 0.9.16's numbers for attribute types, which are the ones that the server keeps."""
     mercator: bool
+    remembers_actors: bool
+    """Whether the client keeps its cache of actors, by id, when it loads a town."""
 
     def to_client(self, attributes: Attributes) -> Attributes:
         return [[name, kind + self.attribute_shift, *rest] for name, kind, *rest in attributes]
@@ -37,7 +39,12 @@ class Release:
         return fix.latitude, fix.longitude, fix.altitude
 
 
-RELEASES = {each.name: each for each in (Release("0.9.15", 16, -1, True), Release("0.9.16", 17, 0, False))}
+RELEASES = {
+    "0.9.15": Release("0.9.15", episode_payload=16, attribute_shift=-1, mercator=True, remembers_actors=True),
+    "0.9.16": Release(
+        "0.9.16", episode_payload=17, attribute_shift=0, mercator=False, remembers_actors=False
+    ),
+}
 
 
 def choose_release(name: str | None) -> Release:

@@ -71,6 +71,7 @@ class Simulator:
         self.frame = 0
         self.episode_id = secrets.randbits(48)
         self.streams = {EPISODE_STREAM: Stream()}
+        self._actor_ids = itertools.count(1)
         self.world = self._build(first_town)
         self._sensors: dict[int, Sensor] = {}
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
@@ -82,7 +83,7 @@ class Simulator:
 
     def request_town(self, name: str, reset_settings: bool) -> None:
         """The switch waits until the client has subscribed again: a Traffic Manager crashes otherwise."""
-        self._next = self._build(name) if name else World(self.world.town), reset_settings
+        self._next = self._build(name) if name else self._populate(self.world.town), reset_settings
         self._switch_after_s = time.monotonic() + RESUBSCRIBE_S
 
     def subscribe(self, stream_id: int) -> bytes:
@@ -161,6 +162,10 @@ class Simulator:
             self.settings = Settings()
         return True
 
+    def _populate(self, town: Town) -> World:
+        """Where the client allows it, ids start afresh, so that a drive does not depend on earlier ones."""
+        return World(town, self._actor_ids if self.release.remembers_actors else itertools.count(1))
+
     def _build(self, spelling: str) -> World:
         name = town_name(spelling)
         try:
@@ -171,7 +176,7 @@ class Simulator:
             else:
                 raise Refused(unknown_town(name, list(self.towns)))
             loaded = self.world.town if self.frame else None
-            return World(
+            return self._populate(
                 loaded if loaded and (loaded.name, loaded.xodr) == (name, xodr) else Town(name, xodr)
             )
         except (etree.XMLSyntaxError, InputError, LookupError, RuntimeError, TypeError, ValueError) as error:

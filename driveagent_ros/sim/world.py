@@ -1,7 +1,7 @@
 """One episode: a town, its actors, and the step that moves them."""
 
-import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import carla
@@ -23,14 +23,13 @@ BURIED_M = 3.0
 
 
 class World:
-    def __init__(self, town: Town) -> None:
+    def __init__(self, town: Town, ids: Iterator[int]) -> None:
         self.town = town
         self.fixtures = place_fixtures(town)
         self.weather = Weather()
         self.time_s = 0.0
         self.contacts: list[Contact] = []
-        # Ids start afresh, so that a drive does not depend on the episodes before it.
-        self._ids = itertools.count(1)
+        self._ids = ids
         self._collider = Collider(self.fixtures)
         # The attribute lets a result name its simulator; the version call must say what CARLA says.
         maker = ["simulator", STRING, f"driveagent sim {__version__}"]
