@@ -9,12 +9,16 @@ from command import TOUR
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.geodesy import Mercator
+from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.leaderboard import roadbook
+from driveagent_ros.leaderboard.agent_sensors import read_specs
 from driveagent_ros.leaderboard.gnss import Locator, client_projection, leaderboard_projection
 from driveagent_ros.leaderboard.localiser import Localiser
 from driveagent_ros.leaderboard.pilot import Pilot
+from driveagent_ros.policies.blind import Blind
+from driveagent_ros.policies.thinker import BUILT_IN
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.world.atlas import Atlas
 from driveagent_ros.world.connection import Server
@@ -120,3 +124,31 @@ def test_the_sensors_track_is_refused_with_the_reason():
     assert "needs the lane map" in pilot.objection_to("SENSORS")
     assert "needs the lane map" in pilot.objection_to("SENSORS_QUALIFIER")
     assert pilot.objection_to("MAP") is None
+
+
+def test_a_policy_with_cameras_gets_six_rgb_views_when_a_decision_is_due(atlas, monkeypatch):
+    seen = []
+
+    class Looker(Blind):
+        needs_views = True
+
+        def decide(self, frame):
+            seen.append((frame.tick.frame, {view: tuple(rgb[0, 0]) for view, rgb in frame.views.items()}))
+            return super().decide(frame)
+
+    monkeypatch.setitem(BUILT_IN, "looker", Looker)
+    pilot, course = Pilot(Settings(policy="looker")), course_of(atlas, "straight")
+    cameras = {spec.id: spec for spec in read_specs(pilot.sensors()) if spec.type == "sensor.camera.rgb"}
+    assert (cameras["front_left"].y, cameras["front_left"].yaw) == pytest.approx((-0.55, -55))
+    assert "four cameras" in pilot.objection_to("MAP_QUALIFIER")
+    start = course.transforms[0]
+    pilot.begin(GRIDFORD, [start, course.transforms[-1]])
+    data = dict.fromkeys(cameras, np.full((2, 2, 4), (1, 2, 3, 255), np.uint8)) | {
+        "gnss": [*leaderboard_projection(atlas.roads)(start.location.x, start.location.y), 0],
+        "imu": [0] * 6 + [math.radians(start.rotation.yaw + 90)],
+        "speed": {"speed": 0.0},
+    }
+    for frame in range(11):
+        control, _ = pilot.step({name: (frame, reading) for name, reading in data.items()})
+    assert seen == [(frame, dict.fromkeys(VIEWS, (3, 2, 1))) for frame in (0, 10)]
+    assert control.throttle > 0
