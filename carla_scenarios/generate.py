@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from random import Random
 
-from carla_scenarios.generator import gridford, hillcrest
+from carla_scenarios.generator import gridford, hillcrest, ringway, scenario_types
 from carla_scenarios.generator.markup import serialise
 from carla_scenarios.generator.opendrive import opendrive
 from carla_scenarios.generator.route_file import route_file
@@ -15,10 +15,13 @@ BUNDLED_DIR = Path(__file__).parent
 
 def generate(seed: int = BUNDLED_SEED) -> dict[str, bytes]:
     """Each file's content, by its path under the output folder."""
-    # A stream for each town, so that editing one leaves the other as it was.
+    # A stream for each town, so that editing one leaves the others as they were.
     grid = gridford.build(Random(f"Gridford {seed}"))
     hills = hillcrest.build(Random(f"Hillcrest {seed}"))
     documents = {f"towns/{town.name}.xodr": opendrive(town) for town in (grid, hills)}
+    ring = ringway.build(Random(f"Ringway {seed}"))
+    documents["towns/Ringway.xodr"] = ringway.opendrive(ring)
+    documents["routes/scenario_types.xml"] = route_file(scenario_types.routes(grid, ring))
     documents["routes/demo.xml"] = route_file([gridford.demo(grid)])
     documents["routes/town_tour.xml"] = route_file([*gridford.tour(grid), *hillcrest.tour(hills)])
     return {name: serialise(root) for name, root in documents.items()}

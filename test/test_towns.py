@@ -26,9 +26,7 @@ def folder(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def towns(folder):
-    return {
-        name: Town(name, (folder / f"towns/{name}.xodr").read_text()) for name in ("Gridford", "Hillcrest")
-    }
+    return {path.stem: Town(path.stem, path.read_text()) for path in sorted(folder.glob("towns/*.xodr"))}
 
 
 @pytest.fixture(params=["Gridford", "Hillcrest"])
@@ -39,8 +37,8 @@ def town(request, towns):
 @pytest.fixture(scope="module")
 def planned(folder, towns):
     planners = {name: RoutePlanner(town.roads) for name, town in towns.items()}
-    routes = read_routes(folder / "routes/demo.xml") + read_routes(folder / "routes/town_tour.xml")
-    assert len(routes) == 14
+    routes = [route for path in sorted(folder.glob("routes/*.xml")) for route in read_routes(path)]
+    assert len(routes) == 14 + 48
     return [(r, planners[r.town].plan([carla.Location(*at_m) for at_m in r.keypoints_m])) for r in routes]
 
 
@@ -62,7 +60,7 @@ def length_m(points_m):
 
 def test_the_bundled_files_are_the_generators_output():
     files = generate()
-    assert len(files) == 4
+    assert len(files) == 6
     assert [name for name, content in files.items() if (BUNDLED_DIR / name).read_bytes() != content] == []
 
 
@@ -70,6 +68,7 @@ def test_each_seed_gives_other_towns():
     drawn = [generate(seed) for seed in range(20)]
     for name in ("towns/Gridford.xodr", "towns/Hillcrest.xodr"):
         assert len({files[name] for files in drawn}) == len(drawn)
+    assert len({files["towns/Ringway.xodr"] for files in drawn}) > 15
 
 
 def test_a_folder_that_cannot_be_written_is_bad_input(tmp_path, capsys):
@@ -79,7 +78,9 @@ def test_a_folder_that_cannot_be_written_is_bad_input(tmp_path, capsys):
     assert "cannot write" in capsys.readouterr().err
 
 
-def test_lanes_join_without_gap_or_kink(town):
+@pytest.mark.parametrize("name", ["Gridford", "Hillcrest", "Ringway"])
+def test_lanes_join_without_gap_or_kink(towns, name):
+    town = towns[name]
     for first, following in town.roads.get_topology():
         start = Pose.of(following.transform)
         (last,) = (w for w in following.previous(0.02) if lane(w) == lane(first))
@@ -99,8 +100,18 @@ def test_every_lane_leads_to_every_other(town):
     assert nx.is_strongly_connected(graph)
 
 
+def test_ringways_slip_road_leaves_and_joins_the_outer_lane_across_the_cycle_lane(towns):
+    roads = towns["Ringway"].roads
+    graph = nx.DiGraph((lane(first), lane(following)) for first, following in roads.get_topology())
+    assert nx.shortest_path(graph, (1, -3), (3, -1)) == [(1, -3), (102, -1), (3, -1)]
+    assert nx.shortest_path(graph, (3, -1), (1, -3)) == [(3, -1), (202, -1), (1, -3)]
+    for road_id in (102, 202):
+        spots = [roads.get_waypoint_xodr(road_id, -1, s_m).transform.location for s_m in range(1, 40)]
+        assert any(roads.get_waypoint(spot, False, carla.LaneType.Biking) for spot in spots)
+
+
 def test_gridford_is_level_and_hillcrest_climbs_gently(towns):
-    grid, hills = (poses(town.roads.generate_waypoints(2.0)) for town in towns.values())
+    grid, hills = (poses(town.roads.generate_waypoints(2.0)) for town in [*towns.values()][:2])
     assert np.ptp(grid[:, 2]) == 0
     assert np.ptp(hills[:, 2]) > 7
     assert np.abs(np.tan(np.radians(hills[:, 3]))).max() < 0.07
@@ -162,14 +173,14 @@ def test_routes_plan_without_detours(planned):
 
 def test_routes_turn_as_their_names_say(planned):
     for route, waypoints in planned:
-        if route.town == "Gridford":
+        if route.town == "Gridford" and not route.id[0].isupper():
             first, last = poses(waypoints)[[0, -1], 4]
             assert turn_deg(first, last) == pytest.approx(TURNS_DEG.get(route.id, 0), abs=1), route.id
 
 
 def test_triggers_lie_on_their_routes(planned):
     triggers = [(scenario, poses(waypoints)) for route, waypoints in planned for scenario in route.scenarios]
-    assert len(triggers) == 5
+    assert len(triggers) == 5 + 48
     for scenario, path in triggers:
         distances_m = np.linalg.norm(path[:, :3] - scenario.trigger_m, axis=1)
         assert distances_m.min() < 1.1, scenario.name

@@ -11,10 +11,15 @@ GEO_REFERENCE = "+proj=tmerc +lat_0=0 +lon_0=0 +k=1 +x_0=0 +y_0=0 +datum=WGS84 +
 SCHEMA_ORDER = ["header", "road", "controller", "junction"]
 
 
-def opendrive(town: Town) -> Element:
+def blank_map(town: Town) -> Element:
     root = etree.Element("OpenDRIVE")
     header = add(root, "header", revMajor=1, revMinor=4, name=town.name, version=1, vendor="driveagent_ros")
     add(header, "geoReference").text = etree.CDATA(GEO_REFERENCE)
+    return root
+
+
+def opendrive(town: Town) -> Element:
+    root = blank_map(town)
     for road in town.roads.values():
         add_street(root, town, road)
     for junction in town.arms:

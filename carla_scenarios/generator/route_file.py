@@ -14,7 +14,6 @@ from carla_scenarios.generator.weather import Weather
 MAX_SPACING_M = 17.0
 # A keypoint inside a junction could snap to any of the lanes that cross there.
 JUNCTION_MARGIN_M = 2.0
-TRIGGER_AFTER_M = 12.0
 
 
 @dataclass(frozen=True)
@@ -24,18 +23,29 @@ class Leg:
     street: str
     from_m: float = JUNCTION_MARGIN_M
     to_m: float = -JUNCTION_MARGIN_M
-    lane: int = 1
+    lane: float = 1
     """Numbered from the centre line."""
     reverse: bool = False
     """From the street's end to its start."""
 
 
 @dataclass(frozen=True)
-class Scenario:
-    """Triggered `TRIGGER_AFTER_M` along its route."""
+class Place:
+    """A point of a lane that runs from the street's start, given as for a `Leg`."""
 
+    street: str
+    at_m: float
+    lane: float = 1
+
+
+Parameters = Mapping[str, str | float | tuple[float, float] | Place]
+
+
+@dataclass(frozen=True)
+class Scenario:
     kind: str
-    parameters: Mapping[str, str | float] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=dict)
+    trigger_after_m: float = 12.0
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,19 @@ def _add_keypoints(waypoints: Element, route: Route) -> None:
 def _add_scenario(scenarios: Element, route: Route, scenario: Scenario) -> None:
     element = add(scenarios, "scenario", name=f"{scenario.kind}_1", type=scenario.kind)
     leg = route.legs[0]
-    x_m, y_m, z_m, yaw_deg = _in_carla(route.town, leg, _span_m(route.town, leg)[0] + TRIGGER_AFTER_M)
+    x_m, y_m, z_m, yaw_deg = _in_carla(
+        route.town, leg, _span_m(route.town, leg)[0] + scenario.trigger_after_m
+    )
     add(element, "trigger_point", x=x_m, y=y_m, z=z_m, yaw=yaw_deg)
     for name, value in scenario.parameters.items():
-        add(element, name, value=value)
+        if isinstance(value, Place):
+            at_m = value.at_m % route.town.roads[value.street].centre.length_m
+            x_m, y_m, z_m, _ = _in_carla(route.town, Leg(value.street, lane=value.lane), at_m)
+            add(element, name, x=x_m, y=y_m, z=z_m)
+        elif isinstance(value, tuple):
+            add(element, name, **{"from": value[0], "to": value[1]})
+        else:
+            add(element, name, value=value)
 
 
 def _span_m(town: Town, leg: Leg) -> tuple[float, float]:

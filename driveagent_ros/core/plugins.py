@@ -1,11 +1,11 @@
-"""Users' own policies, tools and back ends, found by entry point."""
+"""Users' own policies, tools, back ends and scenario types, found by entry point."""
 
 from importlib.metadata import entry_points
 from typing import Any, Literal
 
 from driveagent_ros.core.errors import InputError
 
-Group = Literal["policies", "tools", "backends"]
+Group = Literal["policies", "tools", "backends", "scenarios"]
 
 
 def names(group: Group) -> list[str]:

@@ -89,6 +89,8 @@ _ALL = [
     _prop("advertisement", "billboard", (0.77, 0.14, 1.18)),
     _prop("busstop", "shelter", (1.94, 0.95, 1.37)),
     _prop("busstoplb", "shelter", (1.94, 0.95, 1.37)),
+    # CARLA has no such prop. Doors do not open here, so a scenario stands this beside the car.
+    _prop("cardoor", "door", (0.55, 0.05, 0.68)),
     _prop("constructioncone", "cone", (0.17, 0.17, 0.29)),
     _prop("trafficcone01", "cone", (0.44, 0.44, 0.57)),
     _prop("container", "container", (0.97, 0.51, 0.86)),

@@ -116,6 +116,14 @@ def _cabinet(mesh: Mesh) -> None:
     mesh.box((-0.2, 0, 0.16), (0.55, 1, 0.05), DARK_RGB)
 
 
+def _door(mesh: Mesh) -> None:
+    """Hinged at its +x end."""
+    paint_rgb = (200, 200, 205)
+    mesh.box((0, 0, 0.44), (1, 1, 0.26), paint_rgb)
+    window = np.array([(-1, 0.7), (0.95, 0.7), (0.2, 1.0), (-0.9, 1.0)])
+    mesh.loft([np.insert(window, 1, y, axis=1) for y in (-0.4, 0.4)], (46, 60, 74))
+
+
 SHAPES: dict[str, Callable[[Mesh], None]] = {
     "bale": _bale,
     "barrier": _barrier,
@@ -124,6 +132,7 @@ SHAPES: dict[str, Callable[[Mesh], None]] = {
     "cone": _cone,
     "container": _container,
     "debris": _debris,
+    "door": _door,
     "kiosk": _kiosk,
     "shelter": _shelter,
     "warning": _warning,
