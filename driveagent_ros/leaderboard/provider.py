@@ -16,7 +16,7 @@ class Provider:
     def __init__(self, seat: Seat, with_world: bool) -> None:
         self._seat = seat
         self._clock = _imported("timer", "GameTime")
-        self._data = _imported("carla_data_provider", "CarlaDataProvider") if with_world else None
+        self._data: Any = _imported("carla_data_provider", "CarlaDataProvider") if with_world else None
         if self._clock:
             self._clock.restart()
         if self._data:

@@ -122,6 +122,8 @@ class Simulator:
         self.frame += 1
         self.world.step(dt_s)
         self._scene = None
+        # A collision goes out before its frame, so that ScenarioRunner judges it by the speed before it.
+        self._measure(dt_s, collisions=True)
         state = wire.episode_state(
             self.episode_id, time.monotonic(), dt_s, map_changed, self.world.actors.values()
         )
@@ -131,7 +133,12 @@ class Simulator:
             self.release.episode_payload, self.frame, self.world.time_s, Pose(), state
         )
         episode.send(episode.replay)
+        self._measure(dt_s, collisions=False)
+
+    def _measure(self, dt_s: float, collisions: bool) -> None:
         for sensor in self._sensors.values():
+            if (sensor.actor.type_id == "sensor.other.collision") != collisions:
+                continue
             stream = self.streams[sensor.stream_id]
             unlit = self.settings.no_rendering and sensor.actor.type_id.startswith("sensor.camera.")
             if sensor.is_due(dt_s) and stream.wanted and not unlit:
