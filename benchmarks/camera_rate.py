@@ -104,8 +104,8 @@ def measure(rounds: int, sets: int, stock_dds: bool) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--sets", type=int, default=20, help="in each side's turn")
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--sets", type=int, default=5, help="in each side's turn")
     parser.add_argument("--stock-dds", action="store_true", help="without the bridge's Fast DDS settings")
     parser.add_argument("--subscriber", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -149,7 +149,8 @@ def test_topics_and_the_clock_carry_on_into_the_next_route(blind):
         tick["stamp_ns"]: tick for tick in (json.loads(m.data) for m in blind.heard["/driveagent/hero/tick"])
     }
     assert [m.clock.sec * 10**9 + m.clock.nanosec for m in blind.heard["/clock"]] == list(ticks)
-    assert set(np.diff(list(ticks))) == {50_000_000}
+    # The tick on which a route ends is not published.
+    assert Counter(np.diff(list(ticks))) == {50_000_000: len(ticks) - 2, 100_000_000: 1}
     starts = [tick for tick in ticks.values() if tick["frame"] == 0]
     assert len(starts) == len(blind.heard[MAP]) == 2
     for tick, route in zip(starts, blind.heard["/carla/hero/waypoints"], strict=True):

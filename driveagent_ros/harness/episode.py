@@ -115,7 +115,8 @@ class Episode:
     def run(self) -> Outcome:
         circuit, referee = self._circuit, self._referee
         # The ROS bridge is both.
-        for party in dict.fromkeys([*circuit.watchers, circuit.driver]):
+        parties: list[Watcher | Driver] = [*circuit.watchers, circuit.driver]
+        for party in dict.fromkeys(parties):
             party.begin(self._briefing)
         number = 0
         manoeuvre: Manoeuvre = "none"

@@ -44,7 +44,9 @@ class Bag:
 
     def write_transforms(self, topic: str, qos: QoSProfile, transforms: Sequence[TransformStamped]) -> None:
         """Needs no tf2_msgs."""
-        plain = [self._types.deserialize_cdr(serialize_message(one), _type_name(one)) for one in transforms]
+        plain: Any = [
+            self._types.deserialize_cdr(serialize_message(one), _type_name(one)) for one in transforms
+        ]
         self._write(
             topic, TF_TYPE, qos, self._types.serialize_cdr(self._types.types[TF_TYPE](plain), TF_TYPE)
         )

@@ -6,15 +6,17 @@ from typing import Any, TypeVar
 
 import yaml
 from ament_index_python.packages import get_package_share_path
+from launch.action import Action
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
+from launch.launch_context import LaunchContext
+from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 from pydantic import ValidationError
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.nodes import parameters
-from launch import Action, LaunchContext, LaunchDescription
 
 R = TypeVar("R", bound=Record)
 PACKAGE = "driveagent_ros"

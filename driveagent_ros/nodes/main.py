@@ -45,7 +45,7 @@ def bridge() -> NoReturn:
     """Reads its parameters and becomes `driveagent run`, so that the two cannot differ."""
     try:
         _start_ros()
-        node = RecordNode("bridge")
+        node = RecordNode("bridge", start_parameter_services=False)
         settings = node.declare_settings(Settings)
     except KeyboardInterrupt:
         _leave(None)

@@ -34,9 +34,9 @@ TOKEN_COLOURS = {
 MAP_REACH_M = 100.0
 ROI_DISTANCE_M = 6.0
 LETTER_M = 0.55
-COLUMNS, MAX_LINES = 64, 10
-# The plan's four lines start this high above the car, and the reasoning stands on them.
-PANEL_M = 7.0
+COLUMNS, MAX_LINES = 52, 10
+# Text stands beside the car, clear of the road ahead: the reasoning to its left, the plan to its right.
+REASONING_LEFT_M, STEPS_LEFT_M, TEXT_FOOT_M = 9.5, -8.0, 0.5
 LINE_M = 1.3 * LETTER_M
 # Tool calls and the plan are shown in their own right.
 NOT_PROSE = re.compile(r"(?s)<call_tool>.*?(</call_tool>|$)|<meta actions>.*|</?[\w ]{1,30}>")
@@ -125,7 +125,7 @@ def thought(decision: Decision) -> Iterator[Marker]:
         for index, step in enumerate(decision.plan or ())
     ] or [(textwrap.shorten(f"No plan: {printable(decision.problem or 'none was given')}", COLUMNS), RED)]
     for row, (text, colour) in enumerate(reversed(steps)):
-        yield label("steps", text, (0.0, 0.0, PANEL_M + row * LINE_M), colour)
+        yield label("steps", text, (0.0, STEPS_LEFT_M, TEXT_FOOT_M + row * LINE_M), colour)
     prose = printable(NOT_PROSE.sub(" ", decision.text))
     rows = [
         f"{decision.mode.upper()} MODE at {decision.time_s:.1f} s, thought for {decision.latency_s:.1f} s"
@@ -133,7 +133,7 @@ def thought(decision: Decision) -> Iterator[Marker]:
     rows += textwrap.wrap(prose, COLUMNS, max_lines=MAX_LINES)
     for call in decision.tool_calls:
         rows += textwrap.wrap(f"> {caption(call)}", COLUMNS, max_lines=2)
-    yield label("reasoning", "\n".join(rows), (0.0, 0.0, PANEL_M + (len(steps) + len(rows) / 2) * LINE_M))
+    yield label("reasoning", "\n".join(rows), (0.0, REASONING_LEFT_M, TEXT_FOOT_M + len(rows) / 2 * LINE_M))
 
 
 def caption(call: ToolCall) -> str:
@@ -143,7 +143,7 @@ def caption(call: ToolCall) -> str:
 
 
 def notice(text: str, colour: Colour = RED) -> Marker:
-    return label("notice", printable(text), (0.0, 0.0, 3.0), colour)
+    return label("notice", printable(text), (0.0, 0.0, 2.5), colour)
 
 
 def region(view: str, box: tuple[float, float, float, float], ego: EgoState) -> list[Marker]:
@@ -178,8 +178,8 @@ def infraction(incident: Incident) -> list[Marker]:
     x_m, y_m, z_m = incident.position_m
     text = printable(f"{incident.kind.replace('_', ' ')} at {incident.time_s:.1f} s")
     return [
-        shape("infractions", Marker.CYLINDER, (*RED[:3], 0.7), (1.2, 1.2, 3.0), (x_m, y_m, z_m + 1.5)),
-        label("infractions", text, (x_m, y_m, z_m + 4.0), RED, 0.8),
+        shape("infractions", Marker.CYLINDER, (*RED[:3], 0.7), (0.7, 0.7, 3.0), (x_m, y_m, z_m + 1.5)),
+        label("infractions", text, (x_m, y_m, z_m + 4.0), RED, 0.6),
     ]
 
 

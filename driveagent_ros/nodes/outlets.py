@@ -20,7 +20,7 @@ PARTING_S = 2.0
 
 class Outlet:
     def __init__(self, node: Node, kind: type, topic: str, qos: QoSProfile, bag: Bag | None) -> None:
-        self.publisher = node.create_publisher(kind, topic, qos)
+        self.publisher: Any = node.create_publisher(kind, topic, qos)
         self._qos = qos
         self._bag = bag
 

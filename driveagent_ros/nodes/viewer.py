@@ -81,7 +81,7 @@ class Viewer:
     def _note_decision(self, decision: Decision, stamp_ns: int) -> None:
         ticks, views = self._asked
         self._riding["thought"] = list(markers.thought(decision))
-        self._fixed["tools"] = drawn = []
+        drawn: list[Marker] = []
         # By the name that a call may give a picture: the camera that took it, and how many seconds ago.
         retrieved: dict[str, str] = {}
         for number, call in enumerate(decision.tool_calls):
@@ -94,6 +94,7 @@ class Viewer:
             ego = min(ticks, key=lambda tick: abs(tick.stamp_ns - then_ns)).ego
             drawn += markers.region(source[2], call.region, ego) if source and call.region else ()
             drawn += [marker for detection in call.detections for marker in markers.box(detection, ego)]
+        self._fixed["tools"] = drawn
         if decision.tool_calls or not self._sheet_is_blank:
             self._sheet.publish(
                 convert.header(stamp_ns, convert.EGO_FRAME), tool_sheet(decision.tool_calls, views)
