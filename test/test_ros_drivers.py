@@ -202,7 +202,7 @@ def test_the_file_of_defaults_is_current():
     )
 
 
-@pytest.mark.parametrize("order", [("bridge", "agent", "controller"), ("controller", "agent", "bridge")])
+@pytest.mark.parametrize("order", [("bridge", "agent", "controller"), ("agent", "controller", "bridge")])
 def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, simulator, order):
     shared = "--params-file", DEFAULTS, "-r", "__ns:=/car", "-r", "driveagent/hero/control:=pedals"
     given = {
@@ -248,6 +248,24 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
         row["frame"] for row in pedals
     } == set(range(40))
     assert said.splitlines()[-5:-1] == expected.splitlines()[-5:-1] and (ros.out / "report.html").exists()
+
+
+def test_the_car_brakes_when_the_agent_goes_and_drives_on_when_it_is_back(ros, simulator):
+    controls = ros.listen_json("/driveagent/hero/control")
+    run = ros.run(
+        *short(simulator, 1000), "--no-start-nodes", "--command-timeout-s", 1, "--viewer-every", 100, "--bag"
+    )
+    ros.start_node("controller")
+    agent = ros.start_node("agent", policy="blind")
+    ros.wait_until(lambda: controls)
+    agent.stop()
+    ros.wait_until(lambda: controls[-1]["fallback"] == "no plan" and controls[-1]["brake"] == 1)
+    ros.start_node("agent", policy="blind")
+    ros.wait_until(lambda: controls[-1]["fallback"] is None)
+    run.stop()
+    assert "the agent node has gone" in [row["problem"] for row in read_log(ros.out, "decisions")]
+    # Ctrl-C leaves a whole bag.
+    assert len(read_bag(ros.out)["/clock"]) >= controls[-1]["frame"] and "Traceback" not in run.said
 
 
 def test_a_late_subscriber_gets_the_map_the_route_and_the_markers(ros, simulator):

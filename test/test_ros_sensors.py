@@ -1,16 +1,27 @@
-"""Sensors that fail, and servers of another version."""
+"""Pictures on the wire, sensors that fail, and servers of another version."""
 
 import carla
+import numpy as np
 import pytest
 from driving import Script
 from driving import drive as drive
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import Image
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Profile
+from driveagent_ros.nodes import convert
 from driveagent_ros.world import feeds
 from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.connection import Server, check_versions
 from driveagent_ros.world.instruments import Instruments
+
+
+@pytest.mark.parametrize("frame_id", ["", "a", "ab", "abc", "hero/rgb_front_optical", "caméra"])
+def test_a_picture_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
+    pixels = np.random.default_rng(0).integers(0, 255, (5, 14, 3), np.uint8)[:, ::2]
+    header = convert.header(7_000_000_123, frame_id)
+    assert deserialize_message(convert.image_cdr(header, pixels), Image) == convert.image(header, pixels)
 
 
 class Watching(Script):

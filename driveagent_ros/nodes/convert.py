@@ -1,6 +1,7 @@
 """Between the core's plain types and standard ROS messages. Both are in REP-103 frames."""
 
 import array
+import struct
 from collections.abc import Iterable, Mapping
 
 import cv2
@@ -24,6 +25,7 @@ EGO_FRAME = "hero"
 IMU_FRAME = f"{EGO_FRAME}/imu"
 GNSS_FRAME = f"{EGO_FRAME}/gnss"
 JPEG_QUALITY = 85
+CDR_LITTLE_ENDIAN = b"\0\1\0\0"
 # Channels, and the conversion to RGB.
 ENCODINGS = {
     "rgb8": (3, None),
@@ -136,6 +138,21 @@ def image(head: Header, pixels: Picture | Depth) -> Image:
     data.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
     message.data = data
     return message
+
+
+def image_cdr(head: Header, pixels: Picture) -> bytes:
+    """An Image as it goes on the wire, for one copy of the pixels where a message object takes three."""
+    height_px, width_px, _ = pixels.shape
+    fields = struct.pack("<iI", head.stamp.sec, head.stamp.nanosec) + _cdr_text(head.frame_id)
+    fields += bytes(-len(fields) % 4) + struct.pack("<II", height_px, width_px) + _cdr_text("rgb8")
+    fields += b"\0"  # is_bigendian
+    fields += bytes(-len(fields) % 4) + struct.pack("<II", 3 * width_px, pixels.size)
+    return b"".join((CDR_LITTLE_ENDIAN, fields, np.ascontiguousarray(pixels).data.cast("B")))
+
+
+def _cdr_text(text: str) -> bytes:
+    data = text.encode() + b"\0"
+    return struct.pack("<I", len(data)) + data
 
 
 def picture(message: Image | CompressedImage) -> Picture:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -55,21 +54,10 @@ class PictureOutlet:
 
     def __init__(self, node: Node, topic: str, qos: QoSProfile, bag: Bag | None) -> None:
         self.raw = Outlet(node, Image, topic, qos, None)
-        self._last: Image | None = None
         # From the name after remapping, so that the twin moves with it.
         self.jpeg = Outlet(node, CompressedImage, topics.compressed(self.raw.publisher.topic_name), qos, bag)
 
     def publish(self, header: Header, picture: Picture, again: bool = False) -> None:
-        self.raw.offer(self._image, header, picture)
+        self.raw.offer(convert.image_cdr, header, picture)
         if not again:
             self.jpeg.offer(convert.compressed_image, header, picture)
-
-    def _image(self, header: Header, picture: Picture) -> Image:
-        """Refills the last message: fresh megabytes cost more than the copy."""
-        message = self._last
-        if message is None or (message.height, message.width) != picture.shape[:2]:
-            message = self._last = convert.image(header, picture)
-        else:
-            message.header = header
-            np.frombuffer(message.data, np.uint8).reshape(picture.shape)[:] = picture
-        return message

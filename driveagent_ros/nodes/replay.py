@@ -110,9 +110,9 @@ class ReplayNode(RecordNode):
                 self.warn(f"Cannot decode a picture on {topic}: {error}.")
 
 
-def _decode(data: bytes) -> Image:
+def _decode(data: bytes) -> bytes:
     message = deserialize_message(data, CompressedImage)
-    return convert.image(message.header, convert.picture(message))
+    return convert.image_cdr(message.header, convert.picture(message))
 
 
 def _find(recording: Path | None) -> Path:
