@@ -12,6 +12,7 @@ from result_files import figures, off_lane, printed, record, save, slow
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import BUNDLED
+from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scoring.comfort import Motion, comfort_percent
 
 CRASHED = "Failed - Simulation crashed"
@@ -221,6 +222,7 @@ class TestReading:
             (lambda _: "[" * 100_000, "not valid JSON"),
             (lambda text: text.replace(": 100.0", ": NaN", 1), "record 1.*score_route cannot be nan"),
             (lambda text: text.replace(": 100.0", ": 140", 1), "record 1.*score_route cannot be 140"),
+            (lambda text: text.replace("Completed", "COMPLETED"), "record 1.*status cannot be 'COMPLETED'"),
             (lambda text: text.replace('"scores"', '"points"'), "record 1.*scores is missing"),
         ],
     )
@@ -251,8 +253,6 @@ class TestBench2Drive:
 
     @pytest.mark.parametrize(("completion", "rate"), [(30, 0), (90, 50)])
     def test_the_route_file_settles_it_and_names_what_is_missing(self, file, tmp_path, completion, rate):
-        from driveagent_ros.scenarios.route_file import read_routes
-
         [route] = read_routes(BUNDLED / "routes" / "town_tour.xml", "signal-straight")
         points = "".join(f'<position x="{x}" y="{y}" z="{z}"/>' for x, y, z in route.keypoints_m)
         body = (

@@ -98,7 +98,7 @@ def _abilities(figures: Json) -> list[tuple[str, str]]:
             )
             text = f"{older} % of {count} route(s); {newer} % as release 0.0.4 counts"
             if undecided := signs["undecided_routes"]:
-                text += f". To settle {listed(undecided)}, give --route-file and --maps"
+                text += f". To settle {listed(undecided)}, give --route-file, and --maps with its town"
             lines.append(("Traffic signs", text))
         elif count:
             label = name.replace("_", " ").capitalize()

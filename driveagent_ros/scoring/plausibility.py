@@ -1,4 +1,4 @@
-"""Ego states that no driving can cause. They are the simulator's fault, and the criteria must not see them."""
+"""Ego states that no driving can cause. They are faults of the simulator, and no criterion sees them."""
 
 import math
 
