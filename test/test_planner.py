@@ -121,10 +121,10 @@ def test_navigation_in_words(route_id, along_m, lanes_left, words):
 def test_lane_changes_in_a_row_are_asked_for_15_m_apart_and_add_no_distance():
     own_lane = course_of(gridford().planner, bundled("avenue")).in_map_frame()
     route = list(own_lane[:60])
-    for lane_id, lanes_left, points in (("4/0/-1", 1, own_lane[59:60]), ("4/0/1", 2, own_lane[59:])):
+    for lane, lanes_left, points in (("4/0/-1", 1, own_lane[59:60]), ("4/0/1", 2, own_lane[59:])):
         route += [
             point.model_copy(
-                update={"lane_id": lane_id, "position_m": ego_beside(point, lanes_left * LANE_M).position_m}
+                update={"lane_id": lane, "position_m": ego_beside(point, lanes_left * LANE_M).position_m}
             )
             for point in points
         ]
