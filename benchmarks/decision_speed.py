@@ -13,7 +13,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,6 +34,7 @@ from driveagent_ros.agent.backends.cached import CachedBackend
 from driveagent_ros.agent.backends.families import FAMILIES, Idefics
 from driveagent_ros.agent.backends.local import GenerateBackend
 from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings, Settings
@@ -43,7 +43,6 @@ from driveagent_ros.harness.run import Audience, run
 from driveagent_ros.tools.workshop import LocalWorkshop
 
 TARGET = 3.0
-FRAMES_APART = 20
 WARM_UP_TOKENS = 4
 
 
@@ -52,7 +51,7 @@ class Photographer(Audience):
         self.frames: list[Frame] = []
 
     def wants_views(self, frame: int) -> bool:
-        return frame % FRAMES_APART == 0
+        return frame % TICKS_PER_S == 0
 
     def observe(self, moment: Moment) -> None:
         if moment.frame.views:
@@ -60,14 +59,18 @@ class Photographer(Audience):
 
 
 def drive_frames(count: int) -> list[Frame]:
-    """Spread over the expert's drive of the bundled route."""
+    """A second apart, from the expert's drive of the bundled route."""
     photographer = Photographer()
     with tempfile.TemporaryDirectory() as folder:
-        run(Settings(policy="expert", transport="direct", out=Path(folder)), audience=photographer)
+        drive = {"policy": "expert", "transport": "direct", "traffic": False, "out": folder}
+        run(
+            Settings.model_validate(drive | {"decide_every": 1, "max_decisions": count}),
+            audience=photographer,
+        )
     frames = photographer.frames
     if count > len(frames):
         raise InputError(f"The drive has only {len(frames)} frames.")
-    return [frames[index] for index in np.linspace(0, len(frames) - 1, count, dtype=int)]
+    return frames[:count]
 
 
 class SamePixels:
