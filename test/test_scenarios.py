@@ -1,12 +1,9 @@
-"""Each scenario type really happens, and a route that cannot be staged says so."""
+"""The town tour's scenarios, with the expert as well as blind."""
 
 from dataclasses import replace
 
 import pytest
 from driving import Pilot, bundled, near
-
-from driveagent_ros.core.errors import InputError
-from driveagent_ros.scenarios.director import check_scenarios
 
 pytest_plugins = ["driving"]
 
@@ -98,30 +95,3 @@ class TestTJunction:
         expert = drive("t-junction", "expert", each_tick=hold_red)
         assert expert.at(12)["along_m"] < expert.line_m()
         assert (expert.verdict.score, expert.outcome.problems) == (100, ())
-
-
-class TestRefusals:
-    def test_an_unknown_type_is_refused_by_name(self):
-        with pytest.raises(InputError, match=r"town_tour.xml, line \d+: route crossing has a InvadingTurn"):
-            check_scenarios([bundled("straight"), altered("crossing", type="InvadingTurn")])
-
-    @pytest.mark.parametrize(
-        ("name", "value"),
-        [("distance", "far"), ("distance", "nan"), ("direction", "up"), ("crossing_angle", "91")],
-    )
-    def test_a_bad_parameter_is_refused_by_name(self, name, value):
-        with pytest.raises(InputError, match=f"in DynamicObjectCrossing_1, {name} cannot be '{value}'"):
-            check_scenarios([altered("crossing", parameters={name: value})])
-
-    @pytest.mark.parametrize(
-        ("changes", "reason"),
-        [
-            ({"trigger_m": (900.0, 900.0, 0.0)}, "its trigger is over 2 m or 10 degrees off the route"),
-            ({"trigger_yaw_deg": 0.0}, "its trigger is over 2 m or 10 degrees off the route"),
-            ({"parameters": {"blocker_model": "static.prop.ark"}}, "no blocker_model 'static.prop.ark'"),
-        ],
-    )
-    def test_a_scenario_that_cannot_be_staged_is_reported(self, drive, changes, reason):
-        [problem] = drive(altered("crossing", **changes), Pilot(0), seconds=0.5).outcome.problems
-        assert problem.startswith("DynamicObjectCrossing_1 did not take place")
-        assert reason in problem

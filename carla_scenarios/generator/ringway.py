@@ -7,6 +7,7 @@
 A cycle lane runs round the outside, so the slip road crosses it at both ends.
 """
 
+from collections.abc import Sequence
 from random import Random
 
 from carla_scenarios.generator.elements import UNMARKED, Lane, Mark, add_road, add_section
@@ -35,7 +36,7 @@ def build(random: Random) -> Town:
     ring += [(-380, north_m, 90), (-380, 0, 90), (0, 0, 0)]
     slip = [(JUNCTION_M, SLIP_M, 0), (70, SLIP_M, 80), (110, SLIP_M - 20, 80)]
     slip += [(east_m - 70, SLIP_M - 20, 80), (east_m - 30, SLIP_M, 80), (east_m, SLIP_M, 0)]
-    streets = {
+    streets: dict[Street, Sequence[tuple[float, float, float]]] = {
         Street("Ring", join, leave, lanes=LANES): ring,
         Street("Bypass", leave, join, lanes=LANES): [(JUNCTION_M, 0, 0), (east_m, 0, 0)],
         Street("Slip Road", leave, join): slip,

@@ -1,81 +1,240 @@
-"""A pedestrian who steps out from behind something. The figures are ScenarioRunner's."""
+"""Pedestrians and cyclists who cross the ego's path. The figures are ScenarioRunner's."""
 
 import math
-from typing import Literal
+from collections.abc import Callable, Sequence
 
 import carla
-from pydantic import Field
 
 from driveagent_ros.core.record import Record
-from driveagent_ros.scenarios.stage import Behaviour, CannotStage, Scenario, wait, wait_until
+from driveagent_ros.scenarios.behaviours import Behaviour, all_of, first_of, in_turn, nears, wait, wait_until
+from driveagent_ros.scenarios.crossroads import Crossroads
+from driveagent_ros.scenarios.drivers import Driver, cross
+from driveagent_ros.scenarios.parameters import Angle, Metres, Side, sign_of
+from driveagent_ros.scenarios.stage import CannotStage, Scenario, aside
+from driveagent_ros.world.cast import lifted
+from driveagent_ros.world.ways import Way, trace, turn_deg
 
-WALK_MPS = 2.0
-REACTION_S = 2.1
+WALKER = "walker.pedestrian.*"
+BICYCLE = "vehicle.diamondback.century"
 NEAREST_START_M = 6.0
-# Where there is no pavement, the two stand this far out from the middle of the last lane.
-BLOCKER_OUT_M, WALKER_OUT_M = 1.5, 1.2
 CLEARED_M = 30.0
+TRIES, RETRY_M = 6, 0.4
 
 
-class DynamicObjectCrossing(Scenario):
+class Crossing(Scenario):
+    def spawn_near(
+        self,
+        models: str | Sequence[str],
+        lane: carla.Waypoint,
+        spot_at: Callable[[carla.Waypoint], carla.Transform],
+    ) -> carla.Actor:
+        """At the spot that goes with this point of the lane, or a little farther on if a post is there."""
+        for tried in trace(lane, (TRIES - 1) * RETRY_M, step_m=RETRY_M):
+            if actor := self.try_spawn(models, spot_at(tried)):
+                return actor
+        raise CannotStage("there is no room beside the road")
+
+    def cross_when_near(
+        self,
+        actor: carla.Actor,
+        lane: carla.Waypoint,
+        within_s: float,
+        speed_mps: float,
+        distance_m: float = 0.0,
+    ) -> Behaviour:
+        """Without a distance, it goes as far beyond the middle of the lane as it starts from it."""
+        spot = lane.transform.location
+        distance_m = distance_m or 2 * self.stage.cast.pose(actor).location.distance_2d(spot)
+        yield from nears(self.stage.ego, spot, NEAREST_START_M, within_s)
+        # They would run the actor over, or hide it.
+        self.stage.traffic.remove_near(spot, CLEARED_M, oncoming_only=True)
+        yield from cross(self.stage, actor, speed_mps, distance_m)
+
+
+class DynamicObjectCrossing(Crossing):
+    """A pedestrian steps out from behind something on the pavement."""
+
     class Parameters(Record):
-        distance: float = Field(12.0, ge=0, le=1000)
-        direction: Literal["left", "right"] = "right"
+        distance: Metres = 12.0
+        direction: Side = "right"
         blocker_model: str = "static.prop.vendingmachine"
-        crossing_angle: float = Field(0.0, ge=-90, le=90)
+        crossing_angle: Angle = 0.0
 
     def set_up(self) -> None:
-        self._side = 1 if self.parameters.direction == "right" else -1
+        self._side, model = sign_of(self.parameters.direction), self.parameters.blocker_model
         self._lane = self.lane_ahead(self.parameters.distance)
-        cast, model = self.stage.cast, self.parameters.blocker_model
-        if not (models := cast.type_ids(model)):
+        if not self.stage.cast.type_ids(model):
             raise CannotStage(f"the simulator has no blocker_model {model!r}")
-        spot = self._roadside(self._lane, BLOCKER_OUT_M, 0.0 if "vehicle" in model else 90.0)
-        self._blocker = cast.spawn(self.chance.choice(models), spot, role_name="scenario")
-        if self._blocker is None:
-            raise CannotStage("there is no room for the blocker")
-        self._blocker.set_simulate_physics(False)
-        hidden = self.lane_ahead(self._blocker.bounding_box.extent.x + 0.5, self._lane)
-        self._start = self._roadside(hidden, WALKER_OUT_M, 270 - self.parameters.crossing_angle)
-        self._start.location.z += 1.2
+        facing_deg = 0.0 if "vehicle" in model else 90.0
+        self._blocker = self.spawn_near(model, self._lane, lambda at: roadside(at, self._side, facing_deg))
 
     def play(self) -> Behaviour:
-        stage, crossing = self.stage, self._lane.transform
-        walker = stage.cast.spawn(self.chance.choice(stage.cast.type_ids("walker.pedestrian.*")), self._start)
-        if walker is None:
-            raise CannotStage("there is no room for the pedestrian")
-        # A car just ahead would shield the ego, or stop for the pedestrian itself.
-        for car in stage.traffic.ahead_of_ego(self.parameters.distance + 10):
-            stage.traffic.remove(car)
+        angle_deg = self.parameters.crossing_angle
+        hidden = self.lane_ahead(self._blocker.bounding_box.extent.x + 0.5, self._lane)
+        walker = self.spawn_near(WALKER, hidden, lambda at: roadside(at, self._side, 270 - angle_deg, 1.2))
+        self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 10)
+        yield from self.cross_when_near(walker, self._lane, 2.1 + _head_start_s(angle_deg), 2.0)
 
-        reaction_s = REACTION_S + 0.1 * math.floor(self.parameters.crossing_angle / 5)
-        yield from wait_until(
-            lambda: (
-                stage.ego_distance_m(crossing.location)
-                < max(NEAREST_START_M, reaction_s * stage.ego.get_velocity().length())
+
+class ParkingCrossingPedestrian(Crossing):
+    """A pedestrian steps out from in front of a parked car."""
+
+    class Parameters(Record):
+        distance: Metres = 12.0
+        direction: Side = "right"
+        crossing_angle: Angle = 0.0
+
+    def set_up(self) -> None:
+        self._side = sign_of(self.parameters.direction)
+        lane = self.lane_ahead(self.parameters.distance)
+        car = self.spawn_near(self.stage.cast.cars(), lane, lambda at: aside(at, self._side * at.lane_width))
+        car.apply_control(carla.VehicleControl(hand_brake=True))
+        self._lane = self.lane_ahead(car.bounding_box.extent.x + 0.5, lane)
+
+    def play(self) -> Behaviour:
+        side, angle_deg = self._side, self.parameters.crossing_angle
+        walker = self.spawn_near(
+            WALKER, self._lane, lambda at: aside(at, side * at.lane_width, side * (270 - angle_deg))
+        )
+        self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 15)
+        yield from self.cross_when_near(walker, self._lane, 2.15 + _head_start_s(angle_deg), 2.0, 8.0)
+
+
+class PedestrianCrossing(Crossing):
+    """Three pedestrians cross from the right at the mouth of the next junction."""
+
+    # Ahead of, and to the right of, the middle of the pavement.
+    PLACES_M = ((0.4, 1.5), (1.0, 2.5), (1.6, 0.5))
+
+    def set_up(self) -> None:
+        self._junction = Crossroads(self)
+
+    def play(self) -> Behaviour:
+        self._junction.clear_approach()
+        line = self._junction.entry
+        spot, pavement = line.transform.location, roadside(line, 1, 0.0)
+        walks = []
+        for ahead_m, right_m in self.PLACES_M:
+            # Where a wall or a post is in the way, they stand nearer to the road.
+            places = (
+                pavement.transform(carla.Location(ahead_m, right_m - step / 2)) for step in range(TRIES)
             )
-        )
-        for car in stage.traffic.cars:
-            oncoming = car.get_transform().get_forward_vector().dot(crossing.get_forward_vector()) < 0
-            if oncoming and car.get_location().distance(crossing.location) < CLEARED_M:
-                stage.traffic.remove(car)
-        walker.apply_control(carla.WalkerControl(self._start.get_forward_vector(), WALK_MPS))
-        yield from wait(2 * crossing.location.distance(self._start.location) / WALK_MPS)
-        stage.cast.remove(walker)
-        stage.cast.remove(self._blocker)
+            facing = carla.Rotation(yaw=pavement.rotation.yaw + 270)
+            tried = (self.try_spawn(WALKER, carla.Transform(carla.Location(at), facing)) for at in places)
+            if not (walker := next(filter(None, tried), None)):
+                raise CannotStage("there is no room for the pedestrians")
+            distance_m = 2.3 * self.stage.cast.pose(walker).location.distance(spot)
+            pause_s, speed_mps = self.chance.uniform(0, 1.5), self.chance.uniform(1.3, 2.0)
+            walks.append(in_turn(wait(pause_s), cross(self.stage, walker, speed_mps, distance_m)))
+        yield from nears(self.stage.ego, spot, 12.0, 3.5)
+        yield from all_of(*walks)
 
-    def _roadside(self, lane: carla.Waypoint, out_m: float, turn_deg: float) -> carla.Transform:
-        """The middle of the pavement beside `lane`, or a spot beyond the outermost lane."""
-        edge = lane
-        while edge.lane_type != carla.LaneType.Sidewalk:
-            # Past the centre line, a lane's own left and right are swapped.
-            to_right = (self._side > 0) == (edge.lane_id * lane.lane_id > 0)
-            if (beside := edge.get_right_lane() if to_right else edge.get_left_lane()) is None:
-                break
-            edge = beside
-        location = edge.transform.location
-        if edge.lane_type != carla.LaneType.Sidewalk:
-            location += carla.Location(lane.transform.get_right_vector() * (self._side * out_m))
-        return carla.Transform(
-            location, carla.Rotation(yaw=lane.transform.rotation.yaw + self._side * turn_deg)
-        )
+
+class VehicleTurningRoute(Crossing):
+    """A cyclist crosses from the right just after the next junction."""
+
+    def set_up(self) -> None:
+        self._lane = self.lane_ahead(11, Crossroads(self).exit)
+        self._bicycle = self.spawn_near(BICYCLE, self._lane, lambda at: roadside(at, 1, 270))
+        self._bicycle.apply_control(carla.VehicleControl(hand_brake=True))
+
+    def play(self) -> Behaviour:
+        return self.cross_when_near(self._bicycle, self._lane, 1.8, 1.8)
+
+
+class VehicleTurningRoutePedestrian(Crossing):
+    """A pedestrian crosses the road that the ego turns into, from the outside of the turn."""
+
+    def set_up(self) -> None:
+        junction = Crossroads(self)
+        self._lane = self.lane_ahead(0.5, junction.exit)
+        self._side = 1 if turn_deg(junction.entry, junction.exit) < 0 else -1
+
+    def play(self) -> Behaviour:
+        walker = self.spawn_near(WALKER, self._lane, lambda at: roadside(at, self._side, 270))
+        left, right = (roadside(self._lane, side, 0.0).location for side in (-1, 1))
+        yield from self.cross_when_near(walker, self._lane, 2.2, 1.8, left.distance(right))
+
+
+class Scenario3(Crossing):
+    """Leaderboard 1.0: a pedestrian runs out from behind a vending machine."""
+
+    def play(self) -> Behaviour:
+        count = len(_lanes_to_kerb(self.trigger))
+        lane = trace(self.trigger, 10.5 + 1.5 * count, to_junction=not self.trigger.is_junction, step_m=0.5)[
+            -1
+        ]
+        walker = self.spawn_near(WALKER, lane, _at_kerb)
+        start, here = self.stage.cast.pose(walker).location, self.trigger.transform.location
+        between = carla.Location(here + (start - here) * 0.9)
+        between.z = lane.transform.location.z
+        self.try_spawn("static.prop.vendingmachine", carla.Transform(between, aside(lane, 0, 90).rotation))
+        yield from self._is_within(lane, 13 + count)
+        distance_m = self.trigger.lane_width * (1 + 1.25 * (count + 1)) / 2
+        yield from cross(self.stage, walker, 3 + 0.4 * (count + 1), distance_m)
+
+    def _is_within(self, lane: carla.Waypoint, distance_m: float) -> Behaviour:
+        """Along the route, to its point nearest to `lane`."""
+        stage, spot = self.stage, lane.transform.location
+        points, along_m = stage.course.transforms, stage.course.along_m
+        soon = range(self.route_index, min(self.route_index + 200, len(points)))
+        mark_m = along_m[min(soon, key=lambda index: points[index].location.distance(spot))]
+        return wait_until(lambda: mark_m - along_m[stage.route_index] < distance_m)
+
+
+class Scenario4(Scenario3):
+    """Leaderboard 1.0: a cyclist dashes across just after the next junction."""
+
+    def set_up(self) -> None:
+        self._exit = Crossroads(self).exit
+
+    def play(self) -> Behaviour:
+        count = len(_lanes_to_kerb(self.lane_ahead(8, self._exit)))
+        lane = self.lane_ahead(8 + count, self._exit)
+        bicycle = self.spawn_near(BICYCLE, lane, _at_kerb)
+        bicycle.apply_control(carla.VehicleControl(hand_brake=True))
+        start, distance_m = self.stage.cast.pose(bicycle), self.trigger.lane_width * (1 + 1.1 * count)
+        yield from self._is_within(lane, 13 + distance_m)
+        rider = Driver(self.stage, bicycle, Way.onwards([start.location], start, distance_m), heed=None)
+        yield from first_of(rider.drive(10.0), wait(10))
+        yield from all_of(rider.stop(), wait(5))
+
+
+def roadside(lane: carla.Waypoint, side: int, turned_deg: float, out_m: float = 1.5) -> carla.Transform:
+    """The middle of the pavement on that side, or else `out_m` beyond the middle of the outermost lane.
+
+    `turned_deg` is for the right side, and is mirrored on the left.
+    """
+    edge = lane
+    while edge.lane_type != carla.LaneType.Sidewalk:
+        # Past the centre line, a lane's own left and right are swapped.
+        to_right = (side > 0) == (edge.lane_id * lane.lane_id > 0)
+        if (beside := edge.get_right_lane() if to_right else edge.get_left_lane()) is None:
+            break
+        edge = beside
+    here, location = lane.transform, edge.transform.location
+    if edge.lane_type != carla.LaneType.Sidewalk:
+        location += carla.Location(here.get_right_vector() * (side * out_m))
+    return carla.Transform(location, carla.Rotation(yaw=here.rotation.yaw + side * turned_deg))
+
+
+def _head_start_s(angle_deg: float) -> float:
+    """A slanting path is longer."""
+    return 0.1 * math.floor(angle_deg / 5)
+
+
+def _lanes_to_kerb(lane: carla.Waypoint) -> list[carla.Waypoint]:
+    """This lane and those to its right. A shoulder counts if a car could park on it."""
+    lanes = [lane]
+    while (beside := lanes[-1].get_right_lane()) and beside.lane_type != carla.LaneType.Sidewalk:
+        is_shoulder = beside.lane_type == carla.LaneType.Shoulder
+        if not is_shoulder or beside.lane_width > 2:
+            lanes.append(beside)
+        if is_shoulder:
+            break
+    return lanes
+
+
+def _at_kerb(lane: carla.Waypoint) -> carla.Transform:
+    outermost = _lanes_to_kerb(lane)[-1]
+    return lifted(aside(outermost, outermost.lane_width, 270), 0.1)

@@ -1,5 +1,6 @@
 """Runs a route's scenarios, on simulation ticks and the seed alone."""
 
+import difflib
 import math
 import random
 from collections.abc import Sequence
@@ -7,64 +8,98 @@ from collections.abc import Sequence
 import carla
 from pydantic import ValidationError
 
+from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.scenarios.crossing import DynamicObjectCrossing
-from driveagent_ros.scenarios.road import ControlLoss, HardBreakRoute, TJunction
+from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, obstacles, road
+from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
-from driveagent_ros.scenarios.stage import Behaviour, CannotStage, Scenario, Stage, wait_until
+from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
 from driveagent_ros.world.course import Course
 
+_NAMED_ALIKE: tuple[type[Scenario], ...] = (
+    crossing.DynamicObjectCrossing,
+    crossing.ParkingCrossingPedestrian,
+    crossing.PedestrianCrossing,
+    crossing.Scenario3,
+    crossing.Scenario4,
+    crossing.VehicleTurningRoute,
+    crossing.VehicleTurningRoutePedestrian,
+    cut_ins.HighwayCutIn,
+    cut_ins.ParkingCutIn,
+    cut_ins.ParkingExit,
+    cut_ins.StaticCutIn,
+    flows.CrossingBicycleFlow,
+    flows.EnterActorFlow,
+    flows.HighwayExit,
+    flows.InterurbanActorFlow,
+    flows.InterurbanAdvancedActorFlow,
+    flows.MergerIntoSlowTraffic,
+    flows.MergerIntoSlowTrafficV2,
+    junctions.BlockedIntersection,
+    junctions.NonSignalizedJunctionLeftTurn,
+    junctions.NonSignalizedJunctionLeftTurnEnterFlow,
+    junctions.NonSignalizedJunctionRightTurn,
+    junctions.OppositeVehicleRunningRedLight,
+    junctions.OppositeVehicleTakingPriority,
+    junctions.PriorityAtJunction,
+    junctions.SignalizedJunctionLeftTurn,
+    junctions.SignalizedJunctionLeftTurnEnterFlow,
+    junctions.SignalizedJunctionRightTurn,
+    junctions.VanillaNonSignalizedTurn,
+    junctions.VanillaNonSignalizedTurnEncounterStopsign,
+    junctions.VanillaSignalizedTurnEncounterGreenLight,
+    junctions.VanillaSignalizedTurnEncounterRedLight,
+    obstacles.Accident,
+    obstacles.AccidentTwoWays,
+    obstacles.ConstructionObstacle,
+    obstacles.ConstructionObstacleTwoWays,
+    obstacles.HazardAtSideLane,
+    obstacles.HazardAtSideLaneTwoWays,
+    obstacles.InvadingTurn,
+    obstacles.ParkedObstacle,
+    obstacles.ParkedObstacleTwoWays,
+    obstacles.VehicleOpensDoorTwoWays,
+    road.ControlLoss,
+    road.HardBreakRoute,
+    road.Scenario1,
+    road.YieldToEmergencyVehicle,
+)
 TYPES: dict[str, type[Scenario]] = {
-    "ControlLoss": ControlLoss,
-    "DynamicObjectCrossing": DynamicObjectCrossing,
-    "HardBreakRoute": HardBreakRoute,
-    "T_Junction": TJunction,
+    **{kind.__name__: kind for kind in _NAMED_ALIKE},
+    "SequentialLaneChange": road.PlainDrive,
+    "T_Junction": road.PlainDrive,
 }
 TRIGGER_M = 2.0
 TRIGGER_DEG = 10.0
+BUILT_WITHIN_M = 200.0
+WINDOW_POINTS = 8
+NAMES_LISTED = 5
+
+
+def scenario_class(name: str) -> type[Scenario]:
+    """One of ours, or else one that a package has installed."""
+    if name in TYPES:
+        return TYPES[name]
+    if name not in (installed := plugins.names("scenarios")):
+        alike = difflib.get_close_matches(name, [*TYPES, *installed], n=1)
+        hint = f"Did you mean {alike[0]}?" if alike else "docs/scenarios.md lists the types."
+        raise InputError(f"{name!r} is not a scenario type. {hint}")
+    kind = plugins.load("scenarios", name)
+    if not (isinstance(kind, type) and issubclass(kind, Scenario)):
+        raise InputError(f"The plug-in {name!r} is not a class derived from Scenario.")
+    return kind
 
 
 def check_scenarios(routes: Sequence[RouteSpec]) -> None:
     """Refuse, before anything starts, a route that could not be run as written."""
     for route in routes:
         for spec in (*route.scenarios, *route.candidates):
-            if spec.type not in TYPES:
-                raise InputError(
-                    f"{spec.source}: route {route.id} has a {spec.type} scenario, which is not supported. "
-                    f"The supported types are {', '.join(TYPES)}; choose other routes with --routes."
-                )
+            try:
+                scenario_class(spec.type)
+            except InputError as error:
+                raise InputError(f"{spec.source}: in route {route.id}, {error}") from error
             _parameters(spec)
-
-
-class Director:
-    def __init__(self, stage: Stage, route: RouteSpec, course: Course, seed: int) -> None:
-        self.problems: list[str] = []
-        """Scenarios that did not take place, and why."""
-        self._playing: dict[Behaviour, str] = {}
-        for number, spec in enumerate(route.scenarios):
-            trigger = carla.Location(*spec.trigger_m)
-            try:
-                if find_trigger(course, spec) is None:
-                    raise CannotStage(
-                        f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
-                    )
-                chance = random.Random(f"scenario {seed} {number}")
-                scenario = TYPES[spec.type](
-                    stage, stage.roads.get_waypoint(trigger), _parameters(spec), chance
-                )
-                self._playing[_from_trigger(scenario, trigger)] = spec.name
-            except CannotStage as error:
-                self.problems.append(f"{spec.name} did not take place: {error}.")
-
-    def advance(self) -> None:
-        for behaviour, name in list(self._playing.items()):
-            try:
-                next(behaviour)
-            except StopIteration:
-                del self._playing[behaviour]
-            except CannotStage as error:
-                self.problems.append(f"{name} did not take place: {error}.")
 
 
 def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
@@ -73,9 +108,81 @@ def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
     return next((index for index, point in points if _matches(point, trigger, spec.trigger_yaw_deg)), None)
 
 
-def _from_trigger(scenario: Scenario, trigger: carla.Location) -> Behaviour:
-    yield from wait_until(lambda: scenario.stage.ego.get_location().distance_2d(trigger) < TRIGGER_M)
-    yield from scenario.play()
+class Director:
+    def __init__(self, stage: Stage, route: RouteSpec, course: Course, seed: int) -> None:
+        self._stage, self._course = stage, course
+        self._failures: list[str] = []
+        self._unreached: dict[int, str] = {}
+        self._cues: list[tuple[int, int, ScenarioSpec]] = []
+        self._running: list[Behaviour] = []
+        self._seed = seed
+        for number, spec in enumerate(route.scenarios):
+            if (index := find_trigger(course, spec)) is None:
+                self._fail(
+                    spec, f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
+                )
+            else:
+                self._cues.append((index, number, spec))
+                self._unreached[number] = spec.name
+        self._cues.sort(key=lambda cue: cue[:2], reverse=True)
+        self._set_up_those_near()
+
+    @property
+    def problems(self) -> list[str]:
+        """Scenarios that have not taken place, and why."""
+        if not (names := list(self._unreached.values())):
+            return list(self._failures)
+        more = f" and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
+        listed = ", ".join(names[:NAMES_LISTED]) + more
+        return [*self._failures, f"{listed} did not take place: the drive ended before the trigger."]
+
+    def advance(self) -> None:
+        stage, points = self._stage, self._course.transforms
+        here = stage.ego.get_location()
+        window = range(min(stage.route_index + WINDOW_POINTS, len(points) - 1), stage.route_index - 1, -1)
+        stage.route_index = min(window, key=lambda index: points[index].location.distance_2d(here))
+        self._set_up_those_near()
+        self._running = list(filter(step, self._running))
+
+    def _set_up_those_near(self) -> None:
+        stage, along_m = self._stage, self._course.along_m
+        while self._cues and along_m[self._cues[-1][0]] - along_m[stage.route_index] < BUILT_WITHIN_M:
+            index, number, spec = self._cues.pop()
+            trigger = stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
+            chance = random.Random(f"scenario {self._seed} {number}")
+            scenario = scenario_class(spec.type)(stage, trigger, index, _parameters(spec), chance)
+            try:
+                scenario.set_up()
+                self._running.append(self._run(scenario, number, spec))
+            except CannotStage as error:
+                del self._unreached[number]
+                self._fail(spec, str(error))
+                scenario.undo.close()
+
+    def _run(self, scenario: Scenario, number: int, spec: ScenarioSpec) -> Behaviour:
+        stage = self._stage
+        yield from wait_until(lambda: stage.route_index >= scenario.route_index)
+        del self._unreached[number]
+        stage.traffic.orders.append(scenario.orders)
+        try:
+            if scenario.time_limit_s is None:
+                yield from scenario.play()
+            else:
+                stage.allowances.blocking_allowed = True
+                yield from first_of(scenario.play(), self._time_out(scenario.time_limit_s))
+        except CannotStage as error:
+            self._fail(spec, str(error))
+        if scenario.time_limit_s is not None:
+            stage.allowances.blocking_allowed = False
+        stage.traffic.orders.remove(scenario.orders)
+        scenario.undo.close()
+
+    def _time_out(self, limit_s: float) -> Behaviour:
+        yield from wait(limit_s)
+        self._stage.allowances.events.append(("scenario_timeouts", "Agent timed out a scenario"))
+
+    def _fail(self, spec: ScenarioSpec, reason: str) -> None:
+        self._failures.append(f"{spec.name} did not take place: {reason}.")
 
 
 def _matches(point: carla.Transform, trigger: carla.Location, yaw_deg: float) -> bool:
@@ -84,7 +191,7 @@ def _matches(point: carla.Transform, trigger: carla.Location, yaw_deg: float) ->
 
 
 def _parameters(spec: ScenarioSpec) -> Record:
-    kind = TYPES[spec.type].Parameters
+    kind = scenario_class(spec.type).Parameters
     try:
         # ScenarioRunner passes over parameters that a type does not use, and route files rely on it.
         return kind.model_validate({k: v for k, v in spec.parameters.items() if k in kind.model_fields})

@@ -1,7 +1,23 @@
 """Scenarios on the open road. Their figures are ScenarioRunner's."""
 
-from driveagent_ros.scenarios.stage import Behaviour, CannotStage, Scenario, wait
-from driveagent_ros.world.traffic import along_road
+from driveagent_ros.core.record import Record
+from driveagent_ros.scenarios.behaviours import (
+    Behaviour,
+    first_of,
+    in_turn,
+    is_past,
+    nears,
+    travels,
+    wait,
+    wait_until,
+)
+from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed
+from driveagent_ros.scenarios.junctions import emergency_vehicles
+from driveagent_ros.scenarios.parameters import Metres
+from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
+from driveagent_ros.world.ways import Way, lane_around, trace
+
+DEBRIS = "static.prop.dirtdebris01"
 
 
 class ControlLoss(Scenario):
@@ -13,46 +29,100 @@ class ControlLoss(Scenario):
     def set_up(self) -> None:
         self._patches = [self.lane_ahead(distance_m).transform for distance_m in self.PATCHES_AT_M]
         for patch in self._patches:
-            if debris := self.stage.cast.spawn("static.prop.dirtdebris01", patch, role_name="prop"):
-                debris.set_simulate_physics(False)
+            self.try_spawn(DEBRIS, patch)
 
     def play(self) -> Behaviour:
+        ego = self.stage.ego
         for patch in self._patches:
-            while self.stage.ego_distance_m(patch.location) >= self.PATCH_RADIUS_M:
-                yield
+            yield from nears(ego, patch.location, self.PATCH_RADIUS_M)
             throttle_bias, steer_bias = self.chance.choice((-0.03, 0.03)), self.chance.choice((-0.055, 0.055))
-            while self.stage.ego_distance_m(patch.location) < self.PATCH_RADIUS_M:
+            while ego.get_location().distance(patch.location) < self.PATCH_RADIUS_M:
                 control = self.stage.control
                 control.throttle = min(max(control.throttle + self.chance.gauss(throttle_bias, 0.01), 0), 1)
                 control.steer = min(max(control.steer + self.chance.gauss(steer_bias, 0.015), -1), 1)
                 yield
+        yield from travels(ego, 30)
+
+
+class Scenario1(Scenario):
+    """Leaderboard 1.0's control loss. Its evaluator never applies the noise, so there is only the debris."""
+
+    def play(self) -> Behaviour:
+        patches = [trace(self.trigger, by_m, to_junction=True)[-1].transform for by_m in (12, 46, 72)]
+        for patch in patches:
+            self.try_spawn(DEBRIS, patch)
+        yield from travels(self.stage.ego, 100)
 
 
 class HardBreakRoute(Scenario):
     """The cars ahead brake to a halt, and stand for ten seconds."""
 
     HALT_S = 10.0
-    AHEAD_M = 60.0
-
-    def set_up(self) -> None:
-        self.stage.traffic.start_manager()
+    AHEAD_M = 100.0
 
     def play(self) -> Behaviour:
         traffic = self.stage.traffic
-        ahead = traffic.ahead_of_ego(self.AHEAD_M)
-        if not ahead:
-            spots = (along_road(self.trigger, distance_m) for distance_m in (25.0, 35.0, 45.0, 18.0))
-            lead = next((car for spot in spots if spot and (car := traffic.add(spot))), None)
-            if lead is None:
-                raise CannotStage("there is no car ahead, and no open road to put one on")
-            ahead = [lead]
+        if not (ahead := traffic.ahead_of_ego(self.AHEAD_M)):
+            yield from self._with_a_car_of_its_own()
+            return
         for car in ahead:
             traffic.halt(car)
         yield from wait(self.HALT_S)
         for car in ahead:
-            if car in traffic.cars:
-                traffic.resume(car)
+            traffic.resume(car)
+
+    def _with_a_car_of_its_own(self) -> Behaviour:
+        way = Way.of(trace(self.trigger, 125))
+        if way.length_m < 30:
+            raise CannotStage("there is no car ahead, and no road to put one on")
+        driver = Driver(self.stage, self.park(way.pose(25), lamps=LAMPS.Brake), way)
+        yield from wait(self.HALT_S)
+        yield from driver.drive(lambda: self.stage.ego.get_speed_limit() / 3.6)
 
 
-class TJunction(Scenario):
-    """Stages nothing, as in Bench2Drive: the junction, its signals and its traffic are the test."""
+class YieldToEmergencyVehicle(Scenario):
+    """An emergency vehicle comes up behind, and has to be let by within ten seconds."""
+
+    class Parameters(Record):
+        distance: Metres = 140.0
+
+    FASTER_MPS = 25.0
+
+    def set_up(self) -> None:
+        self._start = self.lane_ahead(-self.parameters.distance)
+        self._models = emergency_vehicles(self)
+
+    def play(self) -> Behaviour:
+        stage, ego, course = self.stage, self.stage.ego, self.stage.course
+        way = lane_around(self.trigger, self.parameters.distance, 800)
+        self.orders.kept_clear += [way, lane_around(self._start, 60, 0)]
+        car = self.park(self._start.transform, self._models, LAMPS.Special1 | LAMPS.Special2)
+        driver = Driver(stage, car, way, Heed(10.0, 0.15), sudden=True)
+
+        def is_behind() -> bool:
+            return is_past(ego.get_location(), stage.cast.pose(car))
+
+        near = wait_until(lambda: stage.cast.pose(car).location.distance(ego.get_location()) < 50)
+        yield from first_of(
+            in_turn(near, wait(10)),
+            in_turn(wait_until(lambda: not is_behind()), travels(car, 50)),
+            driver.drive(lambda: stage.ego_mps + self.FASTER_MPS),
+            # The end of the route ends it too, and a route is complete just before its last point.
+            wait_until(
+                lambda: (
+                    course.along_m[stage.route_index] > max(0.99 * course.length_m, course.length_m - 10) - 2
+                )
+            ),
+        )
+        if is_behind():
+            message = "Agent failed to yield to an emergency vehicle"
+            stage.allowances.events.append(("yield_emergency_vehicle_infractions", message))
+
+
+class PlainDrive(Scenario):
+    """Stages nothing, as in Bench2Drive: the route and its traffic are the test, against the clock."""
+
+    time_limit_s = TIME_LIMIT_S
+
+    def play(self) -> Behaviour:
+        return travels(self.stage.ego, 200)

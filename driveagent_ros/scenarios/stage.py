@@ -1,19 +1,25 @@
 """What a scenario can see and do, and the base of all scenarios."""
 
 import random
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import carla
 
-from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.record import Record
-from driveagent_ros.world.cast import Cast
-from driveagent_ros.world.traffic import Traffic
+from driveagent_ros.scenarios.behaviours import Behaviour
+from driveagent_ros.scoring.allowances import Allowances
+from driveagent_ros.world.cast import Cast, lifted
+from driveagent_ros.world.course import Course
+from driveagent_ros.world.traffic import Orders, Traffic
+from driveagent_ros.world.ways import STEP_M, trace
 
-Behaviour = Iterator[None]
-"""A generator that yields once for each tick that it waits."""
+TIME_LIMIT_S = 240.0
+ROOM_M = 7.0
+NEAR_LANE_M = 10.0
+LIFTS_M = {"vehicle": 0.2, "walker": 1.2}
 
 
 class CannotStage(Exception):
@@ -28,22 +34,38 @@ class Stage:
     traffic: Traffic
     control: carla.VehicleControl
     """This tick's control, which a scenario may disturb before it is applied."""
+    allowances: Allowances = field(default_factory=Allowances)
+    route_index: int = 0
+    """The point of the dense route that the ego has come to."""
 
-    def ego_distance_m(self, location: carla.Location) -> float:
-        return float(self.ego.get_location().distance(location))
+    @property
+    def course(self) -> Course:
+        return self.traffic.course
+
+    @property
+    def ego_mps(self) -> float:
+        return float(self.ego.get_velocity().length())
 
 
 class Scenario:
-    """Set up when made, before the drive; `play` starts when the ego reaches the trigger."""
+    """`set_up` runs when the ego is near, and `play` from the trigger on. Then its actors are removed."""
 
     Parameters: ClassVar[type[Record]] = Record
+    time_limit_s: ClassVar[float | None] = None
+    """If set, playing for longer is an infraction, and standing still meanwhile does not end the route."""
 
-    def __init__(self, stage: Stage, trigger: carla.Waypoint, parameters: Any, chance: random.Random) -> None:
+    def __init__(
+        self, stage: Stage, trigger: carla.Waypoint, route_index: int, parameters: Any, chance: random.Random
+    ) -> None:
         self.stage = stage
         self.trigger = trigger
+        self.route_index = route_index
         self.parameters = parameters
         self.chance = chance
-        self.set_up()
+        self.orders = Orders()
+        """For the background traffic, from the trigger on."""
+        self.undo = ExitStack()
+        """Closed when the scenario is over."""
 
     def set_up(self) -> None:
         pass
@@ -52,24 +74,64 @@ class Scenario:
         yield from ()
 
     def lane_ahead(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
-        """Metre by metre from the trigger, taking the straightest way at each fork."""
-        lane = start or self.trigger
-        while distance_m > 1e-3:
-            heading = lane.transform.get_forward_vector()
-            if not (options := lane.next(min(distance_m, 1.0))):
-                raise CannotStage("the lane ends too soon after the trigger")
-            lane = max(
-                options, key=lambda w: (w.next(8.0) or [w])[0].transform.get_forward_vector().dot(heading)
-            )
-            distance_m -= 1.0
+        """From the trigger, taking the straightest way at each fork. A negative distance is behind."""
+        found = trace(start or self.trigger, distance_m)
+        if (len(found) - 1) * STEP_M < abs(distance_m) - 1e-3:
+            raise CannotStage(f"the lane ends within {abs(distance_m):g} m")
+        return found[-1]
+
+    def lane_at(self, location: carla.Location, what: str, kind: str = "Driving") -> carla.Waypoint:
+        lane = self.stage.roads.get_waypoint(location, lane_type=getattr(carla.LaneType, kind))
+        if not lane or lane.transform.location.distance_2d(location) > NEAR_LANE_M:
+            raise CannotStage(f"there is no {kind.lower()} lane within {NEAR_LANE_M:g} m of {what}")
         return lane
 
+    def lane_beside(self, lane: carla.Waypoint, side: int) -> carla.Waypoint:
+        """To the right for a positive `side`."""
+        if not (beside := lane.get_right_lane() if side > 0 else lane.get_left_lane()):
+            raise CannotStage(f"there is no lane on the {'right' if side > 0 else 'left'}")
+        return beside
 
-def wait(duration_s: float) -> Behaviour:
-    for _ in range(round(duration_s * TICKS_PER_S)):
-        yield
+    def try_spawn(self, models: str | Sequence[str], spot: carla.Transform) -> carla.Actor | None:
+        """One of these models, or of those that match this pattern, standing on the spot if that is free."""
+        cast = self.stage.cast
+        if not (choices := cast.type_ids(models) if isinstance(models, str) else models):
+            raise CannotStage(f"the simulator has no model {models!r}")
+        type_id = self.chance.choice(choices)
+        kind = type_id.split(".")[0]
+        spot = lifted(spot, LIFTS_M.get(kind, 0.0))
+        actor = cast.spawn(type_id, spot, None, role_name="scenario", **cast.paint(type_id, self.chance))
+        if actor:
+            self.undo.callback(cast.remove, actor)
+            if kind == "static":
+                actor.set_simulate_physics(False)
+        return actor
+
+    def spawn(self, models: str | Sequence[str], spot: carla.Transform, what: str) -> carla.Actor:
+        """Background traffic makes way. `what` names the actor if there is no room even so."""
+        traffic = self.stage.traffic
+        for car in traffic.cars:
+            pose = self.stage.cast.pose(car)
+            offset = spot.location - pose.location
+            if offset.length() < ROOM_M and abs(pose.get_right_vector().dot(offset)) < 2.5:
+                traffic.remove(car)
+        if not (actor := self.try_spawn(models, spot)):
+            raise CannotStage(f"there is no room for {what}")
+        return actor
+
+    def park(
+        self, spot: carla.Transform, models: str | Sequence[str] | None = None, lamps: int = 0
+    ) -> carla.Vehicle:
+        car = self.spawn(self.stage.cast.cars() if models is None else models, spot, "a standing vehicle")
+        car.apply_control(carla.VehicleControl(hand_brake=True))
+        car.set_light_state(carla.VehicleLightState(lamps))
+        return car
 
 
-def wait_until(condition: Callable[[], bool]) -> Behaviour:
-    while not condition():
-        yield
+def aside(lane: carla.Waypoint, right_m: float, turn_deg: float = 0.0) -> carla.Transform:
+    """A spot to the right of a lane's centre, turned to the right from its heading."""
+    here = lane.transform
+    location = here.location + carla.Location(here.get_right_vector() * right_m)
+    if not turn_deg:
+        return carla.Transform(location, here.rotation)
+    return carla.Transform(location, carla.Rotation(yaw=here.rotation.yaw + turn_deg))

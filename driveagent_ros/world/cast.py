@@ -1,5 +1,7 @@
 """The actors that an episode has put into the world."""
 
+import random
+
 import carla
 
 
@@ -11,6 +13,7 @@ class Cast:
         self.world = world
         self.library = world.get_blueprint_library()
         self.actors: dict[int, carla.Actor] = {}
+        self._put_at: dict[int, tuple[int, carla.Transform]] = {}
 
     def spawn(
         self,
@@ -26,15 +29,54 @@ class Cast:
         actor = self.world.try_spawn_actor(blueprint, transform, attach_to=parent)
         if actor:
             self.actors[actor.id] = actor
+            self._put_at[actor.id] = self.world.get_snapshot().frame, transform
         return actor
 
-    def type_ids(self, pattern: str) -> list[str]:
+    def move(self, actor: carla.Actor, transform: carla.Transform) -> None:
+        actor.set_transform(transform)
+        self._put_at[actor.id] = self.world.get_snapshot().frame, transform
+
+    def is_fresh(self, actor: carla.Actor) -> bool:
+        """Whether it was spawned or moved since the last tick, so that the client has no news of it yet."""
+        if actor.id in self._put_at and self._put_at[actor.id][0] != self.world.get_snapshot().frame:
+            del self._put_at[actor.id]
+        return actor.id in self._put_at
+
+    def has(self, actor: carla.Actor) -> bool:
+        """Whether it is in the world."""
+        return self.is_fresh(actor) or bool(actor.is_alive)
+
+    def pose(self, actor: carla.Actor) -> carla.Transform:
+        """Unlike the actor's own, right from the moment that it is spawned or moved."""
+        return self._put_at[actor.id][1] if self.is_fresh(actor) else actor.get_transform()
+
+    def type_ids(self, pattern: str, **attributes: str) -> list[str]:
         """Sorted, since the library's own order is not repeatable."""
-        return sorted(blueprint.id for blueprint in self.library.filter(pattern))
+        found = self.library.filter(pattern)
+        for name, value in attributes.items():
+            found = found.filter_by_attribute(name, value)
+        return sorted(blueprint.id for blueprint in found)
+
+    def cars(self, **attributes: str) -> list[str]:
+        """The models of ordinary traffic."""
+        special = {*self.type_ids("vehicle.*", special_type="emergency")}
+        special |= {*self.type_ids("vehicle.*", special_type="taxi")}
+        cars = self.type_ids("vehicle.*", base_type="car", has_lights="true", **attributes)
+        return [type_id for type_id in cars if type_id not in special]
+
+    def paint(self, type_id: str, chance: random.Random) -> dict[str, str]:
+        """The attributes that give this model one of its colours."""
+        blueprint = self.library.find(type_id)
+        if blueprint.has_attribute("color") and (
+            paints := blueprint.get_attribute("color").recommended_values
+        ):
+            return {"color": chance.choice(paints)}
+        return {}
 
     def remove(self, actor: carla.Actor) -> None:
-        if self.actors.pop(actor.id, None):
+        if self.actors.pop(actor.id, None) and self.has(actor):
             actor.destroy()
+        self._put_at.pop(actor.id, None)
 
     def clear(self) -> None:
         self.client.apply_batch_sync(

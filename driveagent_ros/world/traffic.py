@@ -1,141 +1,156 @@
-"""Background traffic: a bubble of cars around the ego, driven by CARLA's Traffic Manager."""
+"""Background traffic that keeps around the ego. The figures are the Leaderboard's."""
 
-import os
+import math
 import random
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
 
 import carla
 
-from driveagent_ros.core.clock import TICKS_PER_S
-from driveagent_ros.world.cast import Cast, lifted
+from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.course import Course
+from driveagent_ros.world.fleet import Fleet
+from driveagent_ros.world.ways import Way, junction_entries, lanes_across, next_junction, trace
 
-NEIGHBOURS_AT_M = (15.0, 30.0, -15.0, -30.0)
-ONCOMING_AT_POINTS = 70
-ONCOMING_GAP_M = 40.0
-JUNCTION_AT_POINTS = 55
-SIDE_ROAD_M = 25.0
-BUBBLE_M = 110.0
+EVERY_TICKS = 5
+SPACING_M = 15.0
+CARS_AHEAD = CARS_BEHIND = 2
+# Cars ahead wait for the ego once they are this much farther off than their place, for each m/s that it has.
+LEASH_S = 1.7
+TOP_SPEED_KMH = 90.0
+ONCOMING_FROM_M, ONCOMING_SPACING_M = 80.0, 40.0
+JUNCTION_SIGHT_M, JUNCTION_SIGHT_S = 30.0, 1.5
+SIDE_ROAD_M, SIDE_ROAD_CARS, SIDE_ROAD_CHANCE = 40.0, 6, 0.8
+NARROWEST_LANE_M = 2.25
+LANE_SIGHT_M = 150.0
+FORGOTTEN_M = 80.0
 CLEARANCE_M = 8.0
-FOLLOWING_GAP_M = 5.0
-MAX_CARS = 24
+MAX_CARS = 40
+STEP_M = 5.0
+
+Role = Literal["alongside", "oncoming", "crossing"]
+
+
+@dataclass(eq=False)
+class Orders:
+    """What one scenario asks of the traffic while it plays. Of several, the strictest holds."""
+
+    top_speed_kmh: float = TOP_SPEED_KMH
+    extra_space_m: float = 0.0
+    """Cars ahead keep this much farther off."""
+    spacing_m: float = SPACING_M
+    oncoming_spacing_m: float = ONCOMING_SPACING_M
+    """Infinite for no more oncoming cars."""
+    kept_clear: list[Way] = field(default_factory=list)
+    cleared_junctions: set[int] = field(default_factory=set)
+    hang_back: bool = False
+    """Cars behind keep behind, and no more come."""
+    hold_followers: bool = False
+    hold_others: bool = False
+    """Cars that do not go the ego's way stand still."""
+
+
+@dataclass(eq=False)
+class _Car:
+    actor: carla.Vehicle
+    role: Role
+    source: carla.Waypoint
 
 
 class Traffic:
     def __init__(self, cast: Cast, course: Course, ego: carla.Actor, seed: int, ambient: bool) -> None:
+        self.orders: list[Orders] = []
         self._cast = cast
-        self._course = course
+        self.course = course
         self._ego = ego
         self._seed = seed
         self._ambient = ambient
         self._random = random.Random(f"traffic {seed}")
-        self._manager: carla.TrafficManager | None = None
-        self._junctions_served: set[int] = set()
-        self._cars: list[carla.Vehicle] = []
-        self._models = [
-            type_id
-            for type_id in cast.type_ids("vehicle.*")
-            if _attribute(cast.library.find(type_id), "base_type") == "car"
-            and not _attribute(cast.library.find(type_id), "special_type")
-        ]
+        self._fleet: Fleet | None = None
+        self._cars: dict[int, _Car] = {}
+        self._junction_exit = -1
+        self._side_roads: list[carla.Waypoint] = []
+        self._roads: carla.Map | None = None
 
     @property
     def cars(self) -> list[carla.Vehicle]:
-        """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
-        self._cars = [car for car in self._cars if car.is_alive]
-        return list(self._cars)
+        return [car.actor for car in self._living()]
 
     def populate(self) -> None:
         if not self._ambient:
             return
-        self.start_manager()
-        for lane in lanes_across(self._course.waypoints[0], oncoming=False):
-            for distance_m in NEIGHBOURS_AT_M:
-                if spot := along_road(lane, distance_m):
-                    self.add(spot)
+        self._fleet = Fleet(self._cast, self._seed)
+        for lane in lanes_across(self.course.waypoints[0]):
+            for count in (CARS_AHEAD, -CARS_BEHIND):
+                for spot in trace(lane, count * SPACING_M, to_junction=True, step_m=SPACING_M)[1:]:
+                    self._add(spot, "alongside")
 
     def advance(self, frame: int, route_index: int) -> None:
-        if not self._ambient or frame % TICKS_PER_S:
+        if not self._fleet or frame % EVERY_TICKS:
             return
-        here = self._ego.get_location()
-        for car in self.cars:
-            if car.get_location().distance(here) > BUBBLE_M:
-                self.remove(car)
-        ahead = self._course.waypoints[route_index:]
-        source = ahead[min(ONCOMING_AT_POINTS, len(ahead) - 1)]
-        if not source.is_junction and source.transform.location.distance(here) > ONCOMING_GAP_M:
-            for lane in lanes_across(source, oncoming=True):
-                self.add(lane, ONCOMING_GAP_M)
-        for waypoint in ahead[:JUNCTION_AT_POINTS]:
-            if waypoint.is_junction and waypoint.junction_id not in self._junctions_served:
-                self._junctions_served.add(waypoint.junction_id)
-                self._fill_side_roads(waypoint)
-
-    def add(self, lane: carla.Waypoint, clearance_m: float = CLEARANCE_M) -> carla.Vehicle | None:
-        spot = lane.transform
-        for other in [self._ego, *self.cars]:
-            offset = other.get_location() - spot.location
-            if offset.length() < clearance_m and abs(spot.get_right_vector().dot(offset)) < 2.5:
-                return None
-        if len(self.cars) >= MAX_CARS:
-            return None
-        type_id = self._random.choice(self._models)
-        blueprint = self._cast.library.find(type_id)
-        paints = (
-            blueprint.get_attribute("color").recommended_values if blueprint.has_attribute("color") else []
-        )
-        paint = {"color": self._random.choice(paints)} if paints else {}
-        car = self._cast.spawn(type_id, lifted(spot, 0.2), None, role_name="background", **paint)
-        if car:
-            self._cars.append(car)
-            self.resume(car)
-        return car
+        self._thin_out()
+        speeds_kmh = dict.fromkeys(self._cars, self._ego.get_speed_limit())
+        if junction := next_junction(self.course, route_index, self._junction_sight_m()):
+            in_lanes = self._at_junction(*junction, speeds_kmh)
+        else:
+            in_lanes = self._on_road(self.course.waypoints[route_index], speeds_kmh)
+        ego = self._cast.pose(self._ego)
+        for car in self._living():
+            pose = self._cast.pose(car.actor)
+            offset = pose.location - ego.location
+            left_behind = min(pose.get_forward_vector().dot(offset), -ego.get_forward_vector().dot(offset))
+            gone = offset.length() > (FORGOTTEN_M if left_behind > 0 else LANE_SIGHT_M)
+            if car.actor.id not in in_lanes and gone:
+                self.remove(car.actor)
+            elif self._is_held(car, ego.get_forward_vector().dot(offset) < 0):
+                self._fleet.pace(car.actor, 0.0)
+            else:
+                top_kmh = min((orders.top_speed_kmh for orders in self.orders), default=TOP_SPEED_KMH)
+                self._fleet.pace(car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh))
 
     def remove(self, car: carla.Vehicle) -> None:
-        car.set_autopilot(False, self.start_manager().get_port())
-        self._cars.remove(car)
-        self._cast.remove(car)
+        if self._fleet and self._cars.pop(car.id, None):
+            self._fleet.remove(car)
+
+    def remove_near(self, location: carla.Location, within_m: float, oncoming_only: bool = False) -> None:
+        for car in self._living():
+            near = self._cast.pose(car.actor).location.distance(location) < within_m
+            if near and (car.role == "oncoming" or not oncoming_only):
+                self.remove(car.actor)
+
+    def leave_space(self, lane: carla.Waypoint, space_m: float) -> None:
+        """Move the cars in this lane on, so that the first is `space_m` ahead."""
+        if not self._living():
+            return
+        ahead = trace(lane, space_m + LANE_SIGHT_M, step_m=STEP_M)
+        found = self._cars_on(Way.of(ahead))
+        if found and (shift_m := space_m - found[0][0]) > 0:
+            for _, car in found:
+                self.remove(car.actor)
+            for along_m, _ in found:
+                if (index := math.ceil((along_m + shift_m) / STEP_M)) < len(ahead):
+                    self._add(ahead[index], "alongside")
+
+    def clear_ahead(self) -> None:
+        """Remove the cars that go ahead of the ego. Those beyond the next junction are placed anew."""
+        for car in self.ahead_of_ego(math.inf):
+            self.remove(car)
+        self._junction_exit = -1
 
     def halt(self, car: carla.Vehicle) -> None:
-        """As hard as the Traffic Manager itself brakes for a target speed of zero."""
-        car.set_autopilot(False, self.start_manager().get_port())
-        car.apply_control(carla.VehicleControl(brake=0.7, steer=car.get_control().steer))
-        car.set_light_state(carla.VehicleLightState(car.get_light_state() | carla.VehicleLightState.Brake))
+        if self._fleet and car.id in self._cars and self._cast.has(car):
+            self._fleet.halt(car)
 
     def resume(self, car: carla.Vehicle) -> None:
-        manager = self.start_manager()
-        car.set_autopilot(True, manager.get_port())
-        manager.auto_lane_change(car, False)
-        manager.update_vehicle_lights(car, True)
-
-    def start_manager(self) -> carla.TrafficManager:
-        """Starting it resets the town's lights and takes a tick, so a scenario asks for it at set-up."""
-        if self._manager is None:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                port = probe.getsockname()[1]
-            with _muted_stderr():  # It warns, once a route, that it is building its own map.
-                self._manager = self._cast.client.get_trafficmanager(port)
-            self._manager.set_synchronous_mode(True)
-            self._manager.set_random_device_seed(self._seed)
-            self._manager.global_percentage_speed_difference(0.0)
-            self._manager.set_global_distance_to_leading_vehicle(FOLLOWING_GAP_M)
-            # It starts with one free-running step, and would forget for good any car that it was given
-            # during it, as no frame holds that car yet. A tick waits for that step to end.
-            self._cast.world.tick()
-        return self._manager
+        if self._fleet and car.id in self._cars and self._cast.has(car):
+            self._fleet.resume(car)
 
     def ahead_of_ego(self, within_m: float) -> list[carla.Vehicle]:
         """The cars in front that go the ego's way."""
-        ego = self._ego.get_transform()
-        heading = ego.get_forward_vector()
         return [
-            car
-            for car in self.cars
-            if car.get_location().distance(ego.location) < within_m
-            and heading.dot(car.get_location() - ego.location) > 0
-            and heading.dot(car.get_transform().get_forward_vector()) > 0.3
+            car.actor
+            for car in self._living()
+            if car.role == "alongside" and self._is_in_front(car) and self._car_from_ego_m(car) < within_m
         ]
 
     def mean_speed_mps(self) -> float | None:
@@ -143,58 +158,168 @@ class Traffic:
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:
-        if self._manager:
-            self._manager.shut_down()
-            self._manager = None
+        if self._fleet:
+            self._fleet.close()
+            self._fleet = None
 
-    def _fill_side_roads(self, route_entry: carla.Waypoint) -> None:
-        heading = route_entry.transform.get_forward_vector()
-        entries = [entry for entry, _ in route_entry.get_junction().get_waypoints(carla.LaneType.Driving)]
-        spots = {}
-        for entry in entries:
-            if entry.transform.get_forward_vector().dot(heading) < 0.7 and (
-                spot := along_road(entry, -SIDE_ROAD_M)
+    def _living(self) -> list[_Car]:
+        """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
+        for car in [car for car in self._cars.values() if not self._cast.has(car.actor)]:
+            del self._cars[car.actor.id]
+            self._cast.remove(car.actor)
+        return list(self._cars.values())
+
+    @property
+    def _limit_kmh(self) -> float:
+        return float(self._ego.get_speed_limit())
+
+    @property
+    def _ego_mps(self) -> float:
+        return float(self._ego.get_velocity().length())
+
+    def _junction_sight_m(self) -> float:
+        return JUNCTION_SIGHT_M + JUNCTION_SIGHT_S * self._ego_mps
+
+    def _on_road(self, here: carla.Waypoint, speeds_kmh: dict[int, float]) -> set[int]:
+        """Two cars ahead and two behind in every lane. Returns the ids of the cars in those lanes."""
+        spacing_m = max((orders.spacing_m for orders in self.orders), default=SPACING_M)
+        in_lanes = set()
+        for lane in lanes_across(here):
+            behind = trace(lane, -(CARS_BEHIND + 1) * spacing_m, to_junction=True, step_m=STEP_M)
+            ego_m = (len(behind) - 1) * STEP_M
+            way = Way.of([*reversed(behind), *trace(lane, LANE_SIGHT_M, True, STEP_M)[1:]])
+            found = [(along_m - ego_m, car) for along_m, car in self._cars_on(way)]
+            found = self._lead([entry for entry in found if entry[0] > 0], 0.0, speeds_kmh) + [
+                entry for entry in found if entry[0] <= 0
+            ]
+            for ahead_m, car in found:
+                in_lanes.add(car.actor.id)
+                if ahead_m <= 0:
+                    speeds_kmh[car.actor.id] = self._follower_kmh(-ahead_m)
+            last_m, last = min(found, key=lambda entry: entry[0], default=(0.0, None))
+            wanted = len(found) < CARS_AHEAD + CARS_BEHIND and not any(o.hang_back for o in self.orders)
+            if wanted and min(last_m, 0.0) + ego_m > spacing_m:
+                speed_mps = min(self._ego_mps, last.actor.get_velocity().length() if last else math.inf)
+                self._add(behind[-1], "alongside", spacing_m, speed_mps)
+        source = trace(here, ONCOMING_FROM_M, to_junction=True, step_m=STEP_M)[-1]
+        spacing_m = max((o.oncoming_spacing_m for o in self.orders), default=ONCOMING_SPACING_M)
+        if (
+            math.isfinite(spacing_m)
+            and source.transform.location.distance(here.transform.location) > JUNCTION_SIGHT_M
+        ):
+            for lane in lanes_across(source, oncoming=True):
+                if not self._cars_on(Way.of(trace(lane, spacing_m, step_m=STEP_M))):
+                    self._add(lane, "oncoming")
+        return in_lanes
+
+    def _at_junction(self, entry: int, exit_index: int, speeds_kmh: dict[int, float]) -> set[int]:
+        """Cars come from the other arms, and others wait beyond the junction to lead the ego on."""
+        waypoints = self.course.waypoints
+        exits = [] if waypoints[exit_index].is_junction else lanes_across(waypoints[exit_index])
+        first_m = 2 * SPACING_M + self._extra_space_m()
+        if exit_index != self._junction_exit:
+            self._junction_exit = exit_index
+            self._side_roads = self._choose_side_roads(entry)
+            for lane in exits:
+                ahead = trace(lane, first_m + SPACING_M, to_junction=True, step_m=STEP_M)
+                for spot in ahead[math.ceil(first_m / STEP_M) :: round(SPACING_M / STEP_M)]:
+                    self._add(spot, "alongside")
+        for source in self._side_roads:
+            if sum(car.source is source for car in self._cars.values()) < SIDE_ROAD_CARS:
+                self._add(source, "crossing", SPACING_M)
+        if any(orders.hang_back for orders in self.orders):
+            for car in self._cars.values():
+                if car.role == "alongside" and not self._is_in_front(car):
+                    speeds_kmh[car.actor.id] = self._follower_kmh(self._car_from_ego_m(car))
+        in_lanes = set()
+        for lane in exits:
+            found = self._cars_on(Way.of(trace(lane, first_m + LANE_SIGHT_M, True, STEP_M)))
+            in_lanes |= {car.actor.id for _, car in self._lead(found, first_m, speeds_kmh)}
+        return in_lanes
+
+    def _lead(
+        self, found: list[tuple[float, _Car]], free_m: float, speeds_kmh: dict[int, float]
+    ) -> list[tuple[float, _Car]]:
+        """Keep the first few cars of a lane, and slow those that are past `free_m` and far from the ego."""
+        for _, car in found[CARS_AHEAD:]:
+            self.remove(car.actor)
+        leash_m = (CARS_AHEAD + 1) * SPACING_M + LEASH_S * self._ego_mps + self._extra_space_m()
+        for along_m, car in found[:CARS_AHEAD]:
+            car.role = "alongside"
+            if along_m >= free_m - 1:
+                share = (leash_m - self._car_from_ego_m(car)) / SPACING_M
+                speeds_kmh[car.actor.id] = self._limit_kmh * min(max(share, 0.0), 1.0)
+        return found[:CARS_AHEAD]
+
+    def _follower_kmh(self, behind_m: float) -> float:
+        if any(orders.hang_back for orders in self.orders):
+            wanted_kmh = 3.6 * self._ego_mps + self._limit_kmh * (behind_m / SPACING_M - 1)
+            return min(max(wanted_kmh, 0.0), self._limit_kmh)
+        return self._limit_kmh * min(1 + behind_m / SPACING_M, 2.0)
+
+    def _choose_side_roads(self, entry: int) -> list[carla.Waypoint]:
+        own = self.course.waypoints[max(entry - 1, 0)]
+        sources = []
+        for lane in junction_entries(self.course.waypoints[entry]):
+            back = trace(lane, -SIDE_ROAD_M, to_junction=True, step_m=STEP_M)
+            is_own = lane.road_id == own.road_id and lane.lane_id * own.lane_id > 0
+            if (
+                not is_own
+                and (len(back) - 1) * STEP_M >= SPACING_M
+                and self._random.random() < SIDE_ROAD_CHANCE
             ):
-                spots[spot.road_id, spot.lane_id] = spot
-        for key in sorted(spots):
-            if spots[key].transform.location.distance(self._ego.get_location()) > SIDE_ROAD_M:
-                self.add(spots[key])
+                sources.append(back[-1])
+        return sources
 
+    def _thin_out(self) -> None:
+        junctions = {junction for orders in self.orders for junction in orders.cleared_junctions}
+        for car in self.cars:
+            pose = self._cast.pose(car)
+            if self._is_kept_clear(pose) or (junctions and self._junction_at(pose) in junctions):
+                self.remove(car)
 
-def along_road(lane: carla.Waypoint, distance_m: float) -> carla.Waypoint | None:
-    """The one point that far ahead or behind, unless there are several or it is in a junction."""
-    found = lane.next(distance_m) if distance_m > 0 else lane.previous(-distance_m)
-    return found[0] if len(found) == 1 and not found[0].is_junction else None
+    def _junction_at(self, pose: carla.Transform) -> int:
+        if self._roads is None:
+            self._roads = self._cast.world.get_map()
+        return int(self._roads.get_waypoint(pose.location).junction_id)
 
+    def _add(
+        self,
+        lane: carla.Waypoint,
+        role: Role,
+        clearance_m: float = CLEARANCE_M,
+        speed_mps: float = 0.0,
+    ) -> None:
+        spot = lane.transform
+        if not self._fleet or len(self._cars) >= MAX_CARS or lane.lane_width < NARROWEST_LANE_M:
+            return
+        for other in self._cast.actors.values():
+            if other.type_id.startswith("vehicle."):
+                offset = self._cast.pose(other).location - spot.location
+                if offset.length() < clearance_m and abs(spot.get_right_vector().dot(offset)) < 2.5:
+                    return
+        if not self._is_kept_clear(spot) and (actor := self._fleet.add(spot, speed_mps)):
+            self._cars[actor.id] = _Car(actor, role, lane)
 
-def lanes_across(waypoint: carla.Waypoint, oncoming: bool) -> list[carla.Waypoint]:
-    """The driving lanes of this road at this point that run the waypoint's way, or the other way."""
-    found = {waypoint.lane_id: waypoint}
-    unseen = [waypoint]
-    while unseen:
-        lane = unseen.pop()
-        for other in (lane.get_left_lane(), lane.get_right_lane()):
-            if other and other.lane_id not in found:
-                found[other.lane_id] = other
-                unseen.append(other)
-    return [
-        lane
-        for number, lane in sorted(found.items())
-        if lane.lane_type == carla.LaneType.Driving and (number * waypoint.lane_id < 0) == oncoming
-    ]
+    def _cars_on(self, way: Way) -> list[tuple[float, _Car]]:
+        """With how far along it each is, in that order."""
+        places = ((way.carries(self._cast.pose(car.actor)), car) for car in self._cars.values())
+        return sorted(((at_m, car) for at_m, car in places if at_m is not None), key=lambda entry: entry[0])
 
+    def _is_held(self, car: _Car, is_behind: bool) -> bool:
+        if car.role == "alongside":
+            return is_behind and any(orders.hold_followers for orders in self.orders)
+        return any(orders.hold_others for orders in self.orders)
 
-def _attribute(blueprint: carla.ActorBlueprint, name: str) -> str:
-    return str(blueprint.get_attribute(name).as_str()) if blueprint.has_attribute(name) else ""
+    def _is_kept_clear(self, pose: carla.Transform) -> bool:
+        return any(way.carries(pose) is not None for orders in self.orders for way in orders.kept_clear)
 
+    def _is_in_front(self, car: _Car) -> bool:
+        ego = self._cast.pose(self._ego)
+        return bool(ego.get_forward_vector().dot(self._cast.pose(car.actor).location - ego.location) > 0)
 
-@contextmanager
-def _muted_stderr() -> Iterator[None]:
-    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        os.close(nowhere)
+    def _extra_space_m(self) -> float:
+        return max((orders.extra_space_m for orders in self.orders), default=0.0)
+
+    def _car_from_ego_m(self, car: _Car) -> float:
+        return float(self._cast.pose(car.actor).location.distance(self._cast.pose(self._ego).location))

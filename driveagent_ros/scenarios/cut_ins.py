@@ -1,0 +1,148 @@
+"""Cars that pull into the ego's lane, and the ego pulling out. The figures are ScenarioRunner's."""
+
+import math
+
+import carla
+
+from driveagent_ros.core.record import Record
+from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, is_past, nears, travels, wait
+from driveagent_ros.scenarios.crossroads import Crossroads
+from driveagent_ros.scenarios.drivers import Driver
+from driveagent_ros.scenarios.parameters import Metres, Point, Side, sign_of
+from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
+from driveagent_ros.world.cast import lifted
+from driveagent_ros.world.ways import Way, lane_around, towards, trace
+
+PULL_OUT_M = 7.0
+LONGEST_S = 30.0
+
+
+class Kerbside(Scenario):
+    def bay(self, lane: carla.Waypoint, outwards: bool = True) -> carla.Transform:
+        """A spot in the lane beside this one, on the side that `direction` gives, and facing its way."""
+        side = sign_of(self.parameters.direction)
+        beside = self.lane_beside(lane, side)
+        across_m = (lane.lane_width + beside.lane_width) / 2
+        return aside(lane, side * (across_m + outwards * (beside.lane_width - 1) / 4))
+
+    def pull_out(
+        self, car: carla.Vehicle, lane: carla.Waypoint, speed_kmh: float, distance_m: float
+    ) -> Behaviour:
+        way = Way.of(trace(lane, distance_m))
+        _, right_m = way.place_of(self.stage.cast.pose(car).location)
+        driver = Driver(self.stage, car, way.shifted([0, PULL_OUT_M], [right_m, 0]))
+        return first_of(driver.drive(speed_kmh / 3.6), wait(LONGEST_S))
+
+
+class ParkingCutIn(Kerbside):
+    """A parked car pulls out from behind another."""
+
+    class Parameters(Record):
+        direction: Side = "right"
+
+    def set_up(self) -> None:
+        self._lane = self.lane_ahead(35)
+        self.park(self.bay(self.lane_ahead(28)))
+        self._car = self.park(self.bay(self._lane))
+
+    def play(self) -> Behaviour:
+        self.stage.traffic.leave_space(self.trigger, 45)
+        yield from nears(self.stage.ego, self._lane.transform.location, 10.0, 2.35)
+        self.orders.extra_space_m = 20
+        yield from self.pull_out(self._car, self._lane, 20, 30)
+
+
+class StaticCutIn(Kerbside):
+    """The third of six cars that stand in the next lane pulls out."""
+
+    class Parameters(Record):
+        distance: Metres = 100.0
+        direction: Side = "right"
+
+    GAP_M = 11.0
+
+    def set_up(self) -> None:
+        self._lanes = [self.lane_ahead(self.parameters.distance + self.GAP_M * place) for place in range(6)]
+        self._spots = [self.bay(lane, outwards=False) for lane in self._lanes]
+
+    def play(self) -> Behaviour:
+        self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 6 * self.GAP_M)
+        cars = [self.park(spot) for spot in self._spots]
+        yield from nears(self.stage.ego, self._lanes[2].transform.location, 15.0, 2.7)
+        self.orders.extra_space_m = 30
+        beside = self.lane_beside(self._lanes[2], sign_of(self.parameters.direction))
+        self.orders.kept_clear.append(lane_around(beside, 120, 150))
+        yield from self.pull_out(cars[2], self._lanes[2], 60, 70)
+
+
+class ParkingExit(Kerbside):
+    """The ego starts parked between two cars, and has to join the traffic."""
+
+    class Parameters(Record):
+        direction: Side = "right"
+        front_vehicle_distance: Metres = 20.0
+        behind_vehicle_distance: Metres = 10.0
+        flow_distance: Metres = 25.0
+
+    time_limit_s = TIME_LIMIT_S
+
+    def set_up(self) -> None:
+        if self.stage.course.along_m[self.route_index] > 10:
+            raise CannotStage("its trigger is not at the start of the route")
+        spot = self.bay(self.trigger)
+        self.park(self.bay(self.lane_ahead(self.parameters.front_vehicle_distance)))
+        self.park(self.bay(self.lane_ahead(-self.parameters.behind_vehicle_distance)))
+        self.stage.cast.move(self.stage.ego, lifted(spot, 0.2))
+        self._passer = self.park(self.trigger.transform)
+
+    def play(self) -> Behaviour:
+        self.orders.spacing_m = self.parameters.flow_distance
+        yield from during(travels(self.stage.ego, self.parameters.front_vehicle_distance + 15), self._pass())
+
+    def _pass(self) -> Behaviour:
+        driver = Driver(self.stage, self._passer, Way.of(trace(self.trigger, 50)))
+        yield from driver.drive(lambda: self.stage.ego.get_speed_limit() / 3.6)
+        self.stage.cast.remove(self._passer)
+
+
+class HighwayCutIn(Scenario):
+    """A car comes up a ramp so as to be just ahead of the ego, and moves over at less than its speed."""
+
+    class Parameters(Record):
+        other_actor_location: Point
+
+    LEAD_M = 10.0
+    TOP_SPEED_MPS = 50.0
+
+    def set_up(self) -> None:
+        self._junction = Crossroads(self)
+        start = self.lane_at(self.parameters.other_actor_location.location, "other_actor_location")
+        self._ramp = towards(start, self._junction.exit.transform.location)
+        if not any(lane.is_junction for lane in self._ramp):
+            raise CannotStage("the lane at other_actor_location does not lead to the route's next junction")
+
+    def play(self) -> Behaviour:
+        stage, merge = self.stage, self._junction.exit.transform
+        way = Way.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
+        mark_m = way.place_of(merge.location)[0] + self.LEAD_M
+        self.orders.kept_clear.append(Way.of(self._ramp))
+        self.orders.cleared_junctions.add(self._junction.inside[0].junction_id)
+        self.orders.extra_space_m = 170
+        car = self.spawn(stage.cast.cars(), way.pose(0), "the car on the ramp")
+        driver = Driver(stage, car, way, heed=None, sudden=True)
+        while mark_m - driver.along_m > 5:
+            here = stage.ego.get_location()
+            to_go_m = here.distance(merge.location)
+            if to_go_m < 20 and is_past(here, merge):
+                break
+            driver.step(
+                min((mark_m - driver.along_m) * stage.ego_mps / max(to_go_m, 1.0), self.TOP_SPEED_MPS)
+            )
+            yield
+        speed_mps = 0.8 * stage.ego_mps
+        width_m = self._junction.exit.lane_width
+        _, right_m = way.place_of(merge.location)
+        over_m = math.copysign(min(abs(right_m), width_m), right_m)
+        marks_m = [driver.along_m + max(speed_mps, 4.0) * after_s for after_s in (0.3, 2.3)]
+        driver.way, driver.sudden = way.shifted(marks_m, [0, over_m]), False
+        yield from first_of(driver.drive(speed_mps), wait(5.3))

@@ -1,0 +1,145 @@
+"""Files of vehicles, between two places that the route file gives, for the ego to join or cross.
+
+The figures are ScenarioRunner's.
+"""
+
+import math
+from collections.abc import Sequence
+
+import carla
+
+from driveagent_ros.core.record import Record
+from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, nears, passes
+from driveagent_ros.scenarios.crossroads import Crossroads
+from driveagent_ros.scenarios.drivers import flow
+from driveagent_ros.scenarios.junctions import RED_FIRST_S
+from driveagent_ros.scenarios.obstacles import oncoming_lane
+from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
+from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
+from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
+
+AT_SINK_M = 2.0
+# A flow keeps to its lane, so it may end a few lanes beside the place that the file gives.
+BESIDE_SINK_M = 20.0
+
+
+class FlowScenario(Scenario):
+    class Parameters(Record):
+        start_actor_flow: Point
+        end_actor_flow: Point
+        flow_speed: Speed = 10.0
+        source_dist_interval: Interval = between(20, 50)
+
+    time_limit_s = TIME_LIMIT_S
+
+    def set_up(self) -> None:
+        self.source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow")
+        self.sink = self.lane_at(self.parameters.end_actor_flow.location, "end_actor_flow")
+        self.ways = [_way(source, sink) for source, sink in self.ends()]
+        self.junction = Crossroads(self)
+
+    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
+        return [(self.source, self.sink)]
+
+    def flow_until(self, end: Behaviour, filled: bool) -> Behaviour:
+        self.orders.kept_clear += self.ways
+        speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
+        return during(end, *(flow(self, way, speed_mps, gaps_m, filled=filled) for way in self.ways))
+
+    def space_m(self) -> float:
+        """Background traffic beyond the junction waits past the end of the flow."""
+        return float(self.junction.exit.transform.location.distance(self.sink.transform.location)) + 20
+
+
+class MergerIntoSlowTraffic(FlowScenario):
+    """The ego joins a flow from a ramp."""
+
+    def play(self) -> Behaviour:
+        self.clear_the_way()
+        sinks = (
+            nears(self.stage.ego, lane.transform.location, AT_SINK_M) for lane in lanes_across(self.sink)
+        )
+        return self.flow_until(first_of(*sinks), filled=True)
+
+    def clear_the_way(self) -> None:
+        self.junction.clear(space_m=self.space_m())
+
+
+class MergerIntoSlowTrafficV2(MergerIntoSlowTraffic):
+    """A flow joins the ego's road, and other traffic may use the junction."""
+
+    def clear_the_way(self) -> None:
+        self.junction.clear_approach(self.space_m())
+
+
+class EnterActorFlow(MergerIntoSlowTraffic):
+    """The ego turns into a road with a flow in every lane."""
+
+    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
+        return list(zip(lanes_across(self.source), lanes_across(self.sink), strict=False))
+
+
+class HighwayExit(FlowScenario):
+    """The ego has to get through a flow to reach its exit."""
+
+    def play(self) -> Behaviour:
+        self.orders.kept_clear.append(lane_around(self.source, 60, 0))
+        return self.flow_until(self.junction.is_left(), filled=True)
+
+
+class InterurbanActorFlow(FlowScenario):
+    """The ego turns off a main road across the oncoming flow."""
+
+    def play(self) -> Behaviour:
+        self.junction.clear_approach()
+        self.orders.oncoming_spacing_m = math.inf
+        for lane in lanes_across(trace(self.junction.exit, 8)[-1], oncoming=True):
+            self.orders.kept_clear.append(lane_around(lane, 60, 8))
+        return self.flow_until(self.junction.is_left(), filled=False)
+
+
+class InterurbanAdvancedActorFlow(FlowScenario):
+    """The ego crosses one flow to join the other."""
+
+    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
+        return [(self.source, self.sink), (oncoming_lane(self.sink), oncoming_lane(self.source))]
+
+    def play(self) -> Behaviour:
+        self.junction.clear(space_m=self.ways[1].length_m)
+        self.orders.oncoming_spacing_m = math.inf
+        end = self.ways[1].pose(self.ways[1].length_m)
+        return self.flow_until(passes(self.stage.ego, end, within_m=10), filled=False)
+
+
+class CrossingBicycleFlow(Scenario):
+    """The ego turns across a busy cycle lane."""
+
+    class Parameters(Record):
+        start_actor_flow: Point
+        flow_speed: Speed = 10.0
+        source_dist_interval: Interval = between(20, 50)
+
+    time_limit_s = TIME_LIMIT_S
+
+    def set_up(self) -> None:
+        self._junction = Crossroads(self)
+        source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow", "Biking")
+        before = trace(source, 1000, to_junction=True, step_m=0.5)
+        self._way = self._junction.way_through(before[-1], 0, (len(before) - 1) * 0.5, 40)
+        self._light = self._junction.light_of(self._junction.entry) if self._junction.lights() else None
+
+    def play(self) -> Behaviour:
+        self._junction.clear(hold_others=True)
+        bicycles = self.stage.cast.type_ids("vehicle.*", base_type="bicycle")
+        speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
+        others = [flow(self, self._way, speed_mps, gaps_m, filled=True, models=bicycles)]
+        if self._light:
+            others.append(self._junction.signal(([], RED_FIRST_S), ([self._light], None)))
+        return during(self._junction.is_left(), *others)
+
+
+def _way(source: carla.Waypoint, sink: carla.Waypoint) -> Way:
+    lanes = towards(source, sink.transform.location)
+    if len(lanes) < 2 or lanes[-1].transform.location.distance(sink.transform.location) > BESIDE_SINK_M:
+        raise CannotStage("no lane leads from start_actor_flow to end_actor_flow")
+    return Way.of(lanes)

@@ -1,0 +1,275 @@
+"""Something in the ego's lane that it has to drive round. The figures are ScenarioRunner's."""
+
+import math
+from typing import ClassVar
+
+import carla
+from pydantic import Field
+
+from driveagent_ros.core.record import Record
+from driveagent_ros.scenarios.behaviours import (
+    Behaviour,
+    during,
+    in_turn,
+    is_past,
+    nears,
+    passes,
+    travels,
+    wait,
+    wait_until,
+)
+from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed, flow
+from driveagent_ros.scenarios.parameters import Interval, Metres, Side, Speed, between, sign_of
+from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
+from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
+
+END_M = 50.0
+PAUSE_S = 5.0
+CONE = "static.prop.constructioncone"
+# The embedded server's cars have no doors, and it has this prop instead.
+DOOR = "static.prop.cardoor"
+BEACONS = LAMPS.Special1 | LAMPS.Special2 | LAMPS.Position
+HAZARD_LAMPS = LAMPS.LeftBlinker | LAMPS.RightBlinker | LAMPS.Position
+ONCOMING_HEED = Heed(10.0, 1.6)
+
+
+class Obstacle(Scenario):
+    """A few seconds after the ego comes near, the traffic changes so that there is a way past."""
+
+    class Parameters(Record):
+        distance: Metres = 120.0
+        direction: Side = "right"
+        speed: Speed = 60.0
+        frequency: Interval = between(20, 100)
+
+    time_limit_s = TIME_LIMIT_S
+    two_ways: ClassVar[bool] = False
+    near_m: ClassVar[float] = 50.0
+    length_m: ClassVar[float] = 0.0
+    first: carla.Waypoint
+    """The ego's nearness is measured to this point."""
+    last: carla.Waypoint
+
+    def set_up(self) -> None:
+        self.side = sign_of(self.parameters.direction)
+        self.place()
+        if self.two_ways:
+            self._oncoming = oncoming_lane(self.last)
+
+    def place(self) -> None:
+        """Sets `first` and `last`."""
+
+    def play(self) -> Behaviour:
+        self.make_room()
+        end = self.on_this_road(END_M, self.last).transform
+        yield from during(passes(self.stage.ego, end), self.offer_a_way_past())
+
+    def make_room(self) -> None:
+        self.stage.traffic.leave_space(self.trigger, self.parameters.distance + self.length_m + 20)
+
+    def is_met(self) -> Behaviour:
+        return nears(self.stage.ego, self.first.transform.location, self.near_m)
+
+    def offer_a_way_past(self) -> Behaviour:
+        yield from self.is_met()
+        yield from wait(PAUSE_S)
+        if not self.two_ways:
+            self.orders.top_speed_kmh = self.parameters.speed
+            return
+        self.stage.allowances.wrong_way_allowed = True
+        self.undo.callback(setattr, self.stage.allowances, "wrong_way_allowed", False)
+        self.orders.oncoming_spacing_m = math.inf
+        limit_kmh = self.stage.ego.get_speed_limit()
+        reach_m = 30 + 1.5 * limit_kmh
+        before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
+        way = Way.of([*reversed(before), *after[1:]])
+        yield from flow(self, way, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_HEED)
+
+    def on_this_road(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
+        """That far ahead, or just before the next junction."""
+        return trace(start or self.trigger, distance_m, to_junction=True, step_m=1.0)[-1]
+
+    def warn(self, model: str) -> None:
+        """A sign beside the road at the trigger, if there is anywhere to stand it."""
+        lane = self.trigger
+        while lane and lane.lane_type in (carla.LaneType.Driving, carla.LaneType.Parking):
+            # Past the centre line, a lane's own left and right are swapped.
+            side = self.side if lane.lane_id * self.trigger.lane_id > 0 else -self.side
+            width_m, lane = lane.lane_width, lane.get_right_lane() if side > 0 else lane.get_left_lane()
+        if lane:
+            self.try_spawn(model, aside(lane, side * 0.3 * width_m, 90))
+
+
+class Accident(Obstacle):
+    """A police car behind two crashed cars."""
+
+    length_m = 16.0
+
+    def place(self) -> None:
+        self.warn("static.prop.warningaccident")
+        police = self.on_this_road(self.parameters.distance)
+        self.first = self.on_this_road(10, police)
+        self.last = self.on_this_road(6, self.first)
+        spots = [aside(lane, self.side * 0.3 * lane.lane_width) for lane in (police, self.first, self.last)]
+        self.park(spots[0], "vehicle.dodge.charger_police_2020", BEACONS)
+        self.park(spots[1])
+        self.park(spots[2])
+
+
+class ParkedObstacle(Obstacle):
+    """A car with its hazard lamps on."""
+
+    def place(self) -> None:
+        self.warn("static.prop.warningaccident")
+        self.first = self.last = lane = self.on_this_road(self.parameters.distance)
+        self.park(aside(lane, self.side * 0.35 * lane.lane_width), lamps=HAZARD_LAMPS)
+
+
+class ConstructionObstacle(Obstacle):
+    """A warning trailer and a ring of cones, which appear at the trigger."""
+
+    class Parameters(Obstacle.Parameters):
+        distance: Metres = 100.0
+
+    near_m = 30.0
+
+    def place(self) -> None:
+        self.warn("static.prop.warningconstruction")
+        self.first = self.last = self.lane_ahead(self.parameters.distance)
+
+    def make_room(self) -> None:
+        self.orders.kept_clear.append(lane_around(self.trigger, 60, self.parameters.distance + 2 * END_M))
+        site = self.first.transform
+        edge_m = 0.425 * self.first.lane_width
+        cones = [(ahead_m, -edge_m) for ahead_m in (2, 4, 6, 8)] + [(8, step - edge_m) for step in (1, 2, 3)]
+        props = [("static.prop.trafficwarning", -5, 0.0, 270), ("static.prop.dirtdebris02", 2, 0.0, 90)]
+        for model, ahead_m, out_m, turn_deg in [*props, *((CONE, *spot, 0) for spot in cones)]:
+            location = site.transform(carla.Location(ahead_m, self.side * out_m))
+            facing = carla.Rotation(yaw=site.rotation.yaw + turn_deg)
+            self.spawn(model, carla.Transform(carla.Location(location), facing), "the road works")
+
+
+class AccidentTwoWays(Accident):
+    two_ways = True
+
+
+class ParkedObstacleTwoWays(ParkedObstacle):
+    two_ways = True
+
+
+class ConstructionObstacleTwoWays(ConstructionObstacle):
+    two_ways = True
+
+
+class VehicleOpensDoorTwoWays(Obstacle):
+    """A parked car's door swings into the lane."""
+
+    class Parameters(Obstacle.Parameters):
+        distance: Metres = 50.0
+
+    two_ways = True
+
+    def place(self) -> None:
+        self.first = self.last = self.lane_ahead(self.parameters.distance)
+        cast = self.stage.cast
+        if not (models := cast.cars() if cast.type_ids(DOOR) else cast.cars(has_dynamic_doors="true")):
+            raise CannotStage("the simulator has no car whose doors open")
+        bay = self.lane_beside(self.first, self.side)
+        self._car = self.park(aside(bay, -self.side * (bay.lane_width - 1) / 4), models)
+
+    def is_met(self) -> Behaviour:
+        yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
+        if self.stage.cast.type_ids(DOOR):
+            car, out_m = self._car.get_transform(), self._car.bounding_box.extent.y + 0.4
+            middle = carla.Location(car.transform(carla.Location(0.6, -self.side * out_m)))
+            self.try_spawn(
+                DOOR, carla.Transform(middle, carla.Rotation(yaw=car.rotation.yaw + self.side * 65))
+            )
+        else:
+            self._car.open_door(carla.VehicleDoor.FL if self.side > 0 else carla.VehicleDoor.FR)
+        self.orders.hold_followers = True
+
+
+class HazardAtSideLane(Obstacle):
+    """Two cyclists ride along the edge of the lane, then stop there."""
+
+    class Parameters(Record):
+        distance: Metres = 100.0
+        speed: Speed = 60.0
+        bicycle_speed: Speed = 10.0
+        bicycle_drive_distance: Metres = 50.0
+
+    length_m = 9.0
+
+    def set_up(self) -> None:
+        first = self.on_this_road(self.parameters.distance)
+        bicycles = self.stage.cast.type_ids("vehicle.*", base_type="bicycle")
+        self._riders = []
+        for lane in (first, self.on_this_road(self.length_m, first)):
+            way = Way.of(trace(lane, self.parameters.bicycle_drive_distance))
+            way = way.shifted([0], [0.275 * lane.lane_width])
+            self._riders.append(Driver(self.stage, self.park(way.pose(0), bicycles), way))
+
+    def play(self) -> Behaviour:
+        self.make_room()
+        self.orders.extra_space_m = 30
+        ego, (rear, front) = self.stage.ego, (rider.actor for rider in self._riders)
+        overtaken = wait_until(
+            lambda: (
+                is_past(ego.get_location(), front.get_transform())
+                and ego.get_location().distance(front.get_location()) < END_M
+            )
+        )
+        rides = (in_turn(r.drive(self.parameters.bicycle_speed / 3.6), r.stop()) for r in self._riders)
+        yield from during(in_turn(overtaken, travels(ego, END_M + 3)), self._ease_traffic(rear), *rides)
+
+    def _ease_traffic(self, rear: carla.Vehicle) -> Behaviour:
+        yield from wait_until(
+            lambda: self.stage.ego.get_location().distance(rear.get_location()) < self.near_m
+        )
+        yield from wait(PAUSE_S)
+        if self.two_ways:
+            # ScenarioRunner never takes this back, and scores are held to it.
+            self.stage.allowances.wrong_way_allowed = True
+            self.orders.oncoming_spacing_m = self.parameters.frequency
+        else:
+            self.orders.top_speed_kmh = self.parameters.speed
+
+
+class HazardAtSideLaneTwoWays(HazardAtSideLane):
+    class Parameters(HazardAtSideLane.Parameters):
+        frequency: Metres = 100.0
+
+    two_ways = True
+
+
+class InvadingTurn(Scenario):
+    """Cones push the oncoming cars partly into the ego's lane."""
+
+    class Parameters(Record):
+        distance: Metres = 100.0
+        offset: float = Field(0.25, ge=-5, le=5)
+
+    time_limit_s = TIME_LIMIT_S
+
+    def set_up(self) -> None:
+        self._end = self.lane_ahead(self.parameters.distance + 30)
+        source = oncoming_lane(self._end)
+        self._width_m = oncoming_lane(self.trigger).lane_width
+        self._lane = Way.of(towards(source, oncoming_lane(self.trigger).transform.location))
+
+    def play(self) -> Behaviour:
+        distance_m = self.parameters.distance
+        self.orders.kept_clear += [lane_around(self.trigger, 60, distance_m + 2 * END_M), self._lane]
+        self.orders.oncoming_spacing_m = math.inf
+        for step in range(math.ceil(distance_m / 10)):
+            self.spawn(CONE, self._lane.pose(15 + 5 * step, 0.4 * self._width_m), "the cones")
+        way = self._lane.shifted([0, 8], [0, 0.7 - self._width_m / 2 - self.parameters.offset])
+        cars = flow(self, way, self.stage.ego.get_speed_limit() / 3.6, between(40, 40), Heed(10.0, 2.0))
+        yield from during(passes(self.stage.ego, self._end.transform), cars)
+
+
+def oncoming_lane(lane: carla.Waypoint) -> carla.Waypoint:
+    if not (lanes := lanes_across(lane, oncoming=True)):
+        raise CannotStage("the road has no oncoming lane")
+    return lanes[0]
