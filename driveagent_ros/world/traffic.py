@@ -79,14 +79,14 @@ class Traffic:
     def populate(self) -> None:
         if not self._ambient:
             return
-        self._fleet = Fleet(self._cast, self._seed)
+        self._start()
         for lane in lanes_across(self.course.waypoints[0]):
             for count in (CARS_AHEAD, -CARS_BEHIND):
                 for spot in trace(lane, count * SPACING_M, to_junction=True, step_m=SPACING_M)[1:]:
-                    self._add(spot, "alongside")
+                    self.add(spot)
 
     def advance(self, frame: int, route_index: int) -> None:
-        if not self._fleet or frame % EVERY_TICKS:
+        if not (self._ambient and self._fleet) or frame % EVERY_TICKS:
             return
         self._thin_out()
         speeds_kmh = dict.fromkeys(self._cars, self._ego.get_speed_limit())
@@ -107,6 +107,26 @@ class Traffic:
             else:
                 top_kmh = min((orders.top_speed_kmh for orders in self.orders), default=TOP_SPEED_KMH)
                 self._fleet.pace(car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh))
+
+    def add(
+        self,
+        lane: carla.Waypoint,
+        role: Role = "alongside",
+        clearance_m: float = CLEARANCE_M,
+        speed_mps: float = 0.0,
+    ) -> carla.Vehicle | None:
+        """None where there is no room."""
+        spot = lane.transform
+        if len(self._cars) >= MAX_CARS or lane.lane_width < NARROWEST_LANE_M or self._is_kept_clear(spot):
+            return None
+        for other in self._cast.actors.values():
+            if other.type_id.startswith("vehicle."):
+                offset = self._cast.pose(other).location - spot.location
+                if offset.length() < clearance_m and abs(spot.get_right_vector().dot(offset)) < 2.5:
+                    return None
+        if actor := self._start().add(spot, speed_mps):
+            self._cars[actor.id] = _Car(actor, role, lane)
+        return actor
 
     def remove(self, car: carla.Vehicle) -> None:
         if self._fleet and self._cars.pop(car.id, None):
@@ -129,7 +149,7 @@ class Traffic:
                 self.remove(car.actor)
             for along_m, _ in found:
                 if (index := math.ceil((along_m + shift_m) / STEP_M)) < len(ahead):
-                    self._add(ahead[index], "alongside")
+                    self.add(ahead[index])
 
     def clear_ahead(self) -> None:
         """Remove the cars that go ahead of the ego. Those beyond the next junction are placed anew."""
@@ -161,6 +181,11 @@ class Traffic:
         if self._fleet:
             self._fleet.close()
             self._fleet = None
+
+    def _start(self) -> Fleet:
+        """The first time, this resets the town's lights and takes a tick."""
+        self._fleet = self._fleet or Fleet(self._cast, self._seed)
+        return self._fleet
 
     def _living(self) -> list[_Car]:
         """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
@@ -200,7 +225,7 @@ class Traffic:
             wanted = len(found) < CARS_AHEAD + CARS_BEHIND and not any(o.hang_back for o in self.orders)
             if wanted and min(last_m, 0.0) + ego_m > spacing_m:
                 speed_mps = min(self._ego_mps, last.actor.get_velocity().length() if last else math.inf)
-                self._add(behind[-1], "alongside", spacing_m, speed_mps)
+                self.add(behind[-1], "alongside", spacing_m, speed_mps)
         source = trace(here, ONCOMING_FROM_M, to_junction=True, step_m=STEP_M)[-1]
         spacing_m = max((o.oncoming_spacing_m for o in self.orders), default=ONCOMING_SPACING_M)
         if (
@@ -209,7 +234,7 @@ class Traffic:
         ):
             for lane in lanes_across(source, oncoming=True):
                 if not self._cars_on(Way.of(trace(lane, spacing_m, step_m=STEP_M))):
-                    self._add(lane, "oncoming")
+                    self.add(lane, "oncoming")
         return in_lanes
 
     def _at_junction(self, entry: int, exit_index: int, speeds_kmh: dict[int, float]) -> set[int]:
@@ -223,10 +248,10 @@ class Traffic:
             for lane in exits:
                 ahead = trace(lane, first_m + SPACING_M, to_junction=True, step_m=STEP_M)
                 for spot in ahead[math.ceil(first_m / STEP_M) :: round(SPACING_M / STEP_M)]:
-                    self._add(spot, "alongside")
+                    self.add(spot)
         for source in self._side_roads:
             if sum(car.source is source for car in self._cars.values()) < SIDE_ROAD_CARS:
-                self._add(source, "crossing", SPACING_M)
+                self.add(source, "crossing", SPACING_M)
         if any(orders.hang_back for orders in self.orders):
             for car in self._cars.values():
                 if car.role == "alongside" and not self._is_in_front(car):
@@ -282,24 +307,6 @@ class Traffic:
         if self._roads is None:
             self._roads = self._cast.world.get_map()
         return int(self._roads.get_waypoint(pose.location).junction_id)
-
-    def _add(
-        self,
-        lane: carla.Waypoint,
-        role: Role,
-        clearance_m: float = CLEARANCE_M,
-        speed_mps: float = 0.0,
-    ) -> None:
-        spot = lane.transform
-        if not self._fleet or len(self._cars) >= MAX_CARS or lane.lane_width < NARROWEST_LANE_M:
-            return
-        for other in self._cast.actors.values():
-            if other.type_id.startswith("vehicle."):
-                offset = self._cast.pose(other).location - spot.location
-                if offset.length() < clearance_m and abs(spot.get_right_vector().dot(offset)) < 2.5:
-                    return
-        if not self._is_kept_clear(spot) and (actor := self._fleet.add(spot, speed_mps)):
-            self._cars[actor.id] = _Car(actor, role, lane)
 
     def _cars_on(self, way: Way) -> list[tuple[float, _Car]]:
         """With how far along it each is, in that order."""
