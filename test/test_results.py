@@ -6,8 +6,9 @@ import re
 import pytest
 
 from driveagent_ros.scoring.infractions import Infraction
-from driveagent_ros.scoring.referee import MAX_TICKS, Verdict
+from driveagent_ros.scoring.referee import Verdict
 from driveagent_ros.scoring.results import is_success, results_file, route_record
+from driveagent_ros.scoring.rules import RULES
 
 
 def real(public_data, name):
@@ -21,7 +22,7 @@ def verdict_of(record):
             percent = float(re.search(r"\(([\d.]+)%", message)[1]) if kind == "outside_route_lanes" else 0
             infractions.append(Infraction(kind, message, 0, percent / 100))
     completion_percent, length_m = record["scores"]["score_route"], record["meta"]["route_length"]
-    return Verdict(record["status"], completion_percent, tuple(infractions), length_m, MAX_TICKS)
+    return Verdict(record["status"], completion_percent, tuple(infractions), length_m, 4000)
 
 
 def shape(value):
@@ -80,3 +81,26 @@ def test_only_a_whole_run_by_the_rules_is_eligible(planned, by_the_rules, status
     assert (file["entry_status"], file["eligible"]) == (status, eligible)
     assert file["_checkpoint"]["progress"] == [1, planned]
     assert bool(file["_checkpoint"]["global_record"]) == bool(file["values"]) == (planned == 1)
+
+
+def test_a_real_1_0_file_is_rebuilt_from_its_records(public_data):
+    theirs = real(public_data, "lb1_transfuser_sample.json")
+    records = theirs["_checkpoint"]["records"]
+    ours = json.loads(
+        json.dumps(results_file(records, 60, theirs["sensors"], True, RULES["leaderboard-1.0"]))
+    )
+    our_total, their_total = (file["_checkpoint"].pop("global_record") for file in (ours, theirs))
+    assert ours.pop("values")[:3] == theirs.pop("values")[:3]
+    assert ours == theirs
+    assert our_total["scores"] == pytest.approx(their_total["scores"])
+    assert our_total["meta"]["exceptions"] == their_total["meta"]["exceptions"]
+    # The release that wrote this file took percent for a share.
+    rates = {kind: 100 * rate for kind, rate in their_total["infractions"].items()}
+    assert our_total["infractions"] == pytest.approx(rates)
+
+
+@pytest.mark.parametrize(("rules", "status"), [("leaderboard-2.1", "Crashed"), ("longest6", "Finished")])
+def test_a_simulator_fault_makes_a_run_ineligible(rules, status):
+    verdict = Verdict("Failed - Simulation crashed", 0.0, (), 90.0, 0, RULES[rules])
+    file = results_file([route_record(0, "a", "Gridford", "", verdict, 1)], 1, [], True, RULES[rules])
+    assert (file["entry_status"], file["eligible"]) == (status, False)

@@ -17,12 +17,12 @@ from driveagent_ros.world.ego import Bump
 
 SAME_ACTOR_S = 5
 SAME_SPOT_M = 5.0
+NEAR_SPOT_M = 3.0
 
 
 def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[Infraction]:
-    by_frame = defaultdict(list)
-    for bump in sorted(bumps):
-        by_frame[bump.world_frame].append(bump)
+    """As Leaderboard 2.x and Bench2Drive count them."""
+    by_frame = _by_frame(bumps)
     found = []
     spot: carla.Location | None = None
     last_id: int | None = None
@@ -39,12 +39,45 @@ def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[I
             # All scenery is actor 0, so that id is never remembered.
             spot, last_id, last_frame = before.location, bump.other_id or last_id, sample.frame
             if kind := _kind(bump.other_type_id):
-                message = (
-                    f"Agent collided against object with type={bump.other_type_id} "
-                    f"and id={bump.other_id} at {place(spot)}"
-                )
-                found.append(Infraction(kind, message, sample.frame))
+                found.append(_collision(kind, bump, spot, sample))
     return found
+
+
+def count_collisions_1(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[Infraction]:
+    """Leaderboard 1.0 remembers several spots, and charges a standing car too."""
+    by_frame = _by_frame(bumps)
+    found = []
+    spots: list[carla.Location] = []
+    last_id: int | None = None
+    last_frame = 0
+    for before, sample in itertools.pairwise(samples):
+        here = before.location
+        spots = [spot for spot in spots if here.distance_2d(spot) <= SAME_SPOT_M]
+        if sample.frame - last_frame > SAME_ACTOR_S * TICKS_PER_S:
+            last_id = None
+        for bump in by_frame[sample.world_frame]:
+            if bump.other_id == last_id or any(here.distance_2d(spot) <= NEAR_SPOT_M for spot in spots):
+                continue
+            if kind := _kind(bump.other_type_id):
+                spots.append(here)
+                last_id, last_frame = bump.other_id or last_id, sample.frame
+                found.append(_collision(kind, bump, here, sample))
+    return found
+
+
+def _by_frame(bumps: Sequence[Bump]) -> dict[int, list[Bump]]:
+    by_frame = defaultdict(list)
+    for bump in sorted(bumps):
+        by_frame[bump.world_frame].append(bump)
+    return by_frame
+
+
+def _collision(kind: str, bump: Bump, spot: carla.Location, sample: Sample) -> Infraction:
+    message = (
+        f"Agent collided against object with type={bump.other_type_id} "
+        f"and id={bump.other_id} at {place(spot)}"
+    )
+    return Infraction(kind, message, sample.frame)
 
 
 def _kind(type_id: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What can go wrong on a route, and what Bench2Drive charges for it."""
+"""What the criteria see, and what they find."""
 
 import math
 from collections.abc import Iterable
@@ -6,21 +6,7 @@ from dataclasses import dataclass
 
 import carla
 
-# The keys of a result record, in the official order, with the factor for each entry.
-FACTORS = {
-    "collisions_layout": 0.65,
-    "collisions_pedestrian": 0.5,
-    "collisions_vehicle": 0.6,
-    "red_light": 0.7,
-    "stop_infraction": 0.8,
-    "outside_route_lanes": 1.0,
-    "min_speed_infractions": 1.0,
-    "yield_emergency_vehicle_infractions": 0.7,
-    "scenario_timeouts": 0.7,
-    "route_dev": 1.0,
-    "vehicle_blocked": 1.0,
-    "route_timeout": 1.0,
-}
+from driveagent_ros.scoring.rules import BENCH2DRIVE, OFF_LANE, Charge, Rules
 
 
 @dataclass(frozen=True)
@@ -32,6 +18,7 @@ class Sample:
     transform: carla.Transform
     velocity: carla.Vector3D
     traffic_speed_mps: float | None
+    speed_limit_mps: float | None = None
 
     @property
     def location(self) -> carla.Location:
@@ -50,9 +37,16 @@ class Infraction:
     frame: int
     off_lane_share: float = 0.0
 
+    @property
+    def charge(self) -> Charge:
+        # The message rounds the off-lane share, and the official score does not.
+        if self.kind == OFF_LANE:
+            return Charge(self.kind, self.off_lane_share)
+        return Charge.read(self.kind, self.message)
 
-def penalty(infractions: Iterable[Infraction]) -> float:
-    return math.prod(FACTORS[entry.kind] * (1 - entry.off_lane_share) for entry in infractions)
+
+def penalty(infractions: Iterable[Infraction], rules: Rules = BENCH2DRIVE) -> float:
+    return rules.penalty(entry.charge for entry in infractions)
 
 
 def place(location: carla.Location) -> str:

@@ -4,16 +4,19 @@ import math
 
 import carla
 
+from driveagent_ros.scoring.allowances import Allowances
 from driveagent_ros.scoring.infractions import Infraction, Sample
+from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.course import Course
 
-MARGIN_M = 0.5
 OPPOSED_LANES_DEG = 150.0
 OPPOSED_EXIT_DEG = 120.0
 
 
 class OutsideLanes:
-    def __init__(self, roads: carla.Map, course: Course) -> None:
+    def __init__(self, roads: carla.Map, course: Course, criteria: Criteria, allowances: Allowances) -> None:
+        self._criteria = criteria
+        self._allowances = allowances
         self._roads = roads
         self._course = course
         self._lane = course.waypoints[0]
@@ -26,7 +29,8 @@ class OutsideLanes:
     def update(self, sample: Sample) -> None:
         lane = self._roads.get_waypoint(sample.location)
         self._follow_lane(lane, sample.transform.rotation.yaw)
-        outside = self._wrong_way or self._is_off_road(sample.location, lane)
+        wrong_way = self._wrong_way and not self._allowances.wrong_way_allowed
+        outside = wrong_way or self._is_off_road(sample.location, lane)
         points = self._course.transforms
         for index in self._course.passed(sample.location, self._index, 3):
             step_m = points[self._index].location.distance(points[index].location)
@@ -53,7 +57,7 @@ class OutsideLanes:
             for lane in (driving, parking)
             if lane
         )
-        return bool(distance_m > width_m / 2 + MARGIN_M)
+        return bool(distance_m > width_m / 2 + self._criteria.lane_margin_m)
 
     def _follow_lane(self, lane: carla.Waypoint, ego_yaw_deg: float) -> None:
         before, self._lane = self._lane, lane
@@ -63,6 +67,12 @@ class OutsideLanes:
             self._wrong_way = _apart_deg(lane, ego_yaw_deg) >= OPPOSED_EXIT_DEG
         elif _apart_deg(lane, before.transform.rotation.yaw) > OPPOSED_LANES_DEG:
             self._wrong_way = not self._wrong_way
+        elif self._criteria.generation == 1 and (lane.road_id, lane.lane_id) != (
+            before.road_id,
+            before.lane_id,
+        ):
+            # Leaderboard 1.0 forgets the wrong way at the next lane, even if that runs the same way.
+            self._wrong_way = False
 
 
 def _apart_deg(lane: carla.Waypoint, yaw_deg: float) -> float:

@@ -3,7 +3,9 @@
 from statistics import fmean
 
 from driveagent_ros.core.clock import TICKS_PER_S
+from driveagent_ros.scoring.allowances import Allowances
 from driveagent_ros.scoring.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.rules import SLOW, Criteria
 from driveagent_ros.world.course import Course
 
 STANDING_MPS = 0.1
@@ -13,8 +15,9 @@ class Completion:
     FINISH_PERCENT = 99
     FINISH_M = 10.0
 
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: Course, criteria: Criteria) -> None:
         self._course = course
+        self._rounds = criteria.generation == 2
         self.index = 0
         self.percent = 0.0
         self.arrived = False
@@ -22,7 +25,8 @@ class Completion:
     def update(self, sample: Sample) -> None:
         course = self._course
         self.index = max([self.index, *course.passed(sample.location, self.index, 2)])
-        self.percent = round(100 * course.along_m[self.index] / course.length_m, 2)
+        percent = 100 * (course.along_m[self.index] / course.length_m)
+        self.percent = round(percent, 2) if self._rounds else percent
         if self.percent > self.FINISH_PERCENT:
             self.arrived = sample.location.distance(course.transforms[-1].location) < self.FINISH_M
             self.percent = 100.0 if self.arrived else self.percent
@@ -56,15 +60,15 @@ class Deviation:
 
 
 class Blocked:
-    LIMIT_S = 60
-
-    def __init__(self) -> None:
+    def __init__(self, criteria: Criteria, allowances: Allowances) -> None:
+        self._limit_s = criteria.blocked_s
+        self._allowances = allowances
         self._moved_at_frame = 0
 
     def update(self, sample: Sample) -> Infraction | None:
-        if sample.speed_mps >= STANDING_MPS:
+        if sample.speed_mps >= STANDING_MPS or self._allowances.blocking_allowed:
             self._moved_at_frame = sample.frame
-        elif sample.frame - self._moved_at_frame > self.LIMIT_S * TICKS_PER_S:
+        elif sample.frame - self._moved_at_frame > self._limit_s * TICKS_PER_S:
             return Infraction(
                 "vehicle_blocked", f"Agent got blocked at {place(sample.location)}", sample.frame
             )
@@ -72,12 +76,12 @@ class Blocked:
 
 
 class RelativeSpeed:
-    """Costs nothing in Bench2Drive, which logs each twentieth of the route for its efficiency metric."""
+    """2.x charges each part of the route that was driven slower than the traffic. Bench2Drive logs all."""
 
-    PARTS = 20
     LAST_PART_SHARE = 0.95
 
-    def __init__(self, course: Course, completion: Completion) -> None:
+    def __init__(self, course: Course, completion: Completion, criteria: Criteria) -> None:
+        self._criteria = criteria
         self._course = course
         self._completion = completion
         self._part_start_m = 0.0
@@ -86,7 +90,7 @@ class RelativeSpeed:
     def update(self, sample: Sample) -> Infraction | None:
         entry = None
         along_m = self._course.along_m[self._completion.index]
-        if along_m - self._part_start_m > self._course.length_m / self.PARTS:
+        if along_m - self._part_start_m > self._course.length_m / self._criteria.speed_parts:
             entry = self._entry(sample.frame)
             self._part_start_m, self._speeds_mps = along_m, []
         if sample.traffic_speed_mps is not None:
@@ -97,8 +101,10 @@ class RelativeSpeed:
         along_m = self._course.along_m[self._completion.index]
         return self._entry(frame) if along_m > self.LAST_PART_SHARE * self._course.length_m else None
 
-    def _entry(self, frame: int) -> Infraction:
+    def _entry(self, frame: int) -> Infraction | None:
         ego_mps, traffic_mps = map(fmean, zip(*self._speeds_mps or [(0.0, 0.0)], strict=True))
         percent = round(100 * ego_mps / traffic_mps, 2) if traffic_mps else 100
+        if percent >= 100 and not self._criteria.logs_every_speed:
+            return None
         message = f"Average speed is {percent}% of the surrounding traffic's one"
-        return Infraction("min_speed_infractions", message, frame)
+        return Infraction(SLOW, message, frame)

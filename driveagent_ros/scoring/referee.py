@@ -1,24 +1,35 @@
-"""Watches one drive under Bench2Drive's rules."""
+"""Watches one drive under one rule set."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import carla
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.scoring.collisions import count_collisions
+from driveagent_ros.scoring.abilities import past_junction_percent
+from driveagent_ros.scoring.allowances import Allowances
+from driveagent_ros.scoring.collisions import count_collisions, count_collisions_1
 from driveagent_ros.scoring.infractions import Infraction, Sample, penalty
 from driveagent_ros.scoring.lanes import OutsideLanes
+from driveagent_ros.scoring.plausibility import Plausibility
 from driveagent_ros.scoring.progress import Blocked, Completion, Deviation, RelativeSpeed
-from driveagent_ros.scoring.signals import RedLights, StopSigns
+from driveagent_ros.scoring.rules import BENCH2DRIVE, Rules, rules_named
+from driveagent_ros.scoring.signals import RedLights, StopSigns, StopSigns1
+from driveagent_ros.scoring.timeouts import EarnedTimeout, FixedTimeout
 from driveagent_ros.world.course import Course
 from driveagent_ros.world.ego import Bump
 from driveagent_ros.world.signals import Signals
 
-MAX_TICKS = 4000
 FINISHED = "Completed"
-ENDINGS = {"route_dev": "Agent deviated from the route", "vehicle_blocked": "Agent got blocked"}
+CRASHED = "Simulation crashed"
+ENDINGS = {
+    "route_timeout": "Agent timed out",
+    "route_dev": "Agent deviated from the route",
+    "vehicle_blocked": "Agent got blocked",
+}
 
 
 @dataclass(frozen=True)
@@ -27,11 +38,21 @@ class Verdict:
     completion_percent: float
     infractions: tuple[Infraction, ...]
     length_m: float
+    """As the rules measure it."""
     ticks: int
+    rules: Rules = BENCH2DRIVE
+    fault: str | None = None
+    """What the simulator did wrong, if that ended the drive."""
+    past_junction_percent: float | None = None
 
     @property
     def penalty(self) -> float:
-        return penalty(self.infractions)
+        return penalty(self.infractions, self.rules)
+
+    @property
+    def factors(self) -> list[float]:
+        """One for each infraction. Their product is the penalty."""
+        return self.rules.factors(entry.charge for entry in self.infractions)
 
     @property
     def score(self) -> float:
@@ -39,46 +60,103 @@ class Verdict:
 
 
 class Referee:
-    def __init__(self, roads: carla.Map, course: Course, signals: Signals) -> None:
-        self.completion = Completion(course)
+    def __init__(
+        self,
+        roads: carla.Map,
+        course: Course,
+        signals: Signals,
+        *,
+        rules: Rules | str = BENCH2DRIVE,
+        keypoints_m: Sequence[Vec] | None = None,
+        allowances: Allowances | None = None,
+    ) -> None:
+        self.rules = rules_named(rules)
+        criteria = self.rules.criteria
+        older = criteria.generation == 1
+        # Leaderboard 1.0's scenarios have no say in its criteria.
+        self._allowances = Allowances() if older or allowances is None else allowances
+        self._events_seen = 0
+        self.completion = Completion(course, criteria)
         self.ending: str | None = None
+        self._fault: str | None = None
         self._length_m = course.length_m
-        self._lanes = OutsideLanes(roads, course)
-        self._speed = RelativeSpeed(course, self.completion)
-        self._checks = [
+        if older and keypoints_m:
+            self._length_m = sum(itertools.starmap(math.dist, itertools.pairwise(keypoints_m)))
+        self._past_junction_percent = past_junction_percent([point.is_junction for point in course.waypoints])
+        self._plausibility = Plausibility(roads)
+        self._count_collisions = count_collisions_1 if older else count_collisions
+        self._lanes = OutsideLanes(roads, course, criteria, self._allowances)
+        self._speed = RelativeSpeed(course, self.completion, criteria) if criteria.speed_parts else None
+        # Of two endings on one tick, the later in this list is the status.
+        self._checks: list[Callable[[Sample], Infraction | None]] = [
             self._lanes.update,
-            self._speed.update,
-            RedLights(roads, signals.lights).update,
-            StopSigns(roads, signals.stop_signs).update,
+            *([self._speed.update] if self._speed else []),
+            RedLights(roads, signals.lights, criteria).update,
+            (StopSigns1 if older else StopSigns)(roads, signals.stop_signs).update,
+            (FixedTimeout if older else EarnedTimeout)(course).update,
             Deviation(course).update,
-            Blocked().update,
+            Blocked(criteria, self._allowances).update,
         ]
         self._samples: list[Sample] = []
         self._infractions: list[Infraction] = []
 
     def update(self, sample: Sample) -> None:
+        self._fault = self._fault or self._plausibility.fault(sample)
+        if self._fault:
+            self.ending = CRASHED
+            return
         self._samples.append(sample)
         self.completion.update(sample)
         for check in self._checks:
             if infraction := check(sample):
                 self._infractions.append(infraction)
                 self.ending = ENDINGS.get(infraction.kind, self.ending)
+        self._take_events(sample.frame)
+        max_ticks = self.rules.criteria.max_ticks
         if self.completion.arrived:
             self.ending = FINISHED
-        elif sample.frame >= MAX_TICKS:
+        elif max_ticks and sample.frame >= max_ticks:
             self.ending = self.ending or "TickRuntime"
 
     def position_m(self, frame: int) -> Vec:
         """Where the ego was, in the map frame."""
         return frames.vector_from_carla(self._samples[frame].location)
 
-    def verdict(self, bumps: Sequence[Bump]) -> Verdict:
-        ticks = self._samples[-1].frame
-        closing = filter(None, [self._lanes.finish(), self._speed.finish(ticks)])
-        infractions = [*self._infractions, *count_collisions(bumps, self._samples), *closing]
+    def verdict(self, bumps: Sequence[Bump], final: bool = True) -> Verdict:
+        """Unless it is `final`, the last part of the route is still open, and its speed is not judged."""
+        ticks = self._samples[-1].frame if self._samples else 0
+        if self._samples:
+            # A scenario may report as it is wound up, after the last tick.
+            self._take_events(ticks)
+        closing = [self._lanes.finish(), self._speed.finish(ticks) if self._speed and final else None]
+        infractions = [
+            *self._infractions,
+            *self._count_collisions(bumps, self._samples),
+            *filter(None, closing),
+        ]
         infractions.sort(key=lambda entry: entry.frame)
-        status = f"Failed - {self.ending}"
+        return Verdict(
+            self._status(bool(infractions)),
+            self.completion.percent,
+            tuple(infractions),
+            self._length_m,
+            ticks,
+            self.rules,
+            self._fault and f"Simulator fault: {self._fault}. The route is scored as far as it got.",
+            self._past_junction_percent,
+        )
+
+    def _take_events(self, frame: int) -> None:
+        events = self._allowances.events[self._events_seen :]
+        self._events_seen += len(events)
+        self._infractions += [Infraction(kind, message, frame) for kind, message in events]
+
+    def _status(self, has_entries: bool) -> str:
+        if self._fault:
+            return f"Failed - {CRASHED}"
+        if self.rules.criteria.generation == 1:
+            return FINISHED if self.completion.arrived else f"Failed - {self.ending}"
         # A car that passes the last point far to one side drives on, yet has completed the route.
         if self.completion.percent >= 100:
-            status = FINISHED if infractions else "Perfect"
-        return Verdict(status, self.completion.percent, tuple(infractions), self._length_m, ticks)
+            return FINISHED if has_entries else "Perfect"
+        return f"Failed - {self.ending}"

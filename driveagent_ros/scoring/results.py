@@ -1,4 +1,4 @@
-"""`results.json`, in Bench2Drive's schema."""
+"""`results.json`, in the official schema of each rule set."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,8 +6,9 @@ from statistics import stdev
 from typing import Any
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.scoring.infractions import FACTORS
 from driveagent_ros.scoring.referee import Verdict
+from driveagent_ros.scoring.result_file import COMPLETED, SIMULATOR_FAULT
+from driveagent_ros.scoring.rules import BENCH2DRIVE, KINDS_1, KINDS_2, OFF_LANE, Rules, metres_in
 
 Json = dict[str, Any]
 SCORE_LABELS = {
@@ -34,72 +35,95 @@ INFRACTION_LABELS = {
 def route_record(
     index: int, route_id: str, town: str, scenario: str, verdict: Verdict, wall_s: float
 ) -> Json:
-    name = f"RouteScenario_{route_id}_rep0"
+    schema, name = verdict.rules.schema, f"RouteScenario_{route_id}"
+    infractions = {
+        kind: [entry.message for entry in verdict.infractions if entry.kind == kind]
+        for kind in verdict.rules.kinds
+    }
+    scores = {
+        "score_route": verdict.completion_percent,
+        "score_penalty": verdict.penalty,
+        "score_composed": verdict.score,
+    }
+    # The official clock counts the tick that makes the first frame.
+    game_s = round((verdict.ticks + 1) * TICK_S, 3)
+    meta = {"route_length": verdict.length_m, "duration_game": game_s, "duration_system": wall_s}
+    if schema == "1.0":
+        body: Json = {"infractions": infractions, "scores": scores, "meta": meta}
+        return {"index": index, "route_id": name, "status": verdict.status, **body}
+    name += "_rep0"
+    body = {
+        "status": verdict.status,
+        "num_infractions": len(verdict.infractions),
+        "infractions": infractions,
+        "scores": {key: round(value, 6) for key, value in scores.items()},
+        "meta": {key: round(value, 3) for key, value in meta.items()},
+    }
+    if schema == "2.x":
+        return {"index": index, "route_id": name, **body}
     return {
         "index": index,
         "route_id": name,
         "scenario_name": scenario,
         "weather_id": None,
         "save_name": f"{name}_{town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}",
-        "status": verdict.status,
-        "num_infractions": len(verdict.infractions),
-        "infractions": {kind: [i.message for i in verdict.infractions if i.kind == kind] for kind in FACTORS},
-        "scores": {
-            "score_route": verdict.completion_percent,
-            "score_penalty": round(verdict.penalty, 6),
-            "score_composed": round(verdict.score, 6),
-        },
-        "meta": {
-            "route_length": round(verdict.length_m, 3),
-            # The official clock counts the tick that makes the first frame.
-            "duration_game": round((verdict.ticks + 1) * TICK_S, 3),
-            "duration_system": round(wall_s, 3),
-        },
+        **body,
         "town_name": town,
     }
 
 
-def faults(record: Json) -> dict[str, list[str]]:
-    """The infractions that spoil a success: all but the speed log."""
+def faults(record: Json, rules: Rules = BENCH2DRIVE) -> dict[str, list[str]]:
+    """The infractions, without what the rules only log. Bench2Drive's are those that spoil a success."""
     return {
-        k: entries for k, entries in record["infractions"].items() if entries and k != "min_speed_infractions"
+        kind: entries for kind, entries in record["infractions"].items() if entries and not rules.is_log(kind)
     }
 
 
 def is_success(record: Json) -> bool:
-    return record["status"] in ("Completed", "Perfect") and not faults(record)
+    return record["status"] in COMPLETED and not faults(record)
 
 
-def results_file(records: Sequence[Json], planned: int, sensors: list[str], by_the_rules: bool) -> Json:
+def results_file(
+    records: Sequence[Json], planned: int, sensors: list[str], by_the_rules: bool, rules: Rules = BENCH2DRIVE
+) -> Json:
     """Until every planned route is in, the global record is empty, as in the official evaluator."""
-    finished = len(records) == planned
-    overall = _global_record(records) if finished else {}
-    figures = {**overall["scores_mean"], **overall["infractions"]} if finished else {}
-    labels = SCORE_LABELS | INFRACTION_LABELS if finished else {}
+    overall: Json = {}
+    values: dict[str, str] = {}
+    entry_status = "Started"
+    statuses = [record["status"] for record in records]
+    if len(records) == planned and rules.schema == "1.0":
+        overall = _global_record_1(records)
+        values = {key: f"{value:.3f}" for key, value in (overall["scores"] | overall["infractions"]).items()}
+        entry_status = "Finished with agent errors" if any("Agent" in s for s in statuses) else "Finished"
+    elif len(records) == planned:
+        overall = _global_record(records)
+        values = {key: str(value) for key, value in (overall["scores_mean"] | overall["infractions"]).items()}
+        entry_status = "Crashed" if SIMULATOR_FAULT in statuses else "Finished"
+    labels = {key: label for key, label in (SCORE_LABELS | INFRACTION_LABELS).items() if key in values}
     return {
         "_checkpoint": {
             "global_record": overall,
             "progress": [len(records), planned],
             "records": list(records),
         },
-        "entry_status": "Finished" if finished else "Started",
-        "eligible": finished and by_the_rules,
+        "entry_status": entry_status,
+        "eligible": bool(overall) and by_the_rules and SIMULATOR_FAULT not in statuses,
         "sensors": sensors,
-        "values": [str(figures[key]) for key in labels],
+        "values": [values[key] for key in labels],
         "labels": list(labels.values()),
     }
 
 
 def _global_record(records: Sequence[Json]) -> Json:
-    scores = {key: [record["scores"][key] for record in records] for key in SCORE_LABELS}
-    driven_km = max(sum(r["meta"]["route_length"] * r["scores"]["score_route"] for r in records) / 1e5, 0.001)
+    scores = _scores(records)
+    driven_km = max(sum(map(_driven_km, records)), 0.001)
     rates = {
-        kind: sum(len(record["infractions"][kind]) for record in records) / driven_km for kind in FACTORS
+        kind: sum(len(record["infractions"][kind]) for record in records) / driven_km for kind in KINDS_2
     }
-    # This one is a distance in km, which the official evaluator reads from the message's ninth word.
-    off_lane = [message for record in records for message in record["infractions"]["outside_route_lanes"]]
-    rates["outside_route_lanes"] = sum((float(message.split()[8]) for message in off_lane), 0.0) / 1000
-    failed = [[r["route_id"], r["index"], r["status"]] for r in records if r["status"].startswith("Failed")]
+    # This one is a distance in km, which the official evaluator reads from the message.
+    off_lane = [message for record in records for message in record["infractions"][OFF_LANE]]
+    rates[OFF_LANE] = sum(map(metres_in, off_lane), 0.0) / 1000
+    failed = _failed(records)
     perfect = all(record["status"] == "Perfect" for record in records)
     return {
         "index": -1,
@@ -108,10 +132,43 @@ def _global_record(records: Sequence[Json]) -> Json:
         "infractions": {kind: round(rate, 3) for kind, rate in rates.items()},
         "scores_mean": {key: round(sum(row) / len(row), 6) for key, row in scores.items()},
         "scores_std_dev": {key: round(stdev(row), 3) if len(row) > 1 else 0 for key, row in scores.items()},
-        "meta": {
-            "total_length": sum(record["meta"]["route_length"] for record in records),
-            "duration_game": sum(record["meta"]["duration_game"] for record in records),
-            "duration_system": sum(record["meta"]["duration_system"] for record in records),
-            "exceptions": failed,
-        },
+        "meta": {**_totals(records), "exceptions": failed},
     }
+
+
+def _global_record_1(records: Sequence[Json]) -> Json:
+    """As scripts expect of 1.0, the routes' rates are added up. `driveagent score` gives the true ones."""
+    scores, failed = _scores(records), _failed(records)
+    moved = [record for record in records if _driven_km(record)]
+    return {
+        "index": -1,
+        "route_id": -1,
+        "status": "Failed" if failed else "Completed",
+        "infractions": {
+            kind: sum(len(r["infractions"][kind]) / _driven_km(r) for r in moved) for kind in KINDS_1
+        },
+        "scores": {key: sum(row) / len(row) for key, row in scores.items()},
+        "scores_std_dev": {key: stdev(row) if len(row) > 1 else "NaN" for key, row in scores.items()},
+        "meta": _totals(records) | ({"exceptions": failed} if failed else {}),
+    }
+
+
+def _scores(records: Sequence[Json]) -> dict[str, list[float]]:
+    return {key: [record["scores"][key] for record in records] for key in SCORE_LABELS}
+
+
+def _driven_km(record: Json) -> float:
+    return float(record["meta"]["route_length"] * record["scores"]["score_route"] / 100 / 1000)
+
+
+def _failed(records: Sequence[Json]) -> list[list[Any]]:
+    return [[r["route_id"], r["index"], r["status"]] for r in records if r["status"].startswith("Failed")]
+
+
+def _totals(records: Sequence[Json]) -> Json:
+    names = {
+        "total_length": "route_length",
+        "duration_game": "duration_game",
+        "duration_system": "duration_system",
+    }
+    return {total: sum(record["meta"][name] for record in records) for total, name in names.items()}

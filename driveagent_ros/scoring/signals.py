@@ -8,6 +8,7 @@ from shapely import LineString
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.scoring.infractions import Infraction, Sample, place
 from driveagent_ros.scoring.progress import STANDING_MPS
+from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.signals import Signal
 
 
@@ -15,9 +16,9 @@ class RedLights:
     """The car's tail, not its nose, must not cross the line on red."""
 
     RANGE_M = 15.0
-    LINE_HALF_WIDTHS = 0.6
 
-    def __init__(self, roads: carla.Map, lights: Sequence[Signal]) -> None:
+    def __init__(self, roads: carla.Map, lights: Sequence[Signal], criteria: Criteria) -> None:
+        self._half_widths = criteria.stop_line_half_widths
         self._roads = roads
         self._lights = lights
         self._last_run: Signal | None = None
@@ -41,7 +42,7 @@ class RedLights:
         lane = self._roads.get_waypoint(tail[1])
         if (lane.road_id, lane.lane_id) != (line.road_id, line.lane_id):
             return False
-        half = carla.Location(line.transform.get_right_vector() * (self.LINE_HALF_WIDTHS * line.lane_width))
+        half = carla.Location(line.transform.get_right_vector() * (self._half_widths * line.lane_width))
         ends = [line.transform.location - half, line.transform.location + half]
         crosses = LineString([(p.x, p.y) for p in tail]).intersects(LineString([(p.x, p.y) for p in ends]))
         return bool(crosses and heading.dot(line.transform.get_forward_vector()) > 0)
@@ -83,17 +84,66 @@ class StopSigns:
         if self._stopped or sign is self._last_run:
             return None
         self._last_run = sign
-        message = f"Agent ran a stop with id={sign.actor.id} at {place(sign.location)}"
-        return Infraction("stop_infraction", message, sample.frame)
+        return _ran(sign, sample)
 
     def _in_zone(self, sign: Signal, lane: carla.Waypoint) -> bool:
         if sign.trigger_centre.distance(lane.transform.location) > self.RANGE_M:
             return False
         reach = sign.trigger_extent * self.BOX_SCALE
         for _ in range(int(self.RANGE_M / self.STEP_M) + 1):
-            offset = lane.transform.location - sign.trigger_centre
-            # As in ScenarioRunner, the box keeps to the world's axes whatever the sign's rotation.
-            if abs(offset.x) < reach.x and abs(offset.y) < reach.y:
+            if _in_box(lane.transform.location, sign.trigger_centre, reach):
                 return True
             lane = (lane.next(self.STEP_M) or [lane])[0]
         return False
+
+
+class StopSigns1:
+    """Leaderboard 1.0 takes a stop anywhere in the last 20 m, and charges only a car that passes the post."""
+
+    RANGE_M = 50.0
+    STEP_M = 1.0
+    STEPS = 20
+
+    def __init__(self, roads: carla.Map, signs: Sequence[Signal]) -> None:
+        self._roads = roads
+        self._signs = signs
+        self._armed: Signal | None = None
+        self._stopped = self._at_post = False
+
+    def update(self, sample: Sample) -> Infraction | None:
+        sign, here = self._armed, sample.location
+        near = [
+            each for each in ([sign] if sign else self._signs) if each.location.distance(here) <= self.RANGE_M
+        ]
+        way = self._way_ahead(here) if near else []
+        ahead = [
+            each for each in near if any(_in_box(p, each.trigger_centre, each.trigger_extent) for p in way)
+        ]
+        if sign is None:
+            lane = self._roads.get_waypoint(here)
+            if ahead and sample.transform.get_forward_vector().dot(lane.transform.get_forward_vector()) > 0:
+                self._armed, self._stopped, self._at_post = ahead[0], False, False
+            return None
+        self._stopped |= sample.speed_mps < STANDING_MPS
+        self._at_post |= _in_box(here, sign.location, sign.trigger_extent)
+        if ahead:
+            return None
+        self._armed = None
+        return _ran(sign, sample) if self._at_post and not self._stopped else None
+
+    def _way_ahead(self, here: carla.Location) -> list[carla.Location]:
+        way, lane = [here], self._roads.get_waypoint(here)
+        while len(way) <= self.STEPS and (onward := lane.next(self.STEP_M)):
+            lane = onward[0]
+            way.append(lane.transform.location)
+        return way
+
+
+def _in_box(point: carla.Location, centre: carla.Location, extent: carla.Vector3D) -> bool:
+    """As in ScenarioRunner, the box keeps to the world's axes whatever the sign's rotation."""
+    return bool(abs(point.x - centre.x) < extent.x and abs(point.y - centre.y) < extent.y)
+
+
+def _ran(sign: Signal, sample: Sample) -> Infraction:
+    message = f"Agent ran a stop with id={sign.actor.id} at {place(sign.location)}"
+    return Infraction("stop_infraction", message, sample.frame)
