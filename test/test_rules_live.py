@@ -1,0 +1,192 @@
+"""Where the rule sets judge one drive differently."""
+
+import math
+from types import SimpleNamespace
+
+import carla
+import pytest
+from driving import bundled
+from pytest import approx
+
+from driveagent_ros.core.towns import read_town, town_files
+from driveagent_ros.scoring.allowances import Allowances
+from driveagent_ros.scoring.infractions import Sample
+from driveagent_ros.scoring.referee import Referee
+from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.world.course import Course
+from driveagent_ros.world.ego import Bump
+from driveagent_ros.world.planner import RoutePlanner
+from driveagent_ros.world.signals import Signal, Signals
+
+ONE, TWO, B2D = "leaderboard-1.0", "leaderboard-2.0", "bench2drive"
+ONCOMING_M = 3.5
+
+
+@pytest.fixture(scope="module")
+def road():
+    """119 m of straight two-way road."""
+    route = bundled("straight")
+    roads = carla.Map(route.town, read_town(town_files(None)[route.town]))
+    return roads, Course(RoutePlanner(roads).plan([carla.Location(*point) for point in route.keypoints_m]))
+
+
+@pytest.fixture
+def judge(road):
+    """Shows a referee one state a tick, until the drive ends. `state` gives the arguments of `sample`."""
+    roads, course = road
+    start = course.waypoints[0].transform
+
+    def sample(frame, along_m, left_m=0.0, up_m=0.0, speed_mps=10.0, traffic_mps=None, limit_mps=None):
+        spot = carla.Location(start.transform(carla.Location(along_m, -left_m, up_m)))
+        velocity = start.get_forward_vector() * speed_mps
+        return Sample(frame, frame, carla.Transform(spot, start.rotation), velocity, traffic_mps, limit_mps)
+
+    def judge(rules, state, bumps=(), signs=(), **options):
+        referee = Referee(roads, course, Signals([], list(signs)), rules=rules, **options)
+        for frame in range(20_000):
+            referee.update(sample(frame, **state(frame)))
+            if referee.ending:
+                return referee.verdict([Bump(*bump) for bump in bumps])
+        raise AssertionError("The drive never ended.")
+
+    return judge
+
+
+def cruise(first=0, last=1000, **between):
+    """Half a metre a tick."""
+    return lambda frame: {"along_m": frame / 2 + 0.05, **(between if first <= frame < last else {})}
+
+
+def kinds(verdict):
+    return [entry.kind for entry in verdict.infractions if not verdict.rules.is_log(entry.kind)]
+
+
+def test_only_2_x_calls_a_clean_drive_perfect(judge):
+    verdicts = [judge(rules, cruise()) for rules in RULES]
+    assert [v.status for v in verdicts] == ["Completed", "Perfect", "Perfect", "Completed", "Completed"]
+    assert {verdict.score for verdict in verdicts} == {100}
+
+
+def test_1_0_measures_a_route_between_its_keypoints(judge):
+    keypoints_m = [(0, 0, 0), (30, 40, 0), (30, 40, 5)]
+    lengths_m = [judge(rules, cruise(), keypoints_m=keypoints_m).length_m for rules in (ONE, TWO)]
+    assert lengths_m == approx([55, 119.1], abs=0.1)
+
+
+class TestTime:
+    @pytest.mark.parametrize(
+        ("rules", "status", "seconds"),
+        [
+            (ONE, "Agent timed out", 100),
+            (TWO, "Agent got blocked", 180.05),
+            (B2D, "Agent got blocked", 60.05),
+        ],
+    )
+    def test_standing_still(self, judge, rules, status, seconds):
+        verdict = judge(rules, lambda _: {"along_m": 0, "speed_mps": 0})
+        assert (verdict.status, verdict.ticks / 20) == (f"Failed - {status}", seconds)
+
+    def test_2_x_adds_the_time_for_each_metre_at_a_tenth_of_the_limit(self, judge):
+        verdict = judge(TWO, lambda frame: {"along_m": min(frame, 20.5), "limit_mps": 25})
+        assert (verdict.status, kinds(verdict)) == ("Failed - Agent timed out", ["route_timeout"])
+        assert verdict.ticks / 20 == approx(300 + verdict.completion_percent / 100 * 119.1 / 2.5, abs=0.06)
+        assert verdict.score == verdict.completion_percent == approx(17, abs=0.5)
+
+    def test_a_timed_scenario_holds_the_blocked_clock_and_its_timeout_is_charged_once(self, judge):
+        allowances = Allowances(blocking_allowed=True)
+
+        def state(frame):
+            if frame == 1500:
+                allowances.blocking_allowed = False
+                allowances.events.append(("scenario_timeouts", "Agent timed out a scenario"))
+            return {"along_m": 0, "speed_mps": 0}
+
+        verdict = judge(B2D, state, allowances=allowances)
+        found = [(entry.kind, entry.frame) for entry in verdict.infractions]
+        assert (found, verdict.penalty) == ([("scenario_timeouts", 1500), ("vehicle_blocked", 2700)], 0.7)
+
+
+class TestLanes:
+    @pytest.mark.parametrize(("beyond_m", "charged"), [(0.6, [TWO]), (1.2, [TWO]), (1.4, [ONE, TWO])])
+    def test_the_margin_is_wider_in_1_0(self, judge, beyond_m, charged):
+        assert [r for r in (ONE, TWO) if kinds(judge(r, cruise(40, 80, left_m=-1.75 - beyond_m)))] == charged
+
+    @pytest.mark.parametrize(
+        ("rules", "left_m", "penalty"), [(TWO, ONCOMING_M, 1), (TWO, -3.5, 0.83), (ONE, ONCOMING_M, 0.83)]
+    )
+    def test_a_two_way_obstacle_frees_the_oncoming_lane_alone(self, judge, rules, left_m, penalty):
+        verdict = judge(rules, cruise(40, 80, left_m=left_m), allowances=Allowances(wrong_way_allowed=True))
+        assert verdict.penalty == approx(penalty, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("bumps", "state", "older", "newer"),
+    [
+        ([(20, 7, "vehicle.a"), (25, 8, "vehicle.b")], cruise(), 1, 1),
+        ([(20, 7, "vehicle.a"), (28, 8, "vehicle.b")], cruise(), 2, 1),
+        ([(20, 7, "vehicle.a"), (60, 7, "vehicle.a")], cruise(), 1, 1),
+        ([(20, 0, "static.sidewalk"), (22, 8, "vehicle.b")], cruise(), 1, 0),
+        ([(20, 7, "vehicle.a")], cruise(10, 30, speed_mps=0), 1, 0),
+    ],
+    ids=["2.5 m apart", "4 m apart", "one actor", "after the kerb", "standing"],
+)
+def test_1_0_counts_collisions_that_2_x_lets_go(judge, bumps, state, older, newer):
+    assert [len(kinds(judge(rules, state, bumps))) for rules in (ONE, TWO)] == [older, newer]
+
+
+@pytest.mark.parametrize(
+    ("rules", "entries", "penalty"),
+    [(ONE, 0, 1), (TWO, 4, 0.85**4), ("leaderboard-2.1", 4, 1 / 1.8), (B2D, 20, 1)],
+)
+def test_half_the_traffics_speed(judge, rules, entries, penalty):
+    verdict = judge(rules, cruise(traffic_mps=20))
+    assert (len(verdict.infractions), verdict.penalty) == (entries, approx(penalty))
+
+
+class TestSignals:
+    @pytest.mark.parametrize(
+        ("stop_m", "sign_left_m", "charged"),
+        [(None, 0, [ONE, TWO]), (59, 0, []), (45, 0, [TWO]), (30, 0, [ONE, TWO]), (None, -3, [TWO])],
+        ids=["no stop", "at the line", "15 m early", "30 m early", "a sign at the roadside"],
+    )
+    def test_1_0_takes_an_early_stop_and_sees_only_a_sign_on_the_lane(
+        self, road, judge, stop_m, sign_left_m, charged
+    ):
+        start = road[1].waypoints[0].transform
+        post, trigger = (carla.Location(start.transform(carla.Location(60, -m))) for m in (sign_left_m, 0))
+        signs = [Signal(SimpleNamespace(id=7), post, trigger, carla.Vector3D(1.75, 1.75, 1), [])]
+        state = cruise(2 * stop_m, 2 * stop_m + 1, speed_mps=0) if stop_m else cruise()
+        assert [
+            r for r in (ONE, TWO) if kinds(judge(r, state, signs=signs)) == ["stop_infraction"]
+        ] == charged
+
+
+class TestSimulatorFaults:
+    @pytest.mark.parametrize("rules", [ONE, B2D])
+    @pytest.mark.parametrize(
+        ("state", "cause"),
+        [
+            ({"up_m": -3.5}, "fell through the road"),
+            ({"up_m": -30, "left_m": -12}, "30 m below"),
+            ({"up_m": 30}, "30 m above"),
+            ({"up_m": math.nan}, "not a number"),
+            ({"speed_mps": math.inf}, "not a number"),
+            ({"speed_mps": 400}, "thrown at 400 m/s"),
+        ],
+    )
+    def test_an_impossible_state_is_never_completed(self, judge, rules, state, cause):
+        verdict = judge(rules, cruise(120, **state))
+        assert (verdict.status, kinds(verdict)) == ("Failed - Simulation crashed", [])
+        assert verdict.score == approx(50, abs=1)
+        assert cause in verdict.fault
+
+    def test_also_on_the_first_tick(self, judge):
+        verdict = judge(B2D, cruise(up_m=math.nan))
+        assert (verdict.status, verdict.score) == ("Failed - Simulation crashed", 0)
+
+    def test_going_down_a_bank_and_in_under_the_road_is_the_drivers_doing(self, judge):
+        def state(frame):
+            return cruise(20, 40, left_m=-8, up_m=-5)(frame) | cruise(40, 60, up_m=-5)(frame)
+
+        verdict = judge(B2D, state)
+        assert (verdict.status, kinds(verdict)) == ("Completed", ["outside_route_lanes"])
