@@ -113,6 +113,8 @@ class TrueActor(Record):
     yaw_rad: float
     half_extent_m: Vec
     velocity_mps: Vec
+    beacons: bool = False
+    """Whether it is an emergency vehicle with its flashing lights on."""
 
 
 class Truth(Framed):

@@ -31,6 +31,7 @@ def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tic
                     yaw_rad=frames.yaw_from_carla(transform.rotation.yaw),
                     half_extent_m=(box.extent.x, box.extent.y, box.extent.z),
                     velocity_mps=frames.vector_from_carla(actor.get_velocity()),
+                    beacons=_has_beacons_on(actor),
                 )
             )
     return Truth(
@@ -41,6 +42,11 @@ def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tic
         actors=tuple(actors),
         lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
     )
+
+
+def _has_beacons_on(actor: carla.Actor) -> bool:
+    is_emergency = actor.attributes.get("special_type") == "emergency"
+    return is_emergency and bool(actor.get_light_state() & carla.VehicleLightState.Special1)
 
 
 def _label(actor: carla.Actor) -> str | None:
