@@ -8,7 +8,7 @@ from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
-from driveagent_ros.core.clock import TICK_NS, ticks
+from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
@@ -81,14 +81,11 @@ class Bridge(Watcher):
         self._run_folder = run_folder
 
     def begin(self, briefing: Briefing) -> None:
-        self._advance(self._stamp_ns + TICK_NS)
+        self._briefing = briefing
         if self._bag and (folder := self._run_folder()):
             self._bag.open(folder)
         self._controls.forget()
         self._decider.forget()
-        self._briefings.send(briefing)
-        self._sensors.publish_route(briefing, self._stamp_ns)
-        self._viewer.begin(briefing, self._stamp_ns)
 
     def wants_views(self, frame: int) -> bool:
         due = frame % ticks(self._settings.viewer_every) == 0
@@ -99,7 +96,13 @@ class Bridge(Watcher):
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         tick = frame.tick
-        self._advance(tick.stamp_ns)
+        self._stamp_ns = tick.stamp_ns
+        if self._bag:
+            self._bag.stamp_ns = tick.stamp_ns
+        if tick.frame == 0:
+            self._briefings.send(self._briefing)
+            self._sensors.publish_route(self._briefing, tick.stamp_ns)
+            self._viewer.begin(self._briefing, tick.stamp_ns)
         self._controls.expect(tick.key)
         if tick.decision_due:
             self._decider.ask(tick)
@@ -129,11 +132,6 @@ class Bridge(Watcher):
     def close(self) -> None:
         if self._bag:
             self._bag.close()
-
-    def _advance(self, stamp_ns: int) -> None:
-        self._stamp_ns = stamp_ns
-        if self._bag:
-            self._bag.stamp_ns = stamp_ns
 
     def _wait(self, frame: Frame) -> None:
         tick, started_s = frame.tick, time.monotonic()
