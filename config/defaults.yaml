@@ -47,6 +47,10 @@
     route_file: ""
     # Route ids and ranges, such as 1,4-7; all if left out
     routes: ""
+    # Leaderboard 1.0's scenario file, for 1.0 routes
+    scenarios: ""
+    # The town, in place of the route file's own
+    town: ""
     # HOST:PORT of a CARLA server; the embedded one if left out
     carla: ""
     # A folder of OpenDRIVE towns

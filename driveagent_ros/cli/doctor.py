@@ -86,17 +86,14 @@ def _client() -> str:
 
 
 def _simulator(settings: Settings) -> str:
-    from driveagent_ros.harness.run import DEFAULT_ROUTES
-    from driveagent_ros.scenarios.director import check_scenarios
-    from driveagent_ros.scenarios.route_file import read_routes
+    from driveagent_ros.harness.run import checked_routes
     from driveagent_ros.world.connection import Server
 
     with tempfile.TemporaryDirectory() as logs_dir, closing(Children(Path(logs_dir))) as children:
         server = Server(settings.carla or children.start_simulator(settings.maps), settings.maps)
-        routes = read_routes(settings.route_file or DEFAULT_ROUTES, settings.routes)
+        routes = checked_routes(settings)
         for route in routes:
             server.require_town(route.town)
-        check_scenarios(routes)
         return f"{server.name}, server version {server.version}; it has the towns of {len(routes)} route(s)"
 
 

@@ -11,6 +11,7 @@ import typer
 from driveagent_ros import __version__
 from driveagent_ros.cli.check import check
 from driveagent_ros.cli.options import resolve, with_settings
+from driveagent_ros.cli.scores import compare, score
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RunError
 
@@ -48,7 +49,8 @@ def run(config: Path | None, **flags: Any) -> None:
     display.summarise(recorder)
 
 
-app.command()(check)
+for command in (check, score, compare):
+    app.command()(command)
 
 
 @app.command()

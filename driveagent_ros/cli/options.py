@@ -13,8 +13,8 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 
-FIRST = ("routes", "maps", "carla", "policy", "model", "out")
-PATHS = ("route_file", "maps", "prompt", "out")
+FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "out")
+PATHS = ("route_file", "scenarios", "maps", "prompt", "out")
 METAVARS = {"carla": "HOST:PORT", "maps": "DIR", "out": "DIR", "prompt": "FILE", "latency": "MODE|SECONDS"}
 
 

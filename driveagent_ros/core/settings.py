@@ -93,6 +93,8 @@ class Settings(PolicySettings):
     routes: str | None = Field(
         None, coerce_numbers_to_str=True, description="Route ids and ranges, such as 1,4-7; all if left out"
     )
+    scenarios: UserPath | None = Field(None, description="Leaderboard 1.0's scenario file, for 1.0 routes")
+    town: str | None = Field(None, description="The town, in place of the route file's own")
     carla: str | None = Field(None, description="HOST:PORT of a CARLA server; the embedded one if left out")
     maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
     transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")

@@ -17,6 +17,7 @@ from driveagent_ros.harness.schedule import Schedule
 from driveagent_ros.scenarios.director import Director
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Stage
+from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.scoring.infractions import Sample
 from driveagent_ros.scoring.referee import Referee, Verdict
@@ -67,10 +68,11 @@ class Episode:
     def __init__(
         self, circuit: Circuit, world: carla.World, atlas: Atlas, route: RouteSpec, exits: ExitStack
     ) -> None:
-        self._circuit, self._world, self._route = circuit, world, route
+        self._circuit, self._world = circuit, world
         self._started_s = time.monotonic()
         self._watch = Stopwatch()
         settings, course = circuit.settings, _plan(atlas, route)
+        self._route = route = choose_scenarios(route, course)
         self._schedule = Schedule(settings, circuit.driver.profile)
         self._cast = Cast(circuit.server.client, world)
         exits.callback(self._clear_up)
@@ -137,7 +139,8 @@ class Episode:
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
         parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
-        problems = (*self._director.problems, *filter(None, [self._gnss_fault, self._losses.summary()]))
+        faults = filter(None, [self._gnss_fault, self._losses.summary()])
+        problems = (*self._route.oddities, *self._director.problems, *faults)
         cut_short = referee.ending == CUT_SHORT
         return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
 

@@ -4,8 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from driveagent_ros.core.errors import InputError, RunError
@@ -20,10 +18,10 @@ from driveagent_ros.harness.roles import Driver, Watcher
 from driveagent_ros.report import write_report
 from driveagent_ros.scenarios.director import check_scenarios
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
+from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.world.connection import Server
 
 DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
-VIDEO_MODULE = "driveagent_ros.harness.video"
 Transport = Callable[[Settings, Children], AbstractContextManager[Driver]]
 
 
@@ -46,7 +44,8 @@ def direct(settings: Settings, _children: Children) -> Iterator[Driver]:
 def run(settings: Settings, transport: Transport = direct, audience: Audience | None = None) -> Recorder:
     audience = audience or Audience()
     _check_transport(settings)
-    routes = _checked_routes(settings)
+    routes = checked_routes(settings)
+    check_unused(settings.out)
     with ExitStack() as exits:
         logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
         children = exits.enter_context(closing(Children(logs_dir)))
@@ -62,8 +61,12 @@ def run(settings: Settings, transport: Transport = direct, audience: Audience | 
         audience.ready(server.name, driver.profile, routes)
         recorder = Recorder(settings, server.name, driver.profile, [route.id for route in routes])
         exits.callback(_wrap_up, recorder, logs_dir)
-        watchers = [recorder, *_video(settings, recorder), *([driver] if isinstance(driver, Watcher) else [])]
-        watchers.append(audience)
+        watchers: list[Watcher] = [recorder]
+        if settings.video:
+            from driveagent_ros.harness.video import VideoRecorder  # Its codecs are slow to load.
+
+            watchers.append(exits.enter_context(closing(VideoRecorder(recorder))))
+        watchers += [*([driver] if isinstance(driver, Watcher) else []), audience]
         for watcher in watchers:
             watcher.store_in(lambda: recorder.folder)
         circuit = Circuit(server, settings, driver, watchers)
@@ -78,12 +81,6 @@ def run(settings: Settings, transport: Transport = direct, audience: Audience | 
     return recorder
 
 
-def _video(settings: Settings, recorder: Recorder) -> list[Watcher]:
-    if settings.video and find_spec(VIDEO_MODULE):
-        return [import_module(VIDEO_MODULE).VideoRecorder(recorder)]
-    return []
-
-
 def _check_transport(settings: Settings) -> None:
     for name in ("bag", "driver", "start_nodes", "ros_args") if settings.transport == "direct" else ():
         if getattr(settings, name) != Settings.model_fields[name].default:
@@ -91,14 +88,15 @@ def _check_transport(settings: Settings) -> None:
             raise InputError(f"--{flag} needs --transport ros.")
 
 
-def _checked_routes(settings: Settings) -> list[RouteSpec]:
-    routes = read_routes(settings.route_file or DEFAULT_ROUTES, settings.routes)
+def checked_routes(settings: Settings) -> list[RouteSpec]:
+    routes = read_routes(settings.route_file or DEFAULT_ROUTES, settings.routes, settings.town)
+    if settings.scenarios:
+        routes = with_candidates(routes, settings.scenarios)
     check_scenarios(routes)
     towns = town_files(settings.maps)
     for route in routes:
         if not settings.carla and route.town not in towns:
             raise InputError(f"{route.source}: {unknown_town(route.town, list(towns))}")
-    check_unused(settings.out)
     return routes
 
 
