@@ -42,7 +42,7 @@ setup(
     ],
     install_requires=[
         "av>=17",
-        "carla==0.9.16",
+        "carla>=0.9.15,<=0.9.16",
         "httpx2>=2.18",
         "jinja2>=3.1",
         "llguidance>=1.0",

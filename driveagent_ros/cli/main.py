@@ -36,10 +36,12 @@ def run(config: Path | None, **flags: Any) -> None:
     settings = resolve(config, flags)
     from driveagent_ros.cli.display import Display
     from driveagent_ros.harness import run as harness
+    from driveagent_ros.leaderboard.host import hosting, with_implied
     from driveagent_ros.policies.thinker import policy_class
 
+    settings = with_implied(settings)
     policy_class(settings.policy)
-    transport: harness.Transport = harness.direct
+    transport: harness.Transport = hosting if settings.agent else harness.direct
     if settings.transport == "ros":
         from driveagent_ros.nodes.graph import over_ros
 

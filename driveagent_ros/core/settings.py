@@ -112,6 +112,9 @@ class Settings(PolicySettings):
     driver: Literal["agent", "plan", "control"] = Field(
         "agent", description="What drives: the agent, or a node of yours that publishes plans or controls"
     )
+    agent: UserPath | None = Field(None, description="A Leaderboard agent's file, to drive in place of ours")
+    agent_config: str | None = Field(None, description="What that agent's setup gets, usually a path")
+    agent_world: bool = Field(True, description="Let that agent read the world, which is privileged")
     command_timeout_s: float = Field(
         10.0,
         gt=0,

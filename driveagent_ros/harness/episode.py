@@ -12,6 +12,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Briefing, Control, Frame, Incident, Manoeuvre, Tick
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.harness.rider import Rider, RiderCrashed, Seat
 from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
 from driveagent_ros.harness.schedule import Schedule
 from driveagent_ros.scenarios.director import Director
@@ -96,6 +97,9 @@ class Episode:
         world.tick()
         self._traffic.populate()
         self._director = Director(self._stage, route, course, settings.seed)
+        if isinstance(rider := circuit.driver, Rider):
+            self._closers.append(rider.leave)
+            rider.board(Seat(circuit.server, self._stage, route, course))
         self._instruments.expose(True)
         for _ in range(SETTLE_TICKS):
             world_frame = world.tick()
@@ -121,11 +125,16 @@ class Episode:
         for party in dict.fromkeys(parties):
             party.begin(self._briefing)
         number = 0
+        crashes: list[str] = []
         manoeuvre: Manoeuvre = "none"
         incidents: tuple[Incident, ...] = ()
         while frame := self._next_frame(number, manoeuvre):
-            with self._watch.part("policy"):
-                control, decision = circuit.driver.step(frame)
+            try:
+                with self._watch.part("policy"):
+                    control, decision = circuit.driver.step(frame)
+            except RiderCrashed as crash:
+                referee.ending, crashes = crash.ending, [str(crash)]
+                break
             self._schedule.note(frame.tick.decision_due, decision)
             if number % TICKS_PER_S == 0:
                 incidents = self._incidents(referee.verdict(self._ego.bumps))
@@ -139,7 +148,7 @@ class Episode:
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
         parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
-        faults = filter(None, [self._gnss_fault, self._losses.summary()])
+        faults = filter(None, [*crashes, self._gnss_fault, self._losses.summary()])
         problems = (*self._route.oddities, *self._director.problems, *faults)
         cut_short = referee.ending == CUT_SHORT
         return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
@@ -192,7 +201,8 @@ class Episode:
         return Frame(tick, views, depths, truth, readings, missing)
 
     def _act(self, number: int, control: Control) -> None:
-        self._stage.control = carla.VehicleControl(control.throttle, control.steer, control.brake)
+        pedals = control.model_dump(include={"throttle", "steer", "brake", "hand_brake", "reverse"})
+        self._stage.control = carla.VehicleControl(**pedals)
         self._director.advance()
         self._traffic.advance(number, self._navigator.index)
         self._weather.advance(self._referee.completion.percent)

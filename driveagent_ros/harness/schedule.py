@@ -44,7 +44,7 @@ class Schedule:
             self._asked += 1
             self._overdue = False
             # A node that sends controls makes no decisions to wait for.
-            self._free_at = 0 if self._settings.driver == "control" else None
+            self._free_at = 0 if self._settings.driver == "control" or self._settings.agent else None
         if decision:
             self._free_at = decision.frame + delay_ticks(self._settings.latency, decision.latency_s)
 

@@ -39,13 +39,13 @@ def check_versions(address: str, server: str, client: str) -> None:
         )
         raise InputError(
             f"The server at {address} is CARLA {server}, and this client is {client}. "
-            f"{install} a CARLA {ours[0]} server."
+            f"{install} a CARLA {ours[0]} server, such as `driveagent sim --carla-version {ours[0]}`."
         )
 
 
 class Server:
     def __init__(self, address: str, maps_dir: Path | None) -> None:
-        host, port = parse_address(address)
+        host, port = self.address = parse_address(address)
         self._files = town_files(maps_dir)
         try:
             # The client itself would wait out its whole time-out.
