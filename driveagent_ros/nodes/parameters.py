@@ -10,7 +10,7 @@ from driveagent_ros.core.settings import CameraSettings, ReplaySettings, Setting
 
 KINDS: tuple[type[Record], ...] = (Settings, CameraSettings, ReplaySettings)
 # Whoever starts a node has settled these by doing so.
-NOT_PARAMETERS = {"version", "transport", "start_nodes", "ros_args"}
+NOT_PARAMETERS = {"version", "transport", "start_nodes", "ros_args", "agent", "agent_config", "agent_world"}
 BUILT_IN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
 
 
