@@ -16,6 +16,7 @@ from driveagent_ros.harness.roles import Moment, Outcome
 from driveagent_ros.harness.run import Audience
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scoring.results import faults, is_success
+from driveagent_ros.scoring.rules import RULES
 
 
 class Display(Audience):
@@ -89,7 +90,8 @@ class Display(Audience):
                 f"{scores['score_penalty']:.2f}",
                 f"{scores['score_composed']:.1f}",
                 ", ".join(
-                    f"{len(entries)} {kind.replace('_', ' ')}" for kind, entries in faults(record).items()
+                    f"{len(entries)} {kind.replace('_', ' ')}"
+                    for kind, entries in faults(record, RULES[self._settings.rules]).items()
                 ),
             )
         self._console.print(table)

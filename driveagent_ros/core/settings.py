@@ -98,7 +98,9 @@ class Settings(PolicySettings):
     carla: str | None = Field(None, description="HOST:PORT of a CARLA server; the embedded one if left out")
     maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
     transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")
-    rules: Literal["bench2drive"] = Field("bench2drive", description="The rule set")
+    rules: Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"] = (
+        Field("bench2drive", description="The rule set")
+    )
     latency: Annotated[Latency, BeforeValidator(_latency)] = Field(
         "wait", description="What thinking costs: wait, measured, realtime or a number of seconds"
     )

@@ -105,7 +105,14 @@ class Episode:
             world_frame = world.tick()
         self._gnss_fault = self._instruments.check_gnss(world_frame)
         self._signals = survey(world, atlas.roads)
-        self._referee = Referee(atlas.roads, course, self._signals)
+        self._referee = Referee(
+            atlas.roads,
+            course,
+            self._signals,
+            rules=settings.rules,
+            keypoints_m=route.keypoints_m,
+            allowances=self._stage.allowances,
+        )
         self._briefing = Briefing(
             episode=f"{route.id}/{secrets.token_hex(4)}",
             route_id=route.id,
@@ -137,7 +144,7 @@ class Episode:
                 break
             self._schedule.note(frame.tick.decision_due, decision)
             if number % TICKS_PER_S == 0:
-                incidents = self._incidents(referee.verdict(self._ego.bumps))
+                incidents = self._incidents(referee.verdict(self._ego.bumps, final=False))
             moment = Moment(frame, control, decision, referee.completion.percent, incidents)
             with self._watch.part("recording"):
                 for watcher in circuit.watchers:
@@ -148,7 +155,7 @@ class Episode:
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
         parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
-        faults = filter(None, [*crashes, self._gnss_fault, self._losses.summary()])
+        faults = filter(None, [*crashes, verdict.fault, self._gnss_fault, self._losses.summary()])
         problems = (*self._route.oddities, *self._director.problems, *faults)
         cut_short = referee.ending == CUT_SHORT
         return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
@@ -179,6 +186,7 @@ class Episode:
                 actor.get_transform(),
                 actor.get_velocity(),
                 self._traffic.mean_speed_mps(),
+                actor.get_speed_limit() / 3.6,
             )
         )
         if self._referee.ending or self._schedule.is_spent(number):
@@ -217,7 +225,7 @@ class Episode:
                 position_m=self._referee.position_m(entry.frame),
             )
             for entry in verdict.infractions
-            if entry.kind != "min_speed_infractions"
+            if not verdict.rules.is_log(entry.kind)
         )
 
     def _clear_up(self) -> None:

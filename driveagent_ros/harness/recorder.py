@@ -23,7 +23,7 @@ from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, route_dir, wr
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.scoring import results
-from driveagent_ros.scoring.infractions import penalty
+from driveagent_ros.scoring.rules import RULES
 
 TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
@@ -116,12 +116,15 @@ class Recorder(Watcher):
                 f"Route {route.id} was ended by --max-decisions.",
             ]
         self.notes += [f"Route {route.id}: {note}" for note in notes]
-        alone = {(entry.kind, entry.message): penalty([entry]) for entry in outcome.verdict.infractions}
+        verdict = outcome.verdict
+        charged = zip(verdict.infractions, verdict.factors, strict=True)
+        factors = [factor for entry, factor in charged if not verdict.rules.is_log(entry.kind)]
         summary = {
             "format_version": FORMAT_VERSION,
             "id": route.id,
             "town": route.town,
             "scenarios": [spec.type for spec in route.scenarios],
+            "past_junction_percent": verdict.past_junction_percent,
             "record": record,
             "cut_short": outcome.cut_short,
             "notes": notes,
@@ -131,8 +134,8 @@ class Recorder(Watcher):
             },
             "wall_by_part_s": {part: round(seconds, 3) for part, seconds in outcome.wall_by_part_s.items()},
             "incidents": [
-                {**incident.model_dump(), "penalty": alone.get((incident.kind, incident.message))}
-                for incident in outcome.incidents
+                {**incident.model_dump(), "penalty": factor}
+                for incident, factor in zip(outcome.incidents, factors, strict=True)
             ],
         }
         write_json(self._dir / "route.json", summary)
@@ -141,10 +144,10 @@ class Recorder(Watcher):
 
     def _write_run(self, folder: Path) -> None:
         write_json(folder / "run.json", self._run)
-        by_the_rules = not self._run["departures"]
+        by_the_rules, rules = not self._run["departures"], RULES[self.settings.rules]
         write_json(
             folder / "results.json",
-            results.results_file(self.records, len(self._route_ids), self._sensors, by_the_rules),
+            results.results_file(self.records, len(self._route_ids), self._sensors, by_the_rules, rules),
         )
 
     def _log_decision(self, decision: Decision, asked: Tick) -> None:
