@@ -285,7 +285,7 @@ class TestTime:
         last_moving = max(
             frame for frame, speed_mps in enumerate(log.column("speed_mps")) if speed_mps >= 0.1
         )
-        assert log.verdict.ticks - last_moving == 60 * 20 + 1
+        assert log.verdict.ticks - last_moving == 60 * 20
 
     @staticmethod
     def dawdle(drive, until_s):
@@ -329,4 +329,5 @@ class TestMinimumSpeed:
         assert expected < 90
 
     def test_with_no_traffic_each_part_logs_100(self, drive):
-        assert self.percents(drive("straight", Pilot(20))) == [100] * 20
+        """The last of the 20 comes twice, as from the official evaluator."""
+        assert self.percents(drive("straight", Pilot(20))) == [100] * 21

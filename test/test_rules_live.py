@@ -78,8 +78,8 @@ class TestTime:
         ("rules", "status", "seconds"),
         [
             (ONE, "Agent timed out", 100),
-            (TWO, "Agent got blocked", 180.05),
-            (B2D, "Agent got blocked", 60.05),
+            (TWO, "Agent got blocked", 180),
+            (B2D, "Agent got blocked", 60),
         ],
     )
     def test_standing_still(self, judge, rules, status, seconds):
@@ -103,7 +103,7 @@ class TestTime:
 
         verdict = judge(B2D, state, allowances=allowances)
         found = [(entry.kind, entry.frame) for entry in verdict.infractions]
-        assert (found, verdict.penalty) == ([("scenario_timeouts", 1500), ("vehicle_blocked", 2700)], 0.7)
+        assert (found, verdict.penalty) == ([("scenario_timeouts", 1500), ("vehicle_blocked", 2699)], 0.7)
 
 
 class TestLanes:
@@ -136,9 +136,10 @@ def test_1_0_counts_collisions_that_2_x_lets_go(judge, bumps, state, older, newe
 
 @pytest.mark.parametrize(
     ("rules", "entries", "penalty"),
-    [(ONE, 0, 1), (TWO, 4, 0.85**4), ("leaderboard-2.1", 4, 1 / 1.8), (B2D, 20, 1)],
+    [(ONE, 0, 1), (TWO, 5, 0.85**5), ("leaderboard-2.1", 5, 1 / 2.0), (B2D, 21, 1)],
 )
 def test_half_the_traffics_speed(judge, rules, entries, penalty):
+    """The last part is entered twice, as by the official evaluator."""
     verdict = judge(rules, cruise(traffic_mps=20))
     assert (len(verdict.infractions), verdict.penalty) == (entries, approx(penalty))
 

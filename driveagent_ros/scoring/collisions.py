@@ -31,7 +31,8 @@ def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[I
     for before, sample in itertools.pairwise(samples):
         if spot is not None and before.location.distance(spot) > SAME_SPOT_M:
             spot = None
-        if sample.frame - last_frame > SAME_ACTOR_S * TICKS_PER_S:
+        # The official clock sums a 32-bit step, which passes the limit on the very tick.
+        if sample.frame - last_frame >= SAME_ACTOR_S * TICKS_PER_S:
             last_id = None
         for bump in by_frame[sample.world_frame]:
             if bump.other_id == last_id or spot is not None or before.speed_mps < STANDING_MPS:
@@ -53,7 +54,7 @@ def count_collisions_1(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list
     for before, sample in itertools.pairwise(samples):
         here = before.location
         spots = [spot for spot in spots if here.distance_2d(spot) <= SAME_SPOT_M]
-        if sample.frame - last_frame > SAME_ACTOR_S * TICKS_PER_S:
+        if sample.frame - last_frame >= SAME_ACTOR_S * TICKS_PER_S:
             last_id = None
         for bump in by_frame[sample.world_frame]:
             if bump.other_id == last_id or any(here.distance_2d(spot) <= NEAR_SPOT_M for spot in spots):

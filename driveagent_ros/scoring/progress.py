@@ -25,6 +25,8 @@ class Completion:
     def update(self, sample: Sample) -> None:
         course = self._course
         self.index = max([self.index, *course.passed(sample.location, self.index, 2)])
+        if self.arrived:
+            return
         percent = 100 * (course.along_m[self.index] / course.length_m)
         self.percent = round(percent, 2) if self._rounds else percent
         if self.percent > self.FINISH_PERCENT:
@@ -68,7 +70,7 @@ class Blocked:
     def update(self, sample: Sample) -> Infraction | None:
         if sample.speed_mps >= STANDING_MPS or self._allowances.blocking_allowed:
             self._moved_at_frame = sample.frame
-        elif sample.frame - self._moved_at_frame > self._limit_s * TICKS_PER_S:
+        elif sample.frame - self._moved_at_frame >= self._limit_s * TICKS_PER_S:
             return Infraction(
                 "vehicle_blocked", f"Agent got blocked at {place(sample.location)}", sample.frame
             )

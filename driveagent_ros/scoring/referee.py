@@ -106,6 +106,8 @@ class Referee:
             self.ending = CRASHED
             return
         self._samples.append(sample)
+        # The official criteria end the route on the tick after the arrival, and judge that tick too.
+        had_arrived = self.completion.arrived
         self.completion.update(sample)
         for check in self._checks:
             if infraction := check(sample):
@@ -113,7 +115,7 @@ class Referee:
                 self.ending = ENDINGS.get(infraction.kind, self.ending)
         self._take_events(sample.frame)
         max_ticks = self.rules.criteria.max_ticks
-        if self.completion.arrived:
+        if had_arrived:
             self.ending = FINISHED
         elif max_ticks and sample.frame >= max_ticks:
             self.ending = self.ending or "TickRuntime"
@@ -128,7 +130,10 @@ class Referee:
         if self._samples:
             # A scenario may report as it is wound up, after the last tick.
             self._take_events(ticks)
-        closing = [self._lanes.finish(), self._speed.finish(ticks) if self._speed and final else None]
+        # Where its criteria end a route, the evaluator closes the last part twice, and charges both entries.
+        closings = 2 if self.ending in (FINISHED, *ENDINGS.values()) else 1
+        last_part = self._speed.finish(ticks) if self._speed and final else None
+        closing = [self._lanes.finish(), *[last_part] * closings]
         infractions = [
             *self._infractions,
             *self._count_collisions(bumps, self._samples),
