@@ -253,9 +253,7 @@ def bundled_drives() -> Iterator[tuple[str, RouteSpec]]:
     by_name = {spec.type: route for route in reversed(routes) for spec in route.scenarios}
     by_name |= {route.id: route for route in routes}
     for style, names in DRIVES.items():
-        for name in names.split():
-            if name in by_name:
-                yield style, by_name[name]
+        yield from ((style, by_name[name]) for name in names.split())
 
 
 def differences(ours: Any, theirs: dict[str, Any]) -> list[str]:
