@@ -118,6 +118,10 @@ def _actor(signal: Signal, actor_id: int) -> Sign:
     """Clients find the governed lanes by sampling the trigger box along x, so x runs across them."""
     pose = signal.post._replace(yaw_deg=math.remainder(signal.post.yaw_deg + 90, 360))
     lines = [line for line in signal.lines if line.road_id == signal.lines[0].road_id]
+    if signal.kind == "stop":
+        # As with CARLA's painted stops, the actor is on the road, where Leaderboard 1.0 looks for it.
+        x_m, y_m, _ = np.mean([line.pose.xyz_m for line in lines], axis=0).tolist()
+        pose = pose._replace(x_m=x_m, y_m=y_m)
     centres_m = np.array([pose.to_local(line.pose.compose(Pose(-TRIGGER_SETBACK_M)).xyz_m) for line in lines])
     x_m, y_m, z_m = ((centres_m.min(axis=0) + centres_m.max(axis=0)) / 2).tolist()
     half_width_m = float(np.ptp(centres_m[:, 0]) + lines[0].width_m) / 2
