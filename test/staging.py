@@ -76,7 +76,7 @@ def play(drive, monkeypatch):
             row["light"] = str(log.light.state) if log.light else None
             if len(log.rows) % EVERY_TICKS:
                 for actor in stage.cast.actors.values():
-                    if actor.attributes["role_name"] in ("scenario", "background") and actor.is_alive:
+                    if actor.id != log.ego.id and not actor.parent and actor.is_alive:
                         _note(tracks[actor.id], actor, log, row)
             if each_tick:
                 each_tick(log, row)

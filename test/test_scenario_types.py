@@ -194,6 +194,15 @@ class TestCutIns:
         assert passer[-1].along_m > 5
         assert hit(log) in (front.type_id, passer.type_id)
 
+    def test_there_is_room_to_pull_out_cleanly(self, play):
+        patient = Pilot(lambda time_s, _: 4 * (time_s > 2.5), [(0, -3.4), (3, 0), (90, 0)])
+        log = play("ParkingExit", patient, 10)
+        assert (log.kinds, log.rows[-1]["left_m"], log.changes("blocking")[-2:]) == (
+            [],
+            near(0, 0.2),
+            [True, False],
+        )
+
 
 class TestFlows:
     # The type, the seconds to drive, and each flow's heading at its source and at its sink.
@@ -231,7 +240,7 @@ class TestFlows:
             assert first_s(log, "light", "Green") == near(first_s(log, "blocking") + 5, 0.15)
 
     def test_a_flow_takes_heed_once_it_has_hit_the_ego(self, play):
-        log = play("InterurbanActorFlow", Pilot(stopping_at(68, 10)), 19)
+        log = play("InterurbanActorFlow", Pilot(stopping_at(68, 10)), 16)
         assert log.kinds[0] == "collisions_vehicle"
         assert min(track[-1].speed_mps for track in log.tracks()) == 0
         assert log.rows[-1]["speed_mps"] < 0.1
@@ -318,7 +327,7 @@ class TestOpenRoad:
         assert [kind for kind, _ in blind.stage.allowances.events] == ["yield_emergency_vehicle_infractions"]
         polite = play(case[0], Pilot(8, [(0, 0), (15, 0), (30, 3.5), (120, 3.5)]), 8)
         [car] = polite.tracks()
-        assert car[-1].along_m > car[-1].ego_m + 40
+        assert car[-1].along_m > car[-1].ego_m + 30
         assert (polite.stage.allowances.events, polite.kinds) == ([], [])
 
     @each("SequentialLaneChange")

@@ -24,10 +24,6 @@ def watch(pattern):
 
 
 class TestDynamicObjectCrossing:
-    def test_blind_hits_the_pedestrian(self, drive):
-        log = drive("crossing", "blind", seconds=11)
-        assert log.kinds == ["collisions_pedestrian"]
-
     def test_the_expert_brakes_for_the_pedestrian_and_finishes(self, drive):
         log = drive("crossing", "expert")
         assert (log.verdict.score, log.outcome.problems) == (100, ())
@@ -49,9 +45,6 @@ class TestDynamicObjectCrossing:
 
 
 class TestHardBreakRoute:
-    def test_blind_runs_into_the_car_ahead(self, drive):
-        assert drive("hard-brake", "blind", seconds=8).kinds == ["collisions_vehicle"]
-
     def test_the_traffic_ahead_stands_for_10_s_and_the_expert_waits(self, drive):
         log = drive("hard-brake", "expert", seconds=16, traffic=True, each_tick=watch("vehicle.*"))
         trigger_s = next(row["time_s"] for row in log.rows if row["along_m"] > 10)

@@ -11,6 +11,8 @@ import carla
 from driveagent_ros.world.cast import Cast, lifted
 
 FOLLOWING_GAP_M = 10.0
+# Clear of the road, yet too low for a car that appears at speed to be seen falling.
+LIFT_M = 0.15
 
 
 class Fleet:
@@ -33,7 +35,7 @@ class Fleet:
     def add(self, spot: carla.Transform, speed_mps: float) -> carla.Vehicle | None:
         type_id = self._random.choice(self._models)
         paint = self._cast.paint(type_id, self._random)
-        if car := self._cast.spawn(type_id, lifted(spot, 0.2), None, role_name="background", **paint):
+        if car := self._cast.spawn(type_id, lifted(spot, LIFT_M), None, role_name="background", **paint):
             car.set_target_velocity(spot.get_forward_vector() * speed_mps)
             self.resume(car)
         return car
