@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+JOBS ?= 2
 DEMO_DECISIONS ?= 30
 
 # ROS wheels and a ROS installation must never meet, so the environment remembers which it is for.
@@ -22,7 +23,8 @@ demo: setup
 
 # A ROS installation brings pytest plug-ins that do not load in a current pytest.
 test: setup
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python scripts/offline.py $(BIN)/python -m pytest $(TESTS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python scripts/offline.py $(BIN)/python -m pytest \
+		-p xdist.plugin --numprocesses $(JOBS) --dist loadfile $(TESTS)
 
 lint: $(PACKAGES)
 	$(BIN)/ruff check .

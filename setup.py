@@ -86,6 +86,7 @@ setup(
             "playwright",
             "psutil",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "types-PyYAML",
             "uvicorn",

@@ -56,11 +56,11 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
         node = RecordNode("bridge", sends_cameras=True, context=context)
         exits.callback(node.destroy_node)
         node.declare_settings(Settings, settings)
-        if domain:
-            node.get_logger().info(f"On ROS domain {domain}.")
         bridge = Bridge(node, settings, children.check)
         exits.callback(bridge.close)
         bridge.connect()
+        if domain:
+            node.get_logger().info(f"On ROS domain {domain}.")
         yield bridge
 
 

@@ -33,10 +33,12 @@ class Transforms:
             for topic, qos in self._qualities.items()
             if self.live
         }
-        if not self.live:
-            node.get_logger().info(NO_TF)
+        self._owes_notice = not self.live
 
     def publish_rig(self, stamp_ns: int) -> None:
+        if self._owes_notice:  # Not sooner, so that bad input gets its one message alone.
+            self._owes_notice = False
+            self._node.get_logger().info(NO_TF)
         # The simulator's odometry does not drift, so odom stays on map.
         links = [
             _link(stamp_ns, convert.MAP_FRAME, ODOM_FRAME),
