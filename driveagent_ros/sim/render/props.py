@@ -119,7 +119,7 @@ def _cabinet(mesh: Mesh) -> None:
 def _door(mesh: Mesh) -> None:
     """Hinged at its +x end."""
     paint_rgb = (200, 200, 205)
-    mesh.box((0, 0, 0.39), (1, 1, 0.31), paint_rgb)
+    mesh.box((0, 0, 0.36), (1, 1, 0.34), paint_rgb)
     window = np.array([(-1, 0.7), (0.95, 0.7), (0.2, 1.0), (-0.9, 1.0)])
     mesh.loft([np.insert(window, 1, y, axis=1) for y in (-0.4, 0.4)], (46, 60, 74))
 
