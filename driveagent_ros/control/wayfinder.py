@@ -19,6 +19,7 @@ CHANGE_S = 2.5
 SHORTEST_CHANGE_M = 7.0
 USUAL_LANE_M = 3.5
 IN_LANE_M = 0.5
+PARKED_M, PARKED_MPS = 2.0, 0.5
 
 
 def sideways_per_m(speed_mps: float) -> float:
@@ -90,18 +91,24 @@ class Wayfinder:
                 break
             line = self._project(ego)
             if cast(float, self._along_m) <= line.length_m:
-                if abs(self._left_m) < LOST_M and cast(float, self._along_m) > -LOST_M:
+                lost_m = PARKED_M if self._may_be_parked(ego) else LOST_M
+                if abs(self._left_m) < lost_m and cast(float, self._along_m) > -LOST_M:
                     return
                 break
             self._track = self._latched.pop(0) if self._latched else self._onward(self._track)
             self._along_m = 0.0
             if not self._latched:
                 self._turning = Direction.STRAIGHT
-        # Pushed off its lane, or the lane has ended.
+        # Parked beside its lane or pushed off it, or the lane has ended.
         self._track, self._along_m = self._lanes.nearest(ego.position_m, ego.yaw_rad), None
         self._latched, self._offset_m = [], 0.0
         self._turning = self._changing = Direction.STRAIGHT
         self._project(ego)
+        if PARKED_M < abs(self._left_m) < LOST_M:
+            self._offset_m = self._left_m
+
+    def _may_be_parked(self, ego: EgoState) -> bool:
+        return ego.speed_mps < PARKED_MPS and self.manoeuvre == "none" and not self._latched
 
     def _project(self, ego: EgoState) -> Polyline:
         line = self._lanes.line(cast(Track, self._track))

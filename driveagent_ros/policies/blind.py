@@ -4,7 +4,7 @@ from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Briefing, Frame, Thought
 from driveagent_ros.core.policy import Policy
-from driveagent_ros.policies.directions import directions
+from driveagent_ros.policies.directions import directions, lane_change
 
 
 class Blind(Policy):
@@ -14,5 +14,6 @@ class Blind(Policy):
     def decide(self, frame: Frame) -> Thought:
         tick = frame.tick
         travelled_m = [tick.ego.speed_mps * STEP_S * step for step in range(STEPS)]
-        plan = make_plan([Speed.ACCELERATE] * STEPS, directions(tick, self._lanes, travelled_m))
+        ways = directions(tick, self._lanes, travelled_m, lane_change(tick, self._lanes))
+        plan = make_plan([Speed.ACCELERATE] * STEPS, ways)
         return Thought(plan=plan, text=f"Navigation says: {tick.navigation.text}.")

@@ -12,10 +12,12 @@ TURN_WITHIN_M = JUNCTION_REACH_M - 3
 FORECAST_TURN_WITHIN_M = 15.0
 
 
-def directions(tick: Tick, lanes: LaneMap, travelled_m: Sequence[float]) -> list[Direction]:
-    """One for each step, given how far the car will have gone when that step starts."""
+def directions(
+    tick: Tick, lanes: LaneMap, travelled_m: Sequence[float], side: Direction | None
+) -> list[Direction]:
+    """One for each step, given how far the car will have gone by then, and the side to move over to now."""
     turn, turn_in_m = tick.navigation.turn, tick.navigation.turn_in_m
-    tokens = [_turn_now(tick, lanes) or lane_change(tick, lanes) or Direction.STRAIGHT]
+    tokens = [side or _turn_now(tick, lanes) or Direction.STRAIGHT]
     for gone_m in travelled_m[1:]:
         near = turn_in_m is not None and 0 < turn_in_m - gone_m < FORECAST_TURN_WITHIN_M
         tokens.append(turn if turn and near else Direction.STRAIGHT)
@@ -37,12 +39,19 @@ def _selects_exit(lanes: LaneMap, track: Track, along_m: float, side: Direction)
 
 def lane_change(tick: Tick, lanes: LaneMap) -> Direction | None:
     """The side to start moving over to now, if any."""
-    navigation, ego = tick.navigation, tick.ego
-    # The Straight during one change is what lets the next begin.
-    if tick.manoeuvre != "none" or not navigation.lanes_left_of_route or _turn_now(tick, lanes):
+    navigation = tick.navigation
+    if not navigation.lanes_left_of_route or _turn_now(tick, lanes):
         return None
     side = Direction.RIGHT if navigation.lanes_left_of_route > 0 else Direction.LEFT
-    return None if _selects_exit(lanes, *_place(ego, lanes), side) else side
+    return side if changes_lane(tick, lanes, side) else None
+
+
+def changes_lane(tick: Tick, lanes: LaneMap, side: Direction) -> bool:
+    """Whether the controller would start a lane change on this token."""
+    # The Straight during one change is what lets the next begin.
+    if tick.manoeuvre != "none" or tick.navigation.in_junction:
+        return False
+    return not _selects_exit(lanes, *_place(tick.ego, lanes), side)
 
 
 def _turn_now(tick: Tick, lanes: LaneMap) -> Direction | None:

@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from driveagent_ros.control.speed import Pace, bend_speeds_mps
-from driveagent_ros.control.wayfinder import SHORTEST_CHANGE_M, sideways_per_m
-from driveagent_ros.core.actions import STEP_S, STEPS, Direction, Speed, make_plan
+from driveagent_ros.control.wayfinder import IN_LANE_M, sideways_per_m
+from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap, StopLine
-from driveagent_ros.core.messages import Briefing, EgoState, Frame, Thought, TrueActor, Truth
+from driveagent_ros.core.messages import Briefing, EgoState, Frame, Thought, Tick, TrueActor, Truth
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.vehicle import HALF_LENGTH_M, braking_distance_m
-from driveagent_ros.policies.directions import directions, lane_change
-from driveagent_ros.policies.gaps import lane_occupant
-from driveagent_ros.policies.hazards import DT_S, find_hazards
-from driveagent_ros.policies.itinerary import SIGHT_M, Itinerary, Stretch
+from driveagent_ros.policies.directions import directions
+from driveagent_ros.policies.forecasts import Forecaster
+from driveagent_ros.policies.hazards import DT_S, Sweep, find_hazards
+from driveagent_ros.policies.itinerary import SIGHT_M, Itinerary
+from driveagent_ros.policies.lane_choice import Choice, LaneChooser
 from driveagent_ros.policies.pacing import AT_LINE_M, STANDING_MPS, Road, State
+from driveagent_ros.policies.patience import Patience
 
 FORECAST_HOLD_S = 1.0
 OTHER_LEVEL_M = 4.0
-ROOM_PER_CHANGE_M = SHORTEST_CHANGE_M + 2 * HALF_LENGTH_M
+PULL_OUT_ROOM_M = 4.0
+GIVING_WAY_M = 15.0
 
 
 class Expert(Policy):
@@ -31,6 +33,8 @@ class Expert(Policy):
         self._lanes = LaneMap(briefing.lanes, briefing.stop_lines)
         self._hold_s = min(briefing.decide_every_s, STEP_S)
         self._itinerary = Itinerary(self._lanes, briefing.route)
+        self._forecaster, self._patience = Forecaster(self._lanes), Patience()
+        self._chooser = LaneChooser(self._lanes, self._itinerary, self._patience)
         self._served_signs: set[int] = set()
         self._pace = Pace(0.0)
 
@@ -38,19 +42,14 @@ class Expert(Policy):
         assert frame.truth is not None
         tick, ego = frame.tick, frame.tick.ego
         actors = [actor for actor in frame.truth.actors if _on_same_level(actor, ego)]
-        stretch, occupant = self._itinerary.update(tick), None
-        side = lane_change(tick, self._lanes)
-        if side and (target := self._itinerary.beside(stretch, side, tick)):
-            occupant = lane_occupant(target, ego.speed_mps, actors)
-            stretch = stretch if occupant else target
-        road, signal = self._survey(stretch, frame.truth, actors)
-        if occupant:
-            room_m = ROOM_PER_CHANGE_M * abs(tick.navigation.lanes_left_of_route)
-            last_chance_m = self._itinerary.missed_exit_m(stretch, tick.navigation.turn) - room_m
-            road = replace(road, seeks_gap=True, last_chance_m=last_chance_m)
+        self._forecaster.watch(actors, self._patience.waited_s > 0, self._patience.trusts_habit)
+        choice = self._chooser.choose(tick, actors)
+        road, signal = self._survey(tick, choice, frame.truth, actors)
+        gives_way = road.hazards.give_way_m < GIVING_WAY_M < road.closed_m
+        self._patience.update(tick, choice.waits or gives_way)
         speeds, travelled_m = self._pace_out(road, ego.speed_mps)
-        ways = [Direction.STRAIGHT] * STEPS if occupant else directions(tick, self._lanes, travelled_m)
-        return Thought(plan=make_plan(speeds, ways), text=_explain(road, signal, occupant, speeds[0]))
+        ways = directions(tick, self._lanes, [0.0] * STEPS if choice.waits else travelled_m, choice.side)
+        return Thought(plan=make_plan(speeds, ways), text=_explain(road, signal, choice, speeds[0]))
 
     def _pace_out(self, road: Road, speed_mps: float) -> tuple[list[Speed], list[float]]:
         """Each step's token, and how far the car will have gone when that step starts."""
@@ -68,19 +67,20 @@ class Expert(Policy):
                     state = road.advance(state, token)
         return tokens, travelled_m
 
-    def _survey(self, stretch: Stretch, truth: Truth, actors: Sequence[TrueActor]) -> tuple[Road, str]:
-        ego, path = truth.ego, stretch.path
-        ahead_m = np.arange(0.0, SIGHT_M)
-        aside_m = np.maximum(abs(stretch.left_m) - sideways_per_m(ego.speed_mps) * ahead_m, 0.0)
-        points_m = path.at(stretch.along_m + ahead_m, np.copysign(aside_m, stretch.left_m))
-        hazards = find_hazards(points_m, path.yaw_rad(stretch.along_m + ahead_m), actors, self._lanes)
+    def _survey(
+        self, tick: Tick, choice: Choice, truth: Truth, actors: Sequence[TrueActor]
+    ) -> tuple[Road, str]:
+        stretch = choice.stretch
+        hazards = find_hazards(_sweep(tick, choice), actors, self._forecaster, self._patience)
         lines = [(at_m - HALF_LENGTH_M, line) for at_m, line in self._itinerary.stop_lines(stretch)]
         self._served_signs &= {line.signal_id for _, line in lines}
         closed = [(to_go_m, why) for to_go_m, line in lines if (why := self._closed(line, to_go_m, truth))]
         closed_m, signal = closed[0] if closed else (math.inf, "")
-        bends_mps = bend_speeds_mps(path, stretch.along_m, SIGHT_M).tolist()
+        bends_mps = bend_speeds_mps(stretch.path, stretch.along_m, SIGHT_M).tolist()
         lines_m = [to_go_m for to_go_m, _ in lines]
-        return Road(ego.speed_limit_mps, bends_mps, lines_m, closed_m, hazards), signal
+        spare_m = PULL_OUT_ROOM_M if choice.keeps_room else 0.0
+        limits = choice.top_mps, choice.last_chance_m, spare_m
+        return Road(tick.ego.speed_limit_mps, bends_mps, lines_m, closed_m, hazards, *limits), signal
 
     def _closed(self, line: StopLine, ahead_m: float, truth: Truth) -> str | None:
         speed_mps = truth.ego.speed_mps
@@ -93,13 +93,31 @@ class Expert(Policy):
         return None if line.signal_id in self._served_signs else "stop sign"
 
 
+def _sweep(tick: Tick, choice: Choice) -> Sweep:
+    stretch, ego = choice.stretch, tick.ego
+    ahead_m = np.arange(0.0, SIGHT_M)
+    per_m = sideways_per_m(ego.speed_mps)
+    left_m = np.copysign(np.maximum(abs(stretch.left_m) - per_m * ahead_m, 0.0), stretch.left_m)
+    back_m = np.clip(per_m * (ahead_m - choice.back_after_m), 0.0, abs(choice.back_left_m))
+    left_m += np.copysign(back_m, choice.back_left_m)
+    yaws_rad = stretch.path.yaw_rad(stretch.along_m + ahead_m)
+    changing = bool(choice.side) or tick.manoeuvre.startswith("changing")
+    if abs(stretch.left_m) > 2 * IN_LANE_M:
+        # The car takes a few metres to swing round to the slant of a lane change.
+        swung = np.minimum(ahead_m / HALF_LENGTH_M, 1.0)
+        askew_rad = math.remainder(ego.yaw_rad - yaws_rad[0], math.tau)
+        yaws_rad = yaws_rad + swung * np.arctan(np.gradient(left_m)) + (1 - swung) * askew_rad
+    points_m = stretch.path.at(stretch.along_m + ahead_m, left_m)
+    return Sweep(points_m, yaws_rad, changing, stretch.tracks[0].backwards)
+
+
 def _on_same_level(actor: TrueActor, ego: EgoState) -> bool:
     slope_m = 0.1 * math.dist(actor.centre_m[:2], ego.position_m[:2])
     return abs(actor.centre_m[2] - ego.position_m[2]) < OTHER_LEVEL_M + slope_m
 
 
-def _explain(road: Road, signal: str, occupant: TrueActor | None, token: Speed) -> str:
-    notes = []
+def _explain(road: Road, signal: str, choice: Choice, token: Speed) -> str:
+    notes = [choice.note] if choice.note else []
     if road.hazards.leaders:
         leader = min(road.hazards.leaders, key=lambda leader: leader.ahead_m)
         notes.append(f"a {leader.label} is {max(leader.ahead_m + 2, 0):.0f} m ahead")
@@ -107,6 +125,4 @@ def _explain(road: Road, signal: str, occupant: TrueActor | None, token: Speed) 
         notes.append(f"a {signal} is {max(road.closed_m, 0):.0f} m ahead")
     if road.hazards.crosser:
         notes.append(f"a {road.hazards.crosser} may cross the path")
-    if occupant:
-        notes.append(f"a {occupant.label} leaves no room in the next lane")
     return f"{token.value}: {'; '.join(notes) or 'the road is clear'}."

@@ -54,10 +54,16 @@ class Itinerary:
         return self._last
 
     def beside(self, stretch: Stretch, side: Direction, tick: Tick) -> Stretch | None:
-        """The next lane over. The next update follows it if the car has begun to change lane."""
         track = self._lanes.beside(stretch.tracks[0], side)
-        self._target = track and self._from(track, tick)
-        return self._target
+        return track and self._from(track, tick)
+
+    def expect(self, target: Stretch) -> None:
+        """The next update follows `target` if the car has begun to change lane."""
+        self._target = target
+
+    def junction_m(self, stretch: Stretch) -> float:
+        starts_m = (start_m for start_m, track in self._starts_m(stretch) if self._lanes.in_junction(track))
+        return next(starts_m, math.inf)
 
     def stop_lines(self, stretch: Stretch) -> list[tuple[float, StopLine]]:
         """Those in sight, nearest first, each with its distance from the car's centre."""
