@@ -43,7 +43,8 @@ setup(
     install_requires=[
         "av>=17",
         "carla>=0.9.15,<=0.9.16",
-        "httpx2>=2.18",
+        "httpx2",
+        "huggingface-hub",
         "jinja2>=3.1",
         "llguidance>=1.0",
         "lxml>=5",

@@ -2,7 +2,7 @@
 
 Both sides send the same pre-rendered frames, in turns, to one subscriber in another process. It answers
 each whole set, as the agent does, and the next set goes then. Bare rclpy sends ready-made messages and only
-changes their stamps; the bridge starts from arrays, and sends CameraInfo too.
+changes their stamps; the bridge starts from arrays.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,14 @@ from driveagent_ros.nodes.domain import claim_domain, stay_local
 from driveagent_ros.nodes.sensors import Sensors
 
 FRAMES = Path(__file__).resolve().parents[1] / "docs" / "images" / "cameras-day.jpg"
+# Each side, and the side that it is compared with. Those ending in `info` deliver CameraInfo too.
+BASELINES = {
+    "bare": "bare",
+    "bridge": "bare",
+    "bare_info": "bare_info",
+    "bridge_info": "bare_info",
+    "bridge_jpeg": "bare",
+}
 
 
 def subscribe() -> None:
@@ -43,12 +52,12 @@ def subscribe() -> None:
         if seen[stamp_ns] == len(rig.VIEWS):
             done.publish(Empty())
 
-    for view in rig.VIEWS:
-        for side in ("bare", "bridge"):
-            node.create_subscription(Image, f"{side}/{topics.image(view)}", on_image, topics.PICTURES)
-        jpeg = topics.compressed(f"jpeg/{topics.image(view)}")
-        node.create_subscription(CompressedImage, jpeg, on_image, topics.PICTURES)
-        node.create_subscription(CameraInfo, f"bridge/{topics.camera_info(view)}", lambda _: None, 10)
+    for side, view in product(BASELINES, rig.VIEWS):
+        topic = f"{side}/{topics.image(view)}"
+        kind, topic = (CompressedImage, topics.compressed(topic)) if side.endswith("jpeg") else (Image, topic)
+        node.create_subscription(kind, topic, on_image, topics.PICTURES)
+        if side.endswith("info"):
+            node.create_subscription(CameraInfo, f"{side}/{topics.camera_info(view)}", lambda _: None, 10)
     with suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(node)
 
@@ -57,25 +66,36 @@ def senders() -> dict[str, Callable[[int], None]]:
     mosaic = pictures.resize(pictures.decode(FRAMES.read_bytes()), (3 * rig.WIDTH_PX, 2 * rig.HEIGHT_PX))
     tiles = [np.ascontiguousarray(tile) for row in np.vsplit(mosaic, 2) for tile in np.hsplit(row, 3)]
     views = dict(zip(rig.VIEWS, tiles, strict=True))
-    bare = Node("bare", namespace="bare")
-    ready = [
-        (
-            bare.create_publisher(Image, topics.image(view), topics.PICTURES),
-            convert.image(convert.header(0), picture),
-        )
-        for view, picture in views.items()
-    ]
+    bridges = {name: Sensors(Node(name, namespace=name)) for name in BASELINES if "bridge" in name}
+    return {
+        name: partial(bridges[name].publish_views, views=views) if name in bridges else bare(name, views)
+        for name in BASELINES
+    }
 
-    def send_bare(stamp_ns: int) -> None:
+
+def bare(name: str, views: dict[str, rig.Picture]) -> Callable[[int], None]:
+    node, ready = Node(name, namespace=name), []
+    for view, picture in views.items():
+        if name.endswith("info"):
+            ready.append(
+                (
+                    node.create_publisher(CameraInfo, topics.camera_info(view), 10),
+                    convert.camera_info(0, view),
+                )
+            )
+        ready.append(
+            (
+                node.create_publisher(Image, topics.image(view), topics.PICTURES),
+                convert.image(convert.header(0), picture),
+            )
+        )
+
+    def send(stamp_ns: int) -> None:
         for publisher, message in ready:
             message.header.stamp = convert.time(stamp_ns)
             publisher.publish(message)
 
-    ours = {
-        name: partial(Sensors(Node(name, namespace=name)).publish_views, views=views)
-        for name in ("bridge", "jpeg")
-    }
-    return {"bare": send_bare, **ours}
+    return send
 
 
 def measure(rounds: int, sets: int, stock_dds: bool) -> dict[str, list[float]]:
@@ -123,10 +143,10 @@ def main() -> None:
             finally:
                 subscriber.terminate()
     for name, values in rates.items():
-        ratio = statistics.median(np.divide(values, rates["bare"]))
+        ratio = statistics.median(np.divide(values, rates[BASELINES[name]]))
         print(
-            f"{name:7}{statistics.median(values):6.1f} sets/s ({min(values):.1f} to {max(values):.1f}),"
-            f" {ratio:.0%} of bare rclpy"
+            f"{name:12}{statistics.median(values):6.1f} sets/s ({min(values):.1f} to {max(values):.1f}),"
+            f" {ratio:.0%} of {BASELINES[name]}"
         )
 
 
