@@ -43,7 +43,7 @@ setup(
     install_requires=[
         "av>=17",
         "carla>=0.9.15,<=0.9.16",
-        "httpx2",
+        "httpx2>=2.14",
         "huggingface-hub",
         "jinja2>=3.1",
         "llguidance>=1.0",
@@ -65,7 +65,7 @@ setup(
         "scipy>=1.11",
         "shapely>=2",
         "torch>=2.6",
-        "transformers>=5.27",
+        "transformers>=5.20",
         "typer>=0.16",
     ],
     extras_require={

@@ -28,7 +28,9 @@ ROOT = Path(__file__).resolve().parents[1]
 HAS_TF = find_spec("tf2_msgs") is not None
 DEEP = QoSProfile(depth=2000)
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-DOMAINS = (40 + number % 60 for number in itertools.count(os.getpid()))
+# Each of pytest-xdist's workers has domains of its own, above those that a run takes by itself.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+DOMAINS = itertools.cycle(range(20 + WORKER % 8 * 10, 30 + WORKER % 8 * 10))
 MODEL = '''
 import json
 from driveagent_ros.agent.backend import Backend

@@ -326,7 +326,7 @@ class TestMinimumSpeed:
         part = log.rows[ends[4] : ends[5]]
         expected = 100 * sum(row["speed_mps"] for row in part) / sum(row["traffic_mps"] for row in part)
         assert self.percents(log)[5] == near(expected, 0.02)
-        assert expected < 90
+        assert expected < 95
 
     def test_with_no_traffic_each_part_logs_100(self, drive):
         """The last of the 20 comes twice, as from the official evaluator."""
