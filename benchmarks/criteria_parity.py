@@ -68,6 +68,7 @@ STYLES = {
     "speeds": Style(speed_mps=14.0, traffic=False),
     "oncoming": Style(speed_mps=7.0, right_m=-3.5, traffic=False),
     "oncoming in traffic": Style(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.4)),
+    "overtakes": Style(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.9), traffic=False),
     "kerb": Style(speed_mps=6.0, right_m=2.6, traffic=False),
     "pavement": Style(speed_mps=6.0, right_m=5.0, traffic=False),
     "never turns": Style(speed_mps=8.0, steers=False, traffic=False),
@@ -77,13 +78,14 @@ STYLES = {
 # A bundled route's id, or the type of a scenario that one holds.
 DRIVES = {
     "expert": "straight signal-left signal-right stop-sign lane-change crossing hard-brake hill-bends "
-    "ParkedObstacleTwoWays YieldToEmergencyVehicle",
+    "YieldToEmergencyVehicle",
     "blind": "avenue signal-straight signal-left signal-right stop-sign crossing hard-brake control-loss "
     "t-junction YieldToEmergencyVehicle",
     "dawdles": "straight signal-right",
     "speeds": "signal-left stop-sign",
     "oncoming": "straight t-junction",
     "oncoming in traffic": "straight",
+    "overtakes": "ParkedObstacleTwoWays",
     "kerb": "straight hill-bends",
     "pavement": "straight",
     "never turns": "signal-left signal-right",
