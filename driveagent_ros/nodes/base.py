@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
+from weakref import WeakSet
 
 from pydantic import ValidationError
 from rcl_interfaces.msg import ParameterDescriptor
@@ -25,9 +26,13 @@ class Finished(Exception):
 
 
 class RecordNode(Node):
+    made: ClassVar[WeakSet["RecordNode"]] = WeakSet()
+    """Also those whose constructor then failed: they hold shared memory all the same."""
+
     def __init__(self, name: str, sends_cameras: bool = False, **options: Any) -> None:
         with dds.tuned(sends_cameras):
             super().__init__(name, **options)
+        RecordNode.made.add(self)
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
         """What ended a worker thread. Whoever spins the node raises it."""

@@ -25,8 +25,7 @@ POLL_S = 0.2
 def spin(node_class: str, *arguments: Any) -> NoReturn:
     """The class goes by name, so that each executable imports only its own."""
     end_with_parent()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    node = None
+    _on_signals(_interrupt)
     try:
         _start_ros()
         node = resolve_name(f"{__package__}.{node_class}")(*arguments)
@@ -36,9 +35,9 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
             executor.spin_once(POLL_S)
         raise node.failure
     except (KeyboardInterrupt, Finished):
-        _leave(node)
+        _leave()
     except InputError as error:
-        _leave(node, error)
+        _leave(error)
 
 
 def bridge() -> NoReturn:
@@ -48,9 +47,9 @@ def bridge() -> NoReturn:
         node = RecordNode("bridge", start_parameter_services=False)
         settings = node.declare_settings(Settings)
     except KeyboardInterrupt:
-        _leave(None)
+        _leave()
     except InputError as error:
-        _leave(None, error)
+        _leave(error)
     node.destroy_node()
     rclpy.shutdown()
     flags = ["--no-start-nodes", f"--ros-args={shlex.join(sys.argv[1:])}"]
@@ -71,10 +70,20 @@ def _start_ros() -> None:
         raise InputError(f"ROS cannot start: {error}") from error
 
 
-def _leave(node: RecordNode | None, error: InputError | None = None) -> NoReturn:
+def _on_signals(handler: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
-    if node:
+        signal.signal(number, handler)
+
+
+def _interrupt(*_signal: Any) -> NoReturn:
+    """Once: under `ros2 launch`, Ctrl-C can come from both the terminal and the launcher."""
+    _on_signals(signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _leave(error: InputError | None = None) -> NoReturn:
+    _on_signals(signal.SIG_IGN)
+    for node in list(RecordNode.made):
         # This tells the others that it has gone, and frees its shared memory.
         threading.excepthook = lambda _: None  # Its worker may still be using it.
         node.destroy_node()
