@@ -13,13 +13,14 @@ TYPICAL_ROWS = 16
 
 
 @torch.no_grad()
-def dense(layers: Sequence[nn.Linear], gelu: bool = False) -> Dense:
+def dense(layers: Sequence[nn.Linear], gelu: bool = False, many_rows: bool = False) -> Dense:
     """One product for layers that share an input, with their outputs side by side, and then maybe GELU."""
     weight, bias = _joined([layer.weight for layer in layers]), None
     if layers[0].bias is not None:
         bias = _joined([layer.bias for layer in layers])
     if weight.device.type == "cpu":
-        for pack in (_float16, _onednn):
+        # Few rows wait for memory, so smaller weights win. Many wait for arithmetic, where oneDNN does.
+        for pack in (_onednn,) if many_rows else (_float16, _onednn):
             # Which kernels there are depends on the CPU and on how torch was built.
             with suppress(RuntimeError, AttributeError):
                 if product := pack(weight, bias, gelu):

@@ -1,5 +1,6 @@
 """Tunes a vision encoder for the CPU, in place. It computes the same function."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,12 +9,13 @@ from torch import nn
 from driveagent_ros.agent.backends.dense import Dense, dense
 
 SIGLIP_LAYERS = ("Idefics3EncoderLayer", "SmolVLMEncoderLayer")
+_dense = partial(dense, many_rows=True)
 
 
 def tune(module: Any) -> None:
     for name, child in module.named_children():
         if type(child) is nn.Linear:
-            setattr(module, name, _Linear(dense([child])))
+            setattr(module, name, _Linear(_dense([child])))
         elif type(child).__name__ in SIGLIP_LAYERS and child.mlp.config.hidden_act == "gelu_pytorch_tanh":
             setattr(module, name, _SiglipLayer(child))
         else:
@@ -32,10 +34,10 @@ class _SiglipLayer(nn.Module):
         attention = layer.self_attn
         self._heads, self._scale = attention.num_heads, attention.scale
         self._first_norm, self._second_norm = layer.layer_norm1, layer.layer_norm2
-        self._project = dense([attention.q_proj, attention.k_proj, attention.v_proj])
-        self._merge = dense([attention.out_proj])
-        self._widen = dense([layer.mlp.fc1], gelu=True)
-        self._narrow = dense([layer.mlp.fc2])
+        self._project = _dense([attention.q_proj, attention.k_proj, attention.v_proj])
+        self._merge = _dense([attention.out_proj])
+        self._widen = _dense([layer.mlp.fc1], gelu=True)
+        self._narrow = _dense([layer.mlp.fc2])
 
     def forward(self, pictures: torch.Tensor, _mask: torch.Tensor | None) -> torch.Tensor:
         """No picture is padded, so nothing is masked. One at a time, the work stays in the CPU's cache."""
