@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driveagent_ros.control.speed import Pace, bend_speeds_mps
+from driveagent_ros.control.speed import LOSS_MPS2, Pace, bend_speeds_mps
 from driveagent_ros.control.wayfinder import IN_LANE_M, sideways_per_m
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap, StopLine
@@ -49,7 +49,8 @@ class Expert(Policy):
         self._patience.update(tick, choice.waits or gives_way)
         speeds, travelled_m = self._pace_out(road, ego.speed_mps)
         ways = directions(tick, self._lanes, [0.0] * STEPS if choice.waits else travelled_m, choice.side)
-        return Thought(plan=make_plan(speeds, ways), text=_explain(road, signal, choice, speeds[0]))
+        text = _explain(road, signal, choice, speeds[0], ego.speed_mps)
+        return Thought(plan=make_plan(speeds, ways), text=text)
 
     def _pace_out(self, road: Road, speed_mps: float) -> tuple[list[Speed], list[float]]:
         """Each step's token, and how far the car will have gone when that step starts."""
@@ -116,13 +117,20 @@ def _on_same_level(actor: TrueActor, ego: EgoState) -> bool:
     return abs(actor.centre_m[2] - ego.position_m[2]) < OTHER_LEVEL_M + slope_m
 
 
-def _explain(road: Road, signal: str, choice: Choice, token: Speed) -> str:
+def _explain(road: Road, signal: str, choice: Choice, token: Speed, speed_mps: float) -> str:
+    """Names only what is near enough to bear on the token."""
+    near_m = 15 + 2 * speed_mps + speed_mps**2 / (2 * LOSS_MPS2)
     notes = [choice.note] if choice.note else []
-    if road.hazards.leaders:
-        leader = min(road.hazards.leaders, key=lambda leader: leader.ahead_m)
+    leader = min(road.hazards.leaders, key=lambda leader: leader.ahead_m, default=None)
+    if leader and leader.ahead_m < near_m:
         notes.append(f"a {leader.label} is {max(leader.ahead_m + 2, 0):.0f} m ahead")
-    if signal:
+    if road.closed_m < near_m:
         notes.append(f"a {signal} is {max(road.closed_m, 0):.0f} m ahead")
-    if road.hazards.crosser:
-        notes.append(f"a {road.hazards.crosser} may cross the path")
+    if road.hazards.struck[:, : round(near_m)].any() or road.hazards.give_way_m < near_m:
+        presses_on = token == Speed.ACCELERATE
+        notes.append(
+            f"a {road.hazards.crosser} may cross the path{', but there is room to go on' * presses_on}"
+        )
+    if not notes and token in (Speed.DECELERATE, Speed.STOP) and road.hazards.crosser:
+        notes.append(f"a {road.hazards.crosser} may cross the path farther on")
     return f"{token.value}: {'; '.join(notes) or 'the road is clear'}."

@@ -25,6 +25,8 @@ WORTH_IT_M = 15.0
 LOOK_M, LOOK_S = 26.0, 5.5
 GIVE_UP_SHARE = 0.35
 BEACONS_M = 70.0
+# Other drivers see the beacons too, and expect the ego to move over.
+URGENT_UNSEEN_S = 0.5
 DROP_BACK_MPS = 4.0
 NARROWEST_M = 2.4
 
@@ -110,8 +112,9 @@ class LaneChooser:
     ) -> Choice | None:
         if not any(map(_is_on_call, here)):
             return None
+        why = "to let an emergency vehicle by"
         options = [
-            self._move(tick, own, side, lane, occupants(lane, actors), "to let an emergency vehicle by")
+            self._move(tick, own, side, lane, occupants(lane, actors), why, URGENT_UNSEEN_S)
             for side, lane in self._neighbours(tick, own)
             if not lane.tracks[0].backwards
         ]
@@ -183,9 +186,16 @@ class LaneChooser:
         return choice
 
     def _move(
-        self, tick: Tick, own: Stretch, side: Direction, lane: Stretch, there: Sequence[Occupant], why: str
+        self,
+        tick: Tick,
+        own: Stretch,
+        side: Direction,
+        lane: Stretch,
+        there: Sequence[Occupant],
+        why: str,
+        unseen_s: float | None = None,
     ) -> Choice:
-        other = in_the_way(there, tick.ego.speed_mps, self._patience.unseen_s)
+        other = in_the_way(there, tick.ego.speed_mps, unseen_s or self._patience.unseen_s)
         if other is None:
             return Choice(lane, f"moving {side.side} {why}", side)
         if self._lanes.lanes[own.tracks[0].lane_id].parking:
