@@ -14,7 +14,7 @@ from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "out")
-PATHS = ("route_file", "scenarios", "maps", "prompt", "out")
+PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "out")
 METAVARS = {"carla": "HOST:PORT", "maps": "DIR", "out": "DIR", "prompt": "FILE", "latency": "MODE|SECONDS"}
 
 
