@@ -88,6 +88,7 @@ setup(
             "psutil",
             "pytest",
             "pytest-xdist",
+            "requests",  # `transformers serve` 5.20 imports it without asking for it.
             "ruff",
             "types-PyYAML",
             "uvicorn",
