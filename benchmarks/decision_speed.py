@@ -245,7 +245,9 @@ def main() -> int:
         options.plans = options.decisions
     if not 0 <= options.plans <= options.decisions or not options.decisions:
         parser.error("--decisions must be at least 1, and --plans from 0 to that")
-    settings = PolicySettings(model=options.model, device=options.device, mode=options.mode)
+    settings = PolicySettings.model_validate(
+        {name: vars(options)[name] for name in ("model", "device", "mode")}
+    )
     frames = drive_frames(options.decisions + 1)
     race = Race(settings, options.precisions)
     race.warm_up(frames[0])
