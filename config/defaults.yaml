@@ -39,7 +39,7 @@
     max_sentences: ""
     # Tool calls allowed in one decision
     max_tool_calls: 3
-    # Wall-clock wait for each request to a server
+    # The longest that a server may stay silent
     model_timeout_s: 60.0
     # Repeats of a failed request to a server
     model_retries: 2

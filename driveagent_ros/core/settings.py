@@ -79,7 +79,7 @@ class PolicySettings(ToolSettings):
         None, ge=1, le=20, description="In each section of a local model's answer: 1 on a CPU, else 3"
     )
     max_tool_calls: int = Field(3, ge=1, le=10, description="Tool calls allowed in one decision")
-    model_timeout_s: float = Field(60.0, gt=0, description="Wall-clock wait for each request to a server")
+    model_timeout_s: float = Field(60.0, gt=0, description="The longest that a server may stay silent")
     model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
 
     @property
