@@ -58,7 +58,7 @@ setup(
         "pandas>=2.1",
         "peft>=0.18",
         "pillow>=10.1",
-        "pydantic>=2.7",
+        "pydantic>=2.8",
         "pyyaml>=6",
         "rich>=13",
         "rosbags>=0.11",

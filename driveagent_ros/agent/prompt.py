@@ -12,6 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from driveagent_ros.agent.backend import Part, Turn
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.messages import Navigation, Tick
 from driveagent_ros.core.rig import VIEWS, Picture
 
@@ -32,9 +33,12 @@ class Prompt:
         )
         environment.filters["json"] = json.dumps
         environment.globals.update(constants, views=VIEWS)
+        data = read_limited(path, "prompt template", MAX_TYPED_BYTES)
         try:
-            self._template = environment.from_string(path.read_text(encoding="utf-8-sig"))
-        except (OSError, UnicodeError) as error:
+            self._template = environment.from_string(data.decode("utf-8-sig"))
+        except (RecursionError, SyntaxError) as error:  # Python's own limits, on the code that Jinja writes.
+            raise InputError(f"The prompt template {path} is nested too deeply.") from error
+        except UnicodeError as error:
             raise InputError(f"Cannot read the prompt template {path} as UTF-8 text: {error}.") from error
         except jinja2.TemplateSyntaxError as error:
             raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
@@ -84,5 +88,12 @@ class Prompt:
             text = "".join(self._template.blocks[block](self._template.new_context(values)))
             pieces = filter(None, re.split(f"({SLOT})", text.strip()))
             return [shown.pop(0) if piece == SLOT else piece for piece in pieces]
-        except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        except (
+            jinja2.TemplateError,
+            ArithmeticError,
+            LookupError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise InputError(f"In the {block} block of the prompt template {self._path}: {error}.") from error

@@ -51,15 +51,10 @@ def check(
 
 
 def _atlas(name: str, path: Path) -> "Atlas":
-    import carla
-
-    from driveagent_ros.core.towns import read_town
     from driveagent_ros.world.atlas import Atlas
+    from driveagent_ros.world.town_file import from_town
 
-    try:
-        return Atlas(name, carla.Map(name, read_town(path)))
-    except RuntimeError as error:
-        raise InputError(f"Cannot read the town {path} as OpenDRIVE: {error}.") from error
+    return from_town(path, lambda roads: Atlas(name, roads))
 
 
 def _row(findings: "Findings") -> dict[str, Any]:

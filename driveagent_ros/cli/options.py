@@ -1,6 +1,7 @@
 """Flags and the settings file. Both come from the one description in `Settings`."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -9,7 +10,9 @@ import typer
 import yaml
 from pydantic import ValidationError
 
+from driveagent_ros.core.documents import compose_yaml
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 
@@ -59,16 +62,10 @@ def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        # As nodes, so that each value stays the text that was typed: YAML would read `routes: 010` as 8.
-        document = yaml.compose(path.expanduser().read_bytes(), yaml.SafeLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    document = compose_yaml(read_limited(path.expanduser(), "settings file", MAX_TYPED_BYTES), path)
     if document is None:
         return {}
-    if not isinstance(document, yaml.MappingNode):
+    if not isinstance(document, yaml.MappingNode) or any(key.id != "scalar" for key, _ in document.value):
         raise InputError(f"{path} must hold one setting a line, such as `policy: expert`.")
     settings: dict[str, Any] = {}
     for key, node in document.value:
@@ -84,7 +81,13 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(f"{where}: {name} takes a single value.")
         settings[name] = None if node.tag.endswith(":null") else ",".join(item.value for item in items)
         if name in PATHS and settings[name]:
-            settings[name] = path.expanduser().parent / Path(settings[name]).expanduser()
+            # In double quotes, the backslashes of a Windows path are escapes.
+            if re.search(r"[\x00-\x1f\ud800-\udfff]", settings[name]):
+                raise InputError(f"{where}: {name} cannot be {settings[name]!r}, which is no path.")
+            try:
+                settings[name] = path.expanduser().parent / Path(settings[name]).expanduser()
+            except RuntimeError as error:
+                raise InputError(f"{where}: {settings[name]} begins with no user's home folder.") from error
     if settings.get("version") == "1":
         settings["version"] = 1
     return {name: value for name, value in settings.items() if value is not None}

@@ -7,10 +7,11 @@ from pathlib import Path
 import carla
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.towns import read_town, town_files, town_name
+from driveagent_ros.core.towns import town_files, town_name
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scoring.abilities import ABILITIES, RouteFacts, past_junction_percent
 from driveagent_ros.world.planner import RoutePlanner
+from driveagent_ros.world.town_file import from_town
 
 
 def survey_routes(
@@ -21,17 +22,18 @@ def survey_routes(
 
     @cache
     def planner(town: str) -> RoutePlanner:
-        try:
-            return RoutePlanner(carla.Map(town, read_town(towns[town])))
-        except RuntimeError as error:
-            raise InputError(f"{towns[town]} is not an OpenDRIVE town: {error}.") from error
+        return from_town(towns[town], RoutePlanner)
 
     facts = {}
     for route in routes:
         scenario, town = route.scenarios[0].type if route.scenarios else "", town_name(route.town)
         percent = None
         if route.id in driven and scenario in ABILITIES["traffic_signs"] and town in towns:
-            waypoints = planner(town).plan([carla.Location(*point_m) for point_m in route.keypoints_m])
+            plan = planner(town).plan
+            try:
+                waypoints = plan([carla.Location(*point_m) for point_m in route.keypoints_m])
+            except InputError as error:
+                raise InputError(f"{route.source}: in route {route.id}, {error}.") from error
             percent = past_junction_percent([waypoint.is_junction for waypoint in waypoints])
         facts[route.id] = RouteFacts(scenario, percent)
     return facts

@@ -1,11 +1,23 @@
-"""Finding OpenDRIVE files by town name."""
+"""Finding OpenDRIVE files by town name, and reading them."""
 
+import math
+import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 
+from lxml import etree
+
+from driveagent_ros.core.documents import Source, parse_xml
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MIB, read_limited
 
 BUNDLED = Path(str(files("carla_scenarios")))
+# A town travels in one message of CARLA's protocol, so this is just under the limit on those.
+MAX_TOWN_BYTES = 250 * MIB
+MAX_TOWN_VALUES = 20_000_000
+MAX_ROADS_KM = 10_000
+TRIAL = "import carla, sys; roads = carla.Map('', sys.stdin.buffer.read()); roads.get_topology()"
 
 
 def town_name(spelling: str) -> str:
@@ -25,10 +37,41 @@ def town_files(maps_dir: Path | None) -> dict[str, Path]:
 
 
 def read_town(path: Path) -> str:
+    opendrive = parse_town(read_limited(path, "town", MAX_TOWN_BYTES), path)
+    return str(etree.tostring(opendrive, encoding="unicode"))
+
+
+def parse_town(data: bytes, source: Source, encoding: str | None = None) -> etree._Element:
+    opendrive = parse_xml(data, source, MAX_TOWN_VALUES, encoding)
+    if opendrive.find("road/lanes/laneSection") is None:
+        raise InputError(f"{source} holds no road.")
+    # Lanes are sampled every metre, so a length in a small file can ask for any time and memory.
+    for path in ("road", "road/planView/geometry"):
+        if sum(_metres(each, "length", source) for each in opendrive.iterfind(path)) > MAX_ROADS_KM * 1000:
+            raise InputError(f"{source} has more road than the limit of {MAX_ROADS_KM:,} km.")
+    for section in opendrive.iterfind("road/lanes/laneSection"):
+        if _metres(section, "s", source) > _metres(section.getparent().getparent(), "length", source) + 1:
+            raise InputError(f"{source}, line {section.sourceline}: the lane section is not on its road.")
+    return opendrive
+
+
+def try_town(xodr: str, source: Source) -> None:
+    """LibCarla segfaults on a road without geometry or a link to nothing, so another process goes first."""
+    trial = subprocess.run([sys.executable, "-c", TRIAL], input=xodr.encode(), capture_output=True)
+    if trial.returncode:
+        said = trial.stderr.decode(errors="replace").splitlines()
+        raise InputError(f"CARLA's road library {f'says {said[-1]} of' if said else 'crashes on'} {source}.")
+
+
+def _metres(element: etree._Element, name: str, source: Source) -> float:
+    text = element.get(name, "")
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read the town {path}: {error}") from error
+        size_m = abs(float(text))
+    except ValueError:
+        size_m = math.nan
+    if math.isnan(size_m):
+        raise InputError(f"{source}, line {element.sourceline}: {name}={text[:40]!r} is not a number.")
+    return size_m
 
 
 def unknown_town(name: str, known: list[str]) -> str:

@@ -15,6 +15,7 @@ from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.world.atlas import Atlas
 from driveagent_ros.world.course import Course
+from driveagent_ros.world.planner import Unreachable
 
 OFF_LANE_MARGIN_M = 0.5
 OTHER_LEVEL_M = 5.0
@@ -79,13 +80,19 @@ def _off_lane(route: RouteSpec, roads: carla.Map) -> Iterator[Problem]:
 
 
 def _plan(route: RouteSpec, atlas: Atlas, problems: list[Problem]) -> Course | None:
+    legs: list[list[carla.Waypoint]] = []
+    unreached = None
+    try:
+        for leg in atlas.planner.legs([carla.Location(*point_m) for point_m in route.keypoints_m]):
+            legs.append(leg)
+    except Unreachable:
+        unreached = _at(route, len(legs) + 1, "cannot be reached along the lanes from the one before")
+    except InputError as error:
+        problems.append(Problem(f"{route.source}: {error}."))
+        return None
     waypoints: list[carla.Waypoint] = []
-    for index, ends_m in enumerate(itertools.pairwise(route.keypoints_m), start=1):
-        try:
-            leg = atlas.planner.plan([carla.Location(*end_m) for end_m in ends_m])
-        except InputError:
-            problems.append(_at(route, index, "cannot be reached along the lanes from the one before"))
-            return None
+    for index, leg in enumerate(legs, start=1):
+        ends_m = route.keypoints_m[index - 1 : index + 1]
         steps = [(a.transform, b.transform.location) for a, b in itertools.pairwise(waypoints[-1:] + leg)]
         driven_m, direct_m = sum(here.location.distance(there) for here, there in steps), math.dist(*ends_m)
         back_m = max(
@@ -98,6 +105,9 @@ def _plan(route: RouteSpec, atlas: Atlas, problems: list[Problem]) -> Course | N
             # A leg never goes back, so the jump is where this one starts.
             problems.append(_at(route, index - 1, f"makes the route jump {back_m:.0f} m backwards"))
         waypoints += leg
+    if unreached:
+        problems.append(unreached)
+        return None
     if len({str(waypoint.transform.location) for waypoint in waypoints}) < 2:
         problems.append(Problem(f"{route.source}: its waypoints are all at one place."))
         return None

@@ -1,5 +1,6 @@
 """Reads route files of both generations, Leaderboard 1.0's and 2.x's. Coordinates stay in CARLA's frame."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,13 +8,18 @@ from pathlib import Path
 
 from lxml import etree
 
+from driveagent_ros.core.documents import parse_xml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
+from driveagent_ros.world.planner import MAX_ROUTE_KM
 
 MAX_MAGNITUDE = 1e6
-MAX_ID_CHARACTERS = 80
+MAX_ID_BYTES = 80
+MAX_ROUTES = 100_000
+MAX_KEYPOINTS = 20_000
+MAX_SCENARIOS = 1000
 WEATHER_FIELDS = (  # noqa: SIM905
     "cloudiness precipitation precipitation_deposits wind_intensity sun_azimuth_angle sun_altitude_angle "
     "fog_density fog_distance fog_falloff wetness scattering_intensity mie_scattering_scale "
@@ -62,22 +68,21 @@ class RouteSpec:
 
 def read_routes(path: Path, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
     """`subset` lists ids and ranges such as `1,4-7`, in file order. `town` replaces the file's own."""
-    try:
-        root = etree.fromstring(read_limited(path, "route file"), etree.XMLParser(resolve_entities=False))
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: not well-formed XML: {error.msg}") from error
-    if (declared := root.getroottree().docinfo.internalDTD) is not None and declared.entities():
-        raise InputError(f"{path} declares XML entities, which are not expanded. Write their values out.")
+    root = parse_xml(read_limited(path, "route file"), path)
+    if root.xpath("count(/descendant::*[local-name() = 'route'])") > MAX_ROUTES:
+        raise InputError(f"{path} has more routes than the limit of {MAX_ROUTES:,}.")
     reader = _Reader(path, town)
     elements: dict[str, etree._Element] = {}
     for element in root.iter("{*}route"):
         route_id = reader.text(element, "id")
+        if len(route_id.encode()) > MAX_ID_BYTES:
+            raise reader.fault(element, f"a route id may be at most {MAX_ID_BYTES} bytes long")
         if route_id in elements:
             raise reader.fault(
                 element, f"route id {route_id!r} is also on line {elements[route_id].sourceline}"
             )
-        if len(route_id.encode()) > MAX_ID_CHARACTERS:
-            raise reader.fault(element, f"a route id may be at most {MAX_ID_CHARACTERS} bytes long")
+        if (outer := next(element.iterancestors("{*}route"), None)) is not None:
+            raise reader.fault(element, f"this <route> is inside the one on line {outer.sourceline}")
         elements[route_id] = element
     if not elements:
         raise InputError(f"{path} holds no <route> element.")
@@ -114,11 +119,21 @@ class _Reader:
             raise self.fault(old[0], "a route has either <waypoint> or <position> elements, not both")
         if len(old or new) < 2:
             raise self.fault(element, "a route needs two or more <waypoint>, or <position> in <waypoints>")
+        scenarios = element.findall(".//{*}scenario")
+        if len(old or new) > MAX_KEYPOINTS:
+            raise self.fault(element, f"the route has more keypoints than the limit of {MAX_KEYPOINTS:,}")
+        if len(scenarios) > MAX_SCENARIOS:
+            raise self.fault(element, f"the route has more scenarios than the limit of {MAX_SCENARIOS:,}")
+        keypoints_m = tuple(map(self._position, old or new))
+        if sum(math.dist(*leg_m) for leg_m in itertools.pairwise(keypoints_m)) > MAX_ROUTE_KM * 1000:
+            raise self.fault(
+                element, f"the route is longer than the limit of {MAX_ROUTE_KM} km. Positions are in metres"
+            )
         return RouteSpec(
             id=self.text(element, "id"),
             town=town_name(self._town or self._town_of(element)),
-            keypoints_m=tuple(map(self._position, old or new)),
-            scenarios=tuple(self._scenario(scenario) for scenario in element.iter("{*}scenario")),
+            keypoints_m=keypoints_m,
+            scenarios=tuple(map(self._scenario, scenarios)),
             weathers=self._weathers(element, is_1_0=bool(old)),
             source=self._source(element),
             keypoint_lines=tuple(point.sourceline for point in old or new),
@@ -193,7 +208,9 @@ class _Reader:
         except ValueError:
             value = math.nan
         if not abs(value) <= MAX_MAGNITUDE:
-            raise self.fault(element, f"{name}={text!r} is not a number like -12.5, within a million of zero")
+            raise self.fault(
+                element, f"{name}={text[:40]!r} is not a number like -12.5, within a million of zero"
+            )
         return value
 
     def _source(self, element: etree._Element) -> str:

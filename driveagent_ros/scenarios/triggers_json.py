@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import math
 import re
 from collections.abc import Sequence
@@ -11,9 +10,10 @@ from typing import Annotated
 
 import carla
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.frames import Vec
@@ -26,6 +26,8 @@ SAME_PLACE_M = 2.0
 SAME_WAY_DEG = 10.0
 # The official evaluator's, whatever the run's seed.
 SEED = 0
+MAX_TRIGGERS = 20_000
+MAX_OTHER_ACTORS = 100
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
@@ -42,16 +44,20 @@ class _Place(BaseModel):
 
 class _Event(BaseModel):
     transform: _Place
-    other_actors: dict[str, list[_Place]] | None = None
+    other_actors: dict[str, Annotated[list[_Place], FailFast()]] | None = None
+
+    @property
+    def other_actors_m(self) -> tuple[Vec, ...]:
+        return tuple(place.position_m for side in (self.other_actors or {}).values() for place in side)
 
 
 class _Entry(BaseModel):
     scenario_type: str
-    available_event_configurations: list[_Event]
+    available_event_configurations: Annotated[list[_Event], FailFast()]
 
 
 class _File(BaseModel):
-    available_scenarios: list[dict[str, list[_Entry]]]
+    available_scenarios: Annotated[list[dict[str, Annotated[list[_Entry], FailFast()]]], FailFast()]
 
 
 def with_candidates(routes: Sequence[RouteSpec], path: Path) -> list[RouteSpec]:
@@ -83,15 +89,20 @@ def choose_scenarios(route: RouteSpec, course: Course) -> RouteSpec:
 
 def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
     try:
-        document = _File.model_validate(json.loads(read_limited(path, "scenario file")))
+        document = _File.model_validate(parse_json(read_limited(path, "scenario file"), path))
     except ValidationError as error:
         raise InputError(f"{path} is not a Leaderboard 1.0 scenario file: {explain(error)[:300]}.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
     by_town: dict[str, tuple[ScenarioSpec, ...]] = {}
     for town, entries in itertools.chain.from_iterable(part.items() for part in document.available_scenarios):
         if town_name(town) in by_town:
             raise InputError(f"{path} lists {town_name(town)} twice. Join the two lists.")
+        events = [event for entry in entries for event in entry.available_event_configurations]
+        if len(events) > MAX_TRIGGERS:
+            raise InputError(f"{path}, {town}: more triggers than the limit of {MAX_TRIGGERS:,}.")
+        if any(len(event.other_actors_m) > MAX_OTHER_ACTORS for event in events):
+            raise InputError(
+                f"{path}, {town}: a trigger has more actors than the limit of {MAX_OTHER_ACTORS}."
+            )
         by_town[town_name(town)] = tuple(
             ScenarioSpec(
                 name=f"{entry.scenario_type}_{number}",
@@ -99,9 +110,7 @@ def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
                 trigger_m=event.transform.position_m,
                 trigger_yaw_deg=event.transform.yaw,
                 source=f"{path}, {town}",
-                other_actors_m=tuple(
-                    place.position_m for side in (event.other_actors or {}).values() for place in side
-                ),
+                other_actors_m=event.other_actors_m,
             )
             for entry in entries
             for number, event in enumerate(entry.available_event_configurations, start=1)

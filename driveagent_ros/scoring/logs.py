@@ -5,12 +5,16 @@ from statistics import fmean
 
 import numpy as np
 
+from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MIB, read_limited
 from driveagent_ros.core.run_folder import route_dir
 from driveagent_ros.scoring.abilities import RouteFacts
-from driveagent_ros.scoring.result_file import Stored, Text, parse_json, read_bytes, read_stored, validate
+from driveagent_ros.scoring.result_file import Stored, Text, read_stored, validate
 from driveagent_ros.scoring.scoresheet import Row
 
+MAX_LOG_BYTES = 1024 * MIB
+MAX_LOG_VALUES = 20_000_000
 Vector = tuple[float, float, float]
 
 
@@ -70,14 +74,15 @@ def _comfort_of(path: Path) -> tuple[float, float] | None:
     # SciPy's filters take a second to import, and most result files come without logs.
     from driveagent_ros.scoring.comfort import Motion, comfort_percent
 
+    data = read_limited(path, "log", MAX_LOG_BYTES)
     if path.suffix == ".jsonl":
-        lines = {f"{path}, line {n},": line for n, line in enumerate(read_bytes(path).splitlines(), 1)}
+        lines = {f"{path}, line {n},": line for n, line in enumerate(data.splitlines(), 1)}
         ticks = [validate(_Tick, parse_json(line, at), at) for at, line in lines.items() if line.strip()]
         motion = Motion.from_track(
             np.array([t.speed_mps for t in ticks]), np.array([t.yaw_rad for t in ticks])
         )
     else:
-        log = parse_json(read_bytes(path), path)
+        log = parse_json(data, path, MAX_LOG_VALUES)
         if not isinstance(log, dict):
             raise InputError(f"{path} is damaged: it is not a JSON object.")
         steps = [validate(_Step, step, f"{path}, step {name},") for name, step in log.items()]

@@ -1,15 +1,16 @@
 """Reads one result file of any evaluator: finished, partial, a shard, or merged."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, ValidationError, field_validator
 
+from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.run_folder import FORMAT_VERSION
 from driveagent_ros.scoring.rules import (
@@ -36,6 +37,8 @@ EARLY_KEYS = {"yield_emergency_vehicles_infractions": "yield_emergency_vehicle_i
 Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").decode())]
 # Leaderboard 1.0 does not round, and can end a hair over 100.
 Percent = Annotated[float, Field(ge=0, le=100.000001)]
+# Listing every fault of a long list would cost far more than reading it.
+Texts = Annotated[list[Text], FailFast()]
 Count = Annotated[int, Field(ge=0, le=MAX_ROUTES)]
 
 
@@ -59,7 +62,7 @@ class Meta(Stored):
 class RouteRecord(Stored):
     route_id: Text
     status: Text
-    infractions: dict[Text, list[Text]]
+    infractions: dict[Text, Texts]
     scores: Scores
     meta: Meta = Meta()
     scenario_name: Text | None = None
@@ -100,7 +103,7 @@ class RouteRecord(Stored):
 
 
 class _Checkpoint(Stored):
-    records: list[dict[str, Any]]
+    records: Annotated[list[dict[str, Any]], FailFast()]
     progress: list[Count] = Field([], max_length=2)
 
 
@@ -171,7 +174,7 @@ def _files_at(path: Path) -> list[Path]:
 
 
 def _read(path: Path) -> ResultFile:
-    data = read_bytes(path)
+    data = read_limited(path, "result file")
     # The official evaluator empties its file as it starts, and again for each write.
     if not data.strip() or (value := parse_json(data, path)) == {}:
         return ResultFile(path, [])
@@ -221,7 +224,7 @@ Model = TypeVar("Model", bound=Stored)
 
 def read_stored(model: type[Model], path: Path) -> Model:
     """A JSON file of a run folder."""
-    value = parse_json(read_bytes(path), path)
+    value = parse_json(read_limited(path, "file"), path)
     version = value.get("format_version") if isinstance(value, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -229,24 +232,6 @@ def read_stored(model: type[Model], path: Path) -> Model:
             "Upgrade driveagent_ros."
         )
     return validate(model, value, path)
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def parse_json(data: bytes, source: Path | str) -> Any:
-    try:
-        return json.loads(data)
-    except json.JSONDecodeError as error:
-        cut_off = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
-        why = "it breaks off, as after a crash while it was written" if cut_off else error.msg.lower()
-        raise InputError(f"{source} is not valid JSON at line {error.lineno}: {why}.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not valid JSON: {error}.") from error
 
 
 def validate(model: type[Model], value: Any, source: Path | str) -> Model:

@@ -11,6 +11,8 @@ BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
 PAINTS = ["200,200,205", "170,25,25", "25,55,140", "30,30,34", "235,235,230", "40,105,70", "215,160,30"]
 WALKER_SPEEDS_MPS = ["0.0", "1.5", "3.5"]
 """Standing, walking and running: scripts pick one by its place."""
+MAX_ATTRIBUTES = 200
+MAX_ATTRIBUTE_CHARACTERS = 1000
 BASE_TYPES = {"van": "van", "truck": "truck", "bicycle": "bicycle", "motorcycle": "motorcycle"}
 
 _CAMERA = {
@@ -68,9 +70,13 @@ def definitions() -> list[list[Any]]:
 
 def check_attributes(attributes: list[list[Any]]) -> None:
     """The client lets any text through as a number, and every other client gets these back."""
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise Refused(f"an actor has more attributes than the limit of {MAX_ATTRIBUTES}")
     for name, kind, text in attributes:
         if not (isinstance(name, str) and isinstance(text, str) and kind in range(BOOL, COLOUR + 1)):
             raise Refused(f"the attribute {name!r} is malformed")
+        if len(name) + len(text) > MAX_ATTRIBUTE_CHARACTERS:
+            raise Refused(f"an attribute is longer than the limit of {MAX_ATTRIBUTE_CHARACTERS:,} characters")
         if kind == COLOUR:
             colour(text)
         elif kind in (INT, FLOAT):

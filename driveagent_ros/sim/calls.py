@@ -27,6 +27,7 @@ A = TypeVar("A", bound=Actor)
 ANY_TAG = 255
 TOP_GEAR = 6
 SPRING_ARMS = (1, 2)
+MAX_ACTORS = 5000
 
 # A batch command's index picks its call; the fields are that call's arguments.
 BATCH_CALLS = (  # noqa: SIM905
@@ -52,6 +53,13 @@ class Calls:
         if not isinstance(actor, kind):
             raise Refused(f"there is no {kind.__name__.lower()} with id {actor_id}")
         return actor
+
+    def _spawn(self, description: Wire, pose: Pose, parent: Actor | None) -> Wire:
+        world = self._sim.world
+        # The town's own actors, its signs and the spectator, do not count.
+        if len(world.actors) - len(world.rules.signs) > MAX_ACTORS:
+            raise Refused(f"the world is at its limit of {MAX_ACTORS:,} spawned actors")
+        return self._sim.describe(self._sim.spawn(description, pose, parent))
 
     # The episode
 
@@ -141,7 +149,7 @@ class Calls:
         return [self._sim.describe(actors[actor_id]) for actor_id in ids if actor_id in actors]
 
     def spawn_actor(self, description: Wire, transform: Wire) -> Wire:
-        return self._sim.describe(self._sim.spawn(description, wire.pose(transform), None))
+        return self._spawn(description, wire.pose(transform), None)
 
     def spawn_actor_with_parent(
         self, description: Wire, transform: Wire, parent_id: int, attachment: int = 0, _socket: str = ""
@@ -149,7 +157,7 @@ class Calls:
         parent, mount = self._actor(parent_id, Actor), wire.pose(transform)
         if attachment in SPRING_ARMS:
             mount = mount.turned_to_origin()
-        return self._sim.describe(self._sim.spawn(description, mount, parent))
+        return self._spawn(description, mount, parent)
 
     def destroy_actor(self, actor_id: int) -> bool:
         self._sim.destroy(self._actor(actor_id, Actor))

@@ -13,14 +13,62 @@ from driveagent_ros.sim.simulator import Simulator
 from driveagent_ros.sim.traffic_manager import Escort
 
 MAX_MESSAGE_BYTES = 256 << 20
+MAX_MESSAGE_VALUES = 1_000_000
+# An array's memory is set aside on the word of its header, at each of msgpack's 1,024 levels.
+MAX_ARRAY_ITEMS = 32_768
+MAX_NAME_CHARACTERS = 100
+MAX_REASON_CHARACTERS = 2000
+MAX_WARNINGS = 100
 log = logging.getLogger(__name__)
+
+
+class Requests:
+    """Cuts a client's bytes into calls. What is no call, or is past a limit, raises ValueError."""
+
+    def __init__(self) -> None:
+        self._unpacker = msgpack.Unpacker(
+            max_buffer_size=MAX_MESSAGE_BYTES,
+            max_array_len=MAX_ARRAY_ITEMS,
+            max_map_len=0,
+            max_ext_len=0,
+            list_hook=self._count,
+        )
+        self._fed_bytes = self._start_bytes = self._values = 0
+
+    def feed(self, data: bytes) -> None:
+        # The unpacker's own limit is only on what it has yet to read, so it holds for no whole message.
+        self._fed_bytes += len(data)
+        if self._fed_bytes - self._start_bytes > MAX_MESSAGE_BYTES:
+            raise ValueError(f"a message is larger than the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+        self._unpacker.feed(data)
+
+    def take(self) -> tuple[int, str, bool, list[Any]] | None:
+        """The next call's id and name, whether it goes unanswered, and its arguments."""
+        try:
+            message = self._unpacker.unpack()
+        except msgpack.OutOfData:
+            return None
+        except msgpack.StackError as error:
+            raise ValueError("a message is nested deeper than the limit of 1,024 levels") from error
+        self._start_bytes, self._values = self._unpacker.tell(), 0
+        match message:
+            case [_, int(call_id), str(name), [[is_async], *arguments]] if len(name) <= MAX_NAME_CHARACTERS:
+                return call_id, name, bool(is_async), arguments
+        raise ValueError("a message is not a call")
+
+    def _count(self, array: list[Any]) -> list[Any]:
+        self._values += len(array)
+        if self._values > MAX_MESSAGE_VALUES:
+            raise ValueError(f"a message holds more values than the limit of {MAX_MESSAGE_VALUES:,}")
+        return array
 
 
 class Connection(asyncio.Protocol):
     def __init__(self, simulator: Simulator, managers: dict[int, Escort]) -> None:
         self._sim = simulator
         self._managers = managers
-        self._unpacker = msgpack.Unpacker(max_buffer_size=MAX_MESSAGE_BYTES)
+        self._requests = Requests()
+        self._backed_up = False
         self._held: set[asyncio.Task[None]] = set()
         self._asked_port = 0
         self._warned: set[str] = set()
@@ -44,24 +92,34 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         try:
-            self._unpacker.feed(data)
-            for _, call_id, name, [[is_async], *arguments] in self._unpacker:
-                self._serve(call_id, str(name), is_async, arguments)
+            self._requests.feed(data)
+            while not (self._backed_up or self._transport.is_closing()) and (call := self._requests.take()):
+                self._serve(*call)
         except (msgpack.UnpackException, TypeError, ValueError) as error:
-            log.warning("Closing a connection that does not speak CARLA's protocol: %r", error)
+            log.warning("Closing a connection that does not speak CARLA's protocol: %.200s", error)
             self._transport.close()
+
+    def pause_writing(self) -> None:
+        """A client that asks and never reads must not fill our memory with replies."""
+        self._backed_up = True
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._backed_up = False
+        self._transport.resume_reading()
+        asyncio.get_running_loop().call_soon(self.data_received, b"")
 
     def _serve(self, call_id: int, name: str, is_async: bool, arguments: list[Any]) -> None:
         needs_care = self._escort.needs_care(name, self._sim.settings.synchronous)
         try:
             result = self._call(name, arguments)
         except Refused as error:
-            result = [[0, [str(error)]]]
-            if (
-                is_async and name not in self._warned
-            ):  # The client is not waiting, so only the log can say it.
+            reason = str(error)[:MAX_REASON_CHARACTERS]
+            result = [[0, [reason]]]
+            # The client is not waiting, so only the log can say it.
+            if is_async and name not in self._warned and len(self._warned) < MAX_WARNINGS:
                 self._warned.add(name)
-                log.warning("Ignored: %s", error)
+                log.warning("Ignored: %s", reason)
         if is_async:
             return
         reply = msgpack.packb([1, call_id, None, result])

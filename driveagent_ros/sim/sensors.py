@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import msgpack
@@ -17,6 +17,7 @@ from driveagent_ros.sim.wire import Payload
 from driveagent_ros.sim.world import GRAVITY_MPS2, World
 
 MAX_IMAGE_SIDE_PX = 4096
+MAX_MEGAPIXELS = 128
 Parts = tuple[bytes | memoryview, ...]
 
 
@@ -35,6 +36,7 @@ class Sensor:
         self._due_s = 0.0
         self._random = np.random.default_rng(abs(int(self._number("noise_seed"))))
         self._is_camera = actor.type_id.startswith("sensor.camera.")
+        self.pixels = int(self._number("image_size_x")) * int(self._number("image_size_y"))
         if self._is_camera:
             self._size_px = int(self._number("image_size_x")), int(self._number("image_size_y"))
             if not all(0 < side <= MAX_IMAGE_SIDE_PX for side in self._size_px):
@@ -88,6 +90,11 @@ class Sensor:
 
     def _number(self, name: str) -> float:
         return self._numbers.get(name, 0.0)
+
+
+def check_pixels(sensors: Iterable[Sensor]) -> None:
+    if sum(sensor.pixels for sensor in sensors) > MAX_MEGAPIXELS * 10**6:
+        raise Refused(f"the cameras together would pass the limit of {MAX_MEGAPIXELS} megapixels")
 
 
 def _packed(value: Any) -> Parts:

@@ -6,8 +6,6 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lxml import etree
-
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
@@ -16,7 +14,7 @@ from driveagent_ros.sim.blueprints import SENSORS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera, Scene
-from driveagent_ros.sim.sensors import Sensor
+from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
 from driveagent_ros.sim.town import Town
 from driveagent_ros.sim.world import World
@@ -99,6 +97,7 @@ class Simulator:
         if actor.type_id in SENSORS:
             try:
                 sensor = Sensor(actor, next(self._stream_ids), self.release)
+                check_pixels([*self._sensors.values(), sensor])
             except Refused:
                 self.world.destroy(actor)
                 raise
@@ -186,5 +185,5 @@ class Simulator:
             return self._populate(
                 loaded if loaded and (loaded.name, loaded.xodr) == (name, xodr) else Town(name, xodr)
             )
-        except (etree.XMLSyntaxError, InputError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        except (InputError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise Refused(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error

@@ -1,12 +1,10 @@
 """One OpenDRIVE town: its roads, ground and signals."""
 
 import re
-import subprocess
-import sys
 
 import carla
-from lxml import etree
 
+from driveagent_ros.core.towns import parse_town, try_town
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.signals import KMH_PER_UNIT, read_light_groups, read_signals
 
@@ -15,17 +13,14 @@ SPAWN_SPACING_M = 30.0
 SPAWN_LIFT_M = 0.3
 # Their speed records are the road editor's defaults, which the real server ignores.
 CARLA_TOWN = re.compile(r"Town\d\d")
-TRIAL = "import carla, sys; roads = carla.Map('', sys.stdin.buffer.read()); roads.get_topology()"
 
 
 class Town:
     def __init__(self, name: str, xodr: str) -> None:
         self.name = name
         self.xodr = xodr
-        self.opendrive = etree.fromstring(xodr.encode(), etree.XMLParser(encoding="utf-8"))
-        if self.opendrive.find("road/lanes/laneSection") is None:
-            raise ValueError("it holds no road")
-        _try_elsewhere(xodr)
+        self.opendrive = parse_town(xodr.encode(), "it", encoding="utf-8")
+        try_town(xodr, "it")
         self.roads = carla.Map(name, xodr)
         self.signals = read_signals(self.roads, self.opendrive)
         light_ids = [signal.signal_id for signal in self.signals if signal.kind == "light"]
@@ -64,11 +59,3 @@ class Town:
                 road_id = int(stretch.getparent().get("id"))
                 limits.setdefault(road_id, []).append((float(stretch.get("s", 0)), limit_kmh))
         return limits
-
-
-def _try_elsewhere(xodr: str) -> None:
-    """LibCarla segfaults on a road without geometry or a link to nothing, so another process goes first."""
-    trial = subprocess.run([sys.executable, "-c", TRIAL], input=xodr.encode(), capture_output=True)
-    if trial.returncode:
-        said = trial.stderr.decode(errors="replace").splitlines()
-        raise ValueError(f"CARLA's road library {f'says {said[-1]}' if said else 'crashes on it'}")

@@ -7,7 +7,7 @@ its keypoint.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import carla
@@ -20,7 +20,12 @@ from driveagent_ros.world.lanes import lane_id
 SPACING_M = 1.0
 ARRIVED_M = 2.0
 LANE_CHANGE_POINTS = 5
+MAX_ROUTE_KM = 100
 Node = tuple[float, ...]
+
+
+class Unreachable(InputError):
+    """No lanes lead to a keypoint."""
 
 
 @dataclass
@@ -53,13 +58,20 @@ class RoutePlanner:
                 self._add_lane_changes(stretch)
 
     def plan(self, keypoints: Sequence[carla.Location]) -> list[carla.Waypoint]:
-        route = []
+        return [waypoint for leg in self.legs(keypoints) for waypoint in leg]
+
+    def legs(self, keypoints: Sequence[carla.Location]) -> Iterator[list[carla.Waypoint]]:
+        points = 0
         for number, (start, goal) in enumerate(itertools.pairwise(keypoints), start=1):
             try:
-                route += self._leg(start, goal)
+                leg = self._leg(start, goal)
             except (nx.NetworkXNoPath, KeyError) as error:
-                raise InputError(f"no lanes lead from waypoint {number} to waypoint {number + 1}") from error
-        return route
+                raise Unreachable(f"no lanes lead from waypoint {number} to waypoint {number + 1}") from error
+            # Keypoints a step apart can each be a lap of the town away.
+            points += len(leg)
+            if points * SPACING_M > MAX_ROUTE_KM * 1000:
+                raise InputError(f"along the lanes it is longer than the limit of {MAX_ROUTE_KM} km")
+            yield leg
 
     def _leg(self, start: carla.Location, goal: carla.Location) -> list[carla.Waypoint]:
         here, target = self._roads.get_waypoint(start), self._roads.get_waypoint(goal)
