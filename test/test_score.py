@@ -219,7 +219,7 @@ class TestReading:
             (lambda text: text[: len(text) // 2], r"not valid JSON at line \d+: it breaks off"),
             (lambda text: f"[{text}]", "not a result file"),
             (lambda _: "<routes/>", "not valid JSON at line 1"),
-            (lambda _: "[" * 100_000, "not valid JSON"),
+            (lambda _: "[" * 100_000, "nested deeper"),
             (lambda text: text.replace(": 100.0", ": NaN", 1), "record 1.*score_route cannot be nan"),
             (lambda text: text.replace(": 100.0", ": 140", 1), "record 1.*score_route cannot be 140"),
             (lambda text: text.replace("Completed", "COMPLETED"), "record 1.*status cannot be 'COMPLETED'"),

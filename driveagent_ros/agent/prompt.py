@@ -19,6 +19,7 @@ from driveagent_ros.core.rig import VIEWS, Picture
 BUNDLED = Path(__file__).parent / "prompts"
 # Stands where a picture goes. Text from outside has it taken out.
 SLOT = "\x00"
+FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 Show = Callable[[str, bool], Picture]
 
 
@@ -88,12 +89,5 @@ class Prompt:
             text = "".join(self._template.blocks[block](self._template.new_context(values)))
             pieces = filter(None, re.split(f"({SLOT})", text.strip()))
             return [shown.pop(0) if piece == SLOT else piece for piece in pieces]
-        except (
-            jinja2.TemplateError,
-            ArithmeticError,
-            LookupError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except FAULTS as error:
             raise InputError(f"In the {block} block of the prompt template {self._path}: {error}.") from error
