@@ -191,3 +191,20 @@ class TestSimulatorFaults:
 
         verdict = judge(B2D, state)
         assert (verdict.status, kinds(verdict)) == ("Completed", ["outside_route_lanes"])
+
+
+@pytest.mark.parametrize("rules", [ONE, TWO])
+@pytest.mark.parametrize("late_ticks", [0, 3, 50])
+def test_verdicts_on_the_way_and_late_events_do_not_change_the_count(road, rules, late_ticks):
+    roads, course = road
+    start = course.waypoints[0].transform
+    # The second is too near the first to count, and the fourth too soon after the third, on the same car.
+    hits = [Bump(frame, other, "vehicle.audi.tt") for frame, other in ((19, 7), (22, 8), (60, 9), (99, 9))]
+    referee, heard = Referee(roads, course, Signals([], []), rules=rules), []
+    for frame in range(170):
+        pose = carla.Transform(start.transform(carla.Location(frame / 2)), start.rotation)
+        referee.update(Sample(frame, frame, pose, start.get_forward_vector() * 10, None))
+        heard += [hit for hit in hits if hit.world_frame + late_ticks == frame]
+        verdict = referee.verdict(heard, final=False)
+        expected = [hit.world_frame for hit in heard if hit.world_frame in (19, 60)]
+        assert [entry.frame for entry in verdict.infractions] == expected

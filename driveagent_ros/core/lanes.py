@@ -1,12 +1,14 @@
 """The lane map: what a car may know of a town without looking at it. All in the map frame."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import cKDTree
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.frames import Vec
@@ -63,10 +65,16 @@ class LaneMap:
         for lane in lanes:
             for successor in lane.successors:
                 self._predecessors[successor].append(lane.id)
-        self._owners = [lane.id for lane in lanes for _ in lane.centre_m]
-        self._points = KDTree([point for lane in lanes for point in lane.centre_m])
         self._lines: dict[Track, Polyline] = {}
         self._passages: dict[Track, list[Passage]] = {}
+
+    @cached_property
+    def _points(self) -> tuple[cKDTree, list[str]]:
+        """Every lane's points and whose they are. A controller that is never lost does without them."""
+        lanes = self.lanes.values()
+        numbers = itertools.chain.from_iterable(point for lane in lanes for point in lane.centre_m)
+        tree = cKDTree(np.fromiter(numbers, float).reshape(-1, 3), leafsize=10)
+        return tree, [lane.id for lane in lanes for _ in lane.centre_m]
 
     def line(self, track: Track) -> Polyline:
         if track not in self._lines:
@@ -94,9 +102,10 @@ class LaneMap:
 
     def nearest(self, position_m: Vec, yaw_rad: float) -> Track:
         """Where lanes overlap, as in a junction, the heading decides."""
-        _, indices = self._points.query(position_m, k=min(24, self._points.n))
+        tree, owners = self._points
+        _, indices = tree.query(position_m, k=min(24, tree.n))
         costs = []
-        for lane_id in sorted({self._owners[index] for index in indices}):
+        for lane_id in sorted({owners[index] for index in indices.tolist()}):
             line = self.line(Track(lane_id))
             along_m, left_m = line.project(*position_m[:2])
             alignment = math.cos(yaw_rad - line.yaw_rad(along_m))

@@ -137,10 +137,10 @@ class Director:
         return [*self._failures, f"{listed} did not take place: the drive ended before the trigger."]
 
     def advance(self) -> None:
-        stage, points = self._stage, self._course.transforms
+        stage, points = self._stage, self._course.locations
         here = stage.ego.get_location()
         window = range(min(stage.route_index + WINDOW_POINTS, len(points) - 1), stage.route_index - 1, -1)
-        stage.route_index = min(window, key=lambda index: points[index].location.distance_2d(here))
+        stage.route_index = min(window, key=lambda index: points[index].distance_2d(here))
         self._set_up_those_near()
         self._running = list(filter(step, self._running))
 

@@ -11,11 +11,14 @@ class RouteWeather:
         self._world = world
         self._percentages = [percentage for percentage, _ in route.weathers]
         blank = carla.WeatherParameters()
-        self._series = {
+        series = {
             name: [fields.get(name, getattr(blank, name)) for _, fields in route.weathers]
             for name in WEATHER_FIELDS
         }
+        self._changing = {name: row for name, row in series.items() if len(set(row)) > 1}
+        self._steady = {name: float(row[0]) for name, row in series.items()}
         self._now: dict[str, float] = {}
+        self._percentage: float | None = None
         self.advance(0.0)
 
     @property
@@ -23,8 +26,11 @@ class RouteWeather:
         return self._now["sun_altitude_angle"]
 
     def advance(self, percentage: float) -> None:
-        now = {
-            name: float(np.interp(percentage, self._percentages, row)) for name, row in self._series.items()
+        if percentage == self._percentage:
+            return
+        self._percentage = percentage
+        now = self._steady | {
+            name: float(np.interp(percentage, self._percentages, row)) for name, row in self._changing.items()
         }
         if now != self._now:
             self._now = now

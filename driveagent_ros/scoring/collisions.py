@@ -1,12 +1,12 @@
 """Counts collisions from the sensor's events.
 
-Events arrive on their own socket, at no fixed moment. They are judged after the drive, against the
-ego's logged states, so that the count cannot depend on that timing.
+Events arrive on their own socket, at no fixed moment. They are judged against the ego's logged states,
+so that the count cannot depend on that timing.
 """
 
-import itertools
+import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import carla
 
@@ -18,59 +18,75 @@ from driveagent_ros.world.ego import Bump
 SAME_ACTOR_S = 5
 SAME_SPOT_M = 5.0
 NEAR_SPOT_M = 3.0
+# The newest ticks are judged afresh each time, as their events may still be on the way.
+OPEN_TICKS = 10
 
 
-def count_collisions(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[Infraction]:
-    """As Leaderboard 2.x and Bench2Drive count them."""
-    by_frame = _by_frame(bumps)
-    found = []
-    spot: carla.Location | None = None
-    last_id: int | None = None
-    last_frame = 0
-    # The speed that counts is the one before the impact.
-    for before, sample in itertools.pairwise(samples):
-        if spot is not None and before.location.distance(spot) > SAME_SPOT_M:
-            spot = None
-        # The official clock sums a 32-bit step, which passes the limit on the very tick.
-        if sample.frame - last_frame >= SAME_ACTOR_S * TICKS_PER_S:
-            last_id = None
-        for bump in by_frame[sample.world_frame]:
-            if bump.other_id == last_id or spot is not None or before.speed_mps < STANDING_MPS:
-                continue
-            # All scenery is actor 0, so that id is never remembered.
-            spot, last_id, last_frame = before.location, bump.other_id or last_id, sample.frame
-            if kind := _kind(bump.other_type_id):
-                found.append(_collision(kind, bump, spot, sample))
-    return found
+class Collisions:
+    """Asked again and again during a drive, it goes over only what is new."""
+
+    def __init__(self, older: bool) -> None:
+        self._kind = _Tally1 if older else _Tally
+        self._settled = self._kind()
+        self._by_frame: dict[int, list[Bump]] = defaultdict(list)
+        self._bumps_seen = 0
+
+    def count(self, bumps: Sequence[Bump], samples: Sequence[Sample]) -> tuple[Infraction, ...]:
+        for bump in bumps[self._bumps_seen :]:
+            self._bumps_seen += 1
+            self._by_frame[bump.world_frame].append(bump)
+            if self._settled.judged and bump.world_frame <= samples[self._settled.judged].world_frame:
+                self._settled = self._kind()
+        self._settled.judge(self._by_frame, samples, len(samples) - OPEN_TICKS)
+        whole = copy.copy(self._settled)
+        whole.judge(self._by_frame, samples, len(samples))
+        return whole.found
 
 
-def count_collisions_1(bumps: Sequence[Bump], samples: Sequence[Sample]) -> list[Infraction]:
+class _Tally:
+    """As Leaderboard 2.x and Bench2Drive count. It holds nothing mutable, so a shallow copy is its own."""
+
+    def __init__(self) -> None:
+        self.found: tuple[Infraction, ...] = ()
+        self.judged = 0
+        """The index of the last sample judged."""
+        self._spots: tuple[carla.Location, ...] = ()
+        self._last_id: int | None = None
+        self._last_frame = 0
+
+    def judge(self, by_frame: Mapping[int, list[Bump]], samples: Sequence[Sample], end: int) -> None:
+        for index in range(self.judged + 1, end):
+            self.judged, sample = index, samples[index]
+            # The official clock sums a 32-bit step, which passes the limit on the very tick.
+            if sample.frame - self._last_frame >= SAME_ACTOR_S * TICKS_PER_S:
+                self._last_id = None
+            # The place and speed that count are those before the impact.
+            self._tick(samples[index - 1], sample, sorted(by_frame.get(sample.world_frame, ())))
+
+    def _tick(self, before: Sample, sample: Sample, bumps: list[Bump]) -> None:
+        self._spots = tuple(spot for spot in self._spots if before.location.distance(spot) <= SAME_SPOT_M)
+        for bump in bumps:
+            if bump.other_id != self._last_id and not self._spots and before.speed_mps >= STANDING_MPS:
+                self._note(bump, before.location, sample)
+
+    def _note(self, bump: Bump, spot: carla.Location, sample: Sample) -> None:
+        self._spots += (spot,)
+        # All scenery is actor 0, so that id is never remembered.
+        self._last_id, self._last_frame = bump.other_id or self._last_id, sample.frame
+        if kind := _kind(bump.other_type_id):
+            self.found += (_collision(kind, bump, spot, sample),)
+
+
+class _Tally1(_Tally):
     """Leaderboard 1.0 remembers several spots, and charges a standing car too."""
-    by_frame = _by_frame(bumps)
-    found = []
-    spots: list[carla.Location] = []
-    last_id: int | None = None
-    last_frame = 0
-    for before, sample in itertools.pairwise(samples):
+
+    def _tick(self, before: Sample, sample: Sample, bumps: list[Bump]) -> None:
         here = before.location
-        spots = [spot for spot in spots if here.distance_2d(spot) <= SAME_SPOT_M]
-        if sample.frame - last_frame >= SAME_ACTOR_S * TICKS_PER_S:
-            last_id = None
-        for bump in by_frame[sample.world_frame]:
-            if bump.other_id == last_id or any(here.distance_2d(spot) <= NEAR_SPOT_M for spot in spots):
-                continue
-            if kind := _kind(bump.other_type_id):
-                spots.append(here)
-                last_id, last_frame = bump.other_id or last_id, sample.frame
-                found.append(_collision(kind, bump, here, sample))
-    return found
-
-
-def _by_frame(bumps: Sequence[Bump]) -> dict[int, list[Bump]]:
-    by_frame = defaultdict(list)
-    for bump in sorted(bumps):
-        by_frame[bump.world_frame].append(bump)
-    return by_frame
+        self._spots = tuple(spot for spot in self._spots if here.distance_2d(spot) <= SAME_SPOT_M)
+        for bump in bumps:
+            is_near = any(here.distance_2d(spot) <= NEAR_SPOT_M for spot in self._spots)
+            if bump.other_id != self._last_id and not is_near and _kind(bump.other_type_id):
+                self._note(bump, here, sample)
 
 
 def _collision(kind: str, bump: Bump, spot: carla.Location, sample: Sample) -> Infraction:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import carla
 
@@ -20,11 +21,11 @@ class Sample:
     traffic_speed_mps: float | None
     speed_limit_mps: float | None = None
 
-    @property
+    @cached_property
     def location(self) -> carla.Location:
         return self.transform.location
 
-    @property
+    @cached_property
     def speed_mps(self) -> float:
         return math.hypot(self.velocity.x, self.velocity.y)
 

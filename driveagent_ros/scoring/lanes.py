@@ -6,6 +6,7 @@ import carla
 
 from driveagent_ros.scoring.allowances import Allowances
 from driveagent_ros.scoring.infractions import Infraction, Sample
+from driveagent_ros.scoring.nearest import NearestLanes
 from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.course import Course
 
@@ -14,10 +15,12 @@ OPPOSED_EXIT_DEG = 120.0
 
 
 class OutsideLanes:
-    def __init__(self, roads: carla.Map, course: Course, criteria: Criteria, allowances: Allowances) -> None:
+    def __init__(
+        self, lanes: NearestLanes, course: Course, criteria: Criteria, allowances: Allowances
+    ) -> None:
         self._criteria = criteria
         self._allowances = allowances
-        self._roads = roads
+        self._lanes = lanes
         self._course = course
         self._lane = course.waypoints[0]
         self._wrong_way = False
@@ -27,13 +30,13 @@ class OutsideLanes:
         self._first_frame = 0
 
     def update(self, sample: Sample) -> None:
-        lane = self._roads.get_waypoint(sample.location)
+        lane = self._lanes.driving(sample)
         self._follow_lane(lane, sample.transform.rotation.yaw)
         wrong_way = self._wrong_way and not self._allowances.wrong_way_allowed
-        outside = wrong_way or self._is_off_road(sample.location, lane)
-        points = self._course.transforms
+        outside = wrong_way or self._is_off_road(sample, lane)
+        points = self._course.locations
         for index in self._course.passed(sample.location, self._index, 3):
-            step_m = points[self._index].location.distance(points[index].location)
+            step_m = points[self._index].distance(points[index])
             self._index = index
             self._gained_m += step_m
             if outside:
@@ -50,8 +53,9 @@ class OutsideLanes:
         )
         return Infraction("outside_route_lanes", message, self._first_frame, share)
 
-    def _is_off_road(self, location: carla.Location, driving: carla.Waypoint) -> bool:
-        parking = self._roads.get_waypoint(location, lane_type=carla.LaneType.Parking)
+    def _is_off_road(self, sample: Sample, driving: carla.Waypoint) -> bool:
+        location = sample.location
+        parking = self._lanes.parking(sample, location.distance(driving.transform.location))
         distance_m, width_m = min(
             (location.distance(lane.transform.location), lane.lane_width)
             for lane in (driving, parking)

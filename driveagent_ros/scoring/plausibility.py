@@ -2,9 +2,8 @@
 
 import math
 
-import carla
-
 from driveagent_ros.scoring.infractions import Sample, place
+from driveagent_ros.scoring.nearest import NearestLanes
 
 MAX_SPEED_MPS = 150.0
 MAX_HEIGHT_M = 25.0
@@ -12,8 +11,8 @@ UNDER_ROAD_M = 3.0
 
 
 class Plausibility:
-    def __init__(self, roads: carla.Map) -> None:
-        self._roads = roads
+    def __init__(self, lanes: NearestLanes) -> None:
+        self._lanes = lanes
         self._was_on_road = True
 
     def fault(self, sample: Sample) -> str | None:
@@ -23,7 +22,7 @@ class Plausibility:
             return "the ego's pose or velocity is not a number"
         if (speed_mps := math.hypot(*numbers[3:])) > MAX_SPEED_MPS:
             return f"the ego was thrown at {speed_mps:.0f} m/s"
-        lane = self._roads.get_waypoint(location)
+        lane = self._lanes.driving(sample)
         height_m = location.z - lane.transform.location.z
         over_or_under = location.distance_2d(lane.transform.location) < lane.lane_width
         # A car can drive in under a bridge from the side, but it cannot get there from the deck.

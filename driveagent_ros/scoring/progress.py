@@ -47,9 +47,7 @@ class Deviation:
     def update(self, sample: Sample) -> Infraction | None:
         course = self._course
         window = range(self._index, min(self._index + 6, len(course.transforms)))
-        distances_m = {
-            index: sample.location.distance_2d(course.transforms[index].location) for index in window
-        }
+        distances_m = {index: sample.location.distance_2d(course.locations[index]) for index in window}
         nearest = min(reversed(window), key=distances_m.__getitem__)
         if distances_m[nearest] >= self.ASTRAY_M:
             self._astray_m += course.along_m[nearest] - course.along_m[self._index]

@@ -11,9 +11,10 @@ from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.scoring.abilities import past_junction_percent
 from driveagent_ros.scoring.allowances import Allowances
-from driveagent_ros.scoring.collisions import count_collisions, count_collisions_1
+from driveagent_ros.scoring.collisions import Collisions
 from driveagent_ros.scoring.infractions import Infraction, Sample, penalty
 from driveagent_ros.scoring.lanes import OutsideLanes
+from driveagent_ros.scoring.nearest import NearestLanes
 from driveagent_ros.scoring.plausibility import Plausibility
 from driveagent_ros.scoring.progress import Blocked, Completion, Deviation, RelativeSpeed
 from driveagent_ros.scoring.rules import BENCH2DRIVE, Rules, rules_named
@@ -83,16 +84,18 @@ class Referee:
         if older and keypoints_m:
             self._length_m = sum(itertools.starmap(math.dist, itertools.pairwise(keypoints_m)))
         self._past_junction_percent = past_junction_percent([point.is_junction for point in course.waypoints])
-        self._plausibility = Plausibility(roads)
-        self._count_collisions = count_collisions_1 if older else count_collisions
-        self._lanes = OutsideLanes(roads, course, criteria, self._allowances)
+        nearest = NearestLanes(roads)
+        self._plausibility = Plausibility(nearest)
+        self._collisions = Collisions(older)
+        self._lanes = OutsideLanes(nearest, course, criteria, self._allowances)
         self._speed = RelativeSpeed(course, self.completion, criteria) if criteria.speed_parts else None
+        signs = signals.stop_signs
         # Of two endings on one tick, the later in this list is the status.
         self._checks: list[Callable[[Sample], Infraction | None]] = [
             self._lanes.update,
             *([self._speed.update] if self._speed else []),
             RedLights(roads, signals.lights, criteria).update,
-            (StopSigns1 if older else StopSigns)(roads, signals.stop_signs).update,
+            (StopSigns1(roads, signs) if older else StopSigns(nearest, signs)).update,
             (FixedTimeout if older else EarnedTimeout)(course).update,
             Deviation(course).update,
             Blocked(criteria, self._allowances).update,
@@ -125,7 +128,10 @@ class Referee:
         return frames.vector_from_carla(self._samples[frame].location)
 
     def verdict(self, bumps: Sequence[Bump], final: bool = True) -> Verdict:
-        """Unless it is `final`, the last part of the route is still open, and its speed is not judged."""
+        """Unless it is `final`, the last part of the route is still open, and its speed is not judged.
+
+        From one call to the next, `bumps` may only grow.
+        """
         ticks = self._samples[-1].frame if self._samples else 0
         if self._samples:
             # A scenario may report as it is wound up, after the last tick.
@@ -136,7 +142,7 @@ class Referee:
         closing = [self._lanes.finish(), *[last_part] * closings]
         infractions = [
             *self._infractions,
-            *self._count_collisions(bumps, self._samples),
+            *self._collisions.count(bumps, self._samples),
             *filter(None, closing),
         ]
         infractions.sort(key=lambda entry: entry.frame)

@@ -7,9 +7,29 @@ from shapely import LineString
 
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.scoring.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.nearest import NearestLanes
 from driveagent_ros.scoring.progress import STANDING_MPS
 from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.signals import Signal
+
+
+class _Nearby:
+    """Saves going through a whole town's signals at every tick."""
+
+    MARGIN_M = 20.0
+
+    def __init__(self, signals: Sequence[Signal], range_m: float) -> None:
+        self._signals, self._range_m = signals, range_m
+        self._listed_at: carla.Location | None = None
+        self._listed: list[Signal] = []
+
+    def of(self, here: carla.Location) -> list[Signal]:
+        """All whose triggers are in range, and some more, in the order given."""
+        if self._listed_at is None or here.distance(self._listed_at) > self.MARGIN_M / 2:
+            reach_m = self._range_m + self.MARGIN_M
+            self._listed_at = carla.Location(here)
+            self._listed = [each for each in self._signals if each.trigger_centre.distance(here) < reach_m]
+        return self._listed
 
 
 class RedLights:
@@ -20,11 +40,11 @@ class RedLights:
     def __init__(self, roads: carla.Map, lights: Sequence[Signal], criteria: Criteria) -> None:
         self._half_widths = criteria.stop_line_half_widths
         self._roads = roads
-        self._lights = lights
+        self._lights = _Nearby(lights, self.RANGE_M)
         self._last_run: Signal | None = None
 
     def update(self, sample: Sample) -> Infraction | None:
-        for light in self._lights:
+        for light in self._lights.of(sample.location):
             if (
                 light is not self._last_run
                 and light.trigger_centre.distance(sample.location) <= self.RANGE_M
@@ -56,17 +76,15 @@ class StopSigns:
     BOX_SCALE = 1.2
     AGAINST = -0.17
 
-    def __init__(self, roads: carla.Map, signs: Sequence[Signal]) -> None:
-        self._roads = roads
-        self._signs = signs
+    def __init__(self, lanes: NearestLanes, signs: Sequence[Signal]) -> None:
+        self._lanes = lanes
+        self._signs = _Nearby(signs, self.RANGE_M)
         self._armed: Signal | None = None
         self._stopped = False
         self._last_run: Signal | None = None
 
     def update(self, sample: Sample) -> Infraction | None:
-        if not self._signs:
-            return None
-        lane = self._roads.get_waypoint(sample.location)
+        lane = self._lanes.driving(sample)
         sign = self._armed
         if sign is None:
             heading = sample.transform.get_forward_vector()
@@ -74,7 +92,8 @@ class StopSigns:
                 min(heading.dot(sample.velocity), heading.dot(lane.transform.get_forward_vector()))
                 >= self.AGAINST
             ):
-                self._armed = next((sign for sign in self._signs if self._in_zone(sign, lane)), None)
+                near = self._signs.of(lane.transform.location)
+                self._armed = next((sign for sign in near if self._in_zone(sign, lane)), None)
                 self._stopped = False
             return None
         self._stopped |= sample.speed_mps < STANDING_MPS

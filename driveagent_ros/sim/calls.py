@@ -108,7 +108,7 @@ class Calls:
 
     def get_map_info(self) -> Wire:
         town = self._sim.world.town
-        return [f"Carla/Maps/{town.name}", [wire.transform(pose) for pose in town.spawn_points()]]
+        return [f"Carla/Maps/{town.name}", [wire.transform(pose) for pose in town.spawn_points]]
 
     def get_map_data(self) -> str:
         return self._sim.world.town.xodr

@@ -27,29 +27,42 @@ class Pose(NamedTuple):
     def xyz_m(self) -> Vec:
         return self.x_m, self.y_m, self.z_m
 
+    def axes(self) -> tuple[Vec, Vec, Vec]:
+        """Forward, right and up. In plain floats, which beat arrays tenfold at this size."""
+        pitch, yaw, roll = map(math.radians, self[3:])
+        cos_pitch, cos_yaw, cos_roll = math.cos(pitch), math.cos(yaw), math.cos(roll)
+        sin_pitch, sin_yaw, sin_roll = math.sin(pitch), math.sin(yaw), math.sin(roll)
+        # The up axis before the roll.
+        up_x, up_y = -sin_pitch * cos_yaw, -sin_pitch * sin_yaw
+        return (
+            (cos_pitch * cos_yaw, cos_pitch * sin_yaw, sin_pitch),
+            (
+                -cos_roll * sin_yaw - sin_roll * up_x,
+                cos_roll * cos_yaw - sin_roll * up_y,
+                -sin_roll * cos_pitch,
+            ),
+            (
+                cos_roll * up_x - sin_roll * sin_yaw,
+                cos_roll * up_y + sin_roll * cos_yaw,
+                cos_roll * cos_pitch,
+            ),
+        )
+
     def rotation(self) -> NDArray[np.float64]:
         """A 3x3 matrix whose columns are the forward, right and up axes."""
-        pitch, yaw, roll = (math.radians(angle) for angle in self[3:])
-        level_right = np.array([-math.sin(yaw), math.cos(yaw), 0.0])
-        level_forward = np.array([math.cos(yaw), math.sin(yaw), 0.0])
-        sky = np.array([0.0, 0.0, 1.0])
-        forward = math.cos(pitch) * level_forward + math.sin(pitch) * sky
-        unrolled_up = math.cos(pitch) * sky - math.sin(pitch) * level_forward
-        right = math.cos(roll) * level_right - math.sin(roll) * unrolled_up
-        up = math.cos(roll) * unrolled_up + math.sin(roll) * level_right
-        return np.column_stack([forward, right, up])
+        return np.array(self.axes()).T
 
     def compose(self, child: "Pose") -> "Pose":
         """The world pose of `child`, which is given in this pose's frame."""
-        rotation = self.rotation()
-        x_m, y_m, z_m = (self.xyz_m + rotation @ child.xyz_m).tolist()
-        axes = rotation @ child.rotation()
-        pitch = math.atan2(axes[2, 0], math.hypot(axes[0, 0], axes[1, 0]))
-        if abs(axes[2, 0]) > 1 - 1e-9:  # Straight up or down, where yaw and roll are one turn.
-            yaw, roll = math.atan2(-axes[0, 1], axes[1, 1]), 0.0
+        axes = self.axes()
+        x_m, y_m, z_m = _turned(axes, child.xyz_m)
+        forward, right, up = [_turned(axes, axis) for axis in child.axes()]
+        pitch = math.atan2(forward[2], math.hypot(forward[0], forward[1]))
+        if abs(forward[2]) > 1 - 1e-9:  # Straight up or down, where yaw and roll are one turn.
+            yaw, roll = math.atan2(-right[0], right[1]), 0.0
         else:
-            yaw, roll = math.atan2(axes[1, 0], axes[0, 0]), math.atan2(-axes[2, 1], axes[2, 2])
-        return Pose(x_m, y_m, z_m, math.degrees(pitch), math.degrees(yaw), math.degrees(roll))
+            yaw, roll = math.atan2(forward[1], forward[0]), math.atan2(-right[2], up[2])
+        return Pose(self.x_m + x_m, self.y_m + y_m, self.z_m + z_m, *map(math.degrees, (pitch, yaw, roll)))
 
     def turned_to_origin(self) -> "Pose":
         """The same place, with the angles counted from the line of sight to the origin."""
@@ -60,3 +73,12 @@ class Pose(NamedTuple):
     def to_local(self, world_m: Vec) -> Vec:
         x_m, y_m, z_m = (np.subtract(world_m, self.xyz_m) @ self.rotation()).tolist()
         return x_m, y_m, z_m
+
+
+def _turned(axes: tuple[Vec, Vec, Vec], vector: Vec) -> Vec:
+    (forward, right, up), (x, y, z) = axes, vector
+    return (
+        forward[0] * x + right[0] * y + up[0] * z,
+        forward[1] * x + right[1] * y + up[1] * z,
+        forward[2] * x + right[2] * y + up[2] * z,
+    )

@@ -11,12 +11,12 @@ from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, Refused
 from driveagent_ros.sim.blueprints import SENSORS
+from driveagent_ros.sim.grounds import Grounds, Library
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera, Scene
 from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
-from driveagent_ros.sim.town import Town
 from driveagent_ros.sim.world import World
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class Simulator:
         self.episode_id = secrets.randbits(48)
         self.streams = {EPISODE_STREAM: Stream()}
         self._actor_ids = itertools.count(1)
+        self._library = Library()
         self.world = self._build(first_town)
         self._sensors: dict[int, Sensor] = {}
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
@@ -81,7 +82,7 @@ class Simulator:
 
     def request_town(self, name: str, reset_settings: bool) -> None:
         """The switch waits until the client has subscribed again: a Traffic Manager crashes otherwise."""
-        self._next = self._build(name) if name else self._populate(self.world.town), reset_settings
+        self._next = self._build(name) if name else self._populate(self.world.grounds), reset_settings
         self._switch_after_s = time.monotonic() + RESUBSCRIBE_S
 
     def subscribe(self, stream_id: int) -> bytes:
@@ -168,9 +169,9 @@ class Simulator:
             self.settings = Settings()
         return True
 
-    def _populate(self, town: Town) -> World:
+    def _populate(self, grounds: Grounds) -> World:
         """Where the client allows it, ids start afresh, so that a drive does not depend on earlier ones."""
-        return World(town, self._actor_ids if self.release.remembers_actors else itertools.count(1))
+        return World(grounds, self._actor_ids if self.release.remembers_actors else itertools.count(1))
 
     def _build(self, spelling: str) -> World:
         name = town_name(spelling)
@@ -181,9 +182,6 @@ class Simulator:
                 xodr = read_town(self.towns[name])
             else:
                 raise Refused(unknown_town(name, list(self.towns)))
-            loaded = self.world.town if self.frame else None
-            return self._populate(
-                loaded if loaded and (loaded.name, loaded.xodr) == (name, xodr) else Town(name, xodr)
-            )
+            return self._populate(self._library.grounds(name, xodr))
         except (InputError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise Refused(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error

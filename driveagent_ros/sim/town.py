@@ -1,5 +1,6 @@
 """One OpenDRIVE town: its roads, ground and signals."""
 
+import functools
 import re
 
 import carla
@@ -33,6 +34,7 @@ class Town:
         kerb_m = KERB_HEIGHT_M if waypoint.lane_type == carla.LaneType.Sidewalk else 0.0
         return waypoint.transform.location.z + kerb_m, waypoint
 
+    @functools.cached_property
     def spawn_points(self) -> list[Pose]:
         """Clear of junctions and of each other, the longest run of road ahead first."""
         found = []

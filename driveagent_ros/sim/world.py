@@ -9,12 +9,11 @@ import carla
 from driveagent_ros import __version__
 from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Sign, Vehicle, Walker
 from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
-from driveagent_ros.sim.contacts import Collider, Contact
+from driveagent_ros.sim.contacts import Contact
+from driveagent_ros.sim.grounds import Grounds
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import Figure, Scene, Weather
-from driveagent_ros.sim.scenery import place_fixtures
-from driveagent_ros.sim.town import Town
 from driveagent_ros.sim.traffic_rules import TrafficRules
 
 GRAVITY_MPS2 = 9.81
@@ -23,18 +22,19 @@ BURIED_M = 3.0
 
 
 class World:
-    def __init__(self, town: Town, ids: Iterator[int]) -> None:
-        self.town = town
-        self.fixtures = place_fixtures(town)
+    def __init__(self, grounds: Grounds, ids: Iterator[int]) -> None:
+        self.grounds = grounds
+        self.town = grounds.town
+        self.fixtures = grounds.fixtures
         self.weather = Weather()
         self.time_s = 0.0
         self.contacts: list[Contact] = []
         self._ids = ids
-        self._collider = Collider(self.fixtures)
+        self._collider = grounds.collider
         # The attribute lets a result name its simulator; the version call must say what CARLA says.
         maker = ["simulator", STRING, f"driveagent sim {__version__}"]
         self.spectator = Actor(id=next(self._ids), type_id="spectator", pose=Pose(z_m=50), attributes=[maker])
-        self.rules = TrafficRules(town, self._ids)
+        self.rules = TrafficRules(self.town, self._ids)
         self.actors: dict[int, Actor] = {actor.id: actor for actor in [self.spectator, *self.rules.signs]}
         self.bodies: list[Body] = []
 

@@ -18,16 +18,16 @@ class Course:
         self.transforms = [waypoint.transform for waypoint in waypoints]
         # The official evaluator lifts the route's own first point to spawn the ego, and measures it so.
         self.transforms[0].location.z += START_LIFT_M
-        steps_m = (a.location.distance(b.location) for a, b in itertools.pairwise(self.transforms))
+        self.locations = [transform.location for transform in self.transforms]
+        self._gates = [(transform.location, transform.get_forward_vector()) for transform in self.transforms]
+        steps_m = (a.distance(b) for a, b in itertools.pairwise(self.locations))
         self.along_m = list(itertools.accumulate(steps_m, initial=0.0))
         self.length_m = self.along_m[-1]
 
     def passed(self, location: carla.Location, last_index: int, window: int) -> list[int]:
         """Those of the next few points that `location` is ahead of, however far to one side."""
-        ahead = enumerate(self.transforms[last_index + 1 : last_index + 1 + window], start=last_index + 1)
-        return [
-            index for index, point in ahead if point.get_forward_vector().dot(location - point.location) > 0
-        ]
+        ahead = enumerate(self._gates[last_index + 1 : last_index + 1 + window], start=last_index + 1)
+        return [index for index, (point, forward) in ahead if forward.dot(location - point) > 0]
 
     def in_map_frame(self) -> tuple[RoutePoint, ...]:
         return tuple(

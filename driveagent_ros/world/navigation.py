@@ -1,5 +1,6 @@
 """The route, in words."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Sequence
@@ -54,14 +55,15 @@ class Navigator:
                 self._crossings.append(_Crossing(self._along_m[first], self._along_m[last], direction))
 
     def update(self, ego: EgoState) -> Navigation:
-        window_m = self._points_m[self.index : self.index + SEARCH_POINTS]
-        self.index += int(np.argmin(np.linalg.norm(window_m - ego.position_m, axis=1)))
+        offsets_m = self._points_m[self.index : self.index + SEARCH_POINTS] - ego.position_m
+        self.index += int((offsets_m * offsets_m).sum(axis=1).argmin())
         # A car that has missed a lane change stays nearest to the last point in its own lane.
         while self.index + 1 < len(self._route) and self._has_passed(ego, self.index + 1):
             self.index += 1
         here_m = self._along_m[self.index]
-        inside = next((c for c in self._crossings if c.entry_m <= here_m < c.exit_m), None)
-        coming = next((c for c in self._crossings if c.entry_m > here_m), None)
+        entered = bisect.bisect(self._crossings, here_m, key=lambda crossing: crossing.entry_m)
+        inside = next((c for c in self._crossings[max(entered - 1, 0) : entered] if here_m < c.exit_m), None)
+        coming = self._crossings[entered] if entered < len(self._crossings) else None
         turn_in_m = float(coming.entry_m - here_m) if coming else None
         lanes_left = 0 if inside else self._lanes_left_of_route(ego, coming.entry_m if coming else math.inf)
 
@@ -94,8 +96,8 @@ class Navigator:
             while track and (track := self._lanes.beside(track, side)) and track.lane_id not in offsets:
                 offset += step
                 offsets[track.lane_id] = offset
-        asked = int(np.searchsorted(self._asked_at_m, self._along_m[self.index], side="right"))
-        before_junction = int(np.searchsorted(self._along_m, junction_m, side="right"))
+        asked = int(self._asked_at_m.searchsorted(self._along_m[self.index], "right"))
+        before_junction = int(self._along_m.searchsorted(junction_m, "right"))
         ahead = reversed(self._route[self.index : min(asked, before_junction)])
         return next((offsets[point.lane_id] for point in ahead if point.lane_id in offsets), 0)
 

@@ -9,6 +9,7 @@ from driveagent_ros.core.messages import Tick, TrueActor, Truth
 from driveagent_ros.world.signals import Signals
 
 RANGE_M = 100.0
+BODIES = ("vehicle.*", "walker.*", "static.prop.*")
 LIGHT_STATES: dict[Any, Any] = {
     carla.TrafficLightState.Red: "red",
     carla.TrafficLightState.Yellow: "yellow",
@@ -19,14 +20,16 @@ LIGHT_STATES: dict[Any, Any] = {
 def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick) -> Truth:
     here = ego.get_location()
     actors = []
-    for actor in sorted(world.get_actors(), key=lambda actor: actor.id):
-        label = _label(actor)
-        if label and actor.id != ego.id and actor.get_location().distance(here) < RANGE_M:
+    # Most actors are signs and lights, and the client builds only those that a filter lets through.
+    everyone = world.get_actors()
+    bodies = [actor for kind in BODIES for actor in everyone.filter(kind)]
+    for actor in sorted(bodies, key=lambda actor: actor.id):
+        if actor.id != ego.id and actor.get_location().distance(here) < RANGE_M:
             transform, box = actor.get_transform(), actor.bounding_box
             actors.append(
                 TrueActor(
                     id=actor.id,
-                    label=label,
+                    label=_label(actor),
                     centre_m=frames.vector_from_carla(transform.transform(carla.Location(box.location))),
                     yaw_rad=frames.yaw_from_carla(transform.rotation.yaw),
                     half_extent_m=(box.extent.x, box.extent.y, box.extent.z),
@@ -49,11 +52,9 @@ def _has_beacons_on(actor: carla.Actor) -> bool:
     return is_emergency and bool(actor.get_light_state() & carla.VehicleLightState.Special1)
 
 
-def _label(actor: carla.Actor) -> str | None:
+def _label(actor: carla.Actor) -> str:
     if actor.type_id.startswith("vehicle."):
         return str(actor.attributes.get("base_type", "").lower() or "car")
     if actor.type_id.startswith("walker."):
         return "pedestrian"
-    if actor.type_id.startswith("static.prop."):
-        return str(actor.type_id.removeprefix("static.prop."))
-    return None
+    return str(actor.type_id.removeprefix("static.prop."))
