@@ -29,7 +29,6 @@
   <exec_depend>python3-venv</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
-  <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

@@ -38,15 +38,15 @@ from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings, Settings
-from driveagent_ros.harness.roles import Moment
-from driveagent_ros.harness.run import Audience, run
+from driveagent_ros.harness.roles import Moment, Watcher
+from driveagent_ros.harness.run import run
 from driveagent_ros.tools.workshop import LocalWorkshop
 
 TARGET = 3.0
 WARM_UP_TOKENS = 4
 
 
-class Photographer(Audience):
+class Photographer(Watcher):
     def __init__(self) -> None:
         self.frames: list[Frame] = []
 

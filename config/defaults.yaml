@@ -51,8 +51,10 @@
     scenarios: ""
     # The town, in place of the route file's own
     town: ""
-    # HOST:PORT of a CARLA server; the embedded one if left out
+    # HOST:PORT of a CARLA server, or a list, one a worker; the embedded one if left out
     carla: ""
+    # Starts and restarts that server; {host}, {port} and {worker} are filled in
+    carla_command: ""
     # A folder of OpenDRIVE towns
     maps: ""
     # The rule set
@@ -63,6 +65,10 @@
     decide_every: 0.5
     # End each route after this many decisions
     max_decisions: ""
+    # End a route after this many simulated seconds of no progress
+    stop_stuck: ""
+    # Drives of each route, each with the next seed
+    repetitions: 1
     # Surround the ego with background traffic
     traffic: true
     # Simulated seconds between pictures for other subscribers
@@ -77,7 +83,21 @@
     driver: "agent"
     # Wall-clock wait for a control, or for your node's plan, before the car brakes
     command_timeout_s: 10.0
-    # The run folder; a new one under runs/ if left out
+    # Attempts at a route before it is a simulator fault
+    tries: 3
+    # Wall-clock time that a tick may take, policy aside
+    hang_timeout_s: 10.0
+    # Wall-clock time that a server may take to start or to load a town
+    start_timeout_s: 180.0
+    # Routes driven at once, on Ray; one for each server if left out
+    workers: ""
+    # HOST:PORT of a Ray cluster to join, or auto
+    ray: ""
+    # CPUs that a worker reserves on a Ray cluster
+    worker_cpus: 2
+    # GPUs, or a part of one, that a worker reserves
+    worker_gpus: 0.0
+    # The run folder, new or to go on with; a new one under runs/ if left out
     out: ""
     # The cameras that you have, separated by commas; the others are black
     views: "front_left,front,front_right,back_left,back,back_right"

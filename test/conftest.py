@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import pytest
 from driveagent_ros.harness.children import Children
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 import rclpy
-from command import install
+from command import install, read_json
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosbags.highlevel import AnyReader
@@ -74,9 +74,10 @@ def stamp_ns(message):
 
 def read_bag(run_folder):
     messages = defaultdict(list)
-    with AnyReader([run_folder / "bag"]) as reader:
-        for connection, _, data in reader.messages():
-            messages[connection.topic].append(reader.deserialize(data, connection.msgtype))
+    for route in read_json(run_folder / "run.json")["routes"]:
+        with AnyReader([run_folder / "routes" / route / "bag"]) as reader:
+            for connection, _, data in reader.messages():
+                messages[connection.topic].append(reader.deserialize(data, connection.msgtype))
     return messages
 
 

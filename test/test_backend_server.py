@@ -19,12 +19,13 @@ from tiny_models import conversation
 
 from driveagent_ros.agent.backend import ModelError
 from driveagent_ros.agent.backends import load_backend
-from driveagent_ros.cli.display import Display
+from driveagent_ros.cli.summary import summarise
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings, Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.roles import Watcher
 from driveagent_ros.harness.run import run
 
 KEY = "sk-test/0123456789abcdef"
@@ -130,15 +131,13 @@ def test_a_real_server_that_stops_answering_brakes_the_car_and_is_reported(real,
     signals = {2: signal.SIGSTOP, 4: signal.SIGCONT}
     """By the time of the decision that they follow."""
 
-    class Freezer(Display):
+    class Freezer(Watcher):
         def observe(self, moment):
-            super().observe(moment)
             if moment.decision and (number := signals.get(round(moment.decision.time_s))):
                 process.send_signal(number)
 
     try:
-        with Freezer(settings) as display:
-            display.summarise(run(settings, audience=display))
+        summarise(run(settings, audience=Freezer()))
     finally:
         process.send_signal(signal.SIGCONT)
     route, problem = tmp_path / "routes" / "straight", f"the model server at {url} did not answer within 3 s"

@@ -286,12 +286,17 @@ def test_the_bag_holds_the_drive_once_and_in_full(blind):
         m.data for m in blind.heard["/driveagent/hero/reasoning"]
     ]
     # Foxglove's own library.
-    with (blind.out / "bag" / "bag.mcap").open("rb") as file:
-        reader = make_reader(file, validate_crcs=True)
-        assert reader.get_header().profile == "ros2"
-        assert sum(schema.encoding == "ros2msg" for schema, _, _ in reader.iter_messages()) == sum(
-            map(len, bag.values())
-        )
+    count = 0
+    for path in blind.out.glob("routes/*/bag/bag.mcap"):
+        with path.open("rb") as file:
+            reader = make_reader(file, validate_crcs=True)
+            assert reader.get_header().profile == "ros2"
+            held = [
+                channel.topic for schema, channel, _ in reader.iter_messages() if schema.encoding == "ros2msg"
+            ]
+        assert {"/tf_static", MAP} <= set(held)
+        count += len(held)
+    assert count == sum(map(len, bag.values()))
 
 
 def test_replay_gives_what_was_live_and_keeps_the_latched_topics_for_latecomers(vlm, ros):
@@ -323,7 +328,7 @@ def test_the_agent_alone_thinks_about_a_bag(vlm, ros):
 
 
 def test_replay_names_what_is_wrong_with_a_bag(vlm, expert, ros):
-    whole = (vlm.out / "bag" / "bag.mcap").read_bytes()
+    whole = next(vlm.out.glob("routes/*/bag/bag.mcap")).read_bytes()
     (cut := ros.folder / "cut.mcap").write_bytes(whole[: len(whole) // 2])
     none, broken = (ros.start_node("replay", recording=path) for path in (expert.out, cut))
     assert none.finish(2).startswith("Error: There is no bag in") and "mcap recover" in broken.finish(2)

@@ -12,7 +12,8 @@ from pytest import approx
 from result_files import figures
 
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.run import Audience, run
+from driveagent_ros.harness.roles import Watcher
+from driveagent_ros.harness.run import run
 from driveagent_ros.scoring.rules import RULES
 
 pytest_plugins = ["driving"]
@@ -22,7 +23,7 @@ NEWER = OLDER | {"num_infractions"}
 NAMED = NEWER | {"scenario_name", "weather_id", "save_name", "town_name"}
 
 
-class AllRed(Audience):
+class AllRed(Watcher):
     def __init__(self, address):
         self._address = address
 

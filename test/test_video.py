@@ -19,12 +19,15 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Incident, Profile, RoutePoint
 from driveagent_ros.core.run_folder import route_dir
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.news import Ready
 from driveagent_ros.harness.recorder import Recorder
 from driveagent_ros.harness.roles import Moment
 from driveagent_ros.harness.run import run
+from driveagent_ros.harness.store import Store
 from driveagent_ros.harness.video import VideoRecorder
 from driveagent_ros.report import write_report
 from driveagent_ros.report.dashboard import TILES_PX
+from driveagent_ros.scenarios.route_file import RouteSpec
 
 ROUTE_ID = "<script>window.ran=1</script>"
 TICKS = 30
@@ -98,14 +101,17 @@ def test_the_video_plays_in_the_routes_page_in_step_with_the_timeline(filmed):
 
 @pytest.fixture
 def watchers(tmp_path):
-    recorder = Recorder(Settings(out=tmp_path / "run"), "test", Profile(policy="test"), ["1"])
+    store = Store(Settings(out=tmp_path / "run"), [RouteSpec("1", "T", ())])
+    store.open(Ready("test", Profile(policy="test")))
+    folder, recorder = store.prepare(store.jobs[0]), Recorder()
     route = (RoutePoint(position_m=samples.ZERO, yaw_rad=0, lane_id="1"),)
     briefing = Briefing(
         episode="test", route_id="1", town="T", lanes=(), stop_lines=(), route=route, decide_every_s=1
     )
-    with closing(VideoRecorder(recorder)) as video:
-        recorder.begin(briefing)
-        video.begin(briefing)
+    with closing(store), closing(VideoRecorder()) as video:
+        for watcher in (recorder, video):
+            watcher.store_in(folder)
+            watcher.begin(briefing)
         yield recorder, video
 
 
@@ -116,12 +122,12 @@ def moment(frame, plan_frame=None, text=None, incidents=()):
     return Moment(frame, control, decision, 0.0, incidents)
 
 
-def test_each_camera_has_its_tile_and_keeps_it_through_a_dropped_frame(watchers):
-    recorder, video = watchers
+def test_each_camera_has_its_tile_and_keeps_it_through_a_dropped_frame(watchers, tmp_path):
+    _, video = watchers
     for frame in (Frame(samples.tick(0)), samples.frame(1), Frame(samples.tick(2))):
         video.observe(moment(frame))
     video.close()
-    _, *pictures = frames(recorder.folder / "routes/1/video.mp4")
+    _, *pictures = frames(tmp_path / "run/routes/1/video.mp4")
     assert len(pictures) == 2
     for picture in pictures:
         for view, (left, top, width, height) in TILES_PX.items():
@@ -130,29 +136,27 @@ def test_each_camera_has_its_tile_and_keeps_it_through_a_dropped_frame(watchers)
             )
 
 
-def test_reasoning_appears_when_its_plan_comes_into_force_however_long_it_is(watchers):
-    recorder, video = watchers
+def test_reasoning_appears_when_its_plan_comes_into_force_however_long_it_is(watchers, tmp_path):
+    _, video = watchers
     video.observe(moment(Frame(samples.tick(0)), text="W" * 900 + "\x00\n漢字 " * 9000))
     video.observe(moment(Frame(samples.tick(1)), plan_frame=0))
     video.close()
-    before, after = frames(recorder.folder / "routes/1/video.mp4")
+    before, after = frames(tmp_path / "run/routes/1/video.mp4")
     assert np.ptp(before[530:, 1020:]) < 40 < 150 < np.ptp(after[530:, 1020:])
     assert np.ptp(after[530:, 1590:]) < 40
 
 
 def test_a_killed_run_keeps_its_video_and_its_infractions(watchers, tmp_path):
-    recorder, _ = watchers
     crash = Incident(kind="red_light", message="Ran it.", time_s=0.1, position_m=samples.ZERO)
     for number in range(25):
         for watcher in watchers:
             watcher.observe(moment(Frame(samples.tick(number)), incidents=(crash,)))
-    left = shutil.copytree(recorder.folder, tmp_path / "as a kill would leave it")
+    left = shutil.copytree(tmp_path / "run", tmp_path / "as a kill would leave it")
     assert len(frames(left / "routes/1/video.mp4")) >= 20
     write_report(left)
     assert "Ran it." in (left / "routes/1/report.js").read_text()
 
 
 def test_a_video_is_refused_in_real_time_where_it_would_change_the_drive():
-    recorder = Recorder(Settings(latency="realtime"), "test", Profile(policy="test"), ["1"])
     with pytest.raises(InputError, match="--latency measured"):
-        VideoRecorder(recorder)
+        run(Settings(latency="realtime", video=True))

@@ -31,7 +31,7 @@ class Agent(Policy):
         self._backend = backend or load_backend(settings)
         self._toolbox = None if settings.mode == "text" else Toolbox(settings, workshop)
         self._history = History()
-        self._route_id = ""
+        self._route_id, self._repetition = "", 0
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
@@ -62,7 +62,7 @@ class Agent(Policy):
         )
 
     def begin(self, briefing: Briefing) -> None:
-        self._route_id = briefing.route_id
+        self._route_id, self._repetition = briefing.route_id, briefing.repetition
 
     def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
         if self._toolbox:
@@ -80,7 +80,7 @@ class Agent(Policy):
 
         with stopwatch.part("prompt"):
             turns = self._prompt.opening(frame.tick, show)
-        chance = random.Random(f"{self.settings.seed} {self._route_id} {frame.tick.frame}")
+        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
         said: list[str] = []
         plan: Plan | None = None
         problem = None

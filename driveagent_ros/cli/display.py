@@ -1,111 +1,141 @@
-"""What a run shows in the terminal."""
+"""What a run shows in the terminal while it goes."""
 
 import re
-from statistics import fmean
+import sys
+import time
+from collections import Counter
+from datetime import timedelta
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.progress import BarColumn, SpinnerColumn, TaskID, TextColumn
+from rich.progress import Progress as Bars
 
 from driveagent_ros.cli.text import plain
-from driveagent_ros.core.messages import Briefing, Decision, Profile
-from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.recorder import Recorder
-from driveagent_ros.harness.roles import Moment, Outcome
-from driveagent_ros.harness.run import Audience
-from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scoring.results import faults, is_success
-from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.core.messages import Decision, Incident
+from driveagent_ros.harness.dispatch import Spectator
+from driveagent_ros.harness.news import Job, News, Progress, Ready, Said, Waiting
+from driveagent_ros.harness.store import Store
+
+MAX_WORKER_BARS = 16
+# Less progress than this, in routes, says nothing of the pace.
+ENOUGH_FOR_ETA = 0.05
+SHOWN_SHARE = 0.01
 
 
-class Display(Audience):
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+class Display(Spectator):
+    def __init__(self) -> None:
         self._console = Console(highlight=False)
-        self._progress = Progress(
+        self._bars = Bars(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),
-            BarColumn(20),
-            TextColumn("{task.fields[state]}"),
-            TimeElapsedColumn(),
+            BarColumn(16),
+            TextColumn("{task.fields[state]}", markup=False),
             console=self._console,
             transient=True,
             disable=not self._console.is_terminal,
         )
-        self._task = self._progress.add_task("Starting", total=None, state="")
+        self._whole = self._bars.add_task("Starting", total=None, state="")
+        self._tasks: dict[int, TaskID] = {}
+        self._under_way: dict[int, float] = {}
+        self._wall_by_part_s: Counter[str] = Counter()
+        self._store: Store | None = None
+        self._has_introduced = False
+        self._since_s: float | None = None
 
     def __enter__(self) -> "Display":
-        self._progress.start()
+        self._bars.start()
         return self
 
-    def __exit__(self, *_error: Any) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_error: Any) -> None:
         if self._console.is_terminal:
-            self._progress.stop()
+            self._bars.stop()
+        if kind is KeyboardInterrupt and (store := self._store) and store.has_begun:
+            self._say(f"Stopped. To go on, give the same command with --out {store.folder}.")
 
-    def waiting_for(self, what: str) -> None:
-        self._progress.update(self._task, description=f"Starting {what}")
+    def planned(self, store: Store) -> None:
+        self._store, self._done_before = store, len(store.finished)
+        self._is_alone = store.settings.worker_count == 1
+        if store.finished:
+            self._say(f"{store.folder} already holds {len(store.finished)} of {len(store.jobs)} routes.")
 
-    def ready(self, simulator: str, profile: Profile, routes: list[RouteSpec]) -> None:
-        self._simulator, self._profile = simulator, profile
-        self._route_ids = [route.id for route in routes]
+    def began(self, worker: int, job: Job) -> None:
+        assert self._store
+        self._since_s = self._since_s or time.monotonic()
+        title = f"Route {job.name} in {job.route.town}"
+        if self._is_alone:
+            self._say(f"{title} ({job.index + 1} of {len(self._store.jobs)})", "bold")
+        self._show(worker, description=plain(title).plain, completed=0, state="")
+
+    def hear(self, worker: int, news: News) -> None:
+        match news:
+            case Waiting(what):
+                self._show(worker, description=f"Waiting for {what}", completed=0, state="")
+            case Ready() if not self._has_introduced:
+                self._introduce(news)
+            case Said(line):
+                print(plain(line), file=sys.stderr)
+            case Progress(percent, time_s, speed_mps):
+                state = f"{percent:3.0f} %  {time_s:5.1f} s  {speed_mps * 3.6:3.0f} km/h"
+                self._under_way[worker] = percent / 100
+                self._show(worker, completed=percent, state=state)
+            case Decision() if self._is_alone:
+                self._show_thought(news)
+            case Incident() if self._is_alone:
+                self._say(f"{news.time_s:6.1f} s  {news.message}", "red")
+
+    def ended(self, worker: int, job: Job) -> None:
+        assert self._store
+        self._under_way.pop(worker, None)
+        ending = self._store.finished[job.index]
+        self._wall_by_part_s.update(ending["wall_by_part_s"])
+        record, lead = ending["record"], "  " if self._is_alone else f"Route {job.name}: "
+        score, wall_s = record["scores"]["score_composed"], record["meta"]["duration_system"]
+        self._say(f"{lead}{record['status']}: score {score:.1f}, in {wall_s:.0f} s")
+        is_last = len(self._store.finished) == len(self._store.jobs)
+        if is_last or not self._console.is_terminal:
+            self._say(f"  {self._count()} {self._outlook()}", "dim")
+
+    def setback(self, worker: int, text: str) -> None:
+        self._under_way.pop(worker, None)
+        self._say(text if self._is_alone else f"Worker {worker}: {text}", "yellow")
+
+    def _introduce(self, ready: Ready) -> None:
+        self._has_introduced, profile = True, ready.profile
         details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
-        self._say(f"Simulator: {simulator}. Policy: {profile.policy}{f' ({details})' if details else ''}.")
+        policy = f"{profile.policy} ({details})" if details else profile.policy
+        self._say(f"Simulator: {ready.simulator}. Policy: {policy}.")
         for offer in profile.tools:
             if offer.problem:
                 self._say(f"The tool {offer.name} is not offered to the model. {offer.problem}", "yellow")
 
-    def begin(self, briefing: Briefing) -> None:
-        number = self._route_ids.index(briefing.route_id) + 1
-        title = plain(
-            f"Route {briefing.route_id} in {briefing.town} ({number} of {len(self._route_ids)})", "bold"
+    def _show(self, worker: int, **fields: Any) -> None:
+        assert self._store
+        if worker < MAX_WORKER_BARS:
+            if worker not in self._tasks:
+                # Never full, since a finished bar stops its spinner for good.
+                self._tasks[worker] = self._bars.add_task("", total=100.1, state="")
+            self._bars.update(self._tasks[worker], **fields)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.jobs)
+        self._bars.update(
+            self._whole, description=self._count(), total=total, completed=done, state=self._outlook()
         )
-        self._console.print(title)
-        self._progress.reset(self._task, description=title.plain, total=100, state="")
-        self._shown = 0
 
-    def observe(self, moment: Moment) -> None:
-        tick = moment.frame.tick
-        state = (
-            f"{moment.completion_percent:3.0f} %  {tick.time_s:5.1f} s  {tick.ego.speed_mps * 3.6:3.0f} km/h"
-        )
-        self._progress.update(self._task, completed=moment.completion_percent, state=state)
-        if moment.decision and self._profile.needs_views:
-            self._show_thought(moment.decision)
-        for incident in moment.incidents[self._shown :]:
-            self._say(f"{incident.time_s:6.1f} s  {incident.message}", "red")
-        self._shown = len(moment.incidents)
+    def _count(self) -> str:
+        assert self._store
+        return f"{len(self._store.finished)} of {len(self._store.jobs)} done."
 
-    def end(self, outcome: Outcome) -> None:
-        self._say(f"  {outcome.verdict.status}: score {outcome.verdict.score:.1f}, in {outcome.wall_s:.0f} s")
-
-    def summarise(self, recorder: Recorder) -> None:
-        table = Table("Route", "Status", "Completion", "Penalty", "Score", "Infractions")
-        for route_id, record in zip(self._route_ids, recorder.records, strict=True):
-            scores = record["scores"]
-            table.add_row(
-                plain(route_id),
-                record["status"],
-                f"{scores['score_route']:.1f} %",
-                f"{scores['score_penalty']:.2f}",
-                f"{scores['score_composed']:.1f}",
-                ", ".join(
-                    f"{len(entries)} {kind.replace('_', ' ')}"
-                    for kind, entries in faults(record, RULES[self._settings.rules]).items()
-                ),
-            )
-        self._console.print(table)
-        score = fmean(record["scores"]["score_composed"] for record in recorder.records)
-        successes = sum(map(is_success, recorder.records))
-        self._say(
-            f"Driving score {score:.2f}; {successes} of {len(recorder.records)} routes succeeded.", "bold"
-        )
-        self._say(f"Rules {self._settings.rules}, latency {self._settings.latency}, on {self._simulator}.")
-        if self._profile.privileged:
-            self._say(f"Privileged (read simulator truth): {', '.join(self._profile.privileged)}.", "yellow")
-        for note in recorder.notes:
-            self._say(note, "yellow")
-        self._say(f"Report: {recorder.folder}/report.html")
+    def _outlook(self) -> str:
+        assert self._store
+        done, parts = len(self._store.finished) + sum(self._under_way.values()), []
+        if self._since_s and done - self._done_before >= ENOUGH_FOR_ETA and done < len(self._store.jobs):
+            each_s = (time.monotonic() - self._since_s) / (done - self._done_before)
+            parts.append(f"ETA {timedelta(seconds=round(each_s * (len(self._store.jobs) - done)))}.")
+        if total_s := sum(self._wall_by_part_s.values()):
+            shares = [(part, seconds / total_s) for part, seconds in self._wall_by_part_s.most_common()]
+            named = ", ".join(f"{part} {share * 100:.0f} %" for part, share in shares if share >= SHOWN_SHARE)
+            parts.append(f"Time: {named}.")
+        return " ".join(parts)
 
     def _show_thought(self, decision: Decision) -> None:
         self._say(

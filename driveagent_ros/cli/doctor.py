@@ -90,7 +90,9 @@ def _simulator(settings: Settings) -> str:
     from driveagent_ros.world.connection import Server
 
     with tempfile.TemporaryDirectory() as logs_dir, closing(Children(Path(logs_dir))) as children:
-        server = Server(settings.carla or children.start_simulator(settings.maps), settings.maps)
+        server = Server(
+            next(iter(settings.servers), None) or children.start_simulator(settings.maps), settings.maps
+        )
         routes = checked_routes(settings)
         for route in routes:
             server.require_town(route.town)

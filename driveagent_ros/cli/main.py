@@ -35,20 +35,35 @@ def run(config: Path | None, **flags: Any) -> None:
     """Drive routes in closed loop, and score them."""
     settings = resolve(config, flags)
     from driveagent_ros.cli.display import Display
-    from driveagent_ros.harness import run as harness
-    from driveagent_ros.leaderboard.host import hosting, with_implied
-    from driveagent_ros.policies.thinker import policy_class
+    from driveagent_ros.cli.summary import summarise
+    from driveagent_ros.harness.run import supervise
+    from driveagent_ros.leaderboard.host import with_implied
 
-    settings = with_implied(settings)
-    policy_class(settings.policy)
-    transport: harness.Transport = hosting if settings.agent else harness.direct
-    if settings.transport == "ros":
-        from driveagent_ros.nodes.graph import over_ros
+    with Display() as display:
+        store = supervise(with_implied(settings), display)
+    raise typer.Exit(0 if summarise(store) else 1)
 
-        transport = over_ros
-    with Display(settings) as display:
-        recorder = harness.run(settings, transport, display)
-    display.summarise(recorder)
+
+@app.command()
+def replay(
+    run_dir: Annotated[Path, typer.Argument(help="A folder that `driveagent run` wrote.")],
+    routes: Annotated[str | None, typer.Option(help="Ids and ranges; all finished ones if left out.")] = None,
+    route_file: Annotated[Path | None, typer.Option(help="The run's route file, if it has moved.")] = None,
+    scenarios: Annotated[Path | None, typer.Option(help="Its scenario file, if that has moved.")] = None,
+    maps: Annotated[Path | None, typer.Option(help="Its folder of towns, if that has moved.")] = None,
+    carla: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="A server; the embedded one if left out.")
+    ] = None,
+) -> None:
+    """Drive a run again from its logged plans, with no model, and name the first tick that differs."""
+    from driveagent_ros.harness.replay import replay_run
+
+    moved = {"routes": routes, "route_file": route_file, "scenarios": scenarios, "maps": maps}
+    all_alike = True
+    for finding in replay_run(run_dir, {name: value for name, value in moved.items() if value}, carla):
+        print(plain(finding.text), flush=True)
+        all_alike &= not finding.differs
+    raise typer.Exit(0 if all_alike else 1)
 
 
 for command in (check, score, compare):

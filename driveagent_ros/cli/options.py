@@ -16,9 +16,18 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 
-FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "out")
+FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "out")
-METAVARS = {"carla": "HOST:PORT", "maps": "DIR", "out": "DIR", "prompt": "FILE", "latency": "MODE|SECONDS"}
+METAVARS = {
+    "carla": "HOST:PORT",
+    "maps": "DIR",
+    "out": "DIR",
+    "prompt": "FILE",
+    "latency": "MODE|SECONDS",
+    "carla_command": "COMMAND",
+    "ray": "ADDRESS",
+    "stop_stuck": "SECONDS",
+}
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -72,7 +81,7 @@ def _read(path: Path) -> dict[str, Any]:
         name, where = str(key.value).lstrip("-").replace("-", "_"), f"{path}, line {key.start_mark.line + 1}"
         items = (
             node.value
-            if name in ("routes", "extra_tools") and isinstance(node, yaml.SequenceNode)
+            if name in ("routes", "extra_tools", "carla") and isinstance(node, yaml.SequenceNode)
             else [node]
         )
         if name in settings:

@@ -8,6 +8,7 @@ from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.scoring.merging import listed
+from driveagent_ros.scoring.spread import in_words
 
 Json = dict[str, Any]
 SAME_SCORE = 0.005
@@ -73,8 +74,7 @@ def _headlines(figures: Json) -> list[tuple[str, str]]:
         ("Driven", f"{figures['driven_km']:.3f} km, {figures['off_lane_km']:.3f} km of it outside lanes"),
     ]
     if spread := figures.get("repetitions"):
-        scores = ", ".join(map(_number, spread["driving_scores"]))
-        lines.append(("Repetitions", f"{scores}; standard deviation {spread['standard_deviation']:.2f}"))
+        lines.append(("Repetitions", in_words(spread)))
     if "abilities" in figures:
         lines += [*_abilities(figures), ("Efficiency", _number(figures["efficiency"]))]
     if figures.get("comfort") is not None:

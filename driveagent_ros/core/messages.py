@@ -67,6 +67,8 @@ class Briefing(Message):
     route: tuple[RoutePoint, ...]
     decide_every_s: float
     latency: Latency = "wait"
+    repetition: int = 0
+    """Add it to the seed."""
 
 
 class Framed(Message):

@@ -1,5 +1,6 @@
 """Everything that shapes a run. The resolved form is saved with it."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -34,6 +35,12 @@ def _views(names: str) -> str:
     if not listed.keys() <= set(VIEWS):
         raise ValueError(f"the views are {', '.join(VIEWS)}")
     return ",".join(listed)
+
+
+def _command(text: str) -> str:
+    if not shlex.split(text):
+        raise ValueError("it is empty")
+    return text
 
 
 DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
@@ -95,7 +102,12 @@ class Settings(PolicySettings):
     )
     scenarios: UserPath | None = Field(None, description="Leaderboard 1.0's scenario file, for 1.0 routes")
     town: str | None = Field(None, description="The town, in place of the route file's own")
-    carla: str | None = Field(None, description="HOST:PORT of a CARLA server; the embedded one if left out")
+    carla: str | None = Field(
+        None, description="HOST:PORT of a CARLA server, or a list, one a worker; the embedded one if left out"
+    )
+    carla_command: Annotated[str, AfterValidator(_command)] | None = Field(
+        None, description="Starts and restarts that server; {host}, {port} and {worker} are filled in"
+    )
     maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
     transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")
     rules: Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"] = (
@@ -106,6 +118,13 @@ class Settings(PolicySettings):
     )
     decide_every: Period = DECIDE_EVERY
     max_decisions: int | None = Field(None, ge=1, description="End each route after this many decisions")
+    stop_stuck: float | None = Field(
+        None,
+        gt=0,
+        le=MAX_PERIOD_S,
+        description="End a route after this many simulated seconds of no progress",
+    )
+    repetitions: int = Field(1, ge=1, le=1000, description="Drives of each route, each with the next seed")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
     pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
@@ -124,7 +143,35 @@ class Settings(PolicySettings):
     )
     start_nodes: bool = Field(True, description="Start the nodes beside the bridge; else wait for them")
     ros_args: str | None = Field(None, description="ROS arguments for every node, such as '-r __ns:=/car'")
-    out: UserPath | None = Field(None, description="The run folder; a new one under runs/ if left out")
+    tries: int = Field(3, ge=1, le=100, description="Attempts at a route before it is a simulator fault")
+    hang_timeout_s: float = Field(
+        10.0, gt=0, description="Wall-clock time that a tick may take, policy aside"
+    )
+    start_timeout_s: float = Field(
+        180.0, gt=0, description="Wall-clock time that a server may take to start or to load a town"
+    )
+    workers: int | None = Field(
+        None, ge=1, le=1000, description="Routes driven at once, on Ray; one for each server if left out"
+    )
+    ray: str | None = Field(None, description="HOST:PORT of a Ray cluster to join, or auto")
+    worker_cpus: int = Field(2, ge=1, le=1000, description="CPUs that a worker reserves on a Ray cluster")
+    worker_gpus: float = Field(0.0, ge=0, le=64, description="GPUs, or a part of one, that a worker reserves")
+    out: UserPath | None = Field(
+        None, description="The run folder, new or to go on with; a new one under runs/ if left out"
+    )
+
+    @property
+    def servers(self) -> list[str]:
+        return [address.strip() for address in self.carla.split(",")] if self.carla else []
+
+    @property
+    def worker_count(self) -> int:
+        return self.workers or len(self.servers) or 1
+
+    @property
+    def owns_driver(self) -> bool:
+        """Whether the run itself starts all that drives."""
+        return self.start_nodes and self.driver == "agent"
 
 
 class CameraSettings(PolicySettings):

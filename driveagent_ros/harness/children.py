@@ -1,18 +1,20 @@
 """The processes that a run starts. None outlives it."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.lifetime import PIPE_VARIABLE
+from driveagent_ros.harness.keeper import GRACE_S, POLL_S, signal_group
 
-GRACE_S = 3.0
-POLL_S = 0.02
 BAD_INPUT = 2
+LISTENING = "Listening on "
 
 
 class Child:
@@ -35,54 +37,82 @@ class Child:
     def lines(self) -> list[str]:
         return self.log.read_text(encoding="utf-8", errors="replace").splitlines()
 
-    def wait_for(self, prefix: str) -> str:
+    def said(self, prefix: str) -> str | None:
         """The rest of the first line of output that starts so."""
+        return next((line.removeprefix(prefix) for line in self.lines() if line.startswith(prefix)), None)
+
+    def wait_for(self, prefix: str) -> str:
         while True:
             self.check()
-            if line := next((line for line in self.lines() if line.startswith(prefix)), None):
-                return line.removeprefix(prefix)
+            if rest := self.said(prefix):
+                return rest
             time.sleep(POLL_S)
 
 
 class Children:
-    def __init__(self, logs_dir: Path) -> None:
+    def __init__(self, logs_dir: Path, in_our_group: bool = False) -> None:
+        """By default each leads a process group, so that Ctrl-C reaches only us and we end them in order."""
+        self.all: list[Child] = []
         self._logs_dir = logs_dir
-        self._children: list[Child] = []
+        self._in_our_group = in_our_group
         self._their_end, self._our_end = os.pipe()
 
-    def start(self, name: str, module: str, arguments: Sequence[str], env: Mapping[str, str] = {}) -> Child:
+    def start(
+        self,
+        name: str,
+        module: str,
+        arguments: Sequence[str],
+        env: Mapping[str, str] = {},
+        descriptors: Sequence[int] = (),
+    ) -> Child:
+        command = [sys.executable, "-u", "-m", module, *arguments]
+        env = {**env, PIPE_VARIABLE: str(self._their_end)}
+        return self.start_command(name, command, env, [self._their_end, *descriptors])
+
+    def start_command(
+        self, name: str, command: Sequence[str], env: Mapping[str, str] = {}, descriptors: Sequence[int] = ()
+    ) -> Child:
         log = self._logs_dir / f"{name.replace(' ', '_')}.log"
         with log.open("ab") as output:
             process = subprocess.Popen(
-                [sys.executable, "-u", "-m", module, *arguments],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, **env, PIPE_VARIABLE: str(self._their_end)},
-                pass_fds=[self._their_end],
-                # Ctrl-C is for the run alone, which then stops the rest in order.
-                start_new_session=True,
+                env={**os.environ, **env},
+                pass_fds=descriptors,
+                start_new_session=not self._in_our_group,
             )
-        self._children.append(Child(name, process, log))
-        return self._children[-1]
+        self.all.append(Child(name, process, log))
+        return self.all[-1]
+
+    def launch_simulator(self, maps_dir: Path | None) -> Child:
+        arguments = ["--port", "0", *(["--maps", str(maps_dir)] if maps_dir else [])]
+        return self.start("simulator", "driveagent_ros.sim", arguments)
 
     def start_simulator(self, maps_dir: Path | None) -> str:
         """Returns its address."""
-        arguments = ["--port", "0", *(["--maps", str(maps_dir)] if maps_dir else [])]
-        return self.start("simulator", "driveagent_ros.sim", arguments).wait_for("Listening on ")
+        return self.launch_simulator(maps_dir).wait_for(LISTENING)
 
     def check(self) -> None:
-        for child in self._children:
+        for child in self.all:
             child.check()
 
+    def signal(self, child: Child, number: int) -> None:
+        """The child, and whatever it has started."""
+        if self._in_our_group:
+            child.process.send_signal(number)
+        else:
+            signal_group(child.process.pid, number)
+
     def close(self) -> None:
-        for child in self._children:
-            child.process.terminate()
-        for child in self._children:
-            try:
+        for child in self.all:
+            self.signal(child, signal.SIGTERM)
+            self.signal(child, signal.SIGCONT)
+        for child in self.all:
+            with suppress(subprocess.TimeoutExpired):
                 child.process.wait(GRACE_S)
-            except subprocess.TimeoutExpired:
-                child.process.kill()
-                child.process.wait()
+            self.signal(child, signal.SIGKILL)
+            child.process.wait()
         os.close(self._their_end)
         os.close(self._our_end)

@@ -7,11 +7,12 @@ from contextlib import ExitStack, suppress
 
 import carla
 
-from driveagent_ros.core.clock import TICK_NS, TICK_S, TICKS_PER_S
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.clock import TICK_NS, TICK_S, TICKS_PER_S, ticks
+from driveagent_ros.core.errors import InputError, RouteError
 from driveagent_ros.core.messages import Briefing, Control, Frame, Incident, Manoeuvre, Tick
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.harness.pulse import Phase, Pulse
 from driveagent_ros.harness.rider import Rider, RiderCrashed, Seat
 from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
 from driveagent_ros.harness.schedule import Schedule
@@ -39,27 +40,34 @@ SETTLE_TICKS = 10
 # Collision events come on a socket of their own, a moment after their tick.
 STRAGGLERS_S = 0.1
 CUT_SHORT = "Decision budget spent"
+STUCK = "Stopped early as stuck"
 
 
 class Circuit:
     """Drives routes one after another on a server, under one clock."""
 
     def __init__(
-        self, server: Server, settings: Settings, driver: Driver, watchers: Sequence[Watcher]
+        self,
+        server: Server,
+        settings: Settings,
+        driver: Driver,
+        watchers: Sequence[Watcher],
+        pulse: Pulse | None = None,
     ) -> None:
         self.server = server
         self.settings = settings
         self.driver = driver
         self.watchers = watchers
-        self.stamp_ns = 0
+        self.pulse = pulse or Pulse()
         self._atlas: Atlas | None = None
 
-    def drive(self, route: RouteSpec) -> Outcome:
+    def drive(self, route: RouteSpec, repetition: int = 0) -> Outcome:
+        self.pulse.beat(Phase.LOADING)
         world = self.server.open_town(route.town)
         if self._atlas is None or self._atlas.town != route.town:
             self._atlas = Atlas(route.town, world.get_map())
         with ExitStack() as exits:
-            outcome = Episode(self, world, self._atlas, route, exits).run()
+            outcome = Episode(self, world, self._atlas, route, repetition, exits).run()
         for watcher in self.watchers:
             watcher.end(outcome)
         return outcome
@@ -67,12 +75,22 @@ class Circuit:
 
 class Episode:
     def __init__(
-        self, circuit: Circuit, world: carla.World, atlas: Atlas, route: RouteSpec, exits: ExitStack
+        self,
+        circuit: Circuit,
+        world: carla.World,
+        atlas: Atlas,
+        route: RouteSpec,
+        repetition: int,
+        exits: ExitStack,
     ) -> None:
         self._circuit, self._world = circuit, world
         self._started_s = time.monotonic()
         self._watch = Stopwatch()
         settings, course = circuit.settings, _plan(atlas, route)
+        seed, self._pulse = settings.seed + repetition, circuit.pulse
+        self._has_rendered = False
+        self._progress = 0.0, 0
+        """The completion, and the frame on which it last rose."""
         self._route = route = choose_scenarios(route, course)
         self._schedule = Schedule(settings, circuit.driver.profile)
         self._cast = Cast(circuit.server.client, world)
@@ -80,7 +98,7 @@ class Episode:
         self._closers = [self._cast.clear]
         self._ego = Ego(self._cast, course.transforms[0])
         self._closers.append(self._ego.close)
-        self._traffic = Traffic(self._cast, course, self._ego.actor, settings.seed, settings.traffic)
+        self._traffic = Traffic(self._cast, course, self._ego.actor, seed, settings.traffic)
         self._closers.append(self._traffic.close)
         self._rgb = Cameras(self._cast, self._ego.actor, "rgb")
         self._closers.append(self._rgb.close)
@@ -96,10 +114,12 @@ class Episode:
         self._ego.drive(self._stage.control, self._weather.sun_altitude_deg)
         world.tick()
         self._traffic.populate()
-        self._director = Director(self._stage, route, course, settings.seed)
+        self._director = Director(self._stage, route, course, seed)
         if isinstance(rider := circuit.driver, Rider):
             self._closers.append(rider.leave)
-            rider.board(Seat(circuit.server, self._stage, route, course))
+            self._pulse.beat(Phase.THINKING)
+            rider.board(Seat(circuit.server, self._stage, route, course, repetition))
+            self._pulse.beat(Phase.LOADING)
         self._instruments.expose(True)
         for _ in range(SETTLE_TICKS):
             world_frame = world.tick()
@@ -122,6 +142,7 @@ class Episode:
             route=course.in_map_frame(),
             decide_every_s=settings.decide_every,
             latency=settings.latency,
+            repetition=repetition,
         )
         self._navigator = Navigator(atlas.lane_map, self._briefing.route)
 
@@ -129,19 +150,24 @@ class Episode:
         circuit, referee = self._circuit, self._referee
         # The ROS bridge is both.
         parties: list[Watcher | Driver] = [*circuit.watchers, circuit.driver]
+        self._pulse.beat(Phase.THINKING)
         for party in dict.fromkeys(parties):
             party.begin(self._briefing)
         number = 0
         crashes: list[str] = []
+        # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
+        is_brisk = circuit.settings.owns_driver and not isinstance(circuit.driver, Rider)
         manoeuvre: Manoeuvre = "none"
         incidents: tuple[Incident, ...] = ()
         while frame := self._next_frame(number, manoeuvre):
+            self._pulse.beat(Phase.STEPPING if is_brisk and not frame.tick.decision_due else Phase.THINKING)
             try:
                 with self._watch.part("policy"):
                     control, decision = circuit.driver.step(frame)
             except RiderCrashed as crash:
                 referee.ending, crashes = crash.ending, [str(crash)]
                 break
+            self._pulse.beat(Phase.STEPPING)
             self._schedule.note(frame.tick.decision_due, decision)
             if number % TICKS_PER_S == 0:
                 incidents = self._incidents(referee.verdict(self._ego.bumps, final=False))
@@ -151,14 +177,27 @@ class Episode:
                     watcher.observe(moment)
             self._act(number, control)
             number, manoeuvre = number + 1, control.manoeuvre
+        self._pulse.beat(Phase.LOADING)
         referee.ending = referee.ending or CUT_SHORT
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
         parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
         faults = filter(None, [*crashes, verdict.fault, self._gnss_fault, self._losses.summary()])
         problems = (*self._route.oddities, *self._director.problems, *faults)
-        cut_short = referee.ending == CUT_SHORT
-        return Outcome(self._route, verdict, self._incidents(verdict), problems, cut_short, wall_s, parts_s)
+        stopped_by = self._stopped_by(referee.ending)
+        return Outcome(self._route, verdict, self._incidents(verdict), problems, stopped_by, wall_s, parts_s)
+
+    def _stopped_by(self, ending: str) -> str | None:
+        settings = self._circuit.settings
+        if ending == STUCK:
+            return f"--stop-stuck {settings.stop_stuck:g}"
+        return f"--max-decisions {settings.max_decisions}" if ending == CUT_SHORT else None
+
+    def _is_stuck(self, number: int) -> bool:
+        if (percent := self._referee.completion.percent) > self._progress[0]:
+            self._progress = percent, number
+        patience_s = self._circuit.settings.stop_stuck
+        return patience_s is not None and number - self._progress[1] >= ticks(patience_s)
 
     def _next_frame(self, number: int, manoeuvre: Manoeuvre) -> Frame | None:
         """Step the world. None when the drive is over."""
@@ -168,6 +207,10 @@ class Episode:
             w.wants_views(number) for w in circuit.watchers
         )
         depth_wanted = due and profile.needs_depth
+        # A server builds its scene for the first picture.
+        is_first_picture = (views_wanted or depth_wanted) and not self._has_rendered
+        self._has_rendered |= is_first_picture
+        self._pulse.beat(Phase.LOADING if is_first_picture else Phase.STEPPING)
         with self._watch.part("waiting"):
             self._schedule.keep_time(number)
         with self._watch.part("cameras" if views_wanted or depth_wanted else "simulator"):
@@ -178,7 +221,7 @@ class Episode:
             views, depths = self._rgb.pictures(world_frame), self._depth.depths(world_frame)
             readings = self._instruments.read(world_frame)
         missing = self._losses.note(self._rgb, self._depth, self._instruments)
-        circuit.stamp_ns += TICK_NS
+        self._pulse.stamp_ns += TICK_NS
         self._referee.update(
             Sample(
                 number,
@@ -189,6 +232,8 @@ class Episode:
                 actor.get_speed_limit() / 3.6,
             )
         )
+        if not self._referee.ending and self._is_stuck(number):
+            self._referee.ending = STUCK
         if self._referee.ending or self._schedule.is_spent(number):
             return None
         if due and ((profile.needs_views and not views) or (depth_wanted and not depths)):
@@ -199,7 +244,7 @@ class Episode:
             episode=self._briefing.episode,
             frame=number,
             time_s=round(number * TICK_S, 2),
-            stamp_ns=circuit.stamp_ns,
+            stamp_ns=self._pulse.stamp_ns,
             ego=ego,
             navigation=self._navigator.update(ego),
             manoeuvre=manoeuvre,
@@ -229,6 +274,7 @@ class Episode:
         )
 
     def _clear_up(self) -> None:
+        self._pulse.beat(Phase.LOADING)
         # If the server has died, that is the error to report, and soon.
         with self._circuit.server.impatient():
             for close in reversed(self._closers):
@@ -242,7 +288,7 @@ def _plan(atlas: Atlas, route: RouteSpec) -> Course:
         if len({str(waypoint.transform.location) for waypoint in waypoints}) < 2:
             raise InputError("its waypoints are all at one place")
     except InputError as error:
-        raise InputError(
+        raise RouteError(
             f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."
         ) from error
     return Course(waypoints)

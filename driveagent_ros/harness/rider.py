@@ -16,6 +16,7 @@ class Seat:
     stage: Stage
     route: RouteSpec
     course: Course
+    repetition: int = 0
 
 
 class FullControl(Control):

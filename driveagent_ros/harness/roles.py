@@ -1,6 +1,5 @@
 """Who takes part in an episode: one driver, and any number of watchers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -30,7 +29,8 @@ class Outcome:
     incidents: tuple[Incident, ...]
     problems: tuple[str, ...]
     """Scenarios that did not take place, and sensors that failed."""
-    cut_short: bool
+    stopped_by: str | None
+    """The flag that ended the route early."""
     wall_s: float
     wall_by_part_s: dict[str, float]
 
@@ -48,8 +48,8 @@ class Driver(Protocol):
 class Watcher:
     """Sees the drive and cannot change it."""
 
-    def store_in(self, run_folder: Callable[[], Path | None]) -> None:
-        """Called before the first drive. The folder is there from `begin` on."""
+    def store_in(self, route_folder: Path) -> None:
+        """Called before each drive."""
 
     def begin(self, briefing: Briefing) -> None:
         pass

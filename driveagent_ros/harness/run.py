@@ -1,91 +1,60 @@
-"""A whole run: check the input, start what is needed, drive each route, and stop it all again."""
+"""A whole run: check the input, drive each route that has no result yet, and write the report."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from driveagent_ros.core.errors import InputError, RunError
-from driveagent_ros.core.messages import Profile
+from driveagent_ros.core.errors import InputError, RunError, is_disk_full
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.harness.children import Children
-from driveagent_ros.harness.direct import DirectDriver
-from driveagent_ros.harness.episode import Circuit
-from driveagent_ros.harness.recorder import Recorder, check_unused
-from driveagent_ros.harness.roles import Driver, Watcher
+from driveagent_ros.harness.crew import Crew
+from driveagent_ros.harness.dispatch import Dispatcher, Spectator, Worker, refusal
+from driveagent_ros.harness.roles import Watcher
+from driveagent_ros.harness.stint import Transport, direct, stint
+from driveagent_ros.harness.store import Store
 from driveagent_ros.report import write_report
 from driveagent_ros.scenarios.director import check_scenarios
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
-from driveagent_ros.world.connection import Server
+from driveagent_ros.world.connection import Server, parse_address
 
 DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
-Transport = Callable[[Settings, Children], AbstractContextManager[Driver]]
 
 
-class Audience(Watcher):
-    """Whoever started the run."""
+def supervise(settings: Settings, spectator: Spectator | None = None) -> Store:
+    """What `driveagent run` does: every drive is made in processes that can be replaced."""
+    spectator = spectator or Spectator()
+    with _stored(settings) as store, ExitStack() as exits:
+        spectator.planned(store)
+        if workers := min(settings.worker_count, len(store.pending)):
+            towns = _towns(store)
+            hire: Callable[[int], Worker] = partial(Crew, settings, towns)
+            if workers > 1 or settings.ray:
+                from driveagent_ros.harness.cluster import on_ray
 
-    def waiting_for(self, what: str) -> None:
-        pass
-
-    def ready(self, simulator: str, profile: Profile, routes: list[RouteSpec]) -> None:
-        pass
-
-
-@contextmanager
-def direct(settings: Settings, _children: Children) -> Iterator[Driver]:
-    with closing(DirectDriver(settings)) as driver:
-        yield driver
+                hire = exits.enter_context(on_ray(settings, towns, workers))
+            dispatcher = Dispatcher(store, hire, spectator)
+            dispatcher.run(workers)
+            if dispatcher.set_aside:
+                raise refusal(dispatcher.set_aside)
+    return store
 
 
-def run(settings: Settings, transport: Transport = direct, audience: Audience | None = None) -> Recorder:
-    audience = audience or Audience()
-    _check_transport(settings)
-    routes = checked_routes(settings)
-    check_unused(settings.out)
-    with ExitStack() as exits:
+def run(settings: Settings, transport: Transport = direct, audience: Watcher | None = None) -> Store:
+    """The same drives in this process, where a debugger or a `Watcher` can follow them. A fault ends it."""
+    with _stored(settings) as store, ExitStack() as exits:
         logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
         children = exits.enter_context(closing(Children(logs_dir)))
-        audience.waiting_for("the simulator")
-        server = Server(settings.carla or children.start_simulator(settings.maps), settings.maps)
-        exits.callback(server.release)
-        for route in routes:
-            server.require_town(route.town)
-        audience.waiting_for(
-            f"the {settings.policy} policy" if settings.driver == "agent" else "with your node"
-        )
-        driver = exits.enter_context(transport(settings, children))
-        audience.ready(server.name, driver.profile, routes)
-        recorder = Recorder(settings, server.name, driver.profile, [route.id for route in routes])
-        exits.callback(_wrap_up, recorder, logs_dir)
-        watchers: list[Watcher] = [recorder]
-        if settings.video:
-            from driveagent_ros.harness.video import VideoRecorder  # Its codecs are slow to load.
-
-            watchers.append(exits.enter_context(closing(VideoRecorder(recorder))))
-        watchers += [*([driver] if isinstance(driver, Watcher) else []), audience]
-        for watcher in watchers:
-            watcher.store_in(lambda: recorder.folder)
-        circuit = Circuit(server, settings, driver, watchers)
-        try:
-            for route in routes:
-                circuit.drive(route)
-        except RuntimeError as error:
-            if "simulator" not in str(error):  # The client raises nothing more exact.
-                raise
-            children.check()
-            raise RunError(f"The simulator failed: {error}") from error
-    return recorder
-
-
-def _check_transport(settings: Settings) -> None:
-    for name in ("bag", "driver", "start_nodes", "ros_args") if settings.transport == "direct" else ():
-        if getattr(settings, name) != Settings.model_fields[name].default:
-            flag = "no-start-nodes" if name == "start_nodes" else name.replace("_", "-")
-            raise InputError(f"--{flag} needs --transport ros.")
+        address = settings.servers[0] if settings.servers else children.start_simulator(settings.maps)
+        server, driving = Server(address, settings.maps), transport(settings, children)
+        ours = exits.enter_context(stint(settings, server, _towns(store), driving, [audience or Watcher()]))
+        store.open(ours.ready)
+        for job in store.pending:
+            store.commit(job, ours.drive(job, store.prepare(job)).summary)
+    return store
 
 
 def checked_routes(settings: Settings) -> list[RouteSpec]:
@@ -95,13 +64,59 @@ def checked_routes(settings: Settings) -> list[RouteSpec]:
     check_scenarios(routes)
     towns = town_files(settings.maps)
     for route in routes:
-        if not settings.carla and route.town not in towns:
+        if not (settings.carla or settings.carla_command) and route.town not in towns:
             raise InputError(f"{route.source}: {unknown_town(route.town, list(towns))}")
     return routes
 
 
-def _wrap_up(recorder: Recorder, logs_dir: Path) -> None:
-    """Also after Ctrl-C or a failure, when the logs matter most."""
-    if recorder.folder:
-        shutil.copytree(logs_dir, recorder.folder / "logs")
-        write_report(recorder.folder)
+@contextmanager
+def _stored(settings: Settings) -> Iterator[Store]:
+    _check_settings(settings)
+    store = Store(settings, checked_routes(settings))
+    try:
+        try:
+            yield store
+        except OSError as error:
+            # The room that these take may be enough for the results.
+            for job in store.pending if is_disk_full(error) else ():
+                store.discard(job)
+            raise
+        finally:
+            store.close()
+            if store.has_begun:
+                write_report(store.folder)
+    except (OSError, InputError) as error:
+        if not is_disk_full(error):
+            raise
+        with suppress(OSError):
+            for partial_file in store.folder.glob("*.partial"):
+                partial_file.unlink()
+        raise RunError(
+            f"The disk is full. {len(store.finished)} finished route(s) are kept. "
+            f"Make room, and give the same command with --out {store.folder} to go on."
+        ) from error
+
+
+def _towns(store: Store) -> list[str]:
+    return sorted({job.route.town for job in store.pending})
+
+
+def _check_settings(settings: Settings) -> None:
+    for name in ("bag", "driver", "start_nodes", "ros_args") if settings.transport == "direct" else ():
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            flag = "no-start-nodes" if name == "start_nodes" else name.replace("_", "-")
+            raise InputError(f"--{flag} needs --transport ros.")
+    if settings.video and settings.latency == "realtime":
+        raise InputError(
+            "--video would slow the world down, and so change a drive with --latency realtime. "
+            "Use --latency measured."
+        )
+    servers, workers = settings.servers, settings.worker_count
+    if len(set(map(parse_address, servers))) < len(servers):
+        raise InputError("--carla names a server twice. Each worker needs one of its own.")
+    if servers and len(servers) < workers:
+        raise InputError(f"--workers {workers} needs as many servers, and --carla names {len(servers)}.")
+    if settings.carla_command and "{port}" not in settings.carla_command and not servers:
+        raise InputError("--carla-command needs {port} in it, or --carla to say where its server listens.")
+    if (workers > 1 or settings.ray) and not settings.owns_driver:
+        raise InputError("Workers on Ray start their own nodes, so a node of yours cannot drive them.")

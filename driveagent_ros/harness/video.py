@@ -1,14 +1,14 @@
 """`--video`: a film of each route, one frame a tick, in the route's folder."""
 
+from pathlib import Path
+
 import av
 from av.container import OutputContainer
 from av.video.reformatter import Colorspace
 
 from driveagent_ros.core.clock import TICKS_PER_S
-from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Briefing, Decision
-from driveagent_ros.core.run_folder import VIDEO, route_dir
-from driveagent_ros.harness.recorder import Recorder
+from driveagent_ros.core.run_folder import VIDEO
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.report.dashboard import SIZE_PX, Dashboard
 
@@ -28,23 +28,16 @@ ENCODER_OPTIONS = {
 
 
 class VideoRecorder(Watcher):
-    """It must come after the recorder among the watchers, since that makes the route's folder."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        if recorder.settings.latency == "realtime":
-            raise InputError(
-                "--video would slow the world down, and so change a drive with --latency realtime. "
-                "Use --latency measured."
-            )
-        self._recorder = recorder
+    def __init__(self) -> None:
         self._container: OutputContainer | None = None
+
+    def store_in(self, route_folder: Path) -> None:
+        # FFmpeg would take the start of a relative name with a colon in it for a protocol.
+        self._path = route_folder.absolute() / VIDEO
 
     def begin(self, briefing: Briefing) -> None:
         self.close()
-        assert self._recorder.folder
-        # FFmpeg would take the start of a relative name with a colon in it for a protocol.
-        path = route_dir(self._recorder.folder, briefing.route_id).absolute() / VIDEO
-        self._container = av.open(str(path), "w", container_options=CONTAINER_OPTIONS)
+        self._container = av.open(str(self._path), "w", container_options=CONTAINER_OPTIONS)
         self._stream = self._container.add_stream("libx264", TICKS_PER_S, ENCODER_OPTIONS)
         self._stream.width, self._stream.height = SIZE_PX
         self._stream.pix_fmt = "yuv420p"

@@ -73,7 +73,7 @@ class Host(Rider):
         with _setting_up(self._path):
             self._agent = self._start(seat)
             entries = self._agent.sensors()
-        self._sensors = AgentSensors(seat, read_specs(entries), self._settings.seed)
+        self._sensors = AgentSensors(seat, read_specs(entries), self._settings.seed + seat.repetition)
         self._exits.callback(self._sensors.close)
 
     def begin(self, briefing: Briefing) -> None:
@@ -155,7 +155,8 @@ def _is_1_0(kind: type) -> bool:
 def _save_name(seat: Seat) -> str:
     route = seat.route
     scenario = route.scenarios[0].name if route.scenarios else "None"
-    return f"RouteScenario_{route.id}_rep0_{route.town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}"
+    name = f"RouteScenario_{route.id}_rep{seat.repetition}"
+    return f"{name}_{route.town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}"
 
 
 def _destroy(agent: Any) -> None:

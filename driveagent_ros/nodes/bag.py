@@ -28,16 +28,16 @@ class Bag:
         self._writer: Any = None
         self._connections: dict[str, Any] = {}
 
-    def open(self, run_folder: Path) -> None:
+    def open(self, route_folder: Path) -> None:
         from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
-        if self._writer is None:
-            # Version 9 spells qualities of service in a way that Humble cannot read.
-            writer = Writer(run_folder / FOLDER, version=8, storage_plugin=StoragePlugin.MCAP)
-            writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-            writer.set_custom_data(FORMAT_KEY, str(FORMAT_VERSION))
-            writer.open()
-            self._writer = writer
+        self.close()
+        # Version 9 spells qualities of service in a way that Humble cannot read.
+        writer = Writer(route_folder / FOLDER, version=8, storage_plugin=StoragePlugin.MCAP)
+        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        writer.set_custom_data(FORMAT_KEY, str(FORMAT_VERSION))
+        writer.open()
+        self._writer, self._connections = writer, {}
 
     def write(self, topic: str, qos: QoSProfile, message: Any) -> None:
         self._write(topic, _type_name(message), qos, serialize_message(message))
@@ -52,8 +52,9 @@ class Bag:
         )
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        if writer := self._writer:
+            self._writer = None
+            writer.close()
 
     def _write(self, topic: str, type_name: str, qos: QoSProfile, data: bytes | memoryview) -> None:
         if self._writer is None:

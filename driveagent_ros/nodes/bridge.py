@@ -9,6 +9,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
 from driveagent_ros.core.clock import ticks
+from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
@@ -41,7 +42,6 @@ class Bridge(Watcher):
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
         self._bag = bag = Bag() if settings.bag else None
-        self._run_folder: Callable[[], Path | None] = lambda: None
         self._sensors = Sensors(node, bag)
         self._viewer = Viewer(node, bag, self._sensors.transforms.live)
         self._briefings = Outlet(node, String, topics.BRIEFING, topics.LATCHED, bag)
@@ -57,8 +57,7 @@ class Bridge(Watcher):
 
     def connect(self) -> None:
         """Wait until the nodes that drive are ready, whichever started first."""
-        supervised = self._settings.start_nodes and self._settings.driver == "agent"
-        notice_s = time.monotonic() + (NOTICE_EVERY_S if supervised else FIRST_NOTICE_S)
+        notice_s = time.monotonic() + (NOTICE_EVERY_S if self._settings.owns_driver else FIRST_NOTICE_S)
         while absent := self._absent():
             if time.monotonic() > notice_s:
                 self._node.get_logger().info(f"Waiting for {absent}.{self._controls.hint()}")
@@ -77,13 +76,12 @@ class Bridge(Watcher):
             )
         return None
 
-    def store_in(self, run_folder: Callable[[], Path | None]) -> None:
-        self._run_folder = run_folder
+    def store_in(self, route_folder: Path) -> None:
+        if self._bag:
+            self._bag.open(route_folder)
 
     def begin(self, briefing: Briefing) -> None:
         self._briefing = briefing
-        if self._bag and (folder := self._run_folder()):
-            self._bag.open(folder)
         self._controls.forget()
         self._decider.forget()
 
@@ -128,6 +126,7 @@ class Bridge(Watcher):
         self._viewer.end(outcome.incidents, f"{outcome.verdict.status}: score {outcome.verdict.score:.1f}")
         self._diagnostics.publish(self._stamp_ns, now=True)
         self._sensors.drain()
+        self.close()
 
     def close(self) -> None:
         if self._bag:
@@ -142,6 +141,8 @@ class Bridge(Watcher):
             if thinking:
                 self._controls.restart_clock()
             elif self._controls.overdue:
+                if self._settings.owns_driver:  # Braking would make a fault into a score.
+                    raise RunError(f"The controller node was silent for {self._controls.waited_s:.0f} s")
                 self._controls.give_up()
                 break
             if (now_s := time.monotonic()) >= tick_at_s:

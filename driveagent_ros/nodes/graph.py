@@ -39,8 +39,7 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
     namespace = next((word.partition("__ns:=")[2] for word in shared if "__ns:=" in word), "")
     with ExitStack() as exits:
         # Nodes that someone else starts would not follow us to another domain.
-        may_move = settings.start_nodes and settings.driver == "agent"
-        domain = exits.enter_context(claim_domain(namespace, may_move))
+        domain = exits.enter_context(claim_domain(namespace, may_move=settings.owns_driver))
         # A context of our own leaves Ctrl-C to Python.
         context = rclpy.Context()
         try:

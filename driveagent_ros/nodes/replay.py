@@ -16,10 +16,12 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.run_folder import route_dir
 from driveagent_ros.core.settings import ReplaySettings
 from driveagent_ros.nodes import bag, convert, topics
 from driveagent_ros.nodes.base import Finished, RecordNode
 from driveagent_ros.nodes.outlets import Outlet
+from driveagent_ros.report.folder import RunFolder
 
 DISCOVERY_S = 1.0
 POLL_S = 0.1
@@ -30,11 +32,13 @@ class ReplayNode(RecordNode):
     def __init__(self) -> None:
         super().__init__("replay", sends_cameras=True)
         self._settings = self.declare_settings(ReplaySettings)
-        self._path = _find(self._settings.recording)
+        self._paths = _find(self._settings.recording)
         self._outlets: dict[str, Outlet] = {}
         self._decoded: dict[str, Outlet] = {}
-        with _opened(self._path) as reader:
-            recorded = {connection.topic: connection for connection in reader.connections}
+        recorded: dict[str, Connection] = {}
+        for path in self._paths:
+            with _opened(path) as reader:
+                recorded |= {connection.topic: connection for connection in reader.connections}
         for topic, connection in recorded.items():
             if self._is_played(topic) and (kind := self._type(connection)):
                 self._outlets[topic] = Outlet(self, kind, topic, _quality(connection), None)
@@ -42,7 +46,7 @@ class ReplayNode(RecordNode):
                 if kind is CompressedImage and raw not in recorded:
                     self._decoded[topic] = Outlet(self, Image, raw, _quality(connection), None)
         if not self._outlets:
-            raise InputError(f"The bag {self._path} holds nothing to play.")
+            raise InputError(f"The bag {self._settings.recording} holds nothing to play.")
         self._clock_outlet = (
             None if topics.CLOCK in recorded else Outlet(self, Clock, topics.CLOCK, topics.STREAM, None)
         )
@@ -66,13 +70,14 @@ class ReplayNode(RecordNode):
         if self._settings.wait_for:
             self._wait_for(self.resolve_topic_name(self._settings.wait_for))
         time.sleep(DISCOVERY_S)
-        count = self._play()
+        count = sum(map(self._play, self._paths))
         while self._settings.loop:
             time.sleep(DISCOVERY_S)
-            self._play()
+            for path in self._paths:
+                self._play(path)
         for outlet in [*self._outlets.values(), *self._decoded.values()]:
             outlet.drain()
-        self.get_logger().info(f"Played {count} messages from {self._path}.")
+        self.get_logger().info(f"Played {count} messages from {self._settings.recording}.")
         if not self._settings.stay:
             raise Finished
 
@@ -81,9 +86,9 @@ class ReplayNode(RecordNode):
         while not self.count_subscribers(topic):
             time.sleep(POLL_S)
 
-    def _play(self) -> int:
+    def _play(self, path: Path) -> int:
         count, last_ns, due_s = 0, None, time.monotonic()
-        with _opened(self._path) as reader:
+        with _opened(path) as reader:
             for connection, at_ns, data in reader.messages(
                 [c for c in reader.connections if c.topic in self._outlets]
             ):
@@ -115,15 +120,21 @@ def _decode(data: bytes) -> bytes:
     return convert.image_cdr(message.header, convert.picture(message))
 
 
-def _find(recording: Path | None) -> Path:
+def _find(recording: Path | None) -> list[Path]:
+    """A run has a bag for each route."""
     if recording is None:
         raise InputError("Give the parameter recording a run folder, a bag folder or an .mcap file.")
-    path = recording / bag.FOLDER if (recording / bag.FOLDER).is_dir() else recording
-    if path.is_file() or (path / "metadata.yaml").is_file():
-        return path
-    if unfinished := next(path.glob("*.mcap"), None):
-        return unfinished
+    places = [recording]
+    if (recording / "run.json").is_file():
+        places = [route_dir(recording, *drive) for drive in RunFolder(recording).drives]
+    if bags := list(filter(None, map(_bag_in, places))):
+        return bags
     raise InputError(f"There is no bag in {recording}. A run records one with --bag.")
+
+
+def _bag_in(place: Path) -> Path | None:
+    path = place / bag.FOLDER if (place / bag.FOLDER).is_dir() else place
+    return path if path.is_file() or (path / "metadata.yaml").is_file() else next(path.glob("*.mcap"), None)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Reads a run folder, finished or not. Fields that it does not know are ignored, so a format can grow."""
 
+import itertools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,7 @@ class Run(Stored):
     policy: dict[str, str]
     tools: list[Offer]
     routes: list[str]
+    repetitions: int = 1
     settings: dict[str, Any]
     versions: dict[str, str]
 
@@ -51,6 +53,7 @@ class Meta(Stored):
 class Result(Stored):
     """A route's record in `results.json`. The rule set chooses the scores and the kinds of infraction."""
 
+    index: int | None = None
     route_id: str
     status: str
     scores: dict[str, float]
@@ -117,6 +120,8 @@ class Tick(Stored):
     throttle: float
     steer: float
     brake: float
+    hand_brake: bool = False
+    reverse: bool = False
     fallback: str | None = None
     plan_frame: int | None = None
     path_m: list[tuple[float, float, str]] | None = None
@@ -138,6 +143,7 @@ class Decision(Stored):
     tool_calls: list[Call]
     plan: list[tuple[str, str]] | None
     latency_s: float
+    answered_frame: int | None = None
     problem: str | None = None
     time_by_part_s: dict[str, float] = {}
     navigation: str = ""
@@ -172,20 +178,30 @@ class RunFolder:
         self.path = path
         self.run = _parse(Run, _bytes(path / "run.json"), path / "run.json")
         results = _read(Results, path / "results.json")
-        self._results = {record.route_id: record for record in results.checkpoint.records} if results else {}
+        records = results.checkpoint.records if results else []
+        self._results = {(record.route_id, record.index): record for record in records}
 
-    def route(self, route_id: str) -> Route:
-        """A route that never began has nothing but its id."""
-        folder = route_dir(self.path, route_id)
-        ending = _read(Ending, folder / "route.json")
+    @property
+    def drives(self) -> list[tuple[str, int]]:
+        """Each planned route's id, with each repetition."""
+        return list(itertools.product(self.run.routes, range(self.run.repetitions)))
+
+    def ending(self, route_id: str, repetition: int = 0) -> Ending | None:
+        ending = _read(Ending, route_dir(self.path, route_id, repetition) / "route.json")
         # A kill can come between route.json and results.json.
-        if ending and (record := self._results.get(ending.record.route_id)):
-            ending = ending.model_copy(update={"record": record})
+        if ending and (record := self._results.get((ending.record.route_id, ending.record.index))):
+            return ending.model_copy(update={"record": record})
+        return ending
+
+    def route(self, route_id: str, repetition: int = 0) -> Route:
+        """A route that never began has nothing but its name."""
+        folder, ending = route_dir(self.path, route_id, repetition), self.ending(route_id, repetition)
+        name = f"{route_id}, repetition {repetition}" if repetition else route_id
         ticks = _read_log(Tick, folder / "ticks.jsonl", whole=bool(ending))
         decisions = _read_log(Decision, folder / "decisions.jsonl", whole=bool(ending))
         so_far = ending or _read(SoFar, folder / SO_FAR)
         incidents = so_far.incidents if so_far else []
-        return Route(route_id, folder, ending, _read(Map, folder / "map.json"), ticks, decisions, incidents)
+        return Route(name, folder, ending, _read(Map, folder / "map.json"), ticks, decisions, incidents)
 
 
 def _read(model: type[Model], path: Path) -> Model | None:

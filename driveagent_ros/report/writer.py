@@ -29,13 +29,13 @@ ROUTE_SCRIPT = "report.js"
 
 def write_report(run_dir: Path) -> Path:
     folder, overview, sources = RunFolder(run_dir), Overview(), []
-    for route_id in folder.run.routes:
-        route = folder.route(route_id)
+    for drive in folder.drives:
+        route = folder.route(*drive)
         row = overview.add(route)
         if row.began:
             data = json.dumps(replay(route, row), separators=(",", ":"))
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
-            sources.append((route_id, address(route, ROUTE_SCRIPT)))
+            sources.append((route.id, address(route, ROUTE_SCRIPT)))
     page = run_dir / "report.html"
     _write(page, _render(folder.run, overview, sources))
     return page

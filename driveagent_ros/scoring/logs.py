@@ -56,7 +56,7 @@ def comfort(rows: list[Row], metrics_dir: Path | None) -> dict[str, float | None
 
 
 def _in_run(row: Row, name: str) -> Path | None:
-    path = route_dir(row.file.path.parent, row.route) / name
+    path = route_dir(row.file.path.parent, row.route, row.repetition) / name
     return path if row.file.run and path.is_file() else None
 
 

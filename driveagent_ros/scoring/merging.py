@@ -53,6 +53,7 @@ def merge(
             raise InputError(f"The route file lacks routes that have results: {listed(sorted(strangers))}.")
     elif all(file.run for file in files):
         routes = list(dict.fromkeys(route for file in files if file.run for route in file.run.routes))
+        repetitions = max(repetitions, *(file.run.repetitions for file in files if file.run))
     blank = [str(file.path) for file in files if not file.attempts and not file.planned]
     if blank and planned is None and routes is None:
         raise InputError(

@@ -120,6 +120,7 @@ class Run(Stored):
     rules: Text
     simulator: Text
     routes: list[Text]
+    repetitions: int = Field(1, ge=1)
     privileged: list[Text] = []
     departures: list[Text] = []
 

@@ -33,7 +33,7 @@ INFRACTION_LABELS = {
 
 
 def route_record(
-    index: int, route_id: str, town: str, scenario: str, verdict: Verdict, wall_s: float
+    index: int, route_id: str, town: str, scenario: str, verdict: Verdict, wall_s: float, repetition: int = 0
 ) -> Json:
     schema, name = verdict.rules.schema, f"RouteScenario_{route_id}"
     infractions = {
@@ -51,7 +51,7 @@ def route_record(
     if schema == "1.0":
         body: Json = {"infractions": infractions, "scores": scores, "meta": meta}
         return {"index": index, "route_id": name, "status": verdict.status, **body}
-    name += "_rep0"
+    name += f"_rep{repetition}"
     body = {
         "status": verdict.status,
         "num_infractions": len(verdict.infractions),

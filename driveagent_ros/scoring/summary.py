@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from driveagent_ros.scoring import logs
@@ -11,6 +11,7 @@ from driveagent_ros.scoring.abilities import RouteFacts, abilities
 from driveagent_ros.scoring.merging import BENCH2DRIVE_ROUTES
 from driveagent_ros.scoring.rules import BENCH2DRIVE, OFF_LANE, SLOW, Charge, metres_in, percent_in
 from driveagent_ros.scoring.scoresheet import Row, Scoresheet
+from driveagent_ros.scoring.spread import spread
 
 Json = dict[str, Any]
 MAX_EFFICIENCY_PERCENT = 1000
@@ -68,7 +69,7 @@ def _repetitions(sheet: Scoresheet) -> Json:
     groups = [[row.score for row in sheet.rows if row.repetition == number] for number in numbers]
     routes = max(sheet.planned / len(numbers), *map(len, groups))
     scores = [sum(group) / routes for group in groups]
-    return {"repetitions": {"driving_scores": scores, "standard_deviation": stdev(scores)}}
+    return {"repetitions": spread(scores)}
 
 
 def _infractions(sheet: Scoresheet) -> Json:

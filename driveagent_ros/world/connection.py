@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import carla
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, NoServer, RouteError
 from driveagent_ros.core.towns import read_town, town_files, town_name, unknown_town
 
 RELEASES = ("0.9.15", "0.9.16")
@@ -20,6 +21,7 @@ GREETING_S = 10.0
 CALL_TIMEOUT_S = 180.0
 CLEARING_S = 5.0
 SETTLED_AT_S = 0.5
+CHANGED = "synchronous_mode", "fixed_delta_seconds", "no_rendering_mode", "spectator_as_ego"
 
 
 def parse_address(address: str) -> tuple[str, int]:
@@ -44,7 +46,8 @@ def check_versions(address: str, server: str, client: str) -> None:
 
 
 class Server:
-    def __init__(self, address: str, maps_dir: Path | None) -> None:
+    def __init__(self, address: str, maps_dir: Path | None, found: dict[str, Any] | None = None) -> None:
+        """`found` is the `settings_found` of an earlier client that could not restore them."""
         host, port = self.address = parse_address(address)
         self._files = town_files(maps_dir)
         try:
@@ -54,14 +57,14 @@ class Server:
             self.client.set_timeout(GREETING_S)
             self.version = self.client.get_server_version()
         except (OSError, RuntimeError) as error:
-            raise InputError(
+            raise NoServer(
                 f"No CARLA server answers at {address} ({error}). "
                 "Start one, or leave out --carla to use the embedded simulator."
             ) from error
         check_versions(address, self.version, self.client.get_client_version())
         self.client.set_timeout(CALL_TIMEOUT_S)
         world = self.client.get_world()
-        self._settings_found = world.get_settings()
+        self.settings_found = found or {name: getattr(world.get_settings(), name) for name in CHANGED}
         self.name = world.get_spectator().attributes.get("simulator", f"CARLA {self.version}")
         # In reverse, so that Town01 wins over Town01_Opt.
         self._served = {
@@ -87,7 +90,9 @@ class Server:
                 bare = carla.OpendriveGenerationParameters(wall_height=0.0)
                 world = self.client.generate_opendrive_world(read_town(self._files[name]), bare, False)
         except RuntimeError as error:
-            raise InputError(f"The simulator cannot load {name}: {error}") from error
+            if "time-out" in str(error):  # The client raises nothing more exact.
+                raise
+            raise RouteError(f"The simulator cannot load {name}: {error}") from error
         # Loading takes a number of ticks that depends on the wall clock.
         world.tick()
         while world.get_snapshot().timestamp.elapsed_seconds < SETTLED_AT_S - TICK_S / 2:
@@ -97,7 +102,11 @@ class Server:
     def release(self) -> None:
         """A server left synchronous would stand frozen for its next user."""
         with self.impatient(), suppress(RuntimeError):
-            self.client.get_world().apply_settings(self._settings_found)
+            world = self.client.get_world()
+            settings = world.get_settings()
+            for name, value in self.settings_found.items():
+                setattr(settings, name, value)
+            world.apply_settings(settings)
         # The client can abort if the interpreter exits straight after a sensor has stopped.
         time.sleep(0.3)
 

@@ -1,0 +1,105 @@
+"""The client's process. The CARLA client can hang or segfault, so it lives where it can be replaced."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from driveagent_ros.core.errors import InputError, NoServer, RouteError, RunError, is_disk_full
+from driveagent_ros.core.lifetime import end_with_parent
+from driveagent_ros.core.messages import Briefing
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.news import News, Progress, Waiting
+from driveagent_ros.harness.pulse import Phase, Pulse
+from driveagent_ros.harness.roles import Moment, Watcher
+from driveagent_ros.harness.stint import Transport, stint
+from driveagent_ros.world.connection import Server
+
+PROGRESS_EVERY_S = 0.2
+RETRY_S = 0.5
+
+
+@dataclass(frozen=True)
+class Orders:
+    """The first message to a client. Then come pairs of a job and a folder, and None to end."""
+
+    settings: Settings
+    address: str
+    towns: tuple[str, ...]
+    logs_dir: Path
+    pulse_file: Path
+    server_patience_s: float
+    server_settings: dict[str, Any] | None
+
+
+class Reporter(Watcher):
+    def __init__(self, tell: Callable[[News], None], with_thoughts: bool = False) -> None:
+        self._tell = tell
+        self.with_thoughts = with_thoughts
+
+    def begin(self, briefing: Briefing) -> None:
+        self._told = 0
+        self._due_s = 0.0
+
+    def observe(self, moment: Moment) -> None:
+        tick, decision = moment.frame.tick, moment.decision
+        if time.monotonic() >= self._due_s:
+            self._due_s = time.monotonic() + PROGRESS_EVERY_S
+            self._tell(Progress(moment.completion_percent, tick.time_s, tick.ego.speed_mps))
+        if decision and self.with_thoughts:
+            calls = tuple(call.model_copy(update={"picture_png": None}) for call in decision.tool_calls)
+            self._tell(decision.model_copy(update={"tool_calls": calls}))
+        for incident in moment.incidents[self._told :]:
+            self._tell(incident)
+        self._told = len(moment.incidents)
+
+
+def serve(descriptor: int, transport_for: Callable[[Settings], Transport]) -> None:
+    end_with_parent()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    link = Connection(descriptor)
+    with suppress(KeyboardInterrupt, EOFError):
+        orders: Orders = link.recv()
+        with closing(Children(orders.logs_dir, in_our_group=True)) as children:
+            try:
+                _work(link, orders, transport_for(orders.settings), children)
+            except (InputError, RunError) as error:
+                link.send(error)
+            except OSError as error:
+                if not is_disk_full(error):
+                    raise
+                link.send(OSError(error.errno, error.strerror))
+
+
+def _work(link: Connection, orders: Orders, transport: Transport, children: Children) -> None:
+    settings, pulse, reporter = orders.settings, Pulse(orders.pulse_file), Reporter(link.send)
+    pulse.beat(Phase.LOADING)
+    server = _connect(orders, pulse)
+    link.send(Waiting(f"the {settings.policy} policy" if settings.driver == "agent" else "your node"))
+    pulse.beat(Phase.THINKING)
+    with stint(settings, server, orders.towns, transport(settings, children), [reporter], pulse) as ours:
+        reporter.with_thoughts = ours.ready.profile.needs_views
+        link.send(ours.ready)
+        while assignment := link.recv():
+            try:
+                link.send(ours.drive(*assignment))
+            except RouteError as error:
+                link.send(error)
+            pulse.beat(Phase.THINKING)
+
+
+def _connect(orders: Orders, pulse: Pulse) -> Server:
+    deadline_s = time.monotonic() + orders.server_patience_s
+    while True:
+        try:
+            return Server(orders.address, orders.settings.maps, orders.server_settings)
+        except NoServer:
+            if time.monotonic() > deadline_s:
+                raise
+            time.sleep(RETRY_S)
+            pulse.beat(Phase.LOADING)

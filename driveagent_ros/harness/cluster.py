@@ -1,0 +1,204 @@
+"""Workers on Ray. They get their input and give back their files as messages, so hosts share no disk."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.towns import town_files
+from driveagent_ros.harness.crew import PARTING_S, Crew
+from driveagent_ros.harness.news import Fault, Finished, Job, News, Said, Waiting
+from driveagent_ros.harness.watchdog import LOOK_EVERY_S, Vigil
+
+CHUNK_BYTES = 8 << 20
+NO_ROOM_AFTER_S = 30.0
+# Taking a frozen crew down is the longest that a healthy actor is busy.
+BUSY_S = 5.0
+
+
+@dataclass(frozen=True)
+class Luggage:
+    """What every worker needs."""
+
+    settings: Settings
+    towns: tuple[str, ...]
+    town_files: dict[str, bytes]
+    prompt: bytes | None
+    directory: Path
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The next part of a file in the route's folder."""
+
+    name: str
+    data: bytes
+
+
+class Outpost:
+    """The actor: a crew, asked for one piece of news at a time."""
+
+    def __init__(self, luggage: Luggage, worker: int, threads: str | None) -> None:
+        # Ray would hold a model to one thread, and so make it slower than it is in a run of one worker.
+        os.environ.pop("OMP_NUM_THREADS", None)
+        os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
+        with suppress(OSError):
+            os.chdir(luggage.directory)
+        self._crew = Crew(luggage.settings, luggage.towns, worker)
+        maps, prompt = self._crew.scratch / "maps", self._crew.scratch / "prompt.jinja"
+        maps.mkdir()
+        for town, data in luggage.town_files.items():
+            (maps / f"{town}.xodr").write_bytes(data)
+        prompt.write_bytes(luggage.prompt or b"")
+        here = {"maps": maps, "prompt": None if luggage.prompt is None else prompt}
+        self._crew.settings = luggage.settings.model_copy(update=here)
+
+    def start(self) -> None:
+        self._reports: Iterator[News | Chunk] = self._crew.start()
+
+    def drive(self, job: Job) -> None:
+        self._reports = self._drive(job)
+
+    def report(self) -> News | Chunk | Exception:
+        try:
+            return next(self._reports)
+        except (Fault, InputError, OSError) as error:
+            return error
+
+    def stand_down(self) -> dict[str, str]:
+        return self._crew.stand_down()
+
+    def close(self) -> dict[str, str]:
+        return self._crew.close()
+
+    def _drive(self, job: Job) -> Iterator[News | Chunk]:
+        folder = self._crew.scratch / "route"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for news in self._crew.drive(job, folder):
+            if isinstance(news, Finished):
+                for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+                    with path.open("rb") as file:
+                        for _ in range(path.stat().st_size // CHUNK_BYTES + 1):
+                            yield Chunk(str(path.relative_to(folder)), file.read(CHUNK_BYTES))
+            yield news
+
+
+class RemoteCrew:
+    def __init__(self, ray: Any, settings: Settings, luggage: Any, worker: int) -> None:
+        self._ray = ray
+        self._settings = settings
+        self._arguments = luggage, worker, os.environ.get("OMP_NUM_THREADS")
+        self._actor: Any = None
+        self._is_placed = False
+
+    def start(self) -> Iterator[News]:
+        if self._actor is None:
+            resources = {"num_cpus": self._settings.worker_cpus, "num_gpus": self._settings.worker_gpus}
+            kind = self._ray.remote(scheduling_strategy="SPREAD", **resources)(Outpost)
+            self._actor = kind.remote(*self._arguments)
+        yield Waiting("Ray")
+        started, vigil, has_said = self._actor.start.remote(), Vigil(), False
+        # For as long as it takes: a cluster that has no room now may grow.
+        while not self._ray.wait([started], timeout=LOOK_EVERY_S)[0]:
+            if vigil.look() > NO_ROOM_AFTER_S and not has_said:
+                has_said = True
+                yield Said(f"Worker {self._arguments[1]} waits for room on the Ray cluster.")
+            yield None
+        self._answer(started)
+        yield from self._reports(None)
+
+    def drive(self, job: Job, folder: Path) -> Iterator[News]:
+        self._answer(self._actor.drive.remote(job))
+        yield from self._reports(folder)
+
+    def stand_down(self) -> dict[str, str]:
+        try:
+            return dict(self._answer(self._actor.stand_down.remote()))
+        except Fault:
+            return {}
+
+    def close(self) -> dict[str, str]:
+        logs = {}
+        if self._actor and self._is_placed:
+            with suppress(Fault, RunError):
+                logs = self._answer(self._actor.close.remote(), PARTING_S)
+        self._dismiss()
+        return dict(logs)
+
+    def _reports(self, folder: Path | None) -> Iterator[News]:
+        while True:
+            news = self._answer(self._actor.report.remote())
+            if isinstance(news, Exception):
+                raise news
+            if isinstance(news, Chunk):
+                assert folder
+                (folder / news.name).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / news.name).open("ab") as file:
+                    file.write(news.data)
+            else:
+                yield news
+
+    def _answer(self, future: Any, extra_s: float = 0.0) -> Any:
+        vigil, patience_s = Vigil(), self._settings.hang_timeout_s + BUSY_S + extra_s
+        while vigil.look() < patience_s:
+            try:
+                answer = self._ray.get(future, timeout=LOOK_EVERY_S)
+                self._is_placed = True
+                return answer
+            except self._ray.exceptions.GetTimeoutError:
+                continue
+            except self._ray.exceptions.RayError as error:
+                self._dismiss()
+                reason = str(error).strip().splitlines()[-1]
+                raise Fault(f"The worker was lost: {reason}", {"ray.log": str(error)}) from error
+        self._dismiss()
+        raise Fault(f"The worker was silent for {patience_s:g} s")
+
+    def _dismiss(self) -> None:
+        if self._actor:
+            self._ray.kill(self._actor)
+        self._actor, self._is_placed = None, False
+
+
+@contextmanager
+def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[Callable[[int], RemoteCrew]]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if not settings.ray:
+        # Despite its name, this is what keeps Ray to loopback on Linux too. It is read on import.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    import ray
+
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if not settings.ray:
+        options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
+    try:
+        ray.init(settings.ray or "local", **options)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        if not settings.ray:
+            raise RunError(f"Ray cannot start: {error}") from error
+        raise InputError(f"Cannot join a Ray cluster at {settings.ray}: {error}") from error
+    try:
+        gpus = ray.cluster_resources().get("GPU", 0)
+        if not settings.ray and gpus < workers * settings.worker_gpus:
+            raise InputError(
+                f"{workers} worker(s) with --worker-gpus {settings.worker_gpus:g} need more than "
+                f"the {gpus:g} GPU(s) of this machine."
+            )
+        luggage = ray.put(_pack(settings, towns))
+        yield lambda worker: RemoteCrew(ray, settings, luggage, worker)
+    finally:
+        ray.shutdown()
+
+
+def _pack(settings: Settings, towns: Sequence[str]) -> Luggage:
+    known = town_files(settings.maps)
+    files = {town: known[town].read_bytes() for town in towns if town in known}
+    prompt = settings.prompt.read_bytes() if settings.prompt else None
+    return Luggage(settings, tuple(towns), files, prompt, Path.cwd())

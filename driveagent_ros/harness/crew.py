@@ -1,0 +1,201 @@
+"""A worker's processes: a simulator, a client and its nodes. Any fault takes them all down.
+
+Its generators yield several times a second, so that whoever runs them can stop, or show that it lives.
+"""
+
+import queue
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from driveagent_ros.core.errors import InputError, RouteError, RunError
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.berth import Berth
+from driveagent_ros.harness.children import Child, Children
+from driveagent_ros.harness.client import Orders
+from driveagent_ros.harness.keeper import POLL_S, Keeper
+from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Said, Waiting
+from driveagent_ros.harness.pulse import Phase, Pulse
+from driveagent_ros.harness.watchdog import Watchdog, segments_of
+
+CLIENT_MODULE = "driveagent_ros.cli.client"
+WAIT_S = 0.1
+# Time for a client to close its bag and video, and to clear the world.
+PARTING_S = 15.0
+LOG_TAIL_BYTES = 1 << 18
+MAX_DOUBLINGS = 2
+
+
+class Crew:
+    def __init__(self, settings: Settings, towns: Sequence[str], worker: int = 0) -> None:
+        self.settings = settings
+        self._towns = tuple(towns)
+        self._berth = Berth(settings, worker)
+        self._keeper = Keeper()
+        self.scratch = Path(tempfile.mkdtemp(prefix="driveagent-"))
+        self._logs_dir = self.scratch / "logs"
+        self._pulse = Pulse(self.scratch / "pulse")
+        self._children: Children | None = None
+        self._client: Child | None = None
+        self._segments: set[Path] = set()
+        self._first: Ready | None = None
+        self._is_idle = False
+        self._entrust()
+
+    def start(self) -> Iterator[News]:
+        """Ends with `Ready`. Input that has worked once is not to blame when a later start fails."""
+        with self._faults(InputError if self._first else ()):
+            yield Waiting("the simulator")
+            self._logs_dir.mkdir()
+            self._children = children = Children(self._logs_dir)
+            self._berth.start_server(children, self.settings.maps)
+            self._entrust()
+            self._start_client(children)
+            self._pulse.beat(Phase.LOADING)
+            watchdog = self._watchdog()
+            while not (address := self._berth.address):
+                watchdog.check()
+                time.sleep(POLL_S)
+                yield None
+            is_coming = self._first or self.settings.carla_command
+            self._send(
+                Orders(
+                    self.settings,
+                    address,
+                    self._towns,
+                    self._logs_dir,
+                    self.scratch / "pulse",
+                    self.settings.start_timeout_s if is_coming else 0.0,
+                    self._first.server_settings if self._first else None,
+                )
+            )
+            for news in self._follow(watchdog, until=Ready):
+                self._note_segments()
+                if isinstance(news, Ready):
+                    self._first = self._first or news
+                yield news
+
+    def drive(self, job: Job, folder: Path) -> Iterator[News]:
+        """Ends with `Finished`."""
+        with self._faults():
+            self._pulse.beat(Phase.LOADING)
+            self._send((job, folder))
+            # A machine that is only slow gets through in the end.
+            yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
+
+    def stand_down(self) -> dict[str, str]:
+        """End the processes at once. Returns the end of each one's log."""
+        if not (children := self._children):
+            return {}
+        if self._client:
+            self._note_segments()
+            children.signal(self._client, signal.SIGKILL)
+        children.close()
+        if self._client:
+            self._output.close()
+        self._children = self._client = None
+        logs = {path.name: _tail(path) for path in self._logs_dir.iterdir()}
+        shutil.rmtree(self._logs_dir)
+        while self._segments:
+            self._segments.pop().unlink(missing_ok=True)
+        self._entrust()
+        return logs
+
+    def close(self) -> dict[str, str]:
+        if client := self._client:
+            if self._is_idle:
+                self._send(None)
+            else:
+                client.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                client.process.wait(PARTING_S)
+        logs = self.stand_down()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._keeper.close()
+        return logs
+
+    def _start_client(self, children: Children) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            descriptor = theirs.fileno()
+            self._client = children.start(
+                "client", CLIENT_MODULE, [str(descriptor)], self._berth.env, [descriptor]
+            )
+        self._entrust()
+        self._output = self._client.log.open(encoding="utf-8", errors="replace")
+        self._link = Connection(ours.detach())
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._is_idle = False
+        # On threads, since a client that freezes in mid-message would hold up its own watchdog.
+        threading.Thread(target=_receive, args=(self._link, self._inbox), daemon=True).start()
+
+    def _send(self, message: Any) -> None:
+        def send(link: Connection) -> None:
+            with suppress(OSError):
+                link.send(message)
+
+        self._is_idle = False
+        threading.Thread(target=send, args=(self._link,), daemon=True).start()
+
+    def _watchdog(self, leniency: float = 1.0) -> Watchdog:
+        assert self._children
+        loading_s, stepping_s = self.settings.start_timeout_s, self.settings.hang_timeout_s * leniency
+        return Watchdog(self._pulse, self._children.all, loading_s, stepping_s)
+
+    def _follow(self, watchdog: Watchdog, until: type) -> Iterator[News]:
+        message = None
+        while not isinstance(message, until):
+            try:
+                message = self._inbox.get(timeout=WAIT_S)
+            except queue.Empty:
+                message = None
+            yield from (Said(line.rstrip()) for line in self._output.readlines())
+            if isinstance(message, Exception):
+                self._is_idle = isinstance(message, RouteError)
+                # A server that has died is the cause of whatever its client then says.
+                for server in filter(lambda child: child is not self._client, watchdog.children):
+                    server.check()
+                raise message
+            if self._inbox.empty():
+                watchdog.check()
+            self._is_idle = isinstance(message, until)
+            yield message
+
+    @contextmanager
+    def _faults(self, also: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, (RunError, also)):
+                raise Fault(str(error), self.stand_down()) from error
+            raise
+
+    def _note_segments(self) -> None:
+        if self._client and not (found := segments_of(self._client)) <= self._segments:
+            self._segments |= found
+            self._entrust()
+
+    def _entrust(self) -> None:
+        groups = [child.process.pid for child in self._children.all] if self._children else []
+        self._keeper.entrust(groups, [self.scratch, *self._segments])
+
+
+def _receive(link: Connection, inbox: queue.SimpleQueue[Any]) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            inbox.put(link.recv())
+
+
+def _tail(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - LOG_TAIL_BYTES, 0))
+        return file.read().decode(errors="replace")

@@ -1,0 +1,99 @@
+"""Tells a hang from a slow model."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from driveagent_ros.core.errors import RunError
+from driveagent_ros.harness.children import Child
+from driveagent_ros.harness.pulse import Phase, Pulse
+
+LOOK_EVERY_S = 0.5
+FROZEN_S = 2.0
+# Fast DDS removes a segment, of up to 64 MB of memory, only if its process ends in good order.
+SEGMENT_LOCK = re.compile(r"(/dev/shm/fast(?:dds|rtps)_[0-9a-f]{16})_el")
+
+
+class Vigil:
+    """Counts only the time for which we were awake, so Ctrl-Z or a laptop's sleep is no one's fault."""
+
+    def __init__(self) -> None:
+        self.waited_s = 0.0
+        self._looked_s = time.monotonic()
+
+    def look(self) -> float:
+        now_s = time.monotonic()
+        self.waited_s += min(now_s - self._looked_s, 2 * LOOK_EVERY_S)
+        self._looked_s = now_s
+        return self.waited_s
+
+
+class Watchdog:
+    def __init__(self, pulse: Pulse, children: Sequence[Child], loading_s: float, stepping_s: float) -> None:
+        self._pulse = pulse
+        self.children = children
+        self._patience_s = {Phase.LOADING: loading_s, Phase.STEPPING: stepping_s}
+        self._beats = -1
+        self._silence = Vigil()
+        self._frozen: dict[int, Vigil] = defaultdict(Vigil)
+        self._due_s = 0.0
+
+    def check(self) -> None:
+        for child in self.children:
+            child.check()
+        if time.monotonic() >= self._due_s:
+            self._due_s = time.monotonic() + LOOK_EVERY_S
+            self._check_pulse()
+            self._check_frozen()
+
+    def _check_pulse(self) -> None:
+        beats, phase = self._pulse.read()
+        if beats != self._beats:
+            self._beats, self._silence = beats, Vigil()
+        elif phase in self._patience_s and self._silence.look() > self._patience_s[phase]:
+            task, flag = ("a tick", "hang") if phase is Phase.STEPPING else ("loading", "start")
+            raise RunError(
+                f"The simulator or its client hung: {task} took over {self._patience_s[phase]:g} s "
+                f"(--{flag}-timeout-s)"
+            )
+
+    def _check_frozen(self) -> None:
+        """The one hang that can be seen even while the policy may think for as long as it likes."""
+        frozen = {}
+        for child in self.children:
+            for process in _family(child):
+                with suppress(psutil.Error):
+                    if process.status() == psutil.STATUS_STOPPED:
+                        frozen[process.pid] = vigil = self._frozen[process.pid]
+                        if vigil.look() > FROZEN_S:
+                            raise RunError(f"The {_name(process, child)} is frozen")
+        self._frozen = defaultdict(Vigil, frozen)
+
+
+def segments_of(child: Child) -> set[Path]:
+    """The files of the shared memory that its ROS nodes have made."""
+    found = set()
+    for process in _family(child):
+        with suppress(psutil.Error):
+            for match in filter(None, (SEGMENT_LOCK.fullmatch(file.path) for file in process.open_files())):
+                found |= {Path(match[0]), Path(match[1])}
+    return found
+
+
+def _family(child: Child) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        process = psutil.Process(child.process.pid)
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def _name(process: psutil.Process, child: Child) -> str:
+    words = process.cmdline()
+    if (module := "driveagent_ros.nodes.main") in words[:-1]:
+        return f"{words[words.index(module) + 1]} node"
+    return child.name

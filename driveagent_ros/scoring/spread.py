@@ -1,0 +1,26 @@
+"""How much a driving score moves from one repetition to the next."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from scipy.special import stdtrit
+
+CONFIDENCE = 0.95
+
+
+def spread(scores: Sequence[float]) -> dict[str, Any]:
+    """Of two or more. The interval is Student's, for the mean over all seeds on these very routes."""
+    mean, deviation = fmean(scores), stdev(scores)
+    reach = float(stdtrit(len(scores) - 1, (1 + CONFIDENCE) / 2)) * deviation / math.sqrt(len(scores))
+    interval = [max(mean - reach, 0.0), min(mean + reach, 100.0)]
+    return {"driving_scores": list(scores), "standard_deviation": deviation, "interval": interval}
+
+
+def in_words(figures: dict[str, Any]) -> str:
+    scores, (low, high) = ", ".join(f"{s:.2f}" for s in figures["driving_scores"]), figures["interval"]
+    return (
+        f"{scores}; standard deviation {figures['standard_deviation']:.2f}; "
+        f"{CONFIDENCE * 100:.0f} % interval {low:.2f} to {high:.2f}"
+    )
