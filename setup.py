@@ -50,6 +50,7 @@ setup(
         "lxml>=5",
         "msgpack>=1.0",
         "networkx>=3",
+        "numba>=0.60",
         "numpy>=1.26",
         "openai>=1.60",
         "opencv-python-headless>=4.9",

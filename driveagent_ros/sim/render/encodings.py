@@ -20,7 +20,7 @@ def depth_picture(depth_m: NDArray[np.float32]) -> NDArray[np.uint8]:
 
 
 def semantic_picture(bgra: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    picture = np.zeros_like(bgra)
+    picture = np.zeros(bgra.shape, np.uint8)
     picture[..., 2] = TAG_OF_ALPHA[bgra[..., 3]]
     picture[..., 3] = 255
     return picture

@@ -34,15 +34,22 @@ model-cache-dir
 color-scale-via-lighting false
 transform-cache false
 garbage-collect-states false
-td-show-zbuffer true
 """
 
 
 class Frame(NamedTuple):
-    """Top row first. The alpha of `bgra` is `mesh.alpha_of` the surface."""
+    """Bottom row first, and good until the next is drawn. A colour's alpha is `mesh.alpha_of` the surface."""
 
-    bgra: Bytes
+    colours: NDArray[np.int32]
     z: NDArray[np.int32]
+
+
+def packed(bgra: Bytes) -> NDArray[np.int32]:
+    return bgra.view(np.int32)[..., 0]
+
+
+def unpacked(colours: NDArray[np.int32]) -> Bytes:
+    return colours[..., None].view(np.uint8)
 
 
 def focal_px(camera: Camera) -> float:
@@ -133,7 +140,7 @@ class Engine:
 
     def __init__(self) -> None:
         self._engine = p3d.GraphicsEngine(_pipe())
-        self._buffers: dict[tuple[int, int], Any] = {}
+        self._buffers: dict[tuple[int, int], _Buffer] = {}
         self.root = p3d.NodePath("world")
         # The default bin sorts by memory address, which would settle ties differently in each run.
         self.root.set_bin("unsorted", 0)
@@ -159,7 +166,15 @@ class Engine:
         for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, to_sun), strict=True):
             light.set_direction(-p3d.LVector3f(point(source)))
 
+    def colours(self, camera: Camera) -> NDArray[np.int32]:
+        """As in a `Frame`."""
+        return self._aim(camera, 1).draw(keep_z=False)
+
     def render(self, camera: Camera, rows_per_px: int = 1) -> Frame:
+        buffer = self._aim(camera, rows_per_px)
+        return Frame(buffer.draw(keep_z=True), buffer.fetch_z())
+
+    def _aim(self, camera: Camera, rows_per_px: int) -> "_Buffer":
         width_px, height_px = camera.width_px, camera.height_px * rows_per_px
         place(self._mount, camera.pose)
         lens = self._eye.node().get_lens()
@@ -168,14 +183,7 @@ class Engine:
         lens.set_film_offset(-0.25, 0.25 / rows_per_px)
         lens.set_focal_length(focal_px(camera))
         lens.set_near_far(NEAR_M, FAR_M)
-        buffer = self._buffer(width_px, height_px)
-        buffer.set_active(True)
-        bgra = cv2.flip(self._read(buffer, draw=True), 0)
-        # Once the colours are copied out, td-show-zbuffer writes the z-buffer over them. A second, empty
-        # frame fetches that; this rasteriser has no other way to hand it over.
-        z = cv2.flip(self._read(buffer, draw=False).view(np.int32), 0)
-        buffer.set_active(False)
-        return Frame(bgra, z)
+        return self._buffer(width_px, height_px)
 
     def close(self) -> None:
         self._engine.remove_all_windows()
@@ -183,30 +191,53 @@ class Engine:
         self.root.clear_light()
         self.root.node().remove_all_children()
 
-    def _read(self, buffer: Any, draw: bool) -> Bytes:
-        """Bottom row first, and valid until the next call."""
-        buffer.set_clear_color_active(draw)
-        buffer.set_clear_depth_active(draw)
-        buffer.get_display_region(1).set_active(draw)
-        self._engine.render_frame()
-        pixels = np.frombuffer(buffer.get_texture().get_ram_image(), np.uint8)
-        return pixels.reshape(buffer.get_y_size(), buffer.get_x_size(), 4)
-
-    def _buffer(self, width_px: int, height_px: int) -> Any:
+    def _buffer(self, width_px: int, height_px: int) -> "_Buffer":
         buffer = self._buffers.pop((width_px, height_px), None)
         if buffer is None:
             if len(self._buffers) == MAX_BUFFERS:
-                self._engine.remove_window(self._buffers.pop(next(iter(self._buffers))))
-            buffer = self._engine.make_output(
-                _pipe(),
-                "camera",
-                0,
-                p3d.FrameBufferProperties(),
-                p3d.WindowProperties.size(width_px, height_px),
-                p3d.GraphicsPipe.BF_refuse_window,
-            )
-            buffer.add_render_texture(p3d.Texture("colours"), p3d.GraphicsOutput.RTM_copy_ram)
-            buffer.set_clear_color((0, 0, 0, 0))
-            buffer.make_display_region().set_camera(self._eye)
+                self._engine.remove_window(self._buffers.pop(next(iter(self._buffers))).output)
+            buffer = _Buffer(self._engine, self._eye, width_px, height_px)
         self._buffers[width_px, height_px] = buffer
         return buffer
+
+
+class _Buffer:
+    def __init__(self, engine: Any, eye: Node, width_px: int, height_px: int) -> None:
+        self._engine, self._shape = engine, (height_px, width_px)
+        self.output = engine.make_output(
+            _pipe(),
+            "camera",
+            0,
+            p3d.FrameBufferProperties(),
+            p3d.WindowProperties.size(width_px, height_px),
+            p3d.GraphicsPipe.BF_refuse_window,
+        )
+        self.output.set_clear_color((0, 0, 0, 0))
+        self.output.make_display_region().set_camera(eye)
+        self._texture = p3d.Texture("frame")
+        self.output.add_render_texture(self._texture, p3d.GraphicsOutput.RTM_copy_ram)
+        self._texture.setup_2d_texture(width_px, height_px, p3d.Texture.T_unsigned_byte, p3d.Texture.F_rgba)
+        # The texture is lent these in turn, so that neither has to be copied out of the other's way.
+        self._colours, self._z = (p3d.PTA_uchar.empty_array(4 * width_px * height_px) for _ in range(2))
+        self._z_over_colours = p3d.ConfigVariableBool("td-show-zbuffer")
+
+    def draw(self, keep_z: bool) -> NDArray[np.int32]:
+        # Once the colours are copied out, this setting writes the z-buffer over them. A second, empty
+        # frame fetches that; this rasteriser has no other way to hand it over.
+        self._z_over_colours.value = keep_z
+        return self._frame(self._colours, draw=True)
+
+    def fetch_z(self) -> NDArray[np.int32]:
+        self._z_over_colours.value = False
+        return self._frame(self._z, draw=False)
+
+    def _frame(self, memory: Any, draw: bool) -> NDArray[np.int32]:
+        output = self.output
+        self._texture.set_ram_image(memory)
+        output.set_clear_color_active(draw)
+        output.set_clear_depth_active(draw)
+        output.get_display_region(1).set_active(draw)
+        output.set_active(True)
+        self._engine.render_frame()
+        output.set_active(False)
+        return np.frombuffer(self._texture.modify_ram_image(), np.int32).reshape(self._shape)

@@ -10,6 +10,7 @@ from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.furniture import lit_spot_m
+from driveagent_ros.sim.render.lighting import Plan
 from driveagent_ros.sim.render.mesh import Floats, circle, rectangle
 from driveagent_ros.sim.render.sky import Field
 from driveagent_ros.sim.scene import Figure, Lamps
@@ -47,19 +48,11 @@ class FloorPlan:
         self.centre_m = centre_m
         self._corner_m = np.array(centre_m[:2]) - SIDE_M / 2
         figures = [f for f in figures if abs(f.pose.z_m - centre_m[2]) < SAME_LEVEL_M]
-        self._shade = self._draw_shade(casters, figures, light)
-        self._pools = self._draw_pools(casters, figures) if light.lamplight else np.zeros((1, 1), np.float32)
-
-    def shade_at(self, x_m: Field, y_m: Field) -> Field:
-        """The share of daylight that is lost."""
-        return self._read(self._shade, SHADOW_PX_PER_M, x_m, y_m) * np.float32(1 / 255)
-
-    def lamplight_at(self, x_m: Field, y_m: Field) -> Field:
-        return self._read(self._pools, LAMP_PX_PER_M, x_m, y_m)
-
-    def _read(self, plan: NDArray, px_per_m: float, x_m: Field, y_m: Field) -> Field:
         left_m, top_m = self._corner_m.tolist()
-        return cv2.remap(plan, (x_m - left_m) * px_per_m, (y_m - top_m) * px_per_m, cv2.INTER_LINEAR)
+        # The share of daylight that is lost, out of 255.
+        self.shade = Plan(self._draw_shade(casters, figures, light), left_m, top_m, SHADOW_PX_PER_M)
+        pools = self._draw_pools(casters, figures) if light.lamplight else np.zeros((1, 1), np.float32)
+        self.pools = Plan(pools, left_m, top_m, LAMP_PX_PER_M)
 
     def _draw_shade(self, casters: Casters, figures: list[Figure], light: Daylight) -> NDArray[np.uint8]:
         plan = np.zeros((int(SIDE_M * SHADOW_PX_PER_M),) * 2, np.uint8)

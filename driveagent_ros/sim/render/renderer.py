@@ -45,13 +45,13 @@ class Renderer:
         self._lenses.show(scene.lights, camera.pose)
         if camera.kind == "depth":
             self._stage.separate_ground(0)
-            z = self._engine.render(camera, DEPTH_ROWS_PER_PX).z
+            z = self._engine.render(camera, DEPTH_ROWS_PER_PX).z[::-1]
             return encodings.depth_picture(engine.depth_m(z[DEPTH_ROWS_PER_PX // 2 :: DEPTH_ROWS_PER_PX]))
         offset = self._ground_offset(camera)
         self._stage.separate_ground(offset)
         frame = self._engine.render(camera)
         if camera.kind == "semantic_segmentation":
-            return encodings.semantic_picture(frame.bgra)
+            return encodings.semantic_picture(engine.unpacked(frame.colours)[::-1])
         centre_m = floorplan.centre_for(camera.pose)
         if self._plan is None or self._plan.centre_m != centre_m:
             self._plan = floorplan.FloorPlan(self._casters, self._figures, self._light, centre_m)

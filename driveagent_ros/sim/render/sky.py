@@ -16,7 +16,7 @@ FOG_TOP_M = 45.0
 
 
 @functools.cache
-def _noise() -> Field:
+def noise() -> Field:
     """Smooth, repeating, and evenly spread from 0 to 1."""
     frequencies = np.hypot(*np.meshgrid(np.fft.fftfreq(NOISE_PX), np.fft.rfftfreq(NOISE_PX), indexing="ij"))
     white = np.fft.rfft2(np.random.default_rng(0).normal(size=(NOISE_PX, NOISE_PX)))
@@ -24,18 +24,14 @@ def _noise() -> Field:
     return (field.argsort(axis=None).argsort().reshape(field.shape) / field.size).astype(np.float32)
 
 
-def noise_at(x_px: Field, y_px: Field) -> Field:
-    return cv2.remap(_noise(), x_px, y_px, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
-
-
 def sky_picture(rays: Field, light: Daylight) -> NDArray[np.uint8]:
     """BGRA for world directions (3, height, width)."""
     x, y, z = rays / np.sqrt((rays * rays).sum(axis=0))
     up = np.maximum(z, 0)
     reach = CLOUD_SCALE_PX / (up + 0.14)
-    noise = noise_at(x * reach, y * reach)
-    cover = np.clip((noise - 1 + 1.3 * light.cloud) * 3, 0, 1) * np.minimum(up * 8, 1)
-    cloud = light.horizon.mean() * (0.82 + 0.26 * light.sunshine + 0.2 * (1 - noise))
+    grain = cv2.remap(noise(), x * reach, y * reach, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+    cover = np.clip((grain - 1 + 1.3 * light.cloud) * 3, 0, 1) * np.minimum(up * 8, 1)
+    cloud = light.horizon.mean() * (0.82 + 0.26 * light.sunshine + 0.2 * (1 - grain))
     sunward = np.maximum(x * light.to_sun[0] + y * light.to_sun[1] + z * light.to_sun[2] - 0.9, 0) * 10
     sun = (50 * sunward**4 + np.clip((sunward - 0.992) * 60000, 0, 200)) * light.sunshine * (1 - cover)
     blue = 1 - np.exp(-3.5 * up)

@@ -35,12 +35,12 @@ class Stage:
         )
         self._ground_layers = paint, paved
         self.glowing.set_light_off()
-        _tile(paint, markings(town, sections), DETAIL_M)
-        _tile(paved, roads.surfaces(sections), LAND_M)
-        _tile(paved, roads.aprons(sections), LAND_M)
-        _tile(land, terrain.relief(), LAND_M)
+        tile(paint, markings(town, sections), DETAIL_M)
+        tile(paved, roads.surfaces(sections), LAND_M)
+        tile(paved, roads.aprons(sections), LAND_M)
+        tile(land, terrain.relief(), LAND_M)
         engine.node_of(terrain.plain()).reparent_to(land)
-        _tile(self.solids, roads.supports(sections, terrain), BUILDINGS_M)
+        tile(self.solids, roads.supports(sections, terrain), BUILDINGS_M)
         self._facades = self._add_buildings([f for f in fixtures if f.tag == Tag.BUILDING])
         self._bulbs = self._add_furniture(fixtures)
         self._add_signals(fixtures)
@@ -75,10 +75,10 @@ class Stage:
         meshes, trim = [Mesh() for _ in buildings.WINDOWS_PX], Mesh()
         for fixture in fixtures:
             buildings.add_building(meshes, trim, fixture, random)
-        _tile(self.solids, trim, BUILDINGS_M, 3 * TILE_M)
+        tile(self.solids, trim, BUILDINGS_M, 3 * TILE_M)
         return [
             (
-                _tile(self.solids, mesh, BUILDINGS_M, 3 * TILE_M),
+                tile(self.solids, mesh, BUILDINGS_M, 3 * TILE_M),
                 [engine.texture_of(buildings.facade_picture(style, lit)) for lit in (False, True)],
             )
             for style, mesh in enumerate(meshes)
@@ -94,9 +94,9 @@ class Stage:
             elif fixture.tag == Tag.POLE:
                 lamps.add(lamp, fixture.pose)
                 bulbs.add(bulb, fixture.pose)
-        _tile(self.solids, trees, TREES_M)
-        _tile(self.solids, lamps, DETAIL_M)
-        return _tile(self.glowing, bulbs, TREES_M)
+        tile(self.solids, trees, TREES_M)
+        tile(self.solids, lamps, DETAIL_M)
+        return tile(self.glowing, bulbs, TREES_M)
 
     def _add_signals(self, fixtures: list[Fixture]) -> None:
         posts = Mesh()
@@ -109,12 +109,12 @@ class Stage:
                 if fixture.type_id not in faces:
                     faces[fixture.type_id] = Mesh(), engine.texture_of(signs.sign_picture(signal))
                 faces[fixture.type_id][0].add(signs.sign_face(signal), fixture.pose)
-        _tile(self.solids, posts, lights.VISIBLE_M)
+        tile(self.solids, posts, lights.VISIBLE_M)
         for mesh, texture in faces.values():
-            _tile(self.glowing, mesh, lights.VISIBLE_M).set_texture(texture)
+            tile(self.glowing, mesh, lights.VISIBLE_M).set_texture(texture)
 
 
-def _tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE_M) -> engine.Node:
+def tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE_M) -> engine.Node:
     group = parent.attach_new_node("tiles")
     corners_m, colours, uvs = mesh.arrays()
     centres_m = corners_m.mean(axis=1)

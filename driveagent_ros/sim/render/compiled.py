@@ -1,0 +1,20 @@
+"""Numba, for the loops that touch every pixel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba widens a plain literal to 64 bits, which halves the pixels that one instruction takes.
+f32, i32 = np.float32, np.int32
+
+
+def compiled(function: Function) -> Function:
+    """Numba's cache notices a change only in the function's own file, so pass what others define."""
+    options = {"fastmath": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder can be written to.
+        return cast(Function, numba.njit(**options)(function))
