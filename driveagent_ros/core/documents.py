@@ -59,9 +59,9 @@ def parse_json(data: bytes, source: Source, max_values: int = MAX_VALUES) -> Any
     try:
         document = json.loads(data, object_pairs_hook=unambiguous)
     except json.JSONDecodeError as error:
-        cut_off = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
-        why = "it breaks off, as after a crash while it was written" if cut_off else error.msg.lower()
-        raise InputError(f"{source} is not valid JSON at line {error.lineno}: {why}.") from error
+        raise InputError(
+            f"{source} is not valid JSON at line {error.lineno}: {_json_fault(error)}."
+        ) from error
     except RecursionError as error:
         raise _too_deep(source) from error
     except UnicodeDecodeError as error:
@@ -90,6 +90,15 @@ def compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two for a bad \U escape.
         reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         raise InputError(f"{source} is not valid YAML: {reason}") from error
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not after or error.msg.startswith("Unterminated"):
+        return "it breaks off, as after a crash while it was written" if before or after else "it is empty"
+    if before.endswith(",") and after[0] in "]}":
+        return f"no comma may come before {after[0]}"
+    return f"{error.msg.lower().removesuffix(' at')} at {after[:20].splitlines()[0]!r}"
 
 
 def _count(data: bytes, marks: bytes, source: Source, max_values: int) -> None:

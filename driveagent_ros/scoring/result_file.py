@@ -39,6 +39,8 @@ Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="replace").
 Percent = Annotated[float, Field(ge=0, le=100.000001)]
 # Listing every fault of a long list would cost far more than reading it.
 Texts = Annotated[list[Text], FailFast()]
+# Rates are counts over a distance, and one of 1e-320 m would make them infinite.
+NothingIfTiny = AfterValidator(lambda value: value if value > 1e-30 else 0.0)
 Count = Annotated[int, Field(ge=0, le=MAX_ROUTES)]
 
 
@@ -49,13 +51,13 @@ class Stored(BaseModel):
 
 
 class Scores(Stored):
-    score_route: Percent
+    score_route: Annotated[Percent, NothingIfTiny]
     score_penalty: float = Field(ge=0, le=1.000001)
     score_composed: Percent
 
 
 class Meta(Stored):
-    route_length: float = Field(default=0.0, ge=0, le=1e9)
+    route_length: Annotated[float, NothingIfTiny] = Field(default=0.0, ge=0, le=1e9)
     duration_game: float = 0.0
 
 

@@ -38,7 +38,7 @@ KINDS_2 = (
     "vehicle_blocked",
     "route_timeout",
 )
-NUMBER = r"\d+(?:\.\d+)?(?:e[-+]?\d{1,2})?"
+NUMBER = r"\d{1,20}(?:\.\d+)?(?:e[-+]?\d{1,2})?"
 
 
 def percent_in(message: str) -> float | None:

@@ -73,7 +73,7 @@ def check_attributes(attributes: list[list[Any]]) -> None:
     if len(attributes) > MAX_ATTRIBUTES:
         raise Refused(f"an actor has more attributes than the limit of {MAX_ATTRIBUTES}")
     for name, kind, text in attributes:
-        if not (isinstance(name, str) and isinstance(text, str) and kind in range(BOOL, COLOUR + 1)):
+        if not ((type(name), type(kind), type(text)) == (str, int, str) and BOOL <= kind <= COLOUR):
             raise Refused(f"the attribute {name!r} is malformed")
         if len(name) + len(text) > MAX_ATTRIBUTE_CHARACTERS:
             raise Refused(f"an attribute is longer than the limit of {MAX_ATTRIBUTE_CHARACTERS:,} characters")

@@ -27,7 +27,7 @@ A = TypeVar("A", bound=Actor)
 ANY_TAG = 255
 TOP_GEAR = 6
 SPRING_ARMS = (1, 2)
-MAX_ACTORS = 5000
+MAX_ACTORS = 2000
 
 # A batch command's index picks its call; the fields are that call's arguments.
 BATCH_CALLS = (  # noqa: SIM905

@@ -51,6 +51,8 @@ class Settings(NamedTuple):
         step_s = wire.number(sent.fixed_step[1]) if sent.fixed_step[0] else 0.0
         if step_s and not MIN_STEP_S <= step_s <= MAX_STEP_S:
             raise Refused(f"fixed_delta_seconds must be from {MIN_STEP_S:g} to {MAX_STEP_S:g}")
+        for value in sent[3:]:
+            wire.number(value)
         sent = sent._replace(fixed_step=(True, step_s) if step_s else (False,))
         return cls._make((type(default)(value) for default, value in zip(cls(), sent, strict=True)))
 

@@ -30,6 +30,8 @@ class Stream:
     def send(self, message: bytes) -> None:
         if time.monotonic() < self.expected_until_s:
             self.waiting.append(message)
+            while sum(map(len, self.waiting)) > BACKLOG_BYTES:
+                self.waiting.popleft()
         for listener in self.listeners:
             # A listener that has stopped reading must not fill our memory.
             if not listener.is_closing() and listener.get_write_buffer_size() < BACKLOG_BYTES:
