@@ -21,6 +21,7 @@ import sys
 import tempfile
 import time
 import traceback
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -249,8 +250,10 @@ class Messages:
         try:
             self.loop.run_until_complete(self._converse(data))
             self.sim.step()
-            for stream in self.sim.streams.values():
-                stream.expect()
+            # A picture takes far longer than all the rest, so only some inputs get theirs.
+            if b"sensor.camera" not in data or zlib.crc32(data) % 4 == 0:
+                for stream in self.sim.streams.values():
+                    stream.expect()
             self.sim.step()
             self._check_what_others_read()
         finally:

@@ -111,6 +111,10 @@ class TestFiles:
         found = figures("score", save(tmp_path / "r.json", [record(1, schema="1.0", red_light=1, **given)]))
         assert "Infinity" not in json.dumps(found)
 
+    def test_a_name_that_the_terminal_cannot_show_is_escaped(self, saved):
+        done = driveagent("check", saved(route(route_id="ß")), env={"PYTHONIOENCODING": "ascii"})
+        assert (done.returncode, done.stdout[:10]) == (0, r"Route \xdf")
+
     @settings(max_examples=200, derandomize=True, deadline=None, database=None)
     @given(st.text("./\\%\x00aß", max_size=130))
     @example("..")

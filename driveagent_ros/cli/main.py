@@ -1,5 +1,6 @@
 """The `driveagent` command."""
 
+import io
 import os
 import signal
 import sys
@@ -124,6 +125,8 @@ def doctor(config: Path | None, **flags: Any) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names from files may be outside the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="driveagent")
     except (InputError, RunError, OSError) as error:

@@ -84,9 +84,11 @@ class Collider:
 
     def _near_pairs(self, bodies: list[Body]) -> Iterator[tuple[Actor, Actor]]:
         bounds = _bounds(bodies)
-        for i, j in sorted(shapely.STRtree(bounds).query(bounds).T.tolist()):
-            if i < j:
-                yield bodies[i], bodies[j]
+        # Props may be heaped in one place, and pairing those with each other would take the whole frame.
+        movers = [i for i, body in enumerate(bodies) if body.physics]
+        near = shapely.STRtree(bounds).query(bounds[movers]).T.tolist()
+        for i, j in sorted({(min(movers[k], j), max(movers[k], j)) for k, j in near if movers[k] != j}):
+            yield bodies[i], bodies[j]
         # Scenery comes last, so that nothing ends the step inside a wall.
         for i, j in sorted(self._index.query(bounds).T.tolist()):
             yield bodies[i], self._fixed[j]
