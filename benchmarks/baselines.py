@@ -1,46 +1,63 @@
-"""Scores of the expert at several delays, and of the blind policy, on six Bench2Drive routes.
+"""The expert and the blind policy on Bench2Drive's routes, and the expert at several delays on six of them.
 
-python benchmarks/baselines.py bench2drive220.xml MAPS_DIR OUT_DIR
+python benchmarks/baselines.py bench2drive220.xml MAPS_DIR OUT_DIR [--table abilities|delays]
 
-A finished run in OUT_DIR is not driven again.
+Finished routes in OUT_DIR are not driven again.
 """
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
 
-ROUTES = ["24211", "24224", "24781", "24330", "24841", "28035"]
-ROWS = [*(("expert", delay_s) for delay_s in (0, 0.5, 1, 2, 7)), ("blind", 0)]
+from runs import records, routes_with_towns, run_to_end
+
+from driveagent_ros.scoring.abilities import ABILITIES
+
+SIX = ["24211", "24224", "24781", "24330", "24841", "28035"]
+DELAYS = [*(("expert", delay_s) for delay_s in (0, 0.5, 1, 2, 7)), ("blind", 0)]
 
 
-def scores(arguments: argparse.Namespace, policy: str, delay_s: float) -> list[float]:
-    out = arguments.out / f"{policy}-{delay_s}-{arguments.transport}"
-    if not out.exists():
-        partial = out.with_name(f"{out.name}-partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        flags = {"routes": ",".join(ROUTES), "maps": arguments.maps, "policy": policy, "latency": delay_s}
-        flags |= {"transport": arguments.transport, "out": partial}
-        command = [sys.executable, "-m", "driveagent_ros", "run", arguments.route_file]
-        subprocess.run([*command, *(f"--{k}={v}" for k, v in flags.items())], check=True, stdout=sys.stderr)
-        partial.rename(out)
-    summaries = (json.loads((out / "routes" / route / "route.json").read_bytes()) for route in ROUTES)
-    return [summary["record"]["scores"]["score_composed"] for summary in summaries]
+def drive(arguments: argparse.Namespace, name: str, routes: list[str], *flags: object) -> Path:
+    where = arguments.route_file, "--maps", arguments.maps, "--routes", ",".join(routes)
+    return run_to_end(arguments.out / name, *where, "--transport", "direct", *flags)
+
+
+def abilities(arguments: argparse.Namespace) -> None:
+    routes, found = routes_with_towns(arguments.route_file, arguments.maps), []
+    for policy in ("expert", "blind"):
+        out = drive(arguments, policy, routes, "--policy", policy)
+        command = [sys.executable, "-m", "driveagent_ros", "score", str(out), "--json"]
+        figures = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+        found.append(figures | figures["abilities"])
+    print("| | Routes | `expert` | `blind` |\n|---|---|---|---|")
+    for key in ("driving_score", "success_rate", *ABILITIES):
+        cells = " | ".join("" if figures[key] is None else f"{figures[key]:.1f}" for figures in found)
+        count = found[0]["ability_routes"].get(key, len(routes))
+        print(f"| {key.replace('_', ' ').capitalize()} | {count} | {cells} |")
+
+
+def delays(arguments: argparse.Namespace) -> None:
+    print(f"| Policy | Delay, s | {' | '.join(SIX)} | Mean |\n|{'---|' * (len(SIX) + 3)}")
+    for policy, delay_s in DELAYS:
+        out = drive(arguments, f"{policy}_{delay_s}", SIX, "--policy", policy, "--latency", delay_s)
+        scores = {record["route_id"]: record["scores"]["score_composed"] for record in records(out)}
+        row = [scores[f"RouteScenario_{route}_rep0"] for route in SIX]
+        cells = " | ".join(f"{score:.1f}" for score in [*row, fmean(row)])
+        print(f"| `{policy}` | {delay_s} | {cells} |", flush=True)
 
 
 def main() -> None:
+    tables = {"abilities": abilities, "delays": delays}
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("route_file", "maps", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--transport", default="direct")
+    parser.add_argument("--table", choices=tables)
     arguments = parser.parse_args()
-    print(f"| Policy | Delay, s | {' | '.join(ROUTES)} | Mean |\n|{'---|' * (len(ROUTES) + 3)}")
-    for policy, delay_s in ROWS:
-        row = scores(arguments, policy, delay_s)
-        print(f"| `{policy}` | {delay_s} | {' | '.join(f'{score:.1f}' for score in [*row, fmean(row)])} |")
+    for name in [arguments.table] if arguments.table else tables:
+        tables[name](arguments)
 
 
 if __name__ == "__main__":

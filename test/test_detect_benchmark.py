@@ -1,18 +1,12 @@
 """The arithmetic of benchmarks/perception.py, on cases worked out beforehand."""
 
-import importlib.util
-from pathlib import Path
 
 import numpy as np
+import perception
 import pytest
 
 from driveagent_ros.core.errors import InputError
 
-_SPEC = importlib.util.spec_from_file_location(
-    "perception", Path(__file__).parents[1] / "benchmarks/perception.py"
-)
-perception = importlib.util.module_from_spec(_SPEC)
-_SPEC.loader.exec_module(perception)
 TRUE_M = np.linspace(2, 50, 144, dtype=np.float32).reshape(9, 16)
 
 

@@ -13,7 +13,7 @@ import carla
 import psutil
 import pytest
 from command import DRIVEAGENT, TOUR, drive, driveagent, install, read_json
-from supervised import DIRECT, ROUTES, SHORT, drives, faults, running
+from runs import drives, faults, running
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
@@ -21,6 +21,9 @@ from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.run import DEFAULT_ROUTES, supervise
 from driveagent_ros.harness.watchdog import SEGMENT_LOCK
 
+ROUTES = "straight", "hard-brake", "t-junction"
+SHORT = TOUR, "--routes", ",".join(ROUTES), "--policy", "expert", "--max-decisions", 10
+DIRECT = *SHORT, "--transport", "direct"
 MOODY = """
 import ctypes, time
 from driveagent_ros.policies.blind import Blind
@@ -50,13 +53,21 @@ def again(out, **changes):
     return supervise(Settings(**same | {"transport": "direct", "out": out} | changes))
 
 
+def strike(run, word, number):
+    """Signal a process in mid-route, and wait until the attempt has been thrown away."""
+    before = run.said.count("starts again")
+    run.wait_until(run.is_driving)
+    run.processes(word)[-1].send_signal(number)
+    run.wait_until(lambda: run.said.count("starts again") > before)
+
+
 def test_dead_and_frozen_processes_change_no_result_and_leave_nothing(undisturbed, tmp_path):
     with running(tmp_path / "run", *SHORT, "--tries", 5) as run:
-        run.wait_for_ticks()
+        run.wait_until(run.is_driving)
         held = [file.path for process in run.processes("driveagent_ros.") for file in process.open_files()]
-        run.strike("driveagent_ros.sim", signal.SIGKILL)
-        run.strike("nodes.main agent", signal.SIGSTOP)
-        run.strike("nodes.main controller", signal.SIGKILL)
+        strike(run, "driveagent_ros.sim", signal.SIGKILL)
+        strike(run, "nodes.main agent", signal.SIGSTOP)
+        strike(run, "nodes.main controller", signal.SIGKILL)
         assert "3 fault(s)" in run.finish()
     assert drives(run.out) == drives(undisturbed)
     assert [fault["cause"] for fault in faults(run.out)] == [
@@ -91,7 +102,7 @@ def test_a_client_that_hangs_in_a_tick_is_replaced_and_the_server_is_left_as_fou
         address = children.start_simulator(None)
         server = children.all[0].process
         with running(tmp_path / "run", *DIRECT, "--carla", address, "--hang-timeout-s", 3) as run:
-            run.wait_for_ticks()
+            run.wait_until(run.is_driving)
             server.send_signal(signal.SIGSTOP)
             [fault] = run.wait_until(lambda: faults(run.out))
             server.send_signal(signal.SIGCONT)
@@ -106,9 +117,9 @@ def test_a_servers_command_is_run_again_and_kill_9_ends_it_and_the_run_goes_on(u
     # As CarlaUE4.sh does, the script stays as the server's parent. Neither knows of the run.
     command = shlex.join(["sh", "-c", f"{shlex.quote(DRIVEAGENT)} sim --port {{port}}; exit 7"])
     with running(tmp_path / "run", *DIRECT, "--carla-command", command) as run:
-        run.strike("driveagent_ros.sim", signal.SIGKILL)
-        run.wait_for_ticks(ROUTES[1])
-        processes = run.processes("driveagent_ros.")
+        strike(run, "driveagent_ros.sim", signal.SIGKILL)
+        run.wait_until(lambda: run.is_driving(ROUTES[1]))
+        processes = [*run.processes("driveagent_ros.sim"), *run.processes("cli.client")]
         for process in processes:
             process.suspend()
         with pytest.raises(InputError, match="Another run is using"):

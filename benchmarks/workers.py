@@ -1,0 +1,89 @@
+"""The expert's routes with one worker, with two, and on a Ray cluster of two nodes that loses one.
+
+python benchmarks/workers.py bench2drive220.xml MAPS_DIR OUT_DIR
+
+The cluster listens on every interface, so run this in a network namespace of its own. Finished runs in
+OUT_DIR are not driven again.
+"""
+
+import argparse
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from runs import drives, faults, marked, marking, routes_with_towns, run_to_end, running, wait_until
+
+RAY = str(Path(sys.executable).with_name("ray"))
+
+
+def end(mark: str) -> None:
+    """As a power cut would."""
+    for process in marked(mark):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@contextmanager
+def node(mark: str, *arguments: str) -> Iterator[None]:
+    command = [RAY, "start", "--num-cpus=2", "--disable-usage-stats", *arguments]
+    try:
+        subprocess.run(command, env=os.environ | marking(mark), check=True, stdout=subprocess.DEVNULL)
+        yield
+    finally:
+        end(mark)
+
+
+def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address, head, second = f"127.0.0.1:{port}", f"{out} head", f"{out} second"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        node(head, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"),
+        node(second, f"--address={address}"),
+        running(out, *flags, "--workers", 2, "--ray", address) as run,
+    ):
+        wait_until(
+            lambda: len(list(out.glob("routes/*/route.json"))) >= routes / 2 or not run.is_running, 1e5
+        )
+        print(f"The second node is lost, with {len(marked(second, 'cli.client'))} client(s) on it.")
+        end(second)
+        run.finish(patience_s=None)
+    return out
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("route_file", "maps", "out"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--routes", help="all whose towns are there if left out")
+    arguments = parser.parse_args()
+    routes = arguments.routes or ",".join(routes_with_towns(arguments.route_file, arguments.maps))
+    flags = [arguments.route_file, "--maps", arguments.maps, "--routes", routes, "--policy", "expert"]
+    # The first of these is also that of baselines.py and throughput.py.
+    expected = drives(run_to_end(arguments.out / "expert", *flags, "--transport", "direct"))
+    others = {
+        "Two workers, over ROS": run_to_end(arguments.out / "two_workers", *flags, "--workers", 2),
+        "The cluster": on_a_cluster(
+            arguments.out / "cluster", [*flags, "--transport", "direct"], len(expected[1])
+        ),
+    }
+    for name, out in others.items():
+        ticks, results = drives(out)
+        same_ticks = sum(ticks.get(route) == log for route, log in expected[0].items())
+        same_records = sum(record in results for record in expected[1])
+        print(
+            f"{name}: of {len(expected[1])} routes, {same_ticks} have one worker's ticks and {same_records} its "
+            f"record. Faults: {[fault['cause'] for fault in faults(out)]}"
+        )
+    sys.exit(0 if all(drives(out) == expected for out in others.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()
