@@ -79,8 +79,8 @@ def main() -> None:
         same_ticks = sum(ticks.get(route) == log for route, log in expected[0].items())
         same_records = sum(record in results for record in expected[1])
         print(
-            f"{name}: of {len(expected[1])} routes, {same_ticks} have one worker's ticks and {same_records} its "
-            f"record. Faults: {[fault['cause'] for fault in faults(out)]}"
+            f"{name}: of {len(expected[1])} routes, {same_ticks} have one worker's ticks "
+            f"and {same_records} its record. Faults: {[fault['cause'] for fault in faults(out)]}"
         )
     sys.exit(0 if all(drives(out) == expected for out in others.values()) else 1)
 
