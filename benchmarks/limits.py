@@ -32,7 +32,9 @@ from driveagent_ros.core.towns import read_town, town_files
 from driveagent_ros.harness.children import Children
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
+from driveagent_ros.scoring.logs import comfort
 from driveagent_ros.scoring.result_file import read_results
+from driveagent_ros.scoring.scoresheet import score
 from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.town_file import from_town
 
@@ -82,6 +84,16 @@ def results(path: Path) -> object:
     return read_results([path])
 
 
+def log(path: Path) -> object:
+    """As a Bench2Drive agent's log of a route."""
+    scores = {"score_route": 100, "score_penalty": 1, "score_composed": 100}
+    record = {"route_id": "1", "save_name": "log", "status": "Completed", "infractions": {}, "scores": scores}
+    (file := path.with_name("result.json")).write_text(json.dumps({"_checkpoint": {"records": [record]}}))
+    (path.parent / "log").mkdir(exist_ok=True)
+    path.replace(path.parent / "log" / "metric_info.json")
+    return comfort(score(read_results([file]), planned=1).rows, path.parent)
+
+
 scenarios, settings = partial(with_candidates, []), partial(resolve, flags={})
 prompt = partial(Prompt, constants={})
 BOTH_WAYS = '<position x="44" y="-207.75" z="0"/><position x="44" y="-204.25" z="0"/>'
@@ -115,6 +127,8 @@ FILES = {
     "result file: size": Case(results, 64 * MIB + 1, "limit of 64 MiB"),
     "result file: values": Case(results, lambda: f"[{'{},' * 1_000_000}0]", "limit of 2,000,000"),
     "result file: nesting": Case(results, lambda: '{"a":' * 100_000, "limit of 32"),
+    "log: size": Case(log, 1024 * MIB + 1, "limit of 1024 MiB"),
+    "log: values": Case(log, lambda: "," * 20_000_001, "limit of 20,000,000"),
     "town: size": Case(read_town, 250 * MIB + 1, "limit of 250 MiB"),
     "town: values": Case(read_town, lambda: "<" * 20_000_001, "limit of 20,000,000"),
     "town: nesting": Case(read_town, lambda: "<a>" * 33 + "</a>" * 33, "limit of 32"),

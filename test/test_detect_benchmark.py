@@ -1,6 +1,5 @@
 """The arithmetic of benchmarks/perception.py, on cases worked out beforehand."""
 
-
 import numpy as np
 import perception
 import pytest

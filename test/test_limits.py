@@ -22,7 +22,10 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.run_folder import route_dir
 from driveagent_ros.core.towns import read_town, town_files
 from driveagent_ros.harness.children import Children
+from driveagent_ros.scenarios.checkup import check_route
 from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.town_file import from_town
 
 _SPEC = importlib.util.spec_from_file_location("limits", Path(__file__).parents[1] / "benchmarks/limits.py")
 limits = importlib.util.module_from_spec(_SPEC)
@@ -53,6 +56,12 @@ class TestFiles:
         assert read_limited(saved("x" * 1024), "file", 1024) == b"x" * 1024
         [spec] = read_routes(saved(route(route_id="x" * 80).replace('"1" y', '"100001" y', 1)))
         assert math.dist(*spec.keypoints_m) == 100_000
+
+    def test_check_gives_a_route_that_is_too_long_by_lane_as_its_one_problem(self, saved):
+        [spec] = read_routes(saved(route(limits.BOTH_WAYS * 2000)))
+        atlas = from_town(town_files(None)["Gridford"], lambda roads: Atlas("Gridford", roads))
+        [problem] = check_route(spec, atlas).problems
+        assert "limit of 100 km" in problem.text
 
     def test_a_pipe_is_held_to_the_limit_too(self):
         reader, writer = os.pipe()
@@ -97,6 +106,11 @@ class TestFiles:
     def test_a_slip_in_the_settings_is_named(self, saved, text, cause):
         with pytest.raises(InputError, match=cause):
             limits.settings(saved(text))
+
+    def test_blanks_after_a_prompts_tag_add_no_line(self, saved):
+        blocks = "{% block system %}{% endblock %}{% block user %}{% endblock %}{% block tool_result %}"
+        prompt = limits.prompt(saved(blocks + "a \n{% if count %} \t\r\nb{% endif %}{% endblock %}"))
+        assert prompt.tool_result(1, "", None).parts == ["a \nb"]
 
     def test_a_prompt_that_calls_itself_is_refused(self, saved):
         blocks = "{% block system %}{{ self.system() }}{% endblock %}{% block user %}{% endblock %}"

@@ -19,6 +19,8 @@ from driveagent_ros.core.rig import VIEWS, Picture
 BUNDLED = Path(__file__).parent / "prompts"
 # Stands where a picture goes. Text from outside has it taken out.
 SLOT = "\x00"
+# Unseen blanks after a tag would keep Jinja from dropping its line. Those after text are the author's own.
+AFTER_TAG = re.compile(r"(?<=[%#]})[ \t]+(?=[\r\n])")
 FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 Show = Callable[[str, bool], Picture]
 
@@ -36,7 +38,7 @@ class Prompt:
         environment.globals.update(constants, views=VIEWS)
         data = read_limited(path, "prompt template", MAX_TYPED_BYTES)
         try:
-            self._template = environment.from_string(data.decode("utf-8-sig"))
+            self._template = environment.from_string(AFTER_TAG.sub("", data.decode("utf-8-sig")))
         except (RecursionError, SyntaxError) as error:  # Python's own limits, on the code that Jinja writes.
             raise InputError(f"The prompt template {path} is nested too deeply.") from error
         except UnicodeError as error:

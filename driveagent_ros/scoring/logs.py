@@ -71,10 +71,10 @@ def _agent_log(row: Row, metrics_dir: Path | None) -> Path | None:
 
 
 def _comfort_of(path: Path) -> tuple[float, float] | None:
+    data = read_limited(path, "log", MAX_LOG_BYTES)
     # SciPy's filters take a second to import, and most result files come without logs.
     from driveagent_ros.scoring.comfort import Motion, comfort_percent
 
-    data = read_limited(path, "log", MAX_LOG_BYTES)
     if path.suffix == ".jsonl":
         lines = {f"{path}, line {n},": line for n, line in enumerate(data.splitlines(), 1)}
         ticks = [validate(_Tick, parse_json(line, at), at) for at, line in lines.items() if line.strip()]
