@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
 Vec = tuple[float, float, float]
 # Rows are the optical axes (right, down, forward) in a body's axes (forward, left, up).
@@ -48,7 +47,9 @@ def gyroscope_from_carla(gyroscope_rps: Any) -> Vec:
     return -gyroscope_rps.x, gyroscope_rps.y, -gyroscope_rps.z
 
 
-def rotation(roll_pitch_yaw_rad: Vec) -> Rotation:
+def rotation(roll_pitch_yaw_rad: Vec) -> Any:
+    from scipy.spatial.transform import Rotation  # Slow to load, and every process imports this module.
+
     return Rotation.from_euler("xyz", roll_pitch_yaw_rad)
 
 

@@ -5,10 +5,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.frames import Vec
@@ -16,6 +15,8 @@ from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.record import Record
 
 MAX_LANES_IN_PASSAGE = 40
+# The points of a lane are about a metre apart, so the lane is at most this much nearer than they are.
+BETWEEN_POINTS_M = 2.0
 
 
 class Track(NamedTuple):
@@ -69,12 +70,14 @@ class LaneMap:
         self._passages: dict[Track, list[Passage]] = {}
 
     @cached_property
-    def _points(self) -> tuple[cKDTree, list[str]]:
-        """Every lane's points and whose they are. A controller that is never lost does without them."""
+    def _points(self) -> tuple[Any, list[Vec], list[str]]:
+        """A search tree, its points and whose they are. A controller that is never lost does without."""
+        from scipy.spatial import cKDTree  # Slow to load, and every process imports this module.
+
         lanes = self.lanes.values()
-        numbers = itertools.chain.from_iterable(point for lane in lanes for point in lane.centre_m)
-        tree = cKDTree(np.fromiter(numbers, float).reshape(-1, 3), leafsize=10)
-        return tree, [lane.id for lane in lanes for _ in lane.centre_m]
+        points_m = [point for lane in lanes for point in lane.centre_m]
+        table_m = np.fromiter(itertools.chain.from_iterable(points_m), float).reshape(-1, 3)
+        return cKDTree(table_m, leafsize=10), points_m, [lane.id for lane in lanes for _ in lane.centre_m]
 
     def line(self, track: Track) -> Polyline:
         if track not in self._lines:
@@ -102,17 +105,22 @@ class LaneMap:
 
     def nearest(self, position_m: Vec, yaw_rad: float) -> Track:
         """Where lanes overlap, as in a junction, the heading decides."""
-        tree, owners = self._points
+        tree, points_m, owners = self._points
         _, indices = tree.query(position_m, k=min(24, tree.n))
-        costs = []
-        for lane_id in sorted({owners[index] for index in indices.tolist()}):
-            line = self.line(Track(lane_id))
+        best, tried = (math.inf, Track("")), set()
+        for index in indices.tolist():
+            if (lane_id := owners[index]) in tried:
+                continue
+            tried.add(lane_id)
+            if math.dist(points_m[index][:2], position_m[:2]) - BETWEEN_POINTS_M > best[0]:
+                continue
+            line = self.line(track := Track(lane_id))
             along_m, left_m = line.project(*position_m[:2])
             alignment = math.cos(yaw_rad - line.yaw_rad(along_m))
             outside_m = max(-along_m, along_m - line.length_m, 0.0)
-            doubt_m = 4 * (1 - (alignment if self.in_junction(Track(lane_id)) else abs(alignment)))
-            costs.append((math.hypot(left_m, outside_m) + doubt_m, Track(lane_id, alignment < 0)))
-        return min(costs)[1]
+            doubt_m = 4 * (1 - (alignment if self.in_junction(track) else abs(alignment)))
+            best = min(best, (math.hypot(left_m, outside_m) + doubt_m, Track(lane_id, alignment < 0)))
+        return best[1]
 
     def passages(self, entry: Track) -> list[Passage]:
         """The ways through the junction that starts where `entry` ends; none if no junction does."""

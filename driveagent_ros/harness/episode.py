@@ -23,7 +23,7 @@ from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.scoring.infractions import Sample
 from driveagent_ros.scoring.referee import Referee, Verdict
-from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.atlas import Atlas, Shelf
 from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.connection import Server
@@ -59,15 +59,14 @@ class Circuit:
         self.driver = driver
         self.watchers = watchers
         self.pulse = pulse or Pulse()
-        self._atlas: Atlas | None = None
+        self._shelf = Shelf()
 
     def drive(self, route: RouteSpec, repetition: int = 0) -> Outcome:
         self.pulse.beat(Phase.LOADING)
         world = self.server.open_town(route.town)
-        if self._atlas is None or self._atlas.town != route.town:
-            self._atlas = Atlas(route.town, world.get_map())
+        atlas = self._shelf.atlas(route.town, world)
         with ExitStack() as exits:
-            outcome = Episode(self, world, self._atlas, route, repetition, exits).run()
+            outcome = Episode(self, world, atlas, route, repetition, exits).run()
         for watcher in self.watchers:
             watcher.end(outcome)
         return outcome

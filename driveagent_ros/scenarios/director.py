@@ -104,8 +104,9 @@ def check_scenarios(routes: Sequence[RouteSpec]) -> None:
 
 def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
     """The first route point at which it can fire."""
-    trigger, points = carla.Location(*spec.trigger_m), enumerate(course.transforms)
-    return next((index for index, point in points if _matches(point, trigger, spec.trigger_yaw_deg)), None)
+    trigger, points = carla.Location(*spec.trigger_m), course.transforms
+    near = course.near(trigger, 2 * TRIGGER_M)
+    return next((index for index in near if _matches(points[index], trigger, spec.trigger_yaw_deg)), None)
 
 
 class Director:

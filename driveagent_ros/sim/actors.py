@@ -166,19 +166,26 @@ class Vehicle(Body):
         brake_mps2 = lincoln.brake_mps2(speed_mps, brake) if brake else 0.0
         steps = max(1, round(dt_s / SUBSTEP_S))
         step_s = dt_s / steps
+        braking_mps2 = brake_mps2 + (0.0 if throttle else 0.05)
+        drag_per_s = lincoln.drag_mps2(1.0, throttle)
+        slip_rad, slip_sin, axle_m = self.slip_rad, math.sin(self.slip_rad), self.centre_to_axle_m
+        x_m, y_m, z_m, pitch_deg, _, roll_deg = self.pose
+        # This loop is the server's hottest, so it keeps to local names.
         for _ in range(steps):
             speed_mps += drive_mps2 * step_s
-            rolling_mps2 = 0.0 if throttle else 0.05
-            resistance_mps2 = brake_mps2 + rolling_mps2 + lincoln.drag_mps2(speed_mps, throttle)
-            speed_mps = _towards_zero(speed_mps, resistance_mps2 * step_s)
-            skid_mps = _towards_zero(skid_mps, SKID_MPS2 * step_s)
-            yaw_rate = speed_mps * math.sin(self.slip_rad) / self.centre_to_axle_m
+            speed_mps = _towards_zero(speed_mps, (braking_mps2 + drag_per_s * abs(speed_mps)) * step_s)
+            skid_mps = skid_mps and _towards_zero(skid_mps, SKID_MPS2 * step_s)
+            yaw_rate = speed_mps * slip_sin / axle_m
             yaw_rad += yaw_rate * step_s
-            self._set_velocity(yaw_rad + self.slip_rad, speed_mps, skid_mps)
-            self._coast(step_s)
+            cos, sin = math.cos(yaw_rad + slip_rad), math.sin(yaw_rad + slip_rad)
+            x_mps, y_mps = speed_mps * cos - skid_mps * sin, speed_mps * sin + skid_mps * cos
+            x_m += x_mps * step_s
+            y_m += y_mps * step_s
+            self.travelled_m += math.hypot(x_mps, y_mps) * step_s
+        self.velocity_mps = (x_mps, y_mps, self.velocity_mps[2])
         self.yaw_rate_dps = math.degrees(yaw_rate)
-        self.pose = self.pose._replace(yaw_deg=math.degrees(math.remainder(yaw_rad, math.tau)))
+        self.pose = Pose(x_m, y_m, z_m, pitch_deg, math.degrees(math.remainder(yaw_rad, math.tau)), roll_deg)
 
 
 def _towards_zero(value: float, step: float) -> float:
-    return math.copysign(max(abs(value) - step, 0.0), value)
+    return value - step if value > step else value + step if value < -step else 0.0 * value

@@ -121,7 +121,7 @@ class Calls:
         x_m, y_m, z_m = wire.vec(origin)
         if math.hypot(direction[0], direction[1]) > 1e-6 or direction[2] >= 0:
             raise Refused("driveagent sim projects only straight down")
-        ground_m, _ = self._sim.world.town.ground((x_m, y_m, z_m))
+        ground_m = self._sim.world.town.ground((x_m, y_m, z_m)).height_m
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
 
     def get_all_level_BBs(self, tag: int) -> Wire:

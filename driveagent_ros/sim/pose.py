@@ -54,6 +54,8 @@ class Pose(NamedTuple):
 
     def compose(self, child: "Pose") -> "Pose":
         """The world pose of `child`, which is given in this pose's frame."""
+        if not (self.pitch_deg or self.roll_deg) and abs(child.pitch_deg) < 89:
+            return self._compose_level(child)
         axes = self.axes()
         x_m, y_m, z_m = _turned(axes, child.xyz_m)
         forward, right, up = [_turned(axes, axis) for axis in child.axes()]
@@ -63,6 +65,14 @@ class Pose(NamedTuple):
         else:
             yaw, roll = math.atan2(forward[1], forward[0]), math.atan2(-right[2], up[2])
         return Pose(self.x_m + x_m, self.y_m + y_m, self.z_m + z_m, *map(math.degrees, (pitch, yaw, roll)))
+
+    def _compose_level(self, child: "Pose") -> "Pose":
+        """The usual case, for every sensor at every step."""
+        (x_m, y_m, z_m, _, yaw_deg, _), (ahead_m, right_m, up_m, pitch_deg, turn_deg, roll_deg) = self, child
+        cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
+        x_m, y_m = x_m + (cos * ahead_m - sin * right_m), y_m + (sin * ahead_m + cos * right_m)
+        yaw_deg, roll_deg = math.remainder(yaw_deg + turn_deg, 360), math.remainder(roll_deg, 360)
+        return Pose(x_m, y_m, z_m + up_m, float(pitch_deg), yaw_deg, roll_deg)
 
     def turned_to_origin(self) -> "Pose":
         """The same place, with the angles counted from the line of sight to the origin."""

@@ -1,7 +1,9 @@
 """One OpenDRIVE town: its roads, ground and signals."""
 
 import functools
+import math
 import re
+from typing import NamedTuple
 
 import carla
 
@@ -10,10 +12,28 @@ from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.signals import KMH_PER_UNIT, read_light_groups, read_signals
 
 KERB_HEIGHT_M = 0.15
+ANY_LANE, PAVEMENT = carla.LaneType.Any, carla.LaneType.Sidewalk
 SPAWN_SPACING_M = 30.0
 SPAWN_LIFT_M = 0.3
 # Their speed records are the road editor's defaults, which the real server ignores.
 CARLA_TOWN = re.compile(r"Town\d\d")
+
+
+class Ground(NamedTuple):
+    asked_at_m: Vec
+    height_m: float
+    lane: carla.Waypoint
+    """The nearest, of any type."""
+    centre: carla.Transform
+
+    def slope_rad(self, yaw_deg: float) -> float:
+        """From heights, since the sign of a waypoint's pitch depends on the side of the road."""
+        here = self.centre
+        if abs(math.remainder(here.rotation.pitch, 360)) < 1e-3 or not (ahead := self.lane.next(0.5)):
+            return 0.0
+        there = ahead[0].transform.location
+        grade = (there.z - here.location.z) / max(there.distance_2d(here.location), 0.1)
+        return math.atan(grade * math.cos(math.radians(yaw_deg - here.rotation.yaw)))
 
 
 class Town:
@@ -28,11 +48,12 @@ class Town:
         self.light_groups = read_light_groups(self.opendrive, light_ids)
         self.road_limits_kmh = {} if CARLA_TOWN.match(name) else self._read_road_limits()
 
-    def ground(self, at_m: Vec) -> tuple[float, carla.Waypoint]:
-        """The surface height and the nearest lane. The search is in 3D, so bridges work."""
-        waypoint = self.roads.get_waypoint(carla.Location(*at_m), lane_type=carla.LaneType.Any)
-        kerb_m = KERB_HEIGHT_M if waypoint.lane_type == carla.LaneType.Sidewalk else 0.0
-        return waypoint.transform.location.z + kerb_m, waypoint
+    def ground(self, at_m: Vec) -> Ground:
+        """The search is in 3D, so bridges work."""
+        lane = self.roads.get_waypoint(carla.Location(*at_m), True, ANY_LANE)
+        kerb_m = KERB_HEIGHT_M if lane.lane_type == PAVEMENT else 0.0
+        centre = lane.transform
+        return Ground(at_m, centre.location.z + kerb_m, lane, centre)
 
     @functools.cached_property
     def spawn_points(self) -> list[Pose]:

@@ -57,7 +57,9 @@ class Escort:
         elif call == "tick_cue":
             # The client wakes the worker without its mutex, so the worker must be asleep by then.
             await _within(self._idle, WORKER_WAIT_S)
-            await asyncio.sleep(max(0.0, self._idle_since_s + HEAD_START_S - time.monotonic()))
+            # The event loop would round so short a wait up to a whole millisecond.
+            if (wait_s := self._idle_since_s + HEAD_START_S - time.monotonic()) > 0:
+                time.sleep(wait_s)
             if self._stepped:
                 self._alarm = asyncio.get_running_loop().call_later(STALL_S, self._start_rescue)
             self._stepped = False

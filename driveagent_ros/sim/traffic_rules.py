@@ -1,5 +1,6 @@
 """Lights and signs at work: the light cycles, and what each vehicle is told."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -68,30 +69,36 @@ class TrafficRules:
             LightGroup([[self.lights[signal_id] for signal_id in phase] for phase in phases])
             for phases in town.light_groups
         ]
-        self._lines: dict[tuple[int, int], list[tuple[Sign, StopLine]]] = defaultdict(list)
+        self._lines: dict[tuple[int, int], list[tuple[Sign, StopLine, float, float]]] = defaultdict(list)
         for sign in self.signs:
             for line in sign.signal.lines:
                 column, row = _cell(line.pose)
-                for i, j in np.ndindex(3, 3):
-                    self._lines[column + i - 1, row + j - 1].append((sign, line))
+                yaw_rad = math.radians(line.pose.yaw_deg)
+                for i, j in itertools.product((-1, 0, 1), repeat=2):
+                    self._lines[column + i, row + j].append(
+                        (sign, line, math.cos(yaw_rad), math.sin(yaw_rad))
+                    )
 
     def group_of(self, light: Light) -> LightGroup:
         return next(group for group in self.groups if light in group.lights)
 
     def inform(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
         """Set the vehicle's speed limit, and the light or sign that it is at."""
-        stretches = self._road_limits_kmh.get(lane.road_id, [])
-        on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
-        if on_road_kmh and on_road_kmh != vehicle.road_limit_kmh:
-            vehicle.limit_kmh = vehicle.road_limit_kmh = on_road_kmh
+        if stretches := self._road_limits_kmh.get(lane.road_id):
+            on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
+            if on_road_kmh and on_road_kmh != vehicle.road_limit_kmh:
+                vehicle.limit_kmh = vehicle.road_limit_kmh = on_road_kmh
 
         speed_mps = math.hypot(*vehicle.velocity_mps[:2])
         notice_m = NOTICE_M + NOTICE_S * speed_mps + braking_distance_m(speed_mps)
         held_by = None
-        for sign, line in self._lines.get(_cell(vehicle.pose), ()):
-            ahead_m = _distance_to(line, vehicle.pose)
-            if ahead_m is None:
+        x_m, y_m, z_m, _, yaw_deg, _ = vehicle.pose
+        for sign, line, cos, sin in self._lines.get(_cell(vehicle.pose), ()):
+            at = line.pose
+            in_lane = abs((at.y_m - y_m) * cos - (at.x_m - x_m) * sin) < line.width_m / 2
+            if not (in_lane and abs(at.z_m - z_m) < 3 and math.cos(math.radians(at.yaw_deg - yaw_deg)) > 0.5):
                 continue
+            ahead_m = (at.x_m - x_m) * cos + (at.y_m - y_m) * sin
             if sign.signal.kind == "speed_limit":
                 if abs(ahead_m) <= 1 + speed_mps * dt_s:
                     vehicle.limit_kmh = sign.signal.limit_kmh
@@ -102,16 +109,6 @@ class TrafficRules:
 
 def _cell(pose: Pose) -> tuple[int, int]:
     return int(pose.x_m // CELL_M), int(pose.y_m // CELL_M)
-
-
-def _distance_to(line: StopLine, pose: Pose) -> float | None:
-    """How far ahead the line is, if the pose is in its lane and faces its way."""
-    x_m, y_m = line.pose.x_m - pose.x_m, line.pose.y_m - pose.y_m
-    cos, sin = math.cos(math.radians(line.pose.yaw_deg)), math.sin(math.radians(line.pose.yaw_deg))
-    in_lane = abs(y_m * cos - x_m * sin) < line.width_m / 2 and abs(line.pose.z_m - pose.z_m) < 3
-    if in_lane and math.cos(math.radians(line.pose.yaw_deg - pose.yaw_deg)) > 0.5:
-        return x_m * cos + y_m * sin
-    return None
 
 
 def _actor(signal: Signal, actor_id: int) -> Sign:

@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
-
-import carla
+from typing import Any, cast
 
 from driveagent_ros import __version__
 from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Sign, Vehicle, Walker
@@ -14,6 +12,7 @@ from driveagent_ros.sim.grounds import Grounds
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import Figure, Scene, Weather
+from driveagent_ros.sim.town import Ground
 from driveagent_ros.sim.traffic_rules import TrafficRules
 
 GRAVITY_MPS2 = 9.81
@@ -37,6 +36,8 @@ class World:
         self.rules = TrafficRules(self.town, self._ids)
         self.actors: dict[int, Actor] = {actor.id: actor for actor in [self.spectator, *self.rules.signs]}
         self.bodies: list[Body] = []
+        self._underfoot: dict[Actor, Ground] = {}
+        self._attached: list[Actor] = []
 
     def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
         uid, type_id, attributes = description
@@ -56,6 +57,8 @@ class World:
         else:
             raise Refused(f"driveagent sim does not simulate {type_id!r}")
         self.actors[actor.id] = actor
+        if parent:
+            self._attached.append(actor)
         return actor
 
     def destroy(self, actor: Actor) -> None:
@@ -63,6 +66,8 @@ class World:
             raise Refused(f"{actor.type_id} is part of the town")
         del self.actors[actor.id]
         self.bodies = [body for body in self.bodies if body is not actor]
+        self._attached = [other for other in self._attached if other is not actor]
+        self._underfoot.pop(actor, None)
 
     def step(self, dt_s: float) -> None:
         self.time_s += dt_s
@@ -75,12 +80,11 @@ class World:
         for body in self.bodies:
             if body in moving or isinstance(body, Vehicle):
                 self._meet_road(body, dt_s)
-        for body, before_mps in moving.items():
-            x, y, z = ((now - then) / dt_s for now, then in zip(body.velocity_mps, before_mps, strict=True))
-            body.acceleration_mps2 = (x, y, z)
-        for actor in self.actors.values():
-            if actor.parent:
-                actor.pose = actor.parent.pose.compose(actor.mount)
+        for body, (then_x, then_y, then_z) in moving.items():
+            x, y, z = body.velocity_mps
+            body.acceleration_mps2 = ((x - then_x) / dt_s, (y - then_y) / dt_s, (z - then_z) / dt_s)
+        for actor in self._attached:
+            actor.pose = cast(Actor, actor.parent).pose.compose(actor.mount)
 
     def scene(self) -> Scene:
         figures = tuple(
@@ -115,24 +119,26 @@ class World:
 
     def _meet_road(self, body: Body, dt_s: float) -> None:
         base_m = body.half_extent_m[2] - body.box_centre_m[2]
-        ground_m, lane = self.town.ground((body.pose.x_m, body.pose.y_m, body.pose.z_m - base_m))
+        x_m, y_m, z_m, _, yaw_deg, _ = body.pose
+        # Searching the map is most of a step, and much of the traffic is standing.
+        ground = self._underfoot.get(body)
+        if ground is None or ground.asked_at_m != (x_m, y_m, z_m - base_m):
+            ground = self._underfoot[body] = self.town.ground((x_m, y_m, z_m - base_m))
         if isinstance(body, Vehicle):
-            self.rules.inform(body, lane, dt_s)
+            self.rules.inform(body, ground.lane, dt_s)
         if not (body.physics and body.gravity) or body.parent:
             return
         x_mps, y_mps, z_mps = body.velocity_mps
-        height_m = body.pose.z_m - base_m - ground_m
+        height_m = z_m - base_m - ground.height_m
         # An actor parked far under the road keeps falling, as it does in CARLA.
         if height_m > STEP_DOWN_M or height_m < -BURIED_M:
             z_mps -= GRAVITY_MPS2 * dt_s
             fall_m = z_mps * dt_s if height_m < 0 else max(z_mps * dt_s, -height_m)
-            body.pose = body.pose._replace(z_m=body.pose.z_m + fall_m)
+            body.pose = body.pose._replace(z_m=z_m + fall_m)
         else:
-            pitch_rad = _slope_rad(lane, body.pose.yaw_deg) if isinstance(body, Vehicle) else 0.0
-            body.pose = body.pose._replace(
-                z_m=ground_m + base_m, pitch_deg=math.degrees(pitch_rad), roll_deg=0.0
-            )
-            yaw_rad = math.radians(body.pose.yaw_deg)
+            pitch_rad = ground.slope_rad(yaw_deg) if isinstance(body, Vehicle) else 0.0
+            body.pose = Pose(x_m, y_m, ground.height_m + base_m, math.degrees(pitch_rad), yaw_deg, 0.0)
+            yaw_rad = math.radians(yaw_deg)
             z_mps = (x_mps * math.cos(yaw_rad) + y_mps * math.sin(yaw_rad)) * math.tan(pitch_rad)
         body.velocity_mps = (x_mps, y_mps, z_mps)
 
@@ -142,13 +148,3 @@ class World:
         if not enabled:
             body.velocity_mps = body.acceleration_mps2 = ZERO
             body.yaw_rate_dps = 0.0
-
-
-def _slope_rad(lane: carla.Waypoint, yaw_deg: float) -> float:
-    """From heights, since the sign of a waypoint's pitch depends on the side of the road."""
-    here = lane.transform
-    if abs(math.remainder(here.rotation.pitch, 360)) < 1e-3 or not (ahead := lane.next(0.5)):
-        return 0.0
-    there = ahead[0].transform.location
-    grade = (there.z - here.location.z) / max(there.distance_2d(here.location), 0.1)
-    return math.atan(grade * math.cos(math.radians(yaw_deg - here.rotation.yaw)))

@@ -6,6 +6,9 @@ from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.world.lanes import read_lanes
 from driveagent_ros.world.planner import RoutePlanner
 
+# At about a kilobyte each. This holds seven small CARLA towns, or one large one.
+KEPT_LANE_POINTS = 150_000
+
 
 class Atlas:
     def __init__(self, town: str, roads: carla.Map) -> None:
@@ -14,3 +17,19 @@ class Atlas:
         self.planner = RoutePlanner(roads)
         self.lanes = read_lanes(roads)
         self.lane_map = LaneMap(self.lanes)
+
+
+class Shelf:
+    """The atlases of the towns last driven in, since route files go back and forth between towns."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Atlas] = {}
+
+    def atlas(self, town: str, world: carla.World) -> Atlas:
+        atlas = self._kept.pop(town, None)
+        while (
+            sum(len(lane.centre_m) for kept in self._kept.values() for lane in kept.lanes) > KEPT_LANE_POINTS
+        ):
+            del self._kept[next(iter(self._kept))]
+        self._kept[town] = atlas = atlas or Atlas(town, world.get_map())
+        return atlas

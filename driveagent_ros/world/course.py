@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 import carla
+import numpy as np
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.messages import RoutePoint
@@ -20,9 +21,14 @@ class Course:
         self.transforms[0].location.z += START_LIFT_M
         self.locations = [transform.location for transform in self.transforms]
         self._gates = [(transform.location, transform.get_forward_vector()) for transform in self.transforms]
+        self._plan_m = np.array([complex(at.x, at.y) for at in self.locations])
         steps_m = (a.distance(b) for a, b in itertools.pairwise(self.locations))
         self.along_m = list(itertools.accumulate(steps_m, initial=0.0))
         self.length_m = self.along_m[-1]
+
+    def near(self, location: carla.Location, within_m: float) -> list[int]:
+        """The points that near it, seen from above, in order."""
+        return list(np.flatnonzero(abs(self._plan_m - complex(location.x, location.y)) < within_m).tolist())
 
     def passed(self, location: carla.Location, last_index: int, window: int) -> list[int]:
         """Those of the next few points that `location` is ahead of, however far to one side."""

@@ -1,6 +1,7 @@
 """The town's lanes and their markings, measured as lines in space."""
 
 import math
+import weakref
 from dataclasses import dataclass
 
 import carla
@@ -62,7 +63,17 @@ class Section:
         return np.column_stack([np.interp(s_m, self.s_m, column) for column in line.T])
 
 
+_SURVEYED: "weakref.WeakKeyDictionary[Town, list[Section]]" = weakref.WeakKeyDictionary()
+
+
 def survey(town: Town) -> list[Section]:
+    """Once for each town, though both its scenery and its pictures ask."""
+    if town not in _SURVEYED:
+        _SURVEYED[town] = _measure_all(town)
+    return _SURVEYED[town]
+
+
+def _measure_all(town: Town) -> list[Section]:
     sections = []
     for road in town.opendrive.iterfind("road"):
         elements = road.findall("lanes/laneSection")
