@@ -1,6 +1,7 @@
 """The expert's skills, each on the route of a scenario type that calls for it."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 from driving import LANE_M, near
@@ -53,6 +54,15 @@ def test_it_leaves_a_parking_lane_once_a_car_has_gone_by(expert):
     assert said(log, "leaves no room")
     assert log.at(1)["speed_mps"] < 0.1
     assert (log.at(1)["left_m"] < -2.5, log.rows[-1]["left_m"]) == (True, near(0, 0.3))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_gets_out_of_a_parking_place_as_tight_as_bench2drives(drive, seed):
+    [route] = read_routes(BUNDLED / "routes" / "scenario_types.xml", "ParkingExit")
+    [spec] = route.scenarios
+    tight = replace(spec, parameters=spec.parameters | {"front_vehicle_distance": "8.7"})
+    log = drive(replace(route, scenarios=(tight,)), "expert", seconds=10, seed=seed)
+    assert (log.kinds, log.rows[-1]["left_m"]) == ([], near(0, 0.5))
 
 
 def test_it_makes_way_for_an_emergency_vehicle(expert):

@@ -16,7 +16,8 @@ HORIZON_M = 200.0
 MAX_TRACKS = 80
 LOST_M = 9.0
 CHANGE_S = 2.5
-SHORTEST_CHANGE_M = 7.0
+# Short enough to clear a wide car that is parked 4 m ahead.
+SHORTEST_CHANGE_M = 5.0
 USUAL_LANE_M = 3.5
 IN_LANE_M = 0.5
 PARKED_M, PARKED_MPS = 2.0, 0.5

@@ -41,7 +41,7 @@ def with_implied(settings: Settings) -> Settings:
         if name in settings.model_fields_set and getattr(settings, name) != value:
             raise InputError(
                 f"--agent cannot go with --{name} {getattr(settings, name)}: "
-                "a Leaderboard agent drives by itself, in this process, and the world waits for it."
+                "a Leaderboard agent drives by itself, beside the client, and the world waits for it."
             )
     if not settings.agent.is_file():
         raise InputError(f"There is no agent file at {settings.agent}.")

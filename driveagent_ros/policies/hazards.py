@@ -165,8 +165,12 @@ def _follows(sweep: Sweep, actor: TrueActor, forecaster: Forecaster, times_s: ND
 
 def _as_leader(sweep: Sweep, actor: TrueActor) -> Leader | None:
     pose = np.array([actor.centre_m[:2]]), np.array([actor.yaw_rad])
+    speed_mps = speed_of(actor)
     [met] = _overlaps(sweep.points_m, sweep.yaws_rad, actor, *pose, END_GAP_M)
-    first, speed_mps = int(np.argmax(met)), speed_of(actor)
+    if sweep.changing_lane and speed_mps <= MOVING_MPS:
+        # The gap is for queueing. Out of a parking place the nose swings by closer, and must not halt there.
+        met &= _overlaps(sweep.points_m, sweep.yaws_rad, actor, *pose, 0.0).any()
+    first = int(np.argmax(met))
     yaw_rad = sweep.yaws_rad[first]
     along_mps = actor.velocity_mps[0] * math.cos(yaw_rad) + actor.velocity_mps[1] * math.sin(yaw_rad)
     if met.any() and (speed_mps < 0.5 or along_mps > 0.7 * speed_mps):

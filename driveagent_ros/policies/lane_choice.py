@@ -16,7 +16,7 @@ from driveagent_ros.policies.gaps import RETURN_S, Occupant, in_the_way, obstacl
 from driveagent_ros.policies.itinerary import Itinerary, Stretch
 from driveagent_ros.policies.patience import Patience
 
-ROOM_PER_CHANGE_M = SHORTEST_CHANGE_M + 2 * HALF_LENGTH_M
+ROOM_PER_CHANGE_M = SHORTEST_CHANGE_M + 2 * HALF_LENGTH_M + 2.0
 TIME_PER_CHANGE_S = CHANGE_S + 1.0
 PULL_OUT_M, PULL_OUT_S = 20.0, 4.0
 # It does not move into a lane that it would have to leave again within this distance.
