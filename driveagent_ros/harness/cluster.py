@@ -156,7 +156,7 @@ class RemoteCrew:
                 continue
             except self._ray.exceptions.RayError as error:
                 self._dismiss()
-                reason = str(error).strip().splitlines()[-1]
+                reason = str(error).strip().splitlines()[-1].partition(". ")[0]
                 raise Fault(f"The worker was lost: {reason}", {"ray.log": str(error)}) from error
         self._dismiss()
         raise Fault(f"The worker was silent for {patience_s:g} s")
