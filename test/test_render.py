@@ -363,3 +363,16 @@ def test_the_ground_has_no_holes(town04):
     for index, waypoint in enumerate(town04.town.roads.generate_waypoints(3.0)[::25]):
         ground = Pose.of(waypoint.transform)._replace(pitch_deg=0)
         assert Tag.SKY not in town04.tags(camera_at(ground, 320, yaw_deg=55 * index))[100:], ground
+
+
+@pytest.mark.parametrize(("yaw_deg", "roll_deg"), [(0, 0), (12, 15)])
+def test_a_wall_has_a_window_in_each_bay_of_each_storey(road, yaw_deg, roll_deg):
+    # Four bays wide and two storeys high.
+    wall = Fixture("static.building", Tag.BUILDING, road.compose(Pose(24, yaw_deg=180)), (4, 5.8, 3.6))
+    camera = camera_at(road, 1600, yaw_deg=yaw_deg, roll_deg=roll_deg)
+    with closing(Studio("Gridford", fixtures=[wall])) as studio:
+        grey = studio.bgr(camera).mean(axis=2)
+    for bay, storey in np.ndindex(4, 2):
+        right_m, floor_m = 2.9 * (bay - 1.5) + 0.2, 0.35 + 3.2 * storey
+        window, plaster = (grey[pixel(camera, road, 20, right_m, floor_m + up_m)] for up_m in (1.7, 0.25))
+        assert window < 0.7 * plaster

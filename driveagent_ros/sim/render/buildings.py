@@ -50,8 +50,10 @@ def facade_picture(style: int, lit: bool) -> NDArray[np.uint8]:
     return picture
 
 
-def add_building(facades: list[Mesh], trim: Mesh, fixture: Fixture, random: np.random.Generator) -> None:
-    """`facades` has a mesh for each style of window."""
+def add_building(
+    facades: list[Mesh] | None, trim: Mesh, fixture: Fixture, random: np.random.Generator
+) -> None:
+    """`facades` has a mesh for each style of window. Without it the walls are blank."""
     half_depth_m, half_width_m, half_height_m = fixture.half_extent_m
     height_m, storeys = 2 * half_height_m, max(int(2 * half_height_m / STOREY_M), 1)
     rgb = np.array(WALLS_RGB[random.integers(len(WALLS_RGB))])
@@ -61,8 +63,9 @@ def add_building(facades: list[Mesh], trim: Mesh, fixture: Fixture, random: np.r
     bays = np.maximum(np.rint(np.linalg.norm(np.diff(base_m, axis=0), axis=1) / BAY_M), 1)
     cells = np.array([[(0, 0), (count, 0), (count, storeys), (0, storeys)] for count in bays])
     walls = Mesh(Tag.BUILDING)
-    walls.quads(band(plinth_m, eaves_m), rgb, outwards, (cells + random.integers(CELLS, size=2)) / CELLS)
-    facades[random.integers(len(facades))].add(walls, fixture.pose)
+    uvs = (cells + random.integers(CELLS, size=2)) / CELLS if facades else None
+    walls.quads(band(plinth_m, eaves_m), rgb, outwards, uvs)
+    (facades[random.integers(len(facades))] if facades else trim).add(walls, fixture.pose)
     rest = Mesh(Tag.BUILDING)
     rest.quads(band(np.add(base_m, (0, 0, -0.5)), plinth_m), rgb * 0.55, outwards)
     rest.quads(band(eaves_m, top_m), rgb * 0.7, outwards)

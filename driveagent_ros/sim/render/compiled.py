@@ -13,7 +13,7 @@ f32, i32 = np.float32, np.int32
 
 def compiled(function: Function) -> Function:
     """Numba's cache notices a change only in the function's own file, so pass what others define."""
-    options: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No folder can be written to.

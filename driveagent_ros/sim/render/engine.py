@@ -44,6 +44,23 @@ class Frame(NamedTuple):
     z: NDArray[np.int32]
 
 
+class Sunlight(NamedTuple):
+    """Shades faces as in full daylight; `finish` sets the exposure."""
+
+    to_sun: Vec
+    sunshine: float
+
+    @property
+    def levels(self) -> Vec:
+        """From all round, from the brightest sky and from the sun."""
+        return 0.66 - 0.1 * self.sunshine, 0.3 - 0.14 * self.sunshine, 0.4 * self.sunshine
+
+    def on(self, normals: Floats) -> Floats:
+        """As the rasteriser would light faces with these normals."""
+        facing = np.maximum(normals @ np.transpose([TO_BRIGHTEST_SKY, self.to_sun]), 0)
+        return np.asarray(self.levels[0] + facing @ self.levels[1:])
+
+
 def packed(bgra: Bytes) -> NDArray[np.int32]:
     return bgra.view(np.int32)[..., 0]
 
@@ -104,21 +121,28 @@ def node_of(mesh: Mesh) -> Node:
     return geometry(*mesh.arrays())
 
 
-def texture_of(bgra: Bytes) -> Any:
-    """From a square picture whose side is a power of two."""
-    side_px = len(bgra)
-    texture = p3d.Texture("picture")
-    texture.setup_2d_texture(side_px, side_px, p3d.Texture.T_unsigned_byte, p3d.Texture.F_rgba)
-    texture.set_minfilter(p3d.SamplerState.FT_nearest_mipmap_nearest)
-    texture.set_magfilter(p3d.SamplerState.FT_nearest)
-    texture.set_ram_image(bgra[::-1].tobytes())
-    for level in range(1, side_px.bit_length()):
-        size_px = (side_px >> level,) * 2
+def mipmaps(bgra: Bytes) -> list[Bytes]:
+    """A square picture whose side is a power of two, and each halving of it, bottom row first."""
+    levels = []
+    for level in range(len(bgra).bit_length()):
+        size_px = (len(bgra) >> level,) * 2
         small = cv2.resize(bgra, size_px, interpolation=cv2.INTER_AREA)
         # An average of two tags would be a third.
         small[..., 3] = cv2.resize(bgra[..., 3], size_px, interpolation=cv2.INTER_NEAREST_EXACT)
+        levels.append(small[::-1].copy())
+    return levels
+
+
+def texture_of(bgra: Bytes) -> Any:
+    texture = p3d.Texture("picture")
+    texture.setup_2d_texture(len(bgra), len(bgra), p3d.Texture.T_unsigned_byte, p3d.Texture.F_rgba)
+    texture.set_minfilter(p3d.SamplerState.FT_nearest_mipmap_nearest)
+    texture.set_magfilter(p3d.SamplerState.FT_nearest)
+    whole, *smaller = mipmaps(bgra)
+    texture.set_ram_image(whole.tobytes())
+    for level, small in enumerate(smaller, start=1):
         image = p3d.PTA_uchar.empty_array(0)
-        image.set_data(small[::-1].tobytes())
+        image.set_data(small.tobytes())
         texture.set_ram_mipmap_image(level, image)
     return texture
 
@@ -158,12 +182,10 @@ class Engine:
             light.set_priority(priority)
             self.root.set_light(self.root.attach_new_node(light))
 
-    def shine(self, to_sun: Vec, sunshine: float) -> None:
-        """Shades faces as in full daylight; `finish` sets the exposure."""
-        levels = 0.66 - 0.1 * sunshine, 0.3 - 0.14 * sunshine, 0.4 * sunshine
-        for light, level in zip(self._lights, levels, strict=True):
+    def shine(self, sunlight: Sunlight) -> None:
+        for light, level in zip(self._lights, sunlight.levels, strict=True):
             light.set_color((level, level, level, 1))
-        for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, to_sun), strict=True):
+        for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, sunlight.to_sun), strict=True):
             light.set_direction(-p3d.LVector3f(point(source)))
 
     def colours(self, camera: Camera) -> NDArray[np.int32]:

@@ -25,8 +25,10 @@ def alpha_of(tag: Tag, glows: bool = False) -> int:
 
 
 def normals_of(corners_m: Floats) -> Floats:
-    normals = np.cross(corners_m[:, 2] - corners_m[:, 0], corners_m[:, 3] - corners_m[:, 1])
-    return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+    # By hand: a town asks thousands of times, for a few quads each, and `np.cross` is slow to start.
+    (x, y, z), (u, v, w) = (corners_m[:, 2:] - corners_m[:, :2]).transpose(1, 2, 0)
+    normals = np.array([y * w - z * v, z * u - x * w, x * v - y * u])
+    return np.asarray(normals / np.maximum(np.sqrt((normals * normals).sum(axis=0)), 1e-12)).T
 
 
 def band(first_m: Floats, second_m: Floats) -> Floats:

@@ -41,7 +41,7 @@ def develop(colours: Packed, z: Packed, air: Air, gain: Layer, sky: Layer, glare
     """`colours` and `z` have their bottom row first, and the layers and the result their top row."""
     height_px, width_px = colours.shape
     picture, stretched = np.empty_like(colours), np.empty(width_px, np.int32)
-    for y in range(height_px):
+    for y in range(height_px - 1, -1, -1):
         drawn, row = colours[height_px - 1 - y], picture[y]
         _stretch(gain, y, stretched)
         _expose(drawn, z[height_px - 1 - y], stretched, air, row)

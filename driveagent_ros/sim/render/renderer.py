@@ -52,6 +52,7 @@ class Renderer:
         frame = self._engine.render(camera)
         if camera.kind == "semantic_segmentation":
             return encodings.semantic_picture(engine.unpacked(frame.colours)[::-1])
+        self._stage.facades.paint(frame.colours, camera)
         centre_m = floorplan.centre_for(camera.pose)
         if self._plan is None or self._plan.centre_m != centre_m:
             self._plan = floorplan.FloorPlan(self._casters, self._figures, self._light, centre_m)
@@ -67,7 +68,9 @@ class Renderer:
         self._figures = [f for f in scene.figures if f.pose.z_m > self._stage.lowest_m - BURIED_M]
         self._cast.show(self._figures, scene.time_s)
         self._light = Daylight.of(scene.weather)
-        self._engine.shine(self._light.to_sun, self._light.sunshine)
+        sunlight = engine.Sunlight(self._light.to_sun, self._light.sunshine)
+        self._engine.shine(sunlight)
+        self._stage.facades.shine(sunlight, self._light.lamplight > 0)
         self._stage.switch_lamps(self._light.lamplight > 0)
 
     def _ground_offset(self, camera: Camera) -> int:

@@ -6,6 +6,7 @@ import panda3d.core as p3d
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import buildings, engine, furniture, lights, roads, signs
+from driveagent_ros.sim.render.facades import MAX_WALLS, Facades
 from driveagent_ros.sim.render.markings import markings
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.survey import survey
@@ -26,9 +27,8 @@ class Stage:
         sections = survey(town)
         terrain = Terrain(sections)
         self.lowest_m = terrain.lowest_m
-        self._road_points_m = np.concatenate(
-            [np.zeros((0, 3)), *(s.edges_m.reshape(-1, 3) for s in sections)]
-        )
+        points_m = np.concatenate([np.zeros((0, 3)), *(s.edges_m.reshape(-1, 3) for s in sections)])
+        self._roads_by_x_m = np.ascontiguousarray(points_m[points_m[:, 0].argsort()].T)
         # Roughly from front to back, so that fewer pixels are painted twice.
         self.solids, self.glowing, paint, paved, land = (
             root.attach_new_node(name) for name in ("solids", "glowing", "paint", "paved", "land")
@@ -41,17 +41,15 @@ class Stage:
         tile(land, terrain.relief(), LAND_M)
         engine.node_of(terrain.plain()).reparent_to(land)
         tile(self.solids, roads.supports(sections, terrain), BUILDINGS_M)
-        self._facades = self._add_buildings([f for f in fixtures if f.tag == Tag.BUILDING])
+        self.facades = self._add_buildings([f for f in fixtures if f.tag == Tag.BUILDING])
         self._bulbs = self._add_furniture(fixtures)
         self._add_signals(fixtures)
 
     def floor_m(self, eye: Pose) -> float:
         """The height of the highest road below the eye and near it."""
-        offsets_m = self._road_points_m - eye.xyz_m
-        below = (
-            (np.abs(offsets_m[:, 0]) < TILE_M) & (np.abs(offsets_m[:, 1]) < TILE_M) & (offsets_m[:, 2] < 0)
-        )
-        return float(self._road_points_m[below, 2].max(initial=self.lowest_m))
+        first, end = self._roads_by_x_m[0].searchsorted((eye.x_m - TILE_M, eye.x_m + TILE_M))
+        _, y_m, z_m = self._roads_by_x_m[:, first:end]
+        return float(z_m[(np.abs(y_m - eye.y_m) < TILE_M) & (z_m < eye.z_m)].max(initial=self.lowest_m))
 
     def separate_ground(self, offset: int) -> None:
         """Land, paving and paint lie in one plane, so each is pulled `offset` ahead of the last."""
@@ -63,26 +61,20 @@ class Stage:
         engine.pull_forward(self.glowing, 2 * offset + (2 if offset else 0))
 
     def switch_lamps(self, on: bool) -> None:
-        for node, textures in self._facades:
-            node.set_texture(textures[on])
         if on:
             self._bulbs.show()
         else:
             self._bulbs.hide()
 
-    def _add_buildings(self, fixtures: list[Fixture]) -> list[tuple[engine.Node, list[p3d.Texture]]]:
+    def _add_buildings(self, fixtures: list[Fixture]) -> Facades:
         random = np.random.default_rng(0)
-        meshes, trim = [Mesh() for _ in buildings.WINDOWS_PX], Mesh()
-        for fixture in fixtures:
-            buildings.add_building(meshes, trim, fixture, random)
+        windowed, trim = [Mesh() for _ in buildings.WINDOWS_PX], Mesh()
+        for count, fixture in enumerate(fixtures, start=1):
+            buildings.add_building(windowed if 4 * count <= MAX_WALLS else None, trim, fixture, random)
         tile(self.solids, trim, BUILDINGS_M, 3 * TILE_M)
-        return [
-            (
-                tile(self.solids, mesh, BUILDINGS_M, 3 * TILE_M),
-                [engine.texture_of(buildings.facade_picture(style, lit)) for lit in (False, True)],
-            )
-            for style, mesh in enumerate(meshes)
-        ]
+        facades = Facades(windowed)
+        tile(self.solids, facades.numbered, BUILDINGS_M, 3 * TILE_M).set_light_off()
+        return facades
 
     def _add_furniture(self, fixtures: list[Fixture]) -> engine.Node:
         trees, lamps, bulbs = Mesh(), Mesh(), Mesh()
@@ -118,9 +110,9 @@ def tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE
     group = parent.attach_new_node("tiles")
     corners_m, colours, uvs = mesh.arrays()
     centres_m = corners_m.mean(axis=1)
-    tiles, tile_of_quad = np.unique(centres_m[:, :2] // tile_m, axis=0, return_inverse=True)
-    for index in range(len(tiles)):
-        inside = tile_of_quad.ravel() == index
+    cells = (centres_m[:, :2] // tile_m) @ (1, 1j)
+    _, tile_of_quad, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    for inside in np.split(tile_of_quad.argsort(kind="stable"), counts.cumsum())[:-1]:
         switch = p3d.LODNode("tile")
         switch.set_center(engine.point(centres_m[inside].mean(axis=0)))
         switch.add_switch(visible_m + tile_m / 2, 0)

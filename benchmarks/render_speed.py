@@ -1,0 +1,105 @@
+"""What a full view costs, against the bare road mesh drawn by the same engine.
+
+    python benchmarks/render_speed.py [TOWN.xodr ...]
+
+A full view is what an RGB camera sends. The bare mesh is the town's lanes, drawn and read back and no more.
+It is measured twice: whole and lit, as one would hand it to the engine, and at its cheapest, which is unlit
+and cut into tiles that the engine can cull. All are drawn in turn from the same places, in CPU time.
+"""
+
+import argparse
+import itertools
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+
+import carla
+
+from driveagent_ros.core import frames, rig
+from driveagent_ros.core.towns import BUNDLED, read_town
+from driveagent_ros.sim.models import MODELS
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.render import engine, roads, stage
+from driveagent_ros.sim.render.renderer import Renderer
+from driveagent_ros.sim.render.survey import survey
+from driveagent_ros.sim.scene import Camera, Figure, LightState, Scene, Weather
+from driveagent_ros.sim.scenery import place_fixtures
+from driveagent_ros.sim.town import Town
+
+PLACES = 12
+CAR = MODELS["vehicle.lincoln.mkz_2020"]
+CARS_AT_M = -45, -30, -15, 15, 30, 45
+BARE = "whole", "tiled"
+WEATHERS = {
+    "Clear day": Weather(),
+    "Night, rain and fog": Weather(precipitation=100, fog_density=60, sun_altitude_deg=-90),
+}
+
+
+def figures_around(town: Town, ego: Pose) -> tuple[Figure, ...]:
+    """The ego, and a file of cars in its lane and the next."""
+    own = town.roads.get_waypoint(carla.Location(*ego.xyz_m))
+    lanes = filter(None, [own, own.get_left_lane()])
+    spots = [own] + [
+        spot
+        for lane, at_m in itertools.product(lanes, CARS_AT_M)
+        for spot in (lane.next(at_m) if at_m > 0 else lane.previous(-at_m))[:1]
+    ]
+    return tuple(Figure(n, CAR, Pose.of(spot.transform), (30, 60, 170)) for n, spot in enumerate(spots, 1))
+
+
+def rig_on(ego: Figure) -> Iterator[Camera]:
+    for mount in rig.RIG.values():
+        at = Pose(
+            *frames.vector_to_carla(mount.position_ego_m), yaw_deg=frames.yaw_to_carla(mount.yaw_ego_rad)
+        )
+        size_px = rig.WIDTH_PX, rig.HEIGHT_PX
+        yield Camera("rgb", ego.pose.compose(at), *size_px, mount.horizontal_fov_deg, ego.actor_id)
+
+
+def cost_ms(draw: Callable[..., object], *arguments: object) -> float:
+    started_s = time.process_time()
+    draw(*arguments)
+    return 1000 * (time.process_time() - started_s)
+
+
+def measure(town: Town) -> dict[str, float]:
+    costs_ms = defaultdict(list)
+    lights = {signal.signal_id: LightState.RED for signal in town.signals}
+    places = town.spawn_points[:: math.ceil(len(town.spawn_points) / PLACES)]
+    mesh, whole, tiled = roads.surfaces(survey(town)), engine.Engine(), engine.Engine()
+    with closing(whole), closing(tiled), closing(Renderer(town, place_fixtures(town))) as full:
+        whole.shine(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
+        engine.node_of(mesh).reparent_to(whole.root)
+        stage.tile(tiled.root, mesh, stage.LAND_M).set_light_off()
+        # The first place comes twice, and its first pictures, which allocate the buffers, are left out.
+        for place in [places[0], *places]:
+            figures = figures_around(town, place)
+            cameras = list(rig_on(figures[0]))
+            for name, bare in zip(BARE, (whole, tiled), strict=True):
+                costs_ms[name].append(fmean(cost_ms(bare.colours, camera) for camera in cameras))
+            for name, weather in WEATHERS.items():
+                scene = Scene(0.0, weather, figures, lights)
+                costs_ms[name].append(fmean(cost_ms(full.draw, scene, camera) for camera in cameras))
+    return {name: fmean(each_ms[1:]) for name, each_ms in costs_ms.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("towns", nargs="*", type=Path, default=[BUNDLED / "towns" / "Gridford.xodr"])
+    paths = parser.parse_args().towns
+    print("| Town | Weather | Full view, ms | Whole mesh, ms | Ratio | Tiled mesh, ms | Ratio |")
+    print(f"|{'---|' * 7}")
+    for path in paths:
+        costs_ms = measure(Town(path.stem, read_town(path)))
+        for name in WEATHERS:
+            cells = (f"{costs_ms[bare]:.1f} | {costs_ms[name] / costs_ms[bare]:.1f}" for bare in BARE)
+            print(f"| {path.stem} | {name} | {costs_ms[name]:.1f} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
