@@ -18,7 +18,7 @@ from driveagent_ros.scenarios.route_file import read_routes
 T = TypeVar("T")
 MARK = "DRIVEAGENT_WATCHED_RUN"
 PATIENCE_S = 600.0
-PARTING_S = 60.0
+PARTING_S = 30.0
 
 
 def wait_until(condition: Callable[[], T], patience_s: float = PATIENCE_S) -> T:

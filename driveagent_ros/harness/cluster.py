@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.crew import PARTING_S, Crew
+from driveagent_ros.harness.keeper import Keeper
 from driveagent_ros.harness.news import Fault, Finished, Job, News, Said, Waiting
 from driveagent_ros.harness.watchdog import LOOK_EVERY_S, Vigil
 
@@ -178,12 +181,16 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     if not settings.ray:
         options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
+    others = set(psutil.Process().children(recursive=True))
     try:
         ray.init(settings.ray or "local", **options)
     except (ConnectionError, ValueError, RuntimeError) as error:
         if not settings.ray:
             raise RunError(f"Ray cannot start: {error}") from error
         raise InputError(f"Cannot join a Ray cluster at {settings.ray}: {error}") from error
+    # After `kill -9`, the agents of a local Ray would stay for a minute.
+    keeper = Keeper()
+    keeper.entrust(pids=(process.pid for process in set(psutil.Process().children(recursive=True)) - others))
     try:
         gpus = ray.cluster_resources().get("GPU", 0)
         if not settings.ray and gpus < workers * settings.worker_gpus:
@@ -195,6 +202,7 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
         yield lambda worker: RemoteCrew(ray, settings, luggage, worker)
     finally:
         ray.shutdown()
+        keeper.close()
 
 
 def _pack(settings: Settings, towns: Sequence[str]) -> Luggage:

@@ -14,6 +14,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 GRACE_S = 3.0
 POLL_S = 0.02
 
@@ -23,7 +25,7 @@ class Keeper:
         theirs, ours = os.pipe()
         self._pipe = os.fdopen(ours, "wb", buffering=0)
         subprocess.run(
-            [sys.executable, "-I", "-S", __file__],
+            [sys.executable, "-m", __name__],
             stdin=theirs,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -32,10 +34,13 @@ class Keeper:
         )
         os.close(theirs)
 
-    def entrust(self, groups: Iterable[int], paths: Iterable[Path]) -> None:
-        """These process groups and files, in place of those given before."""
+    def entrust(
+        self, groups: Iterable[int] = (), paths: Iterable[Path] = (), pids: Iterable[int] = ()
+    ) -> None:
+        """Process groups and files, in place of those given before, and single processes, beside those."""
+        line = json.dumps([list(groups), list(map(str, paths)), list(pids)])
         with suppress(BrokenPipeError):
-            self._pipe.write(json.dumps([list(groups), list(map(str, paths))]).encode() + b"\n")
+            self._pipe.write(f"{line}\n".encode())
 
     def close(self) -> None:
         self._pipe.close()
@@ -53,9 +58,16 @@ def signal_group(group: int, number: int) -> bool:
 def _keep() -> None:
     groups: list[int] = []
     paths: list[str] = []
+    loners: list[psutil.Process] = []
     for line in sys.stdin:
         if line.endswith("\n"):
-            groups, paths = json.loads(line)
+            groups, paths, pids = json.loads(line)
+            for pid in pids:
+                with suppress(psutil.Error):
+                    loners.append(psutil.Process(pid))
+    for loner in loners:
+        with suppress(psutil.Error):  # It also refuses an id that has since gone to another process.
+            loner.kill()
     for number in (signal.SIGTERM, signal.SIGCONT):
         groups = [group for group in groups if signal_group(group, number)]
     deadline_s = time.monotonic() + GRACE_S
