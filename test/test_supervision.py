@@ -15,7 +15,7 @@ import pytest
 from command import DRIVEAGENT, TOUR, drive, driveagent, install, read_json
 from runs import drives, faults, running
 
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.run import DEFAULT_ROUTES, supervise
@@ -36,6 +36,8 @@ class Moody(Blind):
     def decide(self, frame):
         if self.route == "straight":
             ctypes.string_at(0)
+        if self.route == "parking":
+            raise KeyError("oops")
         time.sleep(4)
         return super().decide(frame)
 """
@@ -95,6 +97,34 @@ def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_n
     assert statuses == ["Failed - Simulation crashed", "Failed - Decision budget spent"]
     assert (results["entry_status"], results["eligible"]) == ("Crashed", False)
     assert json.loads(driveagent("score", run.out, "--json").stdout)["scored"] == 2
+    assert "Route straight was lost to simulator faults." in (run.out / "report.html").read_text()
+
+
+@pytest.mark.parametrize("transport", ["direct", "ros"])
+def test_a_policys_exception_is_not_put_down_to_the_simulator(simulator, tmp_path, transport):
+    (tmp_path / "moody.py").write_text(MOODY)
+    env = install(tmp_path, "[driveagent_ros.policies]\nmoody = moody:Moody\n")
+    flags = "--policy", "moody", "--routes", "parking", "--tries", 1, "--carla", simulator, "--no-traffic"
+    said = drive(tmp_path / "run", TOUR, *flags, "--transport", transport, env=env)
+    assert drives(tmp_path / "run")[1][0][2] == "Failed - Agent crashed"
+    assert "The policy raised KeyError: 'oops'" in said and "simulator fault" not in said
+
+
+def test_a_server_that_stays_away_ends_the_run_and_the_faults_are_kept(tmp_path):
+    with pytest.raises(
+        RunError, match=r"No worker could start, in 2 tries\. The CARLA server ended with status 1"
+    ):
+        again(tmp_path / "run", carla_command="false {port}", tries=2)
+    with pytest.raises(InputError, match="cannot run"):
+        again(tmp_path / "run", carla_command="./absent.sh {port}")
+    assert len(faults(tmp_path / "run")) == 2
+
+
+def test_a_folder_that_has_lost_its_routes_keeps_its_results(undisturbed, tmp_path):
+    out = shutil.copytree(undisturbed, tmp_path / "run", ignore=shutil.ignore_patterns("routes"))
+    with pytest.raises(InputError, match="has results but no routes folder"):
+        again(out)
+    assert (out / "results.json").read_bytes() == (undisturbed / "results.json").read_bytes()
 
 
 def test_a_client_that_hangs_in_a_tick_is_replaced_and_the_server_is_left_as_found(undisturbed, tmp_path):
@@ -129,7 +159,7 @@ def test_a_servers_command_is_run_again_and_kill_9_ends_it_and_the_run_goes_on(u
     assert len(processes) >= 2 and "ended with status 7" in faults(run.out)[0]["cause"]
     first = run.out / "routes" / ROUTES[0] / "route.json"
     written_ns = first.stat().st_mtime_ns
-    (run.out / "results.json").unlink()
+    (run.out / "results.json").write_text("")
     assert "already holds 1 of 3 routes" in drive(run.out, *DIRECT)
     assert drives(run.out) == drives(undisturbed) and first.stat().st_mtime_ns == written_ns
 
@@ -207,6 +237,33 @@ def test_two_workers_on_a_local_ray_drive_as_one_does_though_one_is_lost(undistu
     assert drives(run.out) == drives(undisturbed)
 
 
+def test_a_lost_server_costs_only_its_worker_and_sigterm_stops_ray_in_order(simulator, tmp_path):
+    with closing(Children(tmp_path)) as children:
+        servers = f"{simulator},{children.start_simulator(None)}"
+        flags = "--policy", "blind", "--transport", "direct", "--no-traffic", "--repetitions", 50
+        patience = "--tries", 1, "--start-timeout-s", 15, "--carla", servers
+        with running(tmp_path / "run", TOUR, "--routes", "straight", *flags, *patience) as run:
+            run.wait_until(
+                lambda: (
+                    len(list(run.out.glob("routes/*"))) > len(list(run.out.glob("routes/*/route.json"))) + 1
+                )
+            )
+            port = int(servers.rpartition(":")[2])
+            [client] = [
+                process
+                for process in run.processes("cli.client")
+                if any(link.raddr and link.raddr.port == port for link in process.net_connections())
+            ]
+            children.all[0].process.kill()
+            client.parent().kill()
+            run.wait_until(lambda: "This worker is given up" in run.said)
+            done = len(list(run.out.glob("routes/*/route.json")))
+            run.wait_until(lambda: len(list(run.out.glob("routes/*/route.json"))) > done)
+            run.popen.terminate()
+            assert "To go on, give the same command" in run.finish(130)
+    assert (run.out / "report.html").exists()
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
@@ -214,6 +271,7 @@ def test_two_workers_on_a_local_ray_drive_as_one_does_though_one_is_lost(undistu
         ({"carla": "a:2000, a:2000"}, "names a server twice"),
         ({"carla_command": "CarlaUE4.sh"}, "needs {port} in it"),
         ({"carla_command": "./absent.sh {port}"}, "cannot run ./absent.sh: No such file"),
+        ({"ray": "head"}, "No Ray cluster answers at head"),
         ({"workers": 2, "transport": "ros", "driver": "plan"}, "a node of yours cannot drive them"),
     ],
 )

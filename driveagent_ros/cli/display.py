@@ -7,9 +7,11 @@ from collections import Counter
 from datetime import timedelta
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
 from rich.progress import BarColumn, SpinnerColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
+from rich.text import Text
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.messages import Decision, Incident
@@ -32,9 +34,9 @@ class Display(Spectator):
             BarColumn(16),
             TextColumn("{task.fields[state]}", markup=False),
             console=self._console,
-            transient=True,
-            disable=not self._console.is_terminal,
         )
+        self._shares = Text(style="dim")
+        self._live = Live(Group(self._bars, self._shares), console=self._console, transient=True)
         self._whole = self._bars.add_task("Starting", total=None, state="")
         self._tasks: dict[int, TaskID] = {}
         self._under_way: dict[int, float] = {}
@@ -44,12 +46,13 @@ class Display(Spectator):
         self._since_s: float | None = None
 
     def __enter__(self) -> "Display":
-        self._bars.start()
+        if self._console.is_terminal:
+            self._live.start()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_error: Any) -> None:
         if self._console.is_terminal:
-            self._bars.stop()
+            self._live.stop()
         if kind is KeyboardInterrupt and (store := self._store) and store.has_begun:
             self._say(f"Stopped. To go on, give the same command with --out {store.folder}.")
 
@@ -89,12 +92,13 @@ class Display(Spectator):
         self._under_way.pop(worker, None)
         ending = self._store.finished[job.index]
         self._wall_by_part_s.update(ending["wall_by_part_s"])
+        self._shares.plain = self._where_time_goes()
         record, lead = ending["record"], "  " if self._is_alone else f"Route {job.name}: "
         score, wall_s = record["scores"]["score_composed"], record["meta"]["duration_system"]
         self._say(f"{lead}{record['status']}: score {score:.1f}, in {wall_s:.0f} s")
         is_last = len(self._store.finished) == len(self._store.jobs)
         if is_last or not self._console.is_terminal:
-            self._say(f"  {self._count()} {self._outlook()}", "dim")
+            self._say("  " + " ".join(filter(None, [self._count(), self._eta(), self._shares.plain])), "dim")
 
     def setback(self, worker: int, text: str) -> None:
         self._under_way.pop(worker, None)
@@ -118,24 +122,27 @@ class Display(Spectator):
             self._bars.update(self._tasks[worker], **fields)
         done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.jobs)
         self._bars.update(
-            self._whole, description=self._count(), total=total, completed=done, state=self._outlook()
+            self._whole, description=self._count(), total=total, completed=done, state=self._eta()
         )
 
     def _count(self) -> str:
         assert self._store
         return f"{len(self._store.finished)} of {len(self._store.jobs)} done."
 
-    def _outlook(self) -> str:
+    def _eta(self) -> str:
         assert self._store
-        done, parts = len(self._store.finished) + sum(self._under_way.values()), []
-        if self._since_s and done - self._done_before >= ENOUGH_FOR_ETA and done < len(self._store.jobs):
-            each_s = (time.monotonic() - self._since_s) / (done - self._done_before)
-            parts.append(f"ETA {timedelta(seconds=round(each_s * (len(self._store.jobs) - done)))}.")
-        if total_s := sum(self._wall_by_part_s.values()):
-            shares = [(part, seconds / total_s) for part, seconds in self._wall_by_part_s.most_common()]
-            named = ", ".join(f"{part} {share * 100:.0f} %" for part, share in shares if share >= SHOWN_SHARE)
-            parts.append(f"Time: {named}.")
-        return " ".join(parts)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.jobs)
+        if not self._since_s or done - self._done_before < ENOUGH_FOR_ETA or done >= total:
+            return ""
+        each_s = (time.monotonic() - self._since_s) / (done - self._done_before)
+        return f"ETA {timedelta(seconds=round(each_s * (total - done)))}."
+
+    def _where_time_goes(self) -> str:
+        if not (total_s := sum(self._wall_by_part_s.values())):
+            return ""
+        shares = [(part, seconds / total_s) for part, seconds in self._wall_by_part_s.most_common()]
+        named = ", ".join(f"{part} {share * 100:.0f} %" for part, share in shares if share >= SHOWN_SHARE)
+        return f"Time: {named}."
 
     def _show_thought(self, decision: Decision) -> None:
         self._say(

@@ -9,7 +9,6 @@ from driveagent_ros.cli.text import plain
 from driveagent_ros.core.run_folder import FAULTS
 from driveagent_ros.harness.store import Store
 from driveagent_ros.scoring.merging import listed
-from driveagent_ros.scoring.result_file import SIMULATOR_FAULT
 from driveagent_ros.scoring.results import Json, faults, is_success
 from driveagent_ros.scoring.rules import RULES
 from driveagent_ros.scoring.spread import in_words, spread
@@ -39,9 +38,11 @@ def summarise(store: Store) -> bool:
         say(note, "yellow")
     if len(notes) > MAX_LINES:
         say(f"The report has {len(notes) - MAX_LINES} more notes.", "yellow")
+    if store.run.get("later_versions"):
+        say("Some routes were driven with other versions of the software: see run.json.", "yellow")
     if store.faults:
         say(f"There were {store.faults} fault(s) on the way: see {store.folder / FAULTS}.", "yellow")
-    if lost := [name for name, record in drives if record["status"] == SIMULATOR_FAULT]:
+    if lost := [job.name for job in store.lost]:
         say(f"Lost to simulator faults, not to the driving: {listed(lost)}.", "red")
     say(f"Report: {store.folder}/report.html")
     return not lost

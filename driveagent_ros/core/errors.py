@@ -19,6 +19,13 @@ class RunError(Exception):
     """The simulator or a node failed during a run. The command exits 1."""
 
 
+class PolicyError(RunError):
+    """The policy's own code raised."""
+
+    STATUS = 3
+    """With which its node exits."""
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether that is this error, or what caused it."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

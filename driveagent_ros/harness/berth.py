@@ -12,17 +12,17 @@ from driveagent_ros.harness.children import LISTENING, Child, Children
 from driveagent_ros.world.connection import parse_address
 
 CARLA_PORTS = 3
-PROBE_S = 1.0
+PROBE_S = 3.0
 
 
 class Berth:
-    def __init__(self, settings: Settings, worker: int) -> None:
+    def __init__(self, settings: Settings, worker: int, has_started: bool) -> None:
         self._settings = settings
         self._worker = worker
         self._given = settings.servers[worker] if settings.servers else None
         self._address = self._given
         self._embedded: Child | None = None
-        self._has_started = False
+        self._has_started = has_started
 
     @property
     def env(self) -> dict[str, str]:
@@ -43,7 +43,7 @@ class Berth:
             self._embedded = children.launch_simulator(maps_dir)
 
     def _run(self, template: str, host: str, port: int, children: Children) -> None:
-        if not self._has_started and _answers(host, port):
+        if not self._has_started and answers(host, port):
             raise InputError(
                 f"Something already listens at {self._address}, where --carla-command would start a server. "
                 "End it, name another port in --carla, or leave out --carla-command to use it."
@@ -58,8 +58,8 @@ class Berth:
             raise InputError(f"--carla-command cannot run {words[0]}: {error.strerror}.") from error
 
 
-def _answers(host: str, port: int) -> bool:
-    with suppress(OSError), socket.create_connection((host, port), PROBE_S):
+def answers(host: str, port: int) -> bool:
+    with suppress(OSError, UnicodeError), socket.create_connection((host, port), PROBE_S):
         return True
     return False
 

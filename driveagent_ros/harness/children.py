@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.errors import InputError, PolicyError, RunError
 from driveagent_ros.core.lifetime import PIPE_VARIABLE
 from driveagent_ros.harness.keeper import GRACE_S, POLL_S, signal_group
 
-BAD_INPUT = 2
+ERRORS: dict[int, type[Exception]] = {2: InputError, PolicyError.STATUS: PolicyError}
 LISTENING = "Listening on "
 
 
@@ -29,8 +29,8 @@ class Child:
         if status is None:
             return
         last = (self.lines() or ["it said nothing"])[-1]
-        if status == BAD_INPUT and last.startswith("Error: "):
-            raise InputError(last.removeprefix("Error: "))
+        if status in ERRORS and last.startswith("Error: "):
+            raise ERRORS[status](last.removeprefix("Error: "))
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}: {last}"
         raise RunError(f"The {self.name} {how}")
 

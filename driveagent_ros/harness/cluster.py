@@ -3,6 +3,8 @@
 import logging
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,9 +16,10 @@ import psutil
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
+from driveagent_ros.harness.berth import answers
 from driveagent_ros.harness.crew import PARTING_S, Crew
 from driveagent_ros.harness.keeper import Keeper
-from driveagent_ros.harness.news import Fault, Finished, Job, News, Said, Waiting
+from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Said, Waiting
 from driveagent_ros.harness.watchdog import LOOK_EVERY_S, Vigil
 
 CHUNK_BYTES = 8 << 20
@@ -47,13 +50,13 @@ class Chunk:
 class Outpost:
     """The actor: a crew, asked for one piece of news at a time."""
 
-    def __init__(self, luggage: Luggage, worker: int, threads: str | None) -> None:
+    def __init__(self, luggage: Luggage, worker: int, threads: str | None, first: Ready | None) -> None:
         # Ray would hold a model to one thread, and so make it slower than it is in a run of one worker.
         os.environ.pop("OMP_NUM_THREADS", None)
         os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
         with suppress(OSError):
             os.chdir(luggage.directory)
-        self._crew = Crew(luggage.settings, luggage.towns, worker)
+        self._crew = Crew(luggage.settings, luggage.towns, worker, first)
         maps, prompt = self._crew.scratch / "maps", self._crew.scratch / "prompt.jinja"
         maps.mkdir()
         for town, data in luggage.town_files.items():
@@ -100,12 +103,13 @@ class RemoteCrew:
         self._arguments = luggage, worker, os.environ.get("OMP_NUM_THREADS")
         self._actor: Any = None
         self._is_placed = False
+        self._first: Ready | None = None
 
     def start(self) -> Iterator[News]:
         if self._actor is None:
             resources = {"num_cpus": self._settings.worker_cpus, "num_gpus": self._settings.worker_gpus}
             kind = self._ray.remote(scheduling_strategy="SPREAD", **resources)(Outpost)
-            self._actor = kind.remote(*self._arguments)
+            self._actor = kind.remote(*self._arguments, self._first)
         yield Waiting("Ray")
         started, vigil, has_said = self._actor.start.remote(), Vigil(), False
         # For as long as it takes: a cluster that has no room now may grow.
@@ -115,7 +119,10 @@ class RemoteCrew:
                 yield Said(f"Worker {self._arguments[1]} waits for room on the Ray cluster.")
             yield None
         self._answer(started)
-        yield from self._reports(None)
+        for news in self._reports(None):
+            if isinstance(news, Ready):
+                self._first = self._first or news
+            yield news
 
     def drive(self, job: Job, folder: Path) -> Iterator[News]:
         self._answer(self._actor.drive.remote(job))
@@ -176,11 +183,17 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
     if not settings.ray:
         # Despite its name, this is what keeps Ray to loopback on Linux too. It is read on import.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    elif settings.ray != "auto":
+        # Ray itself would keep trying for many minutes.
+        host, _, port = settings.ray.rpartition(":")
+        if not (port.isdecimal() and int(port) < 2**16 and answers(host.strip("[]"), int(port))):
+            raise InputError(f"No Ray cluster answers at {settings.ray}. --ray takes its HOST:PORT, or auto.")
     import ray
 
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     if not settings.ray:
         options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     others = set(psutil.Process().children(recursive=True))
     try:
         ray.init(settings.ray or "local", **options)
@@ -188,6 +201,8 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
         if not settings.ray:
             raise RunError(f"Ray cannot start: {error}") from error
         raise InputError(f"Cannot join a Ray cluster at {settings.ray}: {error}") from error
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts the process.
     # After `kill -9`, the agents of a local Ray would stay for a minute.
     keeper = Keeper()
     keeper.entrust(pids=(process.pid for process in set(psutil.Process().children(recursive=True)) - others))

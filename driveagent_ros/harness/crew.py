@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from driveagent_ros.core.errors import InputError, RouteError, RunError
+from driveagent_ros.core.errors import InputError, PolicyError, RouteError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.berth import Berth
 from driveagent_ros.harness.children import Child, Children
@@ -36,10 +36,13 @@ MAX_DOUBLINGS = 2
 
 
 class Crew:
-    def __init__(self, settings: Settings, towns: Sequence[str], worker: int = 0) -> None:
+    def __init__(
+        self, settings: Settings, towns: Sequence[str], worker: int = 0, first: Ready | None = None
+    ) -> None:
+        """`first` is from this worker's first start, if it has had one in a process that is lost."""
         self.settings = settings
         self._towns = tuple(towns)
-        self._berth = Berth(settings, worker)
+        self._berth = Berth(settings, worker, has_started=first is not None)
         self._keeper = Keeper()
         self.scratch = Path(tempfile.mkdtemp(prefix="driveagent-"))
         self._logs_dir = self.scratch / "logs"
@@ -47,7 +50,7 @@ class Crew:
         self._children: Children | None = None
         self._client: Child | None = None
         self._segments: set[Path] = set()
-        self._first: Ready | None = None
+        self._first = first
         self._is_idle = False
         self._entrust()
 
@@ -176,7 +179,7 @@ class Crew:
             yield
         except Exception as error:
             if isinstance(error, (RunError, also)):
-                raise Fault(str(error), self.stand_down()) from error
+                raise Fault(str(error), self.stand_down(), isinstance(error, PolicyError)) from error
             raise
 
     def _note_segments(self) -> None:

@@ -74,7 +74,10 @@ class Dispatcher:
             finally:
                 self._stop.set()
         if self._left and self._last_fault:
-            raise RunError(f"No worker could start, in {self._tries} tries. {self._last_fault.cause}.")
+            raise RunError(
+                f"No worker could start, in {self._tries} tries. {self._last_fault.cause}. "
+                f"The logs are in {self._store.folder}."
+            )
 
     def _employ(self, number: int) -> None:
         worker = None
@@ -153,7 +156,7 @@ class Dispatcher:
             if finished:
                 self._store.commit(job, finished.summary)
             elif fault:
-                self._store.give_up(job, fault.cause)
+                self._store.give_up(job, fault)
             self._left -= 1
             self._spectator.ended(number, job)
             self._turn.notify_all()

@@ -60,9 +60,9 @@ class Finished:
 class Fault(Exception):
     """A process died or hung, and the worker has been taken down."""
 
-    def __init__(self, cause: str, logs: dict[str, str] | None = None) -> None:
-        super().__init__(cause, logs)
-        self.cause, self.logs = cause.rstrip("."), logs or {}
+    def __init__(self, cause: str, logs: dict[str, str] | None = None, is_policys: bool = False) -> None:
+        super().__init__(cause, logs, is_policys)
+        self.cause, self.logs, self.is_policys = cause.rstrip("."), logs or {}, is_policys
 
 
 News = Waiting | Ready | Said | Progress | Decision | Incident | Finished | None

@@ -13,7 +13,8 @@ from driveagent_ros.core.messages import Briefing, Decision, Incident, Tick
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, write_json, write_text
-from driveagent_ros.harness.news import Job
+from driveagent_ros.harness.news import Fault, Job
+from driveagent_ros.harness.rider import RiderCrashed
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.scoring import results
 from driveagent_ros.scoring.referee import Verdict
@@ -98,10 +99,11 @@ class Recorder(Watcher):
             log.write(json.dumps(line) + "\n")
 
 
-def fault_summary(job: Job, rules: Rules, cause: str) -> results.Json:
+def fault_summary(job: Job, rules: Rules, last: Fault) -> results.Json:
     """For a route that no attempt drove to an end."""
-    verdict = Verdict(SIMULATOR_FAULT, 0.0, (), length_m=0.0, ticks=-1, rules=rules)
-    problem = f"Simulator fault: each of {job.attempt} attempt(s) was lost, so it counts as zero. {cause}."
+    status = f"Failed - {RiderCrashed.ending}" if last.is_policys else SIMULATOR_FAULT
+    verdict = Verdict(status, 0.0, (), length_m=0.0, ticks=-1, rules=rules)
+    problem = f"Each of {job.attempt} attempt(s) was lost, so it counts as zero. {last.cause}."
     return _summary(job, Outcome(job.route, verdict, (), (problem,), None, 0.0, {}), [], Counter())
 
 

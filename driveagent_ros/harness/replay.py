@@ -105,6 +105,9 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
         for spec, repetition in drives:
             route = folder.route(spec.id, repetition)
             assert route.ending
+            if not route.ticks:
+                yield Finding(f"Route {route.id} has no logged tick to replay.")
+                continue
             understudy.cast(route, by_plans)
             try:
                 try:

@@ -18,9 +18,10 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness import manifest
 from driveagent_ros.harness.news import Fault, Job, Ready
 from driveagent_ros.harness.recorder import fault_summary
-from driveagent_ros.report.folder import RunFolder
+from driveagent_ros.report.folder import RunFolder, read_ending
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scoring import results
+from driveagent_ros.scoring.result_file import SIMULATOR_FAULT
 from driveagent_ros.scoring.rules import RULES
 
 Json = dict[str, Any]
@@ -40,12 +41,14 @@ class Store:
         drives = itertools.product(routes, range(settings.repetitions))
         self.jobs = [Job(index, *drive) for index, drive in enumerate(drives)]
         self.run: Json = manifest.describe(settings, routes)
+        self._versions = self.run["versions"]
         self.finished: dict[int, Json] = {}
         self.faults = 0
         self._is_open = False
         self._rewrite_at_s = 0.0
         self.folder, self._made = _make(settings.out)
         self._lock = _lock(self.folder)
+        self._was_empty = {path.name for path in self.folder.iterdir()} <= DEBRIS
         try:
             if (self.folder / "run.json").exists():
                 self._resume()
@@ -62,6 +65,11 @@ class Store:
         return [self.finished[index]["record"] for index in sorted(self.finished)]
 
     @property
+    def lost(self) -> list[Job]:
+        endings = sorted(self.finished.items())
+        return [self.jobs[n] for n, ending in endings if ending["record"]["status"] == SIMULATOR_FAULT]
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of the scores should know."""
         endings = sorted(self.finished.items())
@@ -71,6 +79,8 @@ class Store:
         """Called for each start of each worker: all must be alike."""
         if self._is_open:
             manifest.check_crew(self.run, ready, self.folder)
+            if self._versions not in [self.run["versions"], *self.run.get("later_versions", [])]:
+                self.run.setdefault("later_versions", []).append(self._versions)
         else:
             self.run |= manifest.crew(ready)
             self._write()
@@ -96,11 +106,11 @@ class Store:
         if time.monotonic() >= self._rewrite_at_s:
             self._write()
 
-    def give_up(self, job: Job, cause: str) -> None:
+    def give_up(self, job: Job, fault: Fault) -> None:
         folder = self.prepare(job)
         for name in ("decisions.jsonl", "ticks.jsonl"):
             (folder / name).touch()
-        self.commit(job, fault_summary(job, RULES[self.settings.rules], cause))
+        self.commit(job, fault_summary(job, RULES[self.settings.rules], fault))
 
     def log_fault(self, worker: int, job: Job | None, fault: Fault) -> None:
         self.faults += 1
@@ -118,22 +128,26 @@ class Store:
 
     @property
     def has_begun(self) -> bool:
-        return self._is_open and any(self.folder.glob("routes/*"))
+        return self._is_open and not self._is_blank
+
+    @property
+    def _is_blank(self) -> bool:
+        return self._was_empty and not self.faults and not any(self.folder.glob("routes/*"))
 
     def close(self) -> None:
         """A run that drove nothing leaves nothing, so the command can be mended and given again."""
         try:
-            if self.has_begun:
-                self._write()
-            elif self._is_open or not self.faults:
+            if self._is_blank:
                 self._clear()
+            elif self._is_open:
+                self._write()
         finally:
             os.close(self._lock)
 
     def _clear(self) -> None:
         for name in ("routes", "logs"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        for name in ("results.json", "run.json", FAULTS, *DEBRIS):
+        for name in ("results.json", "run.json", *DEBRIS):
             (self.folder / name).unlink(missing_ok=True)
         with suppress(OSError):
             for folder in self._made:
@@ -143,14 +157,23 @@ class Store:
         return route_dir(self.folder, job.route.id, job.repetition)
 
     def _resume(self) -> None:
-        folder = RunFolder(self.folder)
+        RunFolder(self.folder)  # It refuses a run.json that is damaged, or of a later format.
         saved = json.loads((self.folder / "run.json").read_bytes())
         manifest.check_same(saved, self.run, self.folder)
-        self.run, self._is_open = saved, True
+        if (self.folder / "results.json").exists() and not (self.folder / "routes").is_dir():
+            raise InputError(
+                f"{self.folder} has results but no routes folder, and results are never overwritten. "
+                "Put it back, or choose a new --out."
+            )
         for job in self.jobs:
-            if folder.ending(job.route.id, job.repetition):
+            try:
+                is_finished = read_ending(self._dir(job))
+            except InputError as error:
+                raise InputError(f"{error} Delete its folder to drive that route again.") from error
+            if is_finished:
                 summary = json.loads((self._dir(job) / "route.json").read_bytes())
                 self.finished[job.index] = {name: summary.get(name) for name in KEPT}
+        self.run, self._is_open = saved, True
 
     def _write(self) -> None:
         started_s = time.monotonic()
@@ -159,8 +182,10 @@ class Store:
             for index, ending in sorted(self.finished.items())
             if ending["stopped_by"]
         ]
-        self.run["departures"] = [*manifest.departures(self.settings), *stops]
+        lost = [f"Route {job.name} was lost to simulator faults." for job in self.lost]
+        self.run["departures"] = [*manifest.departures(self.settings), *stops, *lost]
         write_json(self.folder / "run.json", self.run, durable=True)
+        (self.folder / "routes").mkdir(exist_ok=True)
         by_the_rules, rules = not self.run["departures"], RULES[self.settings.rules]
         whole = results.results_file(self.records, len(self.jobs), self.run["sensors"], by_the_rules, rules)
         write_json(self.folder / "results.json", whole, durable=True)

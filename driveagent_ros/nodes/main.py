@@ -13,7 +13,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, PolicyError
 from driveagent_ros.core.lifetime import end_with_parent
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes.base import Finished, RecordNode
@@ -36,7 +36,7 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
         raise node.failure
     except (KeyboardInterrupt, Finished):
         _leave()
-    except InputError as error:
+    except (InputError, PolicyError) as error:
         _leave(error)
 
 
@@ -81,7 +81,7 @@ def _interrupt(*_signal: Any) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _leave(error: InputError | None = None) -> NoReturn:
+def _leave(error: InputError | PolicyError | None = None) -> NoReturn:
     _on_signals(signal.SIG_IGN)
     for node in list(RecordNode.made):
         # This tells the others that it has gone, and frees its shared memory.
@@ -91,7 +91,7 @@ def _leave(error: InputError | None = None) -> NoReturn:
     if error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
     # A model in mid-thought cannot be interrupted, and aborts the process if the interpreter ends under it.
-    os._exit(2 if error else 0)
+    os._exit(PolicyError.STATUS if isinstance(error, PolicyError) else 2 if error else 0)
 
 
 agent = partial(spin, "agent:AgentNode")

@@ -2,12 +2,16 @@
 
 import dataclasses
 import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.core import plugins
-from driveagent_ros.core.messages import Decision, Frame
+from driveagent_ros.core.errors import InputError, PolicyError
+from driveagent_ros.core.messages import Briefing, Decision, Frame
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
@@ -29,10 +33,14 @@ class Thinker:
         self._blank = settings.blank_images
         self.profile = self._policy.profile()
         self.reads_truth = self._policy.needs_truth
-        self.begin = self._policy.begin
+
+    def begin(self, briefing: Briefing) -> None:
+        with _blamed():
+            self._policy.begin(briefing)
 
     def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
-        self._policy.remember(stamp_ns, view, self._shown(picture))
+        with _blamed():
+            self._policy.remember(stamp_ns, view, self._shown(picture))
 
     def decide(self, frame: Frame) -> Decision:
         started_s = time.perf_counter()
@@ -41,7 +49,8 @@ class Thinker:
             view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
         }
         truth = frame.truth if self.reads_truth else None
-        thought = self._policy.decide(dataclasses.replace(frame, views=views, depths={}, truth=truth))
+        with _blamed():
+            thought = self._policy.decide(dataclasses.replace(frame, views=views, depths={}, truth=truth))
         return Decision(
             episode=frame.tick.episode,
             frame=frame.tick.frame,
@@ -52,3 +61,17 @@ class Thinker:
 
     def _shown(self, picture: Picture) -> Picture:
         return np.zeros_like(picture) if self._blank else picture
+
+
+@contextmanager
+def _blamed() -> Iterator[None]:
+    """So that a policy's bug is not put down to the simulator."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        raise PolicyError(
+            f"The policy raised {type(error).__name__}: {' '.join(str(error).split())}"
+        ) from error

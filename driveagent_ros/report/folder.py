@@ -3,6 +3,7 @@
 import itertools
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -177,9 +178,11 @@ class RunFolder:
             raise InputError(f"{path} is not a run folder: {why}.")
         self.path = path
         self.run = _parse(Run, _bytes(path / "run.json"), path / "run.json")
-        results = _read(Results, path / "results.json")
-        records = results.checkpoint.records if results else []
-        self._results = {(record.route_id, record.index): record for record in records}
+
+    @cached_property
+    def _results(self) -> dict[tuple[str, int | None], Result]:
+        results = _read(Results, self.path / "results.json")
+        return {(r.route_id, r.index): r for r in results.checkpoint.records} if results else {}
 
     @property
     def drives(self) -> list[tuple[str, int]]:
@@ -187,7 +190,7 @@ class RunFolder:
         return list(itertools.product(self.run.routes, range(self.run.repetitions)))
 
     def ending(self, route_id: str, repetition: int = 0) -> Ending | None:
-        ending = _read(Ending, route_dir(self.path, route_id, repetition) / "route.json")
+        ending = read_ending(route_dir(self.path, route_id, repetition))
         # A kill can come between route.json and results.json.
         if ending and (record := self._results.get((ending.record.route_id, ending.record.index))):
             return ending.model_copy(update={"record": record})
@@ -202,6 +205,10 @@ class RunFolder:
         so_far = ending or _read(SoFar, folder / SO_FAR)
         incidents = so_far.incidents if so_far else []
         return Route(name, folder, ending, _read(Map, folder / "map.json"), ticks, decisions, incidents)
+
+
+def read_ending(route_folder: Path) -> Ending | None:
+    return _read(Ending, route_folder / "route.json")
 
 
 def _read(model: type[Model], path: Path) -> Model | None:
