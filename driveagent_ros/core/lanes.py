@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.frames import Vec
@@ -121,6 +122,12 @@ class LaneMap:
             doubt_m = 4 * (1 - (alignment if self.in_junction(track) else abs(alignment)))
             best = min(best, (math.hypot(left_m, outside_m) + doubt_m, Track(lane_id, alignment < 0)))
         return best[1]
+
+    def alone(self, points_m: ArrayLike, lane_ids: Sequence[str], within_m: float) -> list[bool]:
+        """For each point, whether the lane given with it is the only one with points that near."""
+        tree, _, owners = self._points
+        found = zip(tree.query_ball_point(points_m, within_m), lane_ids, strict=True)
+        return [{owners[index] for index in near} == {lane_id} for near, lane_id in found]
 
     def passages(self, entry: Track) -> list[Passage]:
         """The ways through the junction that starts where `entry` ends; none if no junction does."""

@@ -30,7 +30,8 @@ class Polyline:
 
     @cached_property
     def _yaws_rad(self) -> NDArray[np.float64]:
-        return np.unwrap(np.arctan2(self._steps_m[:, 1], self._steps_m[:, 0]))
+        yaws_rad = np.arctan2(self._steps_m[:, 1], self._steps_m[:, 0])
+        return np.unwrap(yaws_rad) if yaws_rad.max() - yaws_rad.min() >= math.pi else yaws_rad
 
     @cached_property
     def _middles_m(self) -> NDArray[np.float64]:

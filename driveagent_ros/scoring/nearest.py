@@ -13,14 +13,14 @@ SLACK_M = 3.0
 class NearestLanes:
     def __init__(self, roads: carla.Map) -> None:
         self._roads = roads
-        self._sample: Sample | None = None
+        self._asked_at: carla.Location | None = None
         self._driving: carla.Waypoint = None
         self._searched_from = carla.Location()
         self._no_parking_within_m = 0.0
 
     def driving(self, sample: Sample) -> carla.Waypoint:
-        if sample is not self._sample:
-            self._sample, self._driving = sample, self._roads.get_waypoint(sample.location)
+        if self._asked_at is None or sample.location != self._asked_at:
+            self._asked_at, self._driving = sample.location, self._roads.get_waypoint(sample.location)
         return self._driving
 
     def parking(self, sample: Sample, within_m: float) -> carla.Waypoint | None:

@@ -4,7 +4,7 @@ from driveagent_ros.sim.contacts import Collider
 from driveagent_ros.sim.scenery import place_fixtures
 from driveagent_ros.sim.town import Town
 
-# In memory a town is some twenty times its file. This holds seven small CARLA towns, or one large one.
+# In memory a town is some ten times its file. This holds seven small CARLA towns, or one large one.
 KEPT_XODR_BYTES = 16 << 20
 
 

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 import carla
+from lxml import etree
 
 from driveagent_ros.core.towns import parse_town, try_town
 from driveagent_ros.sim.pose import Pose, Vec
@@ -40,13 +41,18 @@ class Town:
     def __init__(self, name: str, xodr: str) -> None:
         self.name = name
         self.xodr = xodr
-        self.opendrive = parse_town(xodr.encode(), "it", encoding="utf-8")
+        opendrive = self.opendrive
         try_town(xodr, "it")
         self.roads = carla.Map(name, xodr)
-        self.signals = read_signals(self.roads, self.opendrive)
+        self.signals = read_signals(self.roads, opendrive)
         light_ids = [signal.signal_id for signal in self.signals if signal.kind == "light"]
-        self.light_groups = read_light_groups(self.opendrive, light_ids)
-        self.road_limits_kmh = {} if CARLA_TOWN.match(name) else self._read_road_limits()
+        self.light_groups = read_light_groups(opendrive, light_ids)
+        self.road_limits_kmh = {} if CARLA_TOWN.match(name) else _read_road_limits(opendrive)
+
+    @property
+    def opendrive(self) -> etree._Element:
+        """Parsed anew each time: the tree is ten times the size of the file, and quick to make."""
+        return parse_town(self.xodr.encode(), "it", encoding="utf-8")
 
     def ground(self, at_m: Vec) -> Ground:
         """The search is in 3D, so bridges work."""
@@ -72,13 +78,14 @@ class Town:
                 found.append((index - len(run), pose._replace(z_m=pose.z_m + SPAWN_LIFT_M)))
         return [pose for _, pose in sorted(set(found))]
 
-    def _read_road_limits(self) -> dict[int, list[tuple[float, float]]]:
-        """By road id, (start along the road in metres, limit) pairs."""
-        limits: dict[int, list[tuple[float, float]]] = {}
-        for speed in self.opendrive.iterfind("road/type/speed"):
-            if re.fullmatch(r"[\d.eE+-]+", speed.get("max", "")):  # It may also be "no limit".
-                stretch = speed.getparent()
-                limit_kmh = float(speed.get("max")) * KMH_PER_UNIT.get(speed.get("unit", "m/s"), 1.0)
-                road_id = int(stretch.getparent().get("id"))
-                limits.setdefault(road_id, []).append((float(stretch.get("s", 0)), limit_kmh))
-        return limits
+
+def _read_road_limits(opendrive: etree._Element) -> dict[int, list[tuple[float, float]]]:
+    """By road id, (start along the road in metres, limit) pairs."""
+    limits: dict[int, list[tuple[float, float]]] = {}
+    for speed in opendrive.iterfind("road/type/speed"):
+        if re.fullmatch(r"[\d.eE+-]+", speed.get("max", "")):  # It may also be "no limit".
+            stretch = speed.getparent()
+            limit_kmh = float(speed.get("max")) * KMH_PER_UNIT.get(speed.get("unit", "m/s"), 1.0)
+            road_id = int(stretch.getparent().get("id"))
+            limits.setdefault(road_id, []).append((float(stretch.get("s", 0)), limit_kmh))
+    return limits

@@ -44,7 +44,7 @@ class Cast:
 
     def has(self, actor: carla.Actor) -> bool:
         """Whether it is in the world."""
-        return self.is_fresh(actor) or bool(actor.is_alive)
+        return bool(actor.is_alive) or self.is_fresh(actor)
 
     def pose(self, actor: carla.Actor) -> carla.Transform:
         """Unlike the actor's own, right from the moment that it is spawned or moved."""

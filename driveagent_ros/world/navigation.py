@@ -17,6 +17,8 @@ SEARCH_POINTS = 30
 # A lane change takes a while, so it is asked for this far before the route makes it, and before the next.
 LANE_LEAD_M = 15.0
 LANE_JUMP_M = 2.0
+# A car this near a route point and this well aligned is in its lane, if no other lane is as near as ALONE_M.
+ON_POINT_M, ALIGNED, ALONE_M = 0.75, 0.97, 3.0
 
 
 class _Crossing(NamedTuple):
@@ -45,6 +47,7 @@ class Navigator:
         for point in route:
             lane = lanes.lanes.get(point.lane_id)
             junction_ids.append(lane.junction_id if lane else next(reversed(junction_ids), None))
+        self._is_alone = lanes.alone(self._points_m, [point.lane_id for point in route], ALONE_M)
         self.index = 0
         self._crossings = []
         for junction_id, run in itertools.groupby(range(len(route)), junction_ids.__getitem__):
@@ -85,10 +88,20 @@ class Navigator:
         )
 
     def _has_passed(self, ego: EgoState, index: int) -> bool:
-        return bool((ego.position_m - self._points_m[index]) @ self._headings[index] > 0)
+        (x_m, y_m, _), point = ego.position_m, self._route[index]
+        cos, sin = math.cos(point.yaw_rad), math.sin(point.yaw_rad)
+        return (x_m - point.position_m[0]) * cos + (y_m - point.position_m[1]) * sin > 0
+
+    def _own_track(self, ego: EgoState) -> Track:
+        """Searching the map costs more than all the rest of an update, and the answer is mostly plain."""
+        point = self._route[self.index]
+        is_on_point = math.dist(ego.position_m, point.position_m) < ON_POINT_M
+        if self._is_alone[self.index] and is_on_point and math.cos(ego.yaw_rad - point.yaw_rad) > ALIGNED:
+            return Track(point.lane_id)
+        return self._lanes.nearest(ego.position_m, ego.yaw_rad)
 
     def _lanes_left_of_route(self, ego: EgoState, junction_m: float) -> int:
-        own = self._lanes.nearest(ego.position_m, ego.yaw_rad)
+        own = self._own_track(ego)
         offsets = {own.lane_id: 0}
         for side, step in ((Direction.RIGHT, 1), (Direction.LEFT, -1)):
             track: Track | None = own

@@ -174,7 +174,8 @@ class Traffic:
         ]
 
     def mean_speed_mps(self) -> float | None:
-        speeds_mps = [car.get_velocity().distance_2d(carla.Vector3D()) for car in self.cars]
+        at_rest = carla.Vector3D()
+        speeds_mps = [car.actor.get_velocity().distance_2d(at_rest) for car in self._living()]
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:

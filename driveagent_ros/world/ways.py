@@ -21,7 +21,8 @@ class Way:
 
     def __init__(self, points_m: ArrayLike) -> None:
         self._points_m = np.asarray(points_m, dtype=float)
-        self._along_m = np.r_[0.0, np.cumsum(np.hypot(*np.diff(self._points_m[:, :2], axis=0).T))]
+        steps_m = self._points_m[1:] - self._points_m[:-1]
+        self._along_m = np.concatenate(([0.0], np.hypot(steps_m[:, 0], steps_m[:, 1]).cumsum()))
         # CARLA's frame is mirrored, so a polyline's left is the right here.
         self.line = Polyline(self._points_m)
         self.length_m = self.line.length_m
