@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 
 import carla
 import msgpack
+import psutil
 
 from driveagent_ros.agent.prompt import Prompt
 from driveagent_ros.cli.options import resolve
@@ -198,31 +199,49 @@ def clear_up(address: tuple[str, int], result: Any) -> None:
     assert exchange(address, [call("apply_batch", [[[1, [each]]] for each in spawned], False)]) is not None
 
 
-def time_file(name: str, path: Path) -> tuple[bool, float]:
-    started_s = time.perf_counter()
-    try:
-        FILES[name].read(path)
-    except InputError as error:
-        return FILES[name].cause in str(error), time.perf_counter() - started_s
-    return False, time.perf_counter() - started_s
+def timed(is_refused: Callable[[], bool], process: psutil.Process) -> tuple[bool, float, float]:
+    """The verdict, the wall time, and the CPU time of the process that refuses."""
+    started_s, used_s = time.perf_counter(), sum(process.cpu_times()[:2])
+    return is_refused(), time.perf_counter() - started_s, sum(process.cpu_times()[:2]) - used_s
+
+
+def time_file(name: str, path: Path) -> tuple[bool, float, float]:
+    def is_refused() -> bool:
+        try:
+            FILES[name].read(path)
+        except InputError as error:
+            return FILES[name].cause in str(error)
+        return False
+
+    return timed(is_refused, psutil.Process())
+
+
+def time_message(name: str, address: tuple[str, int], server: psutil.Process) -> tuple[bool, float, float]:
+    build, cause = MESSAGES[name]
+    parts, results = build(), []
+
+    def is_refused() -> bool:
+        results.append(exchange(address, parts))
+        return is_refusal(results[0], cause)
+
+    row = timed(is_refused, server)
+    clear_up(address, results[0])
+    return row
 
 
 def main() -> None:
-    rows: dict[str, tuple[bool, float]] = {}
+    rows: dict[str, tuple[bool, float, float]] = {}
     with tempfile.TemporaryDirectory() as scratch, closing(Children(Path(scratch))) as children:
         resource.setrlimit(resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))  # Children inherit it.
         with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
             for name, case in FILES.items():
                 rows[name] = pool.apply(time_file, (name, case.write(Path(scratch) / "input")))
         host, port = children.start_simulator(None).split(":")
-        for name, (build, cause) in MESSAGES.items():
-            parts, started_s = build(), time.perf_counter()
-            result = exchange((host, int(port)), parts)
-            rows[name] = is_refusal(result, cause), time.perf_counter() - started_s
-            clear_up((host, int(port)), result)
-    for name, (refused, took_s) in rows.items():
-        print(f"{name:30} {'refused' if refused else 'NOT REFUSED':12} {took_s:6.3f} s")
-    passed = sum(refused and took_s < ALLOWED_S for refused, took_s in rows.values())
+        [server] = psutil.Process().children()
+        rows |= {name: time_message(name, (host, int(port)), server) for name in MESSAGES}
+    for name, (refused, wall_s, cpu_s) in rows.items():
+        print(f"{name:30} {'refused' if refused else 'NOT REFUSED':12} {wall_s:.2f} s, {cpu_s:.2f} s of CPU")
+    passed = sum(refused and wall_s < ALLOWED_S for refused, wall_s, _ in rows.values())
     print(f"{passed} of {len(rows)} were refused within {ALLOWED_S:g} s and {CAP_BYTES // MIB} MiB.")
     sys.exit(passed < len(rows))
 

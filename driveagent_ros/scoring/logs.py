@@ -72,6 +72,7 @@ def _agent_log(row: Row, metrics_dir: Path | None) -> Path | None:
 
 def _comfort_of(path: Path) -> tuple[float, float] | None:
     data = read_limited(path, "log", MAX_LOG_BYTES)
+    log = None if path.suffix == ".jsonl" else parse_json(data, path, MAX_LOG_VALUES)
     # SciPy's filters take a second to import, and most result files come without logs.
     from driveagent_ros.scoring.comfort import Motion, comfort_percent
 
@@ -82,7 +83,6 @@ def _comfort_of(path: Path) -> tuple[float, float] | None:
             np.array([t.speed_mps for t in ticks]), np.array([t.yaw_rad for t in ticks])
         )
     else:
-        log = parse_json(data, path, MAX_LOG_VALUES)
         if not isinstance(log, dict):
             raise InputError(f"{path} is damaged: it is not a JSON object.")
         steps = [validate(_Step, step, f"{path}, step {name},") for name, step in log.items()]
