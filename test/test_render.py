@@ -7,6 +7,7 @@ from dataclasses import replace
 import carla
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 from carla_scenarios.generate import BUNDLED_DIR
@@ -376,3 +377,14 @@ def test_a_wall_has_a_window_in_each_bay_of_each_storey(road, yaw_deg, roll_deg)
         right_m, floor_m = 2.9 * (bay - 1.5) + 0.2, 0.35 + 3.2 * storey
         window, plaster = (grey[pixel(camera, road, 20, right_m, floor_m + up_m)] for up_m in (1.7, 0.25))
         assert window < 0.7 * plaster
+
+
+def test_loading_town_after_town_takes_no_more_memory():
+    def resident_mb_after_a_town():
+        with closing(Studio("Ringway", fixtures=[])) as studio:
+            studio.tags(Camera("rgb", Pose(z_m=EYE_M), 2048, 2048, 70))
+        return psutil.Process().memory_info().rss / 1e6
+
+    # A frame buffer of this size is 34 MB.
+    sizes_mb = [resident_mb_after_a_town() for _ in range(6)]
+    assert sizes_mb[-1] - sizes_mb[1] < 60

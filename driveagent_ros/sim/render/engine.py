@@ -22,7 +22,7 @@ FAR_M = 1000.0
 Z_STEPS = 1 << 20
 Z_STEPS_PER_OFFSET = 16
 Z_STEPS_PER_INVERSE_M = Z_STEPS / (1 / NEAR_M - 1 / FAR_M)
-MAX_BUFFERS = 4
+KEPT_SIZES = 4
 # Off the vertical, so that the walls of a box differ even with no sun.
 TO_BRIGHTEST_SKY = (-0.42, 0.24, 0.875)
 MIRROR = np.array([1.0, -1.0, 1.0])
@@ -163,8 +163,7 @@ class Engine:
     """Draws whatever hangs under `root`, in the order of the scene graph."""
 
     def __init__(self) -> None:
-        self._engine = p3d.GraphicsEngine(_pipe())
-        self._buffers: dict[tuple[int, int], _Buffer] = {}
+        _pipe()
         self.root = p3d.NodePath("world")
         # The default bin sorts by memory address, which would settle ties differently in each run.
         self.root.set_bin("unsorted", 0)
@@ -190,11 +189,11 @@ class Engine:
 
     def colours(self, camera: Camera) -> NDArray[np.int32]:
         """As in a `Frame`."""
-        return self._aim(camera, 1).draw(keep_z=False)
+        return self._aim(camera, 1).draw(self._eye, keep_z=False)
 
     def render(self, camera: Camera, rows_per_px: int = 1) -> Frame:
         buffer = self._aim(camera, rows_per_px)
-        return Frame(buffer.draw(keep_z=True), buffer.fetch_z())
+        return Frame(buffer.draw(self._eye, keep_z=True), buffer.fetch_z())
 
     def _aim(self, camera: Camera, rows_per_px: int) -> "_Buffer":
         width_px, height_px = camera.width_px, camera.height_px * rows_per_px
@@ -205,28 +204,17 @@ class Engine:
         lens.set_film_offset(-0.25, 0.25 / rows_per_px)
         lens.set_focal_length(focal_px(camera))
         lens.set_near_far(NEAR_M, FAR_M)
-        return self._buffer(width_px, height_px)
+        return _buffer(width_px, height_px)
 
     def close(self) -> None:
-        self._engine.remove_all_windows()
-        self._buffers.clear()
         self.root.clear_light()
         self.root.node().remove_all_children()
 
-    def _buffer(self, width_px: int, height_px: int) -> "_Buffer":
-        buffer = self._buffers.pop((width_px, height_px), None)
-        if buffer is None:
-            if len(self._buffers) == MAX_BUFFERS:
-                self._engine.remove_window(self._buffers.pop(next(iter(self._buffers))).output)
-            buffer = _Buffer(self._engine, self._eye, width_px, height_px)
-        self._buffers[width_px, height_px] = buffer
-        return buffer
-
 
 class _Buffer:
-    def __init__(self, engine: Any, eye: Node, width_px: int, height_px: int) -> None:
-        self._engine, self._shape = engine, (height_px, width_px)
-        self.output = engine.make_output(
+    def __init__(self, width_px: int, height_px: int) -> None:
+        self._engine, self._shape = p3d.GraphicsEngine(_pipe()), (height_px, width_px)
+        self._output = self._engine.make_output(
             _pipe(),
             "camera",
             0,
@@ -234,32 +222,42 @@ class _Buffer:
             p3d.WindowProperties.size(width_px, height_px),
             p3d.GraphicsPipe.BF_refuse_window,
         )
-        self.output.set_clear_color((0, 0, 0, 0))
-        self.output.make_display_region().set_camera(eye)
+        self._output.set_clear_color((0, 0, 0, 0))
+        self._region = self._output.make_display_region()
         self._texture = p3d.Texture("frame")
-        self.output.add_render_texture(self._texture, p3d.GraphicsOutput.RTM_copy_ram)
+        self._output.add_render_texture(self._texture, p3d.GraphicsOutput.RTM_copy_ram)
         self._texture.setup_2d_texture(width_px, height_px, p3d.Texture.T_unsigned_byte, p3d.Texture.F_rgba)
-        # The texture is lent these in turn, so that neither has to be copied out of the other's way.
-        self._colours, self._z = (p3d.PTA_uchar.empty_array(4 * width_px * height_px) for _ in range(2))
         self._z_over_colours = p3d.ConfigVariableBool("td-show-zbuffer")
 
-    def draw(self, keep_z: bool) -> NDArray[np.int32]:
+    def draw(self, eye: Node, keep_z: bool) -> NDArray[np.int32]:
         # Once the colours are copied out, this setting writes the z-buffer over them. A second, empty
         # frame fetches that; this rasteriser has no other way to hand it over.
         self._z_over_colours.value = keep_z
-        return self._frame(self._colours, draw=True)
+        self._region.set_camera(eye)
+        return self._frame(_memory(self._shape)[0], draw=True)
 
     def fetch_z(self) -> NDArray[np.int32]:
         self._z_over_colours.value = False
-        return self._frame(self._z, draw=False)
+        return self._frame(_memory(self._shape)[1], draw=False)
 
     def _frame(self, memory: Any, draw: bool) -> NDArray[np.int32]:
-        output = self.output
         self._texture.set_ram_image(memory)
-        output.set_clear_color_active(draw)
-        output.set_clear_depth_active(draw)
-        output.get_display_region(1).set_active(draw)
-        output.set_active(True)
+        self._output.set_clear_color_active(draw)
+        self._output.set_clear_depth_active(draw)
+        self._region.set_active(draw)
         self._engine.render_frame()
-        output.set_active(False)
-        return np.frombuffer(self._texture.modify_ram_image(), np.int32).reshape(self._shape)
+        pixels = np.frombuffer(self._texture.modify_ram_image(), np.int32)
+        self._texture.clear_ram_image()
+        return pixels.reshape(self._shape)
+
+
+@functools.cache
+def _buffer(width_px: int, height_px: int) -> _Buffer:
+    """One for each size, for good: the rasteriser does not free a buffer that is closed."""
+    return _Buffer(width_px, height_px)
+
+
+@functools.lru_cache(KEPT_SIZES)
+def _memory(shape: tuple[int, int]) -> list[Any]:
+    """For colours and for z, so that neither has to be copied out of the other's way."""
+    return [p3d.PTA_uchar.empty_array(4 * math.prod(shape)) for _ in range(2)]

@@ -1,0 +1,143 @@
+"""Our runner's speed against the unmodified official Leaderboard 2.1 evaluator's, on the embedded server.
+
+    python benchmarks/official_speed.py LEADERBOARD SCENARIO_RUNNER CARLA/PythonAPI/carla ROUTES.xml MAPS_DIR
+
+The three folders are your own checkouts. Both runners get the same routes, the same agent (`pace_agent.py`)
+and a fresh server, and each brings its own scenarios, criteria and background traffic. The drives are not
+equally long, so speed is simulated seconds for each second of wall-clock time, or of CPU time.
+"""
+
+import argparse
+import json
+import os
+import resource
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.harness.children import Children
+
+AGENT = Path(__file__).with_name("pace_agent.py").resolve()
+ROUTES = "24211,24224,24330,24781,24841,28035"
+LOG_TAIL_CHARS = 3000
+UNLIKE = 1.3
+
+
+class Pace(NamedTuple):
+    simulated_s: float
+    command_s: float
+    driving_s: float
+    """From each route's first step to its last."""
+    cpu_s: float
+    """Of the command and the server."""
+    vehicles: float
+    pictures: int
+
+
+def official(arguments: argparse.Namespace, address: str) -> list[str]:
+    host, port = address.split(":")
+    with socket.create_server((host, 0)) as probe:
+        free_port = probe.getsockname()[1]
+    return [
+        *("official", str(arguments.checkouts[0] / "leaderboard" / "leaderboard_evaluator.py")),
+        *(f"--host={host}", f"--port={port}", f"--traffic-manager-port={free_port}"),
+        *(f"--routes={arguments.route_file}", f"--routes-subset={arguments.routes}"),
+    ]
+
+
+def ours(arguments: argparse.Namespace, address: str) -> list[str]:
+    return [
+        *("run", str(arguments.route_file), f"--routes={arguments.routes}"),
+        *(f"--carla={address}", "--rules=leaderboard-2.1"),
+    ]
+
+
+RUNNERS = {"official": official, "ours": ours}
+
+
+def children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Pace:
+    paths = [*map(str, arguments.checkouts), *filter(None, [os.environ.get("PYTHONPATH")])]
+    before_s = children_cpu_s()
+    with tempfile.TemporaryDirectory() as scratch, closing(Children(Path(scratch))) as children:
+        config, log, output = (Path(scratch, name) for name in ("agent.json", "agent.jsonl", "output.txt"))
+        config.write_text(json.dumps({"log": str(log), "camera_hz": camera_hz}), encoding="utf-8")
+        log.touch()
+        words = RUNNERS[runner](arguments, children.start_simulator(arguments.maps))
+        started_s = time.monotonic()
+        with output.open("wb") as sink:
+            subprocess.run(
+                [
+                    sys.executable,
+                    "-m",
+                    "driveagent_ros",
+                    *words,
+                    f"--agent={AGENT}",
+                    f"--agent-config={config}",
+                ],
+                cwd=scratch,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+                stdout=sink,
+                stderr=sink,
+            )
+        command_s = time.monotonic() - started_s
+        routes = [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
+        if len(routes) != len(arguments.routes.split(",")):
+            said = output.read_text(encoding="utf-8", errors="replace")[-LOG_TAIL_CHARS:]
+            sys.exit(f"The {runner} runner drove only {len(routes)} of the routes:\n{said}")
+    print(f"{runner}: {[route['ticks'] for route in routes]} ticks", file=sys.stderr)
+    ticks, driving_s, vehicles, pictures = (
+        [route[name] for route in routes] for name in ("ticks", "driving_s", "vehicles", "pictures")
+    )
+    mean_vehicles = fmean(count * weight for count, weight in zip(vehicles, ticks, strict=True)) / fmean(
+        ticks
+    )
+    cpu_s = children_cpu_s() - before_s
+    return Pace(sum(ticks) * TICK_S, command_s, sum(driving_s), cpu_s, mean_vehicles, sum(pictures))
+
+
+def main() -> None:
+    def absolute(path: str) -> Path:
+        return Path(path).resolve()
+
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkouts", nargs=3, type=absolute, metavar="FOLDER")
+    parser.add_argument("route_file", type=absolute)
+    parser.add_argument("maps", type=absolute)
+    parser.add_argument("--routes", default=ROUTES, help="numeric ids, separated by commas")
+    parser.add_argument("--camera-hz", type=float, nargs="+", default=[0, 2], help="of six cameras, up to 20")
+    arguments = parser.parse_args()
+    print(
+        "| Cameras, Hz | Runner | Simulated s | Vehicles | Pictures, Hz | Whole command | Driving | By CPU |"
+    )
+    print(f"|{'---|' * 8}")
+    for camera_hz in arguments.camera_hz:
+        speeds, lengths_s = [], []
+        for runner in RUNNERS:
+            pace = measure(arguments, runner, camera_hz)
+            speeds.append(
+                [pace.simulated_s / cost_s for cost_s in (pace.command_s, pace.driving_s, pace.cpu_s)]
+            )
+            lengths_s.append(pace.simulated_s)
+            cells = pace.vehicles, pace.pictures / pace.simulated_s, *speeds[-1]
+            figures = " | ".join(f"{cell:.2f}" for cell in cells)
+            print(f"| {camera_hz:g} | {runner} | {pace.simulated_s:.0f} | {figures} |", flush=True)
+        if max(lengths_s) > UNLIKE * min(lengths_s):
+            print("The drives were unlike: one agent was held up, and standing is cheap.", file=sys.stderr)
+        ratios = " | ".join(f"**{own / theirs:.2f}**" for theirs, own in zip(*speeds, strict=True))
+        print(f"| {camera_hz:g} | ours / official | | | | {ratios} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
