@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Briefing, Decision, Incident, Tick
@@ -137,6 +136,8 @@ def _summary(job: Job, outcome: Outcome, notes: list[str], counts: Counter[str])
 
 def _map(briefing: Briefing) -> dict[str, Any]:
     """The route and the lanes around it, so that the report needs no town file."""
+    from scipy.spatial import KDTree  # Slow to load, and the supervisor imports this module too.
+
     route_m = np.round([point.position_m[:2] for point in briefing.route], 2)
     near = KDTree(route_m)
     lanes = {

@@ -4,8 +4,8 @@ from driveagent_ros.sim.contacts import Collider
 from driveagent_ros.sim.scenery import place_fixtures
 from driveagent_ros.sim.town import Town
 
-# In memory a town is some ten times its file. This holds seven small CARLA towns, or one large one.
-KEPT_XODR_BYTES = 16 << 20
+# In memory a town is some ten times its file. This holds about five small CARLA towns, or one large one.
+KEPT_XODR_BYTES = 12 << 20
 
 
 class Grounds:

@@ -6,8 +6,8 @@ from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.world.lanes import read_lanes
 from driveagent_ros.world.planner import RoutePlanner
 
-# At about a kilobyte each. This holds seven small CARLA towns, or one large one.
-KEPT_LANE_POINTS = 150_000
+# At about a kilobyte each. This holds about four small CARLA towns, or one large one.
+KEPT_LANE_POINTS = 60_000
 
 
 class Atlas:
