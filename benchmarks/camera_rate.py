@@ -136,7 +136,8 @@ def main() -> None:
         return
     with claim_domain() as domain:
         os.environ["ROS_DOMAIN_ID"] = str(domain)
-        rclpy.init()
+        with nullcontext() if options.stock_dds else dds.confined():
+            rclpy.init()
         with subprocess.Popen([sys.executable, __file__, "--subscriber"]) as subscriber:
             try:
                 rates = measure(options.rounds, options.sets, options.stock_dds)

@@ -120,7 +120,11 @@ class TestPlanned:
         drives = [(1, 100, 0), (1, 60, 1), (2, 80, 0), (2, 80, 1)]
         found = score(file(*(record(n, 1, done, schema, rep=rep) for n, done, rep in drives)))
         assert counts(found) == (4, 4, 0, 80)
-        assert found["repetitions"] == {"driving_scores": [90, 70], "standard_deviation": approx(200**0.5)}
+        assert found["repetitions"] == {
+            "driving_scores": [90, 70],
+            "standard_deviation": approx(200**0.5),
+            "interval": [0, 100],
+        }
 
 
 class TestDuplicates:

@@ -67,6 +67,7 @@ def test_dead_and_frozen_processes_change_no_result_and_leave_nothing(undisturbe
     with running(tmp_path / "run", *SHORT, "--tries", 5) as run:
         run.wait_until(run.is_driving)
         held = [file.path for process in run.processes("driveagent_ros.") for file in process.open_files()]
+        bound = {link.laddr.ip for process in run.processes() for link in process.net_connections("udp")}
         strike(run, "driveagent_ros.sim", signal.SIGKILL)
         strike(run, "nodes.main agent", signal.SIGSTOP)
         strike(run, "nodes.main controller", signal.SIGKILL)
@@ -79,6 +80,7 @@ def test_dead_and_frozen_processes_change_no_result_and_leave_nothing(undisturbe
     ]
     assert "Listening on" in (run.out / faults(run.out)[0]["logs"] / "simulator.log").read_text()
     segments = [Path(match[1]) for match in map(SEGMENT_LOCK.fullmatch, held) if match]
+    assert bound == {"127.0.0.1"}
     assert segments and not any(map(Path.exists, segments))
 
 

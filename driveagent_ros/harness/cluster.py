@@ -54,6 +54,9 @@ class Outpost:
         # Ray would hold a model to one thread, and so make it slower than it is in a run of one worker.
         os.environ.pop("OMP_NUM_THREADS", None)
         os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
+        # A domain is claimed on one host only, so on a cluster no worker may hear beyond its own.
+        for name in ("ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY") if luggage.settings.ray else ():
+            os.environ.pop(name, None)
         with suppress(OSError):
             os.chdir(luggage.directory)
         self._crew = Crew(luggage.settings, luggage.towns, worker, first)

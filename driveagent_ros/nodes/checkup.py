@@ -28,11 +28,15 @@ def check_ros() -> str:
             f"rclpy cannot be imported ({str(error).splitlines()[0]}). Source a ROS 2 installation that is "
             "built for this Python, run `make setup` for the wheels, or use --transport direct."
         ) from error
+    from driveagent_ros.nodes import dds
+
     stay_local()
     with claim_domain() as domain:
         context = rclpy.Context()
-        context.init([], domain_id=domain)
-        node = rclpy.create_node("doctor", context=context)
+        with dds.confined():
+            context.init([], domain_id=domain)
+        with dds.tuned(for_cameras=False):
+            node = rclpy.create_node("doctor", context=context)
         executor = SingleThreadedExecutor(context=context)
         executor.add_node(node)
         heard: list[String] = []

@@ -31,6 +31,7 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
         raise InputError("There is no rclpy here. Source ROS 2, run `make setup`, or use --transport direct.")
     import rclpy
 
+    from driveagent_ros.nodes import dds
     from driveagent_ros.nodes.base import RecordNode
     from driveagent_ros.nodes.bridge import Bridge
 
@@ -43,7 +44,8 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
         # A context of our own leaves Ctrl-C to Python.
         context = rclpy.Context()
         try:
-            context.init(shared, domain_id=domain)
+            with dds.confined():
+                context.init(shared, domain_id=domain)
         except RuntimeError as error:
             raise InputError(f"--ros-args {settings.ros_args!r} is not understood: {error}") from error
         exits.callback(context.try_shutdown)

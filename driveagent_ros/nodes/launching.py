@@ -14,7 +14,9 @@ from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 from pydantic import ValidationError
 
+from driveagent_ros.core.documents import compose_yaml
 from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.nodes import parameters
 
@@ -142,9 +144,11 @@ def _truth(name: str, text: str) -> bool:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    data = read_limited(path, "parameter file", MAX_TYPED_BYTES)
+    compose_yaml(data, path)  # For its limits.
     try:
-        document = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
+        document = yaml.safe_load(data)
+    except yaml.YAMLError as error:
         raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
     match document:
         case {"/**": {"ros__parameters": dict(values)}, **others} if not others:

@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 from driveagent_ros.core.errors import InputError, PolicyError
 from driveagent_ros.core.lifetime import end_with_parent
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.nodes import dds
 from driveagent_ros.nodes.base import Finished, RecordNode
 from driveagent_ros.nodes.domain import stay_local
 
@@ -65,7 +66,8 @@ def bridge() -> NoReturn:
 def _start_ros() -> None:
     stay_local()
     try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        with dds.confined():
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS cannot start: {error}") from error
 
