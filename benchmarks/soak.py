@@ -51,8 +51,8 @@ def main() -> None:
         rows.append((max(sample.resident_mb for sample in during), files, threads))
         print(f"| {first + 1} to {last} | {' | '.join(f'{figure:.0f}' for figure in rows[-1])} |")
     is_whole = [record["route_id"] for record in records(run.out)] == [f"RouteScenario_{i}_rep0" for i in ids]
-    # A new worker would start with nothing, and so hide a leak.
-    print(f"Every route has one result: {is_whole}. Restarts: {len(faults(run.out))}.")
+    starts = (run.out / "logs" / "simulator.log").read_text().count("Listening on")
+    print(f"Every route has one result: {is_whole}. Faults: {len(faults(run.out))}. Starts: {starts}.")
     is_flat = all(late <= FLAT * early for early, late in zip(rows[0], rows[-1], strict=True))
     sys.exit(0 if is_whole and is_flat and not faults(run.out) else 1)
 

@@ -32,13 +32,14 @@ class Moody(Blind):
     def begin(self, briefing):
         super().begin(briefing)
         self.route = briefing.route_id
+        self.hoard = [*getattr(self, "hoard", []), b"x" * 150_000_000 * (self.route == "crossing")]
 
     def decide(self, frame):
         if self.route == "straight":
             ctypes.string_at(0)
         if self.route == "parking":
             raise KeyError("oops")
-        time.sleep(4)
+        time.sleep(4 * (self.route == "avenue"))
         return super().decide(frame)
 """
 
@@ -48,6 +49,12 @@ def undisturbed(tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed") / "run"
     drive(out, *DIRECT)
     return out
+
+
+@pytest.fixture
+def moody(tmp_path):
+    (tmp_path / "moody.py").write_text(MOODY)
+    return install(tmp_path, "[driveagent_ros.policies]\nmoody = moody:Moody\n")
 
 
 def again(out, **changes):
@@ -84,12 +91,12 @@ def test_dead_and_frozen_processes_change_no_result_and_leave_nothing(undisturbe
     assert segments and not any(map(Path.exists, segments))
 
 
-def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_no_hang(simulator, tmp_path):
-    (tmp_path / "moody.py").write_text(MOODY)
-    env = install(tmp_path, "[driveagent_ros.policies]\nmoody = moody:Moody\n")
+def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_no_hang(
+    simulator, tmp_path, moody
+):
     flags = "--policy", "moody", "--routes", "straight,avenue", "--max-decisions", 1, "--no-traffic"
     patience = "--tries", 2, "--hang-timeout-s", 2, "--carla", simulator
-    with running(tmp_path / "run", *DIRECT, *flags, *patience, env=env) as run:
+    with running(tmp_path / "run", *DIRECT, *flags, *patience, env=moody) as run:
         assert "Lost to simulator faults, not to the driving: straight." in run.finish(1)
     assert [(fault["route"], fault["attempt"], fault["cause"]) for fault in faults(run.out)] == [
         ("straight", attempt, "The client was killed by signal 11") for attempt in (1, 2)
@@ -103,13 +110,18 @@ def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_n
 
 
 @pytest.mark.parametrize("transport", ["direct", "ros"])
-def test_a_policys_exception_is_not_put_down_to_the_simulator(simulator, tmp_path, transport):
-    (tmp_path / "moody.py").write_text(MOODY)
-    env = install(tmp_path, "[driveagent_ros.policies]\nmoody = moody:Moody\n")
+def test_a_policys_exception_is_not_put_down_to_the_simulator(simulator, tmp_path, moody, transport):
     flags = "--policy", "moody", "--routes", "parking", "--tries", 1, "--carla", simulator, "--no-traffic"
-    said = drive(tmp_path / "run", TOUR, *flags, "--transport", transport, env=env)
+    said = drive(tmp_path / "run", TOUR, *flags, "--transport", transport, env=moody)
     assert drives(tmp_path / "run")[1][0][2] == "Failed - Agent crashed"
     assert "The policy raised KeyError: 'oops'" in said and "simulator fault" not in said
+
+
+def test_a_client_that_grows_makes_way_for_a_new_one(tmp_path, moody):
+    flags = "--policy", "moody", "--routes", "crossing", "--repetitions", 3, "--max-decisions", 1
+    drive(tmp_path / "run", *DIRECT, *flags, "--no-traffic", env=moody)
+    assert (tmp_path / "run/logs/simulator.log").read_text().count("Listening on") == 2
+    assert len(drives(tmp_path / "run")[1]) == 3 and not faults(tmp_path / "run")
 
 
 def test_a_server_that_stays_away_ends_the_run_and_the_faults_are_kept(tmp_path):

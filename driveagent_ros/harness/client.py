@@ -4,10 +4,12 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from driveagent_ros.core.errors import InputError, NoServer, RouteError, RunError, is_disk_full
 from driveagent_ros.core.lifetime import end_with_parent
@@ -22,6 +24,8 @@ from driveagent_ros.world.connection import Server
 
 PROGRESS_EVERY_S = 0.2
 RETRY_S = 0.5
+# CARLA's Traffic Manager never frees the map that it builds for each route. Only a new process does.
+GROWTH_BYTES, GROWTH_FACTOR = 100e6, 1.2
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,13 @@ def _work(link: Connection, orders: Orders, transport: Transport, children: Chil
     with stint(settings, server, orders.towns, transport(settings, children), [reporter], pulse) as ours:
         reporter.with_thoughts = ours.ready.profile.needs_views
         link.send(ours.ready)
+        most_bytes = 0.0
         while assignment := link.recv():
             try:
-                link.send(ours.drive(*assignment))
+                finished = ours.drive(*assignment)
+                resident_bytes = psutil.Process().memory_info().rss
+                most_bytes = most_bytes or max(resident_bytes + GROWTH_BYTES, resident_bytes * GROWTH_FACTOR)
+                link.send(replace(finished, is_bloated=resident_bytes > most_bytes))
             except RouteError as error:
                 link.send(error)
             pulse.beat(Phase.THINKING)

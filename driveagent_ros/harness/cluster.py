@@ -133,7 +133,7 @@ class RemoteCrew:
 
     def stand_down(self) -> dict[str, str]:
         try:
-            return dict(self._answer(self._actor.stand_down.remote()))
+            return dict(self._answer(self._actor.stand_down.remote(), PARTING_S))
         except Fault:
             return {}
 

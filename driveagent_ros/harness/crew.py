@@ -96,11 +96,14 @@ class Crew:
             yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
 
     def stand_down(self) -> dict[str, str]:
-        """End the processes at once. Returns the end of each one's log."""
+        """End the processes: in good order if they are idle, else at once. Returns the end of each one's log."""
         if not (children := self._children):
             return {}
         if self._client:
             self._note_segments()
+            if self._is_idle:
+                self._send(None)
+                self._let_part(self._client)
             children.signal(self._client, signal.SIGKILL)
         children.close()
         if self._client:
@@ -114,17 +117,18 @@ class Crew:
         return logs
 
     def close(self) -> dict[str, str]:
-        if client := self._client:
-            if self._is_idle:
-                self._send(None)
-            else:
-                client.process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                client.process.wait(PARTING_S)
+        if self._client and not self._is_idle:
+            self._client.process.terminate()
+            self._let_part(self._client)
         logs = self.stand_down()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self._keeper.close()
         return logs
+
+    @staticmethod
+    def _let_part(client: Child) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            client.process.wait(PARTING_S)
 
     def _start_client(self, children: Children) -> None:
         ours, theirs = socket.socketpair()
@@ -179,6 +183,7 @@ class Crew:
             yield
         except Exception as error:
             if isinstance(error, (RunError, also)):
+                self._is_idle = False
                 raise Fault(str(error), self.stand_down(), isinstance(error, PolicyError)) from error
             raise
 

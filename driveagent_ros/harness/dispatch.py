@@ -85,7 +85,7 @@ class Dispatcher:
             worker = self._hire(number)
             with suppress(_Over):
                 while self._start(number, worker):
-                    self._drive_until_fault(number, worker)
+                    self._drive_while_fit(number, worker)
         except BaseException:
             self._stop.set()
             raise
@@ -112,7 +112,7 @@ class Dispatcher:
                 return True
         return False
 
-    def _drive_until_fault(self, number: int, worker: Worker) -> None:
+    def _drive_while_fit(self, number: int, worker: Worker) -> None:
         while True:
             job, folder = self._take(number)
             try:
@@ -130,6 +130,10 @@ class Dispatcher:
             if finished.fault:
                 return self._settle(number, job, finished, Fault(finished.fault, worker.stand_down()))
             self._settle(number, job, finished, None)
+            if finished.is_bloated:
+                logs = worker.stand_down()
+                with self._turn:
+                    return self._store.save_logs(number, logs)
 
     def _take(self, number: int) -> tuple[Job, Path]:
         with self._turn:

@@ -55,6 +55,8 @@ class Finished:
     """What goes in `route.json`."""
     fault: str | None = None
     """What the simulator did wrong, if that ended the drive."""
+    is_bloated: bool = False
+    """Whether the client has grown so much that it should make way for a new one."""
 
 
 class Fault(Exception):
