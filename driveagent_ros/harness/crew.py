@@ -96,7 +96,7 @@ class Crew:
             yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
 
     def stand_down(self) -> dict[str, str]:
-        """End the processes: in good order if they are idle, else at once. Returns the end of each one's log."""
+        """End the processes, in good order if idle, else at once. Returns the end of each log."""
         if not (children := self._children):
             return {}
         if self._client:
