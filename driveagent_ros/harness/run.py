@@ -76,9 +76,9 @@ def _stored(settings: Settings) -> Iterator[Store]:
     try:
         try:
             yield store
-        except OSError as error:
-            # The room that these take may be enough for the results.
-            for job in store.pending if is_disk_full(error) else ():
+        except (OSError, InputError) as error:
+            # A refused attempt is no result. On a full disk, its room may be enough for the results.
+            for job in store.pending if isinstance(error, InputError) or is_disk_full(error) else ():
                 store.discard(job)
             raise
         finally:
