@@ -126,6 +126,13 @@ def test_a_decision_that_never_came_into_force_can_be_reached(page, run):
     expect(page.locator("#decision h2")).to_contain_text("never came into force")
 
 
+def test_scrubbing_leaves_the_map_in_place(page, run):
+    visit(page, run, "route=crossing&t=1")
+    before = page.locator("#map").bounding_box()
+    page.keyboard.press("End")  # The speed has a digit more there.
+    assert page.locator("#map").bounding_box() == before
+
+
 def test_the_map_has_y_up_and_the_plan_ahead_of_the_car(page, run):
     visit(page, run, "route=crossing&t=1")  # The car drives towards +y.
     car, plan, pin = (page.locator(name).bounding_box() for name in ("#car", "#map .plan", "#map .pin"))
