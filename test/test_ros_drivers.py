@@ -114,6 +114,16 @@ def test_an_absent_plan_brakes_the_car_and_one_out_of_turn_does_nothing(ros, sim
     assert "Braking: no plan came on /driveagent/hero/plan" in said and "misaddressed plan" in said
 
 
+def test_a_plan_sent_once_reaches_a_controller_that_discovers_its_sender_late(ros, simulator):
+    hands, _in_the_controllers_place = Hands(ros, "plan"), Hands(ros, "control")
+    run = ros.run(*short(simulator, 1), "--driver", "plan", "--no-start-nodes", "--command-timeout-s", 60)
+    hands.tick(0)
+    hands.send(0, plan=[["Accelerate", "Straight"]] * 4)
+    ros.start_node("controller")
+    run.finish()
+    assert [row["fallback"] for row in read_log(ros.out, "ticks")] == [None] * 10
+
+
 def matrix(position, quaternion):
     result = np.eye(4)
     result[:3, :3] = Rotation.from_quat([quaternion.x, quaternion.y, quaternion.z, quaternion.w]).as_matrix()

@@ -147,6 +147,7 @@ class Bridge(Watcher):
                 break
             if (now_s := time.monotonic()) >= tick_at_s:
                 self._ticks.send(tick, again=True)
+                self._decider.repeat()
                 tick_at_s = now_s + REPEAT_TICK_S
                 before, listeners = listeners, self._sensors.image_listeners()
                 if now_s >= views_at_s or any(

@@ -37,6 +37,9 @@ class Decider:
         """Whether a decision is still to come. Call it often: it also notices when none will."""
         return False
 
+    def repeat(self) -> None:
+        """Called when the controller has not answered a tick."""
+
     def take(self) -> Decision | None:
         return None
 
@@ -89,6 +92,11 @@ class UsersPlanner(_Planner):
     def absent(self, sees: bool) -> str | None:
         # One publisher is our own.
         return None if self._inbox.senders > 1 else f"a node that publishes {self._inbox.topic}"
+
+    def repeat(self) -> None:
+        # The controller may have discovered the sender later than we did, and a user's node sends once.
+        if message := self._inbox.message:
+            self._send_plan(message)
 
     def _problem(self) -> str | None:
         return "no plan came in time" if self._inbox.overdue else None
