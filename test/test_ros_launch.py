@@ -55,7 +55,8 @@ def test_drive_starts_every_node_scores_the_route_and_ends(driven):
 def test_replay_plays_the_bag_and_ends(ros2, driven, ros):
     thoughts = ros.listen_json("/car/driveagent/hero/reasoning")
     pictures = ros.listen(Image, "/car/carla/hero/rgb_front/image")
-    ros2(ros, "launch", "replay.launch.py", f"recording:={driven.out}").finish()
+    arguments = f"recording:={driven.out}", "wait_for:=/car/driveagent/hero/reasoning"
+    ros2(ros, "launch", "replay.launch.py", *arguments).finish()
     assert [thought["text"] for thought in thoughts] == [
         row["text"] for row in read_log(driven.out, "decisions")
     ]
