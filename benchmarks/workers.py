@@ -8,6 +8,7 @@ OUT_DIR are not driven again.
 
 import argparse
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ import psutil
 from runs import drives, faults, marked, marking, routes_with_towns, run_to_end, running, wait_until
 
 RAY = str(Path(sys.executable).with_name("ray"))
+TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 def end(mark: str) -> None:
@@ -33,7 +35,7 @@ def end(mark: str) -> None:
 def node(mark: str, *arguments: str) -> Iterator[None]:
     command = [RAY, "start", "--num-cpus=2", "--disable-usage-stats", *arguments]
     try:
-        subprocess.run(command, env=os.environ | marking(mark), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, env=os.environ | TOKEN | marking(mark), check=True, stdout=subprocess.DEVNULL)
         yield
     finally:
         end(mark)
@@ -47,7 +49,7 @@ def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
         tempfile.TemporaryDirectory() as folder,
         node(head, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"),
         node(second, f"--address={address}"),
-        running(out, *flags, "--workers", 2, "--ray", address) as run,
+        running(out, *flags, "--workers", 2, "--ray", address, env=TOKEN) as run,
     ):
         wait_until(
             lambda: len(list(out.glob("routes/*/route.json"))) >= routes / 2 or not run.is_running, 1e5
