@@ -41,13 +41,21 @@ def node(mark: str, *arguments: str) -> Iterator[None]:
         end(mark)
 
 
-def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
+@contextmanager
+def head(mark: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    address, head, second = f"127.0.0.1:{port}", f"{out} head", f"{out} second"
     with (
-        tempfile.TemporaryDirectory() as folder,
-        node(head, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        node(mark, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"),
+    ):
+        yield f"127.0.0.1:{port}"
+
+
+def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
+    second = f"{out} second"
+    with (
+        head(f"{out} head") as address,
         node(second, f"--address={address}"),
         running(out, *flags, "--workers", 2, "--ray", address, env=TOKEN) as run,
     ):

@@ -13,7 +13,8 @@ import carla
 import psutil
 import pytest
 from command import DRIVEAGENT, TOUR, drive, driveagent, install, read_json
-from runs import drives, faults, running
+from runs import drives, faults, run_to_end, running
+from workers import TOKEN, head
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
@@ -249,6 +250,15 @@ def test_two_workers_on_a_local_ray_drive_as_one_does_though_one_is_lost(undistu
     assert addresses and all(address.is_loopback for address in addresses)
     assert "The worker was lost" in faults(run.out)[0]["cause"]
     assert drives(run.out) == drives(undisturbed)
+
+
+def test_a_cluster_is_joined_with_its_token_and_refused_without(undisturbed, tmp_path):
+    with head(str(tmp_path)) as address:
+        wrong = TOKEN | {"RAY_AUTH_TOKEN": "another", "RAY_NUM_REDIS_GET_RETRIES": "1"}
+        with running(tmp_path / "refused", *DIRECT, "--ray", address, env=wrong) as run:
+            assert "set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN" in run.finish(2)
+        joined = run_to_end(tmp_path / "joined", *DIRECT, "--ray", address, env=TOKEN)
+    assert drives(joined) == drives(undisturbed)
 
 
 def test_a_lost_server_costs_only_its_worker_and_sigterm_stops_ray_in_order(simulator, tmp_path):

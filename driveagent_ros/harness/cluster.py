@@ -203,7 +203,10 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
     except (ConnectionError, ValueError, RuntimeError) as error:
         if not settings.ray:
             raise RunError(f"Ray cannot start: {error}") from error
-        raise InputError(f"Cannot join a Ray cluster at {settings.ray}: {error}") from error
+        raise InputError(
+            f"Cannot join a Ray cluster at {settings.ray}: {error}\n"
+            "If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN as on its head."
+        ) from error
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts the process.
     # After `kill -9`, the agents of a local Ray would stay for a minute.
