@@ -328,6 +328,9 @@ class TestOpenRoad:
         polite = play(case[0], Pilot(8, [(0, 0), (15, 0), (30, 3.5), (120, 3.5)]), 8)
         [car] = polite.tracks()
         assert car[-1].along_m > car[-1].ego_m + 30
+        # As in ScenarioRunner, its last 50 m count from a car's length ahead, not from alongside.
+        clear = next(seen for seen in car if seen.along_m > seen.ego_m + 5)
+        assert car[-1].along_m - clear.along_m == near(50, 2.5)
         assert (polite.stage.allowances.events, polite.kinds) == ([], [])
 
     @each("SequentialLaneChange")

@@ -102,10 +102,15 @@ class YieldToEmergencyVehicle(Scenario):
         def is_behind() -> bool:
             return is_past(ego.get_location(), stage.cast.pose(car))
 
+        def is_clear_ahead() -> bool:
+            length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
+            marks = stage.roads.get_waypoint(ego.get_location()).next(length_m)
+            return bool(marks) and is_past(stage.cast.pose(car).location, marks[0].transform)
+
         near = wait_until(lambda: stage.cast.pose(car).location.distance(ego.get_location()) < 50)
         yield from first_of(
             in_turn(near, wait(10)),
-            in_turn(wait_until(lambda: not is_behind()), travels(car, 50)),
+            in_turn(wait_until(is_clear_ahead), travels(car, 50)),
             driver.drive(lambda: stage.ego_mps + self.FASTER_MPS),
             # The end of the route ends it too, and a route is complete just before its last point.
             wait_until(
