@@ -98,12 +98,12 @@ class YieldToEmergencyVehicle(Scenario):
         self.orders.kept_clear += [way, lane_around(self._start, 60, 0)]
         car = self.park(self._start.transform, self._models, LAMPS.Special1 | LAMPS.Special2)
         driver = Driver(stage, car, way, Heed(10.0, 0.15), sudden=True)
+        length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
 
         def is_behind() -> bool:
             return is_past(ego.get_location(), stage.cast.pose(car))
 
         def is_clear_ahead() -> bool:
-            length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
             marks = stage.roads.get_waypoint(ego.get_location()).next(length_m)
             return bool(marks) and is_past(stage.cast.pose(car).location, marks[0].transform)
 
