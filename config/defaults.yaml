@@ -75,6 +75,10 @@
     viewer_every: 0.5
     # Save the six views at each decision, whatever the policy
     pictures: false
+    # Save the views and the expert's plans, for `driveagent dataset`
+    lessons: false
+    # Render all cameras but the front one at 640 x 360, to collect lessons faster
+    small_views: false
     # Save a video of each route
     video: false
     # Record an MCAP bag in the run folder

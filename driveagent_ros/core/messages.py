@@ -126,6 +126,8 @@ class Truth(Framed):
     stamp_ns: int
     actors: tuple[TrueActor, ...]
     lights: dict[int, Literal["red", "yellow", "green", "off"]]
+    signals: tuple[TrueActor, ...] = ()
+    """Each nearby head of a light and each stop sign, under its signal's id. Read for lessons alone."""
 
 
 class ToolOffer(Record):

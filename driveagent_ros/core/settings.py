@@ -128,6 +128,12 @@ class Settings(PolicySettings):
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
     pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
+    lessons: bool = Field(
+        False, description="Save the views and the expert's plans, for `driveagent dataset`"
+    )
+    small_views: bool = Field(
+        False, description="Render all cameras but the front one at 640 x 360, to collect lessons faster"
+    )
     video: bool = Field(False, description="Save a video of each route")
     bag: bool = Field(False, description="Record an MCAP bag in the run folder")
     driver: Literal["agent", "plan", "control"] = Field(

@@ -99,9 +99,9 @@ class Episode:
         self._closers.append(self._ego.close)
         self._traffic = Traffic(self._cast, course, self._ego.actor, seed, settings.traffic)
         self._closers.append(self._traffic.close)
-        self._rgb = Cameras(self._cast, self._ego.actor, "rgb")
+        self._rgb = Cameras(self._cast, self._ego.actor, "rgb", settings.small_views)
         self._closers.append(self._rgb.close)
-        self._depth = Cameras(self._cast, self._ego.actor, "depth")
+        self._depth = Cameras(self._cast, self._ego.actor, "depth", settings.small_views)
         self._closers.append(self._depth.close)
         self._instruments = Instruments(self._cast, self._ego.actor, atlas.roads)
         self._closers.append(self._instruments.close)
@@ -205,7 +205,8 @@ class Episode:
         views_wanted = self._schedule.needs_views(number) or any(
             w.wants_views(number) for w in circuit.watchers
         )
-        depth_wanted = due and profile.needs_depth
+        asking = [w for w in circuit.watchers if due and w.wants_truth(number)]
+        depth_wanted = (due and profile.needs_depth) or any(w.wants_views(number) for w in asking)
         # A server builds its scene for the first picture.
         is_first_picture = (views_wanted or depth_wanted) and not self._has_rendered
         self._has_rendered |= is_first_picture
@@ -249,7 +250,9 @@ class Episode:
             manoeuvre=manoeuvre,
             decision_due=due,
         )
-        truth = read_truth(self._world, actor, self._signals, tick) if due and profile.needs_truth else None
+        truth = None
+        if due and (profile.needs_truth or asking):
+            truth = read_truth(self._world, actor, self._signals, tick, with_signals=bool(asking))
         return Frame(tick, views, depths, truth, readings, missing)
 
     def _act(self, number: int, control: Control) -> None:

@@ -57,6 +57,10 @@ class Watcher:
     def wants_views(self, frame: int) -> bool:
         return False
 
+    def wants_truth(self, frame: int) -> bool:
+        """On a frame that is a decision's. With the views, it gets depth too."""
+        return False
+
     def wants_readings(self) -> bool:
         return False
 

@@ -52,6 +52,10 @@ def stint(
             server.require_town(town)
         driver, recorder = exits.enter_context(driving), Recorder()
         watchers: list[Watcher] = [recorder]
+        if settings.lessons:
+            from driveagent_ros.harness.lessons import LessonRecorder  # It brings the expert.
+
+            watchers.append(LessonRecorder(settings))
         if settings.video:
             from driveagent_ros.harness.video import VideoRecorder  # Its codecs are slow to load.
 

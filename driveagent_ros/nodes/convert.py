@@ -178,13 +178,15 @@ def depth(message: Image) -> Depth:
     return np.frombuffer(message.data, np.float32).reshape(message.height, message.width)
 
 
-def camera_info(stamp_ns: int, view: str) -> CameraInfo:
-    intrinsics = rig.RIG[view].intrinsics()
+def camera_info(
+    stamp_ns: int, view: str, size_px: tuple[int, int] = (rig.WIDTH_PX, rig.HEIGHT_PX)
+) -> CameraInfo:
+    intrinsics = rig.RIG[view].intrinsics(*size_px)
     intrinsics[:2, 2] -= 0.5  # ROS counts from the middle of the first pixel, not from its corner.
     return CameraInfo(
         header=header(stamp_ns, optical_frame(view)),
-        width=rig.WIDTH_PX,
-        height=rig.HEIGHT_PX,
+        width=size_px[0],
+        height=size_px[1],
         distortion_model="plumb_bob",
         d=[0.0] * 5,
         k=intrinsics.ravel(),

@@ -59,7 +59,7 @@ class Sensors:
 
     def publish_views(self, stamp_ns: int, views: Mapping[str, Picture], again: bool = False) -> None:
         for view, picture in views.items():
-            self._infos[view].offer(convert.camera_info, stamp_ns, view, again=again)
+            self._infos[view].offer(convert.camera_info, stamp_ns, view, picture.shape[1::-1], again=again)
             self._images[view].publish(convert.header(stamp_ns, convert.optical_frame(view)), picture, again)
 
     def publish_status(self, tick: Tick, control: Control, completion_percent: float) -> None:

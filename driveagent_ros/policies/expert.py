@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ PULL_OUT_ROOM_M = 4.0
 GIVING_WAY_M = 15.0
 
 
+class Assessment(NamedTuple):
+    """A decision with its grounds."""
+
+    thought: Thought
+    road: Road
+    choice: Choice
+    lines: list[tuple[float, StopLine]]
+    """Those ahead, each with its distance from the front bumper."""
+
+
 class Expert(Policy):
     needs_truth = True
 
@@ -39,18 +50,22 @@ class Expert(Policy):
         self._pace = Pace(0.0)
 
     def decide(self, frame: Frame) -> Thought:
+        return self.assess(frame).thought
+
+    def assess(self, frame: Frame) -> Assessment:
         assert frame.truth is not None
         tick, ego = frame.tick, frame.tick.ego
         actors = [actor for actor in frame.truth.actors if _on_same_level(actor, ego)]
         self._forecaster.watch(actors, self._patience.waited_s > 0, self._patience.trusts_habit)
         choice = self._chooser.choose(tick, actors)
-        road, signal = self._survey(tick, choice, frame.truth, actors)
+        lines = [(at_m - HALF_LENGTH_M, line) for at_m, line in self._itinerary.stop_lines(choice.stretch)]
+        road, signal = self._survey(tick, choice, lines, frame.truth, actors)
         gives_way = road.hazards.give_way_m < GIVING_WAY_M < road.closed_m
         self._patience.update(tick, choice.waits or gives_way)
         speeds, travelled_m = self._pace_out(road, ego.speed_mps)
         ways = directions(tick, self._lanes, [0.0] * STEPS if choice.waits else travelled_m, choice.side)
         text = _explain(road, signal, choice, speeds[0], ego.speed_mps)
-        return Thought(plan=make_plan(speeds, ways), text=text)
+        return Assessment(Thought(plan=make_plan(speeds, ways), text=text), road, choice, lines)
 
     def _pace_out(self, road: Road, speed_mps: float) -> tuple[list[Speed], list[float]]:
         """Each step's token, and how far the car will have gone when that step starts."""
@@ -69,11 +84,15 @@ class Expert(Policy):
         return tokens, travelled_m
 
     def _survey(
-        self, tick: Tick, choice: Choice, truth: Truth, actors: Sequence[TrueActor]
+        self,
+        tick: Tick,
+        choice: Choice,
+        lines: Sequence[tuple[float, StopLine]],
+        truth: Truth,
+        actors: Sequence[TrueActor],
     ) -> tuple[Road, str]:
         stretch = choice.stretch
         hazards = find_hazards(_sweep(tick, choice), actors, self._forecaster, self._patience)
-        lines = [(at_m - HALF_LENGTH_M, line) for at_m, line in self._itinerary.stop_lines(stretch)]
         self._served_signs &= {line.signal_id for _, line in lines}
         closed = [(to_go_m, why) for to_go_m, line in lines if (why := self._closed(line, to_go_m, truth))]
         closed_m, signal = closed[0] if closed else (math.inf, "")
@@ -123,14 +142,13 @@ def _explain(road: Road, signal: str, choice: Choice, token: Speed, speed_mps: f
     notes = [choice.note] if choice.note else []
     leader = min(road.hazards.leaders, key=lambda leader: leader.ahead_m, default=None)
     if leader and leader.ahead_m < near_m:
-        notes.append(f"a {leader.label} is {max(leader.ahead_m + 2, 0):.0f} m ahead")
+        notes.append(f"a {leader.actor.label} is {max(leader.ahead_m + 2, 0):.0f} m ahead")
     if road.closed_m < near_m:
         notes.append(f"a {signal} is {max(road.closed_m, 0):.0f} m ahead")
-    if road.hazards.struck[:, : round(near_m)].any() or road.hazards.give_way_m < near_m:
+    crosser = road.hazards.crosser
+    if crosser and (road.hazards.struck[:, : round(near_m)].any() or road.hazards.give_way_m < near_m):
         presses_on = token == Speed.ACCELERATE
-        notes.append(
-            f"a {road.hazards.crosser} may cross the path{', but there is room to go on' * presses_on}"
-        )
-    if not notes and token in (Speed.DECELERATE, Speed.STOP) and road.hazards.crosser:
-        notes.append(f"a {road.hazards.crosser} may cross the path farther on")
+        notes.append(f"a {crosser.label} may cross the path{', but there is room to go on' * presses_on}")
+    if not notes and token in (Speed.DECELERATE, Speed.STOP) and crosser:
+        notes.append(f"a {crosser.label} may cross the path farther on")
     return f"{token.value}: {'; '.join(notes) or 'the road is clear'}."

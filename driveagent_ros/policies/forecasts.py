@@ -1,5 +1,6 @@
 """Where other actors may go next."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -36,6 +37,12 @@ class Forecaster:
         self._exits_seen: set[Track] = set()
         self._trusts_habit = False
         self._speeds_mps: dict[int, tuple[float, float]] = {}
+
+    def fork(self) -> "Forecaster":
+        fork = copy.copy(self)
+        fork._came_from, fork._exits_seen = dict(self._came_from), set(self._exits_seen)
+        fork._speeds_mps = dict(self._speeds_mps)
+        return fork
 
     def watch(self, actors: Sequence[TrueActor], waiting: bool, trusts_habit: bool) -> None:
         """With `trusts_habit`, a stream is taken to go on by the exits that it used while the ego waited."""

@@ -35,7 +35,7 @@ Grid = NDArray[np.bool_]
 class Leader(NamedTuple):
     """Something on the path that stands, or goes the ego's way and might brake at any moment."""
 
-    label: str
+    actor: TrueActor
     ahead_m: float
     speed_mps: float
 
@@ -63,7 +63,8 @@ class Hazards:
     """The same with no time to spare."""
     struck: Grid
     """The same again, without those who would run into it from behind."""
-    crosser: str | None
+    crosser: TrueActor | None
+    """The one whose way the path meets first."""
     give_way_m: float
     """The first metre that a vehicle will cross."""
 
@@ -112,14 +113,14 @@ def find_hazards(
                 struck |= met & ~chased
                 tight |= _within_lead(met, chased, min(patience.lead_m, SHORT_LEAD_M))
                 crossed |= _padded(_within_lead(met, chased, patience.lead_m), before_s, after_s)
-                crossers.append((int(np.argmax(met.any(axis=0))), actor.label))
+                crossers.append((int(np.argmax(met.any(axis=0))), actor))
                 joins |= bool(chased.any())
         if joins and not adapts and _is_last_in_sight(actor, actors):
             for behind_s in UNSEEN_FOLLOWERS_S:
                 for poses in forecaster.poses(actor, ahead_m - behind_s * speed_mps):
                     crossed |= _within_lead(*_meetings(sweep, actor, poses), patience.lead_m)
-    give_way_m = min((first for first, label in crossers if label != "pedestrian"), default=math.inf)
-    crosser = min(crossers)[1] if crossers else None
+    give_way_m = min((first for first, actor in crossers if actor.label != "pedestrian"), default=math.inf)
+    crosser = min(crossers, key=lambda entry: (entry[0], entry[1].label))[1] if crossers else None
     return Hazards(leaders, crossed | struck, tight | struck, struck, crosser, give_way_m)
 
 
@@ -174,7 +175,7 @@ def _as_leader(sweep: Sweep, actor: TrueActor) -> Leader | None:
     yaw_rad = sweep.yaws_rad[first]
     along_mps = actor.velocity_mps[0] * math.cos(yaw_rad) + actor.velocity_mps[1] * math.sin(yaw_rad)
     if met.any() and (speed_mps < 0.5 or along_mps > 0.7 * speed_mps):
-        return Leader(actor.label, first - 1.0, max(along_mps, 0.0))
+        return Leader(actor, first - 1.0, max(along_mps, 0.0))
     return None
 
 

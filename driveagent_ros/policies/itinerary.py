@@ -36,7 +36,7 @@ class Itinerary:
         self._route = route
         self._points_m = np.array([point.position_m for point in route])
         self._index = 0
-        self._last: Stretch | None = None
+        self.last: Stretch | None = None
         self._target: Stretch | None = None
 
     def update(self, tick: Tick) -> Stretch:
@@ -44,14 +44,14 @@ class Itinerary:
         window_m = self._points_m[self._index : self._index + round(MAX_MOVE_M)]
         self._index += int(np.argmin(np.linalg.norm(window_m - ego.position_m, axis=1)))
         changing = tick.manoeuvre.startswith("changing")
-        last = self._target if changing and self._target else self._last
+        last = self._target if changing and self._target else self.last
         if last is None and (start := self._route[0].lane_id) in self._lanes.lanes:
             last = self._from(Track(start), tick)
         self._target = None
-        self._last = (last and self._moved_along(last, tick, changing)) or self._from(
+        self.last = (last and self._moved_along(last, tick, changing)) or self._from(
             self._lanes.nearest(ego.position_m, ego.yaw_rad), tick
         )
-        return self._last
+        return self.last
 
     def beside(self, stretch: Stretch, side: Direction, tick: Tick) -> Stretch | None:
         track = self._lanes.beside(stretch.tracks[0], side)

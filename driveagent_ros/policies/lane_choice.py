@@ -1,5 +1,6 @@
 """Which lane the expert wants, why, and whether it can move there now."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -48,6 +49,10 @@ class Choice:
     back_after_m: float = math.inf
     """In an oncoming lane: how far it is until the ego can start back."""
     back_left_m: float = 0.0
+    passes: TrueActor | None = None
+    """The obstacle or emergency vehicle that the move is for."""
+    blocker: TrueActor | None = None
+    """Whoever keeps it from moving over."""
 
 
 class LaneChooser:
@@ -55,6 +60,11 @@ class LaneChooser:
         self._lanes, self._itinerary, self._patience = lanes, itinerary, patience
         self._held_up_since_s = math.inf
         self._last_move = ""
+
+    def fork(self, itinerary: Itinerary, patience: Patience) -> "LaneChooser":
+        fork = copy.copy(self)
+        fork._itinerary, fork._patience = itinerary, patience
+        return fork
 
     def choose(self, tick: Tick, actors: Sequence[TrueActor]) -> Choice:
         own = self._itinerary.update(tick)
@@ -83,7 +93,8 @@ class LaneChooser:
         """Where the car stands on no lane at all, the controller joins the nearest as soon as it moves."""
         at_kerb = abs(own.left_m) > PARKED_M and tick.manoeuvre == "none" and tick.ego.speed_mps < MOVING_MPS
         if at_kerb and (other := in_the_way(here, 0.0, self._patience.unseen_s)):
-            return Choice(own, f"waiting to pull out, as {_no_room(other)}", waits=True, top_mps=0.0)
+            note = f"waiting to pull out, as {_no_room(other)}"
+            return Choice(own, note, waits=True, top_mps=0.0, blocker=other.actor)
         return None
 
     def _give_up_pass(
@@ -104,13 +115,13 @@ class LaneChooser:
         note = f"giving up the pass, as a {other.actor.label} is coming"
         alongside = any(occupant.gap_m < 1.0 for occupant in there)
         if alongside or tick.manoeuvre == f"changing lane {side.side}" or tick.navigation.in_junction:
-            return Choice(own, note, top_mps=0.0)
-        return Choice(home, note, side)
+            return Choice(own, note, top_mps=0.0, blocker=other.actor)
+        return Choice(home, note, side, blocker=other.actor)
 
     def _make_way(
         self, tick: Tick, own: Stretch, here: Sequence[Occupant], actors: Sequence[TrueActor]
     ) -> Choice | None:
-        if not any(map(_is_on_call, here)):
+        if not (caller := next(filter(_is_on_call, here), None)):
             return None
         why = "to let an emergency vehicle by"
         options = [
@@ -118,7 +129,7 @@ class LaneChooser:
             for side, lane in self._neighbours(tick, own)
             if not lane.tracks[0].backwards
         ]
-        return min(options, key=lambda choice: choice.waits, default=None)
+        return _readiest(options, caller.actor)
 
     def _overtake(
         self, tick: Tick, own: Stretch, obstacles: Sequence[Occupant], actors: Sequence[TrueActor]
@@ -142,7 +153,7 @@ class LaneChooser:
             else:
                 # The obstacle slows the ego soon enough.
                 options.append(replace(self._move(tick, own, side, lane, there, why), top_mps=math.inf))
-        return min(options or oncoming, key=lambda choice: choice.waits, default=None)
+        return _readiest(options or oncoming, obstacles[0].actor)
 
     def _pass_against_traffic(
         self,
@@ -161,7 +172,8 @@ class LaneChooser:
         if moves and self._itinerary.junction_m(own) < passing(last, tick.ego)[1] + WORTH_IT_M:
             return Choice(own, f"a junction is too near {why}")
         if other := _oncoming(there, last, tick, 1.0 if moves else self._patience.oncoming_share):
-            return Choice(own, f"waiting {why}, as a {other.actor.label} is coming", waits=True)
+            note = f"waiting {why}, as a {other.actor.label} is coming"
+            return Choice(own, note, waits=True, blocker=other.actor)
         return self._move(tick, own, side, lane, there, why)
 
     def _follow_route(self, tick: Tick, own: Stretch, actors: Sequence[TrueActor]) -> Choice:
@@ -171,7 +183,7 @@ class LaneChooser:
             there = occupants(lane, actors)
             obstacles = obstacles_ahead(there)
             if obstacles and obstacles[0].gap_m < _pull_out_m(tick) + WORTH_IT_M:
-                return Choice(own, f"passing a {obstacles[0].actor.label}")
+                return Choice(own, f"passing a {obstacles[0].actor.label}", passes=obstacles[0].actor)
             if any(map(_is_on_call, there)):
                 return Choice(own, "keeping out of an emergency vehicle's way")
             choice = self._move(tick, own, side, lane, there, "to follow the route")
@@ -207,7 +219,7 @@ class LaneChooser:
             if other.ahead_m < 0 and other.speed_mps < tick.ego.speed_mps - 1:
                 top_mps = math.inf  # It is being left behind.
         note = f"waiting to move {side.side} {why}, as {_no_room(other)}"
-        return Choice(own, note, waits=True, keeps_room=True, top_mps=top_mps)
+        return Choice(own, note, waits=True, keeps_room=True, top_mps=top_mps, blocker=other.actor)
 
     def _neighbours(self, tick: Tick, own: Stretch) -> list[tuple[Direction, Stretch]]:
         """The driving lanes that a turn token would take the car to now."""
@@ -234,6 +246,10 @@ class LaneChooser:
             last = obstacles[-1]
             after_m = last.ahead_m + last.reach_m + last.speed_mps * (passing(last, tick.ego)[0] - RETURN_S)
         return replace(choice, back_after_m=after_m, back_left_m=choice.stretch.left_m - home.left_m)
+
+
+def _readiest(options: Sequence[Choice], passes: TrueActor) -> Choice | None:
+    return replace(min(options, key=lambda choice: choice.waits), passes=passes) if options else None
 
 
 def _oncoming(lane: Sequence[Occupant], last: Occupant, tick: Tick, share: float) -> Occupant | None:

@@ -1,11 +1,12 @@
 """3D detection from simulator truth: the actors that the depth camera shows some of."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from driveagent_ros.core import frames
-from driveagent_ros.core.messages import Detection, ToolResult, Truth
+from driveagent_ros.core.messages import Detection, EgoState, ToolResult, TrueActor, Truth
 from driveagent_ros.core.rig import RIG, Depth
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.tool import Job, ToolError
@@ -35,25 +36,28 @@ class SimulatorDetection(detection.DetectionTool):
 
 
 def visible_boxes(truth: Truth, view: str, depth_m: Depth) -> list[Detection]:
-    ego = truth.ego
-    boxes = [
-        Detection(
-            label=actor.label,
-            centre_ego_m=frames.to_body(actor.centre_m, ego.position_m, ego.roll_pitch_yaw_rad).tolist(),
-            size_m=np.multiply(actor.half_extent_m, 2).tolist(),
-            yaw_ego_rad=math.remainder(actor.yaw_rad - ego.yaw_rad, math.tau),
-        )
-        for actor in truth.actors
-    ]
+    boxes = [box_of(actor, truth.ego) for actor in truth.actors]
     return [box for box in boxes if pixels_seen(box, view, depth_m) >= SEEN_PX]
 
 
-def pixels_seen(box: Detection, view: str, depth_m: Depth) -> int:
-    """How many of the depth picture's points lie inside the box."""
+def box_of(actor: TrueActor, ego: EgoState) -> Detection:
+    return Detection(
+        label=actor.label,
+        centre_ego_m=frames.to_body(actor.centre_m, ego.position_m, ego.roll_pitch_yaw_rad).tolist(),
+        size_m=np.multiply(actor.half_extent_m, 2).tolist(),
+        yaw_ego_rad=math.remainder(actor.yaw_rad - ego.yaw_rad, math.tau),
+    )
+
+
+def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[float] = (0, 0, 1, 1)) -> int:
+    """How many of the depth picture's points lie inside the box. `within` saves searching all of it."""
     mount, (height_px, width_px) = RIG[view], depth_m.shape
     corners_m = mount.to_optical(detection.corners_ego_m(box))
     nearest_m, farthest_m = corners_m[:, 2].min() - SKIN_M, corners_m[:, 2].max() + SKIN_M
-    rows, columns = np.nonzero((depth_m > max(nearest_m, detection.NEAR_M)) & (depth_m < farthest_m))
+    left, top, right, bottom = (np.multiply(within, (width_px, height_px) * 2) + (0, 0, 1, 1)).astype(int)
+    part_m = depth_m[top:bottom, left:right]
+    rows, columns = np.nonzero((part_m > max(nearest_m, detection.NEAR_M)) & (part_m < farthest_m))
+    rows, columns = rows + top, columns + left
     rays = (
         np.c_[columns + 0.5, rows + 0.5, np.ones(len(rows))]
         @ np.linalg.inv(mount.intrinsics(width_px, height_px)).T

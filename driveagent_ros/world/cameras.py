@@ -12,16 +12,21 @@ from driveagent_ros.core.rig import Depth, Picture
 from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.feeds import Feeds
 
+SMALL_SCALE = 0.4
 DEPTH_M_PER_BGR = np.array([65536, 256, 1], dtype=np.float32) * np.float32(1000 / (2**24 - 1))
 
 
 class Cameras(Feeds):
-    def __init__(self, cast: Cast, carrier: carla.Actor, kind: Literal["rgb", "depth"]) -> None:
-        width_px, height_px = (
+    def __init__(
+        self, cast: Cast, carrier: carla.Actor, kind: Literal["rgb", "depth"], small: bool = False
+    ) -> None:
+        full_px = (
             (rig.WIDTH_PX, rig.HEIGHT_PX) if kind == "rgb" else (rig.DEPTH_WIDTH_PX, rig.DEPTH_HEIGHT_PX)
         )
         sensors = {}
         for view, mount in rig.RIG.items():
+            scale = SMALL_SCALE if small and (kind, view) != ("rgb", "front") else 1
+            width_px, height_px = (round(side_px * scale) for side_px in full_px)
             where = carla.Transform(
                 carla.Location(*frames.vector_to_carla(mount.position_ego_m)),
                 carla.Rotation(yaw=frames.yaw_to_carla(mount.yaw_ego_rad)),

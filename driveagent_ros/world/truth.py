@@ -1,5 +1,6 @@
 """Reads what no sensor would give: every nearby actor and every light."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import carla
@@ -9,6 +10,8 @@ from driveagent_ros.core.messages import Tick, TrueActor, Truth
 from driveagent_ros.world.signals import Signals
 
 RANGE_M = 100.0
+# CARLA gives no box for a sign's plate.
+PLATE_HEIGHT_M, PLATE_EXTENT_M = 2.5, carla.Vector3D(0.6, 0.6, 0.7)
 BODIES = ("vehicle.*", "walker.*", "static.prop.*")
 LIGHT_STATES: dict[Any, Any] = {
     carla.TrafficLightState.Red: "red",
@@ -17,7 +20,9 @@ LIGHT_STATES: dict[Any, Any] = {
 }
 
 
-def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick) -> Truth:
+def read_truth(
+    world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick, with_signals: bool = False
+) -> Truth:
     here = ego.get_location()
     actors = []
     # Most actors are signs and lights, and the client builds only those that a filter lets through.
@@ -44,7 +49,26 @@ def read_truth(world: carla.World, ego: carla.Actor, signals: Signals, tick: Tic
         ego=tick.ego,
         actors=tuple(actors),
         lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
+        signals=tuple(_faces(signals, here)) if with_signals else (),
     )
+
+
+def _faces(signals: Signals, here: carla.Location) -> Iterator[TrueActor]:
+    for label, kind in (("traffic light", signals.lights), ("stop sign", signals.stop_signs)):
+        for signal in kind:
+            if signal.location.distance(here) > RANGE_M:
+                continue
+            plate = carla.BoundingBox(signal.location + carla.Location(z=PLATE_HEIGHT_M), PLATE_EXTENT_M)
+            for box in signal.actor.get_light_boxes() if kind is signals.lights else [plate]:
+                reach_m = max(box.extent.x, box.extent.y)
+                yield TrueActor(
+                    id=signal.actor.id,
+                    label=label,
+                    centre_m=frames.vector_from_carla(box.location),
+                    yaw_rad=0.0,
+                    half_extent_m=(reach_m, reach_m, box.extent.z),
+                    velocity_mps=(0.0, 0.0, 0.0),
+                )
 
 
 def _has_beacons_on(actor: carla.Actor) -> bool:

@@ -1,0 +1,59 @@
+"""What `--lessons` stores of one moment: the views, what they show, and what the expert would do."""
+
+from typing import Literal
+
+from driveagent_ros.core.actions import Direction, Plan
+from driveagent_ros.core.messages import Tick
+from driveagent_ros.core.record import Record
+
+LESSONS = "lessons.jsonl"
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, from 0 to 1."""
+
+
+class Sighting(Record):
+    """Something that one camera shows."""
+
+    id: int
+    label: str
+    """A light's is its colour, as in `red light`."""
+    view: str
+    box: Box
+    distance_m: float
+    speed_mps: float
+
+
+class Fact(Record):
+    """Something that the expert took into account."""
+
+    role: Literal["signal", "leader", "crosser", "obstacle", "blocker"]
+    """An obstacle is what a lane change is for, and a blocker is in the way of that change."""
+    id: int
+    label: str
+    distance_m: float
+    """To a signal's line or a leader's rear, from the front bumper; to the others, between centres."""
+    binds: bool
+    """Whether it alone would call for the plan's first step."""
+
+
+class Advice(Record):
+    """The expert's plan, were the car going at this speed."""
+
+    speed_mps: float
+    plan: Plan
+    facts: tuple[Fact, ...]
+    moves_over: Direction | None = None
+    remembered: bool = False
+    """Whether the first step rests on what the expert remembers, and not on the scene."""
+
+
+class Lesson(Record):
+    version: Literal[1] = 1
+    tick: Tick
+    views: dict[str, str]
+    """Each one's file, from the route's folder."""
+    sightings: tuple[Sighting, ...]
+    advice: tuple[Advice, ...]
+    """At the car's true speed first."""
+    driven: Plan | None
+    """What the policy at the wheel planned."""

@@ -1,0 +1,1 @@
+"""Practice routes, datasets, the three training stages and the open-loop metrics."""
