@@ -89,11 +89,11 @@ class SamePixels:
         inputs = dict(self.tokenizer([expanded], add_special_tokens=False, return_tensors="pt"))
         if not isinstance(family, Idefics):
             inputs["mm_token_type_ids"] = (inputs["input_ids"] == family.picture_id).int()
-            return BatchFeature(inputs | family.vision_inputs(pictures))
+            return BatchFeature(inputs | family.vision_inputs(torch.from_numpy(np.stack(pictures))))
         # SmolVLM's `forward` takes pictures of one size only, so its encoder runs here, a batch a size.
         features = []
         for _, batch in itertools.groupby(pictures, key=np.shape):
-            pixels = family.vision_inputs(list(batch))["pixel_values"].to(device)
+            pixels = family.vision_inputs(torch.from_numpy(np.stack(list(batch))))["pixel_values"].to(device)
             features += self._model.get_image_features(pixels).pooler_output
         encoded: Any = torch.cat(features)[None]
         return BatchFeature(

@@ -13,9 +13,9 @@
     blank_images: false
     # Wall-clock wait for a tool
     tool_timeout_s: 60.0
-    # Who decides: vlm, expert, blind or a plug-in
+    # Who decides: vlm, expert, blind, wayward or a plug-in
     policy: "vlm"
-    # A hub name, a folder, a server's URL, or PLUGIN:NAME
+    # bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME
     model: "auto"
     # A LoRA adapter's hub name or folder
     adapter: ""
@@ -31,8 +31,8 @@
     extra_tools: ""
     # Seeds traffic, scenarios and sampling
     seed: 0
-    # For sampling; 0 takes the likeliest token
-    temperature: 0.7
+    # For sampling; 0 takes the likeliest token. The adapter's own, or 0.7
+    temperature: ""
     # Of a local model's weights
     precision: "auto"
     # In each section of a local model's answer: 1 on a CPU, else 3

@@ -162,7 +162,9 @@ def test_smolvlm_gets_the_pixels_and_tokens_of_its_processor(tmp_path, smol_proc
     expected = small_processor(len(picture))(
         text="<image>", images=[Image.fromarray(picture)], return_tensors="pt"
     )
-    torch.testing.assert_close(family.vision_inputs([picture])["pixel_values"], expected["pixel_values"])
+    torch.testing.assert_close(
+        family.vision_inputs(torch.from_numpy(picture[None]))["pixel_values"], expected["pixel_values"]
+    )
     assert weights.tokenizer.encode(family.expand(picture)) == expected["input_ids"][0].tolist()
 
 

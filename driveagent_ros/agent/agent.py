@@ -44,8 +44,9 @@ class Agent(Policy):
             "max_tool_calls": settings.max_tool_calls,
             "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._sharp_views),
         }
-        self._prompt = Prompt(settings.prompt or BUNDLED / f"{settings.dialect}.jinja", constants)
-        self._prompt.rehearse()
+        template = settings.prompt or self._backend.prompt or BUNDLED / f"{settings.dialect}.jinja"
+        self.prompt = Prompt(template, constants)
+        self.prompt.rehearse()
 
     def profile(self) -> Profile:
         offers = self._toolbox.offers if self._toolbox else ()
@@ -69,8 +70,13 @@ class Agent(Policy):
             self._history.add(stamp_ns, view, picture)
 
     def decide(self, frame: Frame) -> Thought:
+        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
+        return self.think(frame, self._history.frozen(), chance)[0]
+
+    def think(self, frame: Frame, history: History, chance: random.Random) -> tuple[Thought, list[Turn]]:
+        """With the whole conversation. It changes nothing in the agent, so threads may share one."""
         stopwatch = Stopwatch()
-        session = Session(self._toolbox, frame, self._history.frozen(), self._fit) if self._toolbox else None
+        session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None
 
         def show(view: str, sharp: bool) -> Picture:
             size_px = self._backend.fit(pictures.size_px(frame.views[view]), sharp)
@@ -79,8 +85,7 @@ class Agent(Policy):
             return pictures.resize(frame.views[view], size_px)
 
         with stopwatch.part("prompt"):
-            turns = self._prompt.opening(frame.tick, show)
-        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
+            turns = self.prompt.opening(frame.tick, show)
         said: list[str] = []
         plan: Plan | None = None
         problem = None
@@ -91,7 +96,7 @@ class Agent(Policy):
             problem = str(error)
         text = " ".join(said)
         calls = tuple(session.calls) if session else ()
-        return Thought(
+        thought = Thought(
             plan=plan,
             mode="tool" if calls else parser.read_mode(text) or "text",
             text=text,
@@ -99,6 +104,7 @@ class Agent(Policy):
             problem=problem,
             time_by_part_s={part: round(seconds, 4) for part, seconds in stopwatch.seconds.items()},
         )
+        return thought, turns
 
     def _fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
         return self._backend.fit(size_px, sharp or self._sharp_views)
@@ -116,6 +122,7 @@ class Agent(Policy):
             reply = self._backend.reply(Request(tuple(turns), grammar, next_seed(), stopwatch))
             # A server can send half of a surrogate pair, which no log could hold.
             said.append(reply[:MAX_TURN_CHARACTERS].encode(errors="replace").decode().strip())
+            turns.append(Turn("assistant", [said[-1]]))
             if (call := parser.read_call(said[-1])) is None:
                 return
             if session is None:
@@ -123,7 +130,7 @@ class Agent(Policy):
             if len(session.calls) == limit:
                 raise parser.NoPlan(f"the model called more than {limit} tools")
             with stopwatch.part("tools"):
-                result = self._prompt.tool_result(len(session.calls) + 1, *session.call(*call))
-            turns += [Turn("assistant", [said[-1]]), result]
+                result = self.prompt.tool_result(len(session.calls) + 1, *session.call(*call))
+            turns.append(result)
             section = parser.last_section(" ".join(said)) or SECTIONS[0]
             grammar = self._grammar.after_call(section, len(session.calls) < limit)

@@ -69,8 +69,8 @@ class ToolSettings(Record):
 class PolicySettings(ToolSettings):
     """These are also the agent node's ROS parameters."""
 
-    policy: str = Field("vlm", description="Who decides: vlm, expert, blind or a plug-in")
-    model: str = Field("auto", description="A hub name, a folder, a server's URL, or PLUGIN:NAME")
+    policy: str = Field("vlm", description="Who decides: vlm, expert, blind, wayward or a plug-in")
+    model: str = Field("auto", description="bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME")
     adapter: str | None = Field(None, description="A LoRA adapter's hub name or folder")
     served_model: str | None = Field(None, description="The model to ask a server for, if it has several")
     mode: Literal["adaptive", "text", "tool"] = Field("adaptive", description="How the model thinks")
@@ -78,7 +78,9 @@ class PolicySettings(ToolSettings):
     prompt: UserPath | None = Field(None, description="A Jinja template in place of the dialect's own")
     extra_tools: str | None = Field(None, description="Plug-in tools to offer, separated by commas")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds traffic, scenarios and sampling")
-    temperature: float = Field(0.7, ge=0, le=10, description="For sampling; 0 takes the likeliest token")
+    temperature: float | None = Field(
+        None, ge=0, le=10, description="For sampling; 0 takes the likeliest token. The adapter's own, or 0.7"
+    )
     precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         "auto", description="Of a local model's weights"
     )

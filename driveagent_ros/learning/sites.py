@@ -124,7 +124,7 @@ def at_merge(parameters: Callable[[Random, carla.Location, carla.Location], dict
         if not (site := scout.approach("", (RIGHT, STRAIGHT))):
             return None
         inside = next((index for index, lane in enumerate(site.way) if lane.is_junction), 0)
-        others = [e for e in junction_entries(site.way[inside])] if inside else []
+        others = junction_entries(site.way[inside]) if inside else []
         others = [entry for entry in others if entry.road_id != site.way[inside - 1].road_id]
         if not others:
             return None

@@ -17,9 +17,10 @@ from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.blind import Blind
 from driveagent_ros.policies.expert import Expert
+from driveagent_ros.policies.wayward import Wayward
 from driveagent_ros.tools.workshop import Workshop
 
-BUILT_IN: dict[str, type[Policy]] = {"vlm": Agent, "expert": Expert, "blind": Blind}
+BUILT_IN: dict[str, type[Policy]] = {"vlm": Agent, "expert": Expert, "blind": Blind, "wayward": Wayward}
 
 
 def policy_class(name: str) -> type[Policy]:

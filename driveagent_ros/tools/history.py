@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -33,6 +34,14 @@ class History:
                 kept.append((stamp_ns, pictures.encode(picture, ".jpg")))
             while kept[0][0] < stamp_ns - HISTORY_S * NS_PER_S - TOLERANCE_NS:
                 kept.popleft()
+
+    @classmethod
+    def of(cls, stamp_ns: int, jpegs: Mapping[str, bytes]) -> "History":
+        """One that holds a single moment."""
+        history = cls()
+        for view, jpeg in jpegs.items():
+            history._views[view].append((stamp_ns, jpeg))
+        return history
 
     def frozen(self) -> "History":
         """In real time pictures keep coming while the model thinks, and would push out the oldest."""

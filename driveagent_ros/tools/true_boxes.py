@@ -54,8 +54,8 @@ def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[floa
     mount, (height_px, width_px) = RIG[view], depth_m.shape
     corners_m = mount.to_optical(detection.corners_ego_m(box))
     nearest_m, farthest_m = corners_m[:, 2].min() - SKIN_M, corners_m[:, 2].max() + SKIN_M
-    left, top, right, bottom = (np.multiply(within, (width_px, height_px) * 2) + (0, 0, 1, 1)).astype(int)
-    part_m = depth_m[top:bottom, left:right]
+    left, top, right, bottom = np.multiply(within, (width_px, height_px) * 2).astype(int)
+    part_m = depth_m[top : bottom + 1, left : right + 1]
     rows, columns = np.nonzero((part_m > max(nearest_m, detection.NEAR_M)) & (part_m < farthest_m))
     rows, columns = rows + top, columns + left
     rays = (

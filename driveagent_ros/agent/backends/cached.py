@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request, Turn
@@ -42,23 +43,17 @@ class CachedBackend(Backend):
         """What the decoder's cache starts with."""
 
     def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        return self._family.fit(sharp) or super().fit(size_px, sharp)
+        return self._family.fit(size_px, sharp)
 
     @torch.inference_mode()
     def reply(self, request: Request) -> str:
         with request.stopwatch.part("prompt"):
-            ids = self._tokenise(request.turns)
+            ids = self._family.tokenise(request.turns)
             positions = self._family.positions(ids, request.pictures)
             ends = self._passage_ends(request.turns, ids)
         self._read_prompt(request, ids, positions, ends)
         with request.stopwatch.part("decode"):
             return self._weights.text(self._answer(request, ids, positions[..., -1:]))
-
-    def _tokenise(self, turns: Sequence[Turn]) -> list[int]:
-        first, *rest = self._weights.chat_text(turns).split(self._family.placeholder)
-        shown = (part for turn in turns for part in turn.parts if not isinstance(part, str))
-        pieces = (self._family.expand(picture) + text for picture, text in zip(shown, rest, strict=True))
-        return list(self._weights.tokenizer.encode(first + "".join(pieces), add_special_tokens=False))
 
     def _passage_ends(self, turns: Sequence[Turn], ids: list[int]) -> list[int]:
         """Before the first picture, and one token before each answer.
@@ -71,7 +66,7 @@ class CachedBackend(Backend):
             ends.add(ids.index(self._family.picture_id))
         for index, turn in enumerate(turns):
             if index and turn.role == "assistant":
-                ends.add(_shared_length(self._tokenise(turns[:index])[:-1], ids))
+                ends.add(_shared_length(self._family.tokenise(turns[:index])[:-1], ids))
         return sorted(ends - {0})
 
     def _read_prompt(
@@ -125,16 +120,15 @@ class CachedBackend(Backend):
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
         features = []
         for _, batch in itertools.groupby(pictures, key=lambda picture: picture.shape):
-            inputs = {k: v.to(tokens.device) for k, v in self._family.vision_inputs(list(batch)).items()}
-            features += self._model.get_image_features(**inputs).pooler_output
+            features += self._family.features(torch.from_numpy(np.stack(list(batch))))
         if features:
             embeddings[tokens == self._family.picture_id] = torch.cat(features).to(embeddings.dtype)
         return embeddings
 
     def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:
-        if not self.settings.temperature:
+        if not self.temperature:
             return int(logits.argmax())
-        odds = torch.softmax((logits - logits.max()) / self.settings.temperature, dim=0).cumsum(0)
+        odds = torch.softmax((logits - logits.max()) / self.temperature, dim=0).cumsum(0)
         drawn = torch.searchsorted(odds, torch.rand(1, generator=generator) * odds[-1])
         return min(int(drawn), len(logits) - 1)
 

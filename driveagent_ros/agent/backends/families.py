@@ -4,76 +4,117 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from transformers.image_processing_base import ImageProcessingMixin
 
+from driveagent_ros.agent.backend import Turn, within_budget
 from driveagent_ros.agent.backends.weights import Weights
 from driveagent_ros.core.rig import Picture
 
 
 class Family(ABC):
+    projector: str
+    """The module that turns the vision encoder's output into tokens."""
+
     def __init__(self, weights: Weights) -> None:
-        self._model = weights.model
+        self._weights, self._model = weights, weights.model
         self.picture_id: int = self._model.config.image_token_id
         self.placeholder: str = weights.tokenizer.convert_ids_to_tokens(self.picture_id)
         self._preparation = ImageProcessingMixin.get_image_processor_dict(weights.name)[0]
+        for size_px in filter(None, (weights.layout.sharp_px, weights.layout.glance_px)):
+            if size_px[0] % self.token_px or size_px[1] % self.token_px:
+                raise ValueError(f"the sides of its pictures must be multiples of {self.token_px} pixels")
 
-    def fit(self, sharp: bool) -> tuple[int, int] | None:
-        """The one size that it takes, if it has one."""
-        return None
-
+    @property
     @abstractmethod
+    def token_px(self) -> int:
+        """The side of the square that one token stands for."""
+
+    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        layout = self._weights.layout
+        return (layout.sharp_px if sharp else layout.glance_px) or self._usual_px(size_px, sharp)
+
+    def _usual_px(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        return within_budget(size_px, sharp)
+
     def expand(self, picture: Picture) -> str:
         """The text that replaces this picture's placeholder."""
+        return self.placeholder * (picture.shape[0] // self.token_px * (picture.shape[1] // self.token_px))
+
+    def spell(self, turns: Sequence[Turn]) -> str:
+        first, *rest = self._weights.chat_text(turns).split(self.placeholder)
+        shown = (part for turn in turns for part in turn.parts if not isinstance(part, str))
+        return first + "".join(self.expand(picture) + text for picture, text in zip(shown, rest, strict=True))
+
+    def tokenise(self, turns: Sequence[Turn]) -> list[int]:
+        return list(self._weights.tokenizer.encode(self.spell(turns), add_special_tokens=False))
 
     @abstractmethod
-    def vision_inputs(self, pictures: Sequence[Picture]) -> dict[str, torch.Tensor]:
-        """For pictures of one size."""
+    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
+        """For RGB pictures of one size, from 0 to 255."""
+
+    def features(self, pictures: torch.Tensor) -> torch.Tensor:
+        """Each one's tokens, row by row."""
+        return torch.stack(list(self._model.get_image_features(**self.vision_inputs(pictures)).pooler_output))
 
     def positions(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
         return torch.arange(len(ids), device=self._model.device)[None]
 
 
 class Idefics(Family):
-    """SmolVLM. It was trained on squares of 512 pixels, and takes smaller ones at fewer tokens."""
+    """SmolVLM. It was trained on squares of 512 pixels, and takes smaller pictures at fewer tokens."""
 
+    projector = "connector"
     GLANCE_PX = 256
 
-    def fit(self, sharp: bool) -> tuple[int, int]:
-        config = self._model.config
-        step_px = config.vision_config.patch_size * config.scale_factor
-        side_px = config.vision_config.image_size if sharp else self.GLANCE_PX
-        return (max(side_px // step_px, 1) * step_px,) * 2
+    @property
+    def token_px(self) -> int:
+        return int(self._model.config.vision_config.patch_size * self._model.config.scale_factor)
+
+    def _usual_px(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+        side_px = self._model.config.vision_config.image_size if sharp else self.GLANCE_PX
+        return (max(side_px // self.token_px, 1) * self.token_px,) * 2
 
     def expand(self, picture: Picture) -> str:
-        config = self._model.config
-        count = (len(picture) // (config.vision_config.patch_size * config.scale_factor)) ** 2
-        return f"<fake_token_around_image><global-img>{self.placeholder * count}<fake_token_around_image>"
+        return f"<fake_token_around_image><global-img>{super().expand(picture)}<fake_token_around_image>"
 
-    def vision_inputs(self, pictures: Sequence[Picture]) -> dict[str, torch.Tensor]:
-        pixels = np.stack(pictures) / np.float32(255)
-        pixels = (pixels - np.float32(self._preparation["image_mean"])) / np.float32(
-            self._preparation["image_std"]
+    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
+        pixels = pictures.to(self._model.device).float() / 255
+        mean, deviation = (pixels.new_tensor(self._preparation[key]) for key in ("image_mean", "image_std"))
+        return {"pixel_values": ((pixels - mean) / deviation).permute(0, 3, 1, 2)[None].contiguous()}
+
+    def features(self, pictures: torch.Tensor) -> torch.Tensor:
+        model, scale = self._model.model, self._model.config.scale_factor
+        [pixels] = self.vision_inputs(pictures)["pixel_values"].to(model.dtype)
+        patches = model.vision_model(pixel_values=pixels).last_hidden_state
+        # The model's own connector takes every picture for a square.
+        count, rows, columns = len(pictures), *(side_px // self.token_px for side_px in pictures.shape[1:3])
+        squares = patches.reshape(count, rows, scale, columns, -1).transpose(2, 3)
+        return torch.as_tensor(
+            model.connector.modality_projection(squares.reshape(count, rows * columns, -1))
         )
-        return {"pixel_values": torch.from_numpy(pixels).permute(0, 3, 1, 2)[None].contiguous()}
 
 
 class Qwen(Family):
     """Qwen2-VL and Qwen2.5-VL, whose positions have three axes."""
 
+    projector = "merger"
+
     def __init__(self, weights: Weights) -> None:
         from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
-        super().__init__(weights)
         self._processor: Any = Qwen2VLImageProcessorPil.from_pretrained(weights.name)
+        super().__init__(weights)
 
-    def expand(self, picture: Picture) -> str:
-        _, rows, columns = self._grid(picture)
-        return self.placeholder * int(rows * columns // self._processor.merge_size**2)
+    @property
+    def token_px(self) -> int:
+        return int(self._processor.patch_size * self._processor.merge_size)
 
-    def vision_inputs(self, pictures: Sequence[Picture]) -> dict[str, torch.Tensor]:
-        return dict(self._processor(images=list(pictures), do_resize=False, return_tensors="pt"))
+    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
+        images = list(pictures.to("cpu", torch.uint8).numpy())
+        return dict(
+            self._processor(images=images, do_resize=False, return_tensors="pt").to(self._model.device)
+        )
 
     def positions(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
         tokens = torch.tensor([ids])

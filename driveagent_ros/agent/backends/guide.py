@@ -1,5 +1,7 @@
 """Holds a local model to the grammar, token by token."""
 
+import copy
+
 import llguidance
 import llguidance.hf
 import numpy as np
@@ -17,6 +19,12 @@ class Guide:
         self._size = weights.model.get_output_embeddings().out_features
         self._vocabulary = _vocabulary(weights, max(self._size, len(weights.tokenizer)))
         self._compiled: dict[str, llguidance.LLMatcher] = {}
+
+    def fork(self) -> "Guide":
+        """Another, to follow an answer of its own. The vocabulary takes a second to build."""
+        fork = copy.copy(self)
+        fork._compiled = {}
+        return fork
 
     def start(self, grammar: str) -> None:
         if grammar not in self._compiled:

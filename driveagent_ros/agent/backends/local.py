@@ -22,8 +22,11 @@ def load_local(settings: PolicySettings) -> Backend:
         is_known = weights.model.config.model_type in FAMILIES and can_decode(weights.model)
         backend = (CachedBackend if is_known else GenerateBackend)(weights, settings)
     backend.details = weights.details
-    if weights.model.device.type == "cpu":
-        backend.max_sentences = 1
+    backend.prompt, layout = weights.prompt, weights.layout
+    if layout.max_sentences or weights.model.device.type == "cpu":
+        backend.max_sentences = layout.max_sentences or 1
+    if settings.temperature is None and layout.temperature is not None:
+        backend.temperature = layout.temperature
     return backend
 
 
@@ -36,7 +39,7 @@ class GenerateBackend(Backend):
         self._processor.tokenizer = weights.tokenizer  # An adapter may bring its own.
 
     def reply(self, request: Request) -> str:
-        model, guide, temperature = self._weights.model, self._guide, self.settings.temperature
+        model, guide, temperature = self._weights.model, self._guide, self.temperature
         with request.stopwatch.part("prompt"):
             text = self._weights.chat_text(request.turns)
             has_start = text.startswith(self._weights.tokenizer.bos_token or "\0")

@@ -70,7 +70,7 @@ class ServerBackend(Backend):
             "model": self._name,
             "messages": messages,
             "max_tokens": MAX_TURN_TOKENS,
-            "temperature": self.settings.temperature,
+            "temperature": self.temperature,
             "seed": seed,
         }
         once = self._client.with_options(max_retries=0)

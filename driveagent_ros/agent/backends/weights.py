@@ -3,18 +3,23 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from pydantic import ValidationError
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
 from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.dialect import MODES, SECTIONS
+from driveagent_ros.agent.layout import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, Layout
 from driveagent_ros.core.devices import choose_device, loading
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import PolicySettings
 
 CPU_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -31,6 +36,8 @@ class Weights:
     tokenizer: Any
     chat_template: str | None
     details: dict[str, str]
+    layout: Layout = field(default_factory=Layout)
+    prompt: Path | None = None
 
     @cached_property
     def control_tokens(self) -> dict[int, str]:
@@ -69,17 +76,44 @@ class Weights:
         return text
 
 
+def is_bundled(settings: PolicySettings, device: str) -> bool:
+    """The bundled driver knows one prompt and one dialect, so `auto` leaves it out for any other."""
+    if settings.model == "bundled" and settings.adapter:
+        raise InputError("--model bundled is an adapter already. Leave it out, or leave out --adapter.")
+    is_plain = not (settings.adapter or settings.prompt) and settings.dialect == "paper"
+    return settings.model == "bundled" or (
+        settings.model == "auto" and is_plain and not device.startswith("cuda")
+    )
+
+
 def model_name(settings: PolicySettings, device: str) -> str:
-    if settings.model != "auto":
+    if settings.model not in ("auto", "bundled"):
         return settings.model
-    return GPU_MODEL if device.startswith("cuda") else CPU_MODEL
+    return GPU_MODEL if device.startswith("cuda") and settings.model == "auto" else CPU_MODEL
 
 
-def load_weights(settings: PolicySettings) -> Weights:
+def read_layout(adapter_name: str) -> tuple[Layout, Path | None]:
+    """With the adapter's prompt template. One that was trained elsewhere has neither."""
+    with loading("adapter", adapter_name) as adapter:
+        if not _find(adapter, "adapter_config.json"):
+            raise ValueError("no folder or hub repository of that name has an adapter_config.json")
+        path = _find(adapter, LAYOUT_FILE)
+        try:
+            layout = Layout.model_validate_json(path.read_text("utf-8-sig")) if path else Layout()
+        except ValidationError as error:
+            raise ValueError(f"in its {LAYOUT_FILE}, {explain(error)}") from error
+        return layout, _find(adapter, PROMPT_FILE)
+
+
+def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weights:
+    """`layout` is for a model that has no adapter yet."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = choose_device(torch, settings.device)
-    name = model_name(settings, device)
+    bundled = is_bundled(settings, device)
+    adapter_name = str(BUNDLED_DRIVER) if bundled else settings.adapter
+    layout, prompt = read_layout(adapter_name) if adapter_name else (layout or Layout(), None)
+    name = layout.model if layout.model and settings.model == "auto" else model_name(settings, device)
     precision = _best_precision(device) if settings.precision == "auto" else settings.precision
     details = {"model": name, "device": device, "precision": precision}
     if name in LICENCES:
@@ -92,35 +126,34 @@ def load_weights(settings: PolicySettings) -> Weights:
         if not (chat_template or tokenizer.chat_template):
             raise ValueError("it has no chat template")
         chat_template = chat_template or tokenizer.chat_template
-    if settings.adapter:
-        details["adapter"] = settings.adapter
-        with loading("adapter", settings.adapter) as adapter:
-            if not _has(adapter, "adapter_config.json"):
-                raise ValueError("no folder or hub repository of that name has an adapter_config.json")
-            if _has(adapter, "tokenizer.json"):
+    if adapter_name:
+        details["adapter"] = "bundled" if bundled else adapter_name
+        with loading("adapter", adapter_name) as adapter:
+            if _find(adapter, "tokenizer.json"):
                 tokenizer = AutoTokenizer.from_pretrained(adapter)
     with loading("model", name):
-        model = _load_model(source, getattr(torch, precision))
-    if settings.adapter:
-        with loading("adapter", settings.adapter):
+        model = _load_model(source, getattr(torch, precision), layout)
+    if adapter_name:
+        with loading("adapter", adapter_name):
             model = _merge(model, adapter, len(tokenizer))
     with loading("model", name):
         _check_tags(model, tokenizer)
-        weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details)
+        weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details, layout, prompt)
         weights.chat_text([Turn("user", ["A broken chat template is refused here."])])
     return weights
 
 
-def _has(source: str, file: str) -> bool:
+def _find(source: str, file: str) -> Path | None:
     try:
-        return cached_file(source, file) is not None
+        found = cached_file(source, file)
     except OSError:
-        return False
+        return None
+    return Path(found) if found else None
 
 
 def _check_model(source: str) -> None:
-    if not _has(source, "config.json"):
-        if _has(source, "adapter_config.json"):
+    if not _find(source, "config.json"):
+        if _find(source, "adapter_config.json"):
             raise ValueError("it is an adapter; give it as --adapter, and its base as --model")
         raise ValueError(
             "it is no folder with a config.json, and the hub did not give it (wrong name, gated or offline)"
@@ -130,13 +163,29 @@ def _check_model(source: str) -> None:
         raise ValueError(f"it is a {config.model_type} model, not one that reads pictures and writes text")
 
 
-def _load_model(source: str, dtype: torch.dtype) -> Any:
-    loaded: Any = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype, output_loading_info=True)
+def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
+    config = AutoConfig.from_pretrained(source)
+    if layout.text_layers:
+        _keep_layers(config.get_text_config(), layout.text_layers)
+    if layout.vision_layers:
+        _keep_layers(config.vision_config, layout.vision_layers)
+    loaded: Any = AutoModelForImageTextToText.from_pretrained(
+        source, config=config, dtype=dtype, output_loading_info=True
+    )
     model, report = loaded
     # transformers would fill the gaps with random numbers.
     if missing := report["missing_keys"]:
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
     return model
+
+
+def _keep_layers(config: Any, count: int) -> None:
+    name = "depth" if hasattr(config, "depth") else "num_hidden_layers"
+    if count > getattr(config, name):
+        raise ValueError(f"{count} layers are asked of a part that has {getattr(config, name)}")
+    setattr(config, name, count)
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[:count]
 
 
 def _check_tags(model: Any, tokenizer: Any) -> None:

@@ -1,0 +1,185 @@
+"""The commands that lead from practice routes to a trained and measured driver."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from driveagent_ros.cli.text import plain
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.record import explain
+from driveagent_ros.core.settings import PolicySettings
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write, or to go on with.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
+ServedModel = Annotated[str | None, typer.Option(help="The model to ask that server for, if it has several.")]
+METRICS = {
+    "first_frame": "First frame",
+    "first_frame_relaxed": "First frame, relaxed",
+    "sequence": "Sequence",
+    "sequence_relaxed": "Sequence, relaxed",
+    "h_score": "H-Score",
+    "valid_plans": "Valid plans",
+    "mode_selection": "Mode selection",
+    "tool_share": "Tool mode",
+    "tool_share_needed": "Tool mode, where needed",
+    "tool_share_unneeded": "Tool mode, elsewhere",
+}
+
+
+def practice(
+    towns: Annotated[
+        list[str], typer.Argument(help="Towns' names. Gridford_7 is Gridford built from seed 7.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, for routes.xml and the towns.")],
+    routes: Annotated[int, typer.Option(min=1, max=10_000, help="In each town.")] = 10,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    maps: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of OpenDRIVE towns.")] = None,
+) -> None:
+    """Write random routes, with scenarios and weather, to collect lessons on."""
+    from driveagent_ros.learning.practice import write_practice
+
+    print(plain(str(write_practice(out, towns, routes, seed, maps))))
+
+
+def dataset(
+    runs: Annotated[list[Path], typer.Argument(help="Folders that `driveagent run --lessons` wrote.")],
+    out: Out,
+    small: Annotated[bool, typer.Option(help="Store the views as the bundled driver sees them.")] = False,
+    every: Annotated[int, typer.Option(min=1, help="Take one lesson in this many.")] = 1,
+    teacher: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="A model server that words the reasoning; else rules do."),
+    ] = None,
+    teacher_model: ServedModel = None,
+    any_town: Annotated[bool, typer.Option(help="Take the towns and routes that are kept out too.")] = False,
+) -> None:
+    """Make a dataset of the lessons in run folders, or add to one."""
+    from driveagent_ros.learning.dataset import Builder, Options, find_drives
+
+    drives = find_drives(runs, any_town)
+    if not drives:
+        raise InputError("These runs have no finished route.")
+    builder = Builder(out, Options(small, every, teacher, teacher_model))
+    with _progress() as progress:
+        for _ in progress.track(builder.build(drives), len(drives), description="Drives"):
+            pass
+    shards = builder.manifest.shards.values()
+    print(plain(f"{out}: {sum(shard.size for shard in shards)} samples from {len(shards)} drives."))
+    for title, name in (("Kinds", "kinds"), ("Need of a tool", "needs"), ("Dropped", "dropped")):
+        counts = sum((Counter(getattr(shard, name)) for shard in shards), Counter())
+        print(f"{title}: {', '.join(f'{what} {count}' for what, count in counts.most_common()) or 'none'}.")
+    print(plain(f"Plans by {builder.manifest.plans_by}. Traces by {builder.manifest.traces_by}."))
+
+
+def train(
+    datasets: Annotated[list[Path], typer.Argument(help="Folders that `driveagent dataset` wrote.")],
+    out: Out,
+    recipe: Annotated[str, typer.Option(help="cpu, gpu, qwen-paper or a YAML file.")] = "cpu",
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Changes the recipe: sft.steps=100."),
+    ] = None,
+    stages: Annotated[str, typer.Option(help="Those to run, separated by commas.")] = "sft,fcm,ams",
+    start: Annotated[str | None, typer.Option(help="An adapter to go on from, or bundled.")] = None,
+    device: Device = "auto",
+    loaders: Annotated[int, typer.Option(min=0, max=256, help="Processes that prepare batches.")] = 0,
+    checkpoint_every_s: Annotated[
+        float, typer.Option(min=0, help="Wall-clock time between checkpoints.")
+    ] = 120,
+) -> None:
+    """Train an adapter in DriveAgent-R1's three stages."""
+    from driveagent_ros.agent.layout import BUNDLED_DRIVER
+    from driveagent_ros.learning.recipe import STAGES, TITLES, read_recipe
+
+    named = {name.strip().lower() for name in stages.split(",")}
+    if not named <= set(STAGES):
+        raise InputError(f"--stages cannot be {stages!r}: the stages are {', '.join(STAGES)}.")
+    chosen = read_recipe(recipe, changes or [])
+    from driveagent_ros.learning.training import Plan, Trainer
+
+    start = str(BUNDLED_DRIVER) if start == "bundled" else start
+    plan = Plan(
+        chosen, datasets, out, [n for n in STAGES if n in named], start, device, loaders, checkpoint_every_s
+    )
+    with _progress() as progress:
+        bars: dict[str, Any] = {}
+
+        def report(line: dict[str, Any]) -> None:
+            stage, step, steps = line["stage"], line["step"], line["steps"]
+            figures = ", ".join(f"{name} {value:.3f}" for name, value in list(line.items())[3:])
+            if stage not in bars:
+                bars[stage] = progress.add_task("", total=steps, completed=step)
+            progress.update(bars[stage], completed=step, description=f"{TITLES[stage]}: {figures}")
+            if progress.disable:
+                print(f"{TITLES[stage]} step {step} of {steps}: {figures}", flush=True)
+
+        trainer = Trainer(plan, report)
+        adapter = trainer.run()
+    if trainer.is_main:
+        print(plain(f"Curves: {out / 'curves.png'}\nDrive it: driveagent run --adapter {adapter}"))
+
+
+def evaluate(
+    dataset: Annotated[Path, typer.Argument(help="A folder that `driveagent dataset` wrote.")],
+    out: Out,
+    model: Annotated[str, typer.Option(help=PolicySettings.model_fields["model"].description)] = "auto",
+    adapter: Annotated[str | None, typer.Option(help="A LoRA adapter's hub name or folder.")] = None,
+    served_model: ServedModel = None,
+    dialect: Annotated[str, typer.Option(metavar="paper|repository")] = "paper",
+    prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="A Jinja template.")] = None,
+    temperature: Annotated[float, typer.Option(help="0 takes the likeliest token.")] = 0.0,
+    device: Device = "auto",
+    seed: Annotated[int, typer.Option(help="Seeds the choice of samples, and sampling.")] = 0,
+    limit: Annotated[int | None, typer.Option(min=1, help="Samples to draw; all if left out.")] = None,
+    blank: Annotated[bool, typer.Option(help="Ask each sample again with black pictures.")] = True,
+    judge: Annotated[str | None, typer.Option(metavar="URL", help="A model server, for H-Score.")] = None,
+    judge_model: ServedModel = None,
+) -> None:
+    """Measure a model on a dataset, in open loop."""
+    flags = {name: value for name, value in locals().items() if name in PolicySettings.model_fields}
+    try:
+        settings = PolicySettings.model_validate(flags)
+    except ValidationError as error:
+        raise InputError(f"--{explain(error)}.") from error
+    from driveagent_ros.learning import evaluation
+
+    asking = evaluation.Evaluation(dataset, settings, limit, blank, (judge, judge_model) if judge else None)
+    with _progress() as progress:
+        for _ in progress.track(asking.run(out), asking.total, description="Answers"):
+            pass
+    rows = json.loads((out / evaluation.METRICS).read_text("utf-8"))["rows"]
+    for images, title in ((True, "With pictures"), (False, "With black pictures")):
+        if own := [row for row in rows if row["images"] == images]:
+            Console().print(_table(f"{title}: per cent, and 95 % interval", own))
+    print(plain(f"{rows[0]['sequence']['count']} samples. Answers: {out / evaluation.ANSWERS}"))
+
+
+def _table(title: str, rows: list[dict[str, Any]]) -> Table:
+    table = Table("", *(row["mode"].capitalize() for row in rows), title=title)
+    for name, label in METRICS.items():
+        if any(name in row for row in rows):
+            figures = [
+                [100 * row[name][key] for key in ("mean", "low", "high")] if name in row else None
+                for row in rows
+            ]
+            table.add_row(
+                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in figures)
+            )
+    return table
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, disable=not sys.stdout.isatty()) as progress:
+        yield progress

@@ -1,0 +1,134 @@
+"""Everything that shapes a training run. docs/training.md describes each setting."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from driveagent_ros.agent.layout import Layout
+from driveagent_ros.agent.prompt import BUNDLED as PROMPTS
+from driveagent_ros.core.documents import compose_yaml
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
+from driveagent_ros.core.record import Record, explain
+
+RECIPES = Path(__file__).parent / "recipes"
+STAGES = ("sft", "fcm", "ams")
+TITLES = {"sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
+
+
+class Ranks(Record):
+    """Of the LoRA matrices. A part with rank 0 is frozen."""
+
+    text: int = Field(16, ge=1, le=1024)
+    projector: int = Field(0, ge=0, le=1024)
+    vision: int = Field(0, ge=0, le=1024)
+
+
+class Stage(Record):
+    steps: int | None = Field(None, ge=1)
+    epochs: float = Field(1, gt=0)
+    """Used if `steps` is not given."""
+    batch: int = Field(2, ge=1, le=4096)
+    """Samples in one pass of one process."""
+    accumulate: int = Field(1, ge=1, le=4096)
+    learning_rate: float = Field(gt=0, le=1)
+    schedule: Literal["cosine", "constant"] = "constant"
+    warm_up: float = Field(0, ge=0, le=1)
+    weight_decay: float = Field(0, ge=0, le=1)
+    balance: float = Field(0.5, ge=0, le=1)
+    """A kind is drawn as its count to the power of 1 less this."""
+
+
+class Supervised(Stage):
+    speeds: int = Field(1, ge=1, le=16)
+    """Answers for each sample, which share one pass of the vision encoder."""
+    forced_share: float = Field(0.25, ge=0, le=1)
+    first_step_weight: float = Field(1, gt=0)
+    grounding_weight: float = Field(0, ge=0)
+    jitter: float = Field(0, ge=0, le=0.5)
+
+
+class Reinforced(Stage):
+    group: int = Field(4, ge=2, le=256, multiple_of=2)
+    temperature: float = Field(1.0, gt=0, le=10)
+    kl_weight: float = Field(0.04, ge=0)
+    rarity_weight: float = Field(0.1, ge=0)
+    max_tool_calls: int = Field(3, ge=1, le=10)
+
+
+class Adaptive(Reinforced):
+    tool_reward: Literal["contrast", "window"] = "contrast"
+
+
+class Recipe(Record):
+    version: Literal[1] = 1
+    layout: Layout
+    prompt: str = "paper"
+    """A bundled template's name, or a file."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    ranks: Ranks = Ranks()
+    precision: Literal["float32", "bfloat16"] = "float32"
+    gradient_checkpointing: bool = False
+    sft: Supervised
+    fcm: Reinforced
+    ams: Adaptive
+
+    @model_validator(mode="after")
+    def _names_model(self) -> "Recipe":
+        if not self.layout.model:
+            raise ValueError("layout.model is missing")
+        return self
+
+    @property
+    def template(self) -> Path:
+        bundled = PROMPTS / f"{self.prompt}.jinja"
+        return bundled if self.prompt.isalpha() and bundled.is_file() else Path(self.prompt).expanduser()
+
+
+def read_recipe(name: str, changes: list[str]) -> Recipe:
+    """`changes` are such as `sft.steps=100`."""
+    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    path = bundled.get(name) or Path(name).expanduser()
+    if not path.exists():
+        raise InputError(f"There is no recipe {name}. Give a file, or one of {', '.join(bundled)}.")
+    values = _plain(compose_yaml(read_limited(path, "recipe", MAX_TYPED_BYTES), path), path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold one setting a line, such as `seed: 0`.")
+    if isinstance(prompt := values.get("prompt"), str) and not prompt.isalpha():
+        values["prompt"] = str(path.parent / Path(prompt).expanduser())
+    for change in changes:
+        _change(values, change)
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InputError(
+            f"In the recipe {name}{' with its --set' * bool(changes)}, {explain(error)}."
+        ) from error
+
+
+def _change(values: dict[str, Any], change: str) -> None:
+    name, has_value, text = change.partition("=")
+    *sections, key = name.strip().split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise InputError(f"--set {change}: {section} is not a section of the recipe.")
+    if not has_value:
+        raise InputError(f"--set {change} has no value. Write it as in sft.steps=100.")
+    values[key] = _plain(compose_yaml(text.encode(), f"--set {name}"), f"--set {name}")
+
+
+def _plain(node: yaml.Node | None, source: Path | str) -> Any:
+    """Scalars stay text, since YAML would take 2e-5 for a string and 010 for 8."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, source) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        return None if node is None or node.tag.endswith(":null") else node.value
+    values: dict[str, Any] = {}
+    for key, value in node.value:
+        if (name := str(key.value)) in values:
+            raise InputError(f"{source}, line {key.start_mark.line + 1}: {name} is set twice.")
+        values[name] = 1 if (name, value.value) == ("version", "1") else _plain(value, source)
+    return values

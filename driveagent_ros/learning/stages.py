@@ -1,0 +1,210 @@
+"""What each stage learns from, and its loss. A pass depends on its number alone, so a run can resume."""
+
+import itertools
+import json
+import random
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+
+from driveagent_ros.agent.backend import Turn
+from driveagent_ros.agent.dialect import CALL_END, PLAN_END, TAGS
+from driveagent_ros.core import pictures
+from driveagent_ros.core.messages import Mode, Tick
+from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.learning import grounding, rewards
+from driveagent_ros.learning.batches import Batch, by_size, pictures_of
+from driveagent_ros.learning.recipe import Adaptive, Reinforced, Stage, Supervised
+from driveagent_ros.learning.rollouts import StudentBackend, sharing_pictures
+from driveagent_ros.learning.samples import FRONT_PX, Answer, Call, Sample, Samples
+from driveagent_ros.learning.student import Scores, Student
+from driveagent_ros.tools.workshop import Workshop
+
+TOKENS_PER_ANSWER = 20
+"""About how many are not settled by the grammar."""
+Figures = dict[str, float | torch.Tensor]
+"""A tensor is read only when it is logged, since reading waits for the GPU."""
+Scorer = Callable[..., Scores]
+"""The student, as Accelerate has wrapped it."""
+
+
+class Course(ABC):
+    def __init__(self, name: str, stage: Stage, student: Student, samples: Samples) -> None:
+        self.name, self.stage, self._student, self._samples = name, stage, student, samples
+        kinds = samples.column("kind")
+        counts = Counter(kinds)
+        self._odds = list(itertools.accumulate(counts[kind] ** -stage.balance for kind in kinds))
+
+    def _draw(self, number: int) -> tuple[list[Sample], random.Random]:
+        chance = random.Random(f"{self._student.recipe.seed} {self.name} {number}")
+        indices = chance.choices(range(len(self._odds)), cum_weights=self._odds, k=self.stage.batch)
+        return [self._samples[index] for index in indices], chance
+
+    @abstractmethod
+    def prepare(self, number: int) -> Any:
+        """What needs no model, and may be done in another process."""
+
+    @abstractmethod
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]: ...
+
+
+class Imitation(Course):
+    """DM-SFT."""
+
+    stage: Supervised
+
+    def __init__(
+        self, name: str, stage: Supervised, student: Student, samples: Samples, workshop: Workshop
+    ) -> None:
+        super().__init__(name, stage, student, samples)
+        backend = StudentBackend(student, PolicySettings())
+        self._prompts = {mode: backend.agent(mode, workshop).prompt for mode in ("adaptive", "text", "tool")}
+
+    def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
+        samples, chance = self._draw(number)
+        conversations, marks = [], {}
+        for sample in samples:
+            shown: dict[tuple[str, bool], Picture] = {}
+            for answer in chance.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
+                conversations.append(self._conversation(sample, answer, shown, chance))
+            for (view, _), picture in shown.items():
+                if view in sample.views:
+                    marks[id(picture)] = [mark for mark in sample.marks if mark.view == view]
+        batch = self._student.collate(conversations, self.stage.first_step_weight)
+        if not self.stage.grounding_weight:
+            return batch, None
+        wanted = []
+        for picture in itertools.chain(*by_size([p for turns in conversations for p in pictures_of(turns)])):
+            grid = [side_px // self._student.family.token_px for side_px in picture.shape[:2]]
+            known = marks.get(id(picture))
+            wanted.append(grounding.unmarked(*grid) if known is None else grounding.targets(known, *grid))
+        return batch, torch.from_numpy(np.concatenate(wanted))
+
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
+        batch, marks = prepared
+        scores = score(batch, marks, self.stage.jitter)
+        weights = batch.weights.to(scores.log_odds.device)
+        words = -(scores.log_odds * weights).sum() / len(weights)
+        figures = {"answer loss": -scores.log_odds.sum() / len(weights), "grounding loss": scores.grounding}
+        loss = words / TOKENS_PER_ANSWER + self.stage.grounding_weight * scores.grounding
+        return loss, {name: value.detach() for name, value in figures.items()}
+
+    def _conversation(
+        self, sample: Sample, answer: Answer, shown: dict[tuple[str, bool], Picture], chance: random.Random
+    ) -> list[Turn]:
+        def show(view: str, sharp: bool) -> Picture:
+            if (view, sharp) not in shown:
+                jpeg = sample.views.get(view, sample.tool_picture)
+                picture = pictures.decode(jpeg or b"")
+                size_px = self._student.family.fit(pictures.size_px(picture), sharp)
+                shown[view, sharp] = pictures.resize(picture, size_px)
+            return shown[view, sharp]
+
+        mode: Mode = "text" if sample.need == "none" else "tool"
+        is_forced = chance.random() < self.stage.forced_share
+        if is_forced:
+            mode = "tool" if sample.call and chance.random() < 0.75 else "text"
+        prompt = self._prompts[mode if is_forced else "adaptive"]
+        turns = prompt.opening(at_speed(sample.tick, answer.speed_mps), show)
+        opening, rest = spoken(answer, mode)
+        if mode == "text" or not sample.call:
+            return [*turns, Turn("assistant", [opening + rest])]
+        front = next((p for (view, _), p in shown.items() if view == "front"), None)
+        asked = opening + spoken_call(sample.call, FRONT_PX if front is None else pictures.size_px(front))
+        result = prompt.tool_result(1, "tool_image_0", show("tool", True))
+        return [*turns, Turn("assistant", [asked]), result, Turn("assistant", [rest])]
+
+
+class Reinforcement(Course):
+    """FCM-RL, or with an `Adaptive` stage AMS-RL."""
+
+    stage: Reinforced
+
+    def __init__(
+        self, name: str, stage: Reinforced, student: Student, samples: Samples, workshop: Workshop
+    ) -> None:
+        super().__init__(name, stage, student, samples)
+        settings = PolicySettings(temperature=stage.temperature, max_tool_calls=stage.max_tool_calls)
+        self._backend = StudentBackend(student, settings)
+        self._tool_reward = stage.tool_reward if isinstance(stage, Adaptive) else None
+        modes = ["adaptive"] * 2 if self._tool_reward else ["text", "tool"]
+        self._agents = [self._backend.agent(mode, workshop) for mode in modes] * (stage.group // 2)
+        self._reference = {name: parameter.data.clone() for name, parameter in student.trained.items()}
+
+    def prepare(self, number: int) -> tuple[list[Sample], list[int]]:
+        samples, chance = self._draw(number)
+        return samples, [chance.getrandbits(31) for _ in range(len(samples) * self.stage.group)]
+
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
+        (samples, seeds), student, size = prepared, self._student, self.stage.group
+        dice = map(random.Random, seeds)
+        scenes = [(sample.frame(), sample.history()) for sample in samples]
+        student.eval()
+        rollouts = self._backend.together(
+            [partial(agent.think, *scene, next(dice)) for scene in scenes for agent in self._agents]
+        )
+        student.train()
+        thoughts = [thought for thought, _ in rollouts]
+        groups = [thoughts[start : start + size] for start in range(0, len(thoughts), size)]
+        labels = [sample.answers[0].plan for sample in samples]
+        earned = rewards.rewards(groups, labels, self._tool_reward, progress, self.stage.rarity_weight)
+        batch = student.collate(sharing_pictures([turns for _, turns in rollouts]))
+        with student.recalling(self._reference):
+            before = student(batch).log_odds
+        gains = [gain for group in earned for gain in rewards.advantages(group)]
+        loss, drift = policy_loss(
+            score(batch).log_odds, before, batch.weights > 0, gains, self.stage.kl_weight
+        )
+        return loss, {
+            "reward": fmean(itertools.chain(*earned)),
+            "accuracy": fmean(rewards.accuracy(t.plan, labels[n // size]) for n, t in enumerate(thoughts)),
+            "tool share": fmean(thought.mode == "tool" for thought in thoughts),
+            "divergence": float(drift),
+        }
+
+
+def policy_loss(
+    log_odds: torch.Tensor,
+    before: torch.Tensor,
+    is_own: torch.Tensor,
+    gains: Sequence[float],
+    kl_weight: float,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """GRPO's, unclipped since each rollout is used once; and the divergence from the stage's start."""
+    counts = is_own.to(log_odds.device).sum(1).clamp(min=1)
+    drift = (torch.expm1(before - log_odds) - (before - log_odds)).sum(1) / counts
+    gained = log_odds.new_tensor(gains) * log_odds.sum(1) / counts
+    return (kl_weight * drift - gained).mean(), drift.mean().detach()
+
+
+def at_speed(tick: Tick, speed_mps: float) -> Tick:
+    return tick.model_copy(
+        update={"ego": tick.ego.model_copy(update={"velocity_mps": (speed_mps, 0.0, 0.0)})}
+    )
+
+
+def spoken(answer: Answer, mode: Mode) -> tuple[str, str]:
+    """Up to where a call would go, and the rest."""
+    tag, trace = TAGS["paper"][mode], answer.trace
+    return f"<{tag}>\n<description>", (
+        f"{trace.description}</description>\n<reasoning>{trace.reasoning}</reasoning>\n"
+        f"<prediction>{trace.prediction}</prediction>\n</{tag}>\n"
+        f"<meta actions>{[str(step) for step in answer.plan]}{PLAN_END}"
+    )
+
+
+def spoken_call(call: Call, front_px: tuple[int, int]) -> str:
+    params = dict(call.params)
+    if "bbox" in params:
+        params["bbox"] = (
+            np.rint(np.multiply(params["bbox"], front_px * 2) / (FRONT_PX * 2)).astype(int).tolist()
+        )
+    body = f"<tool_name>{call.name}</tool_name><params>{json.dumps(params)}</params>"
+    return f"{call.reason}<call_tool>{body}{CALL_END}"

@@ -1,0 +1,166 @@
+"""A VLM with an adapter that is being trained."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import peft
+import torch
+from peft.helpers import disable_input_dtype_casting
+from safetensors.torch import save
+from torch.nn import functional
+
+from driveagent_ros.agent.backends.families import FAMILIES
+from driveagent_ros.agent.backends.weights import load_weights
+from driveagent_ros.agent.layout import LAYOUT_FILE, PROMPT_FILE
+from driveagent_ros.core.devices import loading
+from driveagent_ros.core.run_folder import write_json
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.learning.batches import Batch, Collator
+from driveagent_ros.learning.grounding import Grounding
+from driveagent_ros.learning.recipe import Recipe
+
+
+class Scores(NamedTuple):
+    log_odds: torch.Tensor
+    """Of each token that has a weight, and 0 elsewhere."""
+    grounding: torch.Tensor
+
+
+class Student(torch.nn.Module):
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        super().__init__()
+        self.recipe, name = recipe, str(recipe.layout.model)
+        settings = PolicySettings(model=name, device=device, precision=recipe.precision)
+        self.weights = load_weights(settings, recipe.layout)
+        self.model = self.weights.model
+        with loading("model", name):
+            if self.model.config.model_type not in FAMILIES:
+                raise ValueError(f"only these kinds can be trained: {', '.join(FAMILIES)}")
+            self.family = FAMILIES[self.model.config.model_type](self.weights)
+        self.collate = Collator(self.family, self.weights.tokenizer)
+        torch.manual_seed(recipe.seed)
+        self.adapted = peft.get_peft_model(self.model, self._lora())
+        self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
+        if recipe.gradient_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def _lora(self) -> peft.LoraConfig:
+        ranks, text = self.recipe.ranks, set(self.model.get_decoder().modules())
+        found = {}
+        for name, module in self.model.named_modules():
+            if isinstance(module, torch.nn.Linear) and module is not self.model.get_output_embeddings():
+                is_projector = self.family.projector in name.split(".")
+                found[name] = (
+                    ranks.text if module in text else ranks.projector if is_projector else ranks.vision
+                )
+        others = {name: rank for name, rank in found.items() if rank and rank != ranks.text}
+        return peft.LoraConfig(
+            r=ranks.text,
+            lora_alpha=ranks.text,
+            rank_pattern=others,
+            alpha_pattern=others,
+            target_modules=[name for name, rank in found.items() if rank],
+        )
+
+    @property
+    def trained(self) -> dict[str, torch.nn.Parameter]:
+        return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """The adapter is kept in 32 bits, and multiplied in the model's precision."""
+        is_mixed = self.model.dtype != torch.float32
+        with (
+            torch.autocast(self.model.device.type, torch.bfloat16, enabled=is_mixed),
+            disable_input_dtype_casting(self.model),
+        ):
+            yield
+
+    def forward(self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0) -> Scores:
+        device = self.model.device
+        ids, is_own = batch.ids.to(device), (batch.weights > 0).nonzero().to(device).unbind(1)
+        with self.computing():
+            embeddings, features = self.embed(batch, jitter)
+            hidden = self.model.get_decoder()(
+                inputs_embeds=embeddings, position_ids=self.positions(batch), use_cache=False
+            ).last_hidden_state
+            logits = self.model.get_output_embeddings()(hidden[is_own[0], is_own[1] - 1])
+            own = -functional.cross_entropy(logits, ids[is_own], reduction="none")
+            grounding = own.new_zeros(()) if marks is None else self.grounding(features, marks.to(device))
+        return Scores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
+
+    def embed(self, batch: Batch, jitter: float = 0.0) -> tuple[torch.Tensor, torch.Tensor]:
+        """With the tokens of each distinct picture."""
+        device = self.model.device
+        embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
+        stacks = [_jittered(stack.to(device), jitter) for stack in batch.stacks]
+        parts = [self.family.features(stack).flatten(0, 1) for stack in stacks]
+        features = torch.cat(parts).to(embeddings.dtype) if parts else embeddings[0, :0]
+        places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
+        return embeddings.index_put(places, features[batch.picture_rows.to(device)]), features
+
+    def positions(self, batch: Batch) -> torch.Tensor:
+        """The padding is counted on, as text would be."""
+        blank = np.zeros((), np.uint8)
+        rows = [
+            self.family.positions(ids, [np.broadcast_to(blank, shape) for shape in shapes])
+            for ids, shapes in zip(batch.ids.tolist(), batch.shapes, strict=True)
+        ]
+        return torch.cat(rows, dim=-2)
+
+    @contextmanager
+    def recalling(self, earlier: dict[str, torch.Tensor]) -> Iterator[None]:
+        """Be for a while the model that had these weights."""
+        trained = self.trained
+        now = {name: parameter.data for name, parameter in trained.items()}
+        try:
+            for name, parameter in trained.items():
+                parameter.data = earlier[name]
+            with torch.no_grad():
+                yield
+        finally:
+            for name, parameter in trained.items():
+                parameter.data = now[name]
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        return dict(peft.get_peft_model_state_dict(self.adapted, save_embedding_layers=False))
+
+    def load(self, adapter: str) -> None:
+        with loading("adapter", adapter) as source:
+            saved, own = peft.load_peft_weights(source, "cpu"), self._state()
+            if _shapes(saved) != _shapes(own):
+                raise ValueError("it was made with other layers or ranks than the recipe's")
+            peft.set_peft_model_state_dict(self.adapted, saved)
+
+    def save(self, folder: Path) -> None:
+        """Whole or not at all, as `--adapter` takes it."""
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        config: Any = self.adapted.peft_config["default"]
+        config.base_model_name_or_path = self.recipe.layout.model
+        config.save_pretrained(partial)
+        halves = {name: weight.half().cpu() for name, weight in self._state().items()}
+        (partial / "adapter_model.safetensors").write_bytes(save(halves))
+        write_json(partial / LAYOUT_FILE, self.recipe.layout.model_dump())
+        shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
+        partial.rename(folder)
+
+
+def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in state.items()}
+
+
+def _jittered(pictures: torch.Tensor, amount: float) -> torch.Tensor:
+    """Other light and contrast. Hue hardly moves, and nothing is mirrored: both carry meaning."""
+    if not amount:
+        return pictures
+
+    def noise(channels: int) -> torch.Tensor:
+        return (torch.rand(len(pictures), 1, 1, channels, device=pictures.device) * 2 - 1) * amount
+
+    gain = 1 + 1.5 * noise(1) + 0.5 * noise(3)
+    return (pictures * gain + 100 * noise(1)).clamp_(0, 255)
