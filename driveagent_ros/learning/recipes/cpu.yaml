@@ -18,7 +18,7 @@ sft:
   schedule: cosine
   warm_up: 0.03
   forced_share: 0.15
-  first_step_weight: 8
-  grounding_weight: 1
+  first_step_weight: 3
+  grounding_weight: 0.5
 fcm: {steps: 100, batch: 2, group: 4, learning_rate: 1e-5, max_tool_calls: 1}
 ams: {steps: 100, batch: 2, group: 4, learning_rate: 1e-5, max_tool_calls: 1, tool_reward: window}

@@ -20,8 +20,8 @@ sft:
   warm_up: 0.03
   weight_decay: 0.05
   forced_share: 0.15
-  first_step_weight: 8
-  grounding_weight: 1
+  first_step_weight: 3
+  grounding_weight: 0.5
   jitter: 0.15
 fcm: {steps: 30, batch: 16, group: 8, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1}
 ams: {steps: 30, batch: 16, group: 8, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
