@@ -155,12 +155,13 @@ def evaluate(
 
     asking = evaluation.Evaluation(dataset, settings, limit, blank, (judge, judge_model) if judge else None)
     with _progress() as progress:
-        for _ in progress.track(asking.run(out), asking.total, description="Answers"):
-            pass
+        replies = list(progress.track(asking.run(out), asking.total, description="Answers"))
     rows = json.loads((out / evaluation.METRICS).read_text("utf-8"))["rows"]
     for images, title in ((True, "With pictures"), (False, "With black pictures")):
         if own := [row for row in rows if row["images"] == images]:
             Console().print(_table(f"{title}: per cent, and 95 % interval", own))
+    if judge and (ungraded := sum(reply.h_score is None for reply in replies)):
+        print(f"H-Score leaves out {ungraded} of {len(replies)} answers, for which the judge gave no grades.")
     print(plain(f"{rows[0]['sequence']['count']} samples. Answers: {out / evaluation.ANSWERS}"))
 
 

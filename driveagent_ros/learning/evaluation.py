@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.core.actions import Plan
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Mode
-from driveagent_ros.core.record import Record
+from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.run_folder import write_json
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning import metrics
@@ -77,23 +80,25 @@ class Evaluation:
                     "judge": self._judge and self._judge.name,
                 },
             )
-            saved = map(Reply.model_validate_json, whole_lines(out / ANSWERS))
-            replies = {(reply.sample, reply.images, reply.asked): reply for reply in saved}
+            saved = {(reply.sample, reply.images, reply.asked): reply for reply in _read(out / ANSWERS)}
+            replies = []
             for sample in (self._samples[index] for index in self._indices):
                 for images, mode in self._conditions:
-                    if (key := (sample.id, images, mode)) not in replies:
-                        replies[key] = self._ask(sample, images, mode)
+                    if not (reply := saved.get((sample.id, images, mode))):
+                        reply = self._ask(sample, images, mode)
                         with (out / ANSWERS).open("a", encoding="utf-8") as log:
-                            log.write(replies[key].model_dump_json() + "\n")
-                    yield replies[key]
-            write_json(
-                out / METRICS, {"format_version": FORMAT_VERSION, "rows": summarise(list(replies.values()))}
-            )
+                            log.write(reply.model_dump_json() + "\n")
+                    replies.append(reply)
+                    yield reply
+            write_json(out / METRICS, {"format_version": FORMAT_VERSION, "rows": summarise(replies)})
 
     def _ask(self, sample: Sample, images: bool, mode: str) -> Reply:
         shown = sample if images else sample.blank()
         chance = random.Random(f"{self._settings.seed} {sample.id}")
-        thought, _ = self._agents[mode].think(shown.frame(), shown.history(), chance)
+        thought, turns = self._agents[mode].think(shown.frame(), shown.history(), chance)
+        # A server's silence is not a wrong answer, and must not be stored as one.
+        if turns[-1].role != "assistant" and "served_model" in self._backend.details:
+            raise RunError(f"The model failed: {thought.problem}. The same command goes on from here.")
         return Reply(
             sample=sample.id,
             asked=mode,
@@ -103,6 +108,14 @@ class Evaluation:
             h_score=self._judge.grade(sample, thought.text) if self._judge else None,
             **thought.model_dump(include={"plan", "mode", "text", "problem"}),
         )
+
+
+def _read(path: Path) -> Iterator[Reply]:
+    for number, line in enumerate(whole_lines(path), start=1):
+        try:
+            yield Reply.model_validate_json(line)
+        except ValidationError as error:
+            raise InputError(f"{path}, line {number}: {explain(error)}.") from error
 
 
 def summarise(replies: Sequence[Reply]) -> list[dict[str, Any]]:

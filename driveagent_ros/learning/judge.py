@@ -5,11 +5,10 @@ import re
 from statistics import fmean
 
 from driveagent_ros.agent.backend import ModelError, Request, Turn
-from driveagent_ros.agent.backends.server import ServerBackend
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
-from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.samples import Sample
+from driveagent_ros.learning.served import connect
 
 CRITERIA = ("safety", "comfort", "accuracy")
 TASK = """You examine drivers. This is the view ahead. Navigation: {navigation}. Speed: {speed_kmh:.0f} km/h.
@@ -23,7 +22,7 @@ Answer only so: safety: N, comfort: N, accuracy: N"""
 
 class Judge:
     def __init__(self, url: str, model: str | None) -> None:
-        self._server = ServerBackend(url, PolicySettings(model=url, served_model=model, temperature=0))
+        self._server = connect("judge", url, model, temperature=0)
         self.name = self._server.details["served_model"]
 
     def grade(self, sample: Sample, answer: str) -> float | None:

@@ -5,15 +5,14 @@ import unicodedata
 from collections.abc import Mapping
 
 from driveagent_ros.agent.backend import ModelError, Part, Request, Turn
-from driveagent_ros.agent.backends.server import ServerBackend
 from driveagent_ros.agent.dialect import SECTIONS
 from driveagent_ros.agent.grammar import MAX_WORDS, WORD
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.core.rig import Picture
-from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.samples import Answer, Trace
+from driveagent_ros.learning.served import connect
 
 MAX_SENTENCES = 3
 SENTENCE = re.compile(rf"{WORD}( {WORD}){{2,{MAX_WORDS - 1}}}\.")
@@ -32,7 +31,7 @@ sentences in each section, and do not speak of the notes or the steps.
 
 class Narrator:
     def __init__(self, url: str, model: str | None) -> None:
-        self._server = ServerBackend(url, PolicySettings(model=url, served_model=model))
+        self._server = connect("teacher", url, model)
         self.name = f"the model {self._server.details['served_model']}"
 
     def retell(self, tick: Tick, views: Mapping[str, Picture], answer: Answer, seed: int) -> Trace | None:

@@ -110,13 +110,15 @@ def read_recipe(name: str, changes: list[str]) -> Recipe:
 
 def _change(values: dict[str, Any], change: str) -> None:
     name, has_value, text = change.partition("=")
+    if not (name.strip() and has_value):
+        raise InputError(f"--set {change} needs a name and a value. Write it as in sft.steps=100.")
     *sections, key = name.strip().split(".")
     for section in sections:
         values = values.setdefault(section, {})
         if not isinstance(values, dict):
             raise InputError(f"--set {change}: {section} is not a section of the recipe.")
-    if not has_value:
-        raise InputError(f"--set {change} has no value. Write it as in sft.steps=100.")
+    if key == "epochs":  # The recipe's steps would win over it.
+        values.pop("steps", None)
     values[key] = _plain(compose_yaml(text.encode(), f"--set {name}"), f"--set {name}")
 
 

@@ -1,8 +1,9 @@
 """Lets the agent's own loop answer many samples at once, with the student as its back end."""
 
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -28,6 +29,8 @@ class StudentBackend(Backend):
         self.max_sentences = student.recipe.layout.max_sentences or self.max_sentences
         self._guides: list[Guide] = []
         self._waiting: queue.SimpleQueue[tuple[Request, Future[str]] | None] = queue.SimpleQueue()
+        self._answers: list[Future[str]] = []
+        self._is_over = True
 
     def agent(self, mode: str, workshop: Workshop) -> Agent:
         return Agent(self.settings.model_copy(update={"mode": mode}), workshop, self)
@@ -37,31 +40,37 @@ class StudentBackend(Backend):
 
     def reply(self, request: Request) -> str:
         answer: Future[str] = Future()
+        self._answers.append(answer)
+        if self._is_over:
+            answer.cancel()
         self._waiting.put((request, answer))
         return answer.result()
 
     def together(self, talks: Sequence[Callable[[], Result]]) -> list[Result]:
-        with ThreadPoolExecutor(len(talks)) as threads:
+        with ThreadPoolExecutor(len(talks)) as threads, self._answering():
             results = [threads.submit(talk) for talk in talks]
             for result in results:
                 result.add_done_callback(lambda _: self._waiting.put(None))
-            count, failure = len(talks), None
-            while count:
-                asked = list(filter(None, (self._waiting.get() for _ in range(count))))
+            count = len(talks)
+            while asked := list(filter(None, (self._waiting.get() for _ in range(count)))):
                 # By seed, since the order in which threads arrive is chance.
                 asked.sort(key=lambda pair: pair[0].seed)
-                try:
-                    replies = (
-                        self._generate([request for request, _ in asked]) if asked and not failure else []
-                    )
-                except BaseException as error:  # The threads must end before this can be raised.
-                    failure, replies = error, []
-                for (_, answer), reply in zip(asked, replies or [""] * len(asked), strict=True):
+                replies = self._generate([request for request, _ in asked])
+                for (_, answer), reply in zip(asked, replies, strict=True):
                     answer.set_result(reply)
                 count = len(asked)
-        if failure:
-            raise failure
         return [result.result() for result in results]
+
+    @contextmanager
+    def _answering(self) -> Iterator[None]:
+        """After a fault or Ctrl-C no thread may be left waiting, or the process would never end."""
+        self._waiting, self._answers, self._is_over = queue.SimpleQueue(), [], False
+        try:
+            yield
+        finally:
+            self._is_over = True
+            for answer in self._answers:
+                answer.cancel()
 
     @torch.no_grad()
     def _generate(self, requests: Sequence[Request]) -> list[str]:

@@ -70,13 +70,23 @@ class Sample(Record):
         return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})
 
     def history(self) -> History:
-        return History.of(self.tick.stamp_ns - NS_PER_S, self.earlier)
+        """Few earlier views are stored, but the one that the sample's own call asks for is its result."""
+        params = self.call.params if self.call else {}
+        looks_back = self.tool_picture and params.get("frame_index") == "1s_ago"
+        fetched = {params["view_index"]: self.tool_picture or b""} if looks_back else {}
+        return History.of(self.tick.stamp_ns - NS_PER_S, fetched | self.earlier)
 
     def blank(self) -> "Sample":
-        def black(jpegs: dict[str, bytes]) -> dict[str, bytes]:
-            return {view: pictures.encode(0 * pictures.decode(jpeg), ".jpg") for view, jpeg in jpegs.items()}
+        def black(jpeg: bytes) -> bytes:
+            return pictures.encode(0 * pictures.decode(jpeg), ".jpg")
 
-        return self.model_copy(update={"views": black(self.views), "earlier": black(self.earlier)})
+        return self.model_copy(
+            update={
+                "views": {view: black(jpeg) for view, jpeg in self.views.items()},
+                "earlier": {view: black(jpeg) for view, jpeg in self.earlier.items()},
+                "tool_picture": self.tool_picture and black(self.tool_picture),
+            }
+        )
 
     def row(self) -> dict[str, Any]:
         jpegs = {**self.views, **{f"earlier_{view}": self.earlier.get(view) for view in VIEWS}}

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -66,6 +67,7 @@ class Imitation(Course):
         super().__init__(name, stage, student, samples)
         backend = StudentBackend(student, PolicySettings())
         self._prompts = {mode: backend.agent(mode, workshop).prompt for mode in ("adaptive", "text", "tool")}
+        self._max_sentences = backend.max_sentences
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, chance = self._draw(number)
@@ -73,7 +75,7 @@ class Imitation(Course):
         for sample in samples:
             shown: dict[tuple[str, bool], Picture] = {}
             for answer in chance.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
-                conversations.append(self._conversation(sample, answer, shown, chance))
+                conversations.append(self.conversation(sample, answer, shown, chance))
             for (view, _), picture in shown.items():
                 if view in sample.views:
                     marks[id(picture)] = [mark for mark in sample.marks if mark.view == view]
@@ -96,7 +98,7 @@ class Imitation(Course):
         loss = words / TOKENS_PER_ANSWER + self.stage.grounding_weight * scores.grounding
         return loss, {name: value.detach() for name, value in figures.items()}
 
-    def _conversation(
+    def conversation(
         self, sample: Sample, answer: Answer, shown: dict[tuple[str, bool], Picture], chance: random.Random
     ) -> list[Turn]:
         def show(view: str, sharp: bool) -> Picture:
@@ -113,7 +115,7 @@ class Imitation(Course):
             mode = "tool" if sample.call and chance.random() < 0.75 else "text"
         prompt = self._prompts[mode if is_forced else "adaptive"]
         turns = prompt.opening(at_speed(sample.tick, answer.speed_mps), show)
-        opening, rest = spoken(answer, mode)
+        opening, rest = spoken(answer, mode, self._max_sentences)
         if mode == "text" or not sample.call:
             return [*turns, Turn("assistant", [opening + rest])]
         front = next((p for (view, _), p in shown.items() if view == "front"), None)
@@ -190,12 +192,13 @@ def at_speed(tick: Tick, speed_mps: float) -> Tick:
     )
 
 
-def spoken(answer: Answer, mode: Mode) -> tuple[str, str]:
-    """Up to where a call would go, and the rest."""
-    tag, trace = TAGS["paper"][mode], answer.trace
+def spoken(answer: Answer, mode: Mode, max_sentences: int) -> tuple[str, str]:
+    """Up to where a call would go, and the rest. A teacher model may say more than the grammar allows."""
+    tag = TAGS["paper"][mode]
+    said = {name: " ".join(re.split(r"(?<=\.) ", text)[:max_sentences]) for name, text in answer.trace}
     return f"<{tag}>\n<description>", (
-        f"{trace.description}</description>\n<reasoning>{trace.reasoning}</reasoning>\n"
-        f"<prediction>{trace.prediction}</prediction>\n</{tag}>\n"
+        f"{said['description']}</description>\n<reasoning>{said['reasoning']}</reasoning>\n"
+        f"<prediction>{said['prediction']}</prediction>\n</{tag}>\n"
         f"<meta actions>{[str(step) for step in answer.plan]}{PLAN_END}"
     )
 

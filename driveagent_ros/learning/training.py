@@ -129,10 +129,12 @@ class Trainer:
                 with accelerator.no_sync(wrapped) if part < stage.accumulate else nullcontext():
                     loss, found = course.loss(next(passes), wrapped, step / steps)
                     accelerator.backward(loss / stage.accumulate)
-                for figure, value in found.items():
+                for figure, value in found.items() if self.is_main else ():
                     figures[figure].append(value)
             if not torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
-                raise RunError(f"{course.name} diverged at step {step}. Lower its learning_rate.")
+                raise RunError(
+                    f"{course.name} diverged at step {step}. Lower its learning_rate, and choose a new --out."
+                )
             optimiser.step()
             schedule.step()
             optimiser.zero_grad()
