@@ -7,6 +7,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers.models.clip.image_processing_pil_clip import CLIPImageProcessorPil
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import Qwen2VLImageProcessorPil
 
 from driveagent_ros.agent.backend import Request, Turn
@@ -28,18 +29,25 @@ CORPUS = (
     "Accelerate, Keep Speed, Decelerate, Stop, Straight, Left Turn, Right Turn. "
     "<think_text> <description> <reasoning> <prediction> <meta actions> <tool_result>"
 )
+SMOL_CONTROL = ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
+SMOL_TEMPLATE = (
+    "<|im_start|>{% for message in messages %}{{ message.role | capitalize }}:"
+    "{{ ' ' if message.content[0].type == 'text' }}{% for part in message.content %}"
+    "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}"
+)
 # As in the real Qwen2.5-VL, the output layer has more rows than there are tokens.
 SPARE_ROWS = 70
 # Far above the usual 0.02, so that positions and pictures move the logits.
 SPREAD = 0.2
 
 
-def make_tokenizer(tags=(), special=False):
+def make_tokenizer(tags=(), special=False, corpus=CORPUS):
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     trained.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trained.train_from_iterator([CORPUS], trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
+    trained.train_from_iterator([corpus], trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     bpe = json.loads(trained.to_str())["model"]
     tokenizer = transformers.Qwen2Tokenizer(bpe["vocab"], [tuple(pair) for pair in bpe["merges"]])
     tokenizer.add_tokens([*CONTROL, PICTURE, VIDEO], special_tokens=True)
@@ -162,6 +170,21 @@ def smolvlm(folder, processor, kind="Idefics3"):
         scale_factor=4,
     )
     return _save(folder, config, processor)
+
+
+def idefics(folder, corpus=CORPUS):
+    """SmolVLM's architecture and chat template, with a small vocabulary and a token for 32 x 32 pixels."""
+    tokenizer = make_tokenizer(SMOL_CONTROL, special=True, corpus=corpus)
+    tokenizer.chat_template = SMOL_TEMPLATE
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.Idefics3Config(
+        text_config=_text_config(tokenizer, spare_rows=0) | {"model_type": "llama"},
+        vision_config={"image_size": 128, "patch_size": 8, **sizes},
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=tokenizer.eos_token_id,
+        scale_factor=4,
+    )
+    return _save(folder, config, tokenizer, Idefics3ImageProcessorPil())
 
 
 def text_only(folder):

@@ -119,7 +119,8 @@ def _change(values: dict[str, Any], change: str) -> None:
             raise InputError(f"--set {change}: {section} is not a section of the recipe.")
     if key == "epochs":  # The recipe's steps would win over it.
         values.pop("steps", None)
-    values[key] = _plain(compose_yaml(text.encode(), f"--set {name}"), f"--set {name}")
+    value = _plain(compose_yaml(text.encode(), f"--set {name}"), f"--set {name}")
+    values[key] = 1 if (key, value) == ("version", "1") else value
 
 
 def _plain(node: yaml.Node | None, source: Path | str) -> Any:
