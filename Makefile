@@ -2,7 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 JOBS ?= 2
-DEMO_DECISIONS ?= 30
 
 # ROS wheels and a ROS installation must never meet, so the environment remembers which it is for.
 ROS := $(or $(ROS_DISTRO),wheels)
@@ -19,7 +18,7 @@ MODELS := .venv/.models
 setup: $(MODELS)
 
 demo: setup
-	$(BIN)/driveagent run --decide-every 1 --max-decisions $(DEMO_DECISIONS)
+	$(BIN)/driveagent run --model bundled
 
 # A ROS installation brings pytest plug-ins that do not load in a current pytest.
 test: setup

@@ -33,7 +33,7 @@ from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.backends.cached import CachedBackend
 from driveagent_ros.agent.backends.families import FAMILIES, Idefics
 from driveagent_ros.agent.backends.local import GenerateBackend
-from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.agent.backends.weights import CPU_MODEL, Weights, load_weights
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
@@ -105,7 +105,6 @@ class Plain:
     """The model as transformers loads it."""
 
     def __init__(self, settings: PolicySettings) -> None:
-        self._temperature = settings.temperature
         self.weights = load_weights(settings)
         self._processor = SamePixels(self.weights)
         self.guided = GenerateBackend(self.weights, settings, self._processor)
@@ -114,7 +113,7 @@ class Plain:
         """With no grammar to pay for."""
         model = self.weights.model
         inputs = self._processor([self.weights.chat_text(request.turns)], [request.pictures])
-        sampling = {"do_sample": True, "temperature": self._temperature}
+        sampling = {"do_sample": True, "temperature": self.guided.temperature}
         with torch.inference_mode():
             ids = model.generate(
                 **inputs.to(model.device, model.dtype),
@@ -194,13 +193,12 @@ class Race:
 
     def compare(self, frame: Frame) -> None:
         """Both under the grammar and greedy, since the two would draw their samples differently."""
-        greedy = self._settings.model_copy(update={"temperature": 0})
         for name, fast in self._fast.items():
             thoughts = []
             for backend in (fast, self._plain[name].guided):
-                usual, backend.settings = backend.settings, greedy
-                thoughts.append(Agent(greedy, self._workshop, Relay(fast, backend)).decide(frame))
-                backend.settings = usual
+                usual, backend.temperature = backend.temperature, 0
+                thoughts.append(Agent(self._settings, self._workshop, Relay(fast, backend)).decide(frame))
+                backend.temperature = usual
             ours, theirs = thoughts
             self._counts[name].update(
                 plans=ours.plan is not None and ours.plan == theirs.plan, texts=ours.text == theirs.text
@@ -234,7 +232,7 @@ class Race:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default="auto")
+    parser.add_argument("--model", default=CPU_MODEL)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--mode", choices=["adaptive", "text", "tool"], default="adaptive")
     parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])

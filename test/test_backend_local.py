@@ -130,7 +130,7 @@ def test_the_real_smolvlm_matches_generate(monkeypatch):
 
 @pytest.fixture(scope="module")
 def default_backend():
-    return load_backend(PolicySettings(device="cpu", temperature=0))
+    return load_backend(PolicySettings(model=CPU_MODEL, device="cpu", temperature=0))
 
 
 def test_the_real_smolvlm_calls_a_tool_and_gives_a_plan(default_backend):

@@ -110,6 +110,8 @@ def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weig
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = choose_device(torch, settings.device)
+    # cuDNN plans its attention anew for each length of sequence, and ours are hardly ever alike.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     bundled = is_bundled(settings, device)
     adapter_name = str(BUNDLED_DRIVER) if bundled else settings.adapter
     layout, prompt = read_layout(adapter_name) if adapter_name else (layout or Layout(), None)
