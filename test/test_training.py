@@ -281,6 +281,21 @@ def test_only_the_models_own_tokens_have_a_weight(student, data):
     assert torch.allclose(together[0, : len(alone)], alone, atol=1e-3)
 
 
+def test_a_share_of_the_vocabulary_always_holds_the_models_own_words(student, data, monkeypatch):
+    monkeypatch.setattr(student, "own_words", [])
+    batch, _ = imitation(student, data, rival_share=1e-9, grounding_weight=0).prepare(0)
+    is_own, rivals = batch.weights > 0, student.own_words
+    assert set(student.weights.tokenizer.encode("Accelerate, Straight", add_special_tokens=False)) & {*rivals}
+    with torch.no_grad():
+        whole, few = student(batch).log_odds, student(batch, rival_share=1e-9).log_odds
+        monkeypatch.setattr(student, "own_words", [])
+        fewest = student(batch, rival_share=1e-9).log_odds
+        monkeypatch.setattr(student, "own_words", list(range(student.model.lm_head.out_features)))
+        assert torch.allclose(student(batch, rival_share=1e-9).log_odds, whole, atol=1e-4)
+    assert (whole < few)[is_own].all()
+    assert (few < fewest)[is_own].all()
+
+
 class Understudy(StudentBackend):
     """Says its lines, if the grammar lets it."""
 

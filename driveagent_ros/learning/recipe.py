@@ -47,6 +47,8 @@ class Supervised(Stage):
     forced_share: float = Field(0.25, ge=0, le=1)
     first_step_weight: float = Field(1, gt=0)
     grounding_weight: float = Field(0, ge=0)
+    rival_share: float = Field(1, gt=0, le=1)
+    """Of the vocabulary, drawn anew in each pass, against which a token is scored."""
     jitter: float = Field(0, ge=0, le=0.5)
 
 

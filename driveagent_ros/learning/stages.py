@@ -6,7 +6,7 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -30,6 +30,7 @@ from driveagent_ros.tools.workshop import Workshop
 
 TOKENS_PER_ANSWER = 20
 """About how many are not settled by the grammar."""
+SAMPLES_FOR_WORDS = 1000
 Figures = dict[str, float | torch.Tensor]
 """A tensor is read only when it is logged, since reading waits for the GPU."""
 Scorer = Callable[..., Scores]
@@ -68,6 +69,17 @@ class Imitation(Course):
         backend = StudentBackend(student, PolicySettings())
         self._prompts = {mode: backend.agent(mode, workshop).prompt for mode in ("adaptive", "text", "tool")}
         self._max_sentences = backend.max_sentences
+        if stage.rival_share < 1:
+            drawn = random.Random(0).sample(range(len(samples)), min(len(samples), SAMPLES_FOR_WORDS))
+            said = {text for index in drawn for text in self._texts(samples[index])}
+            encoded = student.weights.tokenizer(sorted(said), add_special_tokens=False)["input_ids"]
+            student.own_words = sorted(set(itertools.chain(*encoded)))
+
+    def _texts(self, sample: Sample) -> Iterator[str]:
+        for answer, mode in zip(sample.answers, itertools.cycle(TAGS["paper"]), strict=False):
+            yield "".join(spoken(answer, mode, self._max_sentences))
+        if sample.call:
+            yield spoken_call(sample.call, FRONT_PX)
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, chance = self._draw(number)
@@ -91,7 +103,7 @@ class Imitation(Course):
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
         batch, marks = prepared
-        scores = score(batch, marks, self.stage.jitter)
+        scores = score(batch, marks, self.stage.jitter, self.stage.rival_share)
         weights = batch.weights.to(scores.log_odds.device)
         words = -(scores.log_odds * weights).sum() / len(weights)
         figures = {"answer loss": -scores.log_odds.sum() / len(weights), "grounding loss": scores.grounding}

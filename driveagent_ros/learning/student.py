@@ -45,6 +45,8 @@ class Student(torch.nn.Module):
         torch.manual_seed(recipe.seed)
         self.adapted = peft.get_peft_model(self.model, self._lora())
         self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
+        self.own_words: list[int] = []
+        """The tokens of its answers, as far as they are known."""
         if recipe.gradient_checkpointing:
             self.model.gradient_checkpointing_enable({"use_reentrant": False})
 
@@ -80,7 +82,9 @@ class Student(torch.nn.Module):
         ):
             yield
 
-    def forward(self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0) -> Scores:
+    def forward(
+        self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
+    ) -> Scores:
         device = self.model.device
         ids, is_own = batch.ids.to(device), (batch.weights > 0).nonzero().to(device).unbind(1)
         with self.computing():
@@ -88,10 +92,20 @@ class Student(torch.nn.Module):
             hidden = self.model.get_decoder()(
                 inputs_embeds=embeddings, position_ids=self.positions(batch), use_cache=False
             ).last_hidden_state
-            logits = self.model.get_output_embeddings()(hidden[is_own[0], is_own[1] - 1])
-            own = -functional.cross_entropy(logits, ids[is_own], reduction="none")
+            own = self._log_odds(hidden[is_own[0], is_own[1] - 1], ids[is_own], rival_share)
             grounding = own.new_zeros(()) if marks is None else self.grounding(features, marks.to(device))
         return Scores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
+
+    def _log_odds(self, hidden: torch.Tensor, tokens: torch.Tensor, rival_share: float) -> torch.Tensor:
+        """A whole vocabulary costs more than a few layers, so a token may face only a share of it."""
+        head = self.model.get_output_embeddings()
+        if rival_share == 1:
+            return -functional.cross_entropy(head(hidden), tokens, reduction="none")
+        # The model's own words are the likely mistakes, so those always take part.
+        is_rival = torch.rand(head.out_features, device=tokens.device) < rival_share
+        is_rival[tokens] = is_rival[self.own_words] = True
+        logits = functional.linear(hidden, head.weight[is_rival])
+        return -functional.cross_entropy(logits, is_rival.cumsum(0)[tokens] - 1, reduction="none")
 
     def embed(self, batch: Batch, jitter: float = 0.0) -> tuple[torch.Tensor, torch.Tensor]:
         """With the tokens of each distinct picture."""
