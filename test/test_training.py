@@ -26,7 +26,7 @@ from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning import rewards, training
+from driveagent_ros.learning import jitter, rewards, training
 from driveagent_ros.learning.batches import pictures_of
 from driveagent_ros.learning.recipe import read_recipe
 from driveagent_ros.learning.rollouts import StudentBackend
@@ -294,6 +294,20 @@ def test_a_share_of_the_vocabulary_always_holds_the_models_own_words(student, da
         assert torch.allclose(student(batch, rival_share=1e-9).log_odds, whole, atol=1e-4)
     assert (whole < few)[is_own].all()
     assert (few < fewest)[is_own].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_shifted_picture_takes_its_marks_along(seed):
+    picture = np.zeros((100, 200, 3), np.uint8)
+    picture[20:80, 80:120] = 255
+    marks = [schooling.seen(schooling.LIGHT, "front", box) for box in (schooling.LARGE, (0, 0, 1, 1))]
+    moved, (mark, whole) = jitter.shifted(picture, marks, 0.5, random.Random(seed))
+    rows, columns = moved[..., 0].nonzero()
+    assert mark.box != schooling.LARGE
+    assert np.multiply(mark.box, (200, 100) * 2) == pytest.approx(
+        [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    )
+    assert 0 <= min(whole.box) <= max(whole.box) <= 1
 
 
 class Understudy(StudentBackend):

@@ -20,7 +20,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Mode, Tick
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning import grounding, rewards
+from driveagent_ros.learning import grounding, jitter, rewards
 from driveagent_ros.learning.batches import Batch, by_size, pictures_of
 from driveagent_ros.learning.recipe import Adaptive, Reinforced, Stage, Supervised
 from driveagent_ros.learning.rollouts import StudentBackend, sharing_pictures
@@ -89,8 +89,11 @@ class Imitation(Course):
             for answer in chance.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
                 conversations.append(self.conversation(sample, answer, shown, chance))
             for (view, _), picture in shown.items():
+                own = [mark for mark in sample.marks if mark.view == view]
+                # In place, since the conversations hold the picture already.
+                picture[:], moved = jitter.shifted(picture, own, self.stage.jitter, chance)
                 if view in sample.views:
-                    marks[id(picture)] = [mark for mark in sample.marks if mark.view == view]
+                    marks[id(picture)] = moved
         batch = self._student.collate(conversations, self.stage.first_step_weight)
         if not self.stage.grounding_weight:
             return batch, None

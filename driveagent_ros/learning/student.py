@@ -21,6 +21,7 @@ from driveagent_ros.core.run_folder import write_json
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.batches import Batch, Collator
 from driveagent_ros.learning.grounding import Grounding
+from driveagent_ros.learning.jitter import relit
 from driveagent_ros.learning.recipe import Recipe
 
 
@@ -111,7 +112,7 @@ class Student(torch.nn.Module):
         """With the tokens of each distinct picture."""
         device = self.model.device
         embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
-        stacks = [_jittered(stack.to(device), jitter) for stack in batch.stacks]
+        stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
         parts = [self.family.features(stack).flatten(0, 1) for stack in stacks]
         features = torch.cat(parts).to(embeddings.dtype) if parts else embeddings[0, :0]
         places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
@@ -166,15 +167,3 @@ class Student(torch.nn.Module):
 
 def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
     return {name: weight.shape for name, weight in state.items()}
-
-
-def _jittered(pictures: torch.Tensor, amount: float) -> torch.Tensor:
-    """Other light and contrast. Hue hardly moves, and nothing is mirrored: both carry meaning."""
-    if not amount:
-        return pictures
-
-    def noise(channels: int) -> torch.Tensor:
-        return (torch.rand(len(pictures), 1, 1, channels, device=pictures.device) * 2 - 1) * amount
-
-    gain = 1 + 1.5 * noise(1) + 0.5 * noise(3)
-    return (pictures * gain + 100 * noise(1)).clamp_(0, 255)
