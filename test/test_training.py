@@ -391,10 +391,14 @@ def test_idefics_features_are_the_models_own_and_go_row_by_row(recipes):
         for side_px in (128, 64):
             squares = torch.from_numpy(np.stack([tiny_models.noise((side_px,) * 2, seed) for seed in (0, 1)]))
             own = model.get_image_features(**family.vision_inputs(squares)).pooler_output
-            assert torch.allclose(family.features(squares).flatten(0, 1), torch.cat(list(own)), atol=1e-4)
+            assert torch.allclose(
+                family.features(squares, torch.arange(len(squares))).flatten(0, 1),
+                torch.cat(list(own)),
+                atol=1e-4,
+            )
         # With no layer to mix the patches, a square of the picture moves its own token alone.
         model.model.vision_model.encoder.layers = torch.nn.ModuleList()
         wide = torch.zeros(2, 64, 128, 3)
         wide[1, 32:, 64:96] = 255
-        plain, marked = family.features(wide)
+        plain, marked = family.features(wide, torch.arange(2))
     assert (plain - marked).abs().amax(1).gt(1e-4).tolist() == [token == 1 * 4 + 2 for token in range(8)]

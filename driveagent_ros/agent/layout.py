@@ -19,6 +19,8 @@ class Layout(Record):
     model: str | None = None
     """The adapter's base."""
     vision_layers: int | None = Field(None, ge=1)
+    small_encoder: bool = False
+    """Whether the adapter brings a vision encoder of its own."""
     text_layers: int | None = Field(None, ge=1)
     sharp_px: tuple[Side, Side] | None = None
     glance_px: tuple[Side, Side] | None = None

@@ -89,7 +89,9 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Changes the recipe: sft.steps=100."),
     ] = None,
-    stages: Annotated[str, typer.Option(help="Those to run, separated by commas.")] = "sft,fcm,ams",
+    stages: Annotated[
+        str | None, typer.Option(help="Those to run, separated by commas; all the recipe's if left out.")
+    ] = None,
     start: Annotated[str | None, typer.Option(help="An adapter to go on from, or bundled.")] = None,
     device: Device = "auto",
     loaders: Annotated[int, typer.Option(min=0, max=256, help="Processes that prepare batches.")] = 0,
@@ -101,10 +103,11 @@ def train(
     from driveagent_ros.agent.layout import BUNDLED_DRIVER
     from driveagent_ros.learning.recipe import STAGES, TITLES, read_recipe
 
-    named = {name.strip().lower() for name in stages.split(",")}
-    if not named <= set(STAGES):
-        raise InputError(f"--stages cannot be {stages!r}: the stages are {', '.join(STAGES)}.")
     chosen = read_recipe(recipe, changes or [])
+    offered = [name for name in STAGES if getattr(chosen, name)]
+    named = set(offered) if stages is None else {name.strip().lower() for name in stages.split(",")}
+    if not named <= set(offered):
+        raise InputError(f"--stages cannot be {stages!r}: the stages are {', '.join(offered)}.")
     from driveagent_ros.learning.training import Plan, Trainer
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start

@@ -22,6 +22,8 @@ class Batch(NamedTuple):
     """0 for the prompt, for tool results and for padding."""
     stacks: list[torch.Tensor]
     """Each distinct picture once, in one stack for each size."""
+    places: list[torch.Tensor]
+    """For each stack, its pictures' numbers in their conversations."""
     picture_rows: torch.Tensor
     """For each picture token in `ids`, its row among the tokens of all the stacks."""
     shapes: list[list[tuple[int, ...]]]
@@ -47,22 +49,25 @@ class Collator:
             rows.append(torch.tensor(ids[:count]))
             weights.append(torch.from_numpy(weight[:count]))
         shown = [pictures_of(turns) for turns in conversations]
-        stacks, spans = self._stack([picture for each in shown for picture in each])
+        places = {id(picture): place for each in shown for place, picture in enumerate(each)}
+        groups = by_size([picture for each in shown for picture in each])
+        stacks, spans = self._stack(groups)
         pad = torch.nn.utils.rnn.pad_sequence
         return Batch(
             ids=pad(rows, batch_first=True, padding_value=int(self._family.picture_id == 0)),
             lengths=[len(row) for row in rows],
             weights=pad(weights, batch_first=True),
             stacks=stacks,
+            places=[torch.tensor([places[id(picture)] for picture in alike]) for alike in groups],
             picture_rows=torch.tensor(
                 [n for each in shown for p in each for n in spans[id(p)]], dtype=torch.long
             ),
             shapes=[[picture.shape for picture in each] for each in shown],
         )
 
-    def _stack(self, pictures: Sequence[Picture]) -> tuple[list[torch.Tensor], dict[int, range]]:
+    def _stack(self, groups: list[list[Picture]]) -> tuple[list[torch.Tensor], dict[int, range]]:
         stacks, spans, start = [], {}, 0
-        for alike in by_size(pictures):
+        for alike in groups:
             stacks.append(torch.from_numpy(np.stack(alike)))
             count = alike[0].shape[0] * alike[0].shape[1] // self._family.token_px**2
             for picture in alike:

@@ -58,13 +58,17 @@ class Grounding(torch.nn.Module):
             self.head.bias.view(-1, CHANNELS).zero_()[:, : len(LABELS)] = -3
 
     def forward(self, tokens: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-        told = self.head(functional.layer_norm(tokens, tokens.shape[-1:])).float().view(wanted.shape)
-        is_known, wanted = ~wanted[..., :1].isnan(), wanted.float().nan_to_num()
-        there = wanted[..., :-2]
-        errors = functional.binary_cross_entropy_with_logits(told[..., :-2], there, reduction="none")
-        # Each label counts by the root of its area, or vehicles would drown out the lights.
-        area = there.sum((0, 1)).clamp(min=4)
-        misses = (errors * is_known * (1 + there)).sum((0, 1)) / (area * area.mean()).sqrt()
-        is_filled = there.amax(-1, keepdim=True)
-        sizes = functional.smooth_l1_loss(told[..., -2:], wanted[..., -2:], reduction="none", beta=0.1)
-        return 0.2 * misses.mean() + 0.3 * (sizes * is_filled).sum() / is_filled.sum().clamp(min=1)
+        return grounding_loss(self.head(functional.layer_norm(tokens, tokens.shape[-1:])), wanted)
+
+
+def grounding_loss(told: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    told = told.float().view(wanted.shape)
+    is_known, wanted = ~wanted[..., :1].isnan(), wanted.float().nan_to_num()
+    there = wanted[..., :-2]
+    errors = functional.binary_cross_entropy_with_logits(told[..., :-2], there, reduction="none")
+    # Each label counts by the root of its area, or vehicles would drown out the lights.
+    area = there.sum((0, 1)).clamp(min=4)
+    misses = (errors * is_known * (1 + there)).sum((0, 1)) / (area * area.mean()).sqrt()
+    is_filled = there.amax(-1, keepdim=True)
+    sizes = functional.smooth_l1_loss(told[..., -2:], wanted[..., -2:], reduction="none", beta=0.1)
+    return 0.2 * misses.mean() + 0.3 * (sizes * is_filled).sum() / is_filled.sum().clamp(min=1)

@@ -14,8 +14,8 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
 
 RECIPES = Path(__file__).parent / "recipes"
-STAGES = ("sft", "fcm", "ams")
-TITLES = {"sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
+STAGES = ("sight", "sft", "fcm", "ams")
+TITLES = {"sight": "Sight", "sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
 
 
 class Ranks(Record):
@@ -41,7 +41,11 @@ class Stage(Record):
     """A kind is drawn as its count to the power of 1 less this."""
 
 
-class Supervised(Stage):
+class Sighted(Stage):
+    jitter: float = Field(0, ge=0, le=0.5)
+
+
+class Supervised(Sighted):
     speeds: int = Field(1, ge=1, le=16)
     """Answers for each sample, which share one pass of the vision encoder."""
     forced_share: float = Field(0.25, ge=0, le=1)
@@ -49,7 +53,6 @@ class Supervised(Stage):
     grounding_weight: float = Field(0, ge=0)
     rival_share: float = Field(1, gt=0, le=1)
     """Of the vocabulary, drawn anew in each pass, against which a token is scored."""
-    jitter: float = Field(0, ge=0, le=0.5)
 
 
 class Reinforced(Stage):
@@ -73,6 +76,7 @@ class Recipe(Record):
     ranks: Ranks = Ranks()
     precision: Literal["float32", "bfloat16"] = "float32"
     gradient_checkpointing: bool = False
+    sight: Sighted | None = None
     sft: Supervised
     fcm: Reinforced
     ams: Adaptive
@@ -81,6 +85,8 @@ class Recipe(Record):
     def _names_model(self) -> "Recipe":
         if not self.layout.model:
             raise ValueError("layout.model is missing")
+        if bool(self.sight) != self.layout.small_encoder:
+            raise ValueError("layout.small_encoder and the stage sight go together")
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Lets the agent's own loop answer many samples at once, with the student as its back end."""
 
+import itertools
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -135,14 +136,14 @@ class _Writer:
 
 def sharing_pictures(conversations: Sequence[Sequence[Turn]]) -> list[list[Turn]]:
     """With equal pictures as one object, so that a group's views are encoded once."""
-    known: dict[tuple[tuple[int, ...], bytes], Picture] = {}
-    return [
-        [
-            Turn(
-                role,
-                [p if isinstance(p, str) else known.setdefault((p.shape, p.tobytes()), p) for p in parts],
-            )
-            for role, parts in turns
-        ]
-        for turns in conversations
-    ]
+    known: dict[tuple[int, tuple[int, ...], bytes], Picture] = {}
+
+    def shared(turns: Sequence[Turn]) -> list[Turn]:
+        places = itertools.count()
+
+        def one(picture: Picture) -> Picture:
+            return known.setdefault((next(places), picture.shape, picture.tobytes()), picture)
+
+        return [Turn(role, [p if isinstance(p, str) else one(p) for p in parts]) for role, parts in turns]
+
+    return [shared(turns) for turns in conversations]

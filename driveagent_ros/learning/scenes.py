@@ -1,5 +1,6 @@
 """What a lesson is about: which causes the cameras show, whether a tool would help, and all that in words."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,15 @@ LINES = {
     "following": ("I must keep my distance.", "It may brake."),
     "clear": ("Nothing holds me back.", "It should stay so."),
 }
+SUBJECTS = (
+    *("red light", "yellow light", "green light", "stop sign", "emergency vehicle behind"),
+    *(
+        f"{noun} {role}"
+        for noun in ("vehicle", "cyclist", "pedestrian", "obstacle")
+        for role in ("ahead", "crossing", "to pass")
+    ),
+)
+CLAUSE = re.compile(rf"({'|'.join(SUBJECTS)})(?: at (\d{{1,3}}) m)?")
 
 
 class Cause(NamedTuple):
@@ -86,6 +96,11 @@ def trace(shown: Sequence[Cause], moves_over: Direction | None) -> Trace:
         reasoning=reasoning.format(side=moves_over and moves_over.side),
         prediction=prediction,
     )
+
+
+def told(description: str) -> dict[str, int | None]:
+    """The subjects that a description names, each with its distance in metres."""
+    return {subject: int(far) if far else None for subject, far in CLAUSE.findall(description.lower())}
 
 
 def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, Call]:

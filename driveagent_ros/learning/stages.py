@@ -18,22 +18,24 @@ from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.dialect import CALL_END, PLAN_END, TAGS
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Mode, Tick
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning import grounding, jitter, rewards
 from driveagent_ros.learning.batches import Batch, by_size, pictures_of
-from driveagent_ros.learning.recipe import Adaptive, Reinforced, Stage, Supervised
+from driveagent_ros.learning.quiz import Paper
+from driveagent_ros.learning.recipe import Adaptive, Reinforced, Sighted, Stage, Supervised
 from driveagent_ros.learning.rollouts import StudentBackend, sharing_pictures
 from driveagent_ros.learning.samples import FRONT_PX, Answer, Call, Sample, Samples
-from driveagent_ros.learning.student import Scores, Student
+from driveagent_ros.learning.student import Student
 from driveagent_ros.tools.workshop import Workshop
 
 TOKENS_PER_ANSWER = 20
 """About how many are not settled by the grammar."""
 SAMPLES_FOR_WORDS = 1000
+SIGHT_GROUNDING_WEIGHT = 4
 Figures = dict[str, float | torch.Tensor]
 """A tensor is read only when it is logged, since reading waits for the GPU."""
-Scorer = Callable[..., Scores]
+Scorer = Callable[..., Any]
 """The student, as Accelerate has wrapped it."""
 
 
@@ -49,12 +51,44 @@ class Course(ABC):
         indices = chance.choices(range(len(self._odds)), cum_weights=self._odds, k=self.stage.batch)
         return [self._samples[index] for index in indices], chance
 
+    def _fitted(self, jpeg: bytes, sharp: bool) -> Picture:
+        picture = pictures.decode(jpeg)
+        return pictures.resize(picture, self._student.family.fit(pictures.size_px(picture), sharp))
+
+    def _grid(self, picture: Picture) -> list[int]:
+        return [side_px // self._student.family.token_px for side_px in picture.shape[:2]]
+
     @abstractmethod
     def prepare(self, number: int) -> Any:
         """What needs no model, and may be done in another process."""
 
     @abstractmethod
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]: ...
+
+
+class Sight(Course):
+    """The small encoder alone."""
+
+    stage: Sighted
+
+    def prepare(self, number: int) -> Paper:
+        samples, chance = self._draw(number)
+        stacks, wanted = [], []
+        for views in (VIEWS[:1], VIEWS[1:]):
+            shown = []
+            for sample, view in itertools.product(samples, views):
+                own = [mark for mark in sample.marks if mark.view == view]
+                picture = self._fitted(sample.views[view], sharp=view == "front")
+                picture, moved = jitter.shifted(picture, own, self.stage.jitter, chance)
+                shown.append(picture)
+                wanted.append(grounding.targets(moved, *self._grid(picture)))
+            stacks.append(torch.from_numpy(np.stack(shown)))
+        return Paper.of(samples, stacks, torch.from_numpy(np.concatenate(wanted)))
+
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
+        losses = score(prepared, self.stage.jitter)
+        loss = SIGHT_GROUNDING_WEIGHT * losses["grounding loss"] + losses["scene loss"] + losses["plan loss"]
+        return loss, {name: value.detach() for name, value in losses.items()}
 
 
 class Imitation(Course):
@@ -99,8 +133,7 @@ class Imitation(Course):
             return batch, None
         wanted = []
         for picture in itertools.chain(*by_size([p for turns in conversations for p in pictures_of(turns)])):
-            grid = [side_px // self._student.family.token_px for side_px in picture.shape[:2]]
-            known = marks.get(id(picture))
+            grid, known = self._grid(picture), marks.get(id(picture))
             wanted.append(grounding.unmarked(*grid) if known is None else grounding.targets(known, *grid))
         return batch, torch.from_numpy(np.concatenate(wanted))
 
@@ -118,10 +151,7 @@ class Imitation(Course):
     ) -> list[Turn]:
         def show(view: str, sharp: bool) -> Picture:
             if (view, sharp) not in shown:
-                jpeg = sample.views.get(view, sample.tool_picture)
-                picture = pictures.decode(jpeg or b"")
-                size_px = self._student.family.fit(pictures.size_px(picture), sharp)
-                shown[view, sharp] = pictures.resize(picture, size_px)
+                shown[view, sharp] = self._fitted(sample.views.get(view, sample.tool_picture) or b"", sharp)
             return shown[view, sharp]
 
         mode: Mode = "text" if sample.need == "none" else "tool"

@@ -13,8 +13,9 @@ from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import save
 from torch.nn import functional
 
+from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.backends.families import FAMILIES
-from driveagent_ros.agent.backends.weights import load_weights
+from driveagent_ros.agent.backends.weights import load_encoder, load_weights
 from driveagent_ros.agent.layout import LAYOUT_FILE, PROMPT_FILE
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.run_folder import write_json
@@ -22,6 +23,7 @@ from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.batches import Batch, Collator
 from driveagent_ros.learning.grounding import Grounding
 from driveagent_ros.learning.jitter import relit
+from driveagent_ros.learning.quiz import Paper, Quiz
 from driveagent_ros.learning.recipe import Recipe
 
 
@@ -36,6 +38,7 @@ class Student(torch.nn.Module):
         super().__init__()
         self.recipe, name = recipe, str(recipe.layout.model)
         settings = PolicySettings(model=name, device=device, precision=recipe.precision)
+        torch.manual_seed(recipe.seed)
         self.weights = load_weights(settings, recipe.layout)
         self.model = self.weights.model
         with loading("model", name):
@@ -43,8 +46,11 @@ class Student(torch.nn.Module):
                 raise ValueError(f"only these kinds can be trained: {', '.join(FAMILIES)}")
             self.family = FAMILIES[self.model.config.model_type](self.weights)
         self.collate = Collator(self.family, self.weights.tokenizer)
-        torch.manual_seed(recipe.seed)
+        self.encoder: small_encoder.SmallEncoder | None = getattr(self.model, "small_encoder", None)
         self.adapted = peft.get_peft_model(self.model, self._lora())
+        if self.encoder:
+            self.encoder.float().requires_grad_()
+            self.quiz = Quiz().to(self.model.device)
         self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
         self.own_words: list[int] = []
         """The tokens of its answers, as far as they are known."""
@@ -55,6 +61,8 @@ class Student(torch.nn.Module):
         ranks, text = self.recipe.ranks, set(self.model.get_decoder().modules())
         found = {}
         for name, module in self.model.named_modules():
+            if self.encoder and module not in text:
+                continue
             if isinstance(module, torch.nn.Linear) and module is not self.model.get_output_embeddings():
                 is_projector = self.family.projector in name.split(".")
                 found[name] = (
@@ -83,7 +91,17 @@ class Student(torch.nn.Module):
         ):
             yield
 
-    def forward(
+    def forward(self, batch: Batch | Paper, *options: Any) -> Any:
+        """One door for both, since Accelerate shares gradients between processes through this alone."""
+        if isinstance(batch, Batch):
+            return self._score(batch, *options)
+        assert self.encoder
+        [jitter], device = options, self.model.device
+        stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
+        with self.computing():
+            return self.quiz(self.encoder.retina, Paper(stacks, *(part.to(device) for part in batch[1:])))
+
+    def _score(
         self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
     ) -> Scores:
         device = self.model.device
@@ -113,7 +131,7 @@ class Student(torch.nn.Module):
         device = self.model.device
         embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
         stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
-        parts = [self.family.features(stack).flatten(0, 1) for stack in stacks]
+        parts = [self.family.features(*pair).flatten(0, 1) for pair in zip(stacks, batch.places, strict=True)]
         features = torch.cat(parts).to(embeddings.dtype) if parts else embeddings[0, :0]
         places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
         return embeddings.index_put(places, features[batch.picture_rows.to(device)]), features
@@ -150,6 +168,8 @@ class Student(torch.nn.Module):
             if _shapes(saved) != _shapes(own):
                 raise ValueError("it was made with other layers or ranks than the recipe's")
             peft.set_peft_model_state_dict(self.adapted, saved)
+            if self.encoder:
+                load_encoder(self.encoder, source)
 
     def save(self, folder: Path) -> None:
         """Whole or not at all, as `--adapter` takes it."""
@@ -158,11 +178,16 @@ class Student(torch.nn.Module):
         config: Any = self.adapted.peft_config["default"]
         config.base_model_name_or_path = self.recipe.layout.model
         config.save_pretrained(partial)
-        halves = {name: weight.half().cpu() for name, weight in self._state().items()}
-        (partial / "adapter_model.safetensors").write_bytes(save(halves))
+        _save_halves(self._state(), partial / "adapter_model.safetensors")
+        if self.encoder:
+            _save_halves(self.encoder.state_dict(), partial / small_encoder.FILE)
         write_json(partial / LAYOUT_FILE, self.recipe.layout.model_dump())
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
         partial.rename(folder)
+
+
+def _save_halves(state: dict[str, torch.Tensor], path: Path) -> None:
+    path.write_bytes(save({name: weight.half().cpu() for name, weight in state.items()}))
 
 
 def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

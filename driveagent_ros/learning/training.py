@@ -23,11 +23,11 @@ from driveagent_ros.core.run_folder import sync, write_text
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.learning.curves import draw_curves
 from driveagent_ros.learning.folders import begin_or_match, claimed, whole_lines
-from driveagent_ros.learning.recipe import Recipe, Supervised
+from driveagent_ros.learning.recipe import Recipe, Reinforced, Supervised
 from driveagent_ros.learning.samples import Samples
-from driveagent_ros.learning.stages import Course, Imitation, Reinforcement
+from driveagent_ros.learning.stages import Course, Imitation, Reinforcement, Sight
 from driveagent_ros.learning.student import Student
-from driveagent_ros.tools.workshop import LocalWorkshop
+from driveagent_ros.tools.workshop import LocalWorkshop, Workshop
 
 FORMAT_VERSION = 1
 MANIFEST, LOG, CURVES, CHECKPOINT = "training.json", "log.jsonl", "curves.png", "checkpoint.pt"
@@ -56,7 +56,7 @@ class Trainer:
         device = choose_device(torch, plan.device)
         if device.startswith("cuda:"):
             torch.cuda.set_device(device)
-        # The grounding head has no part in the last two stages.
+        # No stage trains every part.
         unused = DistributedDataParallelKwargs(find_unused_parameters=True)
         self._accelerator = Accelerator(cpu=device == "cpu", device_placement=False, kwargs_handlers=[unused])
         is_shared = self._accelerator.num_processes > 1 and device != "cpu"
@@ -78,13 +78,19 @@ class Trainer:
             workshop = LocalWorkshop(ToolSettings(device=self._device))
             for name in plan.stages:
                 if not (plan.out / name).is_dir():
-                    stage = getattr(plan.recipe, name)
-                    kind = Imitation if isinstance(stage, Supervised) else Reinforcement
-                    self._train(kind(name, stage, student, self._samples, workshop), student, wrapped)
+                    self._train(self._course(name, student, workshop), student, wrapped)
                     self._accelerator.wait_for_everyone()
                 # As it was saved, so that a run that resumes here goes on from the same weights.
                 student.load(str(plan.out / name))
         return plan.out / plan.stages[-1]
+
+    def _course(self, name: str, student: Student, workshop: Workshop) -> Course:
+        stage = getattr(self._plan.recipe, name)
+        if isinstance(stage, Supervised):
+            return Imitation(name, stage, student, self._samples, workshop)
+        if isinstance(stage, Reinforced):
+            return Reinforcement(name, stage, student, self._samples, workshop)
+        return Sight(name, stage, student, self._samples)
 
     def _description(self) -> dict[str, Any]:
         plan = self._plan

@@ -75,6 +75,7 @@ class CachedBackend(Backend):
         watch, unread = request.stopwatch, request.pictures
         for index, (start, end) in enumerate(itertools.pairwise([0, *ends])):
             with watch.part("prompt"):
+                place = len(request.pictures) - len(unread)
                 pictures, missing = [], ids[start:end].count(self._family.picture_id)
                 while missing > 0:
                     pictures.append(unread.pop(0))
@@ -85,7 +86,7 @@ class CachedBackend(Backend):
             del self._passages[index:]
             self._decoder.length = start
             with watch.part("vision"):
-                embeddings = self._embed(passage.ids, pictures)
+                embeddings = self._embed(passage.ids, pictures, place)
             with watch.part("prefill"):
                 self._decoder.read(embeddings, positions[..., start:end])
             self._passages.append(passage)
@@ -115,12 +116,14 @@ class CachedBackend(Backend):
             read = _shared_length(tokens, tried)
         return tokens[1:]
 
-    def _embed(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
+    def _embed(self, ids: list[int], pictures: Sequence[Picture], place: int = 0) -> torch.Tensor:
+        """`place` is the first picture's number in the conversation."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
-        features = []
+        features: list[torch.Tensor] = []
         for _, batch in itertools.groupby(pictures, key=lambda picture: picture.shape):
-            features += self._family.features(torch.from_numpy(np.stack(list(batch))))
+            stack = torch.from_numpy(np.stack(list(batch)))
+            features += self._family.features(stack, place + len(features) + torch.arange(len(stack)))
         if features:
             embeddings[tokens == self._family.picture_id] = torch.cat(features).to(embeddings.dtype)
         return embeddings

@@ -8,6 +8,7 @@ import torch
 from transformers.image_processing_base import ImageProcessingMixin
 
 from driveagent_ros.agent.backend import Turn, within_budget
+from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.backends.weights import Weights
 from driveagent_ros.core.rig import Picture
 
@@ -53,8 +54,8 @@ class Family(ABC):
     def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
         """For RGB pictures of one size, from 0 to 255."""
 
-    def features(self, pictures: torch.Tensor) -> torch.Tensor:
-        """Each one's tokens, row by row."""
+    def features(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        """Each one's tokens, row by row. `places` are their numbers in their conversations."""
         return torch.stack(list(self._model.get_image_features(**self.vision_inputs(pictures)).pooler_output))
 
     def positions(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
@@ -69,6 +70,8 @@ class Idefics(Family):
 
     @property
     def token_px(self) -> int:
+        if self._weights.layout.small_encoder:
+            return small_encoder.TOKEN_PX
         return int(self._model.config.vision_config.patch_size * self._model.config.scale_factor)
 
     def _usual_px(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
@@ -83,7 +86,9 @@ class Idefics(Family):
         mean, deviation = (pixels.new_tensor(self._preparation[key]) for key in ("image_mean", "image_std"))
         return {"pixel_values": ((pixels - mean) / deviation).permute(0, 3, 1, 2)[None].contiguous()}
 
-    def features(self, pictures: torch.Tensor) -> torch.Tensor:
+    def features(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        if self._weights.layout.small_encoder:
+            return torch.as_tensor(self._model.small_encoder(pictures, places))
         model, scale = self._model.model, self._model.config.scale_factor
         [pixels] = self.vision_inputs(pictures)["pixel_values"].to(model.dtype)
         patches = model.vision_model(pixel_values=pixels).last_hidden_state

@@ -11,10 +11,12 @@ from typing import Any
 import torch
 import transformers
 from pydantic import ValidationError
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
 from driveagent_ros.agent.backend import Turn
+from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.dialect import MODES, SECTIONS
 from driveagent_ros.agent.layout import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, Layout
 from driveagent_ros.core.devices import choose_device, loading
@@ -138,11 +140,22 @@ def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weig
     if adapter_name:
         with loading("adapter", adapter_name):
             model = _merge(model, adapter, len(tokenizer))
+            if layout.small_encoder:
+                load_encoder(model.small_encoder, adapter)
     with loading("model", name):
         _check_tags(model, tokenizer)
         weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details, layout, prompt)
         weights.chat_text([Turn("user", ["A broken chat template is refused here."])])
     return weights
+
+
+def load_encoder(encoder: torch.nn.Module, adapter: str) -> None:
+    if not (path := _find(adapter, small_encoder.FILE)):
+        raise ValueError(f"it has no {small_encoder.FILE}")
+    try:
+        encoder.load_state_dict(load_file(path))
+    except RuntimeError as error:
+        raise ValueError(f"its {small_encoder.FILE} was made for another model") from error
 
 
 def _find(source: str, file: str) -> Path | None:
@@ -169,8 +182,10 @@ def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
     config = AutoConfig.from_pretrained(source)
     if layout.text_layers:
         _keep_layers(config.get_text_config(), layout.text_layers)
-    if layout.vision_layers:
-        _keep_layers(config.vision_config, layout.vision_layers)
+    if layout.small_encoder and config.model_type not in ("idefics3", "smolvlm"):
+        raise ValueError("only SmolVLM and Idefics3 take a small encoder")
+    if layout.vision_layers or layout.small_encoder:
+        _keep_layers(config.vision_config, layout.vision_layers or 1)
     loaded: Any = AutoModelForImageTextToText.from_pretrained(
         source, config=config, dtype=dtype, output_loading_info=True
     )
@@ -178,6 +193,8 @@ def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
     # transformers would fill the gaps with random numbers.
     if missing := report["missing_keys"]:
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
+    if layout.small_encoder:
+        model.small_encoder = small_encoder.SmallEncoder(config.get_text_config().hidden_size).to(dtype)
     return model
 
 

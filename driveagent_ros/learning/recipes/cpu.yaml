@@ -1,25 +1,32 @@
-# For an hour on two CPU cores: 2 of SmolVLM-256M's 12 vision layers, and 3 of its 30 language layers.
+# The bundled driver, on two CPU cores: a small vision encoder, and 2 of SmolVLM-256M's 30 language layers.
 version: 1
 layout:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
-  vision_layers: 2
-  text_layers: 3
+  small_encoder: true
+  text_layers: 2
   sharp_px: [512, 256]
   glance_px: [128, 64]
   temperature: 0
   max_sentences: 1
 prompt: compact
-ranks: {text: 48, projector: 128, vision: 32}
+ranks: {text: 64}
+sight:
+  steps: 4000
+  batch: 16
+  learning_rate: 1.5e-3
+  schedule: cosine
+  warm_up: 0.03
+  weight_decay: 0.1
+  jitter: 0.15
 sft:
   steps: 2400
-  batch: 2
-  speeds: 3
+  batch: 6
   learning_rate: 1e-3
   schedule: cosine
   warm_up: 0.01
   forced_share: 0.1
   first_step_weight: 3
-  grounding_weight: 1
-  rival_share: 0.04
+  rival_share: 0.02
+  jitter: 0.15
 fcm: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1}
 ams: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
