@@ -67,14 +67,14 @@ class Course(ABC):
 
 
 class Sight(Course):
-    """The small encoder alone."""
+    """The small encoder alone. It is shown the views in the order of the compact prompt."""
 
     stage: Sighted
 
     def prepare(self, number: int) -> Paper:
         samples, chance = self._draw(number)
         stacks, wanted = [], []
-        for views in (VIEWS[:1], VIEWS[1:]):
+        for views in (["front"], [view for view in VIEWS if view != "front"]):
             shown = []
             for sample, view in itertools.product(samples, views):
                 own = [mark for mark in sample.marks if mark.view == view]

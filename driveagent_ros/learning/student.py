@@ -106,14 +106,30 @@ class Student(torch.nn.Module):
     ) -> Scores:
         device = self.model.device
         ids, is_own = batch.ids.to(device), (batch.weights > 0).nonzero().to(device).unbind(1)
-        with self.computing():
+        before = is_own[0], is_own[1] - 1
+        with self.computing(), self._finishing_only(before, ids.shape):
             embeddings, features = self.embed(batch, jitter)
             hidden = self.model.get_decoder()(
                 inputs_embeds=embeddings, position_ids=self.positions(batch), use_cache=False
             ).last_hidden_state
-            own = self._log_odds(hidden[is_own[0], is_own[1] - 1], ids[is_own], rival_share)
+            own = self._log_odds(hidden[before], ids[is_own], rival_share)
             grounding = own.new_zeros(()) if marks is None else self.grounding(features, marks.to(device))
         return Scores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
+
+    @contextmanager
+    def _finishing_only(self, rows: tuple[torch.Tensor, torch.Tensor], shape: torch.Size) -> Iterator[None]:
+        """Nothing reads the last layer's other rows, and they are a fifth of a shallow model's work."""
+        if self.recipe.gradient_checkpointing:  # Its second pass would come after the hooks are gone.
+            yield
+            return
+        last = self.model.get_decoder().layers[-1].mlp
+        with (
+            last.register_forward_pre_hook(lambda _, given: given[0][rows]),
+            last.register_forward_hook(
+                lambda _, __, made: made.new_zeros(*shape, made.shape[-1]).index_put(rows, made)
+            ),
+        ):
+            yield
 
     def _log_odds(self, hidden: torch.Tensor, tokens: torch.Tensor, rival_share: float) -> torch.Tensor:
         """A whole vocabulary costs more than a few layers, so a token may face only a share of it."""

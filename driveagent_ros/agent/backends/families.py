@@ -79,6 +79,8 @@ class Idefics(Family):
         return (max(side_px // self.token_px, 1) * self.token_px,) * 2
 
     def expand(self, picture: Picture) -> str:
+        if self._weights.layout.small_encoder:
+            return super().expand(picture)
         return f"<fake_token_around_image><global-img>{super().expand(picture)}<fake_token_around_image>"
 
     def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -20,7 +20,8 @@ sight:
   jitter: 0.15
 sft:
   steps: 2400
-  batch: 6
+  batch: 1
+  accumulate: 6
   learning_rate: 1e-3
   schedule: cosine
   warm_up: 0.01
