@@ -10,6 +10,7 @@ import datasets
 import numpy as np
 import pytest
 import samples
+import torch
 from test_backend_server import Scripted
 from typer.testing import CliRunner
 
@@ -99,3 +100,11 @@ def classroom(tmp_path_factory):
         patch.setattr(workshop, "provider_of", lambda kind, _: provider_of(kind, modelless))
         patch.delenv("OPENAI_API_KEY", raising=False)
         yield
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

@@ -50,6 +50,8 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
         (LEAST + "sft: {}", [], "line 5: sft is set twice."),
         (LEAST + "version: 2", [], "version cannot be '2'"),
         (LEAST.replace("model: m", ""), [], "layout.model is missing."),
+        (LEAST, ["layout.small_encoder=true"], "layout.small_encoder and the stage sight go together."),
+        (LEAST, ["sight.learning_rate=1e-3"], "layout.small_encoder and the stage sight go together."),
         (LEAST, ["sft.step=3"], "with its --set, sft.step is not known."),
         (LEAST, ["fcm.group=3"], "fcm.group cannot be '3': input should be a multiple of 2."),
         (LEAST, ["sft.learning_rate=nan"], "sft.learning_rate cannot be 'nan'"),

@@ -59,14 +59,6 @@ WEIGHTS = "adapter_model.safetensors"
 
 
 @pytest.fixture(scope="module")
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
-@pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """Imitation is shown both plans alike, and only the first is rewarded."""
     return schooling.dataset_of(tmp_path_factory.mktemp("data"), schooling.three_needs([HALT, GO]))
@@ -186,7 +178,7 @@ def test_the_adapter_alone_brings_its_base_layout_prompt_and_temperature(trained
     assert thought.plan in (HALT, GO)
     assert "<reasoning>I must not pass the line.</reasoning>" in thought.text or thought.mode == "tool"
     assert [picture.shape[1::-1] for picture in pictures_of(turns[:1])] == [(128, 64)] + [(64, 32)] * 5
-    assert turns[0].parts[0] == "front:"
+    assert turns[0].parts[-1].strip().startswith("Navigation: ")
     assert agent.decide(far.frame()).plan
     assert load_backend(settings.model_copy(update={"temperature": 0.5})).temperature == 0.5
 

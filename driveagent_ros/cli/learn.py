@@ -165,7 +165,7 @@ def evaluate(
             Console().print(_table(f"{title}: per cent, and 95 % interval", own))
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):
         print(f"H-Score leaves out {ungraded} of {len(replies)} answers, for which the judge gave no grades.")
-    print(plain(f"{rows[0]['sequence']['count']} samples. Answers: {out / evaluation.ANSWERS}"))
+    print(plain(f"{rows[0]['sequence']['samples']} samples. Answers: {out / evaluation.ANSWERS}"))
 
 
 def _table(title: str, rows: list[dict[str, Any]]) -> Table:

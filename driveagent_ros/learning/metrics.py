@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
     mean: float
     low: float
     high: float
-    count: int
+    samples: int
 
 
 def joint(plan: Plan | None, label: Plan, relaxed: bool) -> list[float]:

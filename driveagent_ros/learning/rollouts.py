@@ -93,7 +93,8 @@ class StudentBackend(Backend):
                 logits = model.get_output_embeddings()(hidden).float() / self.temperature
                 drawn = torch.multinomial(logits.softmax(-1), 1, generator=dice)[:, 0].tolist()
                 tokens = [
-                    writer.write(*pair, dice) for writer, *pair in zip(writers, drawn, logits, strict=True)
+                    writer.write(token, row, dice)
+                    for writer, token, row in zip(writers, drawn, logits, strict=True)
                 ]
                 if all(writer.is_done for writer in writers):
                     break

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from random import Random
+from typing import TypeAlias
 
 import carla
 
@@ -12,7 +13,7 @@ from driveagent_ros.world.ways import junction_entries, lanes_across, towards, t
 LIGHT, STOP_SIGN = "1000001", "206"
 TRIES = 300
 LEFT, RIGHT, STRAIGHT = Direction.LEFT, Direction.RIGHT, Direction.STRAIGHT
-Value = str | float | tuple[float, float] | carla.Location
+Value: TypeAlias = str | float | tuple[float, float] | carla.Location
 
 
 @dataclass(frozen=True)

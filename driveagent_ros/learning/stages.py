@@ -86,7 +86,7 @@ class Sight(Course):
         return Paper.of(samples, stacks, torch.from_numpy(np.concatenate(wanted)))
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
-        losses = score(prepared, self.stage.jitter)
+        losses = score(prepared, jitter=self.stage.jitter)
         loss = SIGHT_GROUNDING_WEIGHT * losses["grounding loss"] + losses["scene loss"] + losses["plan loss"]
         return loss, {name: value.detach() for name, value in losses.items()}
 
@@ -139,7 +139,7 @@ class Imitation(Course):
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
         batch, marks = prepared
-        scores = score(batch, marks, self.stage.jitter, self.stage.rival_share)
+        scores = score(batch, marks=marks, jitter=self.stage.jitter, rival_share=self.stage.rival_share)
         weights = batch.weights.to(scores.log_odds.device)
         words = -(scores.log_odds * weights).sum() / len(weights)
         figures = {"answer loss": -scores.log_odds.sum() / len(weights), "grounding loss": scores.grounding}

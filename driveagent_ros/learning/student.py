@@ -91,15 +91,16 @@ class Student(torch.nn.Module):
         ):
             yield
 
-    def forward(self, batch: Batch | Paper, *options: Any) -> Any:
+    def forward(self, batch: Batch | Paper, **options: Any) -> Any:
         """One door for both, since Accelerate shares gradients between processes through this alone."""
-        if isinstance(batch, Batch):
-            return self._score(batch, *options)
+        return self._score(batch, **options) if isinstance(batch, Batch) else self._answer(batch, **options)
+
+    def _answer(self, paper: Paper, jitter: float = 0.0) -> dict[str, torch.Tensor]:
         assert self.encoder
-        [jitter], device = options, self.model.device
-        stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
+        device = self.model.device
+        stacks = [relit(stack.to(device), jitter) for stack in paper.stacks]
         with self.computing():
-            return self.quiz(self.encoder.retina, Paper(stacks, *(part.to(device) for part in batch[1:])))
+            return self.quiz(self.encoder.retina, Paper(stacks, *(part.to(device) for part in paper[1:])))
 
     def _score(
         self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 import transformers
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch.utils.data import DataLoader
 
 from driveagent_ros.core.devices import choose_device
 from driveagent_ros.core.errors import RunError
@@ -121,12 +122,10 @@ class Trainer:
         parts = {"optimiser": optimiser, "schedule": schedule}
         done = self._restore(course.name, student, parts)
         first, last = (step * stage.accumulate * world for step in (done, steps))
-        numbers = range(first + accelerator.process_index, last, world)
-        passes = iter(
-            torch.utils.data.DataLoader(
-                numbers, None, collate_fn=course.prepare, num_workers=self._plan.loaders
-            )  # type: ignore[arg-type]
-        )
+        # Given no batch size, a loader takes any sequence, and prepares one item at a time.
+        numbers: Any = range(first + accelerator.process_index, last, world)
+        prepare: Any = course.prepare
+        passes = iter(DataLoader(numbers, None, collate_fn=prepare, num_workers=self._plan.loaders))
         student.train()
         figures, saved_s = defaultdict(list), time.monotonic()
         for step in range(done + 1, steps + 1):

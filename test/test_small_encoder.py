@@ -1,0 +1,117 @@
+"""An adapter's own vision encoder, and the stage that trains it."""
+
+import json
+import math
+import random
+import shutil
+from functools import partial
+
+import pytest
+import schooling
+import tiny_models
+import torch
+from safetensors.torch import load_file, save_file
+from schooling import GO, HALT, printed
+
+from driveagent_ros.agent.agent import Agent
+from driveagent_ros.agent.backends import load_backend
+from driveagent_ros.agent.backends.small_encoder import FILE
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.learning import scenes
+from driveagent_ros.learning.folders import whole_lines
+from driveagent_ros.learning.recipe import read_recipe
+from driveagent_ros.learning.rollouts import StudentBackend
+from driveagent_ros.learning.samples import Samples
+from driveagent_ros.learning.stages import Sight
+from driveagent_ros.learning.student import Student
+from driveagent_ros.tools.workshop import LocalWorkshop
+
+pytest_plugins = ["schooling"]
+pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return schooling.dataset_of(tmp_path_factory.mktemp("data"), schooling.three_needs([HALT, GO]))
+
+
+@pytest.fixture(scope="module")
+def changes(tmp_path_factory):
+    """To the bundled driver's recipe."""
+    model = tiny_models.idefics(tmp_path_factory.mktemp("model"))
+    sizes = ["layout.sharp_px=[128, 64]", "layout.glance_px=[64, 64]", "sight.batch=3", "sft.accumulate=1"]
+    return [f"layout.model={model}", *sizes, "sight.steps=25", "sft.steps=2"]
+
+
+@pytest.fixture(scope="module")
+def trained(data, changes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained")
+    settings = [f"--set={change}" for change in changes]
+    printed("train", data, *settings, "--stages", "sight,sft", "--out", out, "--device", "cpu")
+    return out
+
+
+def test_sight_trains_the_retina_alone_and_imitation_leaves_it_be(trained, changes):
+    before = Student(read_recipe("cpu", changes), "cpu").encoder.half().state_dict()
+    sight, sft = (load_file(trained / stage / FILE) for stage in ("sight", "sft"))
+
+    def moved(first, second):
+        return {name.split(".")[0] for name in first if not torch.equal(first[name], second[name])}
+
+    assert (moved(before, sight), moved(sight, sft)) == ({"retina"}, {"projector"})
+    first, *_, last = map(json.loads, whole_lines(trained / "log.jsonl")[:25])
+    assert all(last[f"{name} loss"] < 0.9 * first[f"{name} loss"] for name in ("grounding", "scene", "plan"))
+
+
+def test_the_quiz_asks_what_the_description_says_and_each_speeds_plan(data, changes):
+    student = Student(read_recipe("cpu", changes), "cpu")
+    course = Sight("sight", student.recipe.sight, student, Samples([data]))
+    paper, (drawn, _) = course.prepare(0), course._draw(0)
+    for sample, told in zip(drawn, paper.told, strict=True):
+        [[number]] = told[:, 0].nonzero()
+        distance_m = round(20 * math.exp(told[number, 1]) - 4)
+        assert f"{scenes.SUBJECTS[number]} at {distance_m} m." == sample.answers[0].trace.description.lower()
+    assert paper.owners.tolist() == [0, 0, 1, 1, 2, 2]
+    assert paper.plans[:2, 0].tolist() == [[3, 0], [0, 0]]
+    assert [tuple(stack.shape[:3]) for stack in paper.stacks] == [(3, 64, 128), (15, 64, 64)]
+
+
+def test_a_description_is_read_back_clause_by_clause():
+    told = scenes.told("Red light at 15 m, vehicle ahead at 0 m, obstacle to pass.")
+    assert told == {"red light": 15, "vehicle ahead": 0, "obstacle to pass": None}
+    assert scenes.told("The road is clear.") == {}
+
+
+def test_a_picture_has_the_same_place_in_training_and_in_driving(trained, data, changes):
+    settings = PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32", mode="tool")
+    student, sample = Student(read_recipe("cpu", changes), "cpu").eval(), Samples([data])[1].blank()
+    driving, training = load_backend(settings), StudentBackend(student, PolicySettings(max_tool_calls=1))
+    settings = settings.model_copy(update={"max_tool_calls": 1})
+    workshop, places = LocalWorkshop(settings), {"driving": [], "training": []}
+    for name, encoder in ("driving", driving._model.small_encoder), ("training", student.encoder):
+        encoder.register_forward_pre_hook(lambda _, given, name=name: places[name].extend(given[1].tolist()))
+    scene = sample.frame(), sample.history(), random.Random(0)
+    Agent(settings, workshop, driving).think(*scene)
+    training.together([partial(training.agent("tool", workshop).think, *scene)])
+    # The views are all black, and still none stands in for another.
+    assert places["driving"] == [0, 1, 2, 3, 4, 5, 6]
+    assert sorted(places["training"][:6]) == [0, 1, 2, 3, 4, 5]
+    black = torch.zeros(2, 64, 64, 3)
+    assert not torch.allclose(*student.encoder(black, torch.tensor([1, 2])), atol=1e-3)
+
+
+def test_an_adapter_whose_encoder_is_lost_or_foreign_is_refused(trained, tmp_path):
+    adapter = shutil.copytree(trained / "sft", tmp_path / "adapter")
+    settings = PolicySettings(adapter=str(adapter), device="cpu")
+    save_file(load_file(adapter / FILE) | {"projector.bias": torch.zeros(3)}, adapter / FILE)
+    with pytest.raises(InputError, match=f"its {FILE} was made for another model"):
+        load_backend(settings)
+    (adapter / FILE).unlink()
+    with pytest.raises(InputError, match=f"it has no {FILE}"):
+        load_backend(settings)
+
+
+def test_qwen_takes_no_small_encoder(tmp_path):
+    with pytest.raises(InputError, match="only SmolVLM and Idefics3 take a small encoder"):
+        Student(read_recipe("cpu", [f"layout.model={tiny_models.qwen(tmp_path)}"]), "cpu")
