@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import datasets
+import numpy as np
 import pytest
 from command import read_json, read_log
 from schooling import HALT, LARGE, LIGHT, dataset_of, drive_of, lesson, printed, seen, serving, three_needs
@@ -56,6 +57,20 @@ def test_the_teachers_first_advice_is_the_experts_own_plan(driven):
     [walker] = [fact for fact in lessons[-1]["advice"][0]["facts"] if fact["binds"]]
     assert (walker["role"], walker["label"]) == ("crosser", "pedestrian")
     assert walker["id"] in {sighting["id"] for sighting in lessons[-1]["sightings"]}
+
+
+def test_a_stop_sign_is_seen_where_it_is_drawn(simulator, tmp_path):
+    drive = DRIVE | {"routes": "VanillaNonSignalizedTurnEncounterStopsign", "max_decisions": 8}
+    options = {"lessons": True, "small_views": True, "carla": simulator, "out": tmp_path}
+    run(Settings(**drive, **options, policy="expert", transport="direct"))
+    last = read_log(tmp_path, "lessons")[-1]
+    [sign] = [fact["id"] for fact in last["advice"][0]["facts"] if fact["label"] == "stop sign"]
+    seen = next(each for each in last["sightings"] if each["id"] == sign)
+    [file] = tmp_path.glob(f"routes/*/{last['views'][seen['view']]}")
+    picture = pictures.decode(file.read_bytes()).astype(int)
+    left, top, right, bottom = np.multiply(seen["box"], pictures.size_px(picture) * 2).astype(int)
+    plate = picture[top:bottom, left:right]
+    assert (plate[..., 0] > plate[..., 1] + 60).mean() > 0.15
 
 
 def test_hugging_face_loads_the_dataset_and_a_drive_joins_it_once(driven, tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 import shutil
 from functools import partial
 
@@ -13,7 +12,6 @@ import torch
 from safetensors.torch import load_file, save_file
 from schooling import GO, HALT, printed
 
-from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.backends.small_encoder import FILE
 from driveagent_ros.core.errors import InputError
@@ -25,7 +23,6 @@ from driveagent_ros.learning.rollouts import StudentBackend
 from driveagent_ros.learning.samples import Samples
 from driveagent_ros.learning.stages import Sight
 from driveagent_ros.learning.student import Student
-from driveagent_ros.tools.workshop import LocalWorkshop
 
 pytest_plugins = ["schooling"]
 pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
@@ -59,7 +56,7 @@ def test_sight_trains_the_retina_alone_and_imitation_leaves_it_be(trained, chang
     def moved(first, second):
         return {name.split(".")[0] for name in first if not torch.equal(first[name], second[name])}
 
-    assert (moved(before, sight), moved(sight, sft)) == ({"retina"}, {"projector"})
+    assert (moved(before, sight), moved(sight, sft)) == ({"retinas"}, {"projector"})
     first, *_, last = map(json.loads, whole_lines(trained / "log.jsonl")[:25])
     assert all(last[f"{name} loss"] < 0.9 * first[f"{name} loss"] for name in ("grounding", "scene", "plan"))
 
@@ -83,22 +80,21 @@ def test_a_description_is_read_back_clause_by_clause():
     assert scenes.told("The road is clear.") == {}
 
 
-def test_a_picture_has_the_same_place_in_training_and_in_driving(trained, data, changes):
-    settings = PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32", mode="tool")
-    student, sample = Student(read_recipe("cpu", changes), "cpu").eval(), Samples([data])[1].blank()
-    driving, training = load_backend(settings), StudentBackend(student, PolicySettings(max_tool_calls=1))
-    settings = settings.model_copy(update={"max_tool_calls": 1})
-    workshop, places = LocalWorkshop(settings), {"driving": [], "training": []}
+def test_a_picture_has_the_same_place_in_training_and_in_driving(trained, changes):
+    driving = load_backend(PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32"))
+    student = Student(read_recipe("cpu", changes), "cpu").eval()
+    training, places = StudentBackend(student, PolicySettings()), {"driving": [], "training": []}
     for name, encoder in ("driving", driving._model.small_encoder), ("training", student.encoder):
         encoder.register_forward_pre_hook(lambda _, given, name=name: places[name].extend(given[1].tolist()))
-    scene = sample.frame(), sample.history(), random.Random(0)
-    Agent(settings, workshop, driving).think(*scene)
-    training.together([partial(training.agent("tool", workshop).think, *scene)])
-    # The views are all black, and still none stands in for another.
-    assert places["driving"] == [0, 1, 2, 3, 4, 5, 6]
-    assert sorted(places["training"][:6]) == [0, 1, 2, 3, 4, 5]
-    black = torch.zeros(2, 64, 64, 3)
-    assert not torch.allclose(*student.encoder(black, torch.tensor([1, 2])), atol=1e-3)
+    # Two views, and then a tool's picture. They are all black, and still none may stand in for another.
+    first, second, _ = tiny_models.conversation((64, 64), (128, 64))
+    for picture in second.pictures:
+        picture[:] = 0
+    driving.reply(first)
+    driving.reply(second)
+    training.together([partial(training.reply, second)])
+    assert places == {"driving": [0, 1, 2], "training": [0, 1, 2]}
+    assert not torch.allclose(*student.encoder(torch.zeros(2, 64, 64, 3), torch.tensor([1, 2])), atol=1e-3)
 
 
 def test_an_adapter_whose_encoder_is_lost_or_foreign_is_refused(trained, tmp_path):

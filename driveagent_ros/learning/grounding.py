@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from driveagent_ros.agent.backends.small_encoder import BODIES, CELLS
 from driveagent_ros.core.lesson import Sighting
 
 LABELS = (
@@ -26,8 +27,6 @@ LABELS = (
     ),
     *("leader", "crosser", "to pass", "blocker"),
 )
-# Along each side of a token's square.
-CELLS = 4
 CHANNELS = len(LABELS) + 2
 
 
@@ -69,6 +68,8 @@ def grounding_loss(told: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     # Each label counts by the root of its area, or vehicles would drown out the lights.
     area = there.sum((0, 1)).clamp(min=4)
     misses = (errors * is_known * (1 + there)).sum((0, 1)) / (area * area.mean()).sqrt()
-    is_filled = there.amax(-1, keepdim=True)
+    # Far things fill few cells, and signals and what the expert heeds matter most.
+    worth = there.amax(-1, keepdim=True) * wanted[..., -2:-1].exp().clamp(0.3, 1.5)
+    worth = worth * (1 + 4 * there[..., BODIES:].amax(-1, keepdim=True))
     sizes = functional.smooth_l1_loss(told[..., -2:], wanted[..., -2:], reduction="none", beta=0.1)
-    return 0.2 * misses.mean() + 0.3 * (sizes * is_filled).sum() / is_filled.sum().clamp(min=1)
+    return 0.2 * misses.mean() + 0.5 * (sizes * worth).sum() / worth.sum().clamp(min=1)

@@ -11,11 +11,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from driveagent_ros.agent.backends.small_encoder import CELL_WIDTH, WIDTH, Retina
+from driveagent_ros.agent.backends.small_encoder import CELLS, WIDTH, SmallEncoder
 from driveagent_ros.core.actions import STEPS, Direction, Speed
 from driveagent_ros.core.messages import Manoeuvre, Tick
 from driveagent_ros.learning import scenes
-from driveagent_ros.learning.grounding import CELLS, CHANNELS, LABELS, grounding_loss
+from driveagent_ros.learning.grounding import CHANNELS, grounding_loss
 from driveagent_ros.learning.samples import Sample
 
 MANOEUVRES = get_args(Manoeuvre)
@@ -81,14 +81,7 @@ def _situation(tick: Tick, speed_mps: float) -> list[float]:
 class Quiz(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.by_cell = nn.Linear(CELL_WIDTH, CHANNELS)
-        self.by_token = nn.Linear(WIDTH, CELLS**2 * CHANNELS)
         self.scene = nn.Linear(2 * WIDTH, 2 * len(scenes.SUBJECTS) + 1)
-        # So that new heads do not disturb an encoder that has been trained already.
-        for head in (self.by_cell, self.by_token, self.scene):
-            nn.init.zeros_(head.weight)
-            nn.init.zeros_(head.bias)
-        nn.init.constant_(self.by_cell.bias[: len(LABELS)], -4)
         nn.init.constant_(self.scene.bias[: len(scenes.SUBJECTS)], -2.5)
         self.view, self.situation = nn.Linear(2 * WIDTH, WIDTH), nn.Linear(SITUATION_SIZE, WIDTH)
         self.plan = nn.Sequential(
@@ -98,23 +91,19 @@ class Quiz(nn.Module):
             nn.Linear(WIDTH, STEPS * (len(Speed) + len(Direction))),
         )
 
-    def forward(self, retina: Retina, paper: Paper) -> dict[str, torch.Tensor]:
+    def forward(self, encoder: SmallEncoder, paper: Paper) -> dict[str, torch.Tensor]:
         (fronts, others), count = paper.stacks, len(paper.told)
         places = torch.zeros(count, dtype=torch.long), torch.arange(1, len(others) // count + 1).repeat(count)
-        seen = [retina(stack, own) for stack, own in zip((fronts, others), places, strict=True)]
+        seen = [encoder.retinas["sharp"](fronts, places[0]), encoder.retinas["glance"](others, places[1])]
         # Plain means, since that is what one head of attention can take.
         scene = torch.cat([tokens.reshape(count, -1, WIDTH).mean(1) for tokens, _ in seen], dim=1)
-        marks = torch.cat([self._marks(*each) for each in seen])
+        squares = [grid.unfold(2, CELLS, CELLS).unfold(3, CELLS, CELLS).movedim(1, -1) for _, grid in seen]
+        marks = torch.cat([each.reshape(-1, CELLS**2, CHANNELS) for each in squares])
         return {
             "grounding loss": grounding_loss(marks, paper.marks),
             "scene loss": self._scene_loss(scene, paper),
             "plan loss": self._plan_loss(scene, paper),
         }
-
-    def _marks(self, tokens: torch.Tensor, cells: torch.Tensor) -> torch.Tensor:
-        squares = cells.unfold(2, CELLS, CELLS).unfold(3, CELLS, CELLS).permute(0, 2, 3, 4, 5, 1)
-        near = self.by_cell(squares.reshape(-1, CELLS**2, CELL_WIDTH))
-        return torch.as_tensor(near + self.by_token(tokens).view(near.shape))
 
     def _scene_loss(self, scene: torch.Tensor, paper: Paper) -> torch.Tensor:
         there, far, need = self.scene(scene).float().split(len(scenes.SUBJECTS), dim=1)

@@ -33,6 +33,7 @@ class Stage(Record):
     batch: int = Field(2, ge=1, le=4096)
     """Samples in one pass of one process."""
     accumulate: int = Field(1, ge=1, le=4096)
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = Field(gt=0, le=1)
     schedule: Literal["cosine", "constant"] = "constant"
     warm_up: float = Field(0, ge=0, le=1)

@@ -121,15 +121,16 @@ def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, Call]:
 
 
 def marks(lesson: Lesson) -> list[Sighting]:
-    """Each body by its noun, and again by its role if it has one. Of signals, only the car's own."""
+    """Each body by its noun, and again by its role. Of signals only the car's own, as far off as its line."""
     found = [
         sighting.model_copy(update={"label": NOUNS.get(sighting.label, "obstacle")})
         for sighting in lesson.sightings
         if not sighting.label.endswith((" light", " sign"))
     ]
     for fact in lesson.advice[0].facts:
-        label = fact.label if fact.role == "signal" else fact.role.replace("obstacle", "to pass")
-        found += [each.model_copy(update={"label": label}) for each in lesson.sightings if _shows(each, fact)]
+        signal = {"label": fact.label, "distance_m": fact.distance_m}
+        change = signal if fact.role == "signal" else {"label": fact.role.replace("obstacle", "to pass")}
+        found += [each.model_copy(update=change) for each in lesson.sightings if _shows(each, fact)]
     return found
 
 

@@ -32,7 +32,6 @@ from driveagent_ros.tools.workshop import Workshop
 TOKENS_PER_ANSWER = 20
 """About how many are not settled by the grammar."""
 SAMPLES_FOR_WORDS = 1000
-SIGHT_GROUNDING_WEIGHT = 4
 Figures = dict[str, float | torch.Tensor]
 """A tensor is read only when it is logged, since reading waits for the GPU."""
 Scorer = Callable[..., Any]
@@ -87,8 +86,7 @@ class Sight(Course):
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
         losses = score(prepared, jitter=self.stage.jitter)
-        loss = SIGHT_GROUNDING_WEIGHT * losses["grounding loss"] + losses["scene loss"] + losses["plan loss"]
-        return loss, {name: value.detach() for name, value in losses.items()}
+        return sum(losses.values()), {name: value.detach() for name, value in losses.items()}
 
 
 class Imitation(Course):

@@ -81,6 +81,11 @@ class Student(torch.nn.Module):
     def trained(self) -> dict[str, torch.nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
+    @property
+    def learnt(self) -> dict[str, torch.Tensor]:
+        """All that training changes: the trained weights, and the small encoder's statistics."""
+        return {**self.trained, **dict(self.encoder.named_buffers() if self.encoder else ())}
+
     @contextmanager
     def computing(self) -> Iterator[None]:
         """The adapter is kept in 32 bits, and multiplied in the model's precision."""
@@ -100,7 +105,7 @@ class Student(torch.nn.Module):
         device = self.model.device
         stacks = [relit(stack.to(device), jitter) for stack in paper.stacks]
         with self.computing():
-            return self.quiz(self.encoder.retina, Paper(stacks, *(part.to(device) for part in paper[1:])))
+            return self.quiz(self.encoder, Paper(stacks, *(part.to(device) for part in paper[1:])))
 
     def _score(
         self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
@@ -204,7 +209,9 @@ class Student(torch.nn.Module):
 
 
 def _save_halves(state: dict[str, torch.Tensor], path: Path) -> None:
-    path.write_bytes(save({name: weight.half().cpu() for name, weight in state.items()}))
+    path.write_bytes(
+        save({name: (w.half() if w.is_floating_point() else w).cpu() for name, w in state.items()})
+    )
 
 
 def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:

@@ -24,6 +24,7 @@ from driveagent_ros.core.run_folder import sync, write_text
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.learning.curves import draw_curves
 from driveagent_ros.learning.folders import begin_or_match, claimed, whole_lines
+from driveagent_ros.learning.muon import Muon
 from driveagent_ros.learning.recipe import Recipe, Reinforced, Supervised
 from driveagent_ros.learning.samples import Samples
 from driveagent_ros.learning.stages import Course, Imitation, Reinforcement, Sight
@@ -114,7 +115,7 @@ class Trainer:
         per_step = stage.batch * stage.accumulate * world
         steps = stage.steps or math.ceil(stage.epochs * len(self._samples) / per_step)
         parameters = list(student.trained.values())
-        optimiser = torch.optim.AdamW(
+        optimiser = (Muon if stage.optimiser == "muon" else torch.optim.AdamW)(
             parameters, stage.learning_rate, (0.9, 0.98), weight_decay=stage.weight_decay, fused=True
         )
         name = "cosine" if stage.schedule == "cosine" else "constant_with_warmup"
@@ -158,7 +159,7 @@ class Trainer:
     def _checkpoint(self, stage: str, step: int, student: Student, parts: dict[str, Any]) -> None:
         path = self._plan.out / CHECKPOINT
         state = {name: part.state_dict() for name, part in parts.items()}
-        weights = {name: parameter.data for name, parameter in student.trained.items()}
+        weights = {name: parameter.data for name, parameter in student.learnt.items()}
         torch.save({"stage": stage, "step": step, "weights": weights, **state}, path.with_suffix(".partial"))
         sync(path.with_suffix(".partial"))
         path.with_suffix(".partial").replace(path)
@@ -169,7 +170,7 @@ class Trainer:
         """Returns the steps that are done. The log loses those that will be made again."""
         path, done = self._plan.out / CHECKPOINT, 0
         if path.exists() and (state := torch.load(path, "cpu", weights_only=True))["stage"] == stage:
-            for name, parameter in student.trained.items():
+            for name, parameter in student.learnt.items():
                 parameter.data.copy_(state["weights"][name])
             for name, part in parts.items():
                 part.load_state_dict(state[name])

@@ -10,8 +10,7 @@ from driveagent_ros.core.messages import Tick, TrueActor, Truth
 from driveagent_ros.world.signals import Signals
 
 RANGE_M = 100.0
-# CARLA gives no box for a sign's plate.
-PLATE_HEIGHT_M, PLATE_EXTENT_M = 2.5, carla.Vector3D(0.6, 0.6, 0.7)
+PLATE_RADIUS_M = 0.6
 BODIES = ("vehicle.*", "walker.*", "static.prop.*")
 LIGHT_STATES: dict[Any, Any] = {
     carla.TrafficLightState.Red: "red",
@@ -49,17 +48,26 @@ def read_truth(
         ego=tick.ego,
         actors=tuple(actors),
         lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
-        signals=tuple(_faces(signals, here)) if with_signals else (),
+        signals=tuple(_faces(world, signals, here)) if with_signals else (),
     )
 
 
-def _faces(signals: Signals, here: carla.Location) -> Iterator[TrueActor]:
+def _plates(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]:
+    """A sign's actor is where the map says, and what the cameras see may stand metres from there."""
+    posts = world.get_level_bbs(carla.CityObjectLabel.TrafficSigns)
+    if not (post := min(posts, key=lambda post: post.location.distance(sign), default=None)):
+        return []
+    middle = post.location + carla.Location(z=post.extent.z - PLATE_RADIUS_M)
+    return [carla.BoundingBox(middle, carla.Vector3D(*[PLATE_RADIUS_M] * 3))]
+
+
+def _faces(world: carla.World, signals: Signals, here: carla.Location) -> Iterator[TrueActor]:
     for label, kind in (("traffic light", signals.lights), ("stop sign", signals.stop_signs)):
         for signal in kind:
             if signal.location.distance(here) > RANGE_M:
                 continue
-            plate = carla.BoundingBox(signal.location + carla.Location(z=PLATE_HEIGHT_M), PLATE_EXTENT_M)
-            for box in signal.actor.get_light_boxes() if kind is signals.lights else [plate]:
+            is_light = kind is signals.lights
+            for box in signal.actor.get_light_boxes() if is_light else _plates(world, signal.location):
                 reach_m = max(box.extent.x, box.extent.y)
                 yield TrueActor(
                     id=signal.actor.id,

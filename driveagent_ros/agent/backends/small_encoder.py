@@ -2,18 +2,21 @@
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 FILE = "encoder.safetensors"
-TOKEN_PX = 64
-CELL_WIDTH, WIDTH = 64, 160
+TOKEN_PX, CELLS = 64, 4
+"""A token's square, and the cells along each of its sides."""
+WIDTH, COLUMNS = 128, 8
+KINDS, BODIES = 12, 4
+"""Of things that it marks in each cell. The first few are bodies; the others are signals and roles."""
 PLACES = 7
 """The six first pictures, and any later one."""
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, side: int = 3) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, side, stride, side % 2, bias=False), nn.GroupNorm(4, outputs), nn.SiLU()
-    )
+    convolution = nn.Conv2d(inputs, outputs, side, stride, int(side == 3), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 class _Residual(nn.Module):
@@ -25,51 +28,90 @@ class _Residual(nn.Module):
         return torch.as_tensor(grid + self.change(grid))
 
 
-class Retina(nn.Module):
-    """From pixels to features."""
+class Marker(nn.Module):
+    """From pixels to a grid of marks: each kind's log odds, then a log distance and a speed."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = nn.Sequential(
-            nn.Conv2d(3, 24, 4, 4), nn.SiLU(), _convolution(24, 32, 2), _Residual(32),
-            _convolution(32, CELL_WIDTH, 2),
-        )  # fmt: skip
-        self.where = nn.Conv2d(4, CELL_WIDTH, 1)
-        self.which = nn.Embedding(PLACES, CELL_WIDTH)
+        stem = _convolution(3, 24, 4, side=4)
+        self.fine = nn.Sequential(stem, _convolution(24, 32, 2), _Residual(32), _convolution(32, 64, 2))
+        self.where = nn.Conv2d(4, 64, 1)
+        self.which = nn.Embedding(2 * PLACES, 64)
         nn.init.normal_(self.which.weight, std=0.3)
-        self.cells = _Residual(CELL_WIDTH)
-        self.coarse = nn.Sequential(
-            _convolution(CELL_WIDTH, 96, 2), _Residual(96), _convolution(96, WIDTH, 2)
+        self.cells = _Residual(64)
+        coarse = _convolution(64, 96, 2), _Residual(96), _convolution(96, 128, 2), _Residual(128)
+        self.context = nn.Sequential(*coarse, nn.Conv2d(128, 16 * CELLS**2, 1), nn.PixelShuffle(CELLS))
+        self.mix, self.marks = _convolution(64 + 16, 64, side=1), nn.Conv2d(64, KINDS + 2, 1)
+        assert self.marks.bias is not None
+        nn.init.constant_(self.marks.bias[:KINDS], -5)
+
+    def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        weight = self.where.weight
+        # In training it sees half of all pictures in a mirror, and is told which.
+        is_mirrored = torch.rand(len(pictures), device=weight.device) < 0.5 if self.training else None
+        grid = self.fine(
+            _mirrored(pictures.to(weight.device), is_mirrored, 2).to(weight).movedim(3, 1) / 64 - 1.8
         )
-        self.across = nn.TransformerEncoderLayer(WIDTH, 4, 2 * WIDTH, 0.0, batch_first=True, norm_first=True)
-        self.gist = nn.Sequential(
-            nn.LayerNorm(2 * WIDTH), nn.Linear(2 * WIDTH, 2 * WIDTH), nn.SiLU(), nn.Linear(2 * WIDTH, WIDTH)
-        )
+        # Where a thing is in the picture tells its distance and its lane, and which picture tells its side.
+        where, places = _coordinates(grid), places.to(weight.device).clamp(max=PLACES - 1)
+        which = self.which(places if is_mirrored is None else places + PLACES * is_mirrored)
+        cells = self.cells(grid + self.where(3 * torch.cat([where, where.abs()])) + which[..., None, None])
+        return _mirrored(self.marks(self.mix(torch.cat([cells, self.context(cells)], dim=1))), is_mirrored, 3)
+
+
+def _mirrored(stack: torch.Tensor, which: torch.Tensor | None, axis: int) -> torch.Tensor:
+    return stack if which is None else torch.where(which[:, None, None, None], stack.flip(axis), stack)
+
+
+def _coordinates(grid: torch.Tensor) -> torch.Tensor:
+    axes = (torch.linspace(-1, 1, count).to(grid) for count in grid.shape[2:])
+    return torch.stack(torch.meshgrid(*axes, indexing="ij"))
+
+
+class Retina(nn.Module):
+    """Its features come from the marks alone. With more to go on, it learns a hundred drives by heart."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.marker = Marker()
+        self.square = nn.Conv2d(KINDS, WIDTH, 1)
+        self.which = nn.Embedding(PLACES, WIDTH)
+        self.wide = nn.Linear(5 * KINDS + BODIES * COLUMNS, WIDTH)
+        self.gist = nn.Sequential(nn.SiLU(), nn.Dropout(0.1), nn.Linear(WIDTH, WIDTH))
 
     def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """For RGB pictures of one size: each token's features, row by row, and a grid of finer ones."""
-        weight = self.where.weight
-        grid = self.fine(pictures.to(weight).permute(0, 3, 1, 2) / 64 - 1.8)
-        # Where a thing is in the picture tells its distance and its lane, and which picture tells its side.
-        axes = (torch.linspace(-1, 1, count).to(weight) for count in grid.shape[2:])
-        down, right = torch.meshgrid(*axes, indexing="ij")
-        where = self.where(2 * torch.stack([down, right, down.abs(), right.abs()]))
-        which = self.which(places.to(weight.device).clamp(max=PLACES - 1))
-        cells = self.cells(grid + where + which[..., None, None])
-        tokens = self.across(self.coarse(cells).flatten(2).transpose(1, 2))
+        """For RGB pictures of one size: each token's features, row by row, and the marks."""
+        marks = self.marker(pictures, places)
+        odds, measures = marks.detach().split(KINDS, dim=1)
+        sure = odds.sigmoid()
+        squares = self.square(functional.max_pool2d(sure, CELLS)).flatten(2).transpose(1, 2)
+        nearness = sure[:, :BODIES] * (-measures[:, :1]).sigmoid()
+        columns = functional.adaptive_max_pool2d(nearness, (1, COLUMNS)).flatten(1)
+        which = self.which(places.to(marks.device).clamp(max=PLACES - 1))
         # Each token also holds the gist of its picture, which a shallow language model could not gather.
-        gist = self.gist(torch.cat([tokens.mean(1), tokens.amax(1)], dim=1))
-        return nn.functional.layer_norm(0.3 * tokens + gist[:, None], (WIDTH,)), cells
+        gist = self.gist(self.wide(3 * torch.cat([_clearest(odds, measures), columns], dim=1)) + 0.5 * which)
+        return functional.layer_norm(0.3 * squares + gist[:, None], (WIDTH,)), marks
+
+
+def _clearest(odds: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
+    """For each kind, how sure it is of one; and that one's distance, speed and place, as far as it is."""
+    measures = torch.cat([measures, _coordinates(odds).expand(len(odds), -1, -1, -1)], dim=1).flatten(2)
+    odds = odds.flatten(2)
+    sure = (odds.amax(2, keepdim=True) + 1).sigmoid()
+    return torch.cat([sure, sure * ((1.5 * odds).softmax(2) @ measures.transpose(1, 2))], dim=2).flatten(1)
 
 
 class SmallEncoder(nn.Module):
-    def __init__(self, text_width: int) -> None:
+    def __init__(self, text_width: int, sharp_px: tuple[int, int] | None) -> None:
         super().__init__()
-        self.retina = Retina()
+        self._sharp_px = sharp_px
+        # One for each scale, since they could not share their statistics.
+        self.retinas = nn.ModuleDict({"sharp": Retina(), "glance": Retina()})
         self.projector = nn.Linear(WIDTH, text_width)
 
     def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """`places` are the pictures' numbers in their conversations. The retina has a stage of its own."""
+        """`places` are the pictures' numbers in their conversations. The retinas learn in their own stage."""
+        retina = self.retinas["sharp" if pictures.shape[2:0:-1] == self._sharp_px else "glance"].eval()
         with torch.no_grad():
-            features = self.retina(pictures, places)[0]
+            features = retina(pictures, places)[0]
         return torch.as_tensor(self.projector(features))

@@ -194,7 +194,9 @@ def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
     if missing := report["missing_keys"]:
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
     if layout.small_encoder:
-        model.small_encoder = small_encoder.SmallEncoder(config.get_text_config().hidden_size).to(dtype)
+        model.small_encoder = small_encoder.SmallEncoder(config.text_config.hidden_size, layout.sharp_px).to(
+            dtype
+        )
     return model
 
 

@@ -13,7 +13,8 @@ ranks: {text: 64}
 sight:
   steps: 4000
   batch: 16
-  learning_rate: 1.5e-3
+  optimiser: muon
+  learning_rate: 4e-3
   schedule: cosine
   warm_up: 0.03
   weight_decay: 0.1
@@ -22,7 +23,8 @@ sft:
   steps: 2400
   batch: 1
   accumulate: 6
-  learning_rate: 1e-3
+  optimiser: muon
+  learning_rate: 2e-3
   schedule: cosine
   warm_up: 0.01
   forced_share: 0.1
