@@ -1,21 +1,25 @@
 """Downloads the default models, so that later runs and the tests need no network."""
 
 import sys
+from pathlib import PurePosixPath
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, model_info
 
 from driveagent_ros.agent.backends.weights import CPU_MODEL, model_name
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings
 
-FILES = ["*.json", "*.jinja", "*.safetensors", "*.txt"]
+SUFFIXES = (".json", ".jinja", ".safetensors", ".txt")
 
 
 def download(name: str) -> None:
+    """File by file, since not every mirror of the hub lists folders."""
     with loading("model", name):
-        snapshot_download(name, allow_patterns=FILES, ignore_patterns=["onnx/*"])
+        for file in (PurePosixPath(each.rfilename) for each in model_info(name).siblings or ()):
+            if file.suffix in SUFFIXES and len(file.parts) == 1:
+                hf_hub_download(name, file.name)
 
 
 def main() -> None:

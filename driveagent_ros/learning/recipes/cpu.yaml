@@ -18,7 +18,8 @@ sight:
   schedule: cosine
   warm_up: 0.03
   weight_decay: 0.1
-  jitter: 0.15
+  balance: 0.6
+  jitter: 0.2
 sft:
   steps: 2400
   batch: 1
