@@ -16,13 +16,14 @@ from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.backends.small_encoder import FILE
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning import scenes
+from driveagent_ros.learning import scenes, training
 from driveagent_ros.learning.folders import whole_lines
 from driveagent_ros.learning.recipe import read_recipe
 from driveagent_ros.learning.rollouts import StudentBackend
 from driveagent_ros.learning.samples import Samples
 from driveagent_ros.learning.stages import Sight
 from driveagent_ros.learning.student import Student
+from driveagent_ros.learning.training import Plan, Trainer
 
 pytest_plugins = ["schooling"]
 pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
@@ -59,6 +60,23 @@ def test_sight_trains_the_retina_alone_and_imitation_leaves_it_be(trained, chang
     assert (moved(before, sight), moved(sight, sft)) == ({"retinas"}, {"projector"})
     first, *_, last = map(json.loads, whole_lines(trained / "log.jsonl")[:25])
     assert all(last[f"{name} loss"] < 0.9 * first[f"{name} loss"] for name in ("grounding", "scene", "plan"))
+
+
+def test_an_interrupted_run_keeps_its_statistics_and_momentum(trained, data, changes, tmp_path, monkeypatch):
+    def interrupt(line):
+        if line["step"] == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "draw_curves", lambda *_: None)
+    recipe = read_recipe("cpu", changes)
+    plan = Plan(recipe, [data], tmp_path, ["sight", "sft"], device="cpu", checkpoint_every_s=0)
+    with pytest.raises(KeyboardInterrupt):
+        Trainer(plan, interrupt).run()
+    lines = []
+    Trainer(plan, lines.append).run()
+    assert (lines[0]["stage"], lines[0]["step"]) == ("sight", 4)
+    for file in FILE, "adapter_model.safetensors":
+        assert (tmp_path / "sft" / file).read_bytes() == (trained / "sft" / file).read_bytes()
 
 
 def test_the_quiz_asks_what_the_description_says_and_each_speeds_plan(data, changes):
