@@ -1,4 +1,4 @@
-# The bundled driver: half of SmolVLM-256M's vision encoder and 8 of its 30 language layers, on one GPU.
+# Half of SmolVLM-256M's vision encoder and 8 of its 30 language layers, on one GPU.
 version: 1
 layout:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
