@@ -1,6 +1,7 @@
 """From practice routes, through a drive's lessons, to a dataset."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.run import run
+from driveagent_ros.learning import scenes
 from driveagent_ros.learning.dataset import Builder, Options
 from driveagent_ros.learning.folders import claimed
 from driveagent_ros.learning.narrator import clean
@@ -200,6 +202,21 @@ def test_practice_routes_follow_their_seed_and_pass_the_check(tmp_path):
     assert len(json.loads(checked)["routes"]) == 6
     with pytest.raises(InputError, match="is there already"):
         printed("practice", "Gridford", "--out", tmp_path / "a")
+
+
+def test_practice_routes_can_be_held_to_some_types(tmp_path):
+    printed("practice", "Gridford", "--routes", 5, "--types", "stopsign, HardBreak", "--out", tmp_path)
+    types = set(re.findall(r'type="(\w+)"', (tmp_path / "routes.xml").read_text()))
+    assert types == {"VanillaNonSignalizedTurnEncounterStopsign", "HardBreakRoute"}
+    for wrong in "Stopsign,Elk", "":
+        with pytest.raises(InputError, match="No scenario type has"):
+            printed("practice", "Gridford", "--types", wrong, "--out", tmp_path / "more")
+
+
+@pytest.mark.parametrize("distance_m, kind", [(30, "red light"), (2, "at the line")])
+def test_waiting_at_the_line_is_a_kind_of_its_own(distance_m, kind):
+    light = LIGHT.model_copy(update={"distance_m": distance_m})
+    assert scenes.kind_of([scenes.Cause(light, seen(light, "front", LARGE))], None) == kind
 
 
 @pytest.mark.parametrize("town", ["Town05", "Town06_Opt", "Town10HD"])

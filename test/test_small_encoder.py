@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import shutil
 from functools import partial
 
@@ -12,18 +13,21 @@ import torch
 from safetensors.torch import load_file, save_file
 from schooling import GO, HALT, printed
 
+from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.backends.small_encoder import FILE
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning import scenes, training
 from driveagent_ros.learning.folders import whole_lines
 from driveagent_ros.learning.recipe import read_recipe
 from driveagent_ros.learning.rollouts import StudentBackend
 from driveagent_ros.learning.samples import Samples
-from driveagent_ros.learning.stages import Sight
+from driveagent_ros.learning.stages import Imitation, Sight
 from driveagent_ros.learning.student import Student
 from driveagent_ros.learning.training import Plan, Trainer
+from driveagent_ros.tools.workshop import LocalWorkshop
 
 pytest_plugins = ["schooling"]
 pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
@@ -50,14 +54,14 @@ def trained(data, changes, tmp_path_factory):
     return out
 
 
-def test_sight_trains_the_retina_alone_and_imitation_leaves_it_be(trained, changes):
+def test_sight_trains_the_encoder_and_imitation_only_its_projectors(trained, changes):
     before = Student(read_recipe("cpu", changes), "cpu").encoder.half().state_dict()
     sight, sft = (load_file(trained / stage / FILE) for stage in ("sight", "sft"))
 
     def moved(first, second):
         return {name.split(".")[0] for name in first if not torch.equal(first[name], second[name])}
 
-    assert (moved(before, sight), moved(sight, sft)) == ({"retinas"}, {"projector"})
+    assert (moved(before, sight), moved(sight, sft)) == ({"retinas", "situation", "gist"}, {"projectors"})
     first, *_, last = map(json.loads, whole_lines(trained / "log.jsonl")[:25])
     assert all(last[f"{name} loss"] < 0.9 * first[f"{name} loss"] for name in ("grounding", "scene", "plan"))
 
@@ -83,11 +87,12 @@ def test_the_quiz_asks_what_the_description_says_and_each_speeds_plan(data, chan
     student = Student(read_recipe("cpu", changes), "cpu")
     course = Sight("sight", student.recipe.sight, student, Samples([data]))
     paper, (drawn, _) = course.prepare(0), course._draw(0)
-    for sample, told in zip(drawn, paper.told, strict=True):
+    for sample, told in zip(drawn, paper.told[::2], strict=True):
         [[number]] = told[:, 0].nonzero()
         distance_m = round(20 * math.exp(told[number, 1]) - 4)
         assert f"{scenes.SUBJECTS[number]} at {distance_m} m." == sample.answers[0].trace.description.lower()
     assert paper.owners.tolist() == [0, 0, 1, 1, 2, 2]
+    assert paper.weights.tolist() == [2, 1] * 3  # Of a halt, and of going on.
     assert paper.plans[:2, 0].tolist() == [[3, 0], [0, 0]]
     assert [tuple(stack.shape[:3]) for stack in paper.stacks] == [(3, 64, 128), (15, 64, 64)]
 
@@ -115,10 +120,29 @@ def test_a_picture_has_the_same_place_in_training_and_in_driving(trained, change
     assert not torch.allclose(*student.encoder(torch.zeros(2, 64, 64, 3), torch.tensor([1, 2])), atol=1e-3)
 
 
+def test_the_same_pictures_at_another_speed_are_read_anew_and_as_in_training(trained, data, changes):
+    settings = PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32", mode="text")
+    driving, sample, read = load_backend(settings), Samples([data])[0], []
+    agent = Agent(settings, LocalWorkshop(settings), driving)
+    driving._model.small_encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
+    for speed_mps in 5.0, 5.1:  # They are alike in the prompt's words.
+        frame = Frame(sample.tick_at(speed_mps), sample.frame().views)
+        agent.think(frame, sample.history(), random.Random(0))
+    student = Student(read_recipe("cpu", [*changes, "sft.jitter=0"]), "cpu").eval()
+    student.load(str(trained / "sft"))
+    student.encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
+    course = Imitation("sft", student.recipe.sft, student, Samples([data]), LocalWorkshop(settings))
+    course._draw = lambda _: ([sample], random.Random(0))
+    student.embed(course.prepare(0)[0])
+    slower, faster, taught = read
+    assert not torch.allclose(slower, faster, atol=1e-4)
+    assert torch.allclose(slower, taught[: len(slower)], atol=1e-4)
+
+
 def test_an_adapter_whose_encoder_is_lost_or_foreign_is_refused(trained, tmp_path):
     adapter = shutil.copytree(trained / "sft", tmp_path / "adapter")
     settings = PolicySettings(adapter=str(adapter), device="cpu")
-    save_file(load_file(adapter / FILE) | {"projector.bias": torch.zeros(3)}, adapter / FILE)
+    save_file(load_file(adapter / FILE) | {"projectors.0.bias": torch.zeros(3)}, adapter / FILE)
     with pytest.raises(InputError, match=f"its {FILE} was made for another model"):
         load_backend(settings)
     (adapter / FILE).unlink()

@@ -31,7 +31,7 @@ from driveagent_ros.learning.batches import pictures_of
 from driveagent_ros.learning.recipe import read_recipe
 from driveagent_ros.learning.rollouts import StudentBackend
 from driveagent_ros.learning.samples import FRONT_PX, Samples, Trace
-from driveagent_ros.learning.stages import Imitation, at_speed, policy_loss, spoken, spoken_call
+from driveagent_ros.learning.stages import Imitation, policy_loss, spoken, spoken_call
 from driveagent_ros.learning.student import Student
 from driveagent_ros.learning.training import Plan, Trainer
 from driveagent_ros.tools.workshop import LocalWorkshop
@@ -178,7 +178,7 @@ def test_the_adapter_alone_brings_its_base_layout_prompt_and_temperature(trained
     assert thought.plan in (HALT, GO)
     assert "<reasoning>I must not pass the line.</reasoning>" in thought.text or thought.mode == "tool"
     assert [picture.shape[1::-1] for picture in pictures_of(turns[:1])] == [(128, 64)] + [(64, 32)] * 5
-    assert turns[0].parts[-1].strip().startswith("Navigation: ")
+    assert turns[0].parts[-1].strip().startswith("Manoeuvre: ")
     assert agent.decide(far.frame()).plan
     assert load_backend(settings.model_copy(update={"temperature": 0.5})).temperature == 0.5
 
@@ -333,7 +333,7 @@ def test_a_taught_conversation_is_the_one_that_the_agent_would_have(student, dat
             assert is_forced or mode == ("text" if sample.need == "none" else "tool")
             modes.add((is_forced, mode))
             backend.learn(taught)
-            frame = Frame(at_speed(sample.tick, 2.0), sample.frame().views)
+            frame = Frame(sample.tick_at(2.0), sample.frame().views)
             agent = backend.agent(mode if is_forced else "adaptive", workshop)
             thought, turns = agent.think(frame, sample.history(), random.Random(0))
             assert (thought.plan, thought.problem) == (GO, None)

@@ -9,6 +9,7 @@ from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar
 from driveagent_ros.agent.prompt import BUNDLED, Prompt
+from driveagent_ros.agent.situation import Situation, situation_of
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Briefing, Frame, Mode, Profile, Thought
@@ -90,7 +91,9 @@ class Agent(Policy):
         plan: Plan | None = None
         problem = None
         try:
-            self._converse(turns, said, session, lambda: chance.getrandbits(31), stopwatch)
+            self._converse(
+                turns, said, session, lambda: chance.getrandbits(31), stopwatch, situation_of(frame.tick)
+            )
             plan = parser.read_plan(said[-1])
         except (ModelError, parser.NoPlan) as error:
             problem = str(error)
@@ -116,10 +119,11 @@ class Agent(Policy):
         session: Session | None,
         next_seed: Callable[[], int],
         stopwatch: Stopwatch,
+        situation: Situation,
     ) -> None:
         grammar, limit = self._grammar.opening(), self.settings.max_tool_calls
         while True:
-            reply = self._backend.reply(Request(tuple(turns), grammar, next_seed(), stopwatch))
+            reply = self._backend.reply(Request(tuple(turns), grammar, next_seed(), stopwatch, situation))
             # A server can send half of a surrogate pair, which no log could hold.
             said.append(reply[:MAX_TURN_CHARACTERS].encode(errors="replace").decode().strip())
             turns.append(Turn("assistant", [said[-1]]))

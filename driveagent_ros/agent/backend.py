@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from driveagent_ros.agent.situation import UNKNOWN, Situation
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
@@ -36,6 +37,8 @@ class Request:
     """What the reply may be, in llguidance's Lark. A back end may ignore it."""
     seed: int
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    situation: Situation = UNKNOWN
+    """Speed and navigation as numbers, for a back end that has a use for them."""
 
     @property
     def pictures(self) -> list[Picture]:

@@ -44,11 +44,15 @@ def practice(
     routes: Annotated[int, typer.Option(min=1, max=10_000, help="In each town.")] = 10,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     maps: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of OpenDRIVE towns.")] = None,
+    types: Annotated[
+        str | None,
+        typer.Option(help="Only scenario types with one of these in their names: Pedestrian,CutIn."),
+    ] = None,
 ) -> None:
     """Write random routes, with scenarios and weather, to collect lessons on."""
     from driveagent_ros.learning.practice import write_practice
 
-    print(plain(str(write_practice(out, towns, routes, seed, maps))))
+    print(plain(str(write_practice(out, towns, routes, seed, maps, types))))
 
 
 def dataset(

@@ -9,6 +9,7 @@ import torch
 
 from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.backends.families import Family
+from driveagent_ros.agent.situation import UNKNOWN, Situation
 from driveagent_ros.core.rig import Picture
 
 FIRST_STEP = re.compile(r"<meta actions>\['([^']*)'")
@@ -28,13 +29,19 @@ class Batch(NamedTuple):
     """For each picture token in `ids`, its row among the tokens of all the stacks."""
     shapes: list[list[tuple[int, ...]]]
     """Those of each conversation's pictures."""
+    situations: torch.Tensor
 
 
 class Collator:
     def __init__(self, family: Family, tokenizer: Any) -> None:
         self._family, self._tokenizer = family, tokenizer
 
-    def __call__(self, conversations: Sequence[Sequence[Turn]], first_step_weight: float = 1.0) -> Batch:
+    def __call__(
+        self,
+        conversations: Sequence[Sequence[Turn]],
+        first_step_weight: float = 1.0,
+        situations: Sequence[Situation] = (),
+    ) -> Batch:
         """One that ends with a user's turn is a prompt. Pictures that are one object are encoded once."""
         texts = [self._family.spell(turns) for turns in conversations]
         encoded = self._tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True)
@@ -63,6 +70,7 @@ class Collator:
                 [n for each in shown for p in each for n in spans[id(p)]], dtype=torch.long
             ),
             shapes=[[picture.shape for picture in each] for each in shown],
+            situations=torch.tensor(situations or [UNKNOWN] * len(rows)),
         )
 
     def _stack(self, groups: list[list[Picture]]) -> tuple[list[torch.Tensor], dict[int, range]]:

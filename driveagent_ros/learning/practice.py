@@ -115,8 +115,11 @@ KINDS: dict[str, tuple[float, Search]] = {
 }
 
 
-def write_practice(out: Path, towns: Sequence[str], count: int, seed: int, maps: Path | None) -> Path:
+def write_practice(
+    out: Path, towns: Sequence[str], count: int, seed: int, maps: Path | None, types: str | None = None
+) -> Path:
     """`count` routes in each town. The towns go in `out`/towns, so that one `--maps` finds them all."""
+    kinds = list(KINDS) if types is None else _named(types)
     if kept := [town for town in towns if is_kept_out(town)]:
         raise InputError(f"{kept[0]} is kept out for testing, so it has no practice routes.")
     files = {town: _town(town, maps) for town in towns}
@@ -130,10 +133,20 @@ def write_practice(out: Path, towns: Sequence[str], count: int, seed: int, maps:
         path.write_bytes(content)
         chance = Random(f"{town} {seed}")
         roads = from_town(path, lambda roads: roads)
-        for number, (kind, site) in zip(range(count), _sites(Scout(roads, chance), town), strict=False):
+        sites_found = _sites(Scout(roads, chance), town, kinds)
+        for number, (kind, site) in zip(range(count), sites_found, strict=False):
             _add_route(root, f"{town}_{seed}_{number}", town, kind, site, chance)
     route_file.write_bytes(serialise(root))
     return route_file
+
+
+def _named(types: str) -> list[str]:
+    """Each type whose name holds one of the words."""
+    words = types.lower().replace(",", " ").split()
+    for word in words or [types]:
+        if not word or not any(word in kind.lower() for kind in KINDS):
+            raise InputError(f"No scenario type has {word!r} in its name. There are {', '.join(KINDS)}.")
+    return [kind for kind in KINDS if any(word in kind.lower() for word in words)]
 
 
 def _town(name: str, maps: Path | None) -> bytes:
@@ -145,8 +158,8 @@ def _town(name: str, maps: Path | None) -> bytes:
     return read_town(known[name]).encode()
 
 
-def _sites(scout: Scout, town: str) -> Iterator[tuple[str, Site]]:
-    weights = {kind: weight for kind, (weight, _) in KINDS.items()}
+def _sites(scout: Scout, town: str, kinds: Sequence[str]) -> Iterator[tuple[str, Site]]:
+    weights = {kind: KINDS[kind][0] for kind in kinds}
     while weights:
         [kind] = scout.chance.choices(list(weights), list(weights.values()))
         if site := scout.find(KINDS[kind][1]):
@@ -154,6 +167,8 @@ def _sites(scout: Scout, town: str) -> Iterator[tuple[str, Site]]:
             yield kind, site
         else:
             del weights[kind]
+    if len(kinds) < len(KINDS):
+        raise InputError(f"{town} has no place for {' or '.join(kinds)}. Leave it out, or name more types.")
     raise InputError(f"{town} has no road that is long enough for a practice route.")
 
 

@@ -44,6 +44,8 @@ class Stage(Record):
 
 class Sighted(Stage):
     jitter: float = Field(0, ge=0, le=0.5)
+    caution: float = Field(1, gt=0)
+    """The weight of an answer that slows a moving car."""
 
 
 class Supervised(Sighted):
@@ -88,6 +90,8 @@ class Recipe(Record):
             raise ValueError("layout.model is missing")
         if bool(self.sight) != self.layout.small_encoder:
             raise ValueError("layout.small_encoder and the stage sight go together")
+        if self.sight and self.sft.grounding_weight:
+            raise ValueError("sft.grounding_weight is of no use with layout.small_encoder")
         return self
 
     @property

@@ -79,7 +79,8 @@ class StudentBackend(Backend):
         while len(self._guides) < len(requests):
             self._guides.append(self._guides[0].fork() if self._guides else Guide(student.weights))
         writers = [_Writer(guide, request) for guide, request in zip(self._guides, requests, strict=False)]
-        batch = student.collate(sharing_pictures([request.turns for request in requests]))
+        conversations = sharing_pictures([request.turns for request in requests])
+        batch = student.collate(conversations, situations=[request.situation for request in requests])
         dice = torch.Generator(model.device).manual_seed(requests[0].seed)
         rows, last = torch.arange(len(requests), device=model.device), torch.tensor(batch.lengths) - 1
         seen = (torch.arange(batch.ids.shape[1]) <= last[:, None]).to(model.device)

@@ -11,7 +11,7 @@ import datasets
 from pydantic import ValidationError
 
 from driveagent_ros.core import pictures
-from driveagent_ros.core.actions import Plan
+from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
@@ -24,6 +24,7 @@ from driveagent_ros.tools.history import History
 MANIFEST = "dataset.json"
 # The sizes at which a cause is judged too small, and in which a call's box is given.
 FRONT_PX, SIDE_PX = (512, 256), (256, 128)
+CRAWL_MPS = 1.5
 Need = Literal["none", "too small", "over time"]
 
 
@@ -39,6 +40,10 @@ class Answer(Record):
     speed_mps: float
     plan: Plan
     trace: Trace
+
+    @property
+    def brakes(self) -> bool:
+        return self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
 
 
 class Call(Record):
@@ -65,6 +70,10 @@ class Sample(Record):
     earlier: dict[str, bytes]
     """A second ago."""
     tool_picture: bytes | None
+
+    def tick_at(self, speed_mps: float) -> Tick:
+        ego = self.tick.ego.model_copy(update={"velocity_mps": (speed_mps, 0.0, 0.0)})
+        return self.tick.model_copy(update={"ego": ego})
 
     def frame(self) -> Frame:
         return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})

@@ -15,11 +15,13 @@ from driveagent_ros.tools.roi import RoI
 TOLD_WITHIN_M = {"signal": 55.0, "leader": 45.0, "crosser": 25.0, "obstacle": 80.0, "blocker": 100.0}
 ROUND_M = (0, 2, 4, 6, 8, 10, 15, 20, 25, 30, 40, 50, 60)
 SMALL_PX = 13
+AT_LINE_M = 7.0
 ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 NOUNS = {"bicycle": "cyclist", "pedestrian": "pedestrian"} | dict.fromkeys(ROAD_USERS, "vehicle")
 # By the kind of scene, most pressing first: the reasoning, and the prediction.
 LINES = {
     "lane change": ("There is room to move {side}.", "I will change lane."),
+    "at the line": ("I must wait at this line.", "It will turn green."),
     "no gap": ("The next lane is not free.", "A gap will come."),
     "person": ("I must leave them room.", "They may move into my way."),
     "crossing traffic": ("I must give way if we would meet.", "It will pass."),
@@ -121,16 +123,15 @@ def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, Call]:
 
 
 def marks(lesson: Lesson) -> list[Sighting]:
-    """Each body by its noun, and again by its role. Of signals only the car's own, as far off as its line."""
+    """Each body by its noun, and again by its role. Of signals only the car's own."""
     found = [
         sighting.model_copy(update={"label": NOUNS.get(sighting.label, "obstacle")})
         for sighting in lesson.sightings
         if not sighting.label.endswith((" light", " sign"))
     ]
     for fact in lesson.advice[0].facts:
-        signal = {"label": fact.label, "distance_m": fact.distance_m}
-        change = signal if fact.role == "signal" else {"label": fact.role.replace("obstacle", "to pass")}
-        found += [each.model_copy(update=change) for each in lesson.sightings if _shows(each, fact)]
+        label = fact.label if fact.role == "signal" else fact.role.replace("obstacle", "to pass")
+        found += [each.model_copy(update={"label": label}) for each in lesson.sightings if _shows(each, fact)]
     return found
 
 
@@ -142,6 +143,9 @@ def _shows(sighting: Sighting, fact: Fact) -> bool:
 def _kind(cause: Cause) -> str:
     role = cause.fact.role
     if role == "signal":
+        # A kind of its own, to be drawn often: from here the far head looks as the near one did from afar.
+        if cause.fact.label == "red light" and cause.fact.distance_m < AT_LINE_M:
+            return "at the line"
         return cause.fact.label if cause.fact.label in LINES else "clear"
     if role in ("blocker", "obstacle"):
         return "no gap" if role == "blocker" else "obstacle"

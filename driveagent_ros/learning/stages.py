@@ -16,8 +16,9 @@ import torch
 
 from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.dialect import CALL_END, PLAN_END, TAGS
+from driveagent_ros.agent.situation import situation_of
 from driveagent_ros.core import pictures
-from driveagent_ros.core.messages import Mode, Tick
+from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning import grounding, jitter, rewards
@@ -82,7 +83,7 @@ class Sight(Course):
                 shown.append(picture)
                 wanted.append(grounding.targets(moved, *self._grid(picture)))
             stacks.append(torch.from_numpy(np.stack(shown)))
-        return Paper.of(samples, stacks, torch.from_numpy(np.concatenate(wanted)))
+        return Paper.of(samples, stacks, torch.from_numpy(np.concatenate(wanted)), self.stage.caution)
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
         losses = score(prepared, jitter=self.stage.jitter)
@@ -115,18 +116,21 @@ class Imitation(Course):
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, chance = self._draw(number)
-        conversations, marks = [], {}
+        conversations, situations, weights, marks = [], [], [], {}
         for sample in samples:
             shown: dict[tuple[str, bool], Picture] = {}
             for answer in chance.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
                 conversations.append(self.conversation(sample, answer, shown, chance))
+                situations.append(situation_of(sample.tick_at(answer.speed_mps)))
+                weights.append(self.stage.caution if answer.brakes else 1.0)
             for (view, _), picture in shown.items():
                 own = [mark for mark in sample.marks if mark.view == view]
                 # In place, since the conversations hold the picture already.
                 picture[:], moved = jitter.shifted(picture, own, self.stage.jitter, chance)
                 if view in sample.views:
                     marks[id(picture)] = moved
-        batch = self._student.collate(conversations, self.stage.first_step_weight)
+        batch = self._student.collate(conversations, self.stage.first_step_weight, situations)
+        batch.weights.mul_(torch.tensor(weights)[:, None])
         if not self.stage.grounding_weight:
             return batch, None
         wanted = []
@@ -140,7 +144,9 @@ class Imitation(Course):
         scores = score(batch, marks=marks, jitter=self.stage.jitter, rival_share=self.stage.rival_share)
         weights = batch.weights.to(scores.log_odds.device)
         words = -(scores.log_odds * weights).sum() / len(weights)
-        figures = {"answer loss": -scores.log_odds.sum() / len(weights), "grounding loss": scores.grounding}
+        figures = {"answer loss": -scores.log_odds.sum() / len(weights)}
+        if marks is not None:
+            figures["grounding loss"] = scores.grounding
         loss = words / TOKENS_PER_ANSWER + self.stage.grounding_weight * scores.grounding
         return loss, {name: value.detach() for name, value in figures.items()}
 
@@ -157,7 +163,7 @@ class Imitation(Course):
         if is_forced:
             mode = "tool" if sample.call and chance.random() < 0.75 else "text"
         prompt = self._prompts[mode if is_forced else "adaptive"]
-        turns = prompt.opening(at_speed(sample.tick, answer.speed_mps), show)
+        turns = prompt.opening(sample.tick_at(answer.speed_mps), show)
         opening, rest = spoken(answer, mode, self._max_sentences)
         if mode == "text" or not sample.call:
             return [*turns, Turn("assistant", [opening + rest])]
@@ -200,7 +206,8 @@ class Reinforcement(Course):
         groups = [thoughts[start : start + size] for start in range(0, len(thoughts), size)]
         labels = [sample.answers[0].plan for sample in samples]
         earned = rewards.rewards(groups, labels, self._tool_reward, progress, self.stage.rarity_weight)
-        batch = student.collate(sharing_pictures([turns for _, turns in rollouts]))
+        situations = [situation_of(sample.tick) for sample in samples for _ in self._agents]
+        batch = student.collate(sharing_pictures([turns for _, turns in rollouts]), situations=situations)
         with student.recalling(self._reference):
             before = student(batch).log_odds
         gains = [gain for group in earned for gain in rewards.advantages(group)]
@@ -227,12 +234,6 @@ def policy_loss(
     drift = (torch.expm1(before - log_odds) - (before - log_odds)).sum(1) / counts
     gained = log_odds.new_tensor(gains) * log_odds.sum(1) / counts
     return (kl_weight * drift - gained).mean(), drift.mean().detach()
-
-
-def at_speed(tick: Tick, speed_mps: float) -> Tick:
-    return tick.model_copy(
-        update={"ego": tick.ego.model_copy(update={"velocity_mps": (speed_mps, 0.0, 0.0)})}
-    )
 
 
 def spoken(answer: Answer, mode: Mode, max_sentences: int) -> tuple[str, str]:

@@ -154,9 +154,14 @@ class Student(torch.nn.Module):
         embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
         stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
         parts = [self.family.features(*pair).flatten(0, 1) for pair in zip(stacks, batch.places, strict=True)]
-        features = torch.cat(parts).to(embeddings.dtype) if parts else embeddings[0, :0]
+        if not parts:
+            return embeddings, embeddings[0, :0]
+        features = torch.cat(parts)
         places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
-        return embeddings.index_put(places, features[batch.picture_rows.to(device)]), features
+        tokens = self.family.situated(
+            features[batch.picture_rows.to(device)], batch.situations.to(device)[places[0]]
+        )
+        return embeddings.index_put(places, tokens.to(embeddings.dtype)), features
 
     def positions(self, batch: Batch) -> torch.Tensor:
         """The padding is counted on, as text would be."""

@@ -15,6 +15,7 @@ from driveagent_ros.agent.backends.draft import Draft
 from driveagent_ros.agent.backends.families import FAMILIES
 from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.agent.backends.weights import Weights
+from driveagent_ros.agent.situation import UNKNOWN, Situation
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 
@@ -25,6 +26,7 @@ class Passage(NamedTuple):
     ids: list[int]
     picture_digests: list[bytes]
     """Pictures of one size have the same tokens, so tokens alone cannot say what the cache holds."""
+    situation: Situation
 
 
 class CachedBackend(Backend):
@@ -80,13 +82,14 @@ class CachedBackend(Backend):
                 while missing > 0:
                     pictures.append(unread.pop(0))
                     missing -= self._family.expand(pictures[-1]).count(self._family.placeholder)
-                passage = Passage(ids[start:end], [_digest(picture) for picture in pictures])
+                situation = request.situation if pictures and self._weights.layout.small_encoder else UNKNOWN
+                passage = Passage(ids[start:end], [_digest(picture) for picture in pictures], situation)
             if self._passages[index : index + 1] == [passage]:
                 continue
             del self._passages[index:]
             self._decoder.length = start
             with watch.part("vision"):
-                embeddings = self._embed(passage.ids, pictures, place)
+                embeddings = self._embed(passage.ids, pictures, place, situation)
             with watch.part("prefill"):
                 self._decoder.read(embeddings, positions[..., start:end])
             self._passages.append(passage)
@@ -116,7 +119,9 @@ class CachedBackend(Backend):
             read = _shared_length(tokens, tried)
         return tokens[1:]
 
-    def _embed(self, ids: list[int], pictures: Sequence[Picture], place: int = 0) -> torch.Tensor:
+    def _embed(
+        self, ids: list[int], pictures: Sequence[Picture], place: int = 0, situation: Situation = UNKNOWN
+    ) -> torch.Tensor:
         """`place` is the first picture's number in the conversation."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
@@ -125,7 +130,8 @@ class CachedBackend(Backend):
             stack = torch.from_numpy(np.stack(list(batch)))
             features += self._family.features(stack, place + len(features) + torch.arange(len(stack)))
         if features:
-            embeddings[tokens == self._family.picture_id] = torch.cat(features).to(embeddings.dtype)
+            situated = self._family.situated(torch.cat(features), torch.tensor(situation))
+            embeddings[tokens == self._family.picture_id] = situated.to(embeddings.dtype)
         return embeddings
 
     def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:

@@ -58,6 +58,12 @@ class Family(ABC):
         """Each one's tokens, row by row. `places` are their numbers in their conversations."""
         return torch.stack(list(self._model.get_image_features(**self.vision_inputs(pictures)).pooler_output))
 
+    def situated(self, features: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
+        """The tokens' embeddings. Only a small encoder's depend on the situation."""
+        if self._weights.layout.small_encoder:
+            return torch.as_tensor(self._model.small_encoder.tokens(features, situations))
+        return features
+
     def positions(self, ids: list[int], pictures: Sequence[Picture]) -> torch.Tensor:
         return torch.arange(len(ids), device=self._model.device)[None]
 

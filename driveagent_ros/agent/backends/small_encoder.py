@@ -4,10 +4,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from driveagent_ros.agent import situation
+
 FILE = "encoder.safetensors"
 TOKEN_PX, CELLS = 64, 4
 """A token's square, and the cells along each of its sides."""
-WIDTH, COLUMNS = 128, 8
+WIDTH, HIDDEN, COLUMNS = 128, 256, 8
 KINDS, BODIES = 12, 4
 """Of things that it marks in each cell. The first few are bodies; the others are signals and roles."""
 PLACES = 7
@@ -75,22 +77,25 @@ class Retina(nn.Module):
         super().__init__()
         self.marker = Marker()
         self.square = nn.Conv2d(KINDS, WIDTH, 1)
-        self.which = nn.Embedding(PLACES, WIDTH)
-        self.wide = nn.Linear(5 * KINDS + BODIES * COLUMNS, WIDTH)
-        self.gist = nn.Sequential(nn.SiLU(), nn.Dropout(0.1), nn.Linear(WIDTH, WIDTH))
+        self.which = nn.Embedding(PLACES, HIDDEN)
+        self.wide = nn.Linear(5 * KINDS + (BODIES + 1) * COLUMNS, HIDDEN)
 
     def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """For RGB pictures of one size: each token's features, row by row, and the marks."""
+        """For RGB pictures of one size: each token's impressions, row by row, and the marks."""
         marks = self.marker(pictures, places)
         odds, measures = marks.detach().split(KINDS, dim=1)
         sure = odds.sigmoid()
         squares = self.square(functional.max_pool2d(sure, CELLS)).flatten(2).transpose(1, 2)
         nearness = sure[:, :BODIES] * (-measures[:, :1]).sigmoid()
-        columns = functional.adaptive_max_pool2d(nearness, (1, COLUMNS)).flatten(1)
-        which = self.which(places.to(marks.device).clamp(max=PLACES - 1))
-        # Each token also holds the gist of its picture, which a shallow language model could not gather.
-        gist = self.gist(self.wide(3 * torch.cat([_clearest(odds, measures), columns], dim=1)) + 0.5 * which)
-        return functional.layer_norm(0.3 * squares + gist[:, None], (WIDTH,)), marks
+        standing = nearness[:, :1] * (1 - 2 * measures[:, 1:]).clamp(0, 1)
+        columns = functional.adaptive_max_pool2d(torch.cat([nearness, standing], 1), (1, COLUMNS)).flatten(1)
+        places = places.to(marks.device).clamp(max=PLACES - 1)
+        # Each token also holds the whole of its picture, which a shallow language model could not gather.
+        whole = self.wide(3 * torch.cat([_clearest(odds, measures), columns], dim=1)) + 0.5 * self.which(
+            places
+        )
+        whole = torch.cat([whole, (places == PLACES - 1)[:, None]], dim=1)
+        return torch.cat([squares, whole[:, None].expand(-1, squares.shape[1], -1)], dim=2), marks
 
 
 def _clearest(odds: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
@@ -107,11 +112,27 @@ class SmallEncoder(nn.Module):
         self._sharp_px = sharp_px
         # One for each scale, since they could not share their statistics.
         self.retinas = nn.ModuleDict({"sharp": Retina(), "glance": Retina()})
-        self.projector = nn.Linear(WIDTH, text_width)
+        self.situation = nn.Linear(situation.SIZE, HIDDEN)
+        self.gist = nn.Sequential(
+            nn.SiLU(), nn.Dropout(0.05), nn.Linear(HIDDEN, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, WIDTH)
+        )
+        # A tool's picture has its own, so that it is not taken for the road ahead.
+        self.projectors = nn.ModuleList(nn.Linear(WIDTH, text_width) for _ in range(2))
 
     def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """`places` are the pictures' numbers in their conversations. The retinas learn in their own stage."""
+        """Impressions, which hold at any speed. `places` are the pictures' numbers in their conversations."""
         retina = self.retinas["sharp" if pictures.shape[2:0:-1] == self._sharp_px else "glance"].eval()
         with torch.no_grad():
-            features = retina(pictures, places)[0]
-        return torch.as_tensor(self.projector(features))
+            return torch.as_tensor(retina(pictures, places)[0])
+
+    def features(self, impressions: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
+        squares, whole, _ = impressions.split([WIDTH, HIDDEN, 1], dim=-1)
+        gist = self.gist(whole + self.situation(2 * situations.to(whole)))
+        return functional.layer_norm(0.1 * squares + gist, (WIDTH,))
+
+    def tokens(self, impressions: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
+        """For the language model. All but the projectors learn in a stage of their own."""
+        with torch.no_grad():
+            features = self.features(impressions, situations)
+        first, later = (projector(features) for projector in self.projectors)
+        return torch.where(impressions[..., -1:] > 0, later, first)

@@ -20,6 +20,7 @@ sight:
   weight_decay: 0.1
   balance: 0.6
   jitter: 0.2
+  caution: 2
 sft:
   steps: 2400
   batch: 1
@@ -29,8 +30,10 @@ sft:
   schedule: cosine
   warm_up: 0.01
   forced_share: 0.1
-  first_step_weight: 3
+  first_step_weight: 4
+  balance: 0.6
   rival_share: 0.02
   jitter: 0.15
+  caution: 2
 fcm: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1}
 ams: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
