@@ -11,7 +11,7 @@ layout:
 prompt: compact
 ranks: {text: 64}
 sight:
-  steps: 4000
+  steps: 3600
   batch: 16
   optimiser: muon
   learning_rate: 4e-3
@@ -22,7 +22,7 @@ sight:
   jitter: 0.2
   caution: 2
 sft:
-  steps: 2400
+  steps: 1600
   batch: 1
   accumulate: 6
   optimiser: muon
