@@ -87,7 +87,8 @@ class Sight(Course):
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
         losses = score(prepared, jitter=self.stage.jitter)
-        return sum(losses.values()), {name: value.detach() for name, value in losses.items()}
+        total = torch.stack(list(losses.values())).sum()
+        return total, {name: value.detach() for name, value in losses.items()}
 
 
 class Imitation(Course):
