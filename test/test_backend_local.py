@@ -158,7 +158,7 @@ def test_the_real_smolvlm_sees_colours_at_its_default_precision(default_backend)
 def test_smolvlm_gets_the_pixels_and_tokens_of_its_processor(tmp_path, smol_processor, sharp):
     weights = load_weights(settings(tiny_models.smolvlm(tmp_path, smol_processor)))
     family = Idefics(weights)
-    picture = noise(family.fit(sharp), 0)
+    picture = noise(family.fit((1600, 900), sharp), 0)
     expected = small_processor(len(picture))(
         text="<image>", images=[Image.fromarray(picture)], return_tensors="pt"
     )
@@ -194,9 +194,9 @@ def test_no_picture_is_encoded_twice_and_the_prefix_is_read_once(monkeypatch, qw
     embedded = spy(monkeypatch, CachedBackend, "_embed")
     for request in conversation(*QWEN_PX) + conversation(*QWEN_PX, seed=10):
         backend.reply(request)
-    assert [len(pictures) for (_, pictures), _ in embedded if pictures] == [2, 1, 2, 1]
+    assert [len(pictures) for (_, pictures, *_), _ in embedded if pictures] == [2, 1, 2, 1]
     prefix = embedded[0][0][0]
-    assert [ids for (ids, _), _ in embedded].count(prefix) == 1
+    assert [ids for (ids, *_), _ in embedded].count(prefix) == 1
 
 
 def test_guesses_save_passes_and_change_no_sampled_word(monkeypatch, qwen):

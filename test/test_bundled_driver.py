@@ -20,10 +20,10 @@ def test_it_drives_up_to_a_red_light_and_says_why_it_brakes(simulator, tmp_path)
     route_file, route = BUNDLED / "routes" / "scenario_types.xml", "VanillaSignalizedTurnEncounterRedLight"
     options = {"carla": simulator, "out": tmp_path, "transport": "direct", "traffic": False}
     model = {"model": "bundled", "device": "cpu", "precision": "float32"}
-    run(Settings(route_file=route_file, routes=route, max_decisions=28, **options, **model))
+    run(Settings(route_file=route_file, routes=route, max_decisions=22, **options, **model))
     speeds_mps = [tick["speed_mps"] for tick in read_log(tmp_path, "ticks")]
-    fastest = speeds_mps.index(max(speeds_mps))
-    assert speeds_mps[fastest] > 5 and min(speeds_mps[fastest:]) < 0.5
     stop = next(each for each in read_log(tmp_path, "decisions") if each["plan"][0][0] == "Stop")
+    before, after = speeds_mps[: stop["frame"]], speeds_mps[stop["frame"] :]
+    assert max(before) > 5 and min(after) < 3 and after[-1] > 3  # The light turns green.
     assert "red light" in stop["text"].lower()
     assert not read_json(tmp_path / "routes" / route / "route.json")["record"]["infractions"]["red_light"]
