@@ -32,7 +32,7 @@ setup(
         f"{NAME}.agent": ["prompts/*", "driver/*"],
         f"{NAME}.learning": ["recipes/*"],
         f"{NAME}.report": ["page/*"],
-        "carla_scenarios": ["towns/*.xodr", "routes/*.xml"],
+        "carla_scenarios": ["towns/*.xodr", "routes/*.xml", "suites/*"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

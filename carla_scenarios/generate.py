@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from random import Random
 
-from carla_scenarios.generator import gridford, hillcrest, ringway, scenario_types
+from carla_scenarios.generator import gridford, hillcrest, ringway, scenario_types, team_routes, team_towns
 from carla_scenarios.generator.markup import serialise
 from carla_scenarios.generator.opendrive import opendrive
 from carla_scenarios.generator.route_file import route_file
@@ -24,6 +24,12 @@ def generate(seed: int = BUNDLED_SEED) -> dict[str, bytes]:
     documents["routes/scenario_types.xml"] = route_file(scenario_types.routes(grid, ring))
     documents["routes/demo.xml"] = route_file([gridford.demo(grid)])
     documents["routes/town_tour.xml"] = route_file([*gridford.tour(grid), *hillcrest.tour(hills)])
+    meetham, roundwell, slipgate = team_towns.meetham(), team_towns.roundwell(), team_towns.slipgate()
+    documents["towns/Meetham.xodr"] = opendrive(meetham)
+    documents |= {f"towns/{layout.town.name}.xodr": layout.root for layout in (roundwell, slipgate)}
+    documents["suites/routes.xml"] = route_file(
+        team_routes.routes(grid, meetham, roundwell.town, slipgate.town)
+    )
     return {name: serialise(root) for name, root in documents.items()}
 
 

@@ -79,6 +79,14 @@ class Curve:
             self._end = self.segments[-1].at(self.length_m)
 
 
+class Arc(Curve):
+    """One that turns left if `turn_rad` is positive."""
+
+    def __init__(self, start: Pose, radius_m: float, turn_rad: float) -> None:
+        self.segments, self.length_m, self._end = [], 0.0, start
+        self._extend(radius_m * abs(turn_rad), math.copysign(1 / radius_m, turn_rad))
+
+
 class Cubic(NamedTuple):
     """OpenDRIVE's a + b ds + c ds² + d ds³, where ds is measured from `s_m`."""
 

@@ -6,7 +6,16 @@ from collections.abc import Callable, Sequence
 import carla
 
 from driveagent_ros.core.record import Record
-from driveagent_ros.scenarios.behaviours import Behaviour, all_of, first_of, in_turn, nears, wait, wait_until
+from driveagent_ros.scenarios.behaviours import (
+    Behaviour,
+    all_of,
+    first_of,
+    in_turn,
+    nears,
+    travels,
+    wait,
+    wait_until,
+)
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import Driver, cross
 from driveagent_ros.scenarios.parameters import Angle, Metres, Side, sign_of
@@ -98,6 +107,33 @@ class ParkingCrossingPedestrian(Crossing):
         )
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 15)
         yield from self.cross_when_near(walker, self._lane, 2.15 + _head_start_s(angle_deg), 2.0, 8.0)
+
+
+class HiddenPedestrian(Crossing):
+    """A pedestrian crosses in front of trucks that stand in the lane to the right. This one is ours."""
+
+    class Parameters(Record):
+        distance: Metres = 60.0
+
+    TRUCK = "vehicle.carlamotors.carlacola"
+    TRUCKS, TRUCK_SPACING_M, TRUCK_AHEAD_M = 4, 6.0, 3.6
+    SPEED_MPS = (1.4, 2.2)
+    # By how much the pedestrian would beat an ego that kept its speed to the middle of its lane.
+    LEAD_S = (-0.5, 1.5)
+
+    def set_up(self) -> None:
+        self._lane = self.lane_ahead(self.parameters.distance)
+        beside = self.lane_beside(self._lane, 1)
+        for number in range(self.TRUCKS):
+            spot = self.lane_ahead(-self.TRUCK_AHEAD_M - number * self.TRUCK_SPACING_M, beside)
+            self.park(spot.transform, self.TRUCK)
+        self._walker = self.spawn_near(WALKER, beside, lambda at: aside(at, at.lane_width / 2 + 0.6, 270))
+
+    def play(self) -> Behaviour:
+        speed_mps, lead_s = self.chance.uniform(*self.SPEED_MPS), self.chance.uniform(*self.LEAD_S)
+        to_go_m = self.stage.cast.pose(self._walker).location.distance_2d(self._lane.transform.location)
+        yield from self.cross_when_near(self._walker, self._lane, to_go_m / speed_mps + lead_s, speed_mps)
+        yield from travels(self.stage.ego, CLEARED_M)
 
 
 class PedestrianCrossing(Crossing):

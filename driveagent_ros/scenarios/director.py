@@ -70,6 +70,8 @@ TYPES: dict[str, type[Scenario]] = {
     "SequentialLaneChange": road.PlainDrive,
     "T_Junction": road.PlainDrive,
 }
+# No Leaderboard has these.
+OUR_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
 TRIGGER_M = 2.0
 TRIGGER_DEG = 10.0
 BUILT_WITHIN_M = 200.0
@@ -79,10 +81,10 @@ NAMES_LISTED = 5
 
 def scenario_class(name: str) -> type[Scenario]:
     """One of ours, or else one that a package has installed."""
-    if name in TYPES:
-        return TYPES[name]
+    if built_in := TYPES.get(name) or OUR_TYPES.get(name):
+        return built_in
     if name not in (installed := plugins.names("scenarios")):
-        alike = difflib.get_close_matches(name, [*TYPES, *installed], n=1)
+        alike = difflib.get_close_matches(name, [*TYPES, *OUR_TYPES, *installed], n=1)
         hint = f"Did you mean {alike[0]}?" if alike else "docs/scenarios.md lists the types."
         raise InputError(f"{name!r} is not a scenario type. {hint}")
     kind = plugins.load("scenarios", name)
