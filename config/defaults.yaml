@@ -13,7 +13,7 @@
     blank_images: false
     # Wall-clock wait for a tool
     tool_timeout_s: 60.0
-    # Who decides: vlm, expert, blind, wayward or a plug-in
+    # Who decides: vlm, expert, line-of-sight, blind, wayward or a plug-in
     policy: "vlm"
     # bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME
     model: "auto"

@@ -14,6 +14,7 @@ from driveagent_ros.cli.check import check
 from driveagent_ros.cli.learn import dataset, evaluate, practice, train
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scores import compare, score
+from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RunError
 
@@ -68,7 +69,7 @@ def replay(
     raise typer.Exit(0 if all_alike else 1)
 
 
-for command in (check, score, compare, practice, dataset, train, evaluate):
+for command in (team, check, score, compare, practice, dataset, train, evaluate):
     app.command()(command)
 
 

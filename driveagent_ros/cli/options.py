@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -16,6 +16,7 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 
+Command = Callable[..., None]
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "out")
 METAVARS = {
@@ -30,14 +31,31 @@ METAVARS = {
 }
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+def with_settings(command: Command) -> Command:
     """Give a command `config`, and a flag for each setting. A flag that is left out is None."""
     fields = Settings.model_fields
     routes = typer.Argument(metavar="[ROUTES.xml]", help=fields["route_file"].description)
     config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
     kinds = {"route_file": Annotated[str | None, routes], "config": Annotated[Path | None, config]}
+    return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file"}))
+
+
+def with_some_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these settings, after its own parameters."""
+
+    def decorate(command: Command) -> Command:
+        own = [
+            each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD
+        ]
+        return _with_parameters(command, own, _flags(names))
+
+    return decorate
+
+
+def _flags(names: Collection[str]) -> dict[str, Any]:
+    fields, kinds = Settings.model_fields, dict[str, Any]()
     for name in dict.fromkeys([*FIRST, *reversed(fields)]):
-        if name in ("version", "route_file"):
+        if name not in names:
             continue
         field = fields[name]
         text = (
@@ -49,12 +67,14 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             metavar = "|".join(choices) or METAVARS.get(name, "VALUE")
             kinds[name] = Annotated[str | None, typer.Option(help=text, metavar=metavar)]
+    return kinds
+
+
+def _with_parameters(command: Command, own: list[inspect.Parameter], kinds: dict[str, Any]) -> Command:
     keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [
-        inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in kinds.items()
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = kinds
+    added = [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in kinds.items()]
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
     return command
 
 

@@ -92,6 +92,27 @@ def compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
         raise InputError(f"{source} is not valid YAML: {reason}") from error
 
 
+def parse_yaml(data: bytes, source: Source) -> Any:
+    """Lists, mappings, None for a null, and every other scalar as the text that was typed."""
+
+    def value_of(node: yaml.Node | None) -> Any:
+        if node is None or node.tag.endswith(":null"):
+            return None
+        if not isinstance(node, yaml.MappingNode):
+            return list(map(value_of, node.value)) if isinstance(node, yaml.SequenceNode) else node.value
+        members = {}
+        for key, member in node.value:
+            where = f"{source}, line {key.start_mark.line + 1}"
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{where}: a key must be a plain name.")
+            if key.value in members:
+                raise InputError(f"{where}: {key.value[:80]!r} is set twice.")
+            members[key.value] = value_of(member)
+        return members
+
+    return value_of(compose_yaml(data, source))
+
+
 def _json_fault(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
     if not after or error.msg.startswith("Unterminated"):

@@ -128,6 +128,8 @@ class Truth(Framed):
     lights: dict[int, Literal["red", "yellow", "green", "off"]]
     signals: tuple[TrueActor, ...] = ()
     """Each nearby head of a light and each stop sign, under its signal's id. Read for lessons alone."""
+    hidden: tuple[int, ...] = ()
+    """The ids of the actors that are out of the ego's sight, if the profile has `needs_sight`."""
 
 
 class ToolOffer(Record):
@@ -151,6 +153,7 @@ class Profile(Record):
     needs_history: bool = False
     needs_truth: bool = False
     needs_depth: bool = False
+    needs_sight: bool = False
     privileged: tuple[str, ...] = ()
     tools: tuple[ToolOffer, ...] = ()
 

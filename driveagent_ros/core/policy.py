@@ -12,6 +12,8 @@ class Policy(ABC):
     """Whether `frame.views` must hold the six pictures."""
     needs_truth = False
     """Whether `frame.truth` must be filled in. It marks the run as privileged."""
+    needs_sight = False
+    """Whether `frame.truth.hidden` must be filled in too."""
 
     def __init__(self, settings: PolicySettings) -> None:
         self.settings = settings
@@ -22,6 +24,7 @@ class Policy(ABC):
             policy=name,
             needs_views=self.needs_views,
             needs_truth=self.needs_truth,
+            needs_sight=self.needs_sight,
             privileged=(name,) if self.needs_truth else (),
         )
 

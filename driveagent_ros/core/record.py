@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+MAX_SHOWN_CHARACTERS = 60
+
 
 class Record(BaseModel):
     """Frozen, and exact through JSON, so that a drive is the same on every transport."""
@@ -20,4 +22,7 @@ def explain(error: ValidationError) -> str:
     if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
         return f"{name} is not known"
     reason = fault["msg"].removeprefix("Value error, ")
-    return f"{name} cannot be {fault['input']!r}: {reason[0].lower()}{reason[1:]}" if name else reason
+    shown = repr(fault["input"])
+    if isinstance(fault["input"], list | dict) and len(shown) > MAX_SHOWN_CHARACTERS:
+        shown = "as given"
+    return f"{name} cannot be {shown}: {reason[0].lower()}{reason[1:]}" if name else reason

@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 VIDEO = "video.mp4"
 SO_FAR = "so_far.json"
 FAULTS = "faults.jsonl"
+TEAM, TEAM_FORMAT_VERSION = "team.json", 1
 MAX_NAME_CHARACTERS = 120
 
 
@@ -20,6 +21,11 @@ def route_dir(run_dir: Path, route_id: str, repetition: int = 0) -> Path:
     if not 0 < len(name) <= MAX_NAME_CHARACTERS:
         name = f"{name[:MAX_NAME_CHARACTERS]}+{hashlib.sha256(route_id.encode()).hexdigest()[:12]}"
     return run_dir / "routes" / (f"{name}+rep{repetition}" if repetition else name)
+
+
+def episode_dir(run_dir: Path, seed: int) -> Path:
+    """For what a team's egos share."""
+    return run_dir / "episodes" / f"seed{seed}"
 
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:

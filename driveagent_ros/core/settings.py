@@ -69,7 +69,9 @@ class ToolSettings(Record):
 class PolicySettings(ToolSettings):
     """These are also the agent node's ROS parameters."""
 
-    policy: str = Field("vlm", description="Who decides: vlm, expert, blind, wayward or a plug-in")
+    policy: str = Field(
+        "vlm", description="Who decides: vlm, expert, line-of-sight, blind, wayward or a plug-in"
+    )
     model: str = Field("auto", description="bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME")
     adapter: str | None = Field(None, description="A LoRA adapter's hub name or folder")
     served_model: str | None = Field(None, description="The model to ask a server for, if it has several")
@@ -180,6 +182,14 @@ class Settings(PolicySettings):
     def owns_driver(self) -> bool:
         """Whether the run itself starts all that drives."""
         return self.start_nodes and self.driver == "agent"
+
+
+class TeamSettings(Record):
+    """What `driveagent team` adds."""
+
+    seeds: int = Field(10, ge=1, le=1000)
+    messages: bool = False
+    loss: float = Field(0.0, ge=0, le=1)
 
 
 class CameraSettings(PolicySettings):

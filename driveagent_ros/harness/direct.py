@@ -7,13 +7,14 @@ from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.policies.thinker import Thinker
+from driveagent_ros.team.channel import Radio
 from driveagent_ros.tools.workshop import LocalWorkshop
 
 
 class DirectDriver:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, radio: Radio | None = None) -> None:
         self._workshop = LocalWorkshop(settings)
-        self._thinker = Thinker(settings, self._workshop)
+        self._thinker = Thinker(settings, self._workshop, radio)
         self._realtime = settings.latency == "realtime"
         self._thinking: Future[Decision] | None = None
         self.profile = self._thinker.profile

@@ -1,50 +1,57 @@
-"""One drive of one route. This loop owns the clock."""
+"""One drive of one or several egos in one world. This loop owns the clock."""
 
-import secrets
-import time
+import bisect
+import itertools
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 
 import carla
 
-from driveagent_ros.core.clock import TICK_NS, TICK_S, TICKS_PER_S, ticks
+from driveagent_ros.core.clock import TICK_NS
 from driveagent_ros.core.errors import InputError, RouteError
-from driveagent_ros.core.messages import Briefing, Control, Frame, Incident, Manoeuvre, Tick
+from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
+from driveagent_ros.harness.entrant import Entrant, Entry, Venue
 from driveagent_ros.harness.pulse import Phase, Pulse
-from driveagent_ros.harness.rider import Rider, RiderCrashed, Seat
-from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
-from driveagent_ros.harness.schedule import Schedule
-from driveagent_ros.scenarios.director import Director
+from driveagent_ros.harness.roles import Driver, Outcome, Watcher
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.stage import Stage
-from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
-from driveagent_ros.scoring.infractions import Sample
-from driveagent_ros.scoring.referee import Referee, Verdict
 from driveagent_ros.world.atlas import Atlas, Shelf
-from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.connection import Server
 from driveagent_ros.world.course import Course
-from driveagent_ros.world.ego import Ego
-from driveagent_ros.world.feeds import Losses
-from driveagent_ros.world.instruments import Instruments
-from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.signals import survey
-from driveagent_ros.world.traffic import Traffic
-from driveagent_ros.world.truth import read_truth
 
 SETTLE_TICKS = 10
-# Collision events come on a socket of their own, a moment after their tick.
-STRAGGLERS_S = 0.1
-CUT_SHORT = "Decision budget spent"
-STUCK = "Stopped early as stuck"
 
 
-class Circuit:
-    """Drives routes one after another on a server, under one clock."""
+class Arena:
+    """Runs episodes one after another on a server, under one clock."""
+
+    def __init__(self, server: Server, settings: Settings, pulse: Pulse | None = None) -> None:
+        self.server = server
+        self.settings = settings
+        self.pulse = pulse or Pulse()
+        self._shelf = Shelf()
+
+    def drive_together(self, entries: Sequence[Entry], repetition: int = 0) -> dict[str, Outcome]:
+        """The routes are in one town. Returns each ego's outcome, by its role."""
+        self.pulse.beat(Phase.LOADING)
+        town = entries[0].route.town
+        world = self.server.open_town(town)
+        atlas, cast = self._shelf.atlas(town, world), Cast(self.server.client, world)
+        venue = Venue(self.server, self.settings, self.pulse, cast, atlas, repetition)
+        with closing(Episode(venue, entries)) as episode:
+            outcomes = episode.run()
+        for entry in entries:
+            for watcher in entry.watchers:
+                watcher.end(outcomes[entry.role])
+        return outcomes
+
+
+class Circuit(Arena):
+    """An arena with one ego."""
 
     def __init__(
         self,
@@ -54,243 +61,120 @@ class Circuit:
         watchers: Sequence[Watcher],
         pulse: Pulse | None = None,
     ) -> None:
-        self.server = server
-        self.settings = settings
+        super().__init__(server, settings, pulse)
         self.driver = driver
         self.watchers = watchers
-        self.pulse = pulse or Pulse()
-        self._shelf = Shelf()
 
     def drive(self, route: RouteSpec, repetition: int = 0) -> Outcome:
-        self.pulse.beat(Phase.LOADING)
-        world = self.server.open_town(route.town)
-        atlas = self._shelf.atlas(route.town, world)
-        with ExitStack() as exits:
-            outcome = Episode(self, world, atlas, route, repetition, exits).run()
-        for watcher in self.watchers:
-            watcher.end(outcome)
-        return outcome
+        entry = Entry(route, self.driver, self.watchers)
+        return self.drive_together([entry], repetition)[entry.role]
 
 
 class Episode:
-    def __init__(
-        self,
-        circuit: Circuit,
-        world: carla.World,
-        atlas: Atlas,
-        route: RouteSpec,
-        repetition: int,
-        exits: ExitStack,
-    ) -> None:
-        self._circuit, self._world = circuit, world
-        self._started_s = time.monotonic()
-        self._watch = Stopwatch()
-        settings, course = circuit.settings, _plan(atlas, route)
-        seed, self._pulse = settings.seed + repetition, circuit.pulse
+    """Every ego senses a tick before any answers, and answers before any acts."""
+
+    def __init__(self, venue: Venue, entries: Sequence[Entry]) -> None:
+        self._venue, self._world = venue, venue.cast.world
+        # Actors are numbered as they are spawned, and those numbers are in the results.
+        entries = sorted(entries, key=lambda entry: entry.role)
+        planned = [(entry, _plan(venue.atlas, entry)) for entry in entries]
+        _check_room(planned)
+        self._entrants = [Entrant(venue, entry, course) for entry, course in planned]
         self._has_rendered = False
-        self._progress = 0.0, 0
-        """The completion, and the frame on which it last rose."""
-        self._route = route = choose_scenarios(route, course)
-        self._schedule = Schedule(settings, circuit.driver.profile)
-        self._cast = Cast(circuit.server.client, world)
-        exits.callback(self._clear_up)
-        self._closers = [self._cast.clear]
-        self._ego = Ego(self._cast, course.transforms[0])
-        self._closers.append(self._ego.close)
-        self._traffic = Traffic(self._cast, course, self._ego.actor, seed, settings.traffic)
-        self._closers.append(self._traffic.close)
-        self._rgb = Cameras(self._cast, self._ego.actor, "rgb", settings.small_views)
-        self._closers.append(self._rgb.close)
-        self._depth = Cameras(self._cast, self._ego.actor, "depth", settings.small_views)
-        self._closers.append(self._depth.close)
-        self._instruments = Instruments(self._cast, self._ego.actor, atlas.roads)
-        self._closers.append(self._instruments.close)
-        self._losses = Losses()
-        self._weather = RouteWeather(world, route)
-        self._stage = Stage(
-            self._cast, atlas.roads, self._ego.actor, self._traffic, carla.VehicleControl(brake=1)
-        )
-        self._ego.drive(self._stage.control, self._weather.sun_altitude_deg)
+
+    def run(self) -> dict[str, Outcome]:
+        weather, outcomes = self._set_up(), {}
+        driving, number = self._entrants, 0
+        while driving:
+            frames = self._next_frames(driving, number)
+            ended = [e for e, frame in zip(driving, frames, strict=True) if not (frame and e.answer(frame))]
+            driving = [entrant for entrant in driving if entrant not in ended]
+            for entrant in ended:
+                outcomes[entrant.entry.role] = entrant.finish()
+                if driving:
+                    entrant.withdraw()
+            for entrant in driving:
+                entrant.advance_scene(number)
+                if entrant is self._entrants[0]:
+                    weather.advance(entrant.completion_percent)
+                entrant.drive(weather.sun_altitude_deg)
+            number += 1
+        return outcomes
+
+    def close(self) -> None:
+        self._venue.pulse.beat(Phase.LOADING)
+        # If the server has died, that is the error to report, and soon.
+        with self._venue.server.impatient():
+            for entrant in self._entrants:
+                entrant.close()
+            with suppress(RuntimeError):
+                self._venue.cast.clear()
+
+    def _set_up(self) -> RouteWeather:
+        world, entrants = self._world, self._entrants
+        weather = RouteWeather(world, entrants[0].route)
+        for entrant in entrants:
+            entrant.spawn()
+            entrant.drive(weather.sun_altitude_deg)
         world.tick()
-        self._traffic.populate()
-        self._director = Director(self._stage, route, course, seed)
-        if isinstance(rider := circuit.driver, Rider):
-            self._closers.append(rider.leave)
-            self._pulse.beat(Phase.THINKING)
-            rider.board(Seat(circuit.server, self._stage, route, course, repetition))
-            self._pulse.beat(Phase.LOADING)
-        self._instruments.expose(True)
+        for entrant in entrants:
+            entrant.set_scene()
         for _ in range(SETTLE_TICKS):
             world_frame = world.tick()
-        self._gnss_fault = self._instruments.check_gnss(world_frame)
-        self._signals = survey(world, atlas.roads)
-        self._referee = Referee(
-            atlas.roads,
-            course,
-            self._signals,
-            rules=settings.rules,
-            keypoints_m=route.keypoints_m,
-            allowances=self._stage.allowances,
-        )
-        self._briefing = Briefing(
-            episode=f"{route.id}/{secrets.token_hex(4)}",
-            route_id=route.id,
-            town=route.town,
-            lanes=atlas.lanes,
-            stop_lines=self._signals.stop_lines(atlas.lane_map),
-            route=course.in_map_frame(),
-            decide_every_s=settings.decide_every,
-            latency=settings.latency,
-            repetition=repetition,
-        )
-        self._navigator = Navigator(atlas.lane_map, self._briefing.route)
+        signals = survey(world, self._venue.atlas.roads)
+        for entrant in entrants:
+            entrant.brief(world_frame, signals)
+        return weather
 
-    def run(self) -> Outcome:
-        circuit, referee = self._circuit, self._referee
-        # The ROS bridge is both.
-        parties: list[Watcher | Driver] = [*circuit.watchers, circuit.driver]
-        self._pulse.beat(Phase.THINKING)
-        for party in dict.fromkeys(parties):
-            party.begin(self._briefing)
-        number = 0
-        crashes: list[str] = []
-        # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
-        is_brisk = circuit.settings.owns_driver and not isinstance(circuit.driver, Rider)
-        manoeuvre: Manoeuvre = "none"
-        incidents: tuple[Incident, ...] = ()
-        while frame := self._next_frame(number, manoeuvre):
-            self._pulse.beat(Phase.STEPPING if is_brisk and not frame.tick.decision_due else Phase.THINKING)
-            try:
-                with self._watch.part("policy"):
-                    control, decision = circuit.driver.step(frame)
-            except RiderCrashed as crash:
-                referee.ending, crashes = crash.ending, [str(crash)]
-                break
-            self._pulse.beat(Phase.STEPPING)
-            self._schedule.note(frame.tick.decision_due, decision)
-            if number % TICKS_PER_S == 0:
-                incidents = self._incidents(referee.verdict(self._ego.bumps, final=False))
-            moment = Moment(frame, control, decision, referee.completion.percent, incidents)
-            with self._watch.part("recording"):
-                for watcher in circuit.watchers:
-                    watcher.observe(moment)
-            self._act(number, control)
-            number, manoeuvre = number + 1, control.manoeuvre
-        self._pulse.beat(Phase.LOADING)
-        referee.ending = referee.ending or CUT_SHORT
-        time.sleep(STRAGGLERS_S)
-        verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - self._started_s
-        parts_s = {**self._watch.seconds, "harness": wall_s - sum(self._watch.seconds.values())}
-        faults = filter(None, [*crashes, verdict.fault, self._gnss_fault, self._losses.summary()])
-        problems = (*self._route.oddities, *self._director.problems, *faults)
-        stopped_by = self._stopped_by(referee.ending)
-        return Outcome(self._route, verdict, self._incidents(verdict), problems, stopped_by, wall_s, parts_s)
-
-    def _stopped_by(self, ending: str) -> str | None:
-        settings = self._circuit.settings
-        if ending == STUCK:
-            return f"--stop-stuck {settings.stop_stuck:g}"
-        return f"--max-decisions {settings.max_decisions}" if ending == CUT_SHORT else None
-
-    def _is_stuck(self, number: int) -> bool:
-        if (percent := self._referee.completion.percent) > self._progress[0]:
-            self._progress = percent, number
-        patience_s = self._circuit.settings.stop_stuck
-        return patience_s is not None and number - self._progress[1] >= ticks(patience_s)
-
-    def _next_frame(self, number: int, manoeuvre: Manoeuvre) -> Frame | None:
-        """Step the world. None when the drive is over."""
-        circuit, profile, actor = self._circuit, self._circuit.driver.profile, self._ego.actor
-        due = self._schedule.is_due(number)
-        views_wanted = self._schedule.needs_views(number) or any(
-            w.wants_views(number) for w in circuit.watchers
-        )
-        asking = [w for w in circuit.watchers if due and w.wants_truth(number)]
-        depth_wanted = (due and profile.needs_depth) or any(w.wants_views(number) for w in asking)
+    def _next_frames(self, driving: Sequence[Entrant], number: int) -> list[Frame | None]:
+        """Step the world."""
+        pulse, watch = self._venue.pulse, self._venue.watch
+        renders = True in [entrant.plan_tick(number) for entrant in driving]
         # A server builds its scene for the first picture.
-        is_first_picture = (views_wanted or depth_wanted) and not self._has_rendered
-        self._has_rendered |= is_first_picture
-        self._pulse.beat(Phase.LOADING if is_first_picture else Phase.STEPPING)
-        with self._watch.part("waiting"):
-            self._schedule.keep_time(number)
-        with self._watch.part("cameras" if views_wanted or depth_wanted else "simulator"):
-            self._rgb.expose(views_wanted)
-            self._depth.expose(depth_wanted)
-            self._instruments.expose(any(watcher.wants_readings() for watcher in circuit.watchers))
+        pulse.beat(Phase.LOADING if renders and not self._has_rendered else Phase.STEPPING)
+        self._has_rendered |= renders
+        with watch.part("waiting"):
+            for entrant in driving:
+                entrant.keep_time(number)
+        with watch.part("cameras" if renders else "simulator"):
+            for entrant in driving:
+                entrant.expose()
             world_frame = self._world.tick()
-            views, depths = self._rgb.pictures(world_frame), self._depth.depths(world_frame)
-            readings = self._instruments.read(world_frame)
-        missing = self._losses.note(self._rgb, self._depth, self._instruments)
-        self._pulse.stamp_ns += TICK_NS
-        self._referee.update(
-            Sample(
-                number,
-                world_frame,
-                actor.get_transform(),
-                actor.get_velocity(),
-                self._traffic.mean_speed_mps(),
-                actor.get_speed_limit() / 3.6,
-            )
-        )
-        if not self._referee.ending and self._is_stuck(number):
-            self._referee.ending = STUCK
-        if self._referee.ending or self._schedule.is_spent(number):
-            return None
-        if due and ((profile.needs_views and not views) or (depth_wanted and not depths)):
-            self._schedule.postpone()
-            due = False
-        ego = self._ego.state()
-        tick = Tick(
-            episode=self._briefing.episode,
-            frame=number,
-            time_s=round(number * TICK_S, 2),
-            stamp_ns=self._pulse.stamp_ns,
-            ego=ego,
-            navigation=self._navigator.update(ego),
-            manoeuvre=manoeuvre,
-            decision_due=due,
-        )
-        truth = None
-        if due and (profile.needs_truth or asking):
-            truth = read_truth(self._world, actor, self._signals, tick, with_signals=bool(asking))
-        return Frame(tick, views, depths, truth, readings, missing)
-
-    def _act(self, number: int, control: Control) -> None:
-        pedals = control.model_dump(include={"throttle", "steer", "brake", "hand_brake", "reverse"})
-        self._stage.control = carla.VehicleControl(**pedals)
-        self._director.advance()
-        self._traffic.advance(number, self._navigator.index)
-        self._weather.advance(self._referee.completion.percent)
-        self._ego.drive(self._stage.control, self._weather.sun_altitude_deg)
-
-    def _incidents(self, verdict: Verdict) -> tuple[Incident, ...]:
-        return tuple(
-            Incident(
-                kind=entry.kind,
-                message=entry.message,
-                time_s=round(entry.frame * TICK_S, 2),
-                position_m=self._referee.position_m(entry.frame),
-            )
-            for entry in verdict.infractions
-            if not verdict.rules.is_log(entry.kind)
-        )
-
-    def _clear_up(self) -> None:
-        self._pulse.beat(Phase.LOADING)
-        # If the server has died, that is the error to report, and soon.
-        with self._circuit.server.impatient():
-            for close in reversed(self._closers):
-                with suppress(RuntimeError):
-                    close()
+            for entrant in driving:
+                entrant.collect(world_frame)
+        pulse.stamp_ns += TICK_NS
+        return [entrant.sense(number, world_frame) for entrant in driving]
 
 
-def _plan(atlas: Atlas, route: RouteSpec) -> Course:
+def _plan(atlas: Atlas, entry: Entry) -> Course:
+    route = entry.route
     try:
         waypoints = atlas.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m])
-        if len({str(waypoint.transform.location) for waypoint in waypoints}) < 2:
+        if not _leads_anywhere(waypoints):
             raise InputError("its waypoints are all at one place")
+        if entry.head_start_m:
+            waypoints = waypoints[bisect.bisect_left(Course(waypoints).along_m, entry.head_start_m) :]
+            if not _leads_anywhere(waypoints):
+                raise InputError(f"a head start of {entry.head_start_m:.0f} m leaves nothing of it")
     except InputError as error:
         raise RouteError(
             f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."
         ) from error
     return Course(waypoints)
+
+
+def _leads_anywhere(waypoints: Sequence[carla.Waypoint]) -> bool:
+    return len({str(waypoint.transform.location) for waypoint in waypoints}) > 1
+
+
+def _check_room(planned: Sequence[tuple[Entry, Course]]) -> None:
+    for (one, its), (other, theirs) in itertools.permutations(planned, 2):
+        start, offset = its.transforms[0], theirs.locations[0] - its.locations[0]
+        if (
+            offset.length() < 2.2 * HALF_LENGTH_M
+            and abs(start.get_right_vector().dot(offset)) < 2 * HALF_WIDTH_M
+        ):
+            raise RouteError(
+                f"Routes {one.route.id} and {other.route.id} start {offset.length():.1f} m apart, "
+                "which leaves no room for both cars."
+            )

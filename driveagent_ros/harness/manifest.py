@@ -70,6 +70,7 @@ def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
 
 
 def check_same(saved: Json, wanted: Json, folder: Path) -> None:
+    _check_team(saved.get("team"), wanted.get("team"), folder)
     defaults = Settings.model_validate({}).model_dump(mode="json")
     for name, value in wanted["settings"].items():
         before = saved["settings"].get(name, defaults[name])
@@ -82,6 +83,19 @@ def check_same(saved: Json, wanted: Json, folder: Path) -> None:
         raise InputError(f"{folder} holds a run of other routes. {ADVICE.format('routes')}")
     if changed := changed_file(saved, wanted["sha256"]):
         raise InputError(f"{folder} holds a run with another {changed}. {ADVICE.format('files')}")
+
+
+def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
+    if before == now:
+        return
+    if not (isinstance(before, dict) and now):
+        command = "team" if before else "run"
+        raise InputError(f"{folder} was written by `driveagent {command}`. {ADVICE.format('command')}")
+    name = next((name for name in now if before.get(name) != now[name]), "suite")
+    other = (
+        "another suite" if name == "suite" else f"--{name} {_show(before.get(name))}, not {_show(now[name])}"
+    )
+    raise InputError(f"{folder} holds a run with {other}. {ADVICE.format('settings')}")
 
 
 def changed_file(saved: Json, now: dict[str, str]) -> str | None:

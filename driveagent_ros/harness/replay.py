@@ -84,6 +84,8 @@ class Understudy:
 def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> Iterator[Finding]:
     """`moved` holds settings that replace the run's own."""
     folder = RunFolder(run_dir)
+    if folder.run.team:
+        raise InputError(f"{run_dir} holds a team's run, and only drives of one ego can be replayed.")
     settings, by_plans = _settings(folder, moved)
     routes = [route for route in checked_routes(settings) if route.id in folder.run.routes]
     drives = [(r, n) for r in routes for n in range(folder.run.repetitions) if folder.ending(r.id, n)]

@@ -1,8 +1,8 @@
 """A whole run: check the input, drive each route that has no result yet, and write the report."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from driveagent_ros.harness.crew import Crew
 from driveagent_ros.harness.dispatch import Dispatcher, Spectator, Worker, refusal
 from driveagent_ros.harness.roles import Watcher
 from driveagent_ros.harness.stint import Transport, direct, stint
-from driveagent_ros.harness.store import Store
+from driveagent_ros.harness.store import Json, Store
 from driveagent_ros.report import write_report
 from driveagent_ros.scenarios.director import check_scenarios
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
@@ -45,11 +45,8 @@ def supervise(settings: Settings, spectator: Spectator | None = None) -> Store:
 
 def run(settings: Settings, transport: Transport = direct, audience: Watcher | None = None) -> Store:
     """The same drives in this process, where a debugger or a `Watcher` can follow them. A fault ends it."""
-    with _stored(settings) as store, ExitStack() as exits:
-        logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
-        children = exits.enter_context(closing(Children(logs_dir)))
-        address = settings.servers[0] if settings.servers else children.start_simulator(settings.maps)
-        server, driving = Server(address, settings.maps), transport(settings, children)
+    with _stored(settings) as store, connected(settings) as (children, server), ExitStack() as exits:
+        driving = transport(settings, children)
         ours = exits.enter_context(stint(settings, server, _towns(store), driving, [audience or Watcher()]))
         store.open(ours.ready)
         for job in store.pending:
@@ -61,18 +58,37 @@ def checked_routes(settings: Settings) -> list[RouteSpec]:
     routes = read_routes(settings.route_file or DEFAULT_ROUTES, settings.routes, settings.town)
     if settings.scenarios:
         routes = with_candidates(routes, settings.scenarios)
+    check_routes(routes, settings)
+    return routes
+
+
+def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
     check_scenarios(routes)
     towns = town_files(settings.maps)
     for route in routes:
         if not (settings.carla or settings.carla_command) and route.town not in towns:
             raise InputError(f"{route.source}: {unknown_town(route.town, list(towns))}")
-    return routes
 
 
 @contextmanager
-def _stored(settings: Settings) -> Iterator[Store]:
+def connected(settings: Settings) -> Iterator[tuple[Children, Server]]:
+    """To the server that the settings name, or else to an embedded one that ends with this."""
+    with (
+        tempfile.TemporaryDirectory(prefix="driveagent-") as logs_dir,
+        closing(Children(Path(logs_dir))) as children,
+    ):
+        address = settings.servers[0] if settings.servers else children.start_simulator(settings.maps)
+        yield children, Server(address, settings.maps)
+
+
+def _stored(settings: Settings) -> AbstractContextManager[Store]:
     _check_settings(settings)
-    store = Store(settings, checked_routes(settings))
+    return stored(settings, checked_routes(settings))
+
+
+@contextmanager
+def stored(settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> Iterator[Store]:
+    store = Store(settings, routes, team)
     try:
         try:
             yield store

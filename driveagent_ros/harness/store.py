@@ -36,11 +36,12 @@ KEPT = ("id", "record", "notes", "stopped_by", "wall_by_part_s")
 class Store:
     """A route is finished once its `route.json` is there. The rest can be rebuilt from those."""
 
-    def __init__(self, settings: Settings, routes: Sequence[RouteSpec]) -> None:
+    def __init__(self, settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> None:
+        """`team` holds what else shapes a run of several egos."""
         self.settings = settings
         drives = itertools.product(routes, range(settings.repetitions))
         self.jobs = [Job(index, *drive) for index, drive in enumerate(drives)]
-        self.run: Json = manifest.describe(settings, routes)
+        self.run: Json = manifest.describe(settings, routes) | ({"team": team} if team else {})
         self._versions = self.run["versions"]
         self.finished: dict[int, Json] = {}
         self.faults = 0

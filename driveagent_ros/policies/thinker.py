@@ -17,10 +17,19 @@ from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.blind import Blind
 from driveagent_ros.policies.expert import Expert
+from driveagent_ros.policies.line_of_sight import LineOfSight
 from driveagent_ros.policies.wayward import Wayward
+from driveagent_ros.team.channel import Radio
+from driveagent_ros.team.teammate import Talker
 from driveagent_ros.tools.workshop import Workshop
 
-BUILT_IN: dict[str, type[Policy]] = {"vlm": Agent, "expert": Expert, "blind": Blind, "wayward": Wayward}
+BUILT_IN: dict[str, type[Policy]] = {
+    "vlm": Agent,
+    "expert": Expert,
+    "blind": Blind,
+    "wayward": Wayward,
+    "line-of-sight": LineOfSight,
+}
 
 
 def policy_class(name: str) -> type[Policy]:
@@ -28,9 +37,11 @@ def policy_class(name: str) -> type[Policy]:
 
 
 class Thinker:
-    def __init__(self, settings: PolicySettings, workshop: Workshop) -> None:
+    def __init__(self, settings: PolicySettings, workshop: Workshop, radio: Radio | None = None) -> None:
         kind = policy_class(settings.policy)
         self._policy = Agent(settings, workshop) if kind is Agent else kind(settings)
+        if isinstance(self._policy, Talker):
+            self._policy.radio = radio
         self._blank = settings.blank_images
         self.profile = self._policy.profile()
         self.reads_truth = self._policy.needs_truth

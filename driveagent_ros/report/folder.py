@@ -43,6 +43,7 @@ class Run(Stored):
     repetitions: int = 1
     settings: dict[str, Any]
     versions: dict[str, str]
+    team: dict[str, Any] | None = None
 
 
 class Meta(Stored):

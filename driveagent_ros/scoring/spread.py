@@ -12,10 +12,13 @@ CONFIDENCE = 0.95
 
 def spread(scores: Sequence[float]) -> dict[str, Any]:
     """Of two or more. The interval is Student's, for the mean over all seeds on these very routes."""
-    mean, deviation = fmean(scores), stdev(scores)
-    reach = float(stdtrit(len(scores) - 1, (1 + CONFIDENCE) / 2)) * deviation / math.sqrt(len(scores))
-    interval = [max(mean - reach, 0.0), min(mean + reach, 100.0)]
-    return {"driving_scores": list(scores), "standard_deviation": deviation, "interval": interval}
+    interval = mean_interval(scores, 0.0, 100.0)
+    return {"driving_scores": list(scores), "standard_deviation": stdev(scores), "interval": interval}
+
+
+def mean_interval(values: Sequence[float], least: float = -math.inf, most: float = math.inf) -> list[float]:
+    reach = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2)) * stdev(values) / math.sqrt(len(values))
+    return [max(fmean(values) - reach, least), min(fmean(values) + reach, most)]
 
 
 def in_words(figures: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """The six cameras."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import carla
@@ -18,13 +18,19 @@ DEPTH_M_PER_BGR = np.array([65536, 256, 1], dtype=np.float32) * np.float32(1000 
 
 class Cameras(Feeds):
     def __init__(
-        self, cast: Cast, carrier: carla.Actor, kind: Literal["rgb", "depth"], small: bool = False
+        self,
+        cast: Cast,
+        carrier: carla.Actor,
+        kind: Literal["rgb", "depth"],
+        small: bool = False,
+        views: Sequence[str] = rig.VIEWS,
     ) -> None:
         full_px = (
             (rig.WIDTH_PX, rig.HEIGHT_PX) if kind == "rgb" else (rig.DEPTH_WIDTH_PX, rig.DEPTH_HEIGHT_PX)
         )
         sensors = {}
-        for view, mount in rig.RIG.items():
+        for view in views:
+            mount = rig.RIG[view]
             scale = SMALL_SCALE if small and (kind, view) != ("rgb", "front") else 1
             width_px, height_px = (round(side_px * scale) for side_px in full_px)
             where = carla.Transform(

@@ -78,6 +78,12 @@ class Cast:
             actor.destroy()
         self._put_at.pop(actor.id, None)
 
+    def remove_with_sensors(self, actor: carla.Actor) -> None:
+        for other in list(self.actors.values()):
+            if other.parent and other.parent.id == actor.id:
+                self.remove(other)
+        self.remove(actor)
+
     def clear(self) -> None:
         self.client.apply_batch_sync(
             [carla.command.DestroyActor(actor_id) for actor_id in reversed(self.actors)]

@@ -10,6 +10,7 @@ from driveagent_ros.core.messages import EgoState
 from driveagent_ros.world.cast import Cast
 
 LINCOLN = "vehicle.lincoln.mkz_2020"
+HERO = "hero"
 DUSK_SUN_DEG = 15.0
 
 
@@ -20,8 +21,8 @@ class Bump(NamedTuple):
 
 
 class Ego:
-    def __init__(self, cast: Cast, start: carla.Transform) -> None:
-        actor = cast.spawn(LINCOLN, start, role_name="hero")
+    def __init__(self, cast: Cast, start: carla.Transform, role: str = HERO) -> None:
+        actor = cast.spawn(LINCOLN, start, role_name=role)
         if actor is None:
             raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
         self.actor = actor

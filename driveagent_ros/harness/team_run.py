@@ -1,0 +1,190 @@
+"""`driveagent team`: each variation of a suite, driven by its egos together, into one run folder."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from driveagent_ros.core.documents import parse_json
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.messages import Profile
+from driveagent_ros.core.run_folder import TEAM, TEAM_FORMAT_VERSION, episode_dir, write_json, write_text
+from driveagent_ros.core.settings import Settings, TeamSettings
+from driveagent_ros.harness.direct import DirectDriver
+from driveagent_ros.harness.entrant import Entry
+from driveagent_ros.harness.episode import Arena
+from driveagent_ros.harness.news import Job, Ready
+from driveagent_ros.harness.recorder import Recorder
+from driveagent_ros.harness.roles import Moment, Watcher
+from driveagent_ros.harness.run import check_routes, connected, stored
+from driveagent_ros.harness.store import Json, Store
+from driveagent_ros.policies.thinker import policy_class
+from driveagent_ros.team.channel import Channel
+from driveagent_ros.team.figures import episode_figures, team_figures
+from driveagent_ros.team.suite import Member, Suite, Variation
+from driveagent_ros.team.teammate import Talker
+
+
+def run_team(
+    suite: Suite, settings: Settings, team: TeamSettings, tell: Callable[[Json], None] = lambda _: None
+) -> Json:
+    """Returns what goes in `team.json`. `tell` gets each episode's figures as it ends."""
+    settings = _for_suite(settings, suite)
+    _check(suite, settings, team)
+    variations = [suite.variation(settings.seed + number) for number in range(team.seeds)]
+    routes = [start.route for variation in variations for start in variation.starts]
+    check_routes(
+        list({member.route: suite.routes[member.route] for member in suite.members}.values()), settings
+    )
+    conditions = {"suite": suite.file.model_dump(mode="json", exclude={"route_file"}), **team.model_dump()}
+    with stored(settings, routes, conditions) as store, ExitStack() as exits:
+        jobs = {job.route.id: job for job in store.jobs}
+        episodes = {variation.seed: _finished(store, jobs, variation) for variation in variations}
+        if pending := [variation for variation in variations if not episodes[variation.seed]]:
+            _, server = exits.enter_context(connected(settings))
+            exits.callback(server.release)
+            for town in sorted({route.town for route in routes}):
+                server.require_town(town)
+            squad = exits.enter_context(closing(Squad(Arena(server, settings), suite, team)))
+            store.open(Ready(server.name, squad.profile))
+            for variation in pending:
+                episodes[variation.seed] = figures = squad.drive(variation, store, jobs)
+                tell(figures)
+        result = {
+            "format_version": TEAM_FORMAT_VERSION,
+            "suite": suite.name,
+            "policy": store.run["policy"]["name"],
+            "with_messages": team.messages,
+            "loss": team.loss,
+            **{name: store.run[name] for name in ("simulator", "privileged")},
+            **team_figures(list(episodes.values())),
+            "notes": store.notes,
+            "by_seed": list(episodes.values()),
+        }
+        write_json(store.folder / TEAM, result, durable=True)
+    return result | {"folder": str(store.folder)}
+
+
+class Squad:
+    """A driver for each ego of a suite, and the channel between them."""
+
+    def __init__(self, arena: Arena, suite: Suite, team: TeamSettings) -> None:
+        self._arena = arena
+        self._channel = Channel(suite.file.channel, team.loss)
+        self._drivers: dict[tuple[object, ...], DirectDriver] = {}
+        for member in suite.members:
+            if _seat(member) not in self._drivers:
+                radio = self._channel.radio(member.name) if team.messages and not member.silent else None
+                self._drivers[_seat(member)] = DirectDriver(_own_settings(arena.settings, member), radio)
+        self.profile = _joint([self._drivers[seat].profile for seat in sorted(self._drivers, key=str)])
+
+    def drive(self, variation: Variation, store: Store, jobs: dict[str, Job]) -> Json:
+        settings, entries = self._arena.settings, []
+        logs = {start.member.name: (Recorder(), _Speeds()) for start in variation.starts}
+        for member, route, head_start_m in variation.starts:
+            driver, watchers = self._drivers[_seat(member)], logs[member.name]
+            watchers[0].store_in(store.prepare(jobs[route.id]))
+            has_cameras = driver.profile.needs_views or settings.pictures
+            entries.append(Entry(route, driver, watchers, member.name, head_start_m, has_cameras))
+        self._channel.begin(variation.seed)
+        try:
+            outcomes = self._arena.drive_together(entries, variation.seed - settings.seed)
+        except RuntimeError as error:  # The client raises nothing more exact.
+            raise RunError(
+                f"The simulator failed on seed {variation.seed}: {error}. "
+                f"Give the same command with --out {store.folder} to go on."
+            ) from error
+        summaries = {}
+        for entry in entries:
+            job = jobs[entry.route.id]
+            summaries[entry.role] = logs[entry.role][0].summary(job, outcomes[entry.role])
+            store.commit(job, summaries[entry.role])
+        figures = {"seed": variation.seed, "layout": variation.layout}
+        figures |= episode_figures(summaries, [speeds.mps for _, speeds in logs.values()], self._channel.log)
+        self._save(episode_dir(store.folder, variation.seed), figures)
+        return figures
+
+    def close(self) -> None:
+        for driver in self._drivers.values():
+            driver.close()
+
+    def _save(self, folder: Path, figures: Json) -> None:
+        """`episode.json` comes last, and marks the episode as finished."""
+        folder.mkdir(parents=True, exist_ok=True)
+        lines = (json.dumps(sent.as_line()) + "\n" for sent in self._channel.log)
+        write_text(folder / "messages.jsonl", "".join(lines), durable=True)
+        write_json(folder / "episode.json", {"format_version": TEAM_FORMAT_VERSION, **figures}, durable=True)
+
+
+class _Speeds(Watcher):
+    def __init__(self) -> None:
+        self.mps: list[float] = []
+
+    def observe(self, moment: Moment) -> None:
+        self.mps.append(moment.frame.tick.ego.speed_mps)
+
+
+def _seat(member: Member) -> tuple[object, ...]:
+    """Egos of different layouts that agree in these share a driver, which may have a model to load."""
+    return member.name, member.policy, member.model, member.silent
+
+
+def _own_settings(settings: Settings, member: Member) -> Settings:
+    return settings.model_copy(update=member.model_dump(include={"policy", "model"}, exclude_none=True))
+
+
+def _for_suite(settings: Settings, suite: Suite) -> Settings:
+    in_time = math.ceil(round(suite.file.time_limit_s / settings.decide_every, 6))
+    # Background traffic keeps around one ego.
+    fixed = {"route_file": suite.route_file, "transport": "direct", "traffic": False}
+    return settings.model_copy(
+        update=fixed | {"max_decisions": min(settings.max_decisions or in_time, in_time)}
+    )
+
+
+def _check(suite: Suite, settings: Settings, team: TeamSettings) -> None:
+    if len(settings.servers) > 1:
+        raise InputError("--carla names several servers, and a team shares one.")
+    for member in suite.members:
+        policy = member.policy or settings.policy
+        can_talk = issubclass(policy_class(policy), Talker)
+        if team.messages and not member.silent and not can_talk:
+            raise InputError(
+                f"The {policy} policy cannot use messages, and it drives {member.name}. "
+                "Use --policy line-of-sight, or leave out --messages and --loss."
+            )
+
+
+def _joint(profiles: Sequence[Profile]) -> Profile:
+    """One for the whole team, as `run.json` has room for."""
+    keys = sorted({key for each in profiles for key in each.details})
+    return Profile(
+        policy=_listed([each.policy for each in profiles]),
+        details={key: _listed([p.details[key] for p in profiles if key in p.details]) for key in keys},
+        needs_views=any(each.needs_views for each in profiles),
+        privileged=tuple(sorted({name for each in profiles for name in each.privileged})),
+        tools=tuple(dict.fromkeys(offer for each in profiles for offer in each.tools)),
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(sorted(set(names)))
+
+
+def _finished(store: Store, jobs: dict[str, Job], variation: Variation) -> Json:
+    """The figures of an episode that an earlier command drove to its end; else empty."""
+    path = episode_dir(store.folder, variation.seed) / "episode.json"
+    if not path.exists() or any(
+        jobs[start.route.id].index not in store.finished for start in variation.starts
+    ):
+        return {}
+    figures = parse_json(read_limited(path, "episode"), path)
+    try:
+        if figures.pop("format_version") == TEAM_FORMAT_VERSION:
+            team_figures([figures])
+            return dict(figures)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        pass
+    raise InputError(f"{path} is damaged, or of a later format. Delete it to drive that episode again.")

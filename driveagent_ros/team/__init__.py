@@ -1,0 +1,1 @@
+"""What egos remember and tell each other. It knows nothing of the simulator."""

@@ -1,0 +1,112 @@
+"""One ego's side of the conversation: it listens, remembers, drafts a message and decides whether to send."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from driveagent_ros.core.actions import Plan
+from driveagent_ros.core.messages import EgoState, Tick
+from driveagent_ros.core.policy import Policy
+from driveagent_ros.core.vehicle import HALF_HEIGHT_M, HALF_LENGTH_M, HALF_WIDTH_M
+from driveagent_ros.team.channel import MAX_DELAY_S, Radio
+from driveagent_ros.team.message import MAX_HAZARDS, MAX_TEXT_CHARACTERS, Body, PeerMessage, Utterance
+from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory
+
+# Past the next decision. It covers the longest delay, so nothing is stale when it is first read.
+REMEMBERED_S = MAX_DELAY_S
+# Less than that, so that a peer who missed nothing never forgets the ego.
+SILENCE_S = 1.5
+SURPRISE_M = 0.5
+MOVING_MPS = 0.3
+VULNERABLE = ("pedestrian", "bicycle")
+
+
+class Talker(Policy):
+    """A policy that can use messages. It is given a radio before `begin`, if they are on."""
+
+    radio: Radio | None = None
+
+
+class Known(NamedTuple):
+    """Something near the ego, where it should be by now."""
+
+    id: int
+    body_ego: Body
+    age_s: float
+    told_by: str | None
+    peer: str | None
+
+
+class Teammate:
+    """Make one for each episode. At each decision call `perceive`, and once there is a plan, `speak`."""
+
+    def __init__(self, radio: Radio | None, decide_every_s: float) -> None:
+        self.semantic = SemanticMemory(REMEMBERED_S + decide_every_s)
+        self.episodic = EpisodicMemory()
+        self._radio = radio
+        self._last: Utterance | None = None
+
+    def perceive(self, tick: Tick, seen_ego: Sequence[Body]) -> list[Known]:
+        """All that the ego knows of, from this look, earlier ones and its peers."""
+        heard = self._radio.receive(tick) if self._radio else []
+        seen = [body.to_map(tick.ego) for body in seen_ego]
+        self.semantic.update(tick.time_s, _own_body(tick.ego), seen, heard)
+        self.episodic.note(*heard)
+        return [
+            Known(t.id, t.at(tick.time_s).to_ego(tick.ego), tick.time_s - t.time_s, t.told_by, t.peer)
+            for t in self.semantic.traces.values()
+        ]
+
+    def speak(self, tick: Tick, plan: Plan | None, text: str = "") -> PeerMessage | None:
+        """Returns what was sent, if the draft was worth sending."""
+        sent = None
+        if self._radio:
+            draft = self._draft(tick, plan, text).within(self._radio.max_bytes)
+            if self._is_news(draft, tick.time_s):
+                self._radio.send(tick, draft.encode())
+                sent, self._last = draft, Utterance(self._radio.name, tick.time_s, draft)
+                self.episodic.note(self._last)
+        self.episodic.actions.append(Action(tick.time_s, plan and plan[0]))
+        return sent
+
+    def _draft(self, tick: Tick, plan: Plan | None, text: str) -> PeerMessage:
+        own = _own_body(tick.ego)
+        # Hearsay is not passed on, and peers speak for themselves.
+        seen = [t.body for t in self.semantic.traces.values() if t.time_s == tick.time_s and not t.peer]
+        hazards = [body for body in seen if body.label in VULNERABLE or body.speed_mps > MOVING_MPS]
+        hazards.sort(key=lambda body: (body.label not in VULNERABLE, body.apart_m(own)))
+        return PeerMessage(
+            version=1,
+            state=own.rounded(),
+            plan=plan,
+            hazards=tuple(body.rounded() for body in hazards[:MAX_HAZARDS]),
+            text="" if self._has_just_spoken() else text[:MAX_TEXT_CHARACTERS],
+        )
+
+    def _has_just_spoken(self) -> bool:
+        """As in CoELA, no ego has the word twice running."""
+        last, actions = self._last, self.episodic.actions
+        return bool(last and last.message.text and last.time_s == actions[-1].time_s)
+
+    def _is_news(self, draft: PeerMessage, time_s: float) -> bool:
+        """Whether a peer who has the last message would learn anything."""
+        if self._last is None or (age_s := time_s - self._last.time_s) >= SILENCE_S:
+            return True
+        told = self._last.message
+        if (draft.plan and draft.plan[0]) != (told.plan and told.plan[0]):
+            return True
+        expected = [body.after(age_s) for body in (told.state, *told.hazards)]
+        return any(
+            all(body.label != other.label or body.apart_m(other) > SURPRISE_M for other in expected)
+            for body in (draft.state, *draft.hazards)
+        )
+
+
+def _own_body(ego: EgoState) -> Body:
+    x_m, y_m, z_m = ego.position_m
+    return Body(
+        label="car",
+        centre_m=(x_m, y_m, z_m + HALF_HEIGHT_M),
+        yaw_rad=ego.yaw_rad,
+        half_extent_m=(HALF_LENGTH_M, HALF_WIDTH_M, HALF_HEIGHT_M),
+        velocity_mps=ego.velocity_mps[:2],
+    )
