@@ -2,13 +2,20 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
 
 from driveagent_ros.core.messages import Briefing, EgoState, Frame, Thought, TrueActor
 from driveagent_ros.policies.expert import Expert
-from driveagent_ros.policies.forecasts import MOVING_MPS
-from driveagent_ros.team.message import Body
+from driveagent_ros.policies.forecasts import MOVING_MPS, Forecaster, Poses
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
 from driveagent_ros.team.teammate import VULNERABLE, Known, Talker, Teammate
+
+# An announced way cuts its corners by about this much.
+AS_LIKELY_M = 1.5
 
 
 class LineOfSight(Expert, Talker):
@@ -17,6 +24,7 @@ class LineOfSight(Expert, Talker):
     def begin(self, briefing: Briefing) -> None:
         super().begin(briefing)
         self._mate = Teammate(self.radio, briefing.decide_every_s)
+        self._forecaster = self._informed = _InformedForecaster(self._lanes)
 
     def decide(self, frame: Frame) -> Thought:
         tick, truth = frame.tick, frame.truth
@@ -24,8 +32,14 @@ class LineOfSight(Expert, Talker):
         seen_ego = [_body(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
         known = self._mate.perceive(tick, seen_ego)
         believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
-        thought = super().decide(dataclasses.replace(frame, truth=believed))
-        self._mate.speak(tick, thought.plan, _warning(known))
+        self._informed.ways_m = {
+            each.id: shapely.LineString([point_to_map(point_m, tick.ego) for point_m in each.way_ego_m])
+            for each in known
+            if each.way_ego_m
+        }
+        thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
+        way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
+        self._mate.speak(tick, thought.plan, way_m.tolist(), _warning(known))
         return thought.model_copy(update={"text": " ".join([thought.text, *self._hearsay(known)])})
 
     def _hearsay(self, known: Sequence[Known]) -> list[str]:
@@ -37,6 +51,24 @@ class LineOfSight(Expert, Talker):
             *(f"Told by {each.told_by} of {_in_words(each.body_ego)}." for each in told),
             *(f"{said.quoted()} at {said.time_s:g} s." for said in words.values()),
         ]
+
+
+class _InformedForecaster(Forecaster):
+    """Of the ways that a car may take, a peer is believed to take the one that it has announced."""
+
+    ways_m: Mapping[int, shapely.LineString] = {}
+
+    def poses(self, actor: TrueActor, ahead_m: NDArray[np.float64]) -> list[Poses]:
+        options = super().poses(actor, ahead_m)
+        # The peer has driven some of its way since it spoke.
+        is_told = (ahead_m >= 0) & (ahead_m < (WAY_POINTS - 1) * WAY_STEP_M)
+        if actor.id not in self.ways_m or not is_told.any():
+            return options
+        way_m = self.ways_m[actor.id]
+        off_m = [
+            shapely.distance(way_m, shapely.points(centres_m[is_told])).max() for centres_m, _ in options
+        ]
+        return [poses for poses, by_m in zip(options, off_m, strict=True) if by_m < min(off_m) + AS_LIKELY_M]
 
 
 def _warning(known: Sequence[Known]) -> str:

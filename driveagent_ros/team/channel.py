@@ -25,8 +25,8 @@ class Reach(Record):
     range_m: float = Field(150.0, gt=0, le=10_000)
     delay_s: float = Field(0.1, ge=TICK_S, le=MAX_DELAY_S)
     """At least a tick, so that no ego hears what another decides on the same one."""
-    max_bytes: int = Field(1000, ge=400, le=65_536)
-    """The least leaves room for a state and a plan."""
+    max_bytes: int = Field(1000, ge=512, le=65_536)
+    """The least leaves room for a state, a plan and a way."""
 
 
 class Packet(Record):

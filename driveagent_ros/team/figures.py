@@ -1,6 +1,7 @@
 """How a team did, in one episode and over many."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -14,16 +15,17 @@ from driveagent_ros.scoring.spread import CONFIDENCE, mean_interval
 from driveagent_ros.team.channel import Transmission
 
 Json = dict[str, Any]
-STANDING_MPS = 0.5
-# A shorter halt is the start, or giving way.
+# Cars that give way to each other often crawl, as Decelerate never stops one.
+CRAWLING_MPS = 2.0
+# A shorter spell is the start, or a moment's doubt.
 DEADLOCK_S = 2.0
 MEANS = ("deadlock_s", "duration_s", "bytes", "worst_score")
 
 
 def deadlock_s(speeds_mps: Sequence[Sequence[float]]) -> float:
-    """From each ego's speed on each tick that it drove: the time in long spells in which all stood."""
-    at_each_tick = ([s for s in row if s is not None] for row in itertools.zip_longest(*speeds_mps))
-    locked = (len(row) > 1 and max(row) < STANDING_MPS for row in at_each_tick)
+    """From each ego's speed on each tick that it drove: the time in long spells in which several crawled."""
+    at_each_tick = itertools.zip_longest(*speeds_mps, fillvalue=math.inf)
+    locked = (sum(speed_mps < CRAWLING_MPS for speed_mps in row) > 1 for row in at_each_tick)
     spells_s = (len(list(spell)) * TICK_S for is_locked, spell in itertools.groupby(locked) if is_locked)
     return round(sum(spell_s for spell_s in spells_s if spell_s >= DEADLOCK_S), 2)
 
@@ -72,7 +74,7 @@ def team_figures(episodes: Sequence[Json]) -> Json:
         "collision_rate": _share_interval(collisions, count),
     }
     for name, values in series.items():
-        top = 100.0 if name == "worst_score" else float("inf")
+        top = 100.0 if name == "worst_score" else math.inf
         intervals[name] = mean_interval(values, 0.0, top) if count > 1 else None
     return {
         "episodes": count,

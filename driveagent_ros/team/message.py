@@ -1,5 +1,6 @@
 """What one ego tells the others, and its form on the wire."""
 
+import cmath
 import json
 import math
 from typing import Annotated, Literal, NamedTuple
@@ -12,10 +13,23 @@ from driveagent_ros.core.record import Record
 
 MAX_TEXT_CHARACTERS = 200
 MAX_HAZARDS = 32
+WAY_POINTS, WAY_STEP_M = 6, 10.0
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 HalfSize = Annotated[float, Field(ge=0, le=100)]
 Rate = Annotated[float, Field(ge=-1000, le=1000)]
+Point = tuple[Metres, Metres]
+
+
+def point_to_ego(point_m: Point, ego: EgoState) -> Point:
+    """x forward and y left."""
+    turned_m = (complex(*point_m) - complex(*ego.position_m[:2])) * cmath.rect(1, -ego.yaw_rad)
+    return turned_m.real, turned_m.imag
+
+
+def point_to_map(point_ego_m: Point, ego: EgoState) -> Point:
+    turned_m = complex(*point_ego_m) * cmath.rect(1, ego.yaw_rad) + complex(*ego.position_m[:2])
+    return turned_m.real, turned_m.imag
 
 
 class Body(Record):
@@ -43,11 +57,11 @@ class Body(Record):
         return math.dist(self.centre_m, other.centre_m)
 
     def to_ego(self, ego: EgoState) -> "Body":
-        """x forward, y left, and z up from the ground under the ego's middle."""
-        return self._shifted(ego, -1)._turned(-ego.yaw_rad)
+        """Its height is then from the ground under the ego's middle."""
+        return self._moved(point_to_ego(self.centre_m[:2], ego), -ego.position_m[2], -ego.yaw_rad)
 
     def to_map(self, ego: EgoState) -> "Body":
-        return self._turned(ego.yaw_rad)._shifted(ego, 1)
+        return self._moved(point_to_map(self.centre_m[:2], ego), ego.position_m[2], ego.yaw_rad)
 
     def rounded(self) -> "Body":
         """To centimetres, which saves most of its bytes."""
@@ -55,15 +69,10 @@ class Body(Record):
         update = {name: tuple(round(part, 2) for part in getattr(self, name)) for name in vectors}
         return self.model_copy(update={**update, "yaw_rad": round(self.yaw_rad, 3)})
 
-    def _shifted(self, ego: EgoState, sign: int) -> "Body":
-        centre_m = tuple(own + sign * by for own, by in zip(self.centre_m, ego.position_m, strict=True))
-        return self.model_copy(update={"centre_m": centre_m})
-
-    def _turned(self, by_rad: float) -> "Body":
-        turn = complex(math.cos(by_rad), math.sin(by_rad))
-        centre_m, velocity_mps = complex(*self.centre_m[:2]) * turn, complex(*self.velocity_mps) * turn
+    def _moved(self, place_m: Point, up_m: float, by_rad: float) -> "Body":
+        velocity_mps = complex(*self.velocity_mps) * cmath.rect(1, by_rad)
         update = {
-            "centre_m": (centre_m.real, centre_m.imag, self.centre_m[2]),
+            "centre_m": (*place_m, self.centre_m[2] + up_m),
             "velocity_mps": (velocity_mps.real, velocity_mps.imag),
             "yaw_rad": math.remainder(self.yaw_rad + by_rad, math.tau),
         }
@@ -76,6 +85,8 @@ class PeerMessage(Record):
     version: Literal[1]
     state: Body
     plan: Plan | None
+    way_m: tuple[Point, ...] = Field((), max_length=WAY_POINTS)
+    """Where it means to drive, every `WAY_STEP_M`. A plan names no exit beyond its own 8 s."""
     hazards: tuple[Body, ...] = Field((), max_length=MAX_HAZARDS)
     """What the sender sees for itself, the most urgent first."""
     text: str = Field("", max_length=MAX_TEXT_CHARACTERS)

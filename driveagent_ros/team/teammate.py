@@ -8,8 +8,17 @@ from driveagent_ros.core.messages import EgoState, Tick
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.vehicle import HALF_HEIGHT_M, HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.team.channel import MAX_DELAY_S, Radio
-from driveagent_ros.team.message import MAX_HAZARDS, MAX_TEXT_CHARACTERS, Body, PeerMessage, Utterance
-from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory
+from driveagent_ros.team.message import (
+    MAX_HAZARDS,
+    MAX_TEXT_CHARACTERS,
+    WAY_POINTS,
+    Body,
+    PeerMessage,
+    Point,
+    Utterance,
+    point_to_ego,
+)
+from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory, Trace
 
 # Past the next decision. It covers the longest delay, so nothing is stale when it is first read.
 REMEMBERED_S = MAX_DELAY_S
@@ -34,6 +43,8 @@ class Known(NamedTuple):
     age_s: float
     told_by: str | None
     peer: str | None
+    way_ego_m: tuple[Point, ...]
+    """Where it was and meant to drive, if it is a peer that has lately said so."""
 
 
 class Teammate:
@@ -51,16 +62,15 @@ class Teammate:
         seen = [body.to_map(tick.ego) for body in seen_ego]
         self.semantic.update(tick.time_s, _own_body(tick.ego), seen, heard)
         self.episodic.note(*heard)
-        return [
-            Known(t.id, t.at(tick.time_s).to_ego(tick.ego), tick.time_s - t.time_s, t.told_by, t.peer)
-            for t in self.semantic.traces.values()
-        ]
+        return [self._known(trace, tick) for trace in self.semantic.traces.values()]
 
-    def speak(self, tick: Tick, plan: Plan | None, text: str = "") -> PeerMessage | None:
+    def speak(
+        self, tick: Tick, plan: Plan | None, way_m: Sequence[Point] = (), text: str = ""
+    ) -> PeerMessage | None:
         """Returns what was sent, if the draft was worth sending."""
         sent = None
         if self._radio:
-            draft = self._draft(tick, plan, text).within(self._radio.max_bytes)
+            draft = self._draft(tick, plan, way_m, text).within(self._radio.max_bytes)
             if self._is_news(draft, tick.time_s):
                 self._radio.send(tick, draft.encode())
                 sent, self._last = draft, Utterance(self._radio.name, tick.time_s, draft)
@@ -68,7 +78,15 @@ class Teammate:
         self.episodic.actions.append(Action(tick.time_s, plan and plan[0]))
         return sent
 
-    def _draft(self, tick: Tick, plan: Plan | None, text: str) -> PeerMessage:
+    def _known(self, trace: Trace, tick: Tick) -> Known:
+        last, way_m = self.semantic.peers.get(trace.peer or ""), list[Point]()
+        if last and last.message.way_m and tick.time_s - last.time_s <= self.semantic.span_s:
+            way_m = [last.message.state.centre_m[:2], *last.message.way_m]
+        body_ego, age_s = trace.at(tick.time_s).to_ego(tick.ego), tick.time_s - trace.time_s
+        way_ego_m = tuple(point_to_ego(point_m, tick.ego) for point_m in way_m)
+        return Known(trace.id, body_ego, age_s, trace.told_by, trace.peer, way_ego_m)
+
+    def _draft(self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str) -> PeerMessage:
         own = _own_body(tick.ego)
         # Hearsay is not passed on, and peers speak for themselves.
         seen = [t.body for t in self.semantic.traces.values() if t.time_s == tick.time_s and not t.peer]
@@ -78,6 +96,7 @@ class Teammate:
             version=1,
             state=own.rounded(),
             plan=plan,
+            way_m=tuple((round(x_m, 1), round(y_m, 1)) for x_m, y_m in way_m[:WAY_POINTS]),
             hazards=tuple(body.rounded() for body in hazards[:MAX_HAZARDS]),
             text="" if self._has_just_spoken() else text[:MAX_TEXT_CHARACTERS],
         )

@@ -39,7 +39,7 @@ class SemanticMemory:
         self.traces: dict[int, Trace] = {}
         self.peers: dict[str, Utterance] = {}
         """Each one's last message, however old."""
-        self._span_s = span_s
+        self.span_s = span_s
         self._ids = itertools.count(1)
         self._own: dict[float, Body] = {}
 
@@ -48,7 +48,7 @@ class SemanticMemory:
         for utterance in heard:
             self._hear(utterance)
         self._merge(seen, time_s, None)
-        oldest_s = time_s - self._span_s
+        oldest_s = time_s - self.span_s
         self.traces = {id_: trace for id_, trace in self.traces.items() if trace.time_s >= oldest_s}
         self._own = {then_s: body for then_s, body in self._own.items() if then_s >= oldest_s}
 
