@@ -1,0 +1,99 @@
+"""The expert, limited to what its ego can see and what it has been told."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from driveagent_ros.core.messages import Briefing, EgoState, Frame, Thought, TrueActor
+from driveagent_ros.policies.expert import Expert
+from driveagent_ros.policies.forecasts import MOVING_MPS, Forecaster, Poses
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
+from driveagent_ros.team.teammate import VULNERABLE, Known, Talker, Teammate
+
+# An announced way cuts its corners by about this much.
+AS_LIKELY_M = 1.5
+
+
+class LineOfSight(Expert, Talker):
+    needs_sight = True
+
+    def begin(self, briefing: Briefing) -> None:
+        super().begin(briefing)
+        self._mate = Teammate(self.radio, briefing.decide_every_s)
+        self._forecaster = self._informed = _InformedForecaster(self._lanes)
+
+    def decide(self, frame: Frame) -> Thought:
+        tick, truth = frame.tick, frame.truth
+        assert truth is not None
+        seen_ego = [_body(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
+        known = self._mate.perceive(tick, seen_ego)
+        believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
+        self._informed.ways_m = {
+            each.id: shapely.LineString([point_to_map(point_m, tick.ego) for point_m in each.way_ego_m])
+            for each in known
+            if each.way_ego_m
+        }
+        thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
+        way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
+        self._mate.speak(tick, thought.plan, way_m.tolist(), _warning(known))
+        return thought.model_copy(update={"text": " ".join([thought.text, *self._hearsay(known)])})
+
+    def _hearsay(self, known: Sequence[Known]) -> list[str]:
+        """What it has only from others, and the last words of those others."""
+        told = [each for each in known if each.told_by]
+        tellers = {each.told_by for each in told}
+        words = {said.sender: said for said in self._mate.episodic.dialogue if said.sender in tellers}
+        return [
+            *(f"Told by {each.told_by} of {_in_words(each.body_ego)}." for each in told),
+            *(f"{said.quoted()} at {said.time_s:g} s." for said in words.values()),
+        ]
+
+
+class _InformedForecaster(Forecaster):
+    """Of the ways that a car may take, a peer is believed to take the one that it has announced."""
+
+    ways_m: Mapping[int, shapely.LineString] = {}
+
+    def poses(self, actor: TrueActor, ahead_m: NDArray[np.float64]) -> list[Poses]:
+        options = super().poses(actor, ahead_m)
+        # The peer has driven some of its way since it spoke.
+        is_told = (ahead_m >= 0) & (ahead_m < (WAY_POINTS - 1) * WAY_STEP_M)
+        if actor.id not in self.ways_m or not is_told.any():
+            return options
+        way_m = self.ways_m[actor.id]
+        off_m = [
+            shapely.distance(way_m, shapely.points(centres_m[is_told])).max() for centres_m, _ in options
+        ]
+        return [poses for poses, by_m in zip(options, off_m, strict=True) if by_m < min(off_m) + AS_LIKELY_M]
+
+
+def _warning(known: Sequence[Known]) -> str:
+    in_view = [each.body_ego for each in known if not each.age_s]
+    moving = [body for body in in_view if body.label in VULNERABLE and body.speed_mps > MOVING_MPS]
+    nearest = min(moving, key=lambda body: abs(complex(*body.centre_m[:2])), default=None)
+    return f"Look out: I see {_in_words(nearest)} of me, on the move." if nearest else ""
+
+
+def _in_words(body_ego: Body) -> str:
+    x_m, y_m, _ = body_ego.centre_m
+    along, across = "ahead" if x_m >= 0 else "behind", "left" if y_m >= 0 else "right"
+    return f"a {body_ego.label} {abs(x_m):.0f} m {along} and {abs(y_m):.0f} m to the {across}"
+
+
+def _body(actor: TrueActor) -> Body:
+    return Body(
+        label=re.sub("[^a-z0-9]", "_", actor.label.lower())[:32],
+        velocity_mps=actor.velocity_mps[:2],
+        **actor.model_dump(include={"centre_m", "yaw_rad", "half_extent_m", "beacons"}),
+    )
+
+
+def _actor(known: Known, ego: EgoState) -> TrueActor:
+    body = known.body_ego.to_map(ego)
+    return TrueActor(
+        id=known.id, velocity_mps=(*body.velocity_mps, 0.0), **body.model_dump(exclude={"velocity_mps"})
+    )

@@ -1,0 +1,117 @@
+"""What one ego tells the others, and its form on the wire."""
+
+import cmath
+import json
+import math
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from driveagent_ros.core.actions import Plan
+from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.record import Record
+
+MAX_TEXT_CHARACTERS = 200
+MAX_HAZARDS = 32
+WAY_POINTS, WAY_STEP_M = 6, 10.0
+
+Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
+HalfSize = Annotated[float, Field(ge=0, le=100)]
+Rate = Annotated[float, Field(ge=-1000, le=1000)]
+Point = tuple[Metres, Metres]
+
+
+def point_to_ego(point_m: Point, ego: EgoState) -> Point:
+    """x forward and y left."""
+    turned_m = (complex(*point_m) - complex(*ego.position_m[:2])) * cmath.rect(1, -ego.yaw_rad)
+    return turned_m.real, turned_m.imag
+
+
+def point_to_map(point_ego_m: Point, ego: EgoState) -> Point:
+    turned_m = complex(*point_ego_m) * cmath.rect(1, ego.yaw_rad) + complex(*ego.position_m[:2])
+    return turned_m.real, turned_m.imag
+
+
+class Body(Record):
+    """An upright box that moves. It is in the map frame, unless the name that holds it ends in `_ego`."""
+
+    label: str = Field(pattern=r"^[a-z0-9_]{1,32}$")
+    """One word, since a peer's label is shown without quotes."""
+    centre_m: tuple[Metres, Metres, Metres]
+    yaw_rad: float
+    half_extent_m: tuple[HalfSize, HalfSize, HalfSize]
+    velocity_mps: tuple[Rate, Rate]
+    """Over the ground, whatever the frame."""
+    beacons: bool = False
+
+    @property
+    def speed_mps(self) -> float:
+        return math.hypot(*self.velocity_mps)
+
+    def after(self, time_s: float) -> "Body":
+        """If it keeps its velocity."""
+        (x_m, y_m, z_m), (x_mps, y_mps) = self.centre_m, self.velocity_mps
+        return self.model_copy(update={"centre_m": (x_m + x_mps * time_s, y_m + y_mps * time_s, z_m)})
+
+    def apart_m(self, other: "Body") -> float:
+        return math.dist(self.centre_m, other.centre_m)
+
+    def to_ego(self, ego: EgoState) -> "Body":
+        """Its height is then from the ground under the ego's middle."""
+        return self._moved(point_to_ego(self.centre_m[:2], ego), -ego.position_m[2], -ego.yaw_rad)
+
+    def to_map(self, ego: EgoState) -> "Body":
+        return self._moved(point_to_map(self.centre_m[:2], ego), ego.position_m[2], ego.yaw_rad)
+
+    def rounded(self) -> "Body":
+        """To centimetres, which saves most of its bytes."""
+        vectors = ("centre_m", "half_extent_m", "velocity_mps")
+        update = {name: tuple(round(part, 2) for part in getattr(self, name)) for name in vectors}
+        return self.model_copy(update={**update, "yaw_rad": round(self.yaw_rad, 3)})
+
+    def _moved(self, place_m: Point, up_m: float, by_rad: float) -> "Body":
+        velocity_mps = complex(*self.velocity_mps) * cmath.rect(1, by_rad)
+        update = {
+            "centre_m": (*place_m, self.centre_m[2] + up_m),
+            "velocity_mps": (velocity_mps.real, velocity_mps.imag),
+            "yaw_rad": math.remainder(self.yaw_rad + by_rad, math.tau),
+        }
+        return self.model_copy(update=update)
+
+
+class PeerMessage(Record):
+    """It names no actor by the simulator's id, which no car could know."""
+
+    version: Literal[1]
+    state: Body
+    plan: Plan | None
+    way_m: tuple[Point, ...] = Field((), max_length=WAY_POINTS)
+    """Where it means to drive, every `WAY_STEP_M`. A plan names no exit beyond its own 8 s."""
+    hazards: tuple[Body, ...] = Field((), max_length=MAX_HAZARDS)
+    """What the sender sees for itself, the most urgent first."""
+    text: str = Field("", max_length=MAX_TEXT_CHARACTERS)
+
+    def encode(self) -> bytes:
+        """JSON in UTF-8, which a `std_msgs/String` can carry."""
+        return self.model_dump_json(exclude_defaults=True).encode()
+
+    def within(self, max_bytes: int) -> "PeerMessage":
+        """Cut down as far as it must and can be: first the lesser hazards, then the text, then the last."""
+        message = self
+        while len(message.encode()) > max_bytes and (message.hazards or message.text):
+            drops_text = message.text and len(message.hazards) < 2
+            cut = {"text": ""} if drops_text else {"hazards": message.hazards[:-1]}
+            message = message.model_copy(update=cut)
+        return message
+
+
+class Utterance(NamedTuple):
+    sender: str
+    time_s: float
+    """When it was sent."""
+    message: PeerMessage
+
+    def quoted(self) -> str:
+        """One line in which the text cannot leave its quotes, nor open or close a tag of a model's answer."""
+        text = json.dumps(self.message.text).replace("<", r"\u003c").replace(">", r"\u003e")
+        return f"{self.sender} said {text}"
