@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from driveagent_ros.core.actions import Direction, Plan, Speed
+from driveagent_ros.core.actions import Direction, Plan, Speed, Step
 from driveagent_ros.core.clock import Latency
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
@@ -202,6 +202,44 @@ class ToolCall(ToolResult):
     params: dict[str, Any]
 
 
+class Remark(Record):
+    """A message between egos, as far as a person needs it."""
+
+    sender: str
+    time_s: float
+    text: str = ""
+    hazards: tuple[str, ...] = ()
+    """The labels of what it reported."""
+
+
+class Recollection(Record):
+    """A record of the shared memory that was put before a decision."""
+
+    id: str
+    similarity: float
+    scene: str
+    plan: Plan
+    failed_plan: Plan | None = None
+    """What `plan` corrects."""
+    ego: str
+    """Whose experience it was."""
+
+
+class Context(Record):
+    """What messages and the shared memory added to a decision."""
+
+    scene: str = ""
+    intentions: tuple[str, ...] = ()
+    unfinished: tuple[Step, ...] = ()
+    """What was left of the last plan."""
+    kept: bool | None = None
+    """Whether the new plan goes on with that."""
+    memories: tuple[Recollection, ...] = ()
+    heard: tuple[Remark, ...] = ()
+    """Since the last decision."""
+    said: Remark | None = None
+
+
 class Thought(Record):
     """What a policy answers."""
 
@@ -212,6 +250,7 @@ class Thought(Record):
     problem: str | None = None
     """Why there is no plan."""
     time_by_part_s: dict[str, float] = Field(default_factory=dict)
+    context: Context | None = None
 
 
 class Decision(Thought, Framed):

@@ -40,7 +40,8 @@ class LineOfSight(Expert, Talker):
         thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
         way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
         self._mate.speak(tick, thought.plan, way_m.tolist(), _warning(known))
-        return thought.model_copy(update={"text": " ".join([thought.text, *self._hearsay(known)])})
+        text = " ".join([thought.text, *self._hearsay(known)])
+        return thought.model_copy(update={"text": text, "context": self.radio and self._mate.talk(tick)})
 
     def _hearsay(self, known: Sequence[Known]) -> list[str]:
         """What it has only from others, and the last words of those others."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.messages import EgoState, Remark
 from driveagent_ros.core.record import Record
 
 MAX_TEXT_CHARACTERS = 200
@@ -110,6 +110,10 @@ class Utterance(NamedTuple):
     time_s: float
     """When it was sent."""
     message: PeerMessage
+
+    def remark(self) -> Remark:
+        labels = tuple(body.label for body in self.message.hazards)
+        return Remark(sender=self.sender, time_s=self.time_s, text=self.message.text, hazards=labels)
 
     def quoted(self) -> str:
         """One line in which the text cannot leave its quotes, nor open or close a tag of a model's answer."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import EgoState, Tick
+from driveagent_ros.core.messages import Context, EgoState, Tick
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.vehicle import HALF_HEIGHT_M, HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.team.channel import MAX_DELAY_S, Radio
@@ -55,10 +55,11 @@ class Teammate:
         self.episodic = EpisodicMemory()
         self._radio = radio
         self._last: Utterance | None = None
+        self._heard: list[Utterance] = []
 
     def perceive(self, tick: Tick, seen_ego: Sequence[Body]) -> list[Known]:
         """All that the ego knows of, from this look, earlier ones and its peers."""
-        heard = self._radio.receive(tick) if self._radio else []
+        self._heard = heard = self._radio.receive(tick) if self._radio else []
         seen = [body.to_map(tick.ego) for body in seen_ego]
         self.semantic.update(tick.time_s, _own_body(tick.ego), seen, heard)
         self.episodic.note(*heard)
@@ -77,6 +78,11 @@ class Teammate:
                 self.episodic.note(self._last)
         self.episodic.actions.append(Action(tick.time_s, plan and plan[0]))
         return sent
+
+    def talk(self, tick: Tick) -> Context:
+        """What was heard and said at this decision."""
+        said = self._last.remark() if self._last and self._last.time_s == tick.time_s else None
+        return Context(heard=tuple(utterance.remark() for utterance in self._heard), said=said)
 
     def _known(self, trace: Trace, tick: Tick) -> Known:
         last, way_m = self.semantic.peers.get(trace.peer or ""), list[Point]()
