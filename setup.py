@@ -49,6 +49,7 @@ setup(
         "httpx2>=2.14",
         "huggingface-hub",
         "jinja2>=3.1",
+        "lancedb>=0.25",
         "llguidance>=1.0",
         "lxml>=5",
         "matplotlib>=3.8",

@@ -1,6 +1,7 @@
 """Downloads the default models, so that later runs and the tests need no network."""
 
 import sys
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 import torch
@@ -9,16 +10,18 @@ from huggingface_hub import hf_hub_download, model_info
 from driveagent_ros.agent.backends.weights import CPU_MODEL, model_name
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.settings import PolicySettings, TeamSettings
 
 SUFFIXES = (".json", ".jinja", ".safetensors", ".txt")
+# The embedder's repository also holds files for training and for other libraries.
+EMBEDDER_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
-def download(name: str) -> None:
+def download(name: str, only: Collection[str] = ()) -> None:
     """File by file, since not every mirror of the hub lists folders."""
     with loading("model", name):
         for file in (PurePosixPath(each.rfilename) for each in model_info(name).siblings or ()):
-            if file.suffix in SUFFIXES and len(file.parts) == 1:
+            if file.suffix in SUFFIXES and len(file.parts) == 1 and (file.name in only or not only):
                 hf_hub_download(name, file.name)
 
 
@@ -29,6 +32,7 @@ def main() -> None:
     try:
         for name in sorted(needed):
             download(name)
+        download(TeamSettings().embedder, EMBEDDER_FILES)
     except InputError as error:
         sys.exit(f"Error: {error}")
     try:

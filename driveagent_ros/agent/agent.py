@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from driveagent_ros.agent import parser
 from driveagent_ros.agent.backend import Backend, ModelError, Request, Turn
@@ -9,10 +11,10 @@ from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar
 from driveagent_ros.agent.prompt import BUNDLED, Prompt
-from driveagent_ros.agent.situation import Situation, situation_of
+from driveagent_ros.agent.situation import situation_of
 from driveagent_ros.core import pictures, rig
-from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import Briefing, Frame, Mode, Profile, Thought
+from driveagent_ros.core.actions import Plan, Speed
+from driveagent_ros.core.messages import Briefing, Context, Frame, Mode, Profile, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
@@ -71,10 +73,13 @@ class Agent(Policy):
             self._history.add(stamp_ns, view, picture)
 
     def decide(self, frame: Frame) -> Thought:
-        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
-        return self.think(frame, self._history.frozen(), chance)[0]
+        return self.decide_with(frame, None)
 
-    def think(self, frame: Frame, history: History, chance: random.Random) -> tuple[Thought, list[Turn]]:
+    def decide_with(self, frame: Frame, context: Context | None) -> Thought:
+        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
+        return self.think(frame, self._history.frozen(), chance, context)[0]
+
+    def think(self, frame: Frame, history: History, chance: random.Random, context: Context | None = None) -> tuple[Thought, list[Turn]]:
         """With the whole conversation. It changes nothing in the agent, so threads may share one."""
         stopwatch = Stopwatch()
         session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None
@@ -86,14 +91,13 @@ class Agent(Policy):
             return pictures.resize(frame.views[view], size_px)
 
         with stopwatch.part("prompt"):
-            turns = self.prompt.opening(frame.tick, show)
+            turns = self.prompt.opening(frame.tick, show, context)
         said: list[str] = []
         plan: Plan | None = None
         problem = None
         try:
-            self._converse(
-                turns, said, session, lambda: chance.getrandbits(31), stopwatch, situation_of(frame.tick)
-            )
+            request = partial(Request, stopwatch=stopwatch, situation=situation_of(frame.tick))
+            self._converse(turns, said, session, self._grammar_for(context), chance, request)
             plan = parser.read_plan(said[-1])
         except (ModelError, parser.NoPlan) as error:
             problem = str(error)
@@ -109,6 +113,13 @@ class Agent(Policy):
         )
         return thought, turns
 
+    def _grammar_for(self, context: Context | None) -> Grammar:
+        """A small model would give the failed plan again, whatever it is told."""
+        if not (context and context.hindsight):
+            return self._grammar
+        tried = {plan[0].speed for plan in context.hindsight.failed}
+        return replace(self._grammar, first_speeds=[speed for speed in Speed if speed not in tried])
+
     def _fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
         return self._backend.fit(size_px, sharp or self._sharp_views)
 
@@ -117,13 +128,14 @@ class Agent(Policy):
         turns: list[Turn],
         said: list[str],
         session: Session | None,
-        next_seed: Callable[[], int],
-        stopwatch: Stopwatch,
-        situation: Situation,
+        rules: Grammar,
+        chance: random.Random,
+        make_request: Callable[..., Request],
     ) -> None:
-        grammar, limit = self._grammar.opening(), self.settings.max_tool_calls
+        grammar, limit = rules.opening(), self.settings.max_tool_calls
         while True:
-            reply = self._backend.reply(Request(tuple(turns), grammar, next_seed(), stopwatch, situation))
+            request = make_request(tuple(turns), grammar, chance.getrandbits(31))
+            reply = self._backend.reply(request)
             # A server can send half of a surrogate pair, which no log could hold.
             said.append(reply[:MAX_TURN_CHARACTERS].encode(errors="replace").decode().strip())
             turns.append(Turn("assistant", [said[-1]]))
@@ -133,8 +145,8 @@ class Agent(Policy):
                 raise parser.NoPlan("the model called a tool in text mode")
             if len(session.calls) == limit:
                 raise parser.NoPlan(f"the model called more than {limit} tools")
-            with stopwatch.part("tools"):
+            with request.stopwatch.part("tools"):
                 result = self.prompt.tool_result(len(session.calls) + 1, *session.call(*call))
             turns.append(result)
             section = parser.last_section(" ".join(said)) or SECTIONS[0]
-            grammar = self._grammar.after_call(section, len(session.calls) < limit)
+            grammar = rules.after_call(section, len(session.calls) < limit)

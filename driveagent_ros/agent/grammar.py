@@ -4,7 +4,7 @@ It fixes the form alone. The mode, the words, the calls and every token of the p
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Grammar:
     modes: Sequence[Mode]
     tools: Sequence[type[Tool]]
     max_sentences: int
+    first_speeds: Sequence[Speed] = tuple(Speed)
+    """A correction leaves out those that have been tried."""
 
     def opening(self) -> str:
         options = [
@@ -55,8 +57,9 @@ class Grammar:
     def _document(self, start: str) -> str:
         rules = [
             f"start: {start}",
-            f"plan: {f' {_text(SEPARATOR)} '.join(['step'] * STEPS)} {_text(']' + PLAN_END)}",
-            f"step: {_text(QUOTE)} ({_any(Speed)}) {_text(SEPARATOR)} ({_any(Direction)}) {_text(QUOTE)}",
+            f"plan: {f' {_text(SEPARATOR)} '.join(['first', *['step'] * (STEPS - 1)])} {_text(']' + PLAN_END)}",
+            f"first: {_step(self.first_speeds)}",
+            f"step: {_step(Speed)}",
             rf"SENTENCE: /{WORD}( {WORD}){{2,{MAX_WORDS - 1}}}\./",
             f'PROSE: SENTENCE (" " SENTENCE){{0,{self.max_sentences - 1}}}'
             if self.max_sentences > 1
@@ -84,5 +87,9 @@ def _text(*lines: str) -> str:
     return json.dumps("\n".join(lines))
 
 
-def _any(tokens: type[Speed] | type[Direction]) -> str:
+def _step(speeds: Iterable[Speed]) -> str:
+    return f"{_text(QUOTE)} ({_any(speeds)}) {_text(SEPARATOR)} ({_any(Direction)}) {_text(QUOTE)}"
+
+
+def _any(tokens: Iterable[Speed | Direction]) -> str:
     return " | ".join(_text(token.value) for token in tokens)

@@ -11,6 +11,8 @@ _SPEEDS = {token.value.lower(): token for token in Speed}
 _DIRECTIONS = {token.value.lower(): token for token in Direction}
 _MODE = re.compile(f"<({'|'.join(MODES)})>", re.IGNORECASE)
 _PLAN = re.compile(r"<meta[ _]actions>([^<]*)</meta[ _]actions>", re.IGNORECASE)
+_CALL = re.compile(r"<(tool_name|params)>[^<]*")
+_TAG = re.compile(r"<[^<>]*>")
 _STEP = re.compile(r"""(["'])([^"']*)\1""")
 _SECTION = re.compile(f"<({'|'.join(SECTIONS)})>")
 
@@ -31,6 +33,15 @@ def read_mode(answer: str) -> Mode | None:
 
 def last_section(answer: str) -> str | None:
     return next(reversed(_SECTION.findall(answer)), None)
+
+
+def read_section(answer: str, name: str) -> str:
+    return prose(_between(answer, name))
+
+
+def prose(answer: str) -> str:
+    """Its words, without tags, calls and the plan."""
+    return " ".join(_TAG.sub(" ", _CALL.sub(" ", _PLAN.sub(" ", answer))).split())
 
 
 def read_call(turn: str) -> Call | None:

@@ -1,4 +1,4 @@
-"""Fills in the prompt template, whose blocks are `system`, `user` and `tool_result`."""
+"""Fills in the prompt template, whose blocks are `system`, `user`, `tool_result` and perhaps `notes`."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from driveagent_ros.agent.backend import Part, Turn
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
-from driveagent_ros.core.messages import Navigation, Tick
+from driveagent_ros.core.messages import Context, Navigation, Tick
 from driveagent_ros.core.rig import VIEWS, Picture
 
 BUNDLED = Path(__file__).parent / "prompts"
@@ -23,6 +23,11 @@ SLOT = "\x00"
 AFTER_TAG = re.compile(r"(?<=[%#]})[ \t]+(?=[\r\n])")
 FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
 Show = Callable[[str, bool], Picture]
+
+
+def quoted(text: str | None) -> str:
+    """One line in which a text cannot leave its quotes, nor open or close a tag of a model's answer."""
+    return json.dumps(text).replace("<", r"\u003c").replace(">", r"\u003e")
 
 
 class Prompt:
@@ -35,6 +40,7 @@ class Prompt:
             keep_trailing_newline=True,
         )
         environment.filters["json"] = json.dumps
+        environment.filters["quoted"] = quoted
         environment.globals.update(constants, views=VIEWS)
         data = read_limited(path, "prompt template", MAX_TYPED_BYTES)
         try:
@@ -47,17 +53,21 @@ class Prompt:
             raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
         if missing := {"system", "user", "tool_result"} - self._template.blocks.keys():
             raise InputError(f"The prompt template {path} has no {{% block {min(missing)} %}}.")
+        self._blocks = environment.get_template("notes.jinja").blocks | self._template.blocks
 
     def rehearse(self) -> None:
         """Find a template's faults before the drive starts."""
         speck = np.zeros((1, 1, 3), np.uint8)
         self._opening(lambda _view, _sharp: speck, Navigation(text=""), 0.0, 0.0, "none")
         self.tool_result(1, "", speck)
+        self._parts("notes", {"context": Context()}, [])
 
-    def opening(self, tick: Tick, show: Show) -> list[Turn]:
-        return self._opening(
-            show, tick.navigation, tick.ego.speed_mps, tick.ego.speed_limit_mps, tick.manoeuvre
-        )
+    def opening(self, tick: Tick, show: Show, context: Context | None = None) -> list[Turn]:
+        ego = tick.ego
+        turns = self._opening(show, tick.navigation, ego.speed_mps, ego.speed_limit_mps, tick.manoeuvre)
+        if context and (notes := self._parts("notes", {"context": context}, [])):
+            turns[-1] = Turn(turns[-1].role, [*turns[-1].parts, f"\n{notes[0]}"])
+        return turns
 
     def _opening(
         self, show: Show, navigation: Navigation, speed_mps: float, limit_mps: float, manoeuvre: str
@@ -88,7 +98,7 @@ class Prompt:
 
     def _parts(self, block: str, values: dict[str, Any], shown: list[Picture]) -> Sequence[Part]:
         try:
-            text = "".join(self._template.blocks[block](self._template.new_context(values)))
+            text = "".join(self._blocks[block](self._template.new_context(values)))
             pieces = filter(None, re.split(f"({SLOT})", text.strip()))
             return [shown.pop(0) if piece == SLOT else piece for piece in pieces]
         except FAULTS as error:

@@ -12,6 +12,7 @@ import typer
 from driveagent_ros import __version__
 from driveagent_ros.cli.check import check
 from driveagent_ros.cli.learn import dataset, evaluate, practice, train
+from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scores import compare, score
 from driveagent_ros.cli.team import team
@@ -69,7 +70,7 @@ def replay(
     raise typer.Exit(0 if all_alike else 1)
 
 
-for command in (team, check, score, compare, practice, dataset, train, evaluate):
+for command in (team, memory, check, score, compare, practice, dataset, train, evaluate):
     app.command()(command)
 
 

@@ -18,7 +18,7 @@ from driveagent_ros.core.settings import Settings
 
 Command = Callable[..., None]
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
-PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "out")
+PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "memory", "out")
 METAVARS = {
     "carla": "HOST:PORT",
     "maps": "DIR",

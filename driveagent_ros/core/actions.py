@@ -17,6 +17,9 @@ class Speed(str, Enum):
     STOP = "Stop"
 
 
+CAUTION = {Speed.ACCELERATE: 0, Speed.KEEP: 1, Speed.DECELERATE: 2, Speed.STOP: 3}
+
+
 class Direction(str, Enum):
     STRAIGHT = "Straight"
     LEFT = "Left Turn"

@@ -69,6 +69,8 @@ class Briefing(Message):
     latency: Latency = "wait"
     repetition: int = 0
     """Add it to the seed."""
+    memory_version: int | None = None
+    """Of a shared memory that is still learning: the one that every ego reads in this episode."""
 
 
 class Framed(Message):
@@ -223,6 +225,22 @@ class Recollection(Record):
     """What `plan` corrects."""
     ego: str
     """Whose experience it was."""
+    planning: str = ""
+    trouble: str | None = None
+
+    @property
+    def is_alike(self) -> bool:
+        """Scenes share most of their words, so one word changed already falls below this."""
+        return self.similarity >= 0.998
+
+
+class Hindsight(Record):
+    """Why a decision is asked for again."""
+
+    trouble: str
+    unsafe: bool
+    """Else it was too slow."""
+    failed: tuple[Plan, ...]
 
 
 class Context(Record):
@@ -238,6 +256,21 @@ class Context(Record):
     heard: tuple[Remark, ...] = ()
     """Since the last decision."""
     said: Remark | None = None
+    warnings: tuple[str, ...] = ()
+    progress_percent: float | None = None
+    possible: tuple[str, ...] = ()
+    """The manoeuvres that the car can make here."""
+    recent: tuple[Step, ...] = ()
+    peers: tuple[str, ...] = ()
+    told: tuple[str, ...] = ()
+    """What only a peer has seen."""
+    dialogue: tuple[str, ...] = ()
+    hindsight: Hindsight | None = None
+
+    @property
+    def lesson(self) -> Recollection | None:
+        """A correction that was made in this very scene."""
+        return next((each for each in self.memories if each.failed_plan and each.is_alike), None)
 
 
 class Thought(Record):

@@ -92,10 +92,14 @@ class PolicySettings(ToolSettings):
     max_tool_calls: int = Field(3, ge=1, le=10, description="Tool calls allowed in one decision")
     model_timeout_s: float = Field(60.0, gt=0, description="The longest that a server may stay silent")
     model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
+    memory: UserPath | None = Field(None, description="A shared memory's folder, to recall experience from")
+    watch: Annotated[str, AfterValidator(_views)] = Field(
+        "front,front_left,front_right", description="The views searched for road users, for messages and memory"
+    )
 
     @property
     def uses_tools(self) -> bool:
-        return self.policy == "vlm" and self.mode != "text"
+        return self.policy == "vlm" and (self.mode != "text" or self.memory is not None)
 
 
 class Settings(PolicySettings):
@@ -190,6 +194,10 @@ class TeamSettings(Record):
     seeds: int = Field(10, ge=1, le=1000)
     messages: bool = False
     loss: float = Field(0.0, ge=0, le=1)
+    frozen: bool = False
+    """Whether the memory is only read."""
+    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """For a new memory."""
 
 
 class CameraSettings(PolicySettings):

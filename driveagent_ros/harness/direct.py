@@ -14,19 +14,19 @@ from driveagent_ros.tools.workshop import LocalWorkshop
 class DirectDriver:
     def __init__(self, settings: Settings, radio: Radio | None = None) -> None:
         self._workshop = LocalWorkshop(settings)
-        self._thinker = Thinker(settings, self._workshop, radio)
+        self.thinker = Thinker(settings, self._workshop, radio)
         self._realtime = settings.latency == "realtime"
         self._thinking: Future[Decision] | None = None
-        self.profile = self._thinker.profile
+        self.profile = self.thinker.profile
 
     def begin(self, briefing: Briefing) -> None:
         self.close()
-        self._thinker.begin(briefing)
+        self.thinker.begin(briefing)
         self._controller = Controller(briefing)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         for view, picture in frame.views.items() if self.profile.needs_views else ():
-            self._thinker.remember(frame.tick.stamp_ns, view, picture)
+            self.thinker.remember(frame.tick.stamp_ns, view, picture)
         if frame.tick.decision_due:
             self._workshop.truth, self._workshop.depths = frame.truth, frame.depths
             self._thinking = Future()
@@ -48,6 +48,6 @@ class DirectDriver:
 
     def _think(self, frame: Frame, future: Future[Decision]) -> None:
         try:
-            future.set_result(self._thinker.decide(frame))
+            future.set_result(self.thinker.decide(frame))
         except BaseException as error:
             future.set_exception(error)

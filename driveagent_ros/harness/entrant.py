@@ -54,6 +54,7 @@ class Entry:
     head_start_m: float = 0.0
     """It starts this far along its route."""
     has_cameras: bool = True
+    memory_version: int | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class Entrant:
             decide_every_s=venue.settings.decide_every,
             latency=venue.settings.latency,
             repetition=venue.repetition,
+            memory_version=self.entry.memory_version,
         )
         self._navigator = Navigator(atlas.lane_map, self._briefing.route)
         # The ROS bridge is both.

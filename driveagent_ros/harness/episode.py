@@ -1,6 +1,7 @@
 """One drive of one or several egos in one world. This loop owns the clock."""
 
 import bisect
+import copy
 import itertools
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -34,6 +35,12 @@ class Arena:
         self.settings = settings
         self.pulse = pulse or Pulse()
         self._shelf = Shelf()
+
+    def with_settings(self, **changes: object) -> "Arena":
+        """On the same server, with the towns that have been surveyed."""
+        other = copy.copy(self)
+        other.settings = self.settings.model_copy(update=changes)
+        return other
 
     def drive_together(self, entries: Sequence[Entry], repetition: int = 0) -> dict[str, Outcome]:
         """The routes are in one town. Returns each ego's outcome, by its role."""

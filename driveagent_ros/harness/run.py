@@ -1,7 +1,8 @@
 """A whole run: check the input, drive each route that has no result yet, and write the report."""
 
+import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,8 @@ from driveagent_ros.report import write_report
 from driveagent_ros.scenarios.director import check_scenarios
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
+from driveagent_ros.team.experience import trial_of
+from driveagent_ros.team.memory import Memory
 from driveagent_ros.world.connection import Server, parse_address
 
 DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
@@ -83,7 +86,16 @@ def connected(settings: Settings) -> Iterator[tuple[Children, Server]]:
 
 def _stored(settings: Settings) -> AbstractContextManager[Store]:
     _check_settings(settings)
-    return stored(settings, checked_routes(settings))
+    routes = checked_routes(settings)
+    if settings.memory:
+        seeds = range(settings.seed, settings.seed + settings.repetitions)
+        Memory(settings.memory).refuse_leaks(trials(itertools.product(routes, seeds)))
+    return stored(settings, routes)
+
+
+def trials(drives: Iterable[tuple[RouteSpec, int]]) -> dict[str, str]:
+    """Of routes with their seeds, as a memory's records name them."""
+    return {trial_of(r.town, r.keypoints_m, seed): f"route {r.id} with seed {seed}" for r, seed in drives}
 
 
 @contextmanager

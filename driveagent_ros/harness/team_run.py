@@ -24,7 +24,7 @@ from driveagent_ros.policies.thinker import policy_class
 from driveagent_ros.team.channel import Channel
 from driveagent_ros.team.figures import episode_figures, team_figures
 from driveagent_ros.team.suite import Member, Suite, Variation
-from driveagent_ros.team.teammate import Talker
+from driveagent_ros.team.companion import Talker
 
 
 def run_team(

@@ -1,36 +1,38 @@
 """The expert, limited to what its ego can see and what it has been told."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from driveagent_ros.core.messages import Briefing, EgoState, Frame, Thought, TrueActor
+from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan
+from driveagent_ros.core.messages import Briefing, Context, EgoState, Frame, Thought, TrueActor
 from driveagent_ros.policies.expert import Expert
 from driveagent_ros.policies.forecasts import MOVING_MPS, Forecaster, Poses
+from driveagent_ros.team.companion import Companion, Talker
+from driveagent_ros.team.scene import place_in_words
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
-from driveagent_ros.team.teammate import VULNERABLE, Known, Talker, Teammate
+from driveagent_ros.team.teammate import VULNERABLE, Known
 
 # An announced way cuts its corners by about this much.
 AS_LIKELY_M = 1.5
 
 
-class LineOfSight(Expert, Talker):
+class LineOfSight(Talker, Expert):
     needs_sight = True
 
     def begin(self, briefing: Briefing) -> None:
         super().begin(briefing)
-        self._mate = Teammate(self.radio, briefing.decide_every_s)
+        self._companion = Companion(briefing, self.radio, self.memory)
         self._forecaster = self._informed = _InformedForecaster(self._lanes)
 
     def decide(self, frame: Frame) -> Thought:
         tick, truth = frame.tick, frame.truth
         assert truth is not None
-        seen_ego = [_body(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
-        known = self._mate.perceive(tick, seen_ego)
+        seen_ego = [Body.of(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
+        known, context = self._companion.before(tick, seen_ego)
         believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
         self._informed.ways_m = {
             each.id: shapely.LineString([point_to_map(point_m, tick.ego) for point_m in each.way_ego_m])
@@ -39,17 +41,34 @@ class LineOfSight(Expert, Talker):
         }
         thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
         way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
-        self._mate.speak(tick, thought.plan, way_m.tolist(), _warning(known))
+        assert thought.plan
+        lesson = context.lesson
+        if lesson and CAUTION[lesson.plan[0].speed] > CAUTION[thought.plan[0].speed]:
+            plan = make_plan([step.speed for step in lesson.plan], [step.direction for step in thought.plan])
+            thought = Thought(plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}.")
+        context = self._companion.after(tick, context, thought.plan, _warning(known), way_m.tolist())
         text = " ".join([thought.text, *self._hearsay(known)])
-        return thought.model_copy(update={"text": text, "context": self.radio and self._mate.talk(tick)})
+        return thought.model_copy(update={"text": text, "context": context if self._companion.is_on else None})
+
+    def correct(self, frame: Frame, context: Context) -> Thought:
+        """It has no more to go on than it had, so it tries the mildest change of speed that is left."""
+        assert context.hindsight
+        unsafe, failed = context.hindsight.unsafe, context.hindsight.failed
+        tried = [CAUTION[plan[0].speed] for plan in failed]
+        options = [Speed.DECELERATE, Speed.STOP] if unsafe else [Speed.ACCELERATE]
+        for speed in options:
+            if CAUTION[speed] > max(tried) if unsafe else CAUTION[speed] < min(tried):
+                plan = make_plan([speed] * STEPS, [step.direction for step in failed[0]])
+                return Thought(plan=plan, text=f"{speed.value}, to avoid {context.hindsight.trouble}.")
+        return Thought(plan=None, problem="no other speed is left to try")
 
     def _hearsay(self, known: Sequence[Known]) -> list[str]:
         """What it has only from others, and the last words of those others."""
         told = [each for each in known if each.told_by]
         tellers = {each.told_by for each in told}
-        words = {said.sender: said for said in self._mate.episodic.dialogue if said.sender in tellers}
+        words = {said.sender: said for said in self._companion.dialogue if said.sender in tellers}
         return [
-            *(f"Told by {each.told_by} of {_in_words(each.body_ego)}." for each in told),
+            *(f"Told by {each.told_by} of {place_in_words(each.body_ego)}." for each in told),
             *(f"{said.quoted()} at {said.time_s:g} s." for said in words.values()),
         ]
 
@@ -76,21 +95,7 @@ def _warning(known: Sequence[Known]) -> str:
     in_view = [each.body_ego for each in known if not each.age_s]
     moving = [body for body in in_view if body.label in VULNERABLE and body.speed_mps > MOVING_MPS]
     nearest = min(moving, key=lambda body: abs(complex(*body.centre_m[:2])), default=None)
-    return f"Look out: I see {_in_words(nearest)} of me, on the move." if nearest else ""
-
-
-def _in_words(body_ego: Body) -> str:
-    x_m, y_m, _ = body_ego.centre_m
-    along, across = "ahead" if x_m >= 0 else "behind", "left" if y_m >= 0 else "right"
-    return f"a {body_ego.label} {abs(x_m):.0f} m {along} and {abs(y_m):.0f} m to the {across}"
-
-
-def _body(actor: TrueActor) -> Body:
-    return Body(
-        label=re.sub("[^a-z0-9]", "_", actor.label.lower())[:32],
-        velocity_mps=actor.velocity_mps[:2],
-        **actor.model_dump(include={"centre_m", "yaw_rad", "half_extent_m", "beacons"}),
-    )
+    return f"Look out: I see {place_in_words(nearest)} of me, on the move." if nearest else ""
 
 
 def _actor(known: Known, ego: EgoState) -> TrueActor:

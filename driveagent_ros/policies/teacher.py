@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from driveagent_ros.core.actions import Direction, Speed
+from driveagent_ros.core.actions import CAUTION, Direction
 from driveagent_ros.core.lesson import Advice, Fact
 from driveagent_ros.core.messages import Briefing, Frame, TrueActor
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
@@ -13,8 +13,6 @@ from driveagent_ros.policies.expert import Assessment, Expert
 from driveagent_ros.policies.hazards import END_GAP_M
 from driveagent_ros.policies.pacing import AT_LINE_M, Road, State
 from driveagent_ros.policies.patience import WAITING_MPS
-
-CAUTION = {Speed.ACCELERATE: 0, Speed.KEEP: 1, Speed.DECELERATE: 2, Speed.STOP: 3}
 
 
 class Teacher(Expert):

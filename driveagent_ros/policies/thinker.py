@@ -8,23 +8,24 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from driveagent_ros.agent.agent import Agent
 from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError, PolicyError
-from driveagent_ros.core.messages import Briefing, Decision, Frame
+from driveagent_ros.core.messages import Briefing, Context, Decision, Frame, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.blind import Blind
+from driveagent_ros.policies.cooperative import Cooperative
 from driveagent_ros.policies.expert import Expert
 from driveagent_ros.policies.line_of_sight import LineOfSight
 from driveagent_ros.policies.wayward import Wayward
 from driveagent_ros.team.channel import Radio
-from driveagent_ros.team.teammate import Talker
+from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.memory import Memory
 from driveagent_ros.tools.workshop import Workshop
 
 BUILT_IN: dict[str, type[Policy]] = {
-    "vlm": Agent,
+    "vlm": Cooperative,
     "expert": Expert,
     "blind": Blind,
     "wayward": Wayward,
@@ -39,9 +40,12 @@ def policy_class(name: str) -> type[Policy]:
 class Thinker:
     def __init__(self, settings: PolicySettings, workshop: Workshop, radio: Radio | None = None) -> None:
         kind = policy_class(settings.policy)
-        self._policy = Agent(settings, workshop) if kind is Agent else kind(settings)
+        if settings.memory and not issubclass(kind, Talker):
+            raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
+        memory = Memory(settings.memory) if settings.memory else None
+        self._policy = Cooperative(settings, workshop) if kind is Cooperative else kind(settings)
         if isinstance(self._policy, Talker):
-            self._policy.radio = radio
+            self._policy.radio, self._policy.memory = radio, memory
         self._blank = settings.blank_images
         self.profile = self._policy.profile()
         self.reads_truth = self._policy.needs_truth
@@ -56,13 +60,8 @@ class Thinker:
 
     def decide(self, frame: Frame) -> Decision:
         started_s = time.perf_counter()
-        # Pictures rendered for a viewer, and truth read for a tool, are not the policy's to see.
-        views = {
-            view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
-        }
-        truth = frame.truth if self.reads_truth else None
         with _blamed():
-            thought = self._policy.decide(dataclasses.replace(frame, views=views, depths={}, truth=truth))
+            thought = self._policy.decide(self._allowed(frame))
         return Decision(
             episode=frame.tick.episode,
             frame=frame.tick.frame,
@@ -70,6 +69,18 @@ class Thinker:
             latency_s=round(time.perf_counter() - started_s, 4),
             **dict(thought),
         )
+
+    def correct(self, frame: Frame, context: Context) -> Thought:
+        assert isinstance(self._policy, Talker)
+        with _blamed():
+            return self._policy.correct(self._allowed(frame), context)
+
+    def _allowed(self, frame: Frame) -> Frame:
+        """Pictures rendered for a viewer, and truth read for a tool, are not the policy's to see."""
+        views = {
+            view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
+        }
+        return dataclasses.replace(frame, views=views, depths={}, truth=frame.truth if self.reads_truth else None)
 
     def _shown(self, picture: Picture) -> Picture:
         return np.zeros_like(picture) if self._blank else picture

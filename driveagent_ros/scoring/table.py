@@ -15,7 +15,7 @@ FORMULA = re.compile(r"\s*[=+\-@]")
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_table(rows: Sequence[dict[str, Any]], path: Path) -> None:
+def write_table(rows: Sequence[dict[str, Any]], path: Path, sheet: str = "routes") -> None:
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise InputError(f"--table {path} must end in .csv or .xlsx.")
@@ -26,8 +26,8 @@ def write_table(rows: Sequence[dict[str, Any]], path: Path) -> None:
             table.to_csv(path, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
             return
         with pd.ExcelWriter(path, engine="openpyxl") as writer:
-            table.to_excel(writer, sheet_name="routes", index=False, freeze_panes=(1, 1))
-            for row in writer.sheets["routes"].iter_rows():
+            table.to_excel(writer, sheet_name=sheet, index=False, freeze_panes=(1, 1))
+            for row in writer.sheets[sheet].iter_rows():
                 for cell in row:
                     if isinstance(cell.value, str):
                         cell.data_type = "s"

@@ -1,14 +1,15 @@
 """What one ego tells the others, and its form on the wire."""
 
 import cmath
-import json
 import math
+import re
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from driveagent_ros.agent.prompt import quoted
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import EgoState, Remark
+from driveagent_ros.core.messages import EgoState, Remark, TrueActor
 from driveagent_ros.core.record import Record
 
 MAX_TEXT_CHARACTERS = 200
@@ -43,6 +44,14 @@ class Body(Record):
     velocity_mps: tuple[Rate, Rate]
     """Over the ground, whatever the frame."""
     beacons: bool = False
+
+    @classmethod
+    def of(cls, actor: TrueActor) -> "Body":
+        return cls(
+            label=re.sub("[^a-z0-9]", "_", actor.label.lower())[:32],
+            velocity_mps=actor.velocity_mps[:2],
+            **actor.model_dump(include={"centre_m", "yaw_rad", "half_extent_m", "beacons"}),
+        )
 
     @property
     def speed_mps(self) -> float:
@@ -116,6 +125,4 @@ class Utterance(NamedTuple):
         return Remark(sender=self.sender, time_s=self.time_s, text=self.message.text, hazards=labels)
 
     def quoted(self) -> str:
-        """One line in which the text cannot leave its quotes, nor open or close a tag of a model's answer."""
-        text = json.dumps(self.message.text).replace("<", r"\u003c").replace(">", r"\u003e")
-        return f"{self.sender} said {text}"
+        return f"{self.sender} said {quoted(self.message.text)}"

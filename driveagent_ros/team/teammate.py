@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Context, EgoState, Tick
-from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.vehicle import HALF_HEIGHT_M, HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.team.channel import MAX_DELAY_S, Radio
 from driveagent_ros.team.message import (
@@ -27,12 +26,6 @@ SILENCE_S = 1.5
 SURPRISE_M = 0.5
 MOVING_MPS = 0.3
 VULNERABLE = ("pedestrian", "bicycle")
-
-
-class Talker(Policy):
-    """A policy that can use messages. It is given a radio before `begin`, if they are on."""
-
-    radio: Radio | None = None
 
 
 class Known(NamedTuple):

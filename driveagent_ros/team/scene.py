@@ -1,0 +1,96 @@
+"""A scene in words. They are few, coarse and relative to the ego, so that scenes which are alike read alike."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.messages import Tick
+from driveagent_ros.team.encounters import Track
+from driveagent_ros.team.message import Body
+from driveagent_ros.team.teammate import MOVING_MPS, VULNERABLE
+
+SPEEDS_MPS = {"standing": 0.5, "crawling": 3.0, "slow": 6.0, "at a moderate speed": 9.5, "fast": math.inf}
+RANGES_M = {"close": 12.0, "near": 25.0, "far": 45.0, "very far": math.inf}
+URGENCIES_S = {"now": 1.5, "very soon": 2.5, "soon": 4.0, "later": math.inf}
+HORIZON_S = 6.0
+# A standing ego is warned of what it would meet if it set off.
+LEAST_MPS = 4.0
+# People change their pace, so one counts as anywhere within this time of its forecast.
+DOUBT_S, ROOM_M = 1.5, 0.4
+OWN_LANE_M, JUNCTION_M = 1.8, 30.0
+MAX_THINGS = 3
+
+
+class Scene(NamedTuple):
+    text: str
+    warnings: tuple[str, ...]
+    """Of what is on a collision course, the most urgent first."""
+
+
+def describe(tick: Tick, bodies_ego: Sequence[Body], track: Track) -> Scene:
+    ego = tick.ego
+    widened = [_with_doubt(body.to_map(ego)) for body in bodies_ego]
+    contacts_s = track.contacts_s(max(ego.speed_mps, LEAST_MPS), widened, HORIZON_S)
+    ranked = sorted(
+        zip(contacts_s, bodies_ego, strict=True),
+        key=lambda pair: (pair[0], pair[1].label not in VULNERABLE, math.hypot(*pair[1].centre_m[:2])),
+    )
+    sentences, warnings = dict[tuple[str, ...], str](), []
+    for contact_s, body in ranked:
+        (x_m, y_m, _), motion = body.centre_m, _motion(body)
+        meets = contact_s < math.inf
+        if not meets and (x_m < 0 or x_m > RANGES_M["far"] or motion == "oncoming"):
+            continue
+        side = "" if abs(y_m) < OWN_LANE_M else " on the left" if y_m > 0 else " on the right"
+        place = f"{_band(math.hypot(x_m, y_m), RANGES_M)} {'ahead' if x_m >= 0 else 'behind'}{side}"
+        course = ", on a collision course" * meets
+        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{course}.")
+        if meets and x_m >= 0:
+            warnings.append(f"{motion} {body.label}, {_band(contact_s, URGENCIES_S)}")
+    things = list(sentences.values())[:MAX_THINGS] or ["The road is clear."]
+    own = f"I am {_band(ego.speed_mps, SPEEDS_MPS)}{_doing(tick)}."
+    return Scene(" ".join([own, *things]), tuple(dict.fromkeys(warnings))[:MAX_THINGS])
+
+
+def place_in_words(body_ego: Body) -> str:
+    x_m, y_m, _ = body_ego.centre_m
+    along, across = "ahead" if x_m >= 0 else "behind", "left" if y_m >= 0 else "right"
+    return f"a {body_ego.label} {abs(x_m):.0f} m {along} and {abs(y_m):.0f} m to the {across}"
+
+
+def _doing(tick: Tick) -> str:
+    way = tick.navigation
+    if tick.manoeuvre != "none":
+        return f", {tick.manoeuvre}"
+    if way.in_junction:
+        return ", in a junction"
+    if way.turn and way.turn_in_m is not None and way.turn_in_m < JUNCTION_M:
+        return f", about to go {way.turn.side} at a junction"
+    if way.lanes_left_of_route:
+        return f", and must move {(Direction.RIGHT if way.lanes_left_of_route > 0 else Direction.LEFT).side}"
+    return ""
+
+
+def _motion(body_ego: Body) -> str:
+    forward_mps, left_mps = body_ego.velocity_mps
+    if body_ego.speed_mps < MOVING_MPS:
+        return "standing"
+    if abs(left_mps) > abs(forward_mps):
+        return "crossing"
+    return "leading" if forward_mps > 0 and body_ego.centre_m[0] >= 0 else (
+        "following" if forward_mps > 0 else "oncoming"
+    )
+
+
+def _with_doubt(body: Body) -> Body:
+    if body.label not in VULNERABLE:
+        return body
+    length_m, width_m, height_m = body.half_extent_m
+    half_m = length_m + ROOM_M + DOUBT_S * body.speed_mps, width_m + ROOM_M, height_m
+    yaw_rad = math.atan2(*body.velocity_mps[::-1]) if body.speed_mps > MOVING_MPS else body.yaw_rad
+    return body.model_copy(update={"half_extent_m": half_m, "yaw_rad": yaw_rad})
+
+
+def _band(value: float, tops: dict[str, float]) -> str:
+    return next(name for name, top in tops.items() if value < top)
