@@ -12,7 +12,7 @@ from driveagent_ros.cli.options import resolve, with_some_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.settings import PolicySettings, TeamSettings
+from driveagent_ros.core.settings import TEAM_FLAGS, TeamSettings
 
 Json = dict[str, Any]
 MAX_NOTES = 10
@@ -26,9 +26,7 @@ ROWS = {
 }
 
 
-@with_some_settings(
-    *PolicySettings.model_fields, "carla", "maps", "decide_every", "max_decisions", "pictures", "out"
-)
+@with_some_settings(*TEAM_FLAGS, "start_nodes", "ros_args")
 def team(
     suite: Annotated[
         str,
@@ -41,19 +39,23 @@ def team(
     loss: Annotated[
         float | None, typer.Option(metavar="P", help="The chance that a message is lost. Implies --messages.")
     ] = None,
+    transport: Annotated[
+        str, typer.Option(metavar="direct|ros", help="One process, or ROS 2 nodes for each ego.")
+    ] = "direct",
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     **flags: Any,
 ) -> None:
     """Drive several egos in one world, on seeded variations of a suite."""
-    settings = resolve(None, flags)
+    settings = resolve(None, flags | {"transport": transport})
     try:
         conditions = TeamSettings(seeds=seeds, messages=messages or loss is not None, loss=loss or 0.0)
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
     from driveagent_ros.harness.team_run import run_team
+    from driveagent_ros.nodes.fleet import FLEETS
     from driveagent_ros.team.suite import read_suite
 
-    result = run_team(read_suite(suite), settings, conditions, _tell)
+    result = run_team(read_suite(suite), settings, conditions, _tell, FLEETS[settings.transport])
     if as_json:
         print(json.dumps(result, indent=2))
     else:

@@ -184,12 +184,20 @@ class Settings(PolicySettings):
         return self.start_nodes and self.driver == "agent"
 
 
+# The settings that `driveagent team` and its launch file take.
+TEAM_FLAGS = (
+    *PolicySettings.model_fields,
+    *("carla", "maps", "decide_every", "max_decisions", "pictures", "out"),
+    *("viewer_every", "command_timeout_s"),
+)
+
+
 class TeamSettings(Record):
     """What `driveagent team` adds."""
 
-    seeds: int = Field(10, ge=1, le=1000)
-    messages: bool = False
-    loss: float = Field(0.0, ge=0, le=1)
+    seeds: int = Field(10, ge=1, le=1000, description="A team's episodes, each with the next seed")
+    messages: bool = Field(False, description="Let a team's egos talk")
+    loss: float = Field(0.0, ge=0, le=1, description="The chance that a message is lost. Implies messages")
 
 
 class CameraSettings(PolicySettings):

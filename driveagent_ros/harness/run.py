@@ -82,7 +82,7 @@ def connected(settings: Settings) -> Iterator[tuple[Children, Server]]:
 
 
 def _stored(settings: Settings) -> AbstractContextManager[Store]:
-    _check_settings(settings)
+    check_settings(settings)
     return stored(settings, checked_routes(settings))
 
 
@@ -117,7 +117,7 @@ def _towns(store: Store) -> list[str]:
     return sorted({job.route.town for job in store.pending})
 
 
-def _check_settings(settings: Settings) -> None:
+def check_settings(settings: Settings) -> None:
     for name in ("bag", "driver", "start_nodes", "ros_args") if settings.transport == "direct" else ():
         if getattr(settings, name) != Settings.model_fields[name].default:
             flag = "no-start-nodes" if name == "start_nodes" else name.replace("_", "-")

@@ -12,26 +12,31 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.messages import Profile
 from driveagent_ros.core.run_folder import TEAM, TEAM_FORMAT_VERSION, episode_dir, write_json, write_text
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.harness.direct import DirectDriver
+from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.entrant import Entry
 from driveagent_ros.harness.episode import Arena
+from driveagent_ros.harness.fleet import Fleet, Post
 from driveagent_ros.harness.news import Job, Ready
 from driveagent_ros.harness.recorder import Recorder
 from driveagent_ros.harness.roles import Moment, Watcher
-from driveagent_ros.harness.run import check_routes, connected, stored
+from driveagent_ros.harness.run import check_routes, check_settings, connected, stored
 from driveagent_ros.harness.store import Json, Store
 from driveagent_ros.policies.thinker import policy_class
 from driveagent_ros.team.channel import Channel
 from driveagent_ros.team.figures import episode_figures, team_figures
-from driveagent_ros.team.suite import Member, Suite, Variation
+from driveagent_ros.team.suite import Suite, Variation
 from driveagent_ros.team.teammate import Talker
 
 
 def run_team(
-    suite: Suite, settings: Settings, team: TeamSettings, tell: Callable[[Json], None] = lambda _: None
+    suite: Suite,
+    settings: Settings,
+    team: TeamSettings,
+    tell: Callable[[Json], None] = lambda _: None,
+    fleet_kind: type[Fleet] = Fleet,
 ) -> Json:
     """Returns what goes in `team.json`. `tell` gets each episode's figures as it ends."""
-    settings = _for_suite(settings, suite)
+    settings = _for_suite(settings, suite, fleet_kind.transport)
     _check(suite, settings, team)
     variations = [suite.variation(settings.seed + number) for number in range(team.seeds)]
     routes = [start.route for variation in variations for start in variation.starts]
@@ -43,11 +48,12 @@ def run_team(
         jobs = {job.route.id: job for job in store.jobs}
         episodes = {variation.seed: _finished(store, jobs, variation) for variation in variations}
         if pending := [variation for variation in variations if not episodes[variation.seed]]:
-            _, server = exits.enter_context(connected(settings))
+            children, server = exits.enter_context(connected(settings))
             exits.callback(server.release)
             for town in sorted({route.town for route in routes}):
                 server.require_town(town)
-            squad = exits.enter_context(closing(Squad(Arena(server, settings), suite, team)))
+            fleet = exits.enter_context(closing(fleet_kind()))
+            squad = Squad(Arena(server, settings), suite, team, fleet, children)
             store.open(Ready(server.name, squad.profile))
             for variation in pending:
                 episodes[variation.seed] = figures = squad.drive(variation, store, jobs)
@@ -70,23 +76,26 @@ def run_team(
 class Squad:
     """A driver for each ego of a suite, and the channel between them."""
 
-    def __init__(self, arena: Arena, suite: Suite, team: TeamSettings) -> None:
-        self._arena = arena
+    def __init__(
+        self, arena: Arena, suite: Suite, team: TeamSettings, fleet: Fleet, children: Children
+    ) -> None:
+        self._arena, self._fleet = arena, fleet
         self._channel = Channel(suite.file.channel, team.loss)
-        self._drivers: dict[tuple[object, ...], DirectDriver] = {}
-        for member in suite.members:
-            if _seat(member) not in self._drivers:
-                radio = self._channel.radio(member.name) if team.messages and not member.silent else None
-                self._drivers[_seat(member)] = DirectDriver(_own_settings(arena.settings, member), radio)
-        self.profile = _joint([self._drivers[seat].profile for seat in sorted(self._drivers, key=str)])
+        self._posts = {member: Post.of(member, arena.settings, team.messages) for member in suite.members}
+        posts = sorted(set(self._posts.values()), key=str)
+        fleet.start(posts, self._channel, children)
+        self.profile = _joint([fleet.drivers[post].profile for post in posts])
 
     def drive(self, variation: Variation, store: Store, jobs: dict[str, Job]) -> Json:
         settings, entries = self._arena.settings, []
         logs = {start.member.name: (Recorder(), _Speeds()) for start in variation.starts}
         for member, route, head_start_m in variation.starts:
-            driver, watchers = self._drivers[_seat(member)], logs[member.name]
-            watchers[0].store_in(store.prepare(jobs[route.id]))
-            has_cameras = driver.profile.needs_views or settings.pictures
+            post = self._posts[member]
+            driver, watchers = self._fleet.drivers[post], [*logs[member.name], *self._fleet.watchers(post)]
+            folder = store.prepare(jobs[route.id])
+            for watcher in watchers:
+                watcher.store_in(folder)
+            has_cameras = driver.profile.needs_views or settings.pictures or self._fleet.shows_cameras
             entries.append(Entry(route, driver, watchers, member.name, head_start_m, has_cameras))
         self._channel.begin(variation.seed)
         try:
@@ -106,10 +115,6 @@ class Squad:
         self._save(episode_dir(store.folder, variation.seed), figures)
         return figures
 
-    def close(self) -> None:
-        for driver in self._drivers.values():
-            driver.close()
-
     def _save(self, folder: Path, figures: Json) -> None:
         """`episode.json` comes last, and marks the episode as finished."""
         folder.mkdir(parents=True, exist_ok=True)
@@ -126,19 +131,10 @@ class _Speeds(Watcher):
         self.mps.append(moment.frame.tick.ego.speed_mps)
 
 
-def _seat(member: Member) -> tuple[object, ...]:
-    """Egos of different layouts that agree in these share a driver, which may have a model to load."""
-    return member.name, member.policy, member.model, member.silent
-
-
-def _own_settings(settings: Settings, member: Member) -> Settings:
-    return settings.model_copy(update=member.model_dump(include={"policy", "model"}, exclude_none=True))
-
-
-def _for_suite(settings: Settings, suite: Suite) -> Settings:
+def _for_suite(settings: Settings, suite: Suite, transport: str) -> Settings:
     in_time = math.ceil(round(suite.file.time_limit_s / settings.decide_every, 6))
     # Background traffic keeps around one ego.
-    fixed = {"route_file": suite.route_file, "transport": "direct", "traffic": False}
+    fixed = {"route_file": suite.route_file, "transport": transport, "traffic": False}
     return settings.model_copy(
         update=fixed | {"max_decisions": min(settings.max_decisions or in_time, in_time)}
     )
@@ -147,6 +143,7 @@ def _for_suite(settings: Settings, suite: Suite) -> Settings:
 def _check(suite: Suite, settings: Settings, team: TeamSettings) -> None:
     if len(settings.servers) > 1:
         raise InputError("--carla names several servers, and a team shares one.")
+    check_settings(settings)
     for member in suite.members:
         policy = member.policy or settings.policy
         can_talk = issubclass(policy_class(policy), Talker)

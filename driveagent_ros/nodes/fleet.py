@@ -1,0 +1,5 @@
+"""The fleets that `driveagent team --transport` chooses between."""
+
+from driveagent_ros.harness.fleet import Fleet
+
+FLEETS = {"direct": Fleet}
