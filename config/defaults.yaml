@@ -43,6 +43,10 @@
     model_timeout_s: 60.0
     # Repeats of a failed request to a server
     model_retries: 2
+    # A shared memory's folder, to recall experience from
+    memory: ""
+    # The views searched for road users, for messages and memory
+    watch: "front,front_left,front_right"
     # A route file; a bundled route if left out
     route_file: ""
     # Route ids and ranges, such as 1,4-7; all if left out

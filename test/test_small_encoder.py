@@ -126,7 +126,7 @@ def test_the_same_pictures_at_another_speed_are_read_anew_and_as_in_training(tra
     agent = Agent(settings, LocalWorkshop(settings), driving)
     driving._model.small_encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
     for speed_mps in 5.0, 5.1:  # They are alike in the prompt's words.
-        frame = Frame(sample.tick_at(speed_mps), sample.frame().views)
+        frame = Frame(sample.tick.at_speed(speed_mps), sample.frame().views)
         agent.think(frame, sample.history(), random.Random(0))
     student = Student(read_recipe("cpu", [*changes, "sft.jitter=0"]), "cpu").eval()
     student.load(str(trained / "sft"))

@@ -333,7 +333,7 @@ def test_a_taught_conversation_is_the_one_that_the_agent_would_have(student, dat
             assert is_forced or mode == ("text" if sample.need == "none" else "tool")
             modes.add((is_forced, mode))
             backend.learn(taught)
-            frame = Frame(sample.tick_at(2.0), sample.frame().views)
+            frame = Frame(sample.tick.at_speed(2.0), sample.frame().views)
             agent = backend.agent(mode if is_forced else "adaptive", workshop)
             thought, turns = agent.think(frame, sample.history(), random.Random(0))
             assert (thought.plan, thought.problem) == (GO, None)

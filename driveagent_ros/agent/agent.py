@@ -79,7 +79,9 @@ class Agent(Policy):
         chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
         return self.think(frame, self._history.frozen(), chance, context)[0]
 
-    def think(self, frame: Frame, history: History, chance: random.Random, context: Context | None = None) -> tuple[Thought, list[Turn]]:
+    def think(
+        self, frame: Frame, history: History, chance: random.Random, context: Context | None = None
+    ) -> tuple[Thought, list[Turn]]:
         """With the whole conversation. It changes nothing in the agent, so threads may share one."""
         stopwatch = Stopwatch()
         session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None

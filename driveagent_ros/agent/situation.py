@@ -10,6 +10,7 @@ MANOEUVRES = get_args(Manoeuvre)
 SIZE = 11 + len(MANOEUVRES) + len(Direction)
 Situation = tuple[float, ...]
 UNKNOWN: Situation = (0.0,) * SIZE
+# Trained weights depend on it, so it must not follow a change in the controller.
 BRAKING_MPS2 = 2.5
 
 

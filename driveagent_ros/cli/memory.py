@@ -11,7 +11,9 @@ from driveagent_ros.cli.text import plain
 
 
 def memory(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A memory that `driveagent team` has filled.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A memory that `driveagent team` has filled.")
+    ],
     corrections: Annotated[bool, typer.Option("--corrections", help="Leave out the good decisions.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print every field as JSON.")] = False,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Export as .csv or .xlsx.")] = None,

@@ -12,7 +12,7 @@ from driveagent_ros.cli.options import resolve, with_some_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.settings import PolicySettings, TeamSettings
+from driveagent_ros.core.settings import TEAM_FLAGS, TeamSettings
 
 Json = dict[str, Any]
 MAX_NOTES = 10
@@ -26,9 +26,7 @@ ROWS = {
 }
 
 
-@with_some_settings(
-    *PolicySettings.model_fields, "carla", "maps", "decide_every", "max_decisions", "pictures", "out"
-)
+@with_some_settings(*TEAM_FLAGS, "start_nodes", "ros_args")
 def team(
     suite: Annotated[
         str,
@@ -41,19 +39,35 @@ def team(
     loss: Annotated[
         float | None, typer.Option(metavar="P", help="The chance that a message is lost. Implies --messages.")
     ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Only read --memory, as an evaluation must. Else it learns.")
+    ] = False,
+    embedder: Annotated[
+        str, typer.Option(metavar="NAME|DIR", help="A new memory's sentence embedder.")
+    ] = TeamSettings().embedder,
+    transport: Annotated[
+        str, typer.Option(metavar="direct|ros", help="One process, or ROS 2 nodes for each ego.")
+    ] = "direct",
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     **flags: Any,
 ) -> None:
     """Drive several egos in one world, on seeded variations of a suite."""
-    settings = resolve(None, flags)
+    settings = resolve(None, flags | {"transport": transport})
     try:
-        conditions = TeamSettings(seeds=seeds, messages=messages or loss is not None, loss=loss or 0.0)
+        conditions = TeamSettings(
+            seeds=seeds,
+            messages=messages or loss is not None,
+            loss=loss or 0.0,
+            frozen=frozen,
+            embedder=embedder,
+        )
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
     from driveagent_ros.harness.team_run import run_team
+    from driveagent_ros.nodes.fleet import FLEETS
     from driveagent_ros.team.suite import read_suite
 
-    result = run_team(read_suite(suite), settings, conditions, _tell)
+    result = run_team(read_suite(suite), settings, conditions, _tell, FLEETS[settings.transport])
     if as_json:
         print(json.dumps(result, indent=2))
     else:
@@ -63,6 +77,8 @@ def team(
 def _tell(episode: Json) -> None:
     how = "success" if episode["success"] else "collision" if episode["collision"] else "failure"
     scores = ", ".join(f"{name} {ego['score']:.0f}" for name, ego in episode["egos"].items())
+    if learnt := episode.get("learnt"):
+        scores += f"; kept {learnt['good']} good and {learnt['corrected']} corrected decision(s)"
     print(plain(f"Seed {episode['seed']}, {episode['layout']}: {how}; {scores}"), file=sys.stderr, flush=True)
 
 
@@ -79,6 +95,9 @@ def _summary(result: Json) -> list[str]:
         lines.append(
             f"{result['messages']} messages were sent. Counted for each receiver: {fates or 'none'}."
         )
+    if memory := result["memory"]:
+        state = "was frozen, with" if memory["frozen"] else "has learnt, and now holds"
+        lines.append(f"The memory {state} {memory['records']} record(s). SHA-256 {memory['sha256']}")
     if result["privileged"]:
         lines.append(f"Privileged (read simulator truth): {', '.join(result['privileged'])}.")
     lines += result["notes"][:MAX_NOTES]

@@ -91,6 +91,10 @@ class Tick(Framed):
     manoeuvre: Manoeuvre = "none"
     decision_due: bool
 
+    def at_speed(self, speed_mps: float) -> "Tick":
+        velocity_mps = speed_mps * math.cos(self.ego.yaw_rad), speed_mps * math.sin(self.ego.yaw_rad), 0.0
+        return self.model_copy(update={"ego": self.ego.model_copy(update={"velocity_mps": velocity_mps})})
+
 
 class PlanMessage(Framed):
     plan: Plan | None

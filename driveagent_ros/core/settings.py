@@ -94,7 +94,8 @@ class PolicySettings(ToolSettings):
     model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
     memory: UserPath | None = Field(None, description="A shared memory's folder, to recall experience from")
     watch: Annotated[str, AfterValidator(_views)] = Field(
-        "front,front_left,front_right", description="The views searched for road users, for messages and memory"
+        "front,front_left,front_right",
+        description="The views searched for road users, for messages and memory",
     )
 
     @property
@@ -188,16 +189,25 @@ class Settings(PolicySettings):
         return self.start_nodes and self.driver == "agent"
 
 
+# The settings that `driveagent team` and its launch file take.
+TEAM_FLAGS = (
+    *PolicySettings.model_fields,
+    *("carla", "maps", "decide_every", "max_decisions", "stop_stuck", "out"),
+    *("pictures", "lessons", "small_views"),
+    *("viewer_every", "command_timeout_s"),
+)
+
+
 class TeamSettings(Record):
     """What `driveagent team` adds."""
 
-    seeds: int = Field(10, ge=1, le=1000)
-    messages: bool = False
-    loss: float = Field(0.0, ge=0, le=1)
-    frozen: bool = False
-    """Whether the memory is only read."""
-    embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """For a new memory."""
+    seeds: int = Field(10, ge=1, le=1000, description="A team's episodes, each with the next seed")
+    messages: bool = Field(False, description="Let a team's egos talk")
+    loss: float = Field(0.0, ge=0, le=1, description="The chance that a message is lost. Implies messages")
+    frozen: bool = Field(False, description="Only read the memory, as an evaluation must")
+    embedder: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2", description="A new memory's sentence embedder"
+    )
 
 
 class CameraSettings(PolicySettings):

@@ -91,7 +91,11 @@ class Reviewer:
         """From the start. The other egos repeat their plans, and so do not react to the correction."""
         arena, scorer, entries = self._arena, Scorer(), []
         for name, drive in self._drives.items():
-            parts: dict[str, Any] = {"driver": _StandIn(_plans(drive.steps)), "watchers": (), "has_cameras": False}
+            parts: dict[str, Any] = {
+                "driver": _StandIn(_plans(drive.steps)),
+                "watchers": (),
+                "has_cameras": False,
+            }
             if name == role:
                 parts = {"driver": second, "watchers": (scorer, second), "has_cameras": second.needs_views}
             entries.append(replace(drive.entry, **parts))

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from driveagent_ros.core.documents import parse_json
@@ -12,26 +12,35 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.messages import Profile
 from driveagent_ros.core.run_folder import TEAM, TEAM_FORMAT_VERSION, episode_dir, write_json, write_text
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.harness.direct import DirectDriver
+from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.entrant import Entry
 from driveagent_ros.harness.episode import Arena
+from driveagent_ros.harness.fleet import Fleet, Post
+from driveagent_ros.harness.lessons import LessonRecorder
 from driveagent_ros.harness.news import Job, Ready
 from driveagent_ros.harness.recorder import Recorder
+from driveagent_ros.harness.review import Drive, Reviewer, Scorer
 from driveagent_ros.harness.roles import Moment, Watcher
-from driveagent_ros.harness.run import check_routes, connected, stored
+from driveagent_ros.harness.run import check_routes, check_settings, connected, stored, trials
 from driveagent_ros.harness.store import Json, Store
-from driveagent_ros.policies.thinker import policy_class
+from driveagent_ros.policies.thinker import can_talk
+from driveagent_ros.scoring.results import is_success
 from driveagent_ros.team.channel import Channel
+from driveagent_ros.team.companion import MEMORY_HASH
 from driveagent_ros.team.figures import episode_figures, team_figures
-from driveagent_ros.team.suite import Member, Suite, Variation
-from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.memory import Memory
+from driveagent_ros.team.suite import Suite, Variation
 
 
 def run_team(
-    suite: Suite, settings: Settings, team: TeamSettings, tell: Callable[[Json], None] = lambda _: None
+    suite: Suite,
+    settings: Settings,
+    team: TeamSettings,
+    tell: Callable[[Json], None] = lambda _: None,
+    fleet_kind: type[Fleet] = Fleet,
 ) -> Json:
     """Returns what goes in `team.json`. `tell` gets each episode's figures as it ends."""
-    settings = _for_suite(settings, suite)
+    settings = _for_suite(settings, suite, fleet_kind.transport)
     _check(suite, settings, team)
     variations = [suite.variation(settings.seed + number) for number in range(team.seeds)]
     routes = [start.route for variation in variations for start in variation.starts]
@@ -39,15 +48,17 @@ def run_team(
         list({member.route: suite.routes[member.route] for member in suite.members}.values()), settings
     )
     conditions = {"suite": suite.file.model_dump(mode="json", exclude={"route_file"}), **team.model_dump()}
+    memory = _memory(settings, team, variations)
     with stored(settings, routes, conditions) as store, ExitStack() as exits:
         jobs = {job.route.id: job for job in store.jobs}
         episodes = {variation.seed: _finished(store, jobs, variation) for variation in variations}
         if pending := [variation for variation in variations if not episodes[variation.seed]]:
-            _, server = exits.enter_context(connected(settings))
+            children, server = exits.enter_context(connected(settings))
             exits.callback(server.release)
             for town in sorted({route.town for route in routes}):
                 server.require_town(town)
-            squad = exits.enter_context(closing(Squad(Arena(server, settings), suite, team)))
+            fleet = exits.enter_context(closing(fleet_kind()))
+            squad = Squad(Arena(server, settings), suite, team, fleet, children, memory)
             store.open(Ready(server.name, squad.profile))
             for variation in pending:
                 episodes[variation.seed] = figures = squad.drive(variation, store, jobs)
@@ -58,6 +69,7 @@ def run_team(
             "policy": store.run["policy"]["name"],
             "with_messages": team.messages,
             "loss": team.loss,
+            "memory": memory and _about(memory, team),
             **{name: store.run[name] for name in ("simulator", "privileged")},
             **team_figures(list(episodes.values())),
             "notes": store.notes,
@@ -70,32 +82,48 @@ def run_team(
 class Squad:
     """A driver for each ego of a suite, and the channel between them."""
 
-    def __init__(self, arena: Arena, suite: Suite, team: TeamSettings) -> None:
-        self._arena = arena
+    def __init__(
+        self,
+        arena: Arena,
+        suite: Suite,
+        team: TeamSettings,
+        fleet: Fleet,
+        children: Children,
+        memory: Memory | None,
+    ) -> None:
+        self._arena, self._fleet = arena, fleet
         self._channel = Channel(suite.file.channel, team.loss)
-        self._drivers: dict[tuple[object, ...], DirectDriver] = {}
-        for member in suite.members:
-            if _seat(member) not in self._drivers:
-                radio = self._channel.radio(member.name) if team.messages and not member.silent else None
-                self._drivers[_seat(member)] = DirectDriver(_own_settings(arena.settings, member), radio)
-        self.profile = _joint([self._drivers[seat].profile for seat in sorted(self._drivers, key=str)])
+        self._posts = {member: Post.of(member, arena.settings, team.messages) for member in suite.members}
+        posts = sorted(set(self._posts.values()), key=str)
+        fleet.start(posts, self._channel, children)
+        self.profile = _joint([fleet.drivers[post].profile for post in posts])
+        self._learning = None if team.frozen else memory
+        if self._learning:  # It will hold more when the run goes on.
+            self.profile.details.pop(MEMORY_HASH, None)
 
     def drive(self, variation: Variation, store: Store, jobs: dict[str, Job]) -> Json:
         settings, entries = self._arena.settings, []
         logs = {start.member.name: (Recorder(), _Speeds()) for start in variation.starts}
+        scorers = {start.member.name: Scorer() for start in variation.starts}
+        version = self._learning and self._learning.read_version()
         for member, route, head_start_m in variation.starts:
-            driver, watchers = self._drivers[_seat(member)], logs[member.name]
-            watchers[0].store_in(store.prepare(jobs[route.id]))
-            has_cameras = driver.profile.needs_views or settings.pictures
-            entries.append(Entry(route, driver, watchers, member.name, head_start_m, has_cameras))
+            post = self._posts[member]
+            driver, watchers = self._fleet.drivers[post], [*logs[member.name], *self._fleet.watchers(post)]
+            watchers += [scorers[member.name]] if self._learning else []
+            watchers += [LessonRecorder(settings)] if settings.lessons else []
+            folder = store.prepare(jobs[route.id])
+            for watcher in watchers:
+                watcher.store_in(folder)
+            has_cameras = (
+                driver.profile.needs_views
+                or settings.pictures
+                or settings.lessons
+                or self._fleet.shows_cameras
+            )
+            entries.append(Entry(route, driver, watchers, member.name, head_start_m, has_cameras, version))
         self._channel.begin(variation.seed)
-        try:
+        with _simulator_faults(variation, store):
             outcomes = self._arena.drive_together(entries, variation.seed - settings.seed)
-        except RuntimeError as error:  # The client raises nothing more exact.
-            raise RunError(
-                f"The simulator failed on seed {variation.seed}: {error}. "
-                f"Give the same command with --out {store.folder} to go on."
-            ) from error
         summaries = {}
         for entry in entries:
             job = jobs[entry.route.id]
@@ -103,12 +131,34 @@ class Squad:
             store.commit(job, summaries[entry.role])
         figures = {"seed": variation.seed, "layout": variation.layout}
         figures |= episode_figures(summaries, [speeds.mps for _, speeds in logs.values()], self._channel.log)
+        if self._learning:
+            drives = {
+                e.role: Drive(
+                    e, scorers[e.role].steps, outcomes[e.role], is_success(summaries[e.role]["record"])
+                )
+                for e in entries
+            }
+            figures["learnt"] = self._reflect(self._learning, variation, drives, store)
         self._save(episode_dir(store.folder, variation.seed), figures)
         return figures
 
-    def close(self) -> None:
-        for driver in self._drivers.values():
-            driver.close()
+    def _reflect(self, memory: Memory, variation: Variation, drives: dict[str, Drive], store: Store) -> Json:
+        reviewer = Reviewer(self._arena, drives, variation.seed, store.folder.absolute().name)
+        with _simulator_faults(variation, store):
+            reviews = {
+                member.name: reviewer.review(member.name, self._fleet.thinker(self._posts[member]))
+                for member, _, _ in variation.starts
+                if self._posts[member].settings.memory
+            }
+        records = [record for review in reviews.values() for record in review.records]
+        memory.add(records)
+        folder = episode_dir(store.folder, variation.seed)
+        folder.mkdir(parents=True, exist_ok=True)
+        logs = {name: review.log for name, review in reviews.items()}
+        write_json(folder / "reflection.json", {"format_version": TEAM_FORMAT_VERSION, "egos": logs})
+        corrected = sum(record.kind != "good" for record in records)
+        failed = sum(not tried["passed"] for log in logs.values() for tried in log["corrections"])
+        return {"good": len(records) - corrected, "corrected": corrected, "failed_corrections": failed}
 
     def _save(self, folder: Path, figures: Json) -> None:
         """`episode.json` comes last, and marks the episode as finished."""
@@ -126,19 +176,37 @@ class _Speeds(Watcher):
         self.mps.append(moment.frame.tick.ego.speed_mps)
 
 
-def _seat(member: Member) -> tuple[object, ...]:
-    """Egos of different layouts that agree in these share a driver, which may have a model to load."""
-    return member.name, member.policy, member.model, member.silent
+@contextmanager
+def _simulator_faults(variation: Variation, store: Store) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # The client raises nothing more exact.
+        raise RunError(
+            f"The simulator failed on seed {variation.seed}: {error}. "
+            f"Give the same command with --out {store.folder} to go on."
+        ) from error
 
 
-def _own_settings(settings: Settings, member: Member) -> Settings:
-    return settings.model_copy(update=member.model_dump(include={"policy", "model"}, exclude_none=True))
+def _memory(settings: Settings, team: TeamSettings, variations: Sequence[Variation]) -> Memory | None:
+    if not settings.memory:
+        return None
+    if not team.frozen:
+        return Memory.begun(settings.memory, team.embedder)
+    memory = Memory(settings.memory)
+    memory.refuse_leaks(trials((start.route, each.seed) for each in variations for start in each.starts))
+    return memory
 
 
-def _for_suite(settings: Settings, suite: Suite) -> Settings:
+def _about(memory: Memory, team: TeamSettings) -> Json:
+    if not team.frozen:
+        memory.read_version()
+    return {"frozen": team.frozen, "records": len(memory.records()), "sha256": memory.sha256()}
+
+
+def _for_suite(settings: Settings, suite: Suite, transport: str) -> Settings:
     in_time = math.ceil(round(suite.file.time_limit_s / settings.decide_every, 6))
     # Background traffic keeps around one ego.
-    fixed = {"route_file": suite.route_file, "transport": "direct", "traffic": False}
+    fixed = {"route_file": suite.route_file, "transport": transport, "traffic": False}
     return settings.model_copy(
         update=fixed | {"max_decisions": min(settings.max_decisions or in_time, in_time)}
     )
@@ -147,13 +215,17 @@ def _for_suite(settings: Settings, suite: Suite) -> Settings:
 def _check(suite: Suite, settings: Settings, team: TeamSettings) -> None:
     if len(settings.servers) > 1:
         raise InputError("--carla names several servers, and a team shares one.")
+    check_settings(settings)
+    if team.frozen and not settings.memory:
+        raise InputError("--frozen needs --memory.")
+    if settings.memory and not any(can_talk(member.policy or settings.policy) for member in suite.members):
+        raise InputError("No ego's policy can use --memory; vlm and line-of-sight can.")
     for member in suite.members:
         policy = member.policy or settings.policy
-        can_talk = issubclass(policy_class(policy), Talker)
-        if team.messages and not member.silent and not can_talk:
+        if team.messages and not member.silent and not can_talk(policy):
             raise InputError(
                 f"The {policy} policy cannot use messages, and it drives {member.name}. "
-                "Use --policy line-of-sight, or leave out --messages and --loss."
+                "Use vlm or line-of-sight, or leave out --messages and --loss."
             )
 
 

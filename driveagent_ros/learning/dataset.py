@@ -36,13 +36,14 @@ from driveagent_ros.learning.samples import (
     Shard,
     shard_path,
 )
-from driveagent_ros.report.folder import RunFolder
+from driveagent_ros.report.folder import RunFolder, Stored
 from driveagent_ros.tools.roi import RoI
 from driveagent_ros.tools.tool import Job
 
 QUALITY = 86
 # One in this many samples that need no tool has a call all the same, for when the mode is forced.
 IDLE_CALL_EVERY = 6
+IMITATED = "in shards marked imitated, the driver; in others the expert policy, from simulator truth"
 CARD = """---
 configs:
 - config_name: default
@@ -67,10 +68,11 @@ class Drive(NamedTuple):
     town: str
     simulator: str
     driver: str
+    imitated: bool = False
 
 
 def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
-    """The finished ones."""
+    """The finished ones. Of a team's, only those of its good episodes."""
     drives = {}
     for run_dir in run_dirs:
         folder = RunFolder(run_dir)
@@ -78,7 +80,10 @@ def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
         if not run.settings.get("lessons"):
             raise InputError(f"{run_dir} has no lessons. Drive it with --lessons.")
         is_benchmark = "bench2drive" in Path(run.settings.get("route_file") or "").name.lower()
+        good = _good_routes(run_dir) if run.team else None
         for route_id, repetition in folder.drives:
+            if good is not None and route_id not in good:
+                continue
             if not (ending := folder.ending(route_id, repetition)):
                 continue
             if not any_town and (is_benchmark or is_kept_out(ending.town)):
@@ -90,8 +95,26 @@ def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
             if (path / LESSONS).is_file():
                 # By content, so that a run may move, or be named twice.
                 name = hashlib.sha256(read_limited(path / LESSONS, "lessons")).hexdigest()[:16]
-                drives[name] = Drive(name, path, route_id, ending.town, run.simulator, run.policy["name"])
+                drives[name] = Drive(
+                    name, path, route_id, ending.town, run.simulator, run.policy["name"], bool(run.team)
+                )
     return list(drives.values())
+
+
+class _Episode(Stored):
+    success: bool
+    egos: dict[str, dict[str, object]]
+
+
+def _good_routes(run_dir: Path) -> set[object]:
+    found = set()
+    for path in run_dir.glob("episodes/*/episode.json"):
+        try:
+            episode = _Episode.model_validate_json(read_limited(path, "episode"))
+        except ValidationError as error:
+            raise InputError(f"In {path}, {explain(error)}.") from error
+        found |= {ego.get("route") for ego in episode.egos.values() if episode.success}
+    return found
 
 
 class Builder:
@@ -154,20 +177,31 @@ class Builder:
             kinds=Counter(sample.kind for sample in samples),
             needs=Counter(sample.need for sample in samples),
             dropped=dropped,
+            imitated=drive.imitated,
         )
+        if drive.imitated:
+            self.manifest = self.manifest.model_copy(update={"plans_by": IMITATED})
         self._save()
 
     def _sample(self, drive: Drive, lesson: Lesson, earlier: Lesson | None) -> Sample | str:
         """Or why there is none."""
-        if fault := scenes.why_unfit(lesson, lesson.advice[0]):
-            return fault
-        fit = [
-            (each, scenes.causes(lesson, each))
-            for each in lesson.advice
-            if not scenes.why_unfit(lesson, each)
-        ]
+        if not drive.imitated:
+            if fault := scenes.why_unfit(lesson, lesson.advice[0]):
+                return fault
+            labels = [each for each in lesson.advice if not scenes.why_unfit(lesson, each)]
+        elif lesson.driven:
+            labels = [lesson.advice[0].model_copy(update={"plan": lesson.driven})]
+        else:
+            return "the driver had no plan"
+        # The expert's plans, at other speeds too, owe nothing to what the driver was told.
+        context = lesson.context if drive.imitated else None
+        fit = [(each, scenes.causes(lesson, each)) for each in labels]
         answers = [
-            Answer(speed_mps=advice.speed_mps, plan=advice.plan, trace=scenes.trace(shown, advice.moves_over))
+            Answer(
+                speed_mps=advice.speed_mps,
+                plan=advice.plan,
+                trace=scenes.trace(shown, advice.moves_over, context),
+            )
             for advice, shown in fit
         ]
         sample_id = f"{drive.name}/{lesson.tick.frame}"
@@ -188,7 +222,7 @@ class Builder:
             id=sample_id,
             route=drive.route,
             town=drive.town,
-            kind=scenes.rarest([scenes.kind_of(shown, advice.moves_over) for advice, shown in fit]),
+            kind=scenes.rarest([scenes.kind_of(shown, advice.moves_over, context) for advice, shown in fit]),
             need=need,
             tick=lesson.tick,
             answers=tuple(answers),
@@ -197,6 +231,7 @@ class Builder:
             views=jpegs,
             earlier={} if self._options.small else {v: before[v] for v in before if v.startswith("front")},
             tool_picture=result,
+            context=context,
         )
 
     def _run(self, call: Call, views: dict[str, Picture], before: dict[str, bytes]) -> Picture:

@@ -75,7 +75,7 @@ class Evaluation:
                 {
                     "format_version": FORMAT_VERSION,
                     "model": self._backend.details,
-                    "settings": self._settings.model_dump(mode="json", exclude={"model"}),
+                    "settings": self._settings.model_dump(mode="json", exclude={"model", "memory", "watch"}),
                     "samples": self._digest,
                     "judge": self._judge and self._judge.name,
                 },
@@ -95,7 +95,7 @@ class Evaluation:
     def _ask(self, sample: Sample, images: bool, mode: str) -> Reply:
         shown = sample if images else sample.blank()
         chance = random.Random(f"{self._settings.seed} {sample.id}")
-        thought, turns = self._agents[mode].think(shown.frame(), shown.history(), chance)
+        thought, turns = self._agents[mode].think(shown.frame(), shown.history(), chance, sample.context)
         # A server's silence is not a wrong answer, and must not be stored as one.
         if turns[-1].role != "assistant" and "served_model" in self._backend.details:
             raise RunError(f"The model failed: {thought.problem}. The same command goes on from here.")

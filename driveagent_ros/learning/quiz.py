@@ -49,14 +49,16 @@ class Paper(NamedTuple):
             torch.tensor([_told(answer) for _, _, answer in asked]),
             torch.tensor([float(sample.need != "none") for sample in samples]),
             torch.tensor([number for number, _, _ in asked]),
-            torch.tensor([situation_of(sample.tick_at(answer.speed_mps)) for _, sample, answer in asked]),
+            torch.tensor(
+                [situation_of(sample.tick.at_speed(answer.speed_mps)) for _, sample, answer in asked]
+            ),
             torch.tensor(
                 [
                     [(speeds.index(step.speed), directions.index(step.direction)) for step in answer.plan]
                     for _, _, answer in asked
                 ]
             ),
-            torch.tensor([caution if answer.brakes else 1.0 for _, _, answer in asked]),
+            torch.tensor([answer.weight(caution) for _, _, answer in asked]),
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.lesson import Advice, Fact, Lesson, Sighting
+from driveagent_ros.core.messages import Context
 from driveagent_ros.learning.samples import FRONT_PX, SIDE_PX, Call, Need, Trace
 from driveagent_ros.policies.forecasts import MOVING_MPS, ROAD_USERS
 from driveagent_ros.tools.history import Retrieval
@@ -20,6 +21,8 @@ ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 NOUNS = {"bicycle": "cyclist", "pedestrian": "pedestrian"} | dict.fromkeys(ROAD_USERS, "vehicle")
 # By the kind of scene, most pressing first: the reasoning, and the prediction.
 LINES = {
+    "lesson": ("It went wrong here before.", "I will do better."),
+    "warning": ("Something is on a collision course.", "It will come into my way."),
     "lane change": ("There is room to move {side}.", "I will change lane."),
     "at the line": ("I must wait at this line.", "It will turn green."),
     "no gap": ("The next lane is not free.", "A gap will come."),
@@ -78,7 +81,9 @@ def why_unfit(lesson: Lesson, advice: Advice) -> str | None:
     return None
 
 
-def kind_of(shown: Sequence[Cause], moves_over: Direction | None) -> str:
+def kind_of(shown: Sequence[Cause], moves_over: Direction | None, context: Context | None = None) -> str:
+    if context and (context.lesson or context.warnings):
+        return "lesson" if context.lesson else "warning"
     kinds = {"lane change" if moves_over else "clear", *map(_kind, shown)}
     return next(kind for kind in LINES if kind in kinds)
 
@@ -87,12 +92,12 @@ def rarest(kinds: Sequence[str]) -> str:
     return min(kinds, key=list(LINES).index)
 
 
-def trace(shown: Sequence[Cause], moves_over: Direction | None) -> Trace:
+def trace(shown: Sequence[Cause], moves_over: Direction | None, context: Context | None = None) -> Trace:
     """The words tell of the scene and leave the speed to the plan, so that the plan is where it is chosen."""
     clauses = ", ".join(dict.fromkeys(filter(None, map(_clause, shown[:4]))))
     while len(clauses.split()) > 19:
         clauses = clauses.rpartition(", ")[0]
-    reasoning, prediction = LINES[kind_of(shown, moves_over)]
+    reasoning, prediction = LINES[kind_of(shown, moves_over, context)]
     return Trace(
         description=f"{clauses.capitalize() or 'The road is clear'}.",
         reasoning=reasoning.format(side=moves_over and moves_over.side),

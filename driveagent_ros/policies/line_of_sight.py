@@ -12,8 +12,8 @@ from driveagent_ros.core.messages import Briefing, Context, EgoState, Frame, Tho
 from driveagent_ros.policies.expert import Expert
 from driveagent_ros.policies.forecasts import MOVING_MPS, Forecaster, Poses
 from driveagent_ros.team.companion import Companion, Talker
-from driveagent_ros.team.scene import place_in_words
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
+from driveagent_ros.team.scene import place_in_words
 from driveagent_ros.team.teammate import VULNERABLE, Known
 
 # An announced way cuts its corners by about this much.
@@ -45,10 +45,14 @@ class LineOfSight(Talker, Expert):
         lesson = context.lesson
         if lesson and CAUTION[lesson.plan[0].speed] > CAUTION[thought.plan[0].speed]:
             plan = make_plan([step.speed for step in lesson.plan], [step.direction for step in thought.plan])
-            thought = Thought(plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}.")
+            thought = Thought(
+                plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}."
+            )
         context = self._companion.after(tick, context, thought.plan, _warning(known), way_m.tolist())
         text = " ".join([thought.text, *self._hearsay(known)])
-        return thought.model_copy(update={"text": text, "context": context if self._companion.is_on else None})
+        return thought.model_copy(
+            update={"text": text, "context": context if self._companion.is_on else None}
+        )
 
     def correct(self, frame: Frame, context: Context) -> Thought:
         """It has no more to go on than it had, so it tries the mildest change of speed that is left."""

@@ -103,7 +103,5 @@ class Teacher(Expert):
 
 def _at_speed(frame: Frame, speed_mps: float) -> Frame:
     assert frame.truth is not None
-    yaw_rad = frame.tick.ego.yaw_rad
-    velocity_mps = speed_mps * math.cos(yaw_rad), speed_mps * math.sin(yaw_rad), 0.0
-    ego = {"ego": frame.tick.ego.model_copy(update={"velocity_mps": velocity_mps})}
-    return replace(frame, tick=frame.tick.model_copy(update=ego), truth=frame.truth.model_copy(update=ego))
+    tick = frame.tick.at_speed(speed_mps)
+    return replace(frame, tick=tick, truth=frame.truth.model_copy(update={"ego": tick.ego}))

@@ -37,10 +37,15 @@ def policy_class(name: str) -> type[Policy]:
     return BUILT_IN.get(name) or plugins.load("policies", name, tuple(BUILT_IN))
 
 
+def can_talk(policy: str) -> bool:
+    """Whether it can use messages and the shared memory."""
+    return issubclass(policy_class(policy), Talker)
+
+
 class Thinker:
     def __init__(self, settings: PolicySettings, workshop: Workshop, radio: Radio | None = None) -> None:
         kind = policy_class(settings.policy)
-        if settings.memory and not issubclass(kind, Talker):
+        if settings.memory and not can_talk(settings.policy):
             raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
         memory = Memory(settings.memory) if settings.memory else None
         self._policy = Cooperative(settings, workshop) if kind is Cooperative else kind(settings)
@@ -80,7 +85,9 @@ class Thinker:
         views = {
             view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
         }
-        return dataclasses.replace(frame, views=views, depths={}, truth=frame.truth if self.reads_truth else None)
+        return dataclasses.replace(
+            frame, views=views, depths={}, truth=frame.truth if self.reads_truth else None
+        )
 
     def _shown(self, picture: Picture) -> Picture:
         return np.zeros_like(picture) if self._blank else picture

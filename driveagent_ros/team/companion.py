@@ -66,7 +66,9 @@ class Companion:
             recent=tuple(action.step for action in self._mate.episodic.actions if action.step),
             unfinished=self._unfinished(tick),
             peers=tuple(_peer(last, tick) for _, last in sorted(self._mate.semantic.peers.items())),
-            told=tuple(f"{k.told_by} saw {place_in_words(k.body_ego)}" for k in known if k.told_by and not k.peer),
+            told=tuple(
+                f"{k.told_by} saw {place_in_words(k.body_ego)}" for k in known if k.told_by and not k.peer
+            ),
             dialogue=tuple(utterance.quoted() for utterance in self.dialogue),
             memories=self._memory.nearest(scene.text) if self._memory else (),
         )

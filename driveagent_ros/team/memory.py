@@ -82,7 +82,12 @@ class Memory:
         for record in sorted(records, key=lambda record: -RANKS[record.kind]):
             best.setdefault(record.scene, record)
         rows = [
-            {"scene": scene, "rank": RANKS[r.kind], "record": r.model_dump_json(), "vector": self.embed(scene)}
+            {
+                "scene": scene,
+                "rank": RANKS[r.kind],
+                "record": r.model_dump_json(),
+                "vector": self.embed(scene),
+            }
             for scene, r in best.items()
         ]
         if not rows:
@@ -150,13 +155,17 @@ def _create(folder: Path, embedder_name: str) -> None:
         if folder.exists() and any(path.stem not in ours for path in folder.iterdir()):
             raise InputError(f"{folder} holds other files, and no memory. Give a new or an empty folder.")
         vector = pa.list_(pa.float32(), embedder(embedder_name).size)
-        schema = pa.schema({"scene": pa.string(), "rank": pa.int64(), "record": pa.string(), "vector": vector})
+        schema = pa.schema(
+            {"scene": pa.string(), "rank": pa.int64(), "record": pa.string(), "vector": vector}
+        )
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder):
             if not (folder / MANIFEST).exists():
                 _connect(folder).create_table(TABLE, schema=schema, exist_ok=True)
                 is_folder = (path := Path(embedder_name).expanduser()).is_dir()
                 name = str(path.absolute()) if is_folder else embedder_name
-                write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "embedder": name}, durable=True)
+                write_json(
+                    folder / MANIFEST, {"format_version": FORMAT_VERSION, "embedder": name}, durable=True
+                )
     except OSError as error:
         raise InputError(f"Cannot make the memory {folder}: {error.strerror or error}.") from error

@@ -78,9 +78,9 @@ def _motion(body_ego: Body) -> str:
         return "standing"
     if abs(left_mps) > abs(forward_mps):
         return "crossing"
-    return "leading" if forward_mps > 0 and body_ego.centre_m[0] >= 0 else (
-        "following" if forward_mps > 0 else "oncoming"
-    )
+    if forward_mps < 0:
+        return "oncoming"
+    return "leading" if body_ego.centre_m[0] >= 0 else "following"
 
 
 def _with_doubt(body: Body) -> Body:
