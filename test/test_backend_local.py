@@ -210,6 +210,18 @@ def test_guesses_save_passes_and_change_no_sampled_word(monkeypatch, qwen):
     assert passes_with_guesses < 0.8 * len(passes)
 
 
+def test_a_likely_reply_saves_passes_if_it_is_right_and_changes_nothing_if_it_is_wrong(monkeypatch, qwen):
+    backend = load_backend(settings(qwen, temperature=0))
+    grammar = "start: " + " ".join(f'("{a}" | "{a.upper()}")' for a in "abcdefghijklmnopqrstuvwxyz")
+    request = Request([Turn("user", ["Spell."])], grammar, 0)
+    passes = spy(monkeypatch, Decoder, "read")
+    reply, unaided = backend.reply(request), len(passes)
+    passes.clear()
+    assert backend.reply(dataclasses.replace(request, likely=reply)) == reply
+    assert len(passes) < unaided / 3
+    assert backend.reply(dataclasses.replace(request, likely=reply.swapcase())) == reply
+
+
 @pytest.mark.parametrize("make", [tiny_models.qwen, tiny_models.llava])
 def test_the_seed_decides_a_sampled_reply(tmp_path, make):
     backend = load_backend(settings(make(tmp_path), temperature=1))

@@ -34,7 +34,7 @@ class Agent(Policy):
         self._backend = backend or load_backend(settings)
         self._toolbox = None if settings.mode == "text" else Toolbox(settings, workshop)
         self._history = History()
-        self._route_id, self._repetition = "", 0
+        self._route_id, self._repetition, self._last_answer = "", 0, ""
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
@@ -67,6 +67,7 @@ class Agent(Policy):
 
     def begin(self, briefing: Briefing) -> None:
         self._route_id, self._repetition = briefing.route_id, briefing.repetition
+        self._last_answer = ""
 
     def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
         if self._toolbox:
@@ -77,10 +78,17 @@ class Agent(Policy):
 
     def decide_with(self, frame: Frame, context: Context | None) -> Thought:
         chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
-        return self.think(frame, self._history.frozen(), chance, context)[0]
+        thought, _ = self.think(frame, self._history.frozen(), chance, context, self._last_answer)
+        self._last_answer = thought.text
+        return thought
 
     def think(
-        self, frame: Frame, history: History, chance: random.Random, context: Context | None = None
+        self,
+        frame: Frame,
+        history: History,
+        chance: random.Random,
+        context: Context | None = None,
+        likely: str = "",
     ) -> tuple[Thought, list[Turn]]:
         """With the whole conversation. It changes nothing in the agent, so threads may share one."""
         stopwatch = Stopwatch()
@@ -98,7 +106,7 @@ class Agent(Policy):
         plan: Plan | None = None
         problem = None
         try:
-            request = partial(Request, stopwatch=stopwatch, situation=situation_of(frame.tick))
+            request = partial(Request, stopwatch=stopwatch, situation=situation_of(frame.tick), likely=likely)
             self._converse(turns, said, session, self._grammar_for(context), chance, request)
             plan = parser.read_plan(said[-1])
         except (ModelError, parser.NoPlan) as error:

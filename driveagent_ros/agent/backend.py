@@ -39,6 +39,8 @@ class Request:
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     situation: Situation = UNKNOWN
     """Speed and navigation as numbers, for a back end that has a use for them."""
+    likely: str = ""
+    """A guess at the reply. It is never shown to the model, and can only save time."""
 
     @property
     def pictures(self) -> list[Picture]:

@@ -14,6 +14,8 @@ from driveagent_ros.tools.true_boxes import ROAD_USERS
 from driveagent_ros.tools.workshop import Workshop
 
 SAME_M = 1.0
+# A detector reads little more than this, and the picture is packed and unpacked at every decision.
+WATCHED_PX = (800, 450)
 FASTEST_MPS = {"pedestrian": 5.0, "bicycle": 12.0}
 FASTEST_VEHICLE_MPS = 30.0
 # The share of its old velocity that a thing keeps, when the detector is not sure of it at all.
@@ -31,14 +33,15 @@ class Lookout:
         """Each road user once, though views overlap. A view whose call fails shows nothing."""
         tick, found = frame.tick, list[Detection]()
         for number, view in enumerate(self._views, start=1):
+            picture = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))
             request = ToolRequest(
                 episode=tick.episode,
                 frame=tick.frame,
                 call=-number,  # The model's own calls count up from zero.
                 stamp_ns=tick.stamp_ns,
                 view=view,
-                picture_png=pictures.encode(frame.views[view]),
-                seen_size_px=pictures.size_px(frame.views[view]),
+                picture_png=pictures.encode(picture),
+                seen_size_px=pictures.size_px(picture),
                 params={"view_index": view},
             )
             for box in self._workshop.call(DetectionTool.name, request).detections:

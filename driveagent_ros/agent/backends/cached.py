@@ -100,7 +100,8 @@ class CachedBackend(Backend):
         guide.start(request.grammar)
         # The prompt's last token is not read yet, so it leads the answer.
         tokens, read = [prompt[-1], *guide.take_forced()], 0
-        draft = Draft(prompt + tokens[1:])
+        likely = self._weights.tokenizer.encode(request.likely, add_special_tokens=False)
+        draft = Draft(prompt + likely + tokens, is_greedy=not self.temperature)
         while not guide.finished and len(tokens) <= MAX_TURN_TOKENS:
             guess = guide.allowed_start(draft.guess())
             tried, known = tokens + guess, len(tokens)

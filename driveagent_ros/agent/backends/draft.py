@@ -4,23 +4,26 @@ from collections.abc import Sequence
 
 # By how many tokens agree with an earlier passage: the more, the further the guess is likely to hold.
 GUESS_TOKENS = {4: 10, 3: 6, 2: 4, 1: 2}
+# A model that does not sample repeats whole sentences.
+GREEDY_GUESS_TOKENS = {8: 24, **GUESS_TOKENS}
 
 
 class Draft:
-    def __init__(self, prompt: Sequence[int]) -> None:
+    def __init__(self, prompt: Sequence[int], is_greedy: bool) -> None:
+        self._counts = GREEDY_GUESS_TOKENS if is_greedy else GUESS_TOKENS
         self._tokens: list[int] = []
         self._next_index: dict[tuple[int, ...], int] = {}
         self.extend(prompt)
 
     def extend(self, tokens: Sequence[int]) -> None:
         for token in tokens:
-            for length in GUESS_TOKENS:
+            for length in self._counts:
                 self._next_index[tuple(self._tokens[-length:])] = len(self._tokens)
             self._tokens.append(token)
 
     def guess(self) -> list[int]:
         """What followed the latest of the longest passages that end as the conversation does."""
-        for length, count in GUESS_TOKENS.items():
+        for length, count in self._counts.items():
             if index := self._next_index.get(tuple(self._tokens[-length:])):
                 return self._tokens[index : index + count]
         return []
