@@ -91,14 +91,20 @@ def serving(*answers):
             server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def classroom(tmp_path_factory):
+@contextmanager
+def classroom_in(cache):
     """Keeps datasets out of the user's cache, and spares loading the depth model and the detector."""
     provider_of, modelless = workshop.provider_of, workshop.ToolSettings(tools="simulator")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path_factory.mktemp("cache"))
+        patch.setattr(datasets.config, "HF_DATASETS_CACHE", cache)
         patch.setattr(workshop, "provider_of", lambda kind, _: provider_of(kind, modelless))
         patch.delenv("OPENAI_API_KEY", raising=False)
+        yield patch
+
+
+@pytest.fixture(scope="module")
+def classroom(tmp_path_factory):
+    with classroom_in(tmp_path_factory.mktemp("cache")):
         yield
 
 

@@ -3,8 +3,6 @@
 import dataclasses
 import json
 import math
-import multiprocessing
-import os
 import random
 import signal
 import threading
@@ -16,6 +14,7 @@ import schooling
 import tiny_models
 import torch
 from command import read_json
+from nursery import nursery
 from schooling import GO, HALT, printed
 
 from driveagent_ros.agent import parser
@@ -96,6 +95,12 @@ def trained(data, recipes, tmp_path_factory):
             printed("train", data, "--recipe", recipes["idefics"], "--out", out, "--device", "cpu"),
             passes,
         )
+
+
+@pytest.fixture(scope="module")
+def apart(tmp_path_factory):
+    with nursery(tmp_path_factory.mktemp("cache")) as train:
+        yield train
 
 
 @pytest.fixture(scope="module", params=list(SIZES_PX))
@@ -202,42 +207,35 @@ def test_a_run_that_does_not_fit_is_refused(trained, data, recipes, monkeypatch,
         Trainer(dataclasses.replace(begun, device="cpu", **plan)).run()
 
 
-def test_a_killed_run_resumes_and_ends_as_an_undisturbed_one(trained, data, recipes, tmp_path, monkeypatch):
+def test_a_killed_run_resumes_and_ends_as_an_undisturbed_one(
+    trained, data, recipes, apart, tmp_path, monkeypatch
+):
     monkeypatch.setattr(training, "draw_curves", lambda *_: None)  # It is slower than these steps.
     changes = ["sft.steps=4", "sft.accumulate=2", "sft.jitter=0.2", "sft.learning_rate=1e-3", "fcm.group=2"]
     recipe, start = read_recipe(recipes["idefics"], changes), str(trained[0] / "sft")
-
-    def train(name, last=None):
-        def report(line):
-            steps.append((line["stage"], line["step"]))
-            if steps[-1] == last:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        steps = []
-        Trainer(Plan(recipe, [data], tmp_path / name, ["sft", "fcm"], start, "cpu", 0, 0), report).run()
-        return steps
-
+    killed = Plan(recipe, [data], tmp_path / "killed", ["sft", "fcm"], start, "cpu", checkpoint_every_s=0)
     for last in ("sft", 3), ("fcm", 2):
-        # A fork, since a new process would spend longer importing torch than training.
-        child = multiprocessing.get_context("fork").Process(target=train, args=["killed", last], daemon=True)
-        child.start()
-        child.join(300)
-        assert child.exitcode == -signal.SIGKILL
-    assert train("killed") == [("fcm", 2)]
-    assert len(train("calm")) == 6
+        assert apart(killed, last) == -signal.SIGKILL
+    resumed, calm = [], []
+    Trainer(killed, resumed.append).run()
+    Trainer(dataclasses.replace(killed, out=tmp_path / "calm"), calm.append).run()
+    assert [(line["stage"], line["step"]) for line in resumed] == [("fcm", 2)]
+    assert len(calm) == 6
     for file in (f"sft/{WEIGHTS}", f"fcm/{WEIGHTS}", "log.jsonl"):
         assert (tmp_path / "killed" / file).read_bytes() == (tmp_path / "calm" / file).read_bytes()
     assert len({(tmp_path / "calm" / stage / WEIGHTS).read_bytes() for stage in ("sft", "fcm")}) == 2
 
 
-def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(data, recipes, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "draw_curves", lambda *_: None)
+def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(data, recipes, apart, tmp_path):
     model = read_recipe(recipes["qwen"], []).layout.model
     sizes = ["layout.sharp_px=[112, 56]", "layout.glance_px=[56, 28]", "prompt=compact"]
     changes = [f"layout.model={model}", *sizes, "sft.accumulate=1", "sft.epochs=4", "sft.learning_rate=1e-2"]
-    lines = []
     plan = Plan(read_recipe("qwen-paper", changes), [data], tmp_path, ["sft"], device="cpu", loaders=1)
-    adapter = Trainer(plan, lines.append).run()
+    assert apart(plan) == 0
+    adapter, lines = (
+        tmp_path / "sft",
+        list(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())),
+    )
     # Four epochs of three samples, two at a time.
     assert [line["steps"] for line in lines] == [6] * 6
     assert lines[-1]["answer loss"] < 0.95 * lines[0]["answer loss"]
