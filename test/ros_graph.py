@@ -27,6 +27,8 @@ PATIENCE_S = 120
 ROOT = Path(__file__).resolve().parents[1]
 HAS_TF = find_spec("tf2_msgs") is not None
 DEEP = QoSProfile(depth=2000)
+# For the whole of a topic of the agent or the controller, which may drive before they have discovered us.
+FROM_THE_START = QoSProfile(depth=DEEP.depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Each of pytest-xdist's workers has domains of its own, above those that a run takes by itself.
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))

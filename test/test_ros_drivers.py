@@ -14,7 +14,7 @@ from nav_msgs.msg import Odometry, Path
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters
 from rclpy.parameter import parameter_value_to_python
 from rclpy.qos import qos_profile_sensor_data
-from ros_graph import LATCHED, ROOT, read_bag, scripted_model, stamp_ns, values
+from ros_graph import FROM_THE_START, LATCHED, ROOT, read_bag, scripted_model, stamp_ns, values
 from ros_graph import ros as ros
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -226,7 +226,7 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
         "agent": {},
         "controller": {},
     }
-    pedals, started = ros.listen_json("/car/pedals"), {}
+    pedals, started = ros.listen_json("/car/pedals", FROM_THE_START), {}
     defaults = safe_load(DEFAULTS.read_text())["/**"]["ros__parameters"]
     for name in order:
         given[name] |= {"policy": "expert"}
@@ -254,9 +254,16 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
         "--transport",
         "direct",
     )
-    assert read_log(ros.out, "ticks") == read_log(direct, "ticks") and {
-        row["frame"] for row in pedals
-    } == set(range(40))
+    for over_ros, in_one in zip(read_log(ros.out, "ticks"), read_log(direct, "ticks"), strict=True):
+        differing = [name for name in over_ros | in_one if over_ros.get(name, ...) != in_one.get(name, ...)]
+        assert not differing, f"at frame {in_one['frame']}"
+    # The extreme of late discovery: these begin to listen when the drive is over.
+    plans, thoughts = (
+        ros.listen_json(f"/car/driveagent/hero/{name}", FROM_THE_START) for name in ("plan", "reasoning")
+    )
+    for heard, every in (pedals, 1), (plans, 10), (thoughts, 10):
+        ros.wait_until(lambda: heard and heard[-1]["frame"] == 40 - every)  # noqa: B023
+        assert {row["frame"] for row in heard} == set(range(0, 40, every))
     assert said.splitlines()[-5:-1] == expected.splitlines()[-5:-1] and (ros.out / "report.html").exists()
 
 

@@ -53,8 +53,8 @@ def test_drive_starts_every_node_scores_the_route_and_ends(driven):
 
 
 def test_replay_plays_the_bag_and_ends(ros2, driven, ros):
-    thoughts = ros.listen_json("/car/driveagent/hero/reasoning")
     pictures = ros.listen(Image, "/car/carla/hero/rgb_front/image")
+    thoughts = ros.listen_json("/car/driveagent/hero/reasoning")
     arguments = f"recording:={driven.out}", "wait_for:=/car/driveagent/hero/reasoning"
     ros2(ros, "launch", "replay.launch.py", *arguments).finish()
     assert [thought["text"] for thought in thoughts] == [

@@ -13,7 +13,18 @@ from diagnostic_msgs.msg import DiagnosticArray
 from mcap.reader import make_reader
 from nav_msgs.msg import Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
-from ros_graph import HAS_TF, LATCHED, ROOT, outsider, read_bag, scripted_model, stamp_ns, values
+from ros_graph import (
+    DEEP,
+    FROM_THE_START,
+    HAS_TF,
+    LATCHED,
+    ROOT,
+    outsider,
+    read_bag,
+    scripted_model,
+    stamp_ns,
+    values,
+)
 from ros_graph import ros as ros
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix
@@ -65,7 +76,8 @@ def shrunk(message):
 def subscribe(ros):
     for topic, kind in (CONTRACT | EXTRAS).items():
         latched = topic.endswith(("waypoints", "static", "map"))
-        ros.listen(kind, topic, *[LATCHED] * latched)
+        kept = topic.endswith(("plan", "reasoning", "control"))
+        ros.listen(kind, topic, LATCHED if latched else FROM_THE_START if kept else DEEP)
     for topic in IMAGES:
         ros.listen(Image, topic, keep=shrunk)
 

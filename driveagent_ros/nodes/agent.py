@@ -33,9 +33,9 @@ class ThinkingNode(RecordNode):
         )
         self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
         self._send_profile = self.sender(topics.PROFILE, topics.LATCHED)
-        self._send_plan = self.sender(topics.PLAN)
+        self._send_plan = self.sender(topics.PLAN, topics.KEPT)
         self._send_decision = self.sender(topics.DECISION)
-        self._reasoning = self.create_publisher(String, topics.REASONING, topics.STREAM)
+        self._reasoning = self.create_publisher(String, topics.REASONING, topics.KEPT)
         self._loaded = self.create_guard_condition(self._announce)
         self._decided = self.create_guard_condition(self._deliver)
 

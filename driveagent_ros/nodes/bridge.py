@@ -170,7 +170,7 @@ class Bridge(Watcher):
             said[topics.REASONING] = convert.reasoning(moment.decision)
             said[topics.PLAN] = moment.decision.plan_message().model_dump_json()
         for topic, text in said.items():
-            bag.write(self._node.resolve_topic_name(topic), topics.STREAM, String(data=text))
+            bag.write(self._node.resolve_topic_name(topic), topics.KEPT, String(data=text))
 
 
 def _braking(tick: Tick) -> Control:

@@ -19,7 +19,7 @@ class ControllerNode(RecordNode):
         self._plans: deque[PlanMessage] = deque(maxlen=REMEMBERED)
         self._asked: deque[tuple[str, int]] = deque(maxlen=REMEMBERED)
         self._answer: Control | None = None
-        self._send = self.sender(topics.CONTROL)
+        self._send = self.sender(topics.CONTROL, topics.KEPT)
         self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
         self.listen(PlanMessage, topics.PLAN, self._on_plan)
         self.listen(Tick, topics.TICK, self._on_tick)

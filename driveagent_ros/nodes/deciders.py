@@ -50,7 +50,7 @@ class _Planner(Decider):
         self._node = node
         self._inbox = inbox
         self._failure: Decision | None = None
-        self._send_plan = node.sender(topics.PLAN)
+        self._send_plan = node.sender(topics.PLAN, topics.KEPT)
 
     def forget(self) -> None:
         self._inbox.forget()

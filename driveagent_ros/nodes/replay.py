@@ -153,5 +153,5 @@ def _quality(connection: Connection) -> QoSProfile:
     """Always reliable, which every subscriber accepts."""
     offered = getattr(connection.ext, "offered_qos_profiles", ())
     if offered and all(qos.durability == QosDurability.TRANSIENT_LOCAL for qos in offered):
-        return QoSProfile(depth=len(offered), durability=topics.LATCHED.durability)
+        return QoSProfile(depth=sum(qos.depth or 1 for qos in offered), durability=topics.LATCHED.durability)
     return topics.PICTURES if connection.msgtype.endswith("/Image") else topics.STREAM

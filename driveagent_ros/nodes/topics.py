@@ -4,6 +4,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 # Five seconds of ticks, for a subscriber that falls behind a world running flat out.
 STREAM = QoSProfile(depth=100)
+# A drive begins once the bridge has found its nodes, which may be before they have found their other readers.
+KEPT = QoSProfile(depth=STREAM.depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Deep enough for the history between two decisions; a set of six is 26 MB.
 PICTURES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
