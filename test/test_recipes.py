@@ -31,7 +31,7 @@ def test_the_papers_recipe_has_its_scripts_settings():
 
 
 def test_set_changes_numbers_and_lists_and_its_epochs_replace_the_recipes_steps():
-    recipe = read_recipe("cpu", ["fcm.steps=010", "sft.epochs=2", "layout.sharp_px=[64, 128]", "version=1"])
+    recipe = read_recipe("cpu", ["fcm.steps=010", "sft.epochs=2", "layout.sharp_px=[64, 128]", "layout.version=1"])
     assert (recipe.fcm.steps, recipe.sft.steps, recipe.sft.epochs) == (10, None, 2)
     assert recipe.layout.sharp_px == (64, 128)
 
@@ -47,7 +47,8 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
         (None, [], "Give a file, or one of cpu, gpu, qwen-paper."),
         ("", [], "must hold one setting a line"),
         ("sft: [", [], "is not valid YAML"),
-        (LEAST + "sft: {}", [], "line 5: sft is set twice."),
+        (LEAST + "sft: {}", [], "line 5: 'sft' is set twice."),
+        (LEAST + "[seed]: 1", [], "line 5: a key must be a plain name."),
         (LEAST + "version: 2", [], "version cannot be '2'"),
         (LEAST.replace("model: m", ""), [], "layout.model is missing."),
         (LEAST, ["layout.small_encoder=true"], "layout.small_encoder and the stage sight go together."),

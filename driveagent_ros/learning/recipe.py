@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from driveagent_ros.agent.layout import Layout
 from driveagent_ros.agent.prompt import BUNDLED as PROMPTS
-from driveagent_ros.core.documents import compose_yaml
+from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
@@ -106,13 +105,16 @@ def read_recipe(name: str, changes: list[str]) -> Recipe:
     path = bundled.get(name) or Path(name).expanduser()
     if not path.exists():
         raise InputError(f"There is no recipe {name}. Give a file, or one of {', '.join(bundled)}.")
-    values = _plain(compose_yaml(read_limited(path, "recipe", MAX_TYPED_BYTES), path), path)
+    values = parse_yaml(read_limited(path, "recipe", MAX_TYPED_BYTES), path)
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold one setting a line, such as `seed: 0`.")
     if isinstance(prompt := values.get("prompt"), str) and not prompt.isalpha():
         values["prompt"] = str(path.parent / Path(prompt).expanduser())
     for change in changes:
         _change(values, change)
+    for section in values, values.get("layout"):
+        if isinstance(section, dict) and section.get("version") == "1":
+            section["version"] = 1  # pydantic converts no text to a Literal.
     try:
         return Recipe.model_validate(values)
     except ValidationError as error:
@@ -132,19 +134,4 @@ def _change(values: dict[str, Any], change: str) -> None:
             raise InputError(f"--set {change}: {section} is not a section of the recipe.")
     if key == "epochs":  # The recipe's steps would win over it.
         values.pop("steps", None)
-    value = _plain(compose_yaml(text.encode(), f"--set {name}"), f"--set {name}")
-    values[key] = 1 if (key, value) == ("version", "1") else value
-
-
-def _plain(node: yaml.Node | None, source: Path | str) -> Any:
-    """Scalars stay text, since YAML would take 2e-5 for a string and 010 for 8."""
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, source) for item in node.value]
-    if not isinstance(node, yaml.MappingNode):
-        return None if node is None or node.tag.endswith(":null") else node.value
-    values: dict[str, Any] = {}
-    for key, value in node.value:
-        if (name := str(key.value)) in values:
-            raise InputError(f"{source}, line {key.start_mark.line + 1}: {name} is set twice.")
-        values[name] = 1 if (name, value.value) == ("version", "1") else _plain(value, source)
-    return values
+    values[key] = parse_yaml(text.encode(), f"--set {name}")
