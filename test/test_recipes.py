@@ -31,7 +31,9 @@ def test_the_papers_recipe_has_its_scripts_settings():
 
 
 def test_set_changes_numbers_and_lists_and_its_epochs_replace_the_recipes_steps():
-    recipe = read_recipe("cpu", ["fcm.steps=010", "sft.epochs=2", "layout.sharp_px=[64, 128]", "layout.version=1"])
+    recipe = read_recipe(
+        "cpu", ["fcm.steps=010", "sft.epochs=2", "layout.sharp_px=[64, 128]", "layout.version=1"]
+    )
     assert (recipe.fcm.steps, recipe.sft.steps, recipe.sft.epochs) == (10, None, 2)
     assert recipe.layout.sharp_px == (64, 128)
 

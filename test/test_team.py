@@ -163,7 +163,9 @@ def test_a_start_that_cannot_be_made_is_bad_input_and_leaves_no_folder(team, tmp
             ["merge"],
             "There is no suite merge. Give a file, or one of crossing, hidden-pedestrian, left-turn,",
         ),
-        (["crossing", "--loss", "0.5"], "The vlm policy cannot use messages"),
+        (["crossing", "--policy", "blind", "--loss", "0.5"], "The blind policy cannot use messages"),
+        (["crossing", "--frozen"], "--frozen needs --memory"),
+        (["crossing", "--policy", "blind", "--memory", "m"], "No ego's policy can use --memory"),
         (["crossing", "--loss", "2"], "--loss cannot be 2.0"),
     ],
 )

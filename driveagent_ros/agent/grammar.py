@@ -55,9 +55,10 @@ class Grammar:
         return f"(call | {onward})" if may_call else onward
 
     def _document(self, start: str) -> str:
+        steps = f" {_text(SEPARATOR)} ".join(["first", *["step"] * (STEPS - 1)])
         rules = [
             f"start: {start}",
-            f"plan: {f' {_text(SEPARATOR)} '.join(['first', *['step'] * (STEPS - 1)])} {_text(']' + PLAN_END)}",
+            f"plan: {steps} {_text(']' + PLAN_END)}",
             f"first: {_step(self.first_speeds)}",
             f"step: {_step(Speed)}",
             rf"SENTENCE: /{WORD}( {WORD}){{2,{MAX_WORDS - 1}}}\./",

@@ -47,7 +47,7 @@ class Fleet:
             self._thinkers[post] = driver.thinker
 
     def thinker(self, post: Post) -> Thinker:
-        """For reflection, which needs the policy in this process. One that drives elsewhere is loaded again."""
+        """Reflection needs the policy in this process. One that drives elsewhere is loaded again."""
         if post not in self._thinkers:
             self._thinkers[post] = Thinker(post.settings, LocalWorkshop(post.settings))
         return self._thinkers[post]

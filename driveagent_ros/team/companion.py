@@ -21,7 +21,7 @@ MEMORY_HASH = "memory_sha256"
 
 
 class Talker(Policy):
-    """A policy that can use messages and the shared memory. It is given those that are on, once it is made."""
+    """A policy that can use messages and the shared memory. Once made, it is given those that are on."""
 
     radio: Radio | None = None
     memory: Memory | None = None

@@ -9,7 +9,7 @@ from driveagent_ros.core.devices import loading
 
 
 class Embedder:
-    """A mean over the tokens, as sentence-transformers' models are trained for. On the CPU: texts are short."""
+    """A mean over the tokens, as sentence-transformers does it. On the CPU, since the texts are short."""
 
     def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()

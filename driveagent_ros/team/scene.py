@@ -1,4 +1,4 @@
-"""A scene in words. They are few, coarse and relative to the ego, so that scenes which are alike read alike."""
+"""A scene in words: few, coarse and relative to the ego, so that scenes which are alike read alike."""
 
 import math
 from collections.abc import Sequence

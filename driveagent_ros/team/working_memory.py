@@ -81,6 +81,9 @@ class SemanticMemory:
             if old and old.time_s >= time_s and told_by:
                 self.traces[old.id] = Trace(old.id, old.body, old.time_s, old.told_by, peer)
             else:
+                if old and old.told_by and not told_by and not body.speed_mps:
+                    # A first sighting has no velocity yet, and the peer has watched for longer.
+                    body = body.model_copy(update={"velocity_mps": old.body.velocity_mps})
                 trace_id = old.id if old else next(self._ids)
                 self.traces[trace_id] = Trace(trace_id, body, time_s, told_by, peer)
 
