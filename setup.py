@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 NAME = "driveagent_ros"
 NODES = [
     "bridge",
+    "team",
     "agent",
     "camera_agent",
     "controller",

@@ -125,3 +125,15 @@
     wait_for: ""
     # Stay up at the end, for late subscribers to latched topics
     stay: false
+    # A team's episodes, each with the next seed
+    seeds: 10
+    # Let a team's egos talk
+    messages: false
+    # The chance that a message is lost. Implies messages
+    loss: 0.0
+    # A team's suite: a bundled one's name, or a file
+    suite: "hidden-pedestrian"
+    # The ego that a node serves, as its topics name it
+    ego: "hero"
+    # The size limit of a team's messages; 0 if the ego has none
+    radio_bytes: 0

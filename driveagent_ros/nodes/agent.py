@@ -12,6 +12,8 @@ from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.parameters import RadioSettings
+from driveagent_ros.nodes.radio import Heard, RemoteRadio, Sent
 from driveagent_ros.nodes.remote_tools import RemoteWorkshop
 from driveagent_ros.policies.thinker import Thinker
 
@@ -27,6 +29,8 @@ class ThinkingNode(RecordNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self.declare_ego()
+        self.radio: RemoteRadio | None = None
         self.jobs: queue.SimpleQueue[tuple[Briefing, Frame]] = queue.SimpleQueue()
         self.recent: dict[str, deque[tuple[int, Picture]]] = defaultdict(
             lambda: deque(maxlen=RECENT_PICTURES)
@@ -63,6 +67,10 @@ class ThinkingNode(RecordNode):
         self.thinker.remember(stamp_ns, view, picture)
         self.on_picture(view, stamp_ns)
 
+    def decide(self, frame: Frame) -> Decision:
+        """On the thread that thinks."""
+        return self.thinker.decide(frame)
+
     def answer(self, decision: Decision) -> None:
         self._send_decision(decision)
         self._send_plan(decision.plan_message())
@@ -72,7 +80,7 @@ class ThinkingNode(RecordNode):
         self._send_profile(self.thinker.profile)
 
     def _think(self, settings: PolicySettings, workshop: RemoteWorkshop) -> None:
-        self.thinker = Thinker(settings, workshop)
+        self.thinker = Thinker(settings, workshop, self.radio)
         self._loaded.trigger()
         episode = None
         while True:
@@ -80,7 +88,7 @@ class ThinkingNode(RecordNode):
             if briefing.episode != episode:
                 episode = briefing.episode
                 self.thinker.begin(briefing)
-            self._done.put((frame, self.thinker.decide(frame)))
+            self._done.put((frame, self.decide(frame)))
             self._decided.trigger()
 
     def _deliver(self) -> None:
@@ -103,13 +111,33 @@ class AgentNode(ThinkingNode):
         self._truth: Truth | None = None
         self._taken: tuple[str, int] | None = None
         self._decision: Decision | None = None
+        self._heard: Heard | None = None
+        self._sent: Sent | None = None
+        if max_bytes := self.declare_settings(RadioSettings).radio_bytes:
+            self.radio = RemoteRadio(self.ego, max_bytes)
+            self._send_messages = self.sender(topics.SENT)
         self.start_thinking(self.declare_settings(PolicySettings))
+
+    def decide(self, frame: Frame) -> Decision:
+        if not self.radio:
+            return super().decide(frame)
+        self.radio.load(self._heard_by_then)
+        decision = super().decide(frame)
+        self._sent = self.radio.unload(frame.tick)
+        return decision
+
+    def answer(self, decision: Decision) -> None:
+        if self._sent:
+            self._send_messages(self._sent)
+        super().answer(decision)
 
     def on_loaded(self) -> None:
         self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
         self.listen(Tick, topics.TICK, self._on_tick)
         if self.thinker.reads_truth:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
+        if self.radio:
+            self.listen(Heard, topics.HEARD, self._on_heard, topics.STREAM)
         for view in VIEWS if self.thinker.profile.needs_views else ():
             self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.PICTURES)
 
@@ -125,6 +153,10 @@ class AgentNode(ThinkingNode):
 
     def _on_truth(self, truth: Truth) -> None:
         self._truth = truth
+        self._start_if_whole()
+
+    def _on_heard(self, heard: Heard) -> None:
+        self._heard = heard
         self._start_if_whole()
 
     def _on_tick(self, tick: Tick) -> None:
@@ -143,5 +175,9 @@ class AgentNode(ThinkingNode):
             return
         if self.thinker.reads_truth and not (truth and truth.key == tick.key):
             return
+        if self.radio:
+            if not (self._heard and self._heard.key == tick.key):
+                return
+            self._heard_by_then = self._heard
         self._taken = tick.key
         self.jobs.put((briefing, Frame(tick, views, truth=truth)))

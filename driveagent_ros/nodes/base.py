@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakSet
@@ -9,6 +10,7 @@ from weakref import WeakSet
 from pydantic import ValidationError
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
 from std_msgs.msg import String
@@ -29,15 +31,32 @@ class RecordNode(Node):
     made: ClassVar[WeakSet["RecordNode"]] = WeakSet()
     """Also those whose constructor then failed: they hold shared memory all the same."""
 
-    def __init__(self, name: str, sends_cameras: bool = False, **options: Any) -> None:
+    def __init__(
+        self, name: str, sends_cameras: bool = False, ego: str = topics.HERO, **options: Any
+    ) -> None:
+        self.ego = ego
+        """Its name stands for `hero` in every topic that the node is given."""
         with dds.tuned(sends_cameras):
             super().__init__(name, **options)
         RecordNode.made.add(self)
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
         """What ended a worker thread. Whoever spins the node raises it."""
-        self.unreadable = 0
-        """How many messages were not the record that their topic carries."""
+        self.unreadable: Counter[str] = Counter()
+        """By topic, how many messages were not the record that it carries."""
+
+    def resolve_topic_name(self, topic: str, **options: Any) -> str:
+        return str(super().resolve_topic_name(topics.of(self.ego, topic), **options))
+
+    def create_publisher(self, kind: Any, topic: str, *arguments: Any, **options: Any) -> Publisher:
+        return super().create_publisher(kind, topics.of(self.ego, topic), *arguments, **options)
+
+    def create_subscription(self, kind: Any, topic: str, *arguments: Any, **options: Any) -> Subscription:
+        return super().create_subscription(kind, topics.of(self.ego, topic), *arguments, **options)
+
+    def declare_ego(self) -> None:
+        """Before any topic."""
+        self.ego = self.declare_settings(parameters.EgoSettings).ego
 
     def declare_settings(self, kind: type[R], fixed: R | None = None) -> R:
         """A parameter for each field. `fixed` holds values that are already in force."""
@@ -66,8 +85,8 @@ class RecordNode(Node):
             try:
                 record = kind.model_validate_json(message.data)
             except ValidationError as error:
-                self.unreadable += 1
-                self.warn(f"Ignored a message on {topic}: {explain(error)}.")
+                self.unreadable[topic] += 1
+                self.warn(f"Ignored a message on {topics.of(self.ego, topic)}: {explain(error)}.")
             else:
                 callback(record)
 

@@ -21,8 +21,9 @@ from driveagent_ros.nodes.deciders import decider
 from driveagent_ros.nodes.diagnostics import Diagnostics
 from driveagent_ros.nodes.inbox import Inbox
 from driveagent_ros.nodes.outlets import Outlet
-from driveagent_ros.nodes.sensors import Sensors
+from driveagent_ros.nodes.sensors import Sensors, SimClock
 from driveagent_ros.nodes.viewer import Viewer
+from driveagent_ros.team.channel import Channel
 
 POLL_S = 0.05
 REPEAT_TICK_S = 0.25
@@ -34,16 +35,23 @@ DISCOVERY_S = 0.5
 
 
 class Bridge(Watcher):
-    def __init__(self, node: RecordNode, settings: Settings, check_peers: Callable[[], None]) -> None:
-        """`check_peers` raises if waiting has become pointless."""
+    def __init__(
+        self,
+        node: RecordNode,
+        settings: Settings,
+        check_peers: Callable[[], None],
+        clock: SimClock | None = None,
+        channel: Channel | None = None,
+    ) -> None:
+        """`check_peers` raises if waiting has become pointless. A team's bridges share the last two."""
         self._node = node
         self._settings = settings
         self._check_peers = check_peers
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
         self._bag = bag = Bag() if settings.bag else None
-        self._sensors = Sensors(node, bag)
-        self._viewer = Viewer(node, bag, self._sensors.transforms.live)
+        self._sensors = Sensors(node, bag, node.ego, clock)
+        self.viewer = Viewer(node, bag, self._sensors.transforms.live)
         self._briefings = Outlet(node, String, topics.BRIEFING, topics.LATCHED, bag)
         self._ticks = Outlet(node, String, topics.TICK, topics.STREAM, bag)
         self._send_truth = node.sender(topics.TRUTH, topics.LATCHED)
@@ -51,7 +59,7 @@ class Bridge(Watcher):
             view: node.create_publisher(Image, topics.depth_image(view), topics.LATCHED) for view in VIEWS
         }
         self._controls = Inbox(node, Control, topics.CONTROL, "control", settings.command_timeout_s)
-        self._decider = decider(node, settings)
+        self._decider = decider(node, settings, channel)
         self._diagnostics = Diagnostics(node, [self._controls, *self._decider.inboxes], bag)
         self._stamp_ns = 0
 
@@ -100,7 +108,7 @@ class Bridge(Watcher):
         if tick.frame == 0:
             self._briefings.send(self._briefing)
             self._sensors.publish_route(self._briefing, tick.stamp_ns)
-            self._viewer.begin(self._briefing, tick.stamp_ns)
+            self.viewer.begin(self._briefing, tick.stamp_ns)
         self._controls.expect(tick.key)
         if tick.decision_due:
             self._decider.ask(tick)
@@ -109,7 +117,7 @@ class Bridge(Watcher):
         if frame.truth:
             self._send_truth(frame.truth)
         for view, depth_m in frame.depths.items():
-            header = convert.header(tick.stamp_ns, convert.optical_frame(view))
+            header = convert.header(tick.stamp_ns, convert.optical_frame(view, self._node.ego))
             self._depths[view].publish(convert.image(header, depth_m))
         self._ticks.send(tick)
         self._wait(frame)
@@ -117,13 +125,13 @@ class Bridge(Watcher):
 
     def observe(self, moment: Moment) -> None:
         self._sensors.publish_status(moment.frame.tick, moment.control, moment.completion_percent)
-        self._viewer.show(moment.frame, moment.decision, moment.control, moment.incidents)
+        self.viewer.show(moment.frame, moment.decision, moment.control, moment.incidents)
         self._diagnostics.count(moment.frame, moment.decision is not None)
         if self._bag:
             self._record(self._bag, moment)
 
     def end(self, outcome: Outcome) -> None:
-        self._viewer.end(outcome.incidents, f"{outcome.verdict.status}: score {outcome.verdict.score:.1f}")
+        self.viewer.end(outcome.incidents, f"{outcome.verdict.status}: score {outcome.verdict.score:.1f}")
         self._diagnostics.publish(self._stamp_ns, now=True)
         self._sensors.drain()
         self.close()

@@ -13,6 +13,7 @@ REMEMBERED = 16
 class ControllerNode(RecordNode):
     def __init__(self) -> None:
         super().__init__("controller")
+        self.declare_ego()
         self._episode: str | None = None
         self._tick: Tick | None = None
         # A plan can come before its tick, and in real time after the next one.

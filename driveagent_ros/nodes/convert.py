@@ -22,8 +22,6 @@ from driveagent_ros.core.rig import Depth, Picture
 
 MAP_FRAME = "map"
 EGO_FRAME = "hero"
-IMU_FRAME = f"{EGO_FRAME}/imu"
-GNSS_FRAME = f"{EGO_FRAME}/gnss"
 JPEG_QUALITY = 85
 CDR_LITTLE_ENDIAN = b"\0\1\0\0"
 # Channels, and the conversion to RGB.
@@ -36,12 +34,12 @@ ENCODINGS = {
 }
 
 
-def camera_frame(view: str) -> str:
-    return f"{EGO_FRAME}/rgb_{view}"
+def camera_frame(view: str, ego_frame: str = EGO_FRAME) -> str:
+    return f"{ego_frame}/rgb_{view}"
 
 
-def optical_frame(view: str) -> str:
-    return f"{camera_frame(view)}_optical"
+def optical_frame(view: str, ego_frame: str = EGO_FRAME) -> str:
+    return f"{camera_frame(view, ego_frame)}_optical"
 
 
 def time(stamp_ns: int) -> Time:
@@ -75,8 +73,8 @@ def path(stamp_ns: int, points: Iterable[tuple[Vec, float]]) -> Path:
     )
 
 
-def odometry(stamp_ns: int, ego: EgoState) -> Odometry:
-    message = Odometry(header=header(stamp_ns), child_frame_id=EGO_FRAME)
+def odometry(stamp_ns: int, ego: EgoState, ego_frame: str = EGO_FRAME) -> Odometry:
+    message = Odometry(header=header(stamp_ns), child_frame_id=ego_frame)
     message.pose.pose = pose(ego.position_m, ego.roll_pitch_yaw_rad)
     rates = frames.to_body([ego.velocity_mps, ego.angular_velocity_rps], (0, 0, 0), ego.roll_pitch_yaw_rad)
     message.twist.twist.linear, message.twist.twist.angular = map(vector, rates)
@@ -87,18 +85,18 @@ def reasoning(decision: Decision) -> str:
     return decision.model_dump_json(exclude={"tool_calls": {"__all__": {"picture_png"}}})
 
 
-def imu(stamp_ns: int, ego: EgoState, readings: Readings) -> Imu:
+def imu(stamp_ns: int, ego: EgoState, readings: Readings, ego_frame: str = EGO_FRAME) -> Imu:
     return Imu(
-        header=header(stamp_ns, IMU_FRAME),
+        header=header(stamp_ns, f"{ego_frame}/imu"),
         orientation=pose(ego.position_m, ego.roll_pitch_yaw_rad).orientation,
         angular_velocity=vector(readings.angular_velocity_ego_rps),
         linear_acceleration=vector(readings.specific_force_ego_mps2),
     )
 
 
-def gnss(stamp_ns: int, readings: Readings) -> NavSatFix:
+def gnss(stamp_ns: int, readings: Readings, ego_frame: str = EGO_FRAME) -> NavSatFix:
     return NavSatFix(
-        header=header(stamp_ns, GNSS_FRAME),
+        header=header(stamp_ns, f"{ego_frame}/gnss"),
         status=NavSatStatus(status=NavSatStatus.STATUS_FIX, service=NavSatStatus.SERVICE_GPS),
         latitude=readings.latitude_deg,
         longitude=readings.longitude_deg,
@@ -106,12 +104,12 @@ def gnss(stamp_ns: int, readings: Readings) -> NavSatFix:
     )
 
 
-def status(name: str, problem: str | None, values: Mapping[str, object]) -> DiagnosticStatus:
+def status(name: str, problem: str | None, values: Mapping[str, object], ego: str) -> DiagnosticStatus:
     return DiagnosticStatus(
         level=DiagnosticStatus.WARN if problem else DiagnosticStatus.OK,
         name=name,
         message=problem or "OK",
-        hardware_id=EGO_FRAME,
+        hardware_id=ego,
         values=[
             KeyValue(key=key, value=f"{value:.3f}" if isinstance(value, float) else str(value))
             for key, value in values.items()
@@ -179,12 +177,15 @@ def depth(message: Image) -> Depth:
 
 
 def camera_info(
-    stamp_ns: int, view: str, size_px: tuple[int, int] = (rig.WIDTH_PX, rig.HEIGHT_PX)
+    stamp_ns: int,
+    view: str,
+    size_px: tuple[int, int] = (rig.WIDTH_PX, rig.HEIGHT_PX),
+    ego_frame: str = EGO_FRAME,
 ) -> CameraInfo:
     intrinsics = rig.RIG[view].intrinsics(*size_px)
     intrinsics[:2, 2] -= 0.5  # ROS counts from the middle of the first pixel, not from its corner.
     return CameraInfo(
-        header=header(stamp_ns, optical_frame(view)),
+        header=header(stamp_ns, optical_frame(view, ego_frame)),
         width=size_px[0],
         height=size_px[1],
         distortion_model="plumb_bob",

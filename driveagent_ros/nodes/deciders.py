@@ -7,6 +7,8 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.inbox import Inbox
+from driveagent_ros.nodes.radio import Heard, Sent
+from driveagent_ros.team.channel import Channel
 
 SLOW_S = 120.0
 
@@ -136,5 +138,53 @@ class RemoteAgent(_Planner):
         return self._inbox.take()
 
 
-def decider(node: RecordNode, settings: Settings) -> Decider:
+class TalkingAgent(RemoteAgent):
+    """It is told what it has heard before each decision, and what it sends goes into the channel."""
+
+    def __init__(self, node: RecordNode, settings: Settings, channel: Channel) -> None:
+        super().__init__(node, settings)
+        self._channel, self._radio = channel, channel.radio(node.ego)
+        self._sent = Inbox(node, Sent, topics.SENT, "message", settings.command_timeout_s)
+        self.inboxes = (*self.inboxes, self._sent)
+        self._send_heard = node.sender(topics.HEARD)
+        # Only to count what others publish there, which the agent drops.
+        node.listen(Heard, topics.HEARD, lambda _: None)
+        self._dropped = 0
+
+    def absent(self, sees: bool) -> str | None:
+        mute = f"an agent node with radio_bytes, which publishes {self._sent.topic}"
+        return super().absent(sees) or (None if self._sent.senders else mute)
+
+    def ask(self, tick: Tick) -> None:
+        super().ask(tick)
+        self._sent.expect(tick.key)
+        self._heard = Heard(episode=tick.episode, frame=tick.frame, messages=tuple(self._radio.receive(tick)))
+        self._send_heard(self._heard)
+
+    def is_thinking(self) -> bool:
+        if super().is_thinking():
+            return True
+        if self._sent.awaited and (self._failure or (self._sent.overdue and not self._sent.senders)):
+            self._sent.give_up()
+        return self._sent.awaited is not None
+
+    def repeat(self) -> None:
+        if self._inbox.awaited:
+            self._send_heard(self._heard)
+
+    def take(self) -> Decision | None:
+        sent = self._sent.take()
+        for payload in sent.payloads if sent else ():
+            self._radio.send(self._asked, payload.encode())
+        unreadable, faults = self._node.unreadable, self._sent.faults
+        strays = unreadable[topics.SENT] + unreadable[topics.HEARD] + faults["stale"] + faults["misaddressed"]
+        for _ in range(self._dropped, strays):
+            self._channel.drop(self._node.ego, self._asked)
+        self._dropped = strays
+        return super().take()
+
+
+def decider(node: RecordNode, settings: Settings, channel: Channel | None = None) -> Decider:
+    if channel:
+        return TalkingAgent(node, settings, channel)
     return {"agent": RemoteAgent, "plan": UsersPlanner, "control": Decider}[settings.driver](node, settings)

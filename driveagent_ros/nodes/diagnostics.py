@@ -46,12 +46,13 @@ class Diagnostics:
         pace = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
         frames = {"missing_frames": self._missing.total()}
         commands = {f"{fault}_{box.noun}s": n for box in self._inboxes for fault, n in box.faults.items()}
-        commands["unreadable_messages"] = self._node.unreadable
+        commands["unreadable_messages"] = self._node.unreadable.total()
         name = self._node.get_fully_qualified_name().lstrip("/")
+        ego = self._node.ego
         statuses = [
-            convert.status(f"{name}: rates", None, pace),
-            convert.status(f"{name}: sensors", self._risen(frames), frames | self._missing),
-            convert.status(f"{name}: commands", self._risen(commands), commands),
+            convert.status(f"{name}: rates", None, pace, ego),
+            convert.status(f"{name}: sensors", self._risen(frames), frames | self._missing, ego),
+            convert.status(f"{name}: commands", self._risen(commands), commands, ego),
         ]
         self._outlet.publish(DiagnosticArray(header=convert.header(stamp_ns, ""), status=statuses))
         self._since_s, self._events = time.monotonic(), Counter()

@@ -2,9 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
@@ -13,6 +15,9 @@ from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.roles import Driver
 from driveagent_ros.nodes.domain import claim_domain, stay_local
 from driveagent_ros.tools.workshop import NODE_TOOLS
+
+if TYPE_CHECKING:
+    from driveagent_ros.nodes.base import RecordNode
 
 
 def tool_nodes(settings: PolicySettings) -> dict[str, type[Record]]:
@@ -25,15 +30,45 @@ def driving_nodes(settings: Settings) -> dict[str, type[Record]]:
     return {"agent": PolicySettings, **nodes, **tool_nodes(settings)} if settings.driver == "agent" else nodes
 
 
+@dataclass(frozen=True)
+class Graph:
+    """A run's place on a ROS domain."""
+
+    context: Any
+    domain: int
+    shared_arguments: list[str]
+    children: Children
+    exits: ExitStack
+
+    def start(
+        self, name: str, executable: str, settings: Settings, kind: type[Record], more: Sequence[str] = ()
+    ) -> None:
+        """A node in a process of its own."""
+        arguments = [executable, *ros_arguments(settings, kind), *more, *self.shared_arguments]
+        self.children.start(
+            f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(self.domain)}
+        )
+
+    def node(self, name: str, ego: str = "hero") -> "RecordNode":
+        """A node in this process."""
+        from driveagent_ros.nodes.base import RecordNode
+
+        node = RecordNode(name, sends_cameras=True, ego=ego, context=self.context)
+        self.exits.callback(node.destroy_node)
+        return node
+
+    def announce(self, node: "RecordNode") -> None:
+        if self.domain:
+            node.get_logger().info(f"On ROS domain {self.domain}.")
+
+
 @contextmanager
-def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
+def joined(settings: Settings, children: Children) -> Iterator[Graph]:
     if find_spec("rclpy") is None:
         raise InputError("There is no rclpy here. Source ROS 2, run `make setup`, or use --transport direct.")
     import rclpy
 
     from driveagent_ros.nodes import dds
-    from driveagent_ros.nodes.base import RecordNode
-    from driveagent_ros.nodes.bridge import Bridge
 
     stay_local()
     shared = _shared_arguments(settings)
@@ -49,19 +84,22 @@ def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
         except RuntimeError as error:
             raise InputError(f"--ros-args {settings.ros_args!r} is not understood: {error}") from error
         exits.callback(context.try_shutdown)
+        yield Graph(context, domain, shared, children, exits)
+
+
+@contextmanager
+def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
+    with joined(settings, children) as graph:
+        from driveagent_ros.nodes.bridge import Bridge
+
         for name, kind in driving_nodes(settings).items() if settings.start_nodes else ():
-            arguments = [name, *ros_arguments(settings, kind), *shared]
-            children.start(
-                f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(domain)}
-            )
-        node = RecordNode("bridge", sends_cameras=True, context=context)
-        exits.callback(node.destroy_node)
+            graph.start(name, name, settings, kind)
+        node = graph.node("bridge")
         node.declare_settings(Settings, settings)
         bridge = Bridge(node, settings, children.check)
-        exits.callback(bridge.close)
+        graph.exits.callback(bridge.close)
         bridge.connect()
-        if domain:
-            node.get_logger().info(f"On ROS domain {domain}.")
+        graph.announce(node)
         yield bridge
 
 

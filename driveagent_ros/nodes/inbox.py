@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.messages import Framed
+from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
 
 M = TypeVar("M", bound=Framed)
@@ -72,7 +73,8 @@ class Inbox(Generic[M]):
         found = self._node.get_publishers_info_by_topic(self.topic)
         if strays := {info.topic_type for info in found} - {"std_msgs/msg/String"}:
             return f" It takes std_msgs/msg/String, not {min(strays)}."
-        for topic, _ in self._node.get_topic_names_and_types():
+        # In a team, the topics that look alike are the other egos'.
+        for topic, _ in self._node.get_topic_names_and_types() if self._node.ego == topics.HERO else ():
             alike = topic.endswith((f"/{self.noun}", f"_{self.noun}_cmd"))
             if alike and topic != self.topic and self._node.count_publishers(topic):
                 return f" Nothing here reads {topic}."

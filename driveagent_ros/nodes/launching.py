@@ -57,10 +57,13 @@ class Stack:
         kind: type[Record],
         sim_time: bool = True,
         remappings: Iterable[tuple[str, str]] = (),
+        also: Record | None = None,
+        ros_arguments: Iterable[str] = (),
     ) -> Node:
+        """Its parameters are those of `settings` that `kind` has, and all of `also`."""
         values = {
             name: value for name, value in parameters.values(settings).items() if name in kind.model_fields
-        }
+        } | parameters.values(also or Record())
         return Node(
             package=PACKAGE,
             executable=executable,
@@ -69,15 +72,20 @@ class Stack:
                 {name: value for name, value in values.items() if value != ""} | {"use_sim_time": sim_time}
             ],
             remappings=list(remappings),
+            ros_arguments=list(ros_arguments),
             output="screen",
             sigterm_timeout=PARTING_S,
             on_exit=self._on_exit,
         )
 
     def viewer(
-        self, *arguments: str, sim_time: bool = True, remappings: Iterable[tuple[str, str]] = ()
+        self,
+        *arguments: str,
+        layout: str = "driveagent",
+        sim_time: bool = True,
+        remappings: Iterable[tuple[str, str]] = (),
     ) -> list[Node]:
-        config = get_package_share_path(PACKAGE) / "rviz" / "driveagent.rviz"
+        config = get_package_share_path(PACKAGE) / "rviz" / f"{layout}.rviz"
         return [
             Node(
                 package="rviz2",

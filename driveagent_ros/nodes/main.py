@@ -15,10 +15,12 @@ from rclpy.signals import SignalHandlerOptions
 
 from driveagent_ros.core.errors import InputError, PolicyError
 from driveagent_ros.core.lifetime import end_with_parent
-from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.record import Record
+from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.nodes import dds
 from driveagent_ros.nodes.base import Finished, RecordNode
 from driveagent_ros.nodes.domain import stay_local
+from driveagent_ros.nodes.parameters import SuiteSettings
 
 POLL_S = 0.2
 
@@ -43,24 +45,40 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
 
 def bridge() -> NoReturn:
     """Reads its parameters and becomes `driveagent run`, so that the two cannot differ."""
+    values = _given("bridge", Settings)
+    route_file = values.pop("route_file", None)
+    _become("run", values, [route_file] if route_file else [])
+
+
+def team() -> NoReturn:
+    """Likewise, it becomes `driveagent team`."""
+    values = _given("team", Settings, SuiteSettings)
+    suite = values.pop("suite", SuiteSettings().suite)
+    taken = {name: values[name] for name in (*TEAM_FLAGS, *SuiteSettings.model_fields) if name in values}
+    _become("team", taken | {"transport": "ros"}, [suite])
+
+
+def _given(name: str, *kinds: type[Record]) -> dict[str, Any]:
+    """The parameters that are not at their defaults."""
     try:
         _start_ros()
-        node = RecordNode("bridge", start_parameter_services=False)
-        settings = node.declare_settings(Settings)
+        node = RecordNode(name, start_parameter_services=False)
+        found = [node.declare_settings(kind).model_dump(mode="json", exclude_defaults=True) for kind in kinds]
     except KeyboardInterrupt:
         _leave()
     except InputError as error:
         _leave(error)
     node.destroy_node()
     rclpy.shutdown()
+    return {name: value for values in found for name, value in values.items()}
+
+
+def _become(command: str, values: dict[str, Any], operands: list[str]) -> NoReturn:
     flags = ["--no-start-nodes", f"--ros-args={shlex.join(sys.argv[1:])}"]
-    for name, value in settings.model_dump(
-        mode="json", exclude_defaults=True, exclude={"route_file"}
-    ).items():
+    for name, value in values.items():
         flag = name.replace("_", "-")
         flags.append(f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag}={value}")
-    routes = ["--", str(settings.route_file)] if settings.route_file else []
-    os.execv(sys.executable, [sys.executable, "-u", "-m", "driveagent_ros", "run", *flags, *routes])
+    os.execv(sys.executable, [sys.executable, "-u", "-m", "driveagent_ros", command, *flags, "--", *operands])
 
 
 def _start_ros() -> None:

@@ -3,8 +3,8 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,20 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
 from driveagent_ros.core import frames, rig, vehicle
-from driveagent_ros.core.actions import STEP_S, Speed
+from driveagent_ros.core.actions import STEP_S, Plan, Speed
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.core.messages import Briefing, Decision, Detection, EgoState, Incident, ToolCall
+from driveagent_ros.core.messages import (
+    Briefing,
+    Context,
+    Decision,
+    Detection,
+    EgoState,
+    Incident,
+    Recollection,
+    Remark,
+    RoutePoint,
+    ToolCall,
+)
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.nodes import convert
 
@@ -25,6 +36,7 @@ Colour = tuple[float, float, float, float]
 ORIGIN = (0.0, 0.0, 0.0)
 WHITE, GREY, BLUE = (1.0, 1.0, 1.0, 1.0), (0.55, 0.57, 0.6, 1.0), (0.25, 0.55, 1.0, 1.0)
 RED, CYAN, MAGENTA = (1.0, 0.25, 0.2, 1.0), (0.2, 0.9, 0.9, 1.0), (1.0, 0.4, 1.0, 1.0)
+VIOLET = (0.8, 0.68, 1.0, 1.0)
 TOKEN_COLOURS = {
     Speed.ACCELERATE: (0.2, 0.85, 0.3, 1.0),
     Speed.KEEP: (0.6, 0.85, 1.0, 1.0),
@@ -34,7 +46,7 @@ TOKEN_COLOURS = {
 MAP_REACH_M = 100.0
 ROI_DISTANCE_M = 6.0
 LETTER_M = 0.55
-COLUMNS, MAX_LINES = 52, 10
+COLUMNS, MAX_LINES, MAX_MEMORIES = 52, 10, 5
 # Text stands beside the car, clear of the road ahead: the reasoning to its left, the plan to its right.
 REASONING_LEFT_M, STEPS_LEFT_M, TEXT_FOOT_M = 9.5, -8.0, 0.5
 LINE_M = 1.3 * LETTER_M
@@ -71,10 +83,13 @@ def printable(text: str) -> str:
     return re.sub(r"[^ -~]", "?", " ".join(letters.split()))
 
 
-def town(briefing: Briefing) -> list[Marker]:
-    """The route, and the lanes within sight of it."""
-    route_m = np.array([point.position_m for point in briefing.route])
-    near = KDTree(route_m)
+def town(briefing: Briefing, routes: Sequence[tuple[Sequence[RoutePoint], Colour]] = ()) -> list[Marker]:
+    """The briefing's route or else these, and the lanes within sight of them."""
+    routes_m = [
+        ([point.position_m for point in route], colour)
+        for route, colour in routes or [(briefing.route, BLUE)]
+    ]
+    near = KDTree(np.concatenate([route_m for route_m, _ in routes_m]))
     edges_m: dict[bool, list[np.ndarray]] = {False: [], True: []}
     stops_m = []
     for lane in briefing.lanes:
@@ -96,15 +111,15 @@ def town(briefing: Briefing) -> list[Marker]:
         if parts
     ]
     drawn.append(lines("stop_lines", Marker.LINE_LIST, WHITE, 0.3, stops_m))
-    drawn.append(lines("route", Marker.LINE_STRIP, BLUE, 0.2, route_m))
+    drawn += [lines("route", Marker.LINE_STRIP, colour, 0.2, route_m) for route_m, colour in routes_m]
     return [marker for marker in drawn if marker.points]
 
 
-def car() -> list[Marker]:
+def car(roof: Colour = BLUE) -> list[Marker]:
     length_m, width_m, half_m = 2 * vehicle.HALF_LENGTH_M, 2 * vehicle.HALF_WIDTH_M, vehicle.HALF_HEIGHT_M
     return [
         shape("ego", Marker.CUBE, (0.9, 0.9, 0.95, 1.0), (length_m, width_m, half_m), (0.0, 0.0, half_m / 2)),
-        shape("ego", Marker.CUBE, BLUE, (length_m / 2, width_m * 0.85, half_m), (-0.4, 0.0, half_m * 1.5)),
+        shape("ego", Marker.CUBE, roof, (length_m / 2, width_m * 0.85, half_m), (-0.4, 0.0, half_m * 1.5)),
     ]
 
 
@@ -134,6 +149,61 @@ def thought(decision: Decision) -> Iterator[Marker]:
     for call in decision.tool_calls:
         rows += textwrap.wrap(f"> {caption(call)}", COLUMNS, max_lines=2)
     yield label("reasoning", "\n".join(rows), (0.0, REASONING_LEFT_M, TEXT_FOOT_M + len(rows) / 2 * LINE_M))
+    yield from _context(decision.context or Context())
+
+
+def _context(context: Context) -> Iterator[Marker]:
+    """Above the plan's steps."""
+    heard = [
+        row for remark in context.heard if remark.text for row in remark_rows(f"{remark.sender} said", remark)
+    ]
+    blocks = [
+        ("said", remark_rows("says", context.said) if context.said else [], WHITE),
+        ("heard", heard[-MAX_LINES:], CYAN),
+        ("memories", memory_rows(context.memories), VIOLET),
+    ]
+    return stacked(blocks, (0.0, -REASONING_LEFT_M, TEXT_FOOT_M + 5 * LINE_M))
+
+
+def stacked(
+    blocks: Iterable[tuple[str, Sequence[str], Colour]],
+    foot_m: Vec,
+    letter_m: float = LETTER_M,
+    line_m: float = LINE_M,
+) -> Iterator[Marker]:
+    """Blocks of text, each with its namespace and colour, from the bottom up."""
+    x_m, y_m, z_m = foot_m
+    for ns, rows, colour in blocks:
+        if rows:
+            yield label(ns, "\n".join(rows), (x_m, y_m, z_m + len(rows) / 2 * line_m), colour, letter_m)
+            z_m += len(rows) * line_m
+
+
+def remark_rows(lead: str, remark: Remark) -> list[str]:
+    """A message with no words tells the sender's state and plan, and maybe what it sees."""
+    seen = f", and sees: {', '.join(dict.fromkeys(remark.hazards))}" if remark.hazards else ""
+    text = f'{lead} "{remark.text}"' if remark.text else f"tells its plan{seen}"
+    return textwrap.wrap(printable(text), COLUMNS, max_lines=5)
+
+
+def memory_rows(memories: Sequence[Recollection]) -> list[str]:
+    rows = []
+    for memory in memories[:MAX_MEMORIES]:
+        instead = f", not {_in_brief(memory.failed_plan)}" if memory.failed_plan else ""
+        text = f"recalls {memory.similarity:.2f} ({memory.ego}): {_in_brief(memory.plan)}{instead}"
+        rows += textwrap.wrap(printable(text), COLUMNS, max_lines=3, subsequent_indent="  ")
+    return rows + [f"and {len(memories) - MAX_MEMORIES} more"] * (len(memories) > MAX_MEMORIES)
+
+
+def _in_brief(plan: Plan) -> str:
+    return " > ".join(str(step).removesuffix(", Straight") for step, _ in groupby(plan))
+
+
+def link(from_m: ArrayLike, to_m: ArrayLike, colour: Colour) -> Marker:
+    """A message that was heard. It goes half way, so that an answer does not hide it."""
+    arrow = lines("heard", Marker.ARROW, (*colour[:3], 0.8), 0.15, [from_m, np.add(from_m, to_m) / 2])
+    arrow.scale = convert.vector((0.15, 0.8, 1.5))
+    return arrow
 
 
 def caption(call: ToolCall) -> str:

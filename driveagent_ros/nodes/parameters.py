@@ -5,10 +5,34 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from driveagent_ros.core.record import Record
-from driveagent_ros.core.settings import CameraSettings, ReplaySettings, Settings
+from pydantic import Field
 
-KINDS: tuple[type[Record], ...] = (Settings, CameraSettings, ReplaySettings)
+from driveagent_ros.core.record import Record
+from driveagent_ros.core.settings import CameraSettings, ReplaySettings, Settings, TeamSettings
+
+
+class SuiteSettings(TeamSettings):
+    suite: str = Field("hidden-pedestrian", description="A team's suite: a bundled one's name, or a file")
+
+
+class EgoSettings(Record):
+    ego: str = Field(
+        "hero",
+        pattern=r"^[a-z][a-z0-9_]{0,31}$",
+        description="The ego that a node serves, as its topics name it",
+    )
+
+
+class RadioSettings(Record):
+    radio_bytes: int = Field(
+        0, ge=0, description="The size limit of a team's messages; 0 if the ego has none"
+    )
+
+
+KINDS: tuple[type[Record], ...] = (
+    *(Settings, CameraSettings, ReplaySettings),
+    *(SuiteSettings, EgoSettings, RadioSettings),
+)
 # Whoever starts a node has settled these by doing so.
 NOT_PARAMETERS = {"version", "transport", "start_nodes", "ros_args", "agent", "agent_config", "agent_world"}
 BUILT_IN = ("use_sim_time", "qos_overrides.", "start_type_description_service")

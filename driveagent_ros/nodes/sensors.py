@@ -17,10 +17,26 @@ from driveagent_ros.nodes.outlets import Outlet, PictureOutlet
 from driveagent_ros.nodes.transforms import Transforms
 
 
-class Sensors:
+class SimClock:
+    """Publishes each time once, however many egos share it."""
+
     def __init__(self, node: Node, bag: Bag | None = None) -> None:
-        self.transforms = Transforms(node, bag)
-        self._clock = Outlet(node, Clock, topics.CLOCK, topics.STREAM, bag)
+        self._outlet = Outlet(node, Clock, topics.CLOCK, topics.STREAM, bag)
+        self._stamp_ns: int | None = None
+
+    def show(self, stamp_ns: int) -> None:
+        if stamp_ns != self._stamp_ns:
+            self._stamp_ns = stamp_ns
+            self._outlet.publish(Clock(clock=convert.time(stamp_ns)))
+
+
+class Sensors:
+    def __init__(
+        self, node: Node, bag: Bag | None = None, ego: str = topics.HERO, clock: SimClock | None = None
+    ) -> None:
+        self.transforms = Transforms(node, bag, ego)
+        self._ego = ego
+        self._clock = clock or SimClock(node, bag)
         self._speed = Outlet(node, Float32, topics.SPEED, topics.STREAM, bag)
         self._odometry = Outlet(node, Odometry, topics.ODOMETRY, topics.STREAM, bag)
         self._imu = Outlet(node, Imu, topics.IMU, topics.STREAM, bag)
@@ -48,19 +64,23 @@ class Sensors:
 
     def publish_state(self, frame: Frame) -> None:
         tick = frame.tick
-        self._clock.publish(Clock(clock=convert.time(tick.stamp_ns)))
+        self._clock.show(tick.stamp_ns)
         self.transforms.publish_ego(tick.stamp_ns, tick.ego)
         self._speed.publish(Float32(data=tick.ego.speed_mps))
-        self._odometry.offer(convert.odometry, tick.stamp_ns, tick.ego)
+        self._odometry.offer(convert.odometry, tick.stamp_ns, tick.ego, self._ego)
         self._navigation.publish(String(data=tick.navigation.text))
         if frame.readings:
-            self._imu.offer(convert.imu, tick.stamp_ns, tick.ego, frame.readings)
-            self._gnss.offer(convert.gnss, tick.stamp_ns, frame.readings)
+            self._imu.offer(convert.imu, tick.stamp_ns, tick.ego, frame.readings, self._ego)
+            self._gnss.offer(convert.gnss, tick.stamp_ns, frame.readings, self._ego)
 
     def publish_views(self, stamp_ns: int, views: Mapping[str, Picture], again: bool = False) -> None:
         for view, picture in views.items():
-            self._infos[view].offer(convert.camera_info, stamp_ns, view, picture.shape[1::-1], again=again)
-            self._images[view].publish(convert.header(stamp_ns, convert.optical_frame(view)), picture, again)
+            size_px, header = (
+                picture.shape[1::-1],
+                convert.header(stamp_ns, convert.optical_frame(view, self._ego)),
+            )
+            self._infos[view].offer(convert.camera_info, stamp_ns, view, size_px, self._ego, again=again)
+            self._images[view].publish(header, picture, again)
 
     def publish_status(self, tick: Tick, control: Control, completion_percent: float) -> None:
         if self._status.wanted:
@@ -70,9 +90,9 @@ class Sensors:
                 **control.model_dump(include={"throttle", "steer", "brake", "manoeuvre"}),
                 "completion_percent": float(completion_percent),
             }
-            status = convert.status("vehicle", control.fallback, values)
+            status = convert.status("vehicle", control.fallback, values, self._ego)
             self._status.publish(
-                DiagnosticArray(header=convert.header(tick.stamp_ns, convert.EGO_FRAME), status=[status])
+                DiagnosticArray(header=convert.header(tick.stamp_ns, self._ego), status=[status])
             )
 
     def drain(self) -> None:

@@ -15,6 +15,7 @@ from driveagent_ros.tools.workshop import NODE_TOOLS, Bench
 class ToolNode(RecordNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self.declare_ego()
         self._bench = Bench(NODE_TOOLS[name], self.declare_settings(ToolSettings))
         self._request: ToolRequest | None = None
         self._reply: ToolReply | None = None

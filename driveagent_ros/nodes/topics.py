@@ -1,5 +1,7 @@
 """Topic names and qualities of service. Names are relative, so a namespace moves them all."""
 
+import re
+
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 # Five seconds of ticks, for a subscriber that falls behind a world running flat out.
@@ -8,6 +10,8 @@ STREAM = QoSProfile(depth=100)
 PICTURES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+HERO = "hero"
 
 CLOCK = "/clock"
 TF = "/tf"
@@ -33,6 +37,15 @@ MAP = "driveagent/hero/map"
 PLAN_PATH = "driveagent/hero/plan_path"
 TOOL_SHEET = "driveagent/hero/tool_calls/image"
 TRUTH = "driveagent/hero/privileged/truth"
+SENT = "driveagent/hero/messages/sent"
+HEARD = "driveagent/hero/messages/heard"
+TEAM_MARKERS = "driveagent/team/markers"
+TEAM_MAP = "driveagent/team/map"
+
+
+def of(ego: str, topic: str) -> str:
+    """That ego's topic in place of the hero's."""
+    return re.sub(f"^(carla|driveagent)/{HERO}/", rf"\1/{ego}/", topic)
 
 
 def image(view: str) -> str:

@@ -1,4 +1,4 @@
-"""The TF tree: map, odom, base_link, hero, and the sensors on it."""
+"""The TF tree: map, odom, base_link, hero, and the sensors on it. In a team, each ego has such a branch."""
 
 from geometry_msgs.msg import Quaternion, Transform, TransformStamped
 from rclpy.node import Node
@@ -23,40 +23,47 @@ NO_TF = "/tf and /tf_static are not published: tf2_msgs comes only with a ROS 2 
 
 
 class Transforms:
-    def __init__(self, node: Node, bag: Bag | None) -> None:
+    _owes_notice = TFMessage is None
+
+    def __init__(self, node: Node, bag: Bag | None, ego: str = topics.HERO) -> None:
         self.live = TFMessage is not None
         self._node = node
         self._bag = bag
+        self._ego = ego
+        prefix = "" if ego == topics.HERO else f"{ego}/"
+        self._odom, self._base = prefix + ODOM_FRAME, prefix + BASE_FRAME
         self._qualities = {topics.TF: topics.STREAM, topics.TF_STATIC: topics.LATCHED}
         self._publishers = {
             topic: node.create_publisher(TFMessage, topic, qos)
             for topic, qos in self._qualities.items()
             if self.live
         }
-        self._owes_notice = not self.live
 
     def publish_rig(self, stamp_ns: int) -> None:
         if self._owes_notice:  # Not sooner, so that bad input gets its one message alone.
-            self._owes_notice = False
+            Transforms._owes_notice = False
             self._node.get_logger().info(NO_TF)
         # The simulator's odometry does not drift, so odom stays on map.
         links = [
-            _link(stamp_ns, convert.MAP_FRAME, ODOM_FRAME),
-            _link(stamp_ns, BASE_FRAME, convert.EGO_FRAME),
-            _link(stamp_ns, convert.EGO_FRAME, convert.IMU_FRAME),
-            _link(stamp_ns, convert.EGO_FRAME, convert.GNSS_FRAME),
+            _link(stamp_ns, convert.MAP_FRAME, self._odom),
+            _link(stamp_ns, self._base, self._ego),
+            _link(stamp_ns, self._ego, f"{self._ego}/imu"),
+            _link(stamp_ns, self._ego, f"{self._ego}/gnss"),
         ]
         optical = Rotation.from_matrix(frames.OPTICAL_FROM_BODY.T)
         for view, mount in rig.RIG.items():
-            body, turn = convert.camera_frame(view), frames.rotation((0.0, 0.0, mount.yaw_ego_rad))
-            links.append(_link(stamp_ns, convert.EGO_FRAME, body, mount.position_ego_m, turn))
-            links.append(_link(stamp_ns, body, convert.optical_frame(view), ORIGIN, optical))
+            body, turn = convert.camera_frame(view, self._ego), frames.rotation((0.0, 0.0, mount.yaw_ego_rad))
+            links.append(_link(stamp_ns, self._ego, body, mount.position_ego_m, turn))
+            links.append(_link(stamp_ns, body, convert.optical_frame(view, self._ego), ORIGIN, optical))
         self._publish(topics.TF_STATIC, links)
 
     def publish_ego(self, stamp_ns: int, ego: EgoState) -> None:
         if self.live or self._bag:
             turn = frames.rotation(ego.roll_pitch_yaw_rad)
-            self._publish(topics.TF, [_link(stamp_ns, ODOM_FRAME, BASE_FRAME, ego.position_m, turn)])
+            self._publish(topics.TF, [_link(stamp_ns, self._odom, self._base, ego.position_m, turn)])
+
+    def publish_point(self, stamp_ns: int, frame: str, position_m: Vec) -> None:
+        self._publish(topics.TF, [_link(stamp_ns, convert.MAP_FRAME, frame, position_m)])
 
     def _publish(self, topic: str, links: list[TransformStamped]) -> None:
         if self.live:

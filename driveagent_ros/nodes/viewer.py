@@ -7,16 +7,16 @@ from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from nav_msgs.msg import Path
-from rclpy.node import Node
 from scipy.spatial import KDTree
 from visualization_msgs.msg import Marker, MarkerArray
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.clock import HISTORY_S, NS_PER_S, TICKS_PER_S
-from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Incident, Tick
+from driveagent_ros.core.messages import Briefing, Control, Decision, EgoState, Frame, Incident, Tick
 from driveagent_ros.core.rig import VIEWS, Picture
 from driveagent_ros.nodes import convert, markers, topics
 from driveagent_ros.nodes.bag import Bag
+from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.outlets import Outlet, PictureOutlet
 from driveagent_ros.nodes.tool_sheet import tool_sheet
 
@@ -25,10 +25,11 @@ CAMERA_PICTURE = re.compile(rf"(?:(\d)s_ago_)?({'|'.join(VIEWS)})")
 
 class Viewer:
     def __init__(
-        self, node: Node, bag: Bag | None, has_tf: bool, fixed_frame: str = convert.MAP_FRAME
+        self, node: RecordNode, bag: Bag | None, has_tf: bool, fixed_frame: str = convert.MAP_FRAME
     ) -> None:
         """With TF the viewer moves what rides on the car. Without it, that is sent again on each tick."""
         self._has_tf = has_tf
+        self._ego_frame = node.ego
         self._fixed_frame = fixed_frame
         self._markers = Outlet(node, MarkerArray, topics.MARKERS, topics.LATCHED, bag)
         self._map = Outlet(node, MarkerArray, topics.MAP, topics.LATCHED, bag)
@@ -42,12 +43,17 @@ class Viewer:
         self._fallback: str | None = None
         self._sheet_is_blank = False
 
+    @property
+    def on_the_map(self) -> list[Marker]:
+        """What does not ride on the car."""
+        return [marker for group in self._fixed.values() for marker in group]
+
     def begin(self, briefing: Briefing, stamp_ns: int) -> None:
         self._ticks.clear()
         self._fixed, self._riding, self._incidents, self._fallback = {}, {}, (), None
         self._route_m = [point.position_m for point in briefing.route]
         self._near_route = KDTree(self._route_m)
-        self._map.publish(self._array(stamp_ns, markers.town(briefing)))
+        self._map.publish(marker_array(stamp_ns, markers.town(briefing), self._fixed_frame))
         self._path.publish(convert.path(stamp_ns, ()))
 
     def show(
@@ -97,7 +103,7 @@ class Viewer:
         self._fixed["tools"] = drawn
         if decision.tool_calls or not self._sheet_is_blank:
             self._sheet.publish(
-                convert.header(stamp_ns, convert.EGO_FRAME), tool_sheet(decision.tool_calls, views)
+                convert.header(stamp_ns, self._ego_frame), tool_sheet(decision.tool_calls, views)
             )
             self._sheet_is_blank = not decision.tool_calls
 
@@ -128,23 +134,29 @@ class Viewer:
     def _publish(self) -> None:
         tick = self._ticks[-1]
         riding = [copy.copy(marker) for group in self._riding.values() for marker in group]
-        fixed = [marker for group in self._fixed.values() for marker in group]
-        array = self._array(tick.stamp_ns, [*fixed, *riding])
+        array = marker_array(tick.stamp_ns, [*self.on_the_map, *riding], self._fixed_frame)
         for marker in riding:
             if self._has_tf:
-                marker.header, marker.frame_locked = convert.header(tick.stamp_ns, convert.EGO_FRAME), True
+                marker.header, marker.frame_locked = convert.header(tick.stamp_ns, self._ego_frame), True
             else:
-                at, ego = marker.pose.position, tick.ego
-                x_m, y_m, z_m = frames.from_body((at.x, at.y, at.z), ego.position_m, ego.roll_pitch_yaw_rad)
-                marker.pose = convert.pose((x_m, y_m, z_m), ego.roll_pitch_yaw_rad)
+                placed(marker, tick.ego)
         self._markers.publish(array)
 
-    def _array(self, stamp_ns: int, drawn: Iterable[Marker]) -> MarkerArray:
-        header = convert.header(stamp_ns, self._fixed_frame)
-        everything = [Marker(header=header, action=Marker.DELETEALL)]
-        counts: Counter[str] = Counter()
-        for marker in drawn:
-            marker.header, marker.id = header, counts[marker.ns]
-            counts[marker.ns] += 1
-            everything.append(marker)
-        return MarkerArray(markers=everything)
+
+def placed(marker: Marker, ego: EgoState) -> Marker:
+    """Move it from the car's frame to the map's."""
+    at = marker.pose.position
+    x_m, y_m, z_m = frames.from_body((at.x, at.y, at.z), ego.position_m, ego.roll_pitch_yaw_rad)
+    marker.pose = convert.pose((x_m, y_m, z_m), ego.roll_pitch_yaw_rad)
+    return marker
+
+
+def marker_array(stamp_ns: int, drawn: Iterable[Marker], frame: str = convert.MAP_FRAME) -> MarkerArray:
+    header = convert.header(stamp_ns, frame)
+    everything = [Marker(header=header, action=Marker.DELETEALL)]
+    counts: Counter[str] = Counter()
+    for marker in drawn:
+        marker.header, marker.id = header, counts[marker.ns]
+        counts[marker.ns] += 1
+        everything.append(marker)
+    return MarkerArray(markers=everything)

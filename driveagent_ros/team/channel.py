@@ -15,6 +15,8 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.team.message import PeerMessage, Utterance
 
 MAX_DELAY_S = 2.0
+# No ego can have this name.
+OUTSIDER = "(outsider)"
 
 Fate = Literal["delivered", "out of range", "lost", "too large", "malformed"]
 
@@ -85,6 +87,11 @@ class Channel:
     def post(self, packet: Packet) -> None:
         self.log.append(Transmission(packet))
 
+    def drop(self, receiver: str, tick: Tick) -> None:
+        """Count something that came to this ego's end of the channel and was no ego's packet."""
+        packet = Packet(sender=OUTSIDER, frame=tick.frame, position_m=tick.ego.position_m, payload=b"")
+        self.log.append(Transmission(packet, {receiver: "malformed"}))
+
     def collect(self, receiver: str, tick: Tick) -> list[Utterance]:
         heard = []
         for sent in self.log[self._read[receiver] :]:
@@ -92,7 +99,7 @@ class Channel:
             if packet.frame + ticks(self.reach.delay_s) > tick.frame:
                 break
             self._read[receiver] += 1
-            if packet.sender == receiver:
+            if packet.sender in (receiver, OUTSIDER):
                 continue
             fate = self._mishap(packet, receiver, tick.ego.position_m)
             if not fate and (message := _decode(packet.payload)):

@@ -1,0 +1,40 @@
+"""Drive a suite's egos in one world: the simulator, and each ego's bridge, agent, tools and controller."""
+
+from launch_ros.actions import Node
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.settings import TEAM_FLAGS, Settings
+from driveagent_ros.harness.fleet import Post
+from driveagent_ros.nodes import topics
+from driveagent_ros.nodes.fleet import ego_nodes
+from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.parameters import SuiteSettings
+from driveagent_ros.team.suite import read_suite
+from launch import LaunchDescription
+
+WATCHED = topics.image("front"), topics.MARKERS, topics.TOOL_SHEET
+
+
+def nodes(stack: Stack) -> list[Node]:
+    team = stack.settings(SuiteSettings)
+    team = team.model_copy(update={"messages": team.messages or team.loss > 0 or "loss" in stack.given})
+    settings = Settings(**stack.settings(Settings).model_dump(include=set(TEAM_FLAGS)))
+    suite = read_suite(team.suite)
+    posts = list(dict.fromkeys(Post.of(member, settings, team.messages) for member in suite.members))
+    names = [post.name for post in posts]
+    if (watched := stack.given.get("watch") or names[0]) not in names:
+        raise InputError(f"The argument watch must be one of {', '.join(names)}, not {watched!r}.")
+    return [
+        stack.node("team", settings, Settings, sim_time=False, also=team),
+        *(
+            stack.node(each.executable, each.settings, each.kind, ros_arguments=each.ros_arguments)
+            for each in ego_nodes(posts, suite.file.channel)
+        ),
+        *stack.viewer(layout="team", remappings=[(topic, topics.of(watched, topic)) for topic in WATCHED]),
+    ]
+
+
+def generate_launch_description() -> LaunchDescription:
+    flags = arguments_of(Settings(), without=Settings.model_fields.keys() - TEAM_FLAGS)
+    watch = {"watch": ("", "The ego whose front camera RViz shows; the suite's first if left out")}
+    return describe(nodes, arguments_of(SuiteSettings()) | flags | watch)
