@@ -39,6 +39,12 @@ def team(
     loss: Annotated[
         float | None, typer.Option(metavar="P", help="The chance that a message is lost. Implies --messages.")
     ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Only read --memory, as an evaluation must. Else it learns.")
+    ] = False,
+    embedder: Annotated[
+        str, typer.Option(metavar="NAME|DIR", help="A new memory's sentence embedder.")
+    ] = TeamSettings().embedder,
     transport: Annotated[
         str, typer.Option(metavar="direct|ros", help="One process, or ROS 2 nodes for each ego.")
     ] = "direct",
@@ -48,7 +54,13 @@ def team(
     """Drive several egos in one world, on seeded variations of a suite."""
     settings = resolve(None, flags | {"transport": transport})
     try:
-        conditions = TeamSettings(seeds=seeds, messages=messages or loss is not None, loss=loss or 0.0)
+        conditions = TeamSettings(
+            seeds=seeds,
+            messages=messages or loss is not None,
+            loss=loss or 0.0,
+            frozen=frozen,
+            embedder=embedder,
+        )
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
     from driveagent_ros.harness.team_run import run_team
@@ -65,6 +77,8 @@ def team(
 def _tell(episode: Json) -> None:
     how = "success" if episode["success"] else "collision" if episode["collision"] else "failure"
     scores = ", ".join(f"{name} {ego['score']:.0f}" for name, ego in episode["egos"].items())
+    if learnt := episode.get("learnt"):
+        scores += f"; kept {learnt['good']} good and {learnt['corrected']} corrected decision(s)"
     print(plain(f"Seed {episode['seed']}, {episode['layout']}: {how}; {scores}"), file=sys.stderr, flush=True)
 
 
@@ -81,6 +95,9 @@ def _summary(result: Json) -> list[str]:
         lines.append(
             f"{result['messages']} messages were sent. Counted for each receiver: {fates or 'none'}."
         )
+    if memory := result["memory"]:
+        state = "was frozen, with" if memory["frozen"] else "has learnt, and now holds"
+        lines.append(f"The memory {state} {memory['records']} record(s). SHA-256 {memory['sha256']}")
     if result["privileged"]:
         lines.append(f"Privileged (read simulator truth): {', '.join(result['privileged'])}.")
     lines += result["notes"][:MAX_NOTES]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from driveagent_ros.core.actions import Direction, Plan
-from driveagent_ros.core.messages import Tick
+from driveagent_ros.core.messages import Context, Tick
 from driveagent_ros.core.record import Record
 
 LESSONS = "lessons.jsonl"
@@ -57,3 +57,5 @@ class Lesson(Record):
     """At the car's true speed first."""
     driven: Plan | None
     """What the policy at the wheel planned."""
+    context: Context | None = None
+    """What messages and memory told it."""

@@ -92,10 +92,15 @@ class PolicySettings(ToolSettings):
     max_tool_calls: int = Field(3, ge=1, le=10, description="Tool calls allowed in one decision")
     model_timeout_s: float = Field(60.0, gt=0, description="The longest that a server may stay silent")
     model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
+    memory: UserPath | None = Field(None, description="A shared memory's folder, to recall experience from")
+    watch: Annotated[str, AfterValidator(_views)] = Field(
+        "front,front_left,front_right",
+        description="The views searched for road users, for messages and memory",
+    )
 
     @property
     def uses_tools(self) -> bool:
-        return self.policy == "vlm" and self.mode != "text"
+        return self.policy == "vlm" and (self.mode != "text" or self.memory is not None)
 
 
 class Settings(PolicySettings):
@@ -187,7 +192,8 @@ class Settings(PolicySettings):
 # The settings that `driveagent team` and its launch file take.
 TEAM_FLAGS = (
     *PolicySettings.model_fields,
-    *("carla", "maps", "decide_every", "max_decisions", "pictures", "out"),
+    *("carla", "maps", "decide_every", "max_decisions", "stop_stuck", "out"),
+    *("pictures", "lessons", "small_views"),
     *("viewer_every", "command_timeout_s"),
 )
 
@@ -198,6 +204,10 @@ class TeamSettings(Record):
     seeds: int = Field(10, ge=1, le=1000, description="A team's episodes, each with the next seed")
     messages: bool = Field(False, description="Let a team's egos talk")
     loss: float = Field(0.0, ge=0, le=1, description="The chance that a message is lost. Implies messages")
+    frozen: bool = Field(False, description="Only read the memory, as an evaluation must")
+    embedder: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2", description="A new memory's sentence embedder"
+    )
 
 
 class CameraSettings(PolicySettings):

@@ -8,8 +8,10 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.direct import DirectDriver
 from driveagent_ros.harness.roles import Driver, Watcher
+from driveagent_ros.policies.thinker import Thinker, can_talk
 from driveagent_ros.team.channel import Channel
 from driveagent_ros.team.suite import Member
+from driveagent_ros.tools.workshop import LocalWorkshop
 
 
 class Post(NamedTuple):
@@ -22,6 +24,8 @@ class Post(NamedTuple):
     @classmethod
     def of(cls, member: Member, settings: Settings, messages: bool) -> "Post":
         own = member.model_dump(include={"policy", "model"}, exclude_none=True)
+        if not can_talk(member.policy or settings.policy):
+            own["memory"] = None
         return cls(member.name, settings.model_copy(update=own), messages and not member.silent)
 
 
@@ -33,12 +37,20 @@ class Fleet:
     def __init__(self) -> None:
         self.drivers: dict[Post, Driver] = {}
         self._exits = ExitStack()
+        self._thinkers: dict[Post, Thinker] = {}
 
     def start(self, posts: Sequence[Post], channel: Channel, children: Children) -> None:
         """Returns once each post has a driver that is ready."""
         for post in posts:
             driver = DirectDriver(post.settings, channel.radio(post.name) if post.talks else None)
             self.drivers[post] = self._exits.enter_context(closing(driver))
+            self._thinkers[post] = driver.thinker
+
+    def thinker(self, post: Post) -> Thinker:
+        """For reflection, which needs the policy in this process. One that drives elsewhere is loaded again."""
+        if post not in self._thinkers:
+            self._thinkers[post] = Thinker(post.settings, LocalWorkshop(post.settings))
+        return self._thinkers[post]
 
     def watchers(self, post: Post) -> list[Watcher]:
         """Those that the transport needs beside that driver."""

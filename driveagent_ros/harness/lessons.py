@@ -67,13 +67,14 @@ class LessonRecorder(Watcher):
         files = {view: f"lessons/{tick.frame:05d}_{view}.jpg" for view in frame.views}
         for view, picture in frame.views.items():
             (self._dir / files[view]).write_bytes(pictures.encode(picture, ".jpg", QUALITY))
-        decision = moment.decision
+        decision = moment.decision if moment.decision and moment.decision.frame == tick.frame else None
         lesson = Lesson(
             tick=tick,
             views=files,
             sightings=tuple(sightings(frame)),
             advice=tuple(self._teacher.advise(frame, self._other_speeds_mps(tick))),
-            driven=decision.plan if decision and decision.frame == tick.frame else None,
+            driven=decision.plan if decision else None,
+            context=decision.context if decision else None,
         )
         with (self._dir / LESSONS).open("a", encoding="utf-8") as log:
             log.write(lesson.model_dump_json() + "\n")

@@ -10,13 +10,14 @@ from typing import Any, Literal
 import datasets
 from pydantic import ValidationError
 
+from driveagent_ros.control.speed import CRAWL_MPS
 from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.lesson import Sighting
-from driveagent_ros.core.messages import Frame, Tick
+from driveagent_ros.core.messages import Context, Frame, Tick
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.tools.history import History
@@ -24,7 +25,6 @@ from driveagent_ros.tools.history import History
 MANIFEST = "dataset.json"
 # The sizes at which a cause is judged too small, and in which a call's box is given.
 FRONT_PX, SIDE_PX = (512, 256), (256, 128)
-CRAWL_MPS = 1.5
 Need = Literal["none", "too small", "over time"]
 
 
@@ -41,9 +41,10 @@ class Answer(Record):
     plan: Plan
     trace: Trace
 
-    @property
-    def brakes(self) -> bool:
-        return self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
+    def weight(self, caution: float) -> float:
+        """An answer that brakes counts `caution` times."""
+        brakes = self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
+        return caution if brakes else 1.0
 
 
 class Call(Record):
@@ -70,10 +71,8 @@ class Sample(Record):
     earlier: dict[str, bytes]
     """A second ago."""
     tool_picture: bytes | None
-
-    def tick_at(self, speed_mps: float) -> Tick:
-        ego = self.tick.ego.model_copy(update={"velocity_mps": (speed_mps, 0.0, 0.0)})
-        return self.tick.model_copy(update={"ego": ego})
+    context: Context | None = None
+    """What messages and memory added to the prompt."""
 
     def frame(self) -> Frame:
         return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})
@@ -106,7 +105,7 @@ class Sample(Record):
             "speed_mps": self.answers[0].speed_mps,
             "plan": [str(step) for step in self.answers[0].plan],
             **self.answers[0].trace.model_dump(),
-            "details": self.model_dump_json(include={"tick", "answers", "call", "marks"}),
+            "details": self.model_dump_json(include={"tick", "answers", "call", "marks", "context"}),
             **{name: jpeg and {"bytes": jpeg, "path": None} for name, jpeg in jpegs.items()},
         }
 
@@ -143,6 +142,8 @@ class Shard(Record):
     kinds: dict[str, int]
     needs: dict[str, int]
     dropped: dict[str, int]
+    imitated: bool = False
+    """Whether its plans are the driver's own, from a team's good episode."""
 
     @property
     def size(self) -> int:

@@ -122,8 +122,8 @@ class Imitation(Course):
             shown: dict[tuple[str, bool], Picture] = {}
             for answer in chance.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
                 conversations.append(self.conversation(sample, answer, shown, chance))
-                situations.append(situation_of(sample.tick_at(answer.speed_mps)))
-                weights.append(self.stage.caution if answer.brakes else 1.0)
+                situations.append(situation_of(sample.tick.at_speed(answer.speed_mps)))
+                weights.append(answer.weight(self.stage.caution))
             for (view, _), picture in shown.items():
                 own = [mark for mark in sample.marks if mark.view == view]
                 # In place, since the conversations hold the picture already.
@@ -164,7 +164,7 @@ class Imitation(Course):
         if is_forced:
             mode = "tool" if sample.call and chance.random() < 0.75 else "text"
         prompt = self._prompts[mode if is_forced else "adaptive"]
-        turns = prompt.opening(sample.tick_at(answer.speed_mps), show)
+        turns = prompt.opening(sample.tick.at_speed(answer.speed_mps), show, sample.context)
         opening, rest = spoken(answer, mode, self._max_sentences)
         if mode == "text" or not sample.call:
             return [*turns, Turn("assistant", [opening + rest])]
@@ -200,7 +200,11 @@ class Reinforcement(Course):
         scenes = [(sample.frame(), sample.history()) for sample in samples]
         student.eval()
         rollouts = self._backend.together(
-            [partial(agent.think, *scene, next(dice)) for scene in scenes for agent in self._agents]
+            [
+                partial(agent.think, *scene, next(dice), sample.context)
+                for scene, sample in zip(scenes, samples, strict=True)
+                for agent in self._agents
+            ]
         )
         student.train()
         thoughts = [thought for thought, _ in rollouts]
