@@ -135,6 +135,10 @@
     messages: false
     # The chance that a message is lost. Implies messages
     loss: 0.0
+    # Only read the memory, as an evaluation must
+    frozen: false
+    # A new memory's sentence embedder
+    embedder: "sentence-transformers/all-MiniLM-L6-v2"
     # A team's suite: a bundled one's name, or a file
     suite: "hidden-pedestrian"
     # The ego that a node serves, as its topics name it

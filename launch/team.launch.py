@@ -9,6 +9,7 @@ from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.fleet import ego_nodes
 from driveagent_ros.nodes.launching import Stack, arguments_of, describe
 from driveagent_ros.nodes.parameters import SuiteSettings
+from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.suite import read_suite
 from launch import LaunchDescription
 
@@ -22,8 +23,10 @@ def nodes(stack: Stack) -> list[Node]:
     suite = read_suite(team.suite)
     posts = list(dict.fromkeys(Post.of(member, settings, team.messages) for member in suite.members))
     names = [post.name for post in posts]
-    if (watched := stack.given.get("watch") or names[0]) not in names:
-        raise InputError(f"The argument watch must be one of {', '.join(names)}, not {watched!r}.")
+    if (watched := stack.given.get("rviz_ego") or names[0]) not in names:
+        raise InputError(f"The argument rviz_ego must be one of {', '.join(names)}, not {watched!r}.")
+    if settings.memory and not team.frozen:  # The agents open it as they start.
+        Memory.begun(settings.memory, team.embedder)
     return [
         stack.node("team", settings, Settings, sim_time=False, also=team),
         *(
@@ -36,5 +39,5 @@ def nodes(stack: Stack) -> list[Node]:
 
 def generate_launch_description() -> LaunchDescription:
     flags = arguments_of(Settings(), without=Settings.model_fields.keys() - TEAM_FLAGS)
-    watch = {"watch": ("", "The ego whose front camera RViz shows; the suite's first if left out")}
-    return describe(nodes, arguments_of(SuiteSettings()) | flags | watch)
+    shown = {"rviz_ego": ("", "The ego whose front camera RViz shows; the suite's first if left out")}
+    return describe(nodes, arguments_of(SuiteSettings()) | flags | shown)

@@ -30,7 +30,7 @@ class EgoNode(NamedTuple):
 def ego_nodes(posts: Sequence[Post], reach: Reach) -> Iterator[EgoNode]:
     _check(posts)
     for post in posts:
-        for executable, kind in driving_nodes(post.settings).items():
+        for executable, kind in driving_nodes(post.settings, post.talks).items():
             name = f"{post.name}_{executable}"
             # In quotes, or ROS would read a name such as y or on as a truth value.
             arguments = ["-r", f"__node:={name}", "-p", f'ego:="{post.name}"']

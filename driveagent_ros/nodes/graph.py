@@ -20,14 +20,18 @@ if TYPE_CHECKING:
     from driveagent_ros.nodes.base import RecordNode
 
 
-def tool_nodes(settings: PolicySettings) -> dict[str, type[Record]]:
-    return dict.fromkeys(NODE_TOOLS if settings.uses_tools else (), ToolSettings)
+def tool_nodes(settings: PolicySettings, talks: bool = False) -> dict[str, type[Record]]:
+    """In any mode, the model's messages report what the detection tool finds."""
+    wanted = settings.uses_tools or (talks and settings.policy == "vlm")
+    return dict.fromkeys(NODE_TOOLS if wanted else (), ToolSettings)
 
 
-def driving_nodes(settings: Settings) -> dict[str, type[Record]]:
+def driving_nodes(settings: Settings, talks: bool = False) -> dict[str, type[Record]]:
     """The executables that a drive needs beside the bridge, each with the kind of its parameters."""
     nodes: dict[str, type[Record]] = {} if settings.driver == "control" else {"controller": Record}
-    return {"agent": PolicySettings, **nodes, **tool_nodes(settings)} if settings.driver == "agent" else nodes
+    if settings.driver != "agent":
+        return nodes
+    return {"agent": PolicySettings, **nodes, **tool_nodes(settings, talks)}
 
 
 @dataclass(frozen=True)

@@ -190,7 +190,7 @@ def memory_rows(memories: Sequence[Recollection]) -> list[str]:
     rows = []
     for memory in memories[:MAX_MEMORIES]:
         instead = f", not {_in_brief(memory.failed_plan)}" if memory.failed_plan else ""
-        text = f"recalls {memory.similarity:.2f} ({memory.ego}): {_in_brief(memory.plan)}{instead}"
+        text = f"recalls {memory.similarity:.3f} ({memory.ego}): {_in_brief(memory.plan)}{instead}"
         rows += textwrap.wrap(printable(text), COLUMNS, max_lines=3, subsequent_indent="  ")
     return rows + [f"and {len(memories) - MAX_MEMORIES} more"] * (len(memories) > MAX_MEMORIES)
 

@@ -137,6 +137,35 @@ class Call(Stored):
     picture: PictureName | None = None
 
 
+class Remark(Stored):
+    sender: str
+    time_s: float
+    text: str = ""
+    hazards: list[str] = []
+
+
+class Recollection(Stored):
+    id: str
+    similarity: float
+    scene: str
+    plan: list[tuple[str, str]]
+    failed_plan: list[tuple[str, str]] | None = None
+    trouble: str | None = None
+    ego: str
+
+
+class Context(Stored):
+    scene: str = ""
+    warnings: list[str] = []
+    told: list[str] = []
+    intentions: list[str] = []
+    unfinished: list[tuple[str, str]] = []
+    kept: bool | None = None
+    memories: list[Recollection] = []
+    heard: list[Remark] = []
+    said: Remark | None = None
+
+
 class Decision(Stored):
     frame: int
     time_s: float
@@ -150,6 +179,7 @@ class Decision(Stored):
     time_by_part_s: dict[str, float] = {}
     navigation: str = ""
     views: PictureName | None = None
+    context: Context | None = None
 
 
 @dataclass(frozen=True)
@@ -182,7 +212,7 @@ class RunFolder:
 
     @cached_property
     def _results(self) -> dict[tuple[str, int | None], Result]:
-        results = _read(Results, self.path / "results.json")
+        results = read(Results, self.path / "results.json")
         return {(r.route_id, r.index): r for r in results.checkpoint.records} if results else {}
 
     @property
@@ -201,22 +231,22 @@ class RunFolder:
         """A route that never began has nothing but its name."""
         folder, ending = route_dir(self.path, route_id, repetition), self.ending(route_id, repetition)
         name = f"{route_id}, repetition {repetition}" if repetition else route_id
-        ticks = _read_log(Tick, folder / "ticks.jsonl", whole=bool(ending))
-        decisions = _read_log(Decision, folder / "decisions.jsonl", whole=bool(ending))
-        so_far = ending or _read(SoFar, folder / SO_FAR)
+        ticks = read_log(Tick, folder / "ticks.jsonl", whole=bool(ending))
+        decisions = read_log(Decision, folder / "decisions.jsonl", whole=bool(ending))
+        so_far = ending or read(SoFar, folder / SO_FAR)
         incidents = so_far.incidents if so_far else []
-        return Route(name, folder, ending, _read(Map, folder / "map.json"), ticks, decisions, incidents)
+        return Route(name, folder, ending, read(Map, folder / "map.json"), ticks, decisions, incidents)
 
 
 def read_ending(route_folder: Path) -> Ending | None:
-    return _read(Ending, route_folder / "route.json")
+    return read(Ending, route_folder / "route.json")
 
 
-def _read(model: type[Model], path: Path) -> Model | None:
+def read(model: type[Model], path: Path) -> Model | None:
     return _parse(model, _bytes(path), path) if path.exists() else None
 
 
-def _read_log(model: type[Model], path: Path, whole: bool) -> list[Model]:
+def read_log(model: type[Model], path: Path, whole: bool) -> list[Model]:
     """A kill can tear the last line of a route's log, unless the route had ended."""
     if not whole and not path.exists():
         return []

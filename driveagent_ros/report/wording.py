@@ -28,6 +28,15 @@ LATENCIES = {
     "measured": "Each plan came into force as late as the policy took to make it.",
     "realtime": "The world ran on while the policy thought.",
 }
+# A label, a unit and the decimals.
+TEAM_FIGURES = {
+    "success_rate": ("Episodes in which all succeeded", " %", 1),
+    "collision_rate": ("Episodes with a collision", " %", 1),
+    "deadlock_s": ("Mean deadlock", " s", 1),
+    "duration_s": ("Mean duration", " s", 1),
+    "worst_score": ("Mean of the worst ego's score", "", 1),
+    "bytes": ("Mean bytes sent", "", 0),
+}
 EMBEDDED = "driveagent sim"
 
 
@@ -39,6 +48,10 @@ def score(key: str, value: float) -> str:
     if key == "score_route":
         return f"{value:.1f} %"
     return f"{value:.1f}" if key == "score_composed" else f"{value:.2f}"
+
+
+def counts(by_name: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in by_name.items())
 
 
 def duration(seconds: float) -> str:

@@ -21,27 +21,40 @@ from driveagent_ros.report.folder import Run, RunFolder
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
 from driveagent_ros.report.replay import address, replay
+from driveagent_ros.report.team import Team
 
 PAGE = Path(__file__).parent / "page"
-SCRIPTS = ("dom.js", "overview.js", "map.js", "timeline.js", "decision.js", "route.js", "main.js")
+SCRIPTS = (
+    "dom.js",
+    "overview.js",
+    "map.js",
+    "timeline.js",
+    "decision.js",
+    "context.js",
+    "route.js",
+    "main.js",
+)
 ROUTE_SCRIPT = "report.js"
 
 
 def write_report(run_dir: Path) -> Path:
     folder, overview, sources = RunFolder(run_dir), Overview(), []
+    team = Team(folder) if folder.run.team else None
     for drive in folder.drives:
         route = folder.route(*drive)
         row = overview.add(route)
         if row.began:
-            data = json.dumps(replay(route, row), separators=(",", ":"))
+            data = json.dumps(
+                replay(route, row) | {"team": team and team.around(route.id)}, separators=(",", ":")
+            )
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))
     page = run_dir / "report.html"
-    _write(page, _render(folder.run, overview, sources))
+    _write(page, _render(folder.run, overview, team, sources))
     return page
 
 
-def _render(run: Run, overview: Overview, sources: list[tuple[str, str]]) -> str:
+def _render(run: Run, overview: Overview, team: Team | None, sources: list[tuple[str, str]]) -> str:
     templates = Environment(
         loader=FileSystemLoader(PAGE),
         autoescape=True,
@@ -49,6 +62,7 @@ def _render(run: Run, overview: Overview, sources: list[tuple[str, str]]) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["wording_name"] = wording.name
     script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
     constants = {
         "sources": sources,
@@ -60,6 +74,7 @@ def _render(run: Run, overview: Overview, sources: list[tuple[str, str]]) -> str
     return templates.get_template("report.html.jinja").render(
         run=run,
         overview=overview,
+        team=team,
         wording=wording,
         over_planned=OVER_PLANNED,
         speed_colours=SPEED_COLOURS,

@@ -66,7 +66,9 @@ function showDecision(data, index) {
     ),
     steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so the car brakes: ${decision.problem ?? "no reason was logged"}`),
     decision.navigation && passage("navigation", decision.navigation),
+    decision.context && given(decision.context),
     story(decision),
+    decision.context && [spoken(decision.context), recalled(decision.context)],
     decision.text &&
       html("details", { id: "raw", ...(rawIsOpen && { open: "" }) }, html("summary", {}, "The answer, word for word"), html("pre", {}, decision.text)),
   );

@@ -15,6 +15,11 @@ class RouteMap {
     this.whole = this.bounds([...route_m, ...this.driven_m]);
     this.plan = svg("g", { class: "plan" });
     this.car = svg("path", { id: "car", d: CAR_OUTLINE });
+    this.others = (data.team?.others ?? []).map(({ name, poses }) => ({
+      poses,
+      car: svg("path", { class: "other", d: CAR_OUTLINE }),
+      label: svg("text", { class: "other", y: -12 }, name),
+    }));
     this.scale = svg("g", { class: "scale" });
     this.pins = incidents.map((incident, index) =>
       svg(
@@ -34,6 +39,7 @@ class RouteMap {
       polyline(route_m, { class: "route" }),
       polyline(this.driven_m, { class: "driven" }),
       this.plan,
+      this.others.map(({ car, label }) => [car, label]),
       this.car,
       this.pins,
       this.scale,
@@ -61,9 +67,18 @@ class RouteMap {
     const [width, height] = [box.width * m_per_px, box.height * m_per_px];
     const [left, top] = [view.x - width / 2, -view.y - height / 2];
     this.root.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
-    const yaw_deg = (this.data.ticks.yaw_rad[tick] * 180) / Math.PI;
-    // On a long route the car is drawn larger than life.
-    this.car.setAttribute("transform", `translate(${x} ${-y}) rotate(${-yaw_deg}) scale(${Math.max(1, 3.5 * m_per_px)})`);
+    // On a long route a car is drawn larger than life.
+    const place = (car, [x_m, y_m, yaw_rad]) =>
+      car.setAttribute("transform", `translate(${x_m} ${-y_m}) rotate(${(-yaw_rad * 180) / Math.PI}) scale(${Math.max(1, 3.5 * m_per_px)})`);
+    place(this.car, [x, y, this.data.ticks.yaw_rad[tick]]);
+    for (const { poses, car, label } of this.others) {
+      // An ego leaves the road when its drive ends.
+      const pose = poses[tick];
+      for (const node of [car, label]) node.toggleAttribute("hidden", !pose);
+      if (!pose) continue;
+      place(car, pose);
+      label.setAttribute("transform", `translate(${pose[0]} ${-pose[1]}) scale(${m_per_px})`);
+    }
     this.pins.forEach((pin, index) => {
       const [x_m, y_m] = this.data.incidents[index].position_m;
       pin.setAttribute("transform", `translate(${x_m} ${-y_m}) rotate(45) scale(${m_per_px})`);

@@ -18,6 +18,7 @@ class Replay {
     this.map = new RouteMap(data, seek);
     this.listInfractions();
     this.setUpCameras();
+    showDialogue(data.team?.dialogue ?? [], (time_s) => this.jump(this.tickAt(time_s)));
     $("#play").addEventListener("click", () => this.toggle());
     $("#back").addEventListener("click", () => this.stepDecision(-1));
     $("#forward").addEventListener("click", () => this.stepDecision(1));
@@ -29,6 +30,8 @@ class Replay {
     refill($("#route-id"), html("small", {}, "Route "), id);
     fill($("#status"), { class: `pill ${outcome}` }, [status]);
     $("#about").textContent = [...new Set(about)].join(" · ");
+    const others = this.data.team?.others ?? [];
+    refill($("#teammates"), others.length > 0 && "With", others.map(({ name }) => [" ", html("a", {}, name)]));
     refill($("#scores"), scores.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
     refill($("#notes"), notes.map((note) => html("p", { class: "caveat" }, note)));
   }
@@ -107,6 +110,10 @@ class Replay {
     $("#pedals").textContent = ticks.fallback[tick]
       ? `braking: ${ticks.fallback[tick]}`
       : ["throttle", "brake", "steer"].map((name) => `${name} ${ticks[name][tick].toFixed(2)}`).join(" · ");
+    document.querySelectorAll("#teammates a").forEach((node, n) => (node.href = link({ route: this.data.team.others[n].route, t: time_s })));
+    document.querySelectorAll("#dialogue .line").forEach((node, n) => {
+      node.classList.toggle("now", this.data.team.dialogue[n].time_s === decision?.time_s);
+    });
     this.timeline.show(tick);
     this.map.show(tick, inForce);
     this.onMove(time_s, pinned);

@@ -1,0 +1,106 @@
+"""What a team's run adds to the report: its figures, and for each route the other egos and their words."""
+
+from typing import Any
+
+from driveagent_ros.core.run_folder import TEAM
+from driveagent_ros.report.folder import RunFolder, Stored, read, read_log
+
+Json = dict[str, Any]
+
+
+class Ego(Stored):
+    route: str
+    status: str
+    score: float
+    infractions: dict[str, int]
+
+
+class Learnt(Stored):
+    good: int
+    corrected: int
+
+
+class Episode(Stored):
+    seed: int
+    layout: str
+    success: bool
+    collision: bool
+    deadlock_s: float
+    duration_s: float
+    messages: int
+    bytes: int
+    fates: dict[str, int]
+    egos: dict[str, Ego]
+    learnt: Learnt | None = None
+
+
+class MemoryFacts(Stored):
+    frozen: bool
+    records: int
+
+
+class Figures(Stored):
+    """`team.json`."""
+
+    suite: str
+    with_messages: bool
+    loss: float
+    memory: MemoryFacts | None = None
+    episodes: int
+    success_rate: float
+    collision_rate: float
+    deadlock_s: float
+    duration_s: float
+    worst_score: float
+    bytes: float
+    intervals: dict[str, tuple[float, float] | None]
+    messages: int
+    fates: dict[str, int]
+
+
+class Words(Stored):
+    text: str = ""
+
+
+class Line(Stored):
+    """Of `messages.jsonl`."""
+
+    time_s: float
+    sender: str
+    message: Words | None
+    fates: dict[str, str]
+
+
+class Team:
+    """A run that was stopped has its finished episodes, and no figures."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self.figures = read(Figures, folder.path / TEAM)
+        found = [(read(Episode, path), path.parent) for path in folder.path.glob("episodes/*/episode.json")]
+        self._dirs = {episode.seed: path for episode, path in found if episode}
+        self.episodes = sorted((episode for episode, _ in found if episode), key=lambda each: each.seed)
+        self._by_route = {ego.route: episode for episode in self.episodes for ego in episode.egos.values()}
+        # An episode's routes come one after another.
+        self._loaded: tuple[Episode | None, list[Json], list[Json]] = None, [], []
+
+    def around(self, route_id: str) -> Json | None:
+        if not (episode := self._by_route.get(route_id)):
+            return None
+        if self._loaded[0] is not episode:
+            tracks = [self._track(name, ego) for name, ego in episode.egos.items()]
+            self._loaded = episode, tracks, self._dialogue(episode)
+        _, tracks, dialogue = self._loaded
+        return {"others": [track for track in tracks if track["route"] != route_id], "dialogue": dialogue}
+
+    def _track(self, name: str, ego: Ego) -> Json:
+        poses = [(*tick.position_m[:2], tick.yaw_rad) for tick in self._folder.route(ego.route).ticks]
+        return {"name": name, "route": ego.route, "poses": [[round(x, 2) for x in pose] for pose in poses]}
+
+    def _dialogue(self, episode: Episode) -> list[Json]:
+        """The messages that have words."""
+        return [
+            {**line.model_dump(exclude={"message"}), "text": line.message.text}
+            for line in read_log(Line, self._dirs[episode.seed] / "messages.jsonl", whole=False)
+            if line.message and line.message.text
+        ]
