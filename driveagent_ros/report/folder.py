@@ -148,6 +148,7 @@ class Recollection(Stored):
     id: str
     similarity: float
     scene: str
+    planning: str = ""
     plan: list[tuple[str, str]]
     failed_plan: list[tuple[str, str]] | None = None
     trouble: str | None = None

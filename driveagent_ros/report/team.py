@@ -1,4 +1,4 @@
-"""What a team's run adds to the report: its figures, and for each route the other egos and their words."""
+"""What a team's run adds to the report: its figures, and for each route the other egos, words and review."""
 
 from typing import Any
 
@@ -71,6 +71,28 @@ class Line(Stored):
     fates: dict[str, str]
 
 
+class Trouble(Stored):
+    time_s: float
+    words: str
+
+
+class Correction(Stored):
+    time_s: float
+    plan: list[tuple[str, str]]
+    passed: bool
+
+
+class Review(Stored):
+    trouble: Trouble | None
+    corrections: list[Correction]
+
+
+class Reflection(Stored):
+    """`reflection.json`, which an episode has if the memory learnt from it."""
+
+    egos: dict[str, Review]
+
+
 class Team:
     """A run that was stopped has its finished episodes, and no figures."""
 
@@ -91,11 +113,17 @@ class Team:
             tracks = [self._track(name, ego) for name, ego in episode.egos.items()]
             self._loaded = episode, tracks, self._dialogue(episode)
         _, tracks, dialogue = self._loaded
-        return {"others": [track for track in tracks if track["route"] != route_id], "dialogue": dialogue}
+        others = [track for track in tracks if track["route"] != route_id]
+        return {"others": others, "dialogue": dialogue, "review": self._review(episode, route_id)}
 
     def _track(self, name: str, ego: Ego) -> Json:
         poses = [(*tick.position_m[:2], tick.yaw_rad) for tick in self._folder.route(ego.route).ticks]
         return {"name": name, "route": ego.route, "poses": [[round(x, 2) for x in pose] for pose in poses]}
+
+    def _review(self, episode: Episode, route_id: str) -> Json | None:
+        name = next(name for name, ego in episode.egos.items() if ego.route == route_id)
+        reflection = read(Reflection, self._dirs[episode.seed] / "reflection.json")
+        return reflection.egos[name].model_dump() if reflection and name in reflection.egos else None
 
     def _dialogue(self, episode: Episode) -> list[Json]:
         """The messages that have words."""

@@ -1,4 +1,4 @@
-// What messages and the shared memory added to a decision, and an episode's dialogue.
+// What messages and the shared memory added to a decision, and an episode's dialogue and reflection.
 const entry = (heading, ...parts) => html("div", { class: "passage" }, html("h3", {}, heading), parts);
 const sentences = (heading, texts) => texts.length > 0 && entry(heading, texts.map((text) => html("p", {}, text)));
 
@@ -26,6 +26,7 @@ function recollection(memory) {
       "dl",
       {},
       row("Scene", memory.scene),
+      row("Reasoning", memory.planning),
       row("Plan", tokens(memory.plan)),
       row("In place of", memory.failed_plan && tokens(memory.failed_plan)),
       row("Which led to", memory.trouble),
@@ -61,4 +62,23 @@ function showDialogue(dialogue, jumpTo) {
       html("small", {}, Object.entries(fates).map(([receiver, fate]) => `${receiver}: ${fate}`).join(" · ")),
     );
   refill($("#dialogue div"), dialogue.map(line));
+}
+
+function showReview(review, jumpTo) {
+  $("#reflection").hidden = !review;
+  if (!review) return;
+  const { trouble, corrections } = review;
+  const tried = ({ time_s, plan, passed }) =>
+    html(
+      "button",
+      { class: "line", click: () => jumpTo(time_s) },
+      html("p", {}, `Decided again at ${seconds(time_s)} `, html("span", { class: passed ? "pill success" : "pill failed" }, passed ? "passed" : "failed")),
+      tokens(plan),
+    );
+  refill(
+    $("#reflection div"),
+    html("p", {}, trouble ? `At ${seconds(trouble.time_s)} there was ${trouble.words}.` : "No trouble was found."),
+    corrections.map(tried),
+    trouble && !corrections.some(({ passed }) => passed) && html("p", { class: "faint" }, "No correction passed, so the memory keeps nothing of this drive."),
+  );
 }

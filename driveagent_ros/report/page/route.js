@@ -18,7 +18,9 @@ class Replay {
     this.map = new RouteMap(data, seek);
     this.listInfractions();
     this.setUpCameras();
-    showDialogue(data.team?.dialogue ?? [], (time_s) => this.jump(this.tickAt(time_s)));
+    const jumpTo = (time_s) => this.jump(this.tickAt(time_s));
+    showDialogue(data.team?.dialogue ?? [], jumpTo);
+    showReview(data.team?.review, jumpTo);
     $("#play").addEventListener("click", () => this.toggle());
     $("#back").addEventListener("click", () => this.stepDecision(-1));
     $("#forward").addEventListener("click", () => this.stepDecision(1));
