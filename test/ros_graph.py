@@ -152,6 +152,10 @@ class Outsider:
     def listen_json(self, topic, qos=DEEP):
         return self.listen(String, topic, qos, lambda message: json.loads(message.data))
 
+    def find_publishers(self):
+        names = [topic for topic, _ in self.node.get_topic_names_and_types()]
+        return {topic: self.node.get_publishers_info_by_topic(topic) for topic in names}
+
     def wait_until(self, condition):
         deadline_s = time.monotonic() + PATIENCE_S
         while not (result := condition()):

@@ -84,6 +84,15 @@ def test_the_bridge_alone_lets_the_example_drive(ros2, ros):
     assert read_json(ros.out / "run.json")["seed"] == 0 and read_log(ros.out, "ticks")[-1]["speed_mps"] > 3
 
 
+def test_two_egos_drive_and_one_warns_the_other(ros2, ros):
+    arguments = "policy:=line-of-sight", "seed:=1", "seeds:=1", "messages:=true", f"out:={ros.out}"
+    said = ros2(ros, "launch", "team.launch.py", "suite:=hidden-pedestrian", *arguments).finish()
+    result = read_json(ros.out / "team.json")
+    assert (result["success_rate"], set(result["by_seed"][0]["egos"])) == (100, {"passing", "oncoming"})
+    assert any("Told by oncoming" in row["text"] for row in read_log(ros.out, "decisions", "seed1.passing"))
+    assert said.count("process has finished cleanly") == 5
+
+
 def test_the_arguments_mirror_the_flags(ros2, ros):
     shown = ros2(ros, "launch", "drive.launch.py", "--show-args").finish()
     for name in parameters.values(Settings()):

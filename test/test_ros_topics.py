@@ -7,18 +7,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import yaml
 from command import TOUR, read_log
 from diagnostic_msgs.msg import DiagnosticArray
 from mcap.reader import make_reader
 from nav_msgs.msg import Odometry, Path
-from rclpy.qos import DurabilityPolicy, QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from ros_graph import (
     DEEP,
     FROM_THE_START,
     HAS_TF,
     LATCHED,
-    ROOT,
     outsider,
     read_bag,
     scripted_model,
@@ -27,9 +24,10 @@ from ros_graph import (
 )
 from ros_graph import ros as ros
 from rosgraph_msgs.msg import Clock
+from rviz_checks import check_drawable, layout, named, shown_by
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix
 from std_msgs.msg import Float32, String
-from visualization_msgs.msg import Marker, MarkerArray
+from visualization_msgs.msg import MarkerArray
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Speed
@@ -61,8 +59,7 @@ EXTRAS = {
     SHEET: Image,
 }
 IMAGES = [f"/carla/hero/rgb_{view}/image" for view in VIEWS]
-RVIZ = yaml.safe_load((ROOT / "rviz" / "driveagent.rviz").read_text())["Visualization Manager"]
-DISPLAY_TYPES = {"MarkerArray": MarkerArray, "Path": Path, "Image": Image}
+RVIZ = layout("driveagent")
 
 
 def shrunk(message):
@@ -88,10 +85,7 @@ def watch(folder, *arguments):
         subscribe(ros)
         run = ros.run(TOUR, *arguments)
         ros.wait_until(lambda: ros.heard[MARKERS])
-        ros.publishers = {
-            topic: ros.node.get_publishers_info_by_topic(topic)
-            for topic, _ in ros.node.get_topic_names_and_types()
-        }
+        ros.publishers = ros.find_publishers()
         ros.said = run.finish()
     return ros
 
@@ -125,10 +119,6 @@ def vlm(tmp_path_factory):
     return watch(
         tmp_path_factory.mktemp("vlm"), "--routes", "hard-brake", *model, "--max-decisions", 2, "--bag"
     )
-
-
-def named(array, ns):
-    return [marker for marker in array.markers if marker.ns == ns]
 
 
 def xy(thing):
@@ -206,26 +196,7 @@ def test_vehicle_status_and_diagnostics_tell_what_happened(blind):
 
 
 def test_each_rviz_display_is_stock_and_has_a_publisher_that_it_can_hear(vlm):
-    shown = set()
-    for display in RVIZ["Displays"]:
-        package, _, kind = display["Class"].partition("/")
-        assert package == "rviz_default_plugins"
-        if kind == "TF":
-            continue
-        wanted = display["Topic"]
-        [publisher] = vlm.publishers["/" + wanted["Value"]]
-        message_type = DISPLAY_TYPES[kind]
-        assert publisher.topic_type == f"{message_type.__module__.split('.')[0]}/msg/{kind}"
-        qos = QoSProfile(
-            depth=wanted["Depth"],
-            reliability=ReliabilityPolicy[wanted["Reliability Policy"].upper().replace(" ", "_")],
-            durability=DurabilityPolicy[wanted["Durability Policy"].upper().replace(" ", "_")],
-        )
-        assert qos_check_compatible(publisher.qos_profile, qos)[0] != QoSCompatibility.ERROR
-        # A volatile display of a latched topic would connect, and stay empty.
-        assert qos.durability == publisher.qos_profile.durability
-        shown |= {"/" + wanted["Value"]} if display["Enabled"] else set()
-    assert shown == {MAP, MARKERS, SHEET, *IMAGES}
+    assert shown_by(RVIZ, vlm.publishers) == {MAP, MARKERS, SHEET, *IMAGES}
     assert RVIZ["Global Options"]["Fixed Frame"] == vlm.heard[MAP][0].markers[1].header.frame_id
 
 
@@ -268,13 +239,7 @@ def test_the_tool_picture_marks_the_region_and_is_then_cleared(vlm):
 
 def test_every_marker_array_replaces_the_last_and_is_one_that_rviz_accepts(blind, vlm):
     for array in [*blind.heard[MARKERS], *blind.heard[MAP], *vlm.heard[MARKERS]]:
-        clear, *drawn = array.markers
-        assert clear.action == Marker.DELETEALL
-        assert len({(marker.ns, marker.id) for marker in array.markers}) == len(array.markers)
-        for marker in drawn:
-            assert marker.color.a > 0 and marker.scale.x > 0 and marker.header.frame_id in ("map", "hero")
-            assert len(marker.colors) in (0, len(marker.points))
-            assert marker.type != Marker.LINE_LIST or len(marker.points) % 2 == 0
+        check_drawable(array)
     assert {marker.ns for marker in blind.heard[MAP][0].markers} >= {"lanes", "route"}
 
 

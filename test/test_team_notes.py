@@ -21,7 +21,6 @@ from driveagent_ros.team.lookout import Tracker
 from driveagent_ros.team.scene import describe
 from driveagent_ros.team.suite import read_suite
 
-
 pytest_plugins = ["schooling"]
 
 
