@@ -83,8 +83,8 @@ class Reviewer:
                 after, outcome = self._replay(role, second, reflection.trial_end_s(blamed, trouble))
                 if not (second.thought and second.thought.plan) or second.thought.plan in failed:
                     break
-                later = ([s for s in each if s.decision.frame > blamed.frame] for each in (steps, after))
-                yield blamed, second.thought, reflection.judge(trouble, *later, outcome.incidents)
+                was, now = ([s for s in each if s.decision.frame > blamed.frame] for each in (steps, after))
+                yield blamed, second.thought, reflection.judge(trouble, was, now, outcome.incidents)
                 failed.append(second.thought.plan)
 
     def _replay(self, role: str, second: "_SecondChance", end_s: float) -> tuple[list[Scored], Outcome]:

@@ -105,7 +105,7 @@ class Squad:
         settings, entries = self._arena.settings, []
         logs = {start.member.name: (Recorder(), _Speeds()) for start in variation.starts}
         scorers = {start.member.name: Scorer() for start in variation.starts}
-        version = self._learning and self._learning.read_version()
+        version = self._learning.read_version() if self._learning else None
         for member, route, head_start_m in variation.starts:
             post = self._posts[member]
             driver, watchers = self._fleet.drivers[post], [*logs[member.name], *self._fleet.watchers(post)]

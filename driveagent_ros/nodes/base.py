@@ -48,11 +48,11 @@ class RecordNode(Node):
     def resolve_topic_name(self, topic: str, **options: Any) -> str:
         return str(super().resolve_topic_name(topics.of(self.ego, topic), **options))
 
-    def create_publisher(self, kind: Any, topic: str, *arguments: Any, **options: Any) -> Publisher:
-        return super().create_publisher(kind, topics.of(self.ego, topic), *arguments, **options)
+    def create_publisher(self, msg_type: Any, topic: str, *arguments: Any, **options: Any) -> Publisher:
+        return super().create_publisher(msg_type, topics.of(self.ego, topic), *arguments, **options)
 
-    def create_subscription(self, kind: Any, topic: str, *arguments: Any, **options: Any) -> Subscription:
-        return super().create_subscription(kind, topics.of(self.ego, topic), *arguments, **options)
+    def create_subscription(self, msg_type: Any, topic: str, *arguments: Any, **options: Any) -> Subscription:
+        return super().create_subscription(msg_type, topics.of(self.ego, topic), *arguments, **options)
 
     def declare_ego(self) -> None:
         """Before any topic."""

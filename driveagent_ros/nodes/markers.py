@@ -199,9 +199,9 @@ def _in_brief(plan: Plan) -> str:
     return " > ".join(str(step).removesuffix(", Straight") for step, _ in groupby(plan))
 
 
-def link(from_m: ArrayLike, to_m: ArrayLike, colour: Colour) -> Marker:
+def link(from_m: np.ndarray, to_m: np.ndarray, colour: Colour) -> Marker:
     """A message that was heard. It goes half way, so that an answer does not hide it."""
-    arrow = lines("heard", Marker.ARROW, (*colour[:3], 0.8), 0.15, [from_m, np.add(from_m, to_m) / 2])
+    arrow = lines("heard", Marker.ARROW, (*colour[:3], 0.8), 0.15, np.linspace(from_m, to_m, 3)[:2])
     arrow.scale = convert.vector((0.15, 0.8, 1.5))
     return arrow
 

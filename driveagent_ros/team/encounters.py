@@ -31,7 +31,9 @@ class Track:
 
     @property
     def progress_percent(self) -> float | None:
-        return self._route and 100 * min(max(self._along_m / self._route.length_m, 0.0), 1.0)
+        if self._route is None:
+            return None
+        return 100 * min(max(self._along_m / self._route.length_m, 0.0), 1.0)
 
     def ahead_m(self, by_m: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points in the map frame, as far to the side of the route as the ego now is."""
