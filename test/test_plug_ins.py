@@ -48,7 +48,7 @@ def test_the_back_end_calls_the_tool(env, tmp_path):
 def test_an_unknown_name_lists_what_is_installed(env):
     done = driveagent("run", "--policy", "cruse", env=env)
     assert done.returncode == 2
-    assert "vlm, expert, blind, wayward, cruise" in done.stderr
+    assert "vlm, expert, blind, wayward, line-of-sight, cruise" in done.stderr
 
 
 def test_a_plug_in_that_cannot_be_imported_is_named(tmp_path):
