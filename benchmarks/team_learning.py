@@ -4,6 +4,7 @@ python benchmarks/team_learning.py OUT_DIR [--suite NAME] [--adapter DIR] [--unt
 
 With no adapter, the bundled driver is first tuned on good episodes of the line-of-sight policy.
 Tuning, learning and testing each have their own seeds. Finished work in OUT_DIR is not done again.
+The curve goes to OUT_DIR/learning.png.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+from matplotlib.figure import Figure
 from teams import Json, cell
 
 from driveagent_ros.core.settings import TeamSettings
@@ -71,6 +74,21 @@ def row(name: str, result: Json) -> str:
     return f"| {name} | {' | '.join(cells)} | {(result['memory'] or {}).get('records', '')} |"
 
 
+def draw(path: Path, series: dict[str, dict[int, Json]]) -> None:
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for number, (name, results) in enumerate(series.items()):
+        rates = np.array([result["success_rate"] for result in results.values()])
+        intervals = np.array([result["intervals"]["success_rate"] for result in results.values()])
+        # Shifted a little, so that no interval hides another.
+        episodes = np.array(list(results)) + number * 0.6
+        axes.errorbar(episodes, rates, abs(intervals.T - rates), marker="o", capsize=3, label=name)
+    axes.set(xlabel="Episodes of learning", ylabel="Success, %", ylim=(-4, 104))
+    axes.set_xticks(range(0, ROUND * ROUNDS + 1, ROUND))
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
@@ -83,19 +101,21 @@ def main() -> None:
     if arguments.until:
         return
 
-    def test(name: str, messages: bool = False, episodes: int | None = None) -> None:
+    def test(name: str, messages: bool = False, episodes: int | None = None) -> Json:
         flags = ["--messages"] * messages
         if episodes is not None:
             flags += ["--memory", str(memory_after(out, suite, episodes, agent)), "--frozen"]
         run = out / f"test_{'messages' if messages else 'silent'}_{episodes}"
-        print(row(name, team(run, suite, TEST_SEED, TEST_SEEDS, *agent, *flags)), flush=True)
+        result = team(run, suite, TEST_SEED, TEST_SEEDS, *agent, *flags)
+        print(row(name, result), flush=True)
+        return result
 
     print("| The egos have | Success, % | Collisions, % | Duration, s | Records |\n|---|---|---|---|---|")
     test("Neither")
-    test("Messages", messages=True)
-    for episodes in range(0, ROUND * ROUNDS + 1, ROUND):
-        test(f"Memory, after {episodes} episodes", episodes=episodes)
-    test(f"Both, after {ROUND * ROUNDS} episodes", messages=True, episodes=ROUND * ROUNDS)
+    talking, last = test("Messages", messages=True), ROUND * ROUNDS
+    curve = {n: test(f"Memory, after {n} episodes", episodes=n) for n in range(0, last + 1, ROUND)}
+    both = test(f"Both, after {last} episodes", messages=True, episodes=last)
+    draw(out / "learning.png", {"Memory": curve, "Messages alone": {0: talking}, "Both": {last: both}})
 
 
 if __name__ == "__main__":
