@@ -7,9 +7,15 @@ import pytest
 from driveagent_ros.harness.children import Children
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+LONGEST = {"supervision", "loop", "tool_nodes", "ros_topics", "ros_drivers", "team_ros", "training"}
 
 # A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that no job is left to finish one alone."""
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 @pytest.fixture(scope="session")
