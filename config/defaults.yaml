@@ -61,8 +61,8 @@
     carla_command: ""
     # A folder of OpenDRIVE towns
     maps: ""
-    # The rule set
-    rules: "bench2drive"
+    # The rule set; the route file's own if left out
+    rules: ""
     # What thinking costs: wait, measured, realtime or a number of seconds
     latency: "wait"
     # Simulated seconds between decisions
@@ -95,6 +95,8 @@
     tries: 3
     # Wall-clock time that a tick may take, policy aside
     hang_timeout_s: 10.0
+    # Wall-clock time that a policy may take over one decision
+    policy_timeout_s: 600.0
     # Wall-clock time that a server may take to start or to load a town
     start_timeout_s: 180.0
     # Routes driven at once, on Ray; one for each server if left out

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from driveagent_ros.agent import parser
-from driveagent_ros.agent.backend import Backend, ModelError, Request, Turn
+from driveagent_ros.agent.backend import Backend, Request, Turn
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar
@@ -109,7 +109,7 @@ class Agent(Policy):
             request = partial(Request, stopwatch=stopwatch, situation=situation_of(frame.tick), likely=likely)
             self._converse(turns, said, session, self._grammar_for(context), chance, request)
             plan = parser.read_plan(said[-1])
-        except (ModelError, parser.NoPlan) as error:
+        except parser.NoPlan as error:
             problem = str(error)
         text = " ".join(said)
         calls = tuple(session.calls) if session else ()

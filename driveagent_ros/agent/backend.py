@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from driveagent_ros.agent.situation import UNKNOWN, Situation
+from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
@@ -21,8 +22,8 @@ MAX_TURN_TOKENS = 1024
 TEMPERATURE = 0.7
 
 
-class ModelError(Exception):
-    """The model gave no answer this time. The car brakes, and the run goes on."""
+class ModelError(ServerError):
+    """The model gave no answer. It is a fault, and the route is driven again."""
 
 
 class Turn(NamedTuple):

@@ -25,12 +25,12 @@ def summarise(store: Store) -> bool:
 
     drives = [(job.name, record) for job, record in zip(store.jobs, records, strict=True)]
     if len(drives) <= MAX_LINES:
-        console.print(_table(drives, settings.rules))
+        console.print(_table(drives, settings.rules_name))
     scores, successes = [r["scores"]["score_composed"] for r in records], sum(map(is_success, records))
     say(f"Driving score {fmean(scores):.2f}; {successes} of {len(records)} routes succeeded.", "bold")
     if (count := settings.repetitions) > 1:
         say(f"Repetitions: {in_words(spread([fmean(scores[n::count]) for n in range(count)]))}.")
-    say(f"Rules {settings.rules}, latency {settings.latency}, on {store.run['simulator']}.")
+    say(f"Rules {settings.rules_name}, latency {settings.latency}, on {store.run['simulator']}.")
     if store.run["privileged"]:
         say(f"Privileged (read simulator truth): {', '.join(store.run['privileged'])}.", "yellow")
     notes = store.notes

@@ -26,6 +26,13 @@ class PolicyError(RunError):
     """With which its node exits."""
 
 
+class ServerError(RunError):
+    """A model or a tool failed, or its server did. It is a fault, so this try of the route gets no score."""
+
+    STATUS = 4
+    """With which a node exits that meets one while it loads."""
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     """Whether that is this error, or what caused it."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -162,6 +162,8 @@ class Profile(Record):
     needs_sight: bool = False
     privileged: tuple[str, ...] = ()
     tools: tuple[ToolOffer, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """Sentences on whatever about this policy bears on its score."""
 
 
 class ToolRequest(Framed):
@@ -288,6 +290,16 @@ class Thought(Record):
     """Why there is no plan."""
     time_by_part_s: dict[str, float] = Field(default_factory=dict)
     context: Context | None = None
+    reasoning: str = ""
+    """What a reasoning model thought apart from its answer."""
+    prompt: str = ""
+    """The text that the model was given, with a mark in place of each picture."""
+    tokens: dict[str, int] = Field(default_factory=dict)
+    """Counts over all turns, where they are known: `prompt`, `completion` and `reasoning`."""
+    retries: int = Field(0, ge=0)
+    """Requests to a server that failed and were sent again."""
+    retry_s: float = Field(0.0, ge=0)
+    """The wall-clock time lost to those, which is not the model's latency."""
 
 
 class Decision(Thought, Framed):

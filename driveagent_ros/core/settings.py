@@ -45,6 +45,7 @@ def _command(text: str) -> str:
 
 DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
 Period = Annotated[float, Field(ge=0.05, le=MAX_PERIOD_S), AfterValidator(_whole_ticks)]
+RulesName = Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -119,9 +120,7 @@ class Settings(PolicySettings):
     )
     maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
     transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")
-    rules: Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"] = (
-        Field("bench2drive", description="The rule set")
-    )
+    rules: RulesName | None = Field(None, description="The rule set; the route file's own if left out")
     latency: Annotated[Latency, BeforeValidator(_latency)] = Field(
         "wait", description="What thinking costs: wait, measured, realtime or a number of seconds"
     )
@@ -162,6 +161,9 @@ class Settings(PolicySettings):
     hang_timeout_s: float = Field(
         10.0, gt=0, description="Wall-clock time that a tick may take, policy aside"
     )
+    policy_timeout_s: float = Field(
+        600.0, gt=0, description="Wall-clock time that a policy may take over one decision"
+    )
     start_timeout_s: float = Field(
         180.0, gt=0, description="Wall-clock time that a server may take to start or to load a town"
     )
@@ -174,6 +176,11 @@ class Settings(PolicySettings):
     out: UserPath | None = Field(
         None, description="The run folder, new or to go on with; a new one under runs/ if left out"
     )
+
+    @property
+    def rules_name(self) -> RulesName:
+        """A run fills `rules` in from its route file. A drive set up without one is Bench2Drive's."""
+        return self.rules or "bench2drive"
 
     @property
     def servers(self) -> list[str]:

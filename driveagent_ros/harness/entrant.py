@@ -126,7 +126,7 @@ class Entrant:
             atlas.roads,
             self._course,
             signals,
-            rules=venue.settings.rules,
+            rules=venue.settings.rules_name,
             keypoints_m=route.keypoints_m,
             allowances=self._stage.allowances,
         )

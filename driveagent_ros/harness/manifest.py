@@ -35,7 +35,7 @@ def describe(settings: Settings, routes: Sequence[RouteSpec]) -> Json:
     return {
         "format_version": FORMAT_VERSION,
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
-        "rules": settings.rules,
+        "rules": settings.rules_name,
         "seed": settings.seed,
         "latency": settings.latency,
         "routes": [route.id for route in routes],

@@ -111,7 +111,7 @@ class Store:
         folder = self.prepare(job)
         for name in ("decisions.jsonl", "ticks.jsonl"):
             (folder / name).touch()
-        self.commit(job, fault_summary(job, RULES[self.settings.rules], fault))
+        self.commit(job, fault_summary(job, RULES[self.settings.rules_name], fault))
 
     def log_fault(self, worker: int, job: Job | None, fault: Fault) -> None:
         self.faults += 1
@@ -187,7 +187,7 @@ class Store:
         self.run["departures"] = [*manifest.departures(self.settings), *stops, *lost]
         write_json(self.folder / "run.json", self.run, durable=True)
         (self.folder / "routes").mkdir(exist_ok=True)
-        by_the_rules, rules = not self.run["departures"], RULES[self.settings.rules]
+        by_the_rules, rules = not self.run["departures"], RULES[self.settings.rules_name]
         whole = results.results_file(self.records, len(self.jobs), self.run["sensors"], by_the_rules, rules)
         write_json(self.folder / "results.json", whole, durable=True)
         cost_s = time.monotonic() - started_s
