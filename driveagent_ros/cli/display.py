@@ -77,7 +77,7 @@ class Display(Spectator):
             case Ready() if not self._has_introduced:
                 self._introduce(news)
             case Said(line):
-                print(plain(line), file=sys.stderr)
+                print(plain(self._redact(line)), file=sys.stderr)
             case Progress(percent, time_s, speed_mps):
                 state = f"{percent:3.0f} %  {time_s:5.1f} s  {speed_mps * 3.6:3.0f} km/h"
                 self._under_way[worker] = percent / 100
@@ -91,11 +91,11 @@ class Display(Spectator):
         assert self._store
         self._under_way.pop(worker, None)
         ending = self._store.finished[job.index]
-        self._wall_by_part_s.update(ending["wall_by_part_s"])
+        self._wall_by_part_s.update(ending.wall_by_part_s)
         self._shares.plain = self._where_time_goes()
-        record, lead = ending["record"], "  " if self._is_alone else f"Route {job.name}: "
-        score, wall_s = record["scores"]["score_composed"], record["meta"]["duration_system"]
-        self._say(f"{lead}{record['status']}: score {score:.1f}, in {wall_s:.0f} s")
+        record, lead = ending.record, "  " if self._is_alone else f"Route {job.name}: "
+        score, wall_s = record.scores["score_composed"], record.meta.duration_system
+        self._say(f"{lead}{record.status}: score {score:.1f}, in {wall_s:.0f} s")
         is_last = len(self._store.finished) == len(self._store.jobs)
         if is_last or not self._console.is_terminal:
             self._say("  " + " ".join(filter(None, [self._count(), self._eta(), self._shares.plain])), "dim")
@@ -105,10 +105,11 @@ class Display(Spectator):
         self._say(text if self._is_alone else f"Worker {worker}: {text}", "yellow")
 
     def _introduce(self, ready: Ready) -> None:
+        assert self._store
         self._has_introduced, profile = True, ready.profile
         details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
         policy = f"{profile.policy} ({details})" if details else profile.policy
-        self._say(f"Simulator: {ready.simulator}. Policy: {policy}.")
+        self._say(f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {self._store.settings.rules_name}.")
         for offer in profile.tools:
             if offer.problem:
                 self._say(f"The tool {offer.name} is not offered to the model. {offer.problem}", "yellow")
@@ -158,8 +159,11 @@ class Display(Spectator):
             self._say(f"          {call.name}({call.params.get('view_index', '')}): {call.text}", "magenta")
         if decision.plan:
             self._say(f"          plan: {' | '.join(map(str, decision.plan))}", "green")
-        else:
+        elif not decision.failure:
             self._say(f"          no plan, so the car brakes: {decision.problem}", "red")
 
     def _say(self, text: str, style: str = "") -> None:
-        self._console.print(plain(text, style), soft_wrap=True)
+        self._console.print(plain(self._redact(text), style), soft_wrap=True)
+
+    def _redact(self, text: str) -> str:
+        return self._store.redact(text) if self._store else text

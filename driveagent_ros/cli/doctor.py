@@ -1,5 +1,6 @@
 """`driveagent doctor`: tries each thing that a run with these settings would need."""
 
+import gc
 import platform
 import socket
 import sys
@@ -15,6 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from driveagent_ros.cli.text import plain
+from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.devices import choose_device
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
@@ -33,12 +35,15 @@ class Check(NamedTuple):
     fix: str = ""
     """For where the error does not give one."""
     stops_a_run: bool = True
+    needs_the_rest: bool = False
 
 
 def examine(settings: Settings) -> bool:
     """Prints a line for each check. True if a run could start."""
     console, healthy = Console(highlight=False, soft_wrap=True), True
     for check in _checks(settings):
+        if check.needs_the_rest and not healthy:
+            continue
         try:
             mark, found = Text("ok     ", "green"), check.attempt()
         except ImportError as error:
@@ -47,7 +52,7 @@ def examine(settings: Settings) -> bool:
         except (InputError, RunError) as error:
             mark = Text("PROBLEM", "red") if check.stops_a_run else Text("warning", "yellow")
             found, healthy = f"{error} {check.fix}".strip(), healthy and not check.stops_a_run
-        console.print(mark, plain(f"{check.name}: {found}"))
+        console.print(mark, plain(redact(f"{check.name}: {found}")))
     console.print("A run with these settings can start." if healthy else "Fix the problems above first.")
     return healthy
 
@@ -60,17 +65,25 @@ def _checks(settings: Settings) -> Iterator[Check]:
     if not settings.carla:
         fix = "Give `driveagent sim` another --port; `driveagent run` finds free ports by itself."
         yield Check("Ports", _ports, fix, stops_a_run=False)
-    yield Check("ROS 2", _ros, stops_a_run=settings.transport == "ros")
+    yield Check("ROS 2", _ros, stops_a_run=settings.transport == "ros" and not settings.agent)
     yield Check("Device", partial(_device, settings), "Choose one with --device.")
-    if settings.policy != "vlm":
+    if settings.agent or settings.policy != "vlm":
         yield Check("Policy", partial(_policy, settings))
-        return
+    elif settings.driver == "agent":
+        yield from _model_checks(settings)
+    yield Check("Trial drive", partial(_trial, settings), needs_the_rest=True)
+
+
+def _model_checks(settings: Settings) -> Iterator[Check]:
     is_served = "://" in settings.model
     fix = "Start the server, or correct --model." if is_served else HUB_FIX.format(flag="--model")
     yield Check("Model", partial(_model, settings), fix)
     for node, flag in TOOL_FLAGS.items() if settings.uses_tools else ():
-        fix = f"A run goes without this tool. {HUB_FIX.format(flag=flag)}"
-        yield Check(node.replace("_", " ").capitalize(), partial(_tool, node, settings), fix, False)
+        name, attempt = node.replace("_", " ").capitalize(), partial(_tool, node, settings)
+        if node == "detection_tool" and "://" in settings.detector:
+            yield Check(name, attempt, "Start the server, or correct --detector.")
+        else:
+            yield Check(name, attempt, f"A run goes without this tool. {HUB_FIX.format(flag=flag)}", False)
 
 
 def _python() -> str:
@@ -86,17 +99,19 @@ def _client() -> str:
 
 
 def _simulator(settings: Settings) -> str:
-    from driveagent_ros.harness.run import checked_routes
+    from driveagent_ros.harness.run import checked
     from driveagent_ros.world.connection import Server
 
+    settings, routes = checked(settings)
+    found = f"{len(routes)} route(s), under the rules {settings.rules}"
+    if settings.carla_command or settings.ray:
+        return f"{found}; the trial drive reaches the simulator"
     with tempfile.TemporaryDirectory() as logs_dir, closing(Children(Path(logs_dir))) as children:
-        server = Server(
-            next(iter(settings.servers), None) or children.start_simulator(settings.maps), settings.maps
-        )
-        routes = checked_routes(settings)
-        for route in routes:
-            server.require_town(route.town)
-        return f"{server.name}, server version {server.version}; it has the towns of {len(routes)} route(s)"
+        for address in settings.servers or [children.start_simulator(settings.maps)]:
+            server = Server(address, settings.maps)
+            for route in routes:
+                server.require_town(route.town)
+        return f"{server.name}, server version {server.version}; it has the towns of {found}"
 
 
 def _ports() -> str:
@@ -121,16 +136,48 @@ def _device(settings: Settings) -> str:
 
 
 def _policy(settings: Settings) -> str:
+    from driveagent_ros.leaderboard.host import with_implied
     from driveagent_ros.policies.thinker import policy_class
 
-    policy_class(settings.policy)
-    return settings.policy
+    policy_class(with_implied(settings).policy)
+    return str(settings.agent or settings.policy)
 
 
 def _model(settings: Settings) -> str:
     from driveagent_ros.agent.backends import load_backend
 
     return ", ".join(f"{name} {value}" for name, value in load_backend(settings).details.items())
+
+
+def _trial(settings: Settings) -> str:
+    """The run itself, as far as its first decision, in a folder that is thrown away."""
+    from driveagent_ros.harness.run import checked, supervise
+    from driveagent_ros.harness.store import Store
+    from driveagent_ros.leaderboard.host import with_implied
+
+    settings, routes = checked(with_implied(settings))
+    if settings.out:
+        Store(settings, routes).close(write=False)  # It refuses a folder that the run could not use.
+    if not settings.owns_driver:
+        return "left out, since it would wait for nodes of yours"
+    _free_models()
+    with tempfile.TemporaryDirectory(prefix="driveagent-") as folder:
+        short = {"routes": routes[0].id, "max_decisions": 1, "repetitions": 1, "tries": 1, "out": Path(folder)}
+        store = supervise(settings.model_copy(update=short))
+    if store.unscored:
+        raise RunError(f"route {routes[0].id} would have no score. {store.unscored[0].rstrip('.')}.")
+    ending = store.finished[0]
+    if ending.record.status.endswith("crashed"):
+        raise InputError(ending.other_caveats[0])
+    unread = "".join(f", but its answer gave no plan: {cause}" for cause in ending.unread)
+    return " ".join([f"the driver made the first decision of route {routes[0].id}{unread}.", *store.run.policy_caveats])
+
+
+def _free_models() -> None:
+    """The trial loads them again, in processes of its own."""
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 def _tool(node: str, settings: Settings) -> str:

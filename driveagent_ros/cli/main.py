@@ -17,6 +17,7 @@ from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scores import compare, score
 from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
+from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.errors import InputError, RunError
 
 app = typer.Typer(
@@ -133,5 +134,5 @@ def main() -> None:
     try:
         app(prog_name="driveagent")
     except (InputError, RunError, OSError) as error:
-        print(plain(f"Error: {error}"), file=sys.stderr)
+        print(plain(redact(f"Error: {error}")), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

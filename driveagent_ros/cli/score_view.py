@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
-from driveagent_ros.scoring.merging import listed
+from driveagent_ros.core.text import listed
 from driveagent_ros.scoring.spread import in_words
 
 Json = dict[str, Any]
@@ -24,10 +24,8 @@ def show_score(figures: Json, explain: bool) -> None:
     _show_infractions(figures)
     for label, text in _headlines(figures):
         _say(f"{label:<18}{text}", "bold" if label in ("Driving score", "Success rate") else "")
-    for limit in figures["not_rejudged"]:
-        _say(f"Not re-judged: {limit}", "yellow")
-    for note in figures["notes"]:
-        _say(note, "yellow")
+    for caveat in figures["caveats"]:
+        _say(caveat, "yellow")
 
 
 def _show_route(route: Json, messages: bool) -> None:
@@ -121,7 +119,10 @@ def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
             changes.add_row(plain(route["route"]), *scores, plain(story))
     if changes.rows:
         _console().print(changes)
-    _say(f"A: {name_a}\nB: {name_b}")
+    for label, name in (("a", name_a), ("b", name_b)):
+        side = figures["sides"][label]
+        own = f"{side['scored']} of {side['planned']} scored, driving score {side['driving_score']:.2f}"
+        _say(f"{label.upper()}: {name} ({own})")
     totals = _table("", "A", "B", "B - A", f"{100 * figures['confidence']:.0f} % interval")
     for key in ("driving_score", "success_rate", "route_completion"):
         each = figures[key]
@@ -134,12 +135,15 @@ def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
         f"B scores higher on {figures['better']} and lower on {figures['worse']}; "
         f"it gains {figures['successes_gained']} success(es) and loses {figures['successes_lost']}."
     )
-    _say(_conclusion(figures["driving_score"]["interval"]), "bold")
-    for note in figures["notes"]:
-        _say(note, "yellow")
+    _say(_conclusion(figures), "bold")
+    for caveat in figures["caveats"]:
+        _say(caveat, "yellow")
 
 
-def _conclusion(interval: list[float] | None) -> str:
+def _conclusion(figures: Json) -> str:
+    interval = figures["driving_score"]["interval"]
+    if not figures["is_conclusive"]:
+        return "Some routes have no score, so this does not show which drives better. Drive them first."
     if interval is None:
         return "One route gives no interval."
     if interval[0] <= 0 <= interval[1]:

@@ -13,6 +13,8 @@ from driveagent_ros.scoring.rules import RULES
 from driveagent_ros.scoring.scoresheet import mixed_rules, shared_rules
 from driveagent_ros.scoring.scoresheet import score as score_files
 
+# A workbook's own limit.
+MAX_CELL_CHARACTERS = 32_767
 SOURCES = "A result file, a run folder, or a folder of shards."
 RulesFlag = Annotated[
     str | None, typer.Option(metavar="|".join(RULES), help="Score under these rules, not the files' own.")
@@ -62,7 +64,7 @@ def score(
         sheet, facts = score_files(files, rules, planned, duplicates), {}
     figures = summarise(sheet, facts, metrics)
     if table:
-        _save(_route_rows(figures), table)
+        _save(_route_rows(figures), figures["caveats"], table)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
@@ -90,7 +92,7 @@ def compare(
     among = None if rules else shared_rules(files)
     figures = compare_sheets(*(score_files(side, rules, None, duplicates, among=among) for side in sides))
     if table:
-        _save(figures["routes"], table)
+        _save(figures["routes"], figures["caveats"], table)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
@@ -103,10 +105,12 @@ def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
         kinds = [entry["kind"] for entry in route["infractions"]]
         cells = {name: value for name, value in route.items() if name != "infractions"}
         rows.append(cells | {kind: kinds.count(kind) for kind in figures["infractions"]})
+    rows += [{"route": route, "status": "Missing"} for route in figures["missing_routes"] or ()]
     return [{**row, "rules": figures["rules"]} for row in rows]
 
 
-def _save(rows: list[dict[str, Any]], path: Path) -> None:
+def _save(rows: list[dict[str, Any]], caveats: list[str], path: Path) -> None:
+    """Each row has the caveats, so that sorting or copying rows cannot lose them."""
     from driveagent_ros.scoring.table import write_table
 
-    write_table(rows, path)
+    write_table([row | {"caveats": " ".join(caveats)[:MAX_CELL_CHARACTERS]} for row in rows], path)

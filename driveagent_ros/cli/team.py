@@ -98,8 +98,6 @@ def _summary(result: Json) -> list[str]:
     if memory := result["memory"]:
         state = "was frozen, with" if memory["frozen"] else "has learnt, and now holds"
         lines.append(f"The memory {state} {memory['records']} record(s). SHA-256 {memory['sha256']}")
-    if result["privileged"]:
-        lines.append(f"Privileged (read simulator truth): {', '.join(result['privileged'])}.")
     lines += result["notes"][:MAX_NOTES]
     if len(result["notes"]) > MAX_NOTES:
         lines.append(f"The report has {len(result['notes']) - MAX_NOTES} more notes.")

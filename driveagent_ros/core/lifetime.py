@@ -1,9 +1,12 @@
-"""Ties a child process's life to its parent's."""
+"""What each of a run's child processes does for its supervisor."""
 
+import faulthandler
 import os
+import signal
 import threading
 
 PIPE_VARIABLE = "DRIVEAGENT_PARENT_PIPE"
+STACKS_SIGNAL = signal.SIGUSR1
 
 
 def end_with_parent() -> None:
@@ -16,3 +19,8 @@ def end_with_parent() -> None:
 
     if pipe:
         threading.Thread(target=wait, args=(int(pipe),), daemon=True).start()
+
+
+def print_stacks_on_request() -> None:
+    """So that the log shows where a process has hung."""
+    faulthandler.register(STACKS_SIGNAL)

@@ -112,6 +112,8 @@ class Control(Framed):
     """The frame on which the plan in force was decided."""
     path_m: tuple[tuple[float, float, Speed], ...] = ()
     """Where a plan that has just come into force would take the car: x, y and the token there."""
+    sender: str = ""
+    """Set by our controller node, and anew each time that it starts."""
 
 
 class TrueActor(Record):
@@ -164,6 +166,8 @@ class Profile(Record):
     tools: tuple[ToolOffer, ...] = ()
     caveats: tuple[str, ...] = ()
     """Sentences on whatever about this policy bears on its score."""
+    sha256: dict[str, str] = Field(default_factory=dict)
+    """Of its code, weights and other files, by name."""
 
 
 class ToolRequest(Framed):
@@ -203,6 +207,8 @@ class ToolResult(Record):
 class ToolReply(Framed):
     call: int
     result: ToolResult
+    is_fault: bool = False
+    """Whether the tool itself failed. The result's text then says how, and is not for the model."""
 
 
 class ToolCall(ToolResult):
@@ -302,9 +308,21 @@ class Thought(Record):
     """The wall-clock time lost to those, which is not the model's latency."""
 
 
+class Failure(Record):
+    """An exception in place of an answer."""
+
+    message: str
+    is_fault: bool
+    """Whether something around the driver failed. If not, the driver has crashed, and that is scored."""
+    traceback: str = ""
+
+
 class Decision(Thought, Framed):
     time_s: float
     latency_s: float = 0.0
+    failure: Failure | None = None
+    sender: str = ""
+    """Set by our agent node, and anew each time that it starts."""
 
     def plan_message(self) -> PlanMessage:
         return PlanMessage(episode=self.episode, frame=self.frame, plan=self.plan, latency_s=self.latency_s)

@@ -3,13 +3,20 @@
 from importlib.metadata import entry_points
 from typing import Any, Literal
 
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.digests import module_digests
+from driveagent_ros.core.errors import InputError, describe
 
 Group = Literal["policies", "tools", "backends", "scenarios"]
 
 
 def names(group: Group) -> list[str]:
     return sorted(entry_points(group=f"driveagent_ros.{group}").names)
+
+
+def digests(group: Group, name: str) -> dict[str, str]:
+    """Of that plug-in's code. Empty if there is no such plug-in."""
+    entries = entry_points(group=f"driveagent_ros.{group}", name=name)
+    return {key: digest for entry in entries for key, digest in module_digests(entry.module).items()}
 
 
 def load(group: Group, name: str, built_in: tuple[str, ...] = ()) -> Any:
@@ -22,5 +29,5 @@ def load(group: Group, name: str, built_in: tuple[str, ...] = ()) -> Any:
     [entry] = found.values()
     try:
         return entry.load()
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"The plug-in {name!r} ({entry.value}) cannot be loaded: {error}") from error
+    except Exception as error:
+        raise InputError(f"The plug-in {name!r} ({entry.value}) cannot be loaded: {describe(error)}.") from error

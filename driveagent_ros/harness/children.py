@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from driveagent_ros.core.errors import InputError, PolicyError, RunError
+from driveagent_ros.core.errors import InputError, RunError, ServerError
 from driveagent_ros.core.lifetime import PIPE_VARIABLE
 from driveagent_ros.harness.keeper import GRACE_S, POLL_S, signal_group
 
-ERRORS: dict[int, type[Exception]] = {2: InputError, PolicyError.STATUS: PolicyError}
+ERRORS: dict[int, type[Exception]] = {2: InputError, ServerError.STATUS: ServerError}
 LISTENING = "Listening on "
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from driveagent_ros.core.errors import InputError, NoServer, RouteError, RunError, is_disk_full
-from driveagent_ros.core.lifetime import end_with_parent
+from driveagent_ros.core.lifetime import end_with_parent, print_stacks_on_request
 from driveagent_ros.core.messages import Briefing
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.children import Children
@@ -20,6 +20,7 @@ from driveagent_ros.harness.news import News, Progress, Waiting
 from driveagent_ros.harness.pulse import Phase, Pulse
 from driveagent_ros.harness.roles import Moment, Watcher
 from driveagent_ros.harness.stint import Transport, stint
+from driveagent_ros.policies.dependencies import plugin_digests
 from driveagent_ros.world.connection import Server
 
 PROGRESS_EVERY_S = 0.2
@@ -30,7 +31,7 @@ GROWTH_BYTES, GROWTH_FACTOR = 100e6, 1.2
 
 @dataclass(frozen=True)
 class Orders:
-    """The first message to a client. Then come pairs of a job and a folder, and None to end."""
+    """The first message to a client. Then come a job with its folder, or routes to check, and None to end."""
 
     settings: Settings
     address: str
@@ -65,6 +66,7 @@ class Reporter(Watcher):
 
 def serve(descriptor: int, transport_for: Callable[[Settings], Transport]) -> None:
     end_with_parent()
+    print_stacks_on_request()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     link = Connection(descriptor)
     with suppress(KeyboardInterrupt, EOFError):
@@ -85,20 +87,30 @@ def _work(link: Connection, orders: Orders, transport: Transport, children: Chil
     pulse.beat(Phase.LOADING)
     server = _connect(orders, pulse)
     link.send(Waiting(f"the {settings.policy} policy" if settings.driver == "agent" else "your node"))
-    pulse.beat(Phase.THINKING)
+    pulse.beat(_start_phase(orders))
     with stint(settings, server, orders.towns, transport(settings, children), [reporter], pulse) as ours:
         reporter.with_thoughts = ours.ready.profile.needs_views
         link.send(ours.ready)
         most_bytes = 0.0
         while assignment := link.recv():
             try:
+                if isinstance(assignment, list):
+                    link.send(ours.check_staging(assignment))
+                    continue
                 finished = ours.drive(*assignment)
                 resident_bytes = psutil.Process().memory_info().rss
                 most_bytes = most_bytes or max(resident_bytes + GROWTH_BYTES, resident_bytes * GROWTH_FACTOR)
-                link.send(replace(finished, is_bloated=resident_bytes > most_bytes))
+                link.send(replace(finished, needs_restart=finished.needs_restart or resident_bytes > most_bytes))
             except RouteError as error:
                 link.send(error)
-            pulse.beat(Phase.THINKING)
+
+
+def _start_phase(orders: Orders) -> Phase:
+    """Only a first start may take any time, for a download or a node of the user's, and no plug-in's."""
+    settings, is_first = orders.settings, orders.server_settings is None
+    if not settings.owns_driver:
+        return Phase.WAITING if is_first else Phase.LOADING
+    return Phase.WAITING if is_first and not (settings.agent or plugin_digests(settings)) else Phase.THINKING
 
 
 def _connect(orders: Orders, pulse: Pulse) -> Server:

@@ -21,6 +21,7 @@ from driveagent_ros.harness.crew import PARTING_S, Crew
 from driveagent_ros.harness.keeper import Keeper
 from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Said, Waiting
 from driveagent_ros.harness.watchdog import LOOK_EVERY_S, Vigil
+from driveagent_ros.scenarios.route_file import RouteSpec
 
 CHUNK_BYTES = 8 << 20
 NO_ROOM_AFTER_S = 30.0
@@ -73,6 +74,9 @@ class Outpost:
 
     def drive(self, job: Job) -> None:
         self._reports = self._drive(job)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> None:
+        self._reports = self._crew.check_staging(routes)
 
     def report(self) -> News | Chunk | Exception:
         try:
@@ -130,6 +134,10 @@ class RemoteCrew:
     def drive(self, job: Job, folder: Path) -> Iterator[News]:
         self._answer(self._actor.drive.remote(job))
         yield from self._reports(folder)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[News]:
+        self._answer(self._actor.check_staging.remote(routes))
+        yield from self._reports(None)
 
     def stand_down(self) -> dict[str, str]:
         try:

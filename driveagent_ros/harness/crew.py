@@ -17,15 +17,17 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from driveagent_ros.core.errors import InputError, PolicyError, RouteError, RunError
+from driveagent_ros.agent.backends import is_url
+from driveagent_ros.core.errors import InputError, RouteError, RunError, ServerError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.berth import Berth
 from driveagent_ros.harness.children import Child, Children
 from driveagent_ros.harness.client import Orders
 from driveagent_ros.harness.keeper import POLL_S, Keeper
-from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Said, Waiting
+from driveagent_ros.harness.news import Fault, FaultKind, Finished, Job, News, Ready, Said, Staged, Waiting
 from driveagent_ros.harness.pulse import Phase, Pulse
-from driveagent_ros.harness.watchdog import Watchdog, segments_of
+from driveagent_ros.harness.watchdog import PolicyHung, Watchdog, segments_of
+from driveagent_ros.scenarios.route_file import RouteSpec
 
 CLIENT_MODULE = "driveagent_ros.cli.client"
 WAIT_S = 0.1
@@ -33,6 +35,9 @@ WAIT_S = 0.1
 PARTING_S = 15.0
 LOG_TAIL_BYTES = 1 << 18
 MAX_DOUBLINGS = 2
+NOTICE_AFTER_S = 60.0
+# The longest pause before a request is sent again.
+MAX_PAUSE_S = 30.0
 
 
 class Crew:
@@ -51,7 +56,7 @@ class Crew:
         self._client: Child | None = None
         self._segments: set[Path] = set()
         self._first = first
-        self._is_idle = False
+        self._is_idle = self._has_given_notice = False
         self._entrust()
 
     def start(self) -> Iterator[News]:
@@ -94,6 +99,13 @@ class Crew:
             self._send((job, folder))
             # A machine that is only slow gets through in the end.
             yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[News]:
+        """Ends with `Staged`."""
+        with self._faults():
+            self._pulse.beat(Phase.LOADING)
+            self._send(list(routes))
+            yield from self._follow(self._watchdog(), until=Staged)
 
     def stand_down(self) -> dict[str, str]:
         """End the processes, in good order if idle, else at once. Returns the end of each log."""
@@ -155,8 +167,12 @@ class Crew:
 
     def _watchdog(self, leniency: float = 1.0) -> Watchdog:
         assert self._children
-        loading_s, stepping_s = self.settings.start_timeout_s, self.settings.hang_timeout_s * leniency
-        return Watchdog(self._pulse, self._children.all, loading_s, stepping_s)
+        patience_s = {
+            Phase.LOADING: self.settings.start_timeout_s,
+            Phase.STEPPING: self.settings.hang_timeout_s * leniency,
+            Phase.THINKING: _decision_limit_s(self.settings),
+        }
+        return Watchdog(self._pulse, self._children.all, patience_s)
 
     def _follow(self, watchdog: Watchdog, until: type) -> Iterator[News]:
         message = None
@@ -174,6 +190,12 @@ class Crew:
                 raise message
             if self._inbox.empty():
                 watchdog.check()
+            if watchdog.thinking_s > NOTICE_AFTER_S and not self._has_given_notice:
+                self._has_given_notice = True
+                yield Said(
+                    f"The policy has not answered for {NOTICE_AFTER_S:g} s. It is ended after "
+                    f"{_decision_limit_s(self.settings):g} s (--policy-timeout-s)."
+                )
             self._is_idle = isinstance(message, until)
             yield message
 
@@ -182,9 +204,13 @@ class Crew:
         try:
             yield
         except Exception as error:
+            if isinstance(error, ServerError) and not self._first:
+                raise InputError(str(error)) from error
             if isinstance(error, (RunError, also)):
                 self._is_idle = False
-                raise Fault(str(error), self.stand_down(), isinstance(error, PolicyError)) from error
+                kinds: dict[FaultKind, type] = {"server": ServerError, "policy": PolicyHung, "simulator": Exception}
+                kind = next(name for name, cause in kinds.items() if isinstance(error, cause))
+                raise Fault(str(error), self.stand_down(), kind) from error
             raise
 
     def _note_segments(self) -> None:
@@ -195,6 +221,14 @@ class Crew:
     def _entrust(self) -> None:
         groups = [child.process.pid for child in self._children.all] if self._children else []
         self._keeper.entrust(groups, [self.scratch, *self._segments])
+
+
+def _decision_limit_s(settings: Settings) -> float:
+    """Requests to a model server have deadlines of their own, which come on top."""
+    if settings.policy != "vlm" or not is_url(settings.model):
+        return settings.policy_timeout_s
+    requests = (settings.max_tool_calls + 1) * (settings.model_retries + 1)
+    return settings.policy_timeout_s + requests * (settings.model_timeout_s + MAX_PAUSE_S)
 
 
 def _receive(link: Connection, inbox: queue.SimpleQueue[Any]) -> None:

@@ -6,12 +6,13 @@ from concurrent.futures import Future
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.roles import Driver
 from driveagent_ros.policies.thinker import Thinker
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.tools.workshop import LocalWorkshop
 
 
-class DirectDriver:
+class DirectDriver(Driver):
     def __init__(self, settings: Settings, radio: Radio | None = None) -> None:
         self._workshop = LocalWorkshop(settings)
         self.thinker = Thinker(settings, self._workshop, radio)
@@ -39,6 +40,10 @@ class DirectDriver:
             decision, self._thinking = self._thinking.result(), None
             self._controller.accept(decision.plan_message())
         return self._controller.step(frame.tick), decision
+
+    def late_decision(self) -> Decision | None:
+        thinking, self._thinking = self._thinking, None
+        return thinking.result() if thinking else None
 
     def close(self) -> None:
         """Let a thought that its episode has outlived run out."""

@@ -1,8 +1,8 @@
 """Hands routes to workers, and drives again what a fault has spoilt."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -10,11 +10,17 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from driveagent_ros.core.errors import InputError, RouteError, RunError
-from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready
+from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Staged, Waiting
+from driveagent_ros.harness.stint import why_void
 from driveagent_ros.harness.store import Store
+from driveagent_ros.scenarios.route_file import RouteSpec
 
-N = TypeVar("N", Ready, Finished)
+N = TypeVar("N", Ready, Finished, Staged)
 WAIT_S = 0.2
+# After each failure in a row of a model or tool server, which may be starting again.
+PAUSES_S = (5.0, 15.0, 45.0, 120.0)
+# A server or a policy that costs this many routes in a row would cost the rest too.
+MAX_LOST_IN_A_ROW = 2
 
 
 class Worker(Protocol):
@@ -23,6 +29,8 @@ class Worker(Protocol):
     def start(self) -> Iterator[News]: ...
 
     def drive(self, job: Job, folder: Path) -> Iterator[News]: ...
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[News]: ...
 
     def stand_down(self) -> dict[str, str]: ...
 
@@ -61,7 +69,9 @@ class Dispatcher:
         self._tries = store.settings.tries
         self._queue = deque(store.pending)
         self._left = len(self._queue)
+        self._unchecked = deque(_by_town(store.pending))
         self._last_fault: Fault | None = None
+        self._lost_in_a_row = 0
         self._turn = threading.Condition()
         self._stop = threading.Event()
 
@@ -73,19 +83,24 @@ class Dispatcher:
                     shift.result()
             finally:
                 self._stop.set()
-        if self._left and self._last_fault:
-            raise RunError(
-                f"No worker could start, in {self._tries} tries. {self._last_fault.cause}. "
-                f"The logs are in {self._store.folder}."
-            )
+        if not (self._left and self._last_fault):
+            return
+        store, cause = self._store, self._last_fault.cause
+        if not store.has_begun:
+            raise RunError(f"No worker could start, in {self._tries} tries. {cause}. The logs are in {store.folder}.")
+        raise RunError(
+            f"{cause}. The run has stopped, with a score for {len(store.finished)} of {len(store.jobs)} "
+            f"route(s). Mend that, and give the same command with --out {store.folder} to go on."
+        )
 
     def _employ(self, number: int) -> None:
         worker = None
         try:
             worker = self._hire(number)
             with suppress(_Over):
-                while self._start(number, worker):
-                    self._drive_while_fit(number, worker)
+                fault = None
+                while self._start(number, worker, fault):
+                    fault = self._check_staging(number, worker) or self._drive_while_fit(number, worker)
         except BaseException:
             self._stop.set()
             raise
@@ -94,29 +109,68 @@ class Dispatcher:
             with self._turn, suppress(OSError):
                 self._store.save_logs(number, logs)
 
-    def _start(self, number: int, worker: Worker) -> bool:
+    def _start(self, number: int, worker: Worker, last: Fault | None) -> bool:
         """Before it takes a route, so that a worker with no place to run holds none up."""
         for attempt in range(1, self._tries + 1):
             self._check_wanted()
+            if last and last.kind == "server":
+                pause_s = PAUSES_S[min(attempt, len(PAUSES_S)) - 1]
+                with self._turn:
+                    self._spectator.hear(number, Waiting(f"the server, for {pause_s:g} s"))
+                self._stop.wait(pause_s)
+                self._check_wanted()
             try:
                 ready = self._follow(number, worker.start(), Ready)
             except Fault as fault:
                 with self._turn:
-                    self._last_fault = fault
+                    self._last_fault = last = fault
                     self._store.log_fault(number, None, fault)
-                    sequel = "Starting again" if attempt < self._tries else "This worker is given up"
+                    is_last = attempt == self._tries or fault.kind == "policy"
+                    sequel = "This worker is given up" if is_last else "Starting again"
                     self._spectator.setback(number, f"{fault.cause}. {sequel}.")
+                if is_last:
+                    break
             else:
                 with self._turn:
                     self._store.open(ready)
                 return True
         return False
 
-    def _drive_while_fit(self, number: int, worker: Worker) -> None:
+    def _check_staging(self, number: int, worker: Worker) -> Fault | None:
+        """Spares the drives that would be no test. A town that cannot be checked now is, by its drives."""
+        while True:
+            with self._turn:
+                if not self._unchecked:
+                    return None
+                routes = self._unchecked.popleft()
+                self._spectator.hear(number, Waiting(f"the check of {routes[0].town}'s scenarios"))
+            try:
+                staged = self._follow(number, worker.check_staging(routes), Staged)
+            except RouteError:
+                continue
+            except Fault as fault:
+                with self._turn:
+                    self._store.log_fault(number, None, fault)
+                    self._spectator.setback(number, f"{fault.cause}. Starting again.")
+                return fault
+            with self._turn:
+                for job in [job for job in self._queue if job.route.id in staged.by_route]:
+                    staging = staged.by_route[job.route.id]
+                    if cause := why_void(staging):
+                        self._queue.remove(job)
+                        self._store.discard(job)
+                        self._leave_unscored(number, job, cause)
+                    elif staging.unstaged and not job.repetition:
+                        self._spectator.setback(number, f"Route {job.name}: {' '.join(staging.unstaged)}")
+
+    def _drive_while_fit(self, number: int, worker: Worker) -> Fault | None:
+        """Until the worker must start again. Returns the fault that makes it, if one does."""
         while True:
             job, folder = self._take(number)
             try:
                 finished = self._follow(number, worker.drive(job, folder), Finished)
+                if finished.fault:
+                    raise Fault(finished.fault, worker.stand_down())
             except RouteError as error:
                 with self._turn:
                     self._store.discard(job)
@@ -126,14 +180,22 @@ class Dispatcher:
                         self._spectator.setback(number, f"{error} The other routes go on.")
                 continue
             except Fault as fault:
-                return self._settle(number, job, None, fault)
-            if finished.fault:
-                return self._settle(number, job, finished, Fault(finished.fault, worker.stand_down()))
-            self._settle(number, job, finished, None)
-            if finished.is_bloated:
+                with self._turn:
+                    self._after_fault(number, job, fault)
+                return fault
+            with self._turn:
+                self._lost_in_a_row = 0
+                if finished.unstaged:
+                    self._leave_unscored(number, job, finished.unstaged)
+                else:
+                    self._store.commit(job, finished.summary)
+                    self._left -= 1
+                    self._spectator.ended(number, job)
+            if finished.needs_restart:
                 logs = worker.stand_down()
                 with self._turn:
-                    return self._store.save_logs(number, logs)
+                    self._store.save_logs(number, logs)
+                return None
 
     def _take(self, number: int) -> tuple[Job, Path]:
         with self._turn:
@@ -146,24 +208,25 @@ class Dispatcher:
             self._spectator.began(number, job)
             return job, self._store.prepare(job)
 
-    def _settle(self, number: int, job: Job, finished: Finished | None, fault: Fault | None) -> None:
-        with self._turn:
-            if fault:
-                self._store.log_fault(number, job, fault)
-                if job.attempt < self._tries:
-                    self._store.discard(job)
-                    self._queue.appendleft(replace(job, attempt=job.attempt + 1))
-                    sequel = f"Route {job.name} starts again, for try {job.attempt + 1} of {self._tries}."
-                    self._spectator.setback(number, f"{fault.cause}. {sequel}")
-                    return
-                self._spectator.setback(number, f"{fault.cause}. That was the last try of route {job.name}.")
-            if finished:
-                self._store.commit(job, finished.summary)
-            elif fault:
-                self._store.give_up(job, fault)
-            self._left -= 1
-            self._spectator.ended(number, job)
-            self._turn.notify_all()
+    def _after_fault(self, number: int, job: Job, fault: Fault) -> None:
+        self._last_fault = fault
+        self._store.log_fault(number, job, fault)
+        # A hang has already taken its long time-out.
+        if job.attempt < self._tries and fault.kind != "policy":
+            self._store.leave_unscored(job, fault.cause)
+            self._queue.appendleft(replace(job, attempt=job.attempt + 1))
+            sequel = f"Route {job.name} starts again, for try {job.attempt + 1} of {self._tries}."
+            self._spectator.setback(number, f"{fault.cause}. {sequel}")
+            return
+        self._leave_unscored(number, job, fault.cause)
+        self._lost_in_a_row += fault.kind != "simulator"
+        if self._lost_in_a_row >= MAX_LOST_IN_A_ROW:
+            self._stop.set()
+
+    def _leave_unscored(self, number: int, job: Job, cause: str) -> None:
+        self._store.leave_unscored(job, cause)
+        self._left -= 1
+        self._spectator.setback(number, f"Route {job.name} has no score. {cause.rstrip('.')}.")
 
     def _follow(self, number: int, reports: Iterator[News], last: type[N]) -> N:
         for news in reports:
@@ -178,6 +241,14 @@ class Dispatcher:
     def _check_wanted(self) -> None:
         if self._stop.is_set() or not self._left:
             raise _Over
+
+
+def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:
+    """The routes that have scenarios."""
+    towns: dict[str, dict[str, RouteSpec]] = defaultdict(dict)
+    for route in (job.route for job in jobs if job.route.scenarios or job.route.candidates):
+        towns[route.town][route.id] = route
+    return [list(routes.values()) for routes in towns.values()]
 
 
 def refusal(set_aside: list[RouteError]) -> InputError:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import carla
 
 from driveagent_ros.core.clock import TICK_S, TICKS_PER_S, ticks
-from driveagent_ros.core.messages import Briefing, Frame, Incident, Manoeuvre, Tick
+from driveagent_ros.core.errors import RunError, ServerError
+from driveagent_ros.core.messages import Briefing, Decision, Frame, Incident, Manoeuvre, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.stopwatch import Stopwatch
@@ -86,6 +87,7 @@ class Entrant:
         self._manoeuvre: Manoeuvre = "none"
         self._so_far: tuple[Incident, ...] = ()
         self._crash: str | None = None
+        self._thinking = Phase.THINKING if venue.settings.driver == "agent" else Phase.WAITING
 
     @property
     def completion_percent(self) -> float:
@@ -145,7 +147,7 @@ class Entrant:
         self._navigator = Navigator(atlas.lane_map, self._briefing.route)
         # The ROS bridge is both.
         parties: list[Watcher | Driver] = [*self.entry.watchers, self.entry.driver]
-        venue.pulse.beat(Phase.THINKING)
+        venue.pulse.beat(self._thinking)
         for party in dict.fromkeys(parties):
             party.begin(self._briefing)
 
@@ -192,9 +194,9 @@ class Entrant:
         if self._referee.ending or self._schedule.is_spent(number):
             return None
         due = self._due
-        if due and ((profile.needs_views and not self._views) or (self._depth_wanted and not self._depths)):
-            self._schedule.postpone()
-            due = False
+        lacks_views = profile.needs_views and self._schedule.needs_views(number) and not self._views
+        if lacks_views or (self._depth_wanted and not self._depths):
+            raise RunError(f"The simulator lost a frame of {', '.join(missing)}")
         ego = self._ego.state()
         tick = Tick(
             episode=self._briefing.episode,
@@ -219,7 +221,7 @@ class Entrant:
         venue, driver, tick = self._venue, self.entry.driver, frame.tick
         # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
         is_brisk = venue.settings.owns_driver and not isinstance(driver, Rider)
-        venue.pulse.beat(Phase.STEPPING if is_brisk and not tick.decision_due else Phase.THINKING)
+        venue.pulse.beat(Phase.STEPPING if is_brisk and not tick.decision_due else self._thinking)
         try:
             with venue.watch.part("policy"):
                 control, decision = driver.step(frame)
@@ -227,6 +229,7 @@ class Entrant:
             self._referee.ending, self._crash = crash.ending, str(crash)
             return False
         venue.pulse.beat(Phase.STEPPING)
+        self._raise_fault(decision)
         self._schedule.note(tick.decision_due, decision)
         if tick.frame % TICKS_PER_S == 0:
             self._so_far = self._incidents(self._referee.verdict(self._ego.bumps, final=False))
@@ -234,6 +237,9 @@ class Entrant:
         with venue.watch.part("recording"):
             for watcher in self.entry.watchers:
                 watcher.observe(moment)
+        if decision and decision.failure:
+            self._referee.ending, self._crash = RiderCrashed.ending, decision.failure.message
+            return False
         pedals = control.model_dump(include={"throttle", "steer", "brake", "hand_brake", "reverse"})
         self._stage.control, self._manoeuvre = carla.VehicleControl(**pedals), control.manoeuvre
         return True
@@ -247,15 +253,27 @@ class Entrant:
 
     def finish(self) -> Outcome:
         venue, referee = self._venue, self._referee
+        # A server that never answers would otherwise pass for a slow driver.
+        venue.pulse.beat(self._thinking)
+        self._raise_fault(self.entry.driver.late_decision())
         venue.pulse.beat(Phase.LOADING)
         referee.ending = referee.ending or CUT_SHORT
         time.sleep(STRAGGLERS_S)
         verdict, wall_s = referee.verdict(self._ego.bumps), time.monotonic() - venue.started_s
         parts_s = {**venue.watch.seconds, "harness": wall_s - sum(venue.watch.seconds.values())}
-        faults = filter(None, [self._crash, verdict.fault, self._gnss_fault, self._losses.summary()])
-        problems = (*self.route.oddities, *self._director.problems, *faults)
-        stopped_by = self._stopped_by(referee.ending)
-        return Outcome(self.route, verdict, self._incidents(verdict), problems, stopped_by, wall_s, parts_s)
+        sensors = self._gnss_fault, self._losses.summary()
+        caveats = self._crash, *self.route.oddities, *self.entry.driver.caveats(), *sensors
+        return Outcome(
+            route=self.route,
+            verdict=verdict,
+            incidents=self._incidents(verdict),
+            staging=self._director.staging,
+            caveats=tuple(filter(None, caveats)),
+            unreached=self._director.unreached,
+            stopped_by=self._stopped_by(referee.ending),
+            wall_s=wall_s,
+            wall_by_part_s=parts_s,
+        )
 
     def withdraw(self) -> None:
         """Take the car off the road, so that it does not block those who drive on."""
@@ -266,6 +284,12 @@ class Entrant:
         while self._closers:
             with suppress(RuntimeError):
                 self._closers.pop()()
+
+    def _raise_fault(self, decision: Decision | None) -> None:
+        if decision and decision.failure and decision.failure.is_fault:
+            raise ServerError(decision.failure.message)
+        if decision and decision.retries and self._venue.settings.latency == "realtime":
+            raise ServerError("A request to the model server failed, and the world ran on meanwhile")
 
     def _stopped_by(self, ending: str) -> str | None:
         settings = self._venue.settings

@@ -17,6 +17,8 @@ from driveagent_ros.harness.entrant import Entrant, Entry, Venue
 from driveagent_ros.harness.pulse import Phase, Pulse
 from driveagent_ros.harness.roles import Driver, Outcome, Watcher
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging, check_staging
+from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.atlas import Atlas, Shelf
 from driveagent_ros.world.cast import Cast
@@ -41,6 +43,19 @@ class Arena:
         other = copy.copy(self)
         other.settings = self.settings.model_copy(update=changes)
         return other
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> dict[str, Staging]:
+        """By route id. The routes are in one town. One that cannot be planned is left to its drive."""
+        self.pulse.beat(Phase.LOADING)
+        world = self.server.open_town(routes[0].town)
+        atlas, found = self._shelf.atlas(routes[0].town, world), {}
+        for route in routes:
+            self.pulse.beat(Phase.LOADING)
+            with suppress(RouteError):
+                course = _plan(atlas, route)
+                chosen = choose_scenarios(route, course)
+                found[route.id] = check_staging(self.server.client, world, atlas, chosen, course, self.settings.seed)
+        return found
 
     def drive_together(self, entries: Sequence[Entry], repetition: int = 0) -> dict[str, Outcome]:
         """The routes are in one town. Returns each ego's outcome, by its role."""
@@ -84,7 +99,7 @@ class Episode:
         self._venue, self._world = venue, venue.cast.world
         # Actors are numbered as they are spawned, and those numbers are in the results.
         entries = sorted(entries, key=lambda entry: entry.role)
-        planned = [(entry, _plan(venue.atlas, entry)) for entry in entries]
+        planned = [(entry, _plan(venue.atlas, entry.route, entry.head_start_m)) for entry in entries]
         _check_room(planned)
         self._entrants = [Entrant(venue, entry, course) for entry, course in planned]
         self._has_rendered = False
@@ -153,16 +168,15 @@ class Episode:
         return [entrant.sense(number, world_frame) for entrant in driving]
 
 
-def _plan(atlas: Atlas, entry: Entry) -> Course:
-    route = entry.route
+def _plan(atlas: Atlas, route: RouteSpec, head_start_m: float = 0.0) -> Course:
     try:
         waypoints = atlas.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m])
         if not _leads_anywhere(waypoints):
             raise InputError("its waypoints are all at one place")
-        if entry.head_start_m:
-            waypoints = waypoints[bisect.bisect_left(Course(waypoints).along_m, entry.head_start_m) :]
+        if head_start_m:
+            waypoints = waypoints[bisect.bisect_left(Course(waypoints).along_m, head_start_m) :]
             if not _leads_anywhere(waypoints):
-                raise InputError(f"a head start of {entry.head_start_m:.0f} m leaves nothing of it")
+                raise InputError(f"a head start of {head_start_m:.0f} m leaves nothing of it")
     except InputError as error:
         raise RouteError(
             f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."

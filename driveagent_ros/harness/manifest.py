@@ -1,142 +1,153 @@
 """`run.json`: what a run is, and whether another command is the same run."""
 
 import contextlib
-import hashlib
-import json
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from driveagent_ros import __version__
+from driveagent_ros.core import plugins
+from driveagent_ros.core.credentials import redact_values
+from driveagent_ros.core.digests import file_digest, package_digest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.run_folder import FORMAT_VERSION
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.news import Ready
+from driveagent_ros.runlog.conditions import FILE_SETTINGS, FREE_SETTINGS, flag, show
+from driveagent_ros.runlog.schema import Offer, Run
 from driveagent_ros.scenarios.route_file import RouteSpec
 
 Json = dict[str, Any]
-# These say where and how patiently a run is made, and change no drive.
-FREE = {
-    *("out", "carla", "carla_command", "workers", "ray", "worker_cpus", "worker_gpus"),
-    *("tries", "hang_timeout_s", "start_timeout_s"),
-}
-# These are compared by what they hold, so the files may move.
-FILES = ("route_file", "scenarios", "prompt", "agent")
 ADVICE = "Results are never overwritten or mixed: go on with the same {}, or choose a new --out."
 
 
-def describe(settings: Settings, routes: Sequence[RouteSpec]) -> Json:
-    paths = {name: path.absolute() for name in (*FILES, "maps") if (path := getattr(settings, name))}
-    return {
-        "format_version": FORMAT_VERSION,
-        "started": datetime.now().astimezone().isoformat(timespec="seconds"),
-        "rules": settings.rules_name,
-        "seed": settings.seed,
-        "latency": settings.latency,
-        "routes": [route.id for route in routes],
-        "repetitions": settings.repetitions,
-        "settings": settings.model_copy(update=paths).model_dump(mode="json"),
-        "sha256": digests(settings, {route.town for route in routes}),
-        "versions": _versions(),
-    }
+def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None) -> Run:
+    """Without what only a worker knows, which `with_worker` adds."""
+    paths = {name: path.absolute() for name in (*FILE_SETTINGS, "maps") if (path := getattr(settings, name))}
+    sha256 = digests(settings, {route.town for route in routes})
+    for kind in {spec.type for route in routes for spec in route.scenarios}:
+        sha256 |= plugins.digests("scenarios", kind)
+    return Run(
+        format_version=FORMAT_VERSION,
+        started=datetime.now().astimezone().isoformat(timespec="seconds"),
+        simulator="",
+        rules=settings.rules_name,
+        seed=settings.seed,
+        latency=settings.latency,
+        privileged=[],
+        departures=[],
+        policy={},
+        tools=[],
+        routes=[route.id for route in routes],
+        repetitions=settings.repetitions,
+        settings=settings.model_copy(update=paths | {"rules": settings.rules_name}).model_dump(mode="json"),
+        sha256=sha256,
+        versions=_versions(),
+        team=team,
+    )
 
 
-def crew(ready: Ready) -> Json:
-    """What is known only once a worker is up."""
+def with_worker(run: Run, ready: Ready) -> Run:
     profile = ready.profile
-    return {
-        "simulator": ready.simulator,
-        "privileged": list(profile.privileged),
-        "policy": {"name": profile.policy, **profile.details},
-        "tools": [offer.model_dump(exclude={"version"}) for offer in profile.tools],
-        "sensors": ["carla_camera"] * len(VIEWS) * profile.needs_views + ["carla_speedometer"],
+    return run.model_copy(
+        update={
+            "simulator": ready.simulator,
+            "privileged": list(profile.privileged),
+            "policy": redact_values({"name": profile.policy, **profile.details}),
+            "policy_caveats": list(profile.caveats),
+            "tools": [Offer(**offer.model_dump(exclude={"version"})) for offer in profile.tools],
+            "sensors": ["carla_camera"] * len(VIEWS) * profile.needs_views + ["carla_speedometer"],
+            "driver_sha256": profile.sha256,
+        }
+    )
+
+
+def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
+    found = {
+        "There is no background traffic.": not settings.traffic,
+        "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
+            not settings.scenarios and any(route.is_1_0 and not route.scenarios for route in routes)
+        ),
     }
-
-
-def departures(settings: Settings) -> list[str]:
-    return [] if settings.traffic else ["There is no background traffic."]
+    return [text for text, holds in found.items() if holds]
 
 
 def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
-    files = {name: path for name in FILES if (path := getattr(settings, name))}
+    files = {name: path for name in FILE_SETTINGS if (path := getattr(settings, name))}
     known = town_files(settings.maps)
     files |= {f"town {town}": known[town] for town in sorted(towns) if town in known}
-    return {name: _digest(path) for name, path in files.items()}
+    return {name: file_digest(path) for name, path in files.items()}
 
 
-def check_same(saved: Json, wanted: Json, folder: Path) -> None:
-    _check_team(saved.get("team"), wanted.get("team"), folder)
-    defaults = Settings.model_validate({}).model_dump(mode="json")
-    for name, value in wanted["settings"].items():
-        before = saved["settings"].get(name, defaults[name])
-        if before != value and name not in {*FREE, *FILES, "maps", "routes"}:
+def check_same(saved: Run, wanted: Run, folder: Path) -> None:
+    _check_team(saved.team, wanted.team, folder)
+    earlier = Settings().model_dump(mode="json") | saved.settings
+    for name, value in wanted.settings.items():
+        if earlier[name] != value and name not in {*FREE_SETTINGS, *FILE_SETTINGS, "maps", "routes"}:
             raise InputError(
-                f"{folder} holds a run with --{name.replace('_', '-')} {_show(before)}, not {_show(value)}. "
+                f"{folder} holds a run with {flag(name)} {show(earlier[name])}, not {show(value)}. "
                 + ADVICE.format("settings")
             )
-    if saved["routes"] != wanted["routes"]:
+    if saved.routes != wanted.routes:
         raise InputError(f"{folder} holds a run of other routes. {ADVICE.format('routes')}")
-    if changed := changed_file(saved, wanted["sha256"]):
-        raise InputError(f"{folder} holds a run with another {changed}. {ADVICE.format('files')}")
+    # A file that only one of the two names is a difference too.
+    absent = dict.fromkeys(FILE_SETTINGS if saved.sha256 else (), "")
+    check_files(absent | saved.sha256, absent | wanted.sha256, folder)
+
+
+def check_files(before: Mapping[str, str], now: Mapping[str, str], folder: Path) -> None:
+    if changed := changed_file(before, now):
+        raise InputError(f"{folder} holds a run with another {changed}. {ADVICE.format('code and files')}")
+
+
+def changed_file(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    for name in sorted(before.keys() & now.keys()):
+        if before[name] != now[name]:
+            is_input = name in FILE_SETTINGS or name.startswith("town ")
+            return f"{name.removesuffix('_file')} file" if is_input else f"version of the {name}"
+    return None
+
+
+def check_worker(saved: Run, ready: Ready, folder: Path) -> None:
+    now = with_worker(saved, ready)
+    # A later release may record more of a policy.
+    policy = {name: value for name, value in now.policy.items() if name in saved.policy}
+    for name, before, after in (
+        ("simulator", saved.simulator, now.simulator),
+        ("policy", saved.policy, policy),
+        ("privilege", saved.privileged, now.privileged),
+        ("set of tools", _tools(saved), _tools(now)),
+    ):
+        if before != after:
+            raise InputError(
+                f"{folder} holds a run whose {name} is {show(before)}, and here it is {show(after)}. "
+                + ADVICE.format(name)
+            )
 
 
 def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
     if before == now:
         return
-    if not (isinstance(before, dict) and now):
+    if not (before and now):
         command = "team" if before else "run"
         raise InputError(f"{folder} was written by `driveagent {command}`. {ADVICE.format('command')}")
     name = next((name for name in now if before.get(name) != now[name]), "suite")
-    other = (
-        "another suite" if name == "suite" else f"--{name} {_show(before.get(name))}, not {_show(now[name])}"
-    )
+    other = "another suite" if name == "suite" else f"--{name} {show(before.get(name))}, not {show(now[name])}"
     raise InputError(f"{folder} holds a run with {other}. {ADVICE.format('settings')}")
 
 
-def changed_file(saved: Json, now: dict[str, str]) -> str | None:
-    before = saved.get("sha256", {})
-    names = (name for name in sorted({*before, *now}) if before.get(name) != now.get(name))
-    return next((f"{name.removesuffix('_file')} file" for name in names), None)
-
-
-def check_crew(run: Json, ready: Ready, folder: Path) -> None:
-    for name, value in crew(ready).items():
-        if _essence(run[name]) != _essence(value):
-            raise InputError(
-                f"{folder} holds a run whose {name} is {_show(run[name])}, and here it is {_show(value)}. "
-                + ADVICE.format(name)
-            )
-
-
-def _essence(value: Any) -> Any:
+def _tools(run: Run) -> list[str]:
     """A tool that is not offered is not offered, whatever words the hub had for it this time."""
-    if isinstance(value, list) and all(isinstance(offer, dict) for offer in value):
-        return sorted((offer["name"], offer["provider"], bool(offer["problem"])) for offer in value)
-    return value
-
-
-def _show(value: Any) -> str:
-    return value if isinstance(value, str) else "unset" if value is None else json.dumps(value)
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return digest.hexdigest()
+    return sorted(f"{tool.name} ({tool.provider})" for tool in run.tools if not tool.problem)
 
 
 def _versions() -> dict[str, str]:
-    found = {"driveagent_ros": __version__, "python": platform.python_version()}
+    found = {"driveagent_ros": __version__, "source": package_digest()[:12], "python": platform.python_version()}
     for package in ("carla", "torch", "transformers"):
         with contextlib.suppress(PackageNotFoundError):
             found[package] = version(package)

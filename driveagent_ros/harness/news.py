@@ -1,10 +1,12 @@
 """What the run asks of a worker, and what a worker tells the run. All of it can cross to another host."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from driveagent_ros.core.messages import Decision, Incident, Profile
+from driveagent_ros.runlog.schema import drive_name
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.route.id}, repetition {self.repetition}" if self.repetition else self.route.id
+        return drive_name(self.route.id, self.repetition)
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,30 @@ class Finished:
     """What goes in `route.json`."""
     fault: str | None = None
     """What the simulator did wrong, if that ended the drive."""
-    is_bloated: bool = False
-    """Whether the client has grown so much that it should make way for a new one."""
+    unstaged: str | None = None
+    """Why the drive was no test, if none of its scenarios could be staged."""
+    needs_restart: bool = False
+    """Whether the client should make way for a new one: it has grown too much, or its driver has crashed."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """What can be staged of each of a town's routes, by id."""
+
+    by_route: dict[str, Staging]
+
+
+FaultKind = Literal["simulator", "server", "policy"]
+"""The simulator, its client or a node; a model or a tool; or a policy that hangs."""
 
 
 class Fault(Exception):
-    """A process died or hung, and the worker has been taken down."""
+    """Something around the driver died or hung, and the worker has been taken down."""
 
-    def __init__(self, cause: str, logs: dict[str, str] | None = None, is_policys: bool = False) -> None:
-        super().__init__(cause, logs, is_policys)
-        self.cause, self.logs, self.is_policys = cause.rstrip("."), logs or {}, is_policys
+    def __init__(self, cause: str, logs: dict[str, str] | None = None, kind: FaultKind = "simulator") -> None:
+        super().__init__(cause, logs, kind)
+        self.cause, self.logs, self.kind = cause[:1].upper() + cause[1:].rstrip("."), logs or {}, kind
 
 
-News = Waiting | Ready | Said | Progress | Decision | Incident | Finished | None
+News = Waiting | Ready | Said | Progress | Decision | Incident | Finished | Staged | None
 """None says that the worker is alive and has nothing to tell."""

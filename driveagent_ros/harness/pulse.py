@@ -11,10 +11,12 @@ SIZE_BYTES = 3 * 8
 class Phase(IntEnum):
     """What the client is waiting for, which says how long it may."""
 
-    THINKING = 0
-    """The policy, or a node of the user's: for any time."""
+    WAITING = 0
+    """A download, a node of the user's or the next job: for any time."""
     LOADING = 1
     STEPPING = 2
+    THINKING = 3
+    """The policy, or a hosted agent."""
 
 
 class Pulse:

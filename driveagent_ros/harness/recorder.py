@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from driveagent_ros.core import pictures
+from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.messages import Briefing, Decision, Incident, Tick
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import VIEWS
@@ -23,6 +24,7 @@ from driveagent_ros.scoring.rules import Rules
 TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
 MAP_REACH_M = 60.0
+COUNTS = "decisions", "valid_plans", "tool_decisions", "retries", "ticks"
 
 
 class Recorder(Watcher):
@@ -34,7 +36,8 @@ class Recorder(Watcher):
         for name in ("decisions.jsonl", "ticks.jsonl"):
             (self._dir / name).touch()
         write_text(self._dir / "map.json", json.dumps(_map(briefing), separators=(",", ":")))
-        self._problems: Counter[str] = Counter()
+        self._unread: Counter[str] = Counter()
+        self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._incidents: tuple[Incident, ...] = ()
 
@@ -49,24 +52,63 @@ class Recorder(Watcher):
         if moment.incidents != self._incidents:
             self._incidents = moment.incidents
             write_json(self._dir / SO_FAR, {"incidents": [each.model_dump() for each in moment.incidents]})
-        self._counts["fallback_ticks"] += control.fallback is not None
+        self._counts["ticks"] += 1
+        if control.fallback and not (moment.decision and moment.decision.failure):
+            self._fallbacks[control.fallback] += 1
         ego = tick.ego
         state = {"position_m": ego.position_m, "yaw_rad": ego.yaw_rad, "speed_mps": ego.speed_mps}
-        command = control.model_dump(exclude={"version", "episode", "frame", "path_m"})
+        command = control.model_dump(exclude={"version", "episode", "frame", "path_m", "sender"})
         line = {"frame": tick.frame, "time_s": tick.time_s, **state, **command}
         self._append("ticks.jsonl", line | ({"path_m": control.path_m} if control.path_m else {}))
 
     def summary(self, job: Job, outcome: Outcome) -> results.Json:
-        braked = [f"{n} decision(s) braked: {why}." for why, n in self._problems.most_common(5)]
-        return _summary(job, outcome, braked, self._counts)
+        route, verdict, staging = outcome.route, outcome.verdict, outcome.staging
+        scenario = route.scenarios[0].name if route.scenarios else ""
+        stop = [f"Ended by {outcome.stopped_by}, and scored as far as it got."] if outcome.stopped_by else []
+        departures = [*staging.unstaged, *stop]
+        caveats = [*outcome.caveats, *staging.stand_ins]
+        if verdict.status.endswith("TickRuntime"):
+            caveats.append(f"Cut at {verdict.rules.name}'s limit of {verdict.ticks * TICK_S:.0f} s.")
+        braked = [f"{n} decision(s) braked: {why}." for why, n in self._unread.most_common(5)]
+        charged = zip(verdict.infractions, verdict.factors, strict=True)
+        factors = [factor for entry, factor in charged if not verdict.rules.is_log(entry.kind)]
+        return {
+            "format_version": FORMAT_VERSION,
+            "id": route.id,
+            "repetition": job.repetition,
+            "attempt": job.attempt,
+            "town": route.town,
+            "scenarios": [spec.type for spec in route.scenarios],
+            "past_junction_percent": verdict.past_junction_percent,
+            "record": results.route_record(
+                job.index, route.id, route.town, scenario, verdict, outcome.wall_s, job.repetition
+            ),
+            "cut_short": bool(outcome.stopped_by),
+            "stopped_by": outcome.stopped_by,
+            "departures": departures,
+            "caveats": caveats,
+            "notes": [*departures, *caveats, *filter(None, [outcome.unreached]), *braked],
+            **{name: self._counts[name] for name in COUNTS},
+            "unread": dict(self._unread),
+            "fallbacks": dict(self._fallbacks),
+            "fallback_ticks": self._fallbacks.total(),
+            "wall_by_part_s": {part: round(seconds, 3) for part, seconds in outcome.wall_by_part_s.items()},
+            "incidents": [
+                {**incident.model_dump(), "penalty": factor}
+                for incident, factor in zip(outcome.incidents, factors, strict=True)
+            ],
+        }
 
     def _log_decision(self, decision: Decision, asked: Tick, answered_frame: int) -> None:
         self._counts.update(
-            decisions=1, valid_plans=decision.plan is not None, tool_decisions=decision.mode == "tool"
+            decisions=1,
+            valid_plans=decision.plan is not None,
+            tool_decisions=decision.mode == "tool",
+            retries=decision.retries,
         )
-        if decision.problem:
-            self._problems[decision.problem.rstrip(".")] += 1
-        line = decision.model_dump(mode="json", exclude={"version", "episode", "tool_calls"})
+        if decision.plan is None and not decision.failure:
+            self._unread[(decision.problem or "no plan").rstrip(".")] += 1
+        line = decision.model_dump(mode="json", exclude={"version", "episode", "tool_calls", "sender"})
         line |= {
             "answered_frame": answered_frame,
             "navigation": asked.navigation.text,
@@ -96,42 +138,6 @@ class Recorder(Watcher):
     def _append(self, name: str, line: dict[str, Any]) -> None:
         with (self._dir / name).open("a", encoding="utf-8") as log:
             log.write(json.dumps(line) + "\n")
-
-
-def fault_summary(job: Job, rules: Rules, last: Fault) -> results.Json:
-    """For a route that no attempt drove to an end."""
-    status = f"Failed - {RiderCrashed.ending}" if last.is_policys else SIMULATOR_FAULT
-    verdict = Verdict(status, 0.0, (), length_m=0.0, ticks=-1, rules=rules)
-    problem = f"Each of {job.attempt} attempt(s) was lost, so it counts as zero. {last.cause}."
-    return _summary(job, Outcome(job.route, verdict, (), (problem,), None, 0.0, {}), [], Counter())
-
-
-def _summary(job: Job, outcome: Outcome, notes: list[str], counts: Counter[str]) -> results.Json:
-    route, verdict = outcome.route, outcome.verdict
-    scenario = route.scenarios[0].name if route.scenarios else ""
-    stop = [f"Ended by {outcome.stopped_by}, and scored as far as it got."] if outcome.stopped_by else []
-    charged = zip(verdict.infractions, verdict.factors, strict=True)
-    factors = [factor for entry, factor in charged if not verdict.rules.is_log(entry.kind)]
-    return {
-        "format_version": FORMAT_VERSION,
-        "id": route.id,
-        "repetition": job.repetition,
-        "town": route.town,
-        "scenarios": [spec.type for spec in route.scenarios],
-        "past_junction_percent": verdict.past_junction_percent,
-        "record": results.route_record(
-            job.index, route.id, route.town, scenario, verdict, outcome.wall_s, job.repetition
-        ),
-        "cut_short": bool(outcome.stopped_by),
-        "stopped_by": outcome.stopped_by,
-        "notes": [*outcome.problems, *notes, *stop],
-        **{name: counts[name] for name in ("decisions", "valid_plans", "tool_decisions", "fallback_ticks")},
-        "wall_by_part_s": {part: round(seconds, 3) for part, seconds in outcome.wall_by_part_s.items()},
-        "incidents": [
-            {**incident.model_dump(), "penalty": factor}
-            for incident, factor in zip(outcome.incidents, factors, strict=True)
-        ],
-    }
 
 
 def _map(briefing: Briefing) -> dict[str, Any]:

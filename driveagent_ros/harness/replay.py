@@ -1,6 +1,5 @@
 """Drives recorded routes again from their logs, and finds the first tick that differs."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -19,8 +18,9 @@ from driveagent_ros.harness import manifest
 from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.episode import Circuit
 from driveagent_ros.harness.rider import FullControl
+from driveagent_ros.harness.roles import Driver
 from driveagent_ros.harness.run import checked_routes
-from driveagent_ros.report.folder import Route, RunFolder
+from driveagent_ros.runlog.reader import Route, RunFolder
 from driveagent_ros.world.connection import Server
 
 EGO = "position_m", "yaw_rad", "speed_mps"
@@ -41,7 +41,7 @@ class _LogEnded(Exception):
     pass
 
 
-class Understudy:
+class Understudy(Driver):
     """Gives the logged plans to the controller or, where the driver made no plans, the logged controls."""
 
     profile = Profile(policy="replay")
@@ -92,8 +92,7 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
     if not drives:
         raise InputError(f"{run_dir} holds no finished drive of these routes.")
     now = manifest.digests(settings, {route.town for route in routes})
-    before = json.loads((run_dir / "run.json").read_bytes()).get("sha256", now)
-    if changed := manifest.changed_file({"sha256": {name: before.get(name) for name in now}}, now):
+    if changed := manifest.changed_file(folder.run.sha256, now):
         yield Finding(f"The {changed} is not the one that the run had.")
     with ExitStack() as exits:
         logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))

@@ -11,7 +11,7 @@ from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Hindsight, Profile, Thought
 from driveagent_ros.harness.entrant import Entry
 from driveagent_ros.harness.episode import Arena
-from driveagent_ros.harness.roles import Moment, Outcome, Watcher
+from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
 from driveagent_ros.policies.thinker import Thinker
 from driveagent_ros.team import reflection
 from driveagent_ros.team.encounters import Track
@@ -140,7 +140,7 @@ def _plans(steps: Sequence[Scored]) -> dict[int, Plan | None]:
     return {step.decision.frame: step.decision.plan for step in steps}
 
 
-class _StandIn:
+class _StandIn(Driver):
     """Repeats an ego's plans."""
 
     profile = Profile(policy="replay")

@@ -1,9 +1,10 @@
 """A driver that rides in the car: it has sensors of its own, and works the pedals itself."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 
 from driveagent_ros.core.messages import Control
+from driveagent_ros.harness.roles import Driver
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Stage
 from driveagent_ros.world.connection import Server
@@ -30,7 +31,7 @@ class RiderCrashed(Exception):
     ending = "Agent crashed"
 
 
-class Rider(ABC):
+class Rider(Driver):
     @abstractmethod
     def board(self, seat: Seat) -> None:
         """Called once the route is set up, before `begin`."""

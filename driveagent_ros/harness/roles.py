@@ -1,11 +1,12 @@
 """Who takes part in an episode: one driver, and any number of watchers."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Incident, Profile
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging
 from driveagent_ros.scoring.referee import Verdict
 
 
@@ -27,22 +28,35 @@ class Outcome:
     route: RouteSpec
     verdict: Verdict
     incidents: tuple[Incident, ...]
-    problems: tuple[str, ...]
-    """Scenarios that did not take place, and sensors that failed."""
+    staging: Staging
+    caveats: tuple[str, ...]
+    """What else bears on the score, such as the driver's crash, or a parameter that was passed over."""
+    unreached: str | None
+    """A sentence on the scenarios that the driver never came to."""
     stopped_by: str | None
     """The flag that ended the route early."""
     wall_s: float
     wall_by_part_s: dict[str, float]
 
 
-class Driver(Protocol):
+class Driver(ABC):
     """A policy and the controller, behind one transport or the other."""
 
     profile: Profile
 
+    @abstractmethod
     def begin(self, briefing: Briefing) -> None: ...
 
+    @abstractmethod
     def step(self, frame: Frame) -> tuple[Control, Decision | None]: ...
+
+    def late_decision(self) -> Decision | None:
+        """Waits for the decision that was still being made when the drive ended, as in real time."""
+        return None
+
+    def caveats(self) -> list[str]:
+        """What the drive has shown of this driver that bears on its score."""
+        return []
 
 
 class Watcher:

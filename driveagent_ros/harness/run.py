@@ -17,7 +17,8 @@ from driveagent_ros.harness.roles import Watcher
 from driveagent_ros.harness.stint import Transport, direct, stint
 from driveagent_ros.harness.store import Json, Store
 from driveagent_ros.report import write_report
-from driveagent_ros.scenarios.director import check_scenarios
+from driveagent_ros.scenarios.director import check_scenarios, with_parameter_notes
+from driveagent_ros.scenarios.route_rules import rules_for
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.team.experience import trial_of
@@ -31,6 +32,7 @@ def supervise(settings: Settings, spectator: Spectator | None = None) -> Store:
     """What `driveagent run` does: every drive is made in processes that can be replaced."""
     spectator = spectator or Spectator()
     with _stored(settings) as store, ExitStack() as exits:
+        settings = store.settings
         spectator.planned(store)
         if workers := min(settings.worker_count, len(store.pending)):
             towns = _towns(store)
@@ -49,11 +51,16 @@ def supervise(settings: Settings, spectator: Spectator | None = None) -> Store:
 def run(settings: Settings, transport: Transport = direct, audience: Watcher | None = None) -> Store:
     """The same drives in this process, where a debugger or a `Watcher` can follow them. A fault ends it."""
     with _stored(settings) as store, connected(settings) as (children, server), ExitStack() as exits:
+        settings = store.settings
         driving = transport(settings, children)
         ours = exits.enter_context(stint(settings, server, _towns(store), driving, [audience or Watcher()]))
         store.open(ours.ready)
         for job in store.pending:
-            store.commit(job, ours.drive(job, store.prepare(job)).summary)
+            finished = ours.drive(job, store.prepare(job))
+            if cause := finished.fault or finished.unstaged:
+                store.leave_unscored(job, cause)
+            else:
+                store.commit(job, finished.summary)
     return store
 
 
@@ -62,7 +69,7 @@ def checked_routes(settings: Settings) -> list[RouteSpec]:
     if settings.scenarios:
         routes = with_candidates(routes, settings.scenarios)
     check_routes(routes, settings)
-    return routes
+    return with_parameter_notes(routes)
 
 
 def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
@@ -84,13 +91,19 @@ def connected(settings: Settings) -> Iterator[tuple[Children, Server]]:
         yield children, Server(address, settings.maps)
 
 
-def _stored(settings: Settings) -> AbstractContextManager[Store]:
+def checked(settings: Settings) -> tuple[Settings, list[RouteSpec]]:
+    """The settings with their rules filled in, and their routes."""
     check_settings(settings)
     routes = checked_routes(settings)
     if settings.memory:
         seeds = range(settings.seed, settings.seed + settings.repetitions)
         Memory(settings.memory).refuse_leaks(trials(itertools.product(routes, seeds)))
-    return stored(settings, routes)
+    rules = settings.rules or rules_for(settings.route_file or DEFAULT_ROUTES)
+    return settings.model_copy(update={"rules": rules}), routes
+
+
+def _stored(settings: Settings) -> AbstractContextManager[Store]:
+    return stored(*checked(settings))
 
 
 def trials(drives: Iterable[tuple[RouteSpec, int]]) -> dict[str, str]:

@@ -16,16 +16,10 @@ class Schedule:
         self._period = ticks(settings.decide_every)
         self._free_at: int | None = 0
         self._asked = 0
-        self._overdue = False
         self._origin_s: float | None = None
 
     def is_due(self, frame: int) -> bool:
-        on_beat = frame % self._period == 0 or self._overdue
-        return on_beat and self._free_at is not None and frame >= self._free_at
-
-    def postpone(self) -> None:
-        """Ask on the next frame for the decision that was due on this one."""
-        self._overdue = True
+        return frame % self._period == 0 and self._free_at is not None and frame >= self._free_at
 
     def is_spent(self, frame: int) -> bool:
         return self._asked == self._settings.max_decisions and self.is_due(frame)
@@ -42,7 +36,6 @@ class Schedule:
     def note(self, asked: bool, decision: Decision | None) -> None:
         if asked:
             self._asked += 1
-            self._overdue = False
             # A node that sends controls makes no decisions to wait for.
             self._free_at = 0 if self._settings.driver == "control" or self._settings.agent else None
         if decision:

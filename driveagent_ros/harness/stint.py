@@ -7,10 +7,12 @@ from pathlib import Path
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.episode import Circuit
-from driveagent_ros.harness.news import Finished, Job, Ready
+from driveagent_ros.harness.news import Finished, Job, Ready, Staged
 from driveagent_ros.harness.pulse import Pulse
 from driveagent_ros.harness.recorder import Recorder
 from driveagent_ros.harness.roles import Driver, Watcher
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging
 from driveagent_ros.world.connection import Server
 
 Transport = Callable[[Settings, Children], AbstractContextManager[Driver]]
@@ -34,7 +36,15 @@ class Stint:
         for watcher in self._circuit.watchers:
             watcher.store_in(folder)
         outcome = self._circuit.drive(job.route, job.repetition)
-        return Finished(self._recorder.summary(job, outcome), outcome.verdict.fault)
+        summary, has_crashed = self._recorder.summary(job, outcome), outcome.verdict.status.endswith("crashed")
+        return Finished(summary, outcome.verdict.fault, why_void(outcome.staging), needs_restart=has_crashed)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Staged:
+        return Staged(self._circuit.check_staging(routes))
+
+
+def why_void(staging: Staging) -> str | None:
+    return f"None of its scenarios can be staged. {' '.join(staging.unstaged[:3])}" if staging.is_void else None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from driveagent_ros.core.documents import parse_json
-from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.errors import InputError, RunError, ServerError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.messages import Profile
 from driveagent_ros.core.run_folder import TEAM, TEAM_FORMAT_VERSION, episode_dir, write_json, write_text
@@ -22,6 +22,7 @@ from driveagent_ros.harness.recorder import Recorder
 from driveagent_ros.harness.review import Drive, Reviewer, Scorer
 from driveagent_ros.harness.roles import Moment, Watcher
 from driveagent_ros.harness.run import check_routes, check_settings, connected, stored, trials
+from driveagent_ros.harness.stint import why_void
 from driveagent_ros.harness.store import Json, Store
 from driveagent_ros.policies.thinker import can_talk
 from driveagent_ros.scoring.results import is_success
@@ -66,13 +67,14 @@ def run_team(
         result = {
             "format_version": TEAM_FORMAT_VERSION,
             "suite": suite.name,
-            "policy": store.run["policy"]["name"],
+            "policy": store.run.policy["name"],
             "with_messages": team.messages,
             "loss": team.loss,
             "memory": memory and _about(memory, team),
-            **{name: store.run[name] for name in ("simulator", "privileged")},
+            "simulator": store.run.simulator,
+            "privileged": store.run.privileged,
             **team_figures(list(episodes.values())),
-            "notes": store.notes,
+            "notes": [caveat.text for caveat in store.caveats],
             "by_seed": list(episodes.values()),
         }
         write_json(store.folder / TEAM, result, durable=True)
@@ -124,6 +126,9 @@ class Squad:
         self._channel.begin(variation.seed)
         with _simulator_faults(variation, store):
             outcomes = self._arena.drive_together(entries, variation.seed - settings.seed)
+        for outcome in outcomes.values():
+            if cause := outcome.verdict.fault or why_void(outcome.staging):
+                raise RunError(f"Seed {variation.seed} has no score. {cause}")
         summaries = {}
         for entry in entries:
             job = jobs[entry.route.id]
@@ -180,6 +185,11 @@ class _Speeds(Watcher):
 def _simulator_faults(variation: Variation, store: Store) -> Iterator[None]:
     try:
         yield
+    except ServerError as error:
+        raise RunError(
+            f"Seed {variation.seed} has no score: {str(error).rstrip('.')}. "
+            f"Give the same command with --out {store.folder} to go on."
+        ) from error
     except RuntimeError as error:  # The client raises nothing more exact.
         raise RunError(
             f"The simulator failed on seed {variation.seed}: {error}. "
@@ -237,6 +247,8 @@ def _joint(profiles: Sequence[Profile]) -> Profile:
         details={key: _listed([p.details[key] for p in profiles if key in p.details]) for key in keys},
         needs_views=any(each.needs_views for each in profiles),
         privileged=tuple(sorted({name for each in profiles for name in each.privileged})),
+        caveats=tuple(dict.fromkeys(text for each in profiles for text in each.caveats)),
+        sha256={name: digest for each in profiles for name, digest in each.sha256.items()},
         tools=tuple(dict.fromkeys(offer for each in profiles for offer in each.tools)),
     )
 

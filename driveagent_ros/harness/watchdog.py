@@ -3,13 +3,14 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.lifetime import STACKS_SIGNAL
 from driveagent_ros.harness.children import Child
 from driveagent_ros.harness.pulse import Phase, Pulse
 
@@ -33,11 +34,15 @@ class Vigil:
         return self.waited_s
 
 
+class PolicyHung(RunError):
+    """The policy, or a hosted agent, has not answered in time."""
+
+
 class Watchdog:
-    def __init__(self, pulse: Pulse, children: Sequence[Child], loading_s: float, stepping_s: float) -> None:
+    def __init__(self, pulse: Pulse, children: Sequence[Child], patience_s: Mapping[Phase, float]) -> None:
         self._pulse = pulse
         self.children = children
-        self._patience_s = {Phase.LOADING: loading_s, Phase.STEPPING: stepping_s}
+        self._patience_s = patience_s
         self._beats = -1
         self._silence = Vigil()
         self._frozen: dict[int, Vigil] = defaultdict(Vigil)
@@ -56,14 +61,33 @@ class Watchdog:
         if beats != self._beats:
             self._beats, self._silence = beats, Vigil()
         elif phase in self._patience_s and self._silence.look() > self._patience_s[phase]:
+            if phase is Phase.THINKING:
+                self._print_stacks()
+                raise PolicyHung(
+                    f"The policy hung: it gave no answer within {self._patience_s[phase]:g} s "
+                    "(--policy-timeout-s). The fault's logs show where"
+                )
             task, flag = ("a tick", "hang") if phase is Phase.STEPPING else ("loading", "start")
             raise RunError(
                 f"The simulator or its client hung: {task} took over {self._patience_s[phase]:g} s "
                 f"(--{flag}-timeout-s)"
             )
 
+    @property
+    def thinking_s(self) -> float:
+        """How long the policy has been silent."""
+        return self._silence.waited_s if self._pulse.read() == (self._beats, Phase.THINKING) else 0.0
+
+    def _print_stacks(self) -> None:
+        for child in self.children:
+            for process in _family(child) if child.name == "client" else ():
+                with suppress(psutil.Error):
+                    if process.pid == child.process.pid or _name(process, child) == "agent node":
+                        process.send_signal(STACKS_SIGNAL)
+        time.sleep(LOOK_EVERY_S)
+
     def _check_frozen(self) -> None:
-        """The one hang that can be seen even while the policy may think for as long as it likes."""
+        """This hang can be seen at once, however long the policy may think."""
         frozen = {}
         for child in self.children:
             for process in _family(child):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import explain
 from driveagent_ros.harness.rider import Seat
 from driveagent_ros.leaderboard.gnss import Locator, client_projection, leaderboard_projection
@@ -113,11 +113,11 @@ class AgentSensors:
         self._feeds.expose(True)
         self.close = self._feeds.close
 
-    def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]] | None:
-        """`input_data` for `run_step`, or None if a sensor's frame was lost."""
+    def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]]:
+        """`input_data` for `run_step`."""
         measured = self._feeds.collect(world_frame)
         if self._feeds.missing:
-            return None
+            raise RunError(f"The simulator lost a frame of {', '.join(self._feeds.missing)}")
         car, readings = self._seat.stage.ego, {}
         for spec in self._specs:
             if spec.type == SPEEDOMETER:

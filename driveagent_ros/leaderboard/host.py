@@ -4,8 +4,8 @@ import importlib.util
 import inspect
 import logging
 import math
+import os
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -15,7 +15,8 @@ from typing import Any
 import carla
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.digests import path_digest, script_digests
+from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
 from driveagent_ros.core.messages import Briefing, Control, Frame, Profile
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.children import Children
@@ -64,6 +65,7 @@ class Host(Rider):
             policy=self._path.name,
             details={"class": self._kind.__name__},
             privileged=(f"{self._path.name} (given the world)",) if settings.agent_world else (),
+            sha256=agent_digests(settings),
         )
 
     def board(self, seat: Seat) -> None:
@@ -84,13 +86,13 @@ class Host(Rider):
         key: dict[str, Any] = {"episode": tick.episode, "frame": tick.frame}
         self._provider.advance(timestamp)
         input_data = self._sensors.read(timestamp.frame, tick.frame)
-        if input_data is None:
-            return Control(throttle=0, steer=0, brake=1, fallback="no control", **key), None
         try:
             # The evaluator's clock has advanced once by the first step.
             answer = self._agent.run_step(input_data, (tick.frame + 1) * TICK_S)
         except (Exception, SystemExit) as error:
-            raise RiderCrashed(f"The agent crashed: {_account(error)}") from error
+            if is_fault(error):
+                raise ServerError(f"The agent's run_step failed: {describe(error)}.") from error
+            raise RiderCrashed(f"The agent crashed: {describe(error)}.") from error
         if not isinstance(answer, carla.VehicleControl):
             raise RiderCrashed(f"The agent's run_step returned {answer!r}, not a carla.VehicleControl.")
         if not all(map(math.isfinite, (answer.throttle, answer.steer, answer.brake))):
@@ -163,7 +165,7 @@ def _destroy(agent: Any) -> None:
     try:
         agent.destroy()
     except Exception as error:
-        log.warning("The agent's destroy() failed: %s", _account(error))
+        log.warning("The agent's destroy() failed: %s", describe(error))
 
 
 @contextmanager
@@ -174,10 +176,12 @@ def _setting_up(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path.name} could not be set up: {_account(error)}") from error
+        raise InputError(f"{path.name} could not be set up: {describe(error)}.") from error
 
 
-def _account(error: BaseException) -> str:
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
-    return f"{type(error).__name__}: {' '.join(str(error).split())}{where}."
+def agent_digests(settings: Settings) -> dict[str, str]:
+    """Of the agent's code, and of its config where that names files. Bench2Drive joins several with +."""
+    assert settings.agent
+    names = filter(None, dict.fromkeys([settings.agent_config, *(settings.agent_config or "").split("+")]))
+    configs = [Path(name) for name in names if os.path.exists(name)]  # noqa: PTH110  # It may be no path.
+    return script_digests(settings.agent) | {f"config {path.name}": path_digest(path) for path in configs}

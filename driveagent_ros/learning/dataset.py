@@ -36,7 +36,8 @@ from driveagent_ros.learning.samples import (
     Shard,
     shard_path,
 )
-from driveagent_ros.report.folder import RunFolder, Stored
+from driveagent_ros.runlog.reader import RunFolder
+from driveagent_ros.runlog.schema import Stored
 from driveagent_ros.tools.roi import RoI
 from driveagent_ros.tools.tool import Job
 

@@ -88,7 +88,10 @@ class ThinkingNode(RecordNode):
             if briefing.episode != episode:
                 episode = briefing.episode
                 self.thinker.begin(briefing)
-            self._done.put((frame, self.decide(frame)))
+                # These came before the policy knew of their episode.
+                for view, picture in frame.views.items():
+                    self.thinker.remember(frame.tick.stamp_ns, view, picture)
+            self._done.put((frame, self.decide(frame).model_copy(update={"sender": self.instance})))
             self._decided.trigger()
 
     def _deliver(self) -> None:

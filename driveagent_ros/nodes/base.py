@@ -1,5 +1,6 @@
 """What all the nodes share: settings as parameters, and records as JSON in strings."""
 
+import secrets
 import threading
 import time
 from collections import Counter
@@ -39,6 +40,8 @@ class RecordNode(Node):
         with dds.tuned(sends_cameras):
             super().__init__(name, **options)
         RecordNode.made.add(self)
+        self.instance = secrets.token_hex(4)
+        """It tells this node from the same one started again."""
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
         """What ended a worker thread. Whoever spins the node raises it."""

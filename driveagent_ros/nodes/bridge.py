@@ -13,7 +13,7 @@ from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.roles import Moment, Outcome, Watcher
+from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
@@ -34,7 +34,7 @@ FIRST_NOTICE_S, NOTICE_EVERY_S = 5.0, 60.0
 DISCOVERY_S = 0.5
 
 
-class Bridge(Watcher):
+class Bridge(Driver, Watcher):
     def __init__(
         self,
         node: RecordNode,
@@ -62,6 +62,7 @@ class Bridge(Watcher):
         self._decider = decider(node, settings, channel)
         self._diagnostics = Diagnostics(node, [self._controls, *self._decider.inboxes], bag)
         self._stamp_ns = 0
+        self._senders: dict[str, str] = {}
 
     def connect(self) -> None:
         """Wait until the nodes that drive are ready, whichever started first."""
@@ -121,7 +122,26 @@ class Bridge(Watcher):
             self._depths[view].publish(convert.image(header, depth_m))
         self._ticks.send(tick)
         self._wait(frame)
-        return self._controls.take() or _braking(tick), self._decider.take()
+        control, decision = self._controls.take(), self._decider.take()
+        if control and self._settings.driver != "control":
+            self._check_sender("controller", control.sender)
+        if decision and self._settings.driver == "agent":
+            self._check_sender("agent", decision.sender)
+        return control or _braking(tick), decision
+
+    def late_decision(self) -> Decision | None:
+        while self._decider.is_thinking():
+            self._spin("a decision")
+        return self._decider.take()
+
+    def caveats(self) -> list[str]:
+        replaced = [name for name, sender in self._senders.items() if not sender]
+        return [f"The {name} node was replaced by one of the user's." for name in replaced]
+
+    def _check_sender(self, name: str, sender: str) -> None:
+        """A node that starts again has lost its state, and may have other settings."""
+        if self._senders.setdefault(name, sender) != sender:
+            raise RunError(f"Another {name} node has taken over in mid-run")
 
     def observe(self, moment: Moment) -> None:
         self._sensors.publish_status(moment.frame.tick, moment.control, moment.completion_percent)
@@ -149,7 +169,7 @@ class Bridge(Watcher):
             if thinking:
                 self._controls.restart_clock()
             elif self._controls.overdue:
-                if self._settings.owns_driver:  # Braking would make a fault into a score.
+                if self._settings.driver != "control":  # Braking would make a fault into a score.
                     raise RunError(f"The controller node was silent for {self._controls.waited_s:.0f} s")
                 self._controls.give_up()
                 break

@@ -53,7 +53,7 @@ class ControllerNode(RecordNode):
         if (self._answer is None or tick.frame > self._answer.frame) and not self._controller.awaits_plan(
             tick
         ):
-            self._answer = self._controller.step(tick)
+            self._answer = self._controller.step(tick).model_copy(update={"sender": self.instance})
             self._send(self._answer)
             if self._answer.fallback:
                 self.warn(f"Braking: {self._answer.fallback}.")

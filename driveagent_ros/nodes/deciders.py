@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Decision, PlanMessage, Profile, Tick
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes import topics
@@ -111,7 +112,7 @@ class UsersPlanner(_Planner):
 
 
 class RemoteAgent(_Planner):
-    """It may think for as long as it lives."""
+    """An agent node. The supervisor bounds how long it may think."""
 
     def __init__(self, node: RecordNode, settings: Settings) -> None:
         super().__init__(node, Inbox(node, Decision, topics.DECISION, "decision", settings.command_timeout_s))
@@ -132,7 +133,9 @@ class RemoteAgent(_Planner):
     def _problem(self) -> str | None:
         if self._inbox.waited_s > SLOW_S:
             self._node.warn(f"The agent is still thinking, after {self._inbox.waited_s:.0f} s.", SLOW_S)
-        return "the agent node has gone" if self._inbox.overdue and not self._inbox.senders else None
+        if self._inbox.overdue and not self._inbox.senders:
+            raise RunError("The agent node has gone")
+        return None
 
     def _answer(self) -> Decision | None:
         return self._inbox.take()
@@ -164,7 +167,7 @@ class TalkingAgent(RemoteAgent):
     def is_thinking(self) -> bool:
         if super().is_thinking():
             return True
-        if self._sent.awaited and (self._failure or (self._sent.overdue and not self._sent.senders)):
+        if self._sent.awaited and self._sent.overdue and not self._sent.senders:
             self._sent.give_up()
         return self._sent.awaited is not None
 

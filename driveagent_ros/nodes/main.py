@@ -13,8 +13,9 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from driveagent_ros.core.errors import InputError, PolicyError
-from driveagent_ros.core.lifetime import end_with_parent
+from driveagent_ros.core.credentials import redact
+from driveagent_ros.core.errors import InputError, ServerError
+from driveagent_ros.core.lifetime import end_with_parent, print_stacks_on_request
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.nodes import dds
@@ -28,6 +29,7 @@ POLL_S = 0.2
 def spin(node_class: str, *arguments: Any) -> NoReturn:
     """The class goes by name, so that each executable imports only its own."""
     end_with_parent()
+    print_stacks_on_request()
     _on_signals(_interrupt)
     try:
         _start_ros()
@@ -39,7 +41,7 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
         raise node.failure
     except (KeyboardInterrupt, Finished):
         _leave()
-    except (InputError, PolicyError) as error:
+    except (InputError, ServerError) as error:
         _leave(error)
 
 
@@ -101,7 +103,7 @@ def _interrupt(*_signal: Any) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def _leave(error: InputError | PolicyError | None = None) -> NoReturn:
+def _leave(error: InputError | ServerError | None = None) -> NoReturn:
     _on_signals(signal.SIG_IGN)
     for node in list(RecordNode.made):
         # This tells the others that it has gone, and frees its shared memory.
@@ -109,9 +111,9 @@ def _leave(error: InputError | PolicyError | None = None) -> NoReturn:
         node.destroy_node()
     rclpy.try_shutdown()
     if error:
-        print(f"Error: {error}", file=sys.stderr, flush=True)
+        print(redact(f"Error: {error}"), file=sys.stderr, flush=True)
     # A model in mid-thought cannot be interrupted, and aborts the process if the interpreter ends under it.
-    os._exit(PolicyError.STATUS if isinstance(error, PolicyError) else 2 if error else 0)
+    os._exit(ServerError.STATUS if isinstance(error, ServerError) else 2 if error else 0)
 
 
 agent = partial(spin, "agent:AgentNode")

@@ -5,10 +5,11 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.messages import ToolOffer, ToolReply, ToolRequest, ToolResult
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.workshop import NODE_TOOLS, failure
+from driveagent_ros.tools.workshop import NODE_TOOLS
 
 REPEAT_S = 2.0
 PATIENCE_S = 30.0
@@ -48,9 +49,10 @@ class RemoteWorkshop:
             self._senders[name](request)
             with self._news:
                 if self._news.wait_for(answered, min(left_s, REPEAT_S)):
-                    return self._replies[name].result
-        self._node.warn(f"{name} did not answer within {self._timeout_s:g} s.")
-        return failure(f"{name} did not answer in time.")
+                    if (reply := self._replies[name]).is_fault:
+                        raise ServerError(reply.result.text)
+                    return reply.result
+        raise ServerError(f"The tool {name} did not answer within {self._timeout_s:g} s (--tool-timeout-s).")
 
     def _note(self, store: dict, name: str, record: ToolOffer | ToolReply) -> None:
         with self._news:

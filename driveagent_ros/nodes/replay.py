@@ -21,7 +21,7 @@ from driveagent_ros.core.settings import ReplaySettings
 from driveagent_ros.nodes import bag, convert, topics
 from driveagent_ros.nodes.base import Finished, RecordNode
 from driveagent_ros.nodes.outlets import Outlet
-from driveagent_ros.report.folder import RunFolder
+from driveagent_ros.runlog.reader import RunFolder
 
 DISCOVERY_S = 1.0
 POLL_S = 0.1

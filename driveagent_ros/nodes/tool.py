@@ -4,12 +4,13 @@ from functools import partial
 
 from sensor_msgs.msg import Image
 
+from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.messages import ToolReply, ToolRequest, Truth
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.workshop import NODE_TOOLS, Bench
+from driveagent_ros.tools.workshop import NODE_TOOLS, Bench, failure
 
 
 class ToolNode(RecordNode):
@@ -60,9 +61,12 @@ class ToolNode(RecordNode):
             if depth is None or convert.stamp_ns(depth) != request.stamp_ns:
                 return
             depths[request.view] = convert.depth(depth)
-        result = self._bench.serve(request, self._truth, depths)
+        try:
+            result, is_fault = self._bench.serve(request, self._truth, depths), False
+        except ServerError as error:
+            result, is_fault = failure(str(error)), True
         self._request = None
         self._reply = ToolReply(
-            episode=request.episode, frame=request.frame, call=request.call, result=result
+            episode=request.episode, frame=request.frame, call=request.call, result=result, is_fault=is_fault
         )
         self._send(self._reply)

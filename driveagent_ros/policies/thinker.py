@@ -3,19 +3,21 @@
 import dataclasses
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 import numpy as np
 
 from driveagent_ros.core import plugins
-from driveagent_ros.core.errors import InputError, PolicyError
-from driveagent_ros.core.messages import Briefing, Context, Decision, Frame, Thought
+from driveagent_ros.core.credentials import redact
+from driveagent_ros.core.digests import data_files_read
+from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
+from driveagent_ros.core.messages import Briefing, Context, Decision, Failure, Frame, Profile, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.blind import Blind
 from driveagent_ros.policies.cooperative import Cooperative
+from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
 from driveagent_ros.policies.expert import Expert
 from driveagent_ros.policies.line_of_sight import LineOfSight
 from driveagent_ros.policies.wayward import Wayward
@@ -34,7 +36,10 @@ BUILT_IN: dict[str, type[Policy]] = {
 
 
 def policy_class(name: str) -> type[Policy]:
-    return BUILT_IN.get(name) or plugins.load("policies", name, tuple(BUILT_IN))
+    kind = BUILT_IN.get(name) or plugins.load("policies", name, tuple(BUILT_IN))
+    if not (isinstance(kind, type) and issubclass(kind, Policy)):
+        raise InputError(f"The plug-in {name!r} is not a class derived from Policy.")
+    return kind
 
 
 def can_talk(policy: str) -> bool:
@@ -43,42 +48,67 @@ def can_talk(policy: str) -> bool:
 
 
 class Thinker:
+    """An exception from the policy becomes the `failure` of a decision, so that it crosses any transport."""
+
     def __init__(self, settings: PolicySettings, workshop: Workshop, radio: Radio | None = None) -> None:
-        kind = policy_class(settings.policy)
-        if settings.memory and not can_talk(settings.policy):
-            raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
-        memory = Memory(settings.memory) if settings.memory else None
-        self._policy = Cooperative(settings, workshop) if kind is Cooperative else kind(settings)
-        if isinstance(self._policy, Talker):
-            self._policy.radio, self._policy.memory = radio, memory
-        self._blank = settings.blank_images
-        self.profile = self._policy.profile()
+        code = plugin_digests(settings)
+        try:
+            with data_files_read() if code else nullcontext({}) as data:
+                self._policy = _make_policy(settings, workshop, radio)
+                profile = self._policy.profile()
+        except (InputError, ServerError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(f"The {settings.policy} policy cannot be set up: {describe(error)}.") from error
+        digests = profile.sha256 | code | data | weight_digests(settings, profile.details)
+        self.profile: Profile = profile.model_copy(update={"sha256": digests})
         self.reads_truth = self._policy.needs_truth
+        self._blank = settings.blank_images
+        self._has_begun = False
+        self._failure: Failure | None = None
 
     def begin(self, briefing: Briefing) -> None:
-        with _blamed():
+        self._has_begun, self._failure = False, None
+        try:
             self._policy.begin(briefing)
+        except (Exception, SystemExit) as error:
+            self._failure = _failure(error)
+        self._has_begun = True
 
     def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
-        with _blamed():
-            self._policy.remember(stamp_ns, view, self._shown(picture))
+        if self._has_begun and not self._failure:
+            try:
+                self._policy.remember(stamp_ns, view, self._shown(picture))
+            except (Exception, SystemExit) as error:
+                self._failure = _failure(error)
 
     def decide(self, frame: Frame) -> Decision:
         started_s = time.perf_counter()
-        with _blamed():
-            thought = self._policy.decide(self._allowed(frame))
+        # What was raised since the last decision is this one's failure.
+        failure, self._failure = self._failure, None
+        if not failure:
+            try:
+                thought = self._policy.decide(self._allowed(frame))
+                failure = _wrong_answer(thought)
+            except (Exception, SystemExit) as error:
+                failure = _failure(error)
+        if failure:
+            thought = Thought(plan=None, problem=failure.message.rstrip("."))
+        fields = {name: getattr(thought, name) for name in Thought.model_fields}
+        if thought.plan is None and not thought.problem:
+            fields["problem"] = "the policy gave no plan"
         return Decision(
             episode=frame.tick.episode,
             frame=frame.tick.frame,
             time_s=frame.tick.time_s,
-            latency_s=round(time.perf_counter() - started_s, 4),
-            **dict(thought),
+            latency_s=round(max(time.perf_counter() - started_s - thought.retry_s, 0.0), 4),
+            failure=failure,
+            **fields,
         )
 
     def correct(self, frame: Frame, context: Context) -> Thought:
         assert isinstance(self._policy, Talker)
-        with _blamed():
-            return self._policy.correct(self._allowed(frame), context)
+        return self._policy.correct(self._allowed(frame), context)
 
     def _allowed(self, frame: Frame) -> Frame:
         """Pictures rendered for a viewer, and truth read for a tool, are not the policy's to see."""
@@ -93,15 +123,30 @@ class Thinker:
         return np.zeros_like(picture) if self._blank else picture
 
 
-@contextmanager
-def _blamed() -> Iterator[None]:
-    """So that a policy's bug is not put down to the simulator."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        traceback.print_exc()
-        raise PolicyError(
-            f"The policy raised {type(error).__name__}: {' '.join(str(error).split())}"
-        ) from error
+def _make_policy(settings: PolicySettings, workshop: Workshop, radio: Radio | None) -> Policy:
+    kind = policy_class(settings.policy)
+    if settings.memory and not can_talk(settings.policy):
+        raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
+    memory = Memory(settings.memory) if settings.memory else None
+    policy = Cooperative(settings, workshop) if kind is Cooperative else kind(settings)
+    if isinstance(policy, Talker):
+        policy.radio, policy.memory = radio, memory
+    return policy
+
+
+def _wrong_answer(answer: object) -> Failure | None:
+    if isinstance(answer, Thought):
+        return None
+    what = "None" if answer is None else f"a {type(answer).__name__}"
+    hint = "Is a return statement missing?" if answer is None else "Return Thought(plan=...)."
+    return Failure(message=f"The policy's decide() returned {what}, not a Thought. {hint}", is_fault=False)
+
+
+def _failure(error: BaseException) -> Failure:
+    if isinstance(error, InputError):
+        raise error
+    if isinstance(error, ServerError):
+        return Failure(message=redact(str(error)), is_fault=True)
+    trace = redact("".join(traceback.format_exception(error))).encode(errors="replace").decode()
+    message = f"The policy raised {describe(error)}.".encode(errors="replace").decode()
+    return Failure(message=message, is_fault=is_fault(error), traceback=trace)

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from driveagent_ros.report import wording
-from driveagent_ros.report.folder import Route
+from driveagent_ros.runlog.reader import Route
 from driveagent_ros.scoring.results import faults, is_success
 
 # These count a missing route as zero. A penalty of zero would say something false, so others leave it out.
@@ -66,7 +66,7 @@ class Overview:
         began = route.folder.is_dir()
         if not (ending := route.ending):
             town = route.map.town if route.map else ""
-            return Row(route.id, town, "Unfinished" if began else "Not started", began)
+            return Row(route.id, town, "No score" if route.fault else "Unfinished" if began else "Not started", began)
         result, record = ending.record, ending.record.model_dump()
         spoilers = {kind: len(entries) for kind, entries in faults(record).items()}
         for kind, entries in result.infractions.items():

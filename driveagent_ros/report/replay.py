@@ -7,11 +7,13 @@ from urllib.parse import quote
 
 from driveagent_ros.core.run_folder import VIDEO
 from driveagent_ros.report import wording
-from driveagent_ros.report.folder import Decision, Route, Tick
+from driveagent_ros.runlog.reader import Route
+from driveagent_ros.runlog.schema import Decision, Tick
 from driveagent_ros.report.overview import Row
 from driveagent_ros.report.reasoning import passages
 
 Json = dict[str, Any]
+STOPPED = "The run stopped during it."
 
 
 def address(route: Route, name: str) -> str:
@@ -38,7 +40,7 @@ def replay(route: Route, row: Row) -> Json:
             if key in row.scores
         ],
         "losses": _losses(row),
-        "notes": ending.notes if ending else ["The run stopped during this route, so it has no score."],
+        "notes": ending.notes if ending else [f"This route has no score. {route.fault or STOPPED}"],
         "map": route.map and route.map.model_dump(),
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
         "ticks": {

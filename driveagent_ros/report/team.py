@@ -3,7 +3,8 @@
 from typing import Any
 
 from driveagent_ros.core.run_folder import TEAM
-from driveagent_ros.report.folder import RunFolder, Stored, read, read_log
+from driveagent_ros.runlog.reader import RunFolder, read, read_log
+from driveagent_ros.runlog.schema import Stored
 
 Json = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """How the page names things. A name that is not listed is spelt out from its key."""
 
-from driveagent_ros.report.folder import Run
+from driveagent_ros.runlog.schema import Run
 
 SCORES = {
     "score_composed": "Driving score",
@@ -37,7 +37,6 @@ TEAM_FIGURES = {
     "worst_score": ("Mean of the worst ego's score", "", 1),
     "bytes": ("Mean bytes sent", "", 0),
 }
-EMBEDDED = "driveagent sim"
 
 
 def name(key: str) -> str:
@@ -60,22 +59,6 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
-
-
-def caveats(run: Run) -> list[tuple[str, list[str]]]:
-    """What a reader must know before comparing these scores with others: headings, and their sentences."""
-    embedded = "The embedded simulator's pictures and physics are simpler. Compare only runs made on it."
-    blanked = "Every picture for the model and its tools was blanked. This page shows what the cameras saw."
-    found = {
-        "These are not CARLA scores": [embedded] if run.simulator.startswith(EMBEDDED) else [],
-        "Privileged": [f"Read simulator truth: {', '.join(run.privileged)}."] if run.privileged else [],
-        "Off the official rules": run.departures,
-        "Blank images": [blanked] if run.settings.get("blank_images") else [],
-        "Tools not offered to the model": [
-            f"{tool.name}: {tool.problem}" for tool in run.tools if tool.problem
-        ],
-    }
-    return [(heading, sentences) for heading, sentences in found.items() if sentences]
 
 
 def latency(run: Run) -> str:

@@ -17,11 +17,12 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.run_folder import write_text
 from driveagent_ros.report import wording
-from driveagent_ros.report.folder import Run, RunFolder
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
 from driveagent_ros.report.replay import address, replay
 from driveagent_ros.report.team import Team
+from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.reader import RunFolder
 
 PAGE = Path(__file__).parent / "page"
 SCRIPTS = (
@@ -50,11 +51,11 @@ def write_report(run_dir: Path) -> Path:
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))
     page = run_dir / "report.html"
-    _write(page, _render(folder.run, overview, team, sources))
+    _write(page, _render(folder, overview, team, sources))
     return page
 
 
-def _render(run: Run, overview: Overview, team: Team | None, sources: list[tuple[str, str]]) -> str:
+def _render(folder: RunFolder, overview: Overview, team: Team | None, sources: list[tuple[str, str]]) -> str:
     templates = Environment(
         loader=FileSystemLoader(PAGE),
         autoescape=True,
@@ -71,8 +72,12 @@ def _render(run: Run, overview: Overview, team: Team | None, sources: list[tuple
         "tick_s": TICK_S,
         "colours": [(token.value, colour) for token, colour in SPEED_COLOURS.items()],
     }
+    caveats: dict[str, list[str]] = {}
+    for heading, text in caveats_of(folder):
+        caveats.setdefault(heading, []).append(text)
     return templates.get_template("report.html.jinja").render(
-        run=run,
+        run=folder.run,
+        caveats=caveats,
         overview=overview,
         team=team,
         wording=wording,

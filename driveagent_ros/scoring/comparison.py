@@ -8,11 +8,14 @@ from typing import Any
 from scipy import stats
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scoring.merging import listed, may_be_one_route
+from driveagent_ros.core.text import listed
+from driveagent_ros.runlog.conditions import differences, in_words
+from driveagent_ros.scoring.merging import may_be_one_route
 from driveagent_ros.scoring.scoresheet import Row, Scoresheet
 
 Json = dict[str, Any]
 CONFIDENCE = 0.95
+METRICS = {"driving_score": "score", "success_rate": "success", "route_completion": "completion"}
 
 
 def compare(a: Scoresheet, b: Scoresheet) -> Json:
@@ -36,21 +39,44 @@ def compare(a: Scoresheet, b: Scoresheet) -> Json:
         "Only in B, and left out": [name for name in only_b if name not in lost_a],
         "Left out, as one id names routes of different towns or lengths": unlike,
     }
-    notes = [f"{what}: {listed(names)}." for what, names in findings.items() if names]
-    for label, sheet in (("A", a), ("B", b)):
-        notes += [f"{label}: {note}" for note in (*sheet.not_rejudged, *sheet.notes)]
+    paired = {name: _paired(routes, key) for name, key in METRICS.items()}
+    differing = differences(_conditions(a), _conditions(b))
+    notes = [f"A and B differ in {in_words(differing)}."] if differing else []
+    notes += [f"{what}: {listed(names)}." for what, names in findings.items() if names]
+    # Their routes cannot be paired, and without them the side that lost them would look better than it is.
+    unnamed = {"A": _unnamed(a, lost_a), "B": _unnamed(b, lost_b)}
+    if any(unnamed.values()):
+        common = paired["driving_score"]
+        notes += [
+            f"{label} planned {count} more route(s), which have no score and which its files do not name."
+            for label, count in unnamed.items()
+            if count
+        ]
+        notes.append(
+            "So the figures are each side's own, over all that it planned, and have no interval. "
+            f"On the {len(routes)} paired route(s) alone, A scores {common['a']:.2f} and B {common['b']:.2f}."
+        )
+        paired = {name: _unpaired(a, b, key) for name, key in METRICS.items()}
+    said = {label: [*sheet.notes, *sheet.not_rejudged] for label, sheet in (("A", a), ("B", b))}
+    notes += [f"Both: {note}" for note in said["A"] if note in said["B"]]
+    notes += [f"{one}: {note}" for one, other in ("AB", "BA") for note in said[one] if note not in said[other]]
     return {
         "rules": a.rules.name,
         "paired": len(routes),
         "confidence": CONFIDENCE,
-        "driving_score": _paired(routes, "score"),
-        "success_rate": _paired(routes, "success"),
-        "route_completion": _paired(routes, "completion"),
+        **paired,
+        "sides": {
+            label: {"planned": sheet.planned, "scored": len(sheet.rows), "driving_score": sheet.driving_score}
+            for label, sheet in (("a", a), ("b", b))
+        },
+        "is_conclusive": not any(unnamed.values()) and not any(r["missing_a"] or r["missing_b"] for r in routes),
+        "differences": {name: dict(zip("ab", values, strict=True)) for name, values in differing.items()},
         "better": sum(round(route["difference"], 2) > 0 for route in routes),
         "worse": sum(round(route["difference"], 2) < 0 for route in routes),
         "successes_gained": sum(route["success_b"] > route["success_a"] for route in routes),
         "successes_lost": sum(route["success_b"] < route["success_a"] for route in routes),
         "notes": notes,
+        "caveats": notes,
         "routes": sorted(routes, key=lambda route: route["difference"]),
     }
 
@@ -71,16 +97,34 @@ def _lost(sheet: Scoresheet, absent: list[str]) -> list[str]:
     """Those of the other side's routes that this side set out to drive."""
     if sheet.planned_routes is not None:
         return [name for name in absent if name in sheet.planned_routes]
-    return absent if len(absent) <= sheet.missing else []
+    return absent if len(absent) <= sheet.missing else [n for n in absent if n in sheet.unfinished_routes]
+
+
+def _unnamed(sheet: Scoresheet, lost: list[str]) -> int:
+    """How many of its drives with no score belong to routes that nothing names."""
+    if sheet.planned_routes is not None:
+        return 0
+    named = {*lost, *sheet.unfinished_routes, *(row.route for row in sheet.rows)}
+    return max(sheet.planned - len(named) * _repetitions(sheet), 0) if sheet.missing else 0
+
+
+def _repetitions(sheet: Scoresheet) -> int:
+    if sheet.planned_routes:
+        return max(sheet.planned // len(sheet.planned_routes), 1)
+    return len({row.repetition for row in sheet.rows}) or 1
+
+
+def _conditions(sheet: Scoresheet) -> dict[str, str]:
+    return {name: value for file in sheet.files for name, value in file.conditions.items()}
 
 
 def _side(sheet: Scoresheet, rows: list[Row]) -> Json:
-    repetitions = len({row.repetition for row in sheet.rows}) if sheet.missing else len(rows)
-    drives = max(repetitions, 1)
+    drives = max(_repetitions(sheet) if sheet.missing else 1, len(rows))
     return {
         "score": sum(row.score for row in rows) / drives,
         "success": 100 * sum(row.success for row in rows) / drives,
         "completion": sum(row.completion for row in rows) / drives,
+        "missing": drives - len(rows),
         "status": listed(row.record.status for row in rows) or "Missing",
         "infractions": listed(entry.kind for row in rows for entry in row.entries),
     }
@@ -100,3 +144,9 @@ def _paired(routes: Sequence[Json], key: str) -> Json:
         reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(routes) - 1) * stats.sem(differences))
         interval = [max(mean - reach, -100.0), min(mean + reach, 100.0)]
     return {"a": fmean(a), "b": fmean(b), "difference": mean, "interval": interval}
+
+
+def _unpaired(a: Scoresheet, b: Scoresheet, key: str) -> Json:
+    scale = 100 if key == "success" else 1
+    mean_a, mean_b = (scale * sum(getattr(row, key) for row in s.rows) / s.planned for s in (a, b))
+    return {"a": mean_a, "b": mean_b, "difference": mean_b - mean_a, "interval": None}

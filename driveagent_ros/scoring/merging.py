@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.text import listed
 from driveagent_ros.core.towns import town_name
-from driveagent_ros.scoring.result_file import SIMULATOR_FAULT, UNFINISHED, Attempt, ResultFile, RouteRecord
+from driveagent_ros.runlog.schema import SIMULATOR_FAULT
+from driveagent_ros.scoring.result_file import UNFINISHED, Attempt, ResultFile, RouteRecord
 
 BENCH2DRIVE_ROUTES = 220
 # None of these says how the agent drives, so a later try of the route takes its place.
 VOID = (UNFINISHED, SIMULATOR_FAULT, "Failed - Agent couldn't be set up")
 # Public files differ by up to 6 % on one route.
 SAME_LENGTH_SHARE = 0.2
-MAX_LISTED = 8
 
 Found = tuple[ResultFile, Attempt]
 
@@ -35,6 +36,8 @@ class Merged:
     planned: int
     planned_routes: list[str] | None
     """None where the files only say how many there were."""
+    unfinished_routes: list[str]
+    """Those that the files name and give no score."""
     notes: list[str]
 
 
@@ -66,16 +69,13 @@ def merge(
             planned = max(len(routes) * repetitions, len(found))
         else:
             planned = _planned(files, tries, found, duplicates, notes)
-    finished = [(file, attempt) for file, attempt in found if attempt.record.status != UNFINISHED]
+    finished = [(file, each) for file, each in found if each.record.status not in (UNFINISHED, SIMULATOR_FAULT)]
+    if crashed := [attempt.route for _, attempt in found if attempt.record.status == SIMULATOR_FAULT]:
+        notes.append(f"The simulator failed, so these have no score: {listed(crashed)}.")
     if planned < len(finished):
         raise InputError(f"--planned {planned} is fewer than the {len(finished)} routes that have results.")
-    return Merged(finished, planned, None if routes is None else list(routes), notes)
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(dict.fromkeys(names))
-    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
-    return ", ".join(names[:MAX_LISTED]) + more
+    unfinished = [each.route for _, each in found if each.record.status in (UNFINISHED, SIMULATOR_FAULT)]
+    return Merged(finished, planned, None if routes is None else list(routes), unfinished, notes)
 
 
 def may_be_one_route(a: RouteRecord, b: RouteRecord) -> bool:

@@ -153,7 +153,7 @@ class Referee:
             self._length_m,
             ticks,
             self.rules,
-            self._fault and f"Simulator fault: {self._fault}. The route is scored as far as it got.",
+            self._fault and f"The ego's state is impossible: {self._fault}.",
             self._past_junction_percent,
         )
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +14,10 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.run_folder import FORMAT_VERSION
+from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.conditions import conditions
+from driveagent_ros.runlog.reader import RunFolder
+from driveagent_ros.runlog.schema import Run
 from driveagent_ros.scoring.rules import (
     KINDS_2,
     OFF_LANE,
@@ -27,7 +32,6 @@ from driveagent_ros.scoring.rules import (
 
 COMPLETED = ("Completed", "Perfect")
 UNFINISHED = "Started"
-SIMULATOR_FAULT = "Failed - Simulation crashed"
 MAX_REASON_CHARACTERS = 200
 MAX_ROUTES = 10**9
 # Messages give the off-lane percentage to two decimals, so a score is known again only this well.
@@ -62,6 +66,7 @@ class Meta(Stored):
 
 
 class RouteRecord(Stored):
+    index: int | Text | None = None
     route_id: Text
     status: Text
     infractions: dict[Text, Texts]
@@ -113,18 +118,10 @@ class _File(Stored):
     checkpoint: _Checkpoint = Field(alias="_checkpoint")
     entry_status: Text | None = None
     merged_score: float | None = Field(None, alias="driving score")
-
-
-class Run(Stored):
-    """What a run folder's `run.json` adds to its results."""
-
-    format_version: int
-    rules: Text
-    simulator: Text
-    routes: list[Text]
-    repetitions: int = Field(1, ge=1)
-    privileged: list[Text] = []
-    departures: list[Text] = []
+    # Only our own files have these.
+    rules: Text | None = None
+    caveats: Texts = []
+    conditions: dict[Text, Text] = {}
 
 
 @dataclass(frozen=True)
@@ -146,11 +143,15 @@ class ResultFile:
     merged_score: float | None = None
     """Only a file from Bench2Drive's merging script has it."""
     run: Run | None = None
+    rules: str | None = None
+    """Only our own files name them, and have the caveats and conditions of their run."""
+    caveats: Sequence[str] = ()
+    conditions: Mapping[str, str] = field(default_factory=dict)
 
     def likely_rules(self) -> list[Rules]:
-        """Files do not name their rules. These explain the most scores, and the schema's own come first."""
-        if self.run:
-            return [rules_named(self.run.rules)]
+        """Where a file does not name them, those that explain the most scores, the schema's own first."""
+        if self.rules:
+            return [rules_named(self.rules)]
         if self.schema is None:
             return sorted(RULES.values(), key=lambda rules: rules.schema != "bench2drive")
         kin = [rules for rules in RULES.values() if (rules.schema == "1.0") == (self.schema == "1.0")]
@@ -189,7 +190,10 @@ def _read(path: Path) -> ResultFile:
     schema = _schema(raw, records)
     planned = max(progress[1], len(records)) if len(progress) == 2 else None
     attempts = _attempts(records, schema)
-    return ResultFile(path, attempts, schema, planned, file.entry_status, file.merged_score, _run(path))
+    found = ResultFile(path, attempts, schema, planned, file.entry_status, file.merged_score)
+    if path.name == "results.json" and path.with_name("run.json").is_file():
+        return _with_run(found, RunFolder(path.parent))
+    return replace(found, rules=file.rules, caveats=file.caveats, conditions=file.conditions)
 
 
 def _schema(raw: list[dict[str, Any]], records: list[RouteRecord]) -> Schema | None:
@@ -215,11 +219,19 @@ def _attempts(records: list[RouteRecord], schema: Schema | None) -> list[Attempt
     return attempts
 
 
-def _run(results: Path) -> Run | None:
-    path = results.with_name("run.json")
-    if results.name != "results.json" or not path.is_file():
-        return None
-    return read_stored(Run, path)
+def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
+    run = folder.run
+    # 1.0's ids do not tell the repetitions apart where one is missing, and its place in the file does.
+    repetitions: dict[object, int] = {ending.record.index: drive[1] for drive, ending in folder.endings.items()}
+    attempts = [replace(a, repetition=repetitions.get(a.record.index, a.repetition)) for a in file.attempts]
+    return replace(
+        file,
+        attempts=[each for each in attempts if (each.route, each.repetition) not in folder.faults],
+        run=run,
+        rules=run.rules,
+        caveats=[caveat.text for caveat in caveats_of(folder)],
+        conditions=conditions(run),
+    )
 
 
 Model = TypeVar("Model", bound=Stored)

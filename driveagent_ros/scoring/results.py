@@ -7,7 +7,7 @@ from typing import Any
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.scoring.referee import Verdict
-from driveagent_ros.scoring.result_file import COMPLETED, SIMULATOR_FAULT
+from driveagent_ros.scoring.result_file import COMPLETED
 from driveagent_ros.scoring.rules import BENCH2DRIVE, KINDS_1, KINDS_2, OFF_LANE, Rules, metres_in
 
 Json = dict[str, Any]
@@ -98,7 +98,7 @@ def results_file(
     elif len(records) == planned:
         overall = _global_record(records)
         values = {key: str(value) for key, value in (overall["scores_mean"] | overall["infractions"]).items()}
-        entry_status = "Crashed" if SIMULATOR_FAULT in statuses else "Finished"
+        entry_status = "Finished"
     labels = {key: label for key, label in (SCORE_LABELS | INFRACTION_LABELS).items() if key in values}
     return {
         "_checkpoint": {
@@ -107,7 +107,7 @@ def results_file(
             "records": list(records),
         },
         "entry_status": entry_status,
-        "eligible": bool(overall) and by_the_rules and SIMULATOR_FAULT not in statuses,
+        "eligible": bool(overall) and by_the_rules,
         "sensors": sensors,
         "values": [values[key] for key in labels],
         "labels": list(labels.values()),

@@ -1,13 +1,17 @@
 """Result files, scored under one rule set: each route's score, and why."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scoring.merging import Duplicates, listed, merge
-from driveagent_ros.scoring.result_file import COMPLETED, SIMULATOR_FAULT, Attempt, ResultFile, RouteRecord
+from driveagent_ros.core.text import listed
+from driveagent_ros.runlog.caveats import LOWER_BOUNDS, missing_routes
+from driveagent_ros.runlog.conditions import MAY_VARY, differences, in_words
+from driveagent_ros.scoring.merging import Duplicates, merge
+from driveagent_ros.scoring.result_file import COMPLETED, Attempt, ResultFile, RouteRecord
 from driveagent_ros.scoring.rules import KINDS_2, SLOW, Charge, Rules, rules_named
 
 
@@ -69,17 +73,24 @@ class Row:
 @dataclass(frozen=True)
 class Scoresheet:
     rules: Rules
+    rules_name: str
+    """`unknown` where no one has named them, and the files have no record that could tell."""
     recorded_under: list[Rules]
     files: Sequence[ResultFile]
     rows: list[Row]
     planned: int
     planned_routes: list[str] | None
+    unfinished_routes: list[str]
     not_rejudged: list[str]
     notes: list[str]
 
     @property
     def missing(self) -> int:
         return self.planned - len(self.rows)
+
+    @property
+    def driving_score(self) -> float:
+        return sum(row.score for row in self.rows) / self.planned
 
 
 def shared_rules(files: Sequence[ResultFile]) -> list[Rules]:
@@ -90,7 +101,7 @@ def shared_rules(files: Sequence[ResultFile]) -> list[Rules]:
 
 def mixed_rules(files: Sequence[ResultFile]) -> InputError:
     examples = {
-        file.likely_rules()[0].name: file.path for file in reversed(files) if file.attempts or file.run
+        file.likely_rules()[0].name: file.path for file in reversed(files) if file.attempts or file.rules
     }
     return InputError(
         f"The results were made under different rules: "
@@ -115,17 +126,31 @@ def score(
     if not rules and not shared:
         raise mixed_rules(files)
     chosen = rules_named(rules or shared[0])
+    mixed = _mixed_conditions(files)
     merged = merge(files, planned, duplicates, routes)
     origins = {file: _origin(file, chosen, shared) for file in files if file.attempts}
     rows = [_row(file, attempt, chosen, origins[file], bool(rules)) for file, attempt in merged.found]
     recorded_under = list({origin.name: origin for origin in origins.values()}.values())
     limits = [limit for origin in recorded_under for limit in _not_rejudged(origin, chosen, rows)]
-    notes = [*merged.notes, *_route_notes(rows, chosen, origins), *_file_notes(files)]
+    notes = [*_file_notes(files, merged.planned, len(rows)), *mixed, *merged.notes]
+    notes += _route_notes(rows, chosen, origins)
     if not rules and rows and (alike := [r.name for r in shared[1:] if r.schema == chosen.schema]):
         notes.append(f"Nothing here tells {chosen.name} from {listed(alike)}; the scores are the same.")
     limits = list(dict.fromkeys(limits))
+    is_known = rules or among or any(file.attempts or file.rules for file in files)
+    if not is_known:
+        notes.append("The rules are unknown, since there is no result to tell them by.")
     return Scoresheet(
-        chosen, recorded_under, files, rows, merged.planned, merged.planned_routes, limits, notes
+        rules=chosen,
+        rules_name=chosen.name if is_known else "unknown",
+        recorded_under=recorded_under,
+        files=files,
+        rows=rows,
+        planned=merged.planned,
+        planned_routes=merged.planned_routes,
+        unfinished_routes=merged.unfinished_routes,
+        not_rejudged=limits,
+        notes=notes,
     )
 
 
@@ -192,9 +217,6 @@ def _route_notes(rows: list[Row], rules: Rules, origins: dict[ResultFile, Rules]
         "A message lacks the percentage that its penalty needs": [
             row.route for row in rows if row.record.lacks_numbers(rules)
         ],
-        "The simulator failed, and the route is scored as far as it got": [
-            row.route for row in rows if row.record.status == SIMULATOR_FAULT
-        ],
         "No rule set knows these infractions, which cost nothing and spoil a success": [
             entry.kind for row in rows for entry in row.entries if entry.kind not in KINDS_2
         ],
@@ -202,14 +224,29 @@ def _route_notes(rows: list[Row], rules: Rules, origins: dict[ResultFile, Rules]
     return [f"{what}: {listed(names)}." for what, names in findings.items() if names]
 
 
-def _file_notes(files: Sequence[ResultFile]) -> list[str]:
-    notes = []
+def _file_notes(files: Sequence[ResultFile], planned: int, scored: int) -> list[str]:
+    # A file's own count is of its own routes, and another file may have driven them.
+    notes = [missing_routes(planned, scored)] if scored < planned else []
     for file in files:
-        if file.entry_status and file.entry_status not in ("Finished", "Finished with agent errors"):
+        if not file.rules and file.entry_status not in (None, "Finished", "Finished with agent errors"):
             notes.append(f"{file.path} has the entry status {file.entry_status}.")
-        if file.run:
-            notes.append(f"Driven on {file.run.simulator}.")
-            notes += file.run.departures
-            if file.run.privileged:
-                notes.append(f"Privileged (read simulator truth): {listed(file.run.privileged)}.")
+        notes += [text for text in file.caveats if not text.endswith(LOWER_BOUNDS)]
     return list(dict.fromkeys(notes))
+
+
+def _mixed_conditions(files: Sequence[ResultFile]) -> list[str]:
+    """Refuses files of different experiments, and returns notes on what else differs between them."""
+    known = [file for file in files if file.conditions]
+    varying: dict[str, None] = {}
+    for one, other in itertools.combinations(known, 2):
+        found = differences(one.conditions, other.conditions)
+        if unlike := {name: values for name, values in found.items() if name not in MAY_VARY}:
+            raise InputError(
+                f"{one.path} and {other.path} are not parts of one run, so they have no common score. "
+                f"They differ in {in_words(unlike)}. Score each alone, or use `driveagent compare`."
+            )
+        varying |= dict.fromkeys(found)
+    notes = [f"The files differ in {', '.join(varying)}."] if varying else []
+    if known and (unknown := [str(file.path) for file in files if file.attempts and not file.conditions]):
+        notes.append(f"These do not say what drove, so it may not be the same: {listed(unknown)}.")
+    return notes

@@ -22,13 +22,13 @@ def summarise(
 ) -> Json:
     rows, planned = sheet.rows, sheet.planned
     figures: Json = {
-        "rules": sheet.rules.name,
+        "rules": sheet.rules_name,
         "recorded_under": [rules.name for rules in sheet.recorded_under],
         "planned": planned,
         "scored": len(rows),
         "missing": sheet.missing,
         "missing_routes": _missing_routes(sheet),
-        "driving_score": sum(row.score for row in rows) / planned,
+        "driving_score": sheet.driving_score,
         "success_rate": 100 * sum(row.success for row in rows) / planned,
         "successes": sum(row.success for row in rows),
         "completed": sum(row.completed for row in rows),
@@ -41,22 +41,24 @@ def summarise(
         others = [[Charge.read(e.kind, e.message) for e in row.entries if e.kind != SLOW] for row in rows]
         points = (row.completion * sheet.rules.penalty(each) for row, each in zip(rows, others, strict=True))
         figures["driving_score_without_min_speed"] = sum(points) / planned
-    if sheet.rules == BENCH2DRIVE:
+    if sheet.rules_name == BENCH2DRIVE.name:
         figures |= abilities(rows, {**(facts or {}), **logs.route_facts(rows)})
         # The other evaluators log a speed only where it is low.
         figures["efficiency"] = _efficiency(rows) if sheet.recorded_under == [BENCH2DRIVE] else None
-    if sheet.rules == BENCH2DRIVE or metrics_dir:
+    if sheet.rules_name == BENCH2DRIVE.name or metrics_dir:
         figures |= logs.comfort(rows, metrics_dir)
+    notes = [*sheet.notes, *_notes(sheet, figures["driving_score"])]
     return figures | {
         "not_rejudged": sheet.not_rejudged,
-        "notes": [*sheet.notes, *_notes(sheet, figures["driving_score"])],
+        "notes": notes,
+        "caveats": [*notes, *(f"Not re-judged: {limit}" for limit in sheet.not_rejudged)],
         "routes": [_route(row) for row in rows],
     }
 
 
 def _missing_routes(sheet: Scoresheet) -> list[str] | None:
     if sheet.planned_routes is None:
-        return None if sheet.missing else []
+        return sheet.unfinished_routes if len(sheet.unfinished_routes) == sheet.missing else None
     found = {(row.route, row.repetition) for row in sheet.rows}
     repetitions = {row.repetition for row in sheet.rows} or {0}
     return [route for route in sheet.planned_routes if any((route, n) not in found for n in repetitions)]
@@ -106,7 +108,7 @@ def _notes(sheet: Scoresheet, driving_score: float) -> list[str]:
     as_recorded = sheet.recorded_under == [sheet.rules] and not others
     if as_recorded and first.merged_score is not None and abs(first.merged_score - driving_score) > 0.01:
         notes.append(f"The file itself states a driving score of {first.merged_score:.2f}.")
-    if sheet.rules == BENCH2DRIVE and sheet.planned % BENCH2DRIVE_ROUTES:
+    if sheet.rules_name == BENCH2DRIVE.name and sheet.planned % BENCH2DRIVE_ROUTES:
         notes.append(f"Published Bench2Drive scores are over {BENCH2DRIVE_ROUTES} routes.")
     return notes
 

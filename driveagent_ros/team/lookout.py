@@ -30,7 +30,7 @@ class Lookout:
             raise InputError(f"Messages and memory need the detection tool. {self.offer.problem}")
 
     def detect(self, frame: Frame) -> list[Detection]:
-        """Each road user once, though views overlap. A view whose call fails shows nothing."""
+        """Each road user once, though views overlap."""
         tick, found = frame.tick, list[Detection]()
         for number, view in enumerate(self._views, start=1):
             picture = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))

@@ -1,5 +1,6 @@
 """3D detection by a DetAny3D server, the one that DriveAgent-R1 was trained with."""
 
+import asyncio
 import base64
 import math
 from typing import Annotated, Any
@@ -9,12 +10,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from driveagent_ros.core import pictures
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Detection, ToolResult
 from driveagent_ros.core.rig import RIG
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import detection
-from driveagent_ros.tools.tool import Job, ToolError
+from driveagent_ros.tools.tool import Job
 
 CLASSES = ("car", "truck", "bus", "motorcycle", "bicycle", "person", "pedestrian", "traffic sign")
 EMPTY_SCENE = "No objects detected"
@@ -53,12 +54,9 @@ class DetAny3D(detection.DetectionTool):
         self._url = url.copy_with(userinfo=b"", fragment=None)
         self._address = str(self._url.copy_with(query=None)).rstrip("/")
         self.provider = f"DetAny3D at {self._address}"
-        try:
-            health = self._ask("GET", "health", min(settings.tool_timeout_s, HEALTH_WAIT_S))
-        except ToolError as error:
-            raise InputError(str(error)) from None
+        health = self._ask("GET", "health", min(settings.tool_timeout_s, HEALTH_WAIT_S))
         if health.get("model_loaded") is not True:
-            raise InputError(f"{self.provider} has no model loaded.")
+            raise ServerError(f"{self.provider} has no model loaded.")
 
     def run(self, job: Job) -> ToolResult:
         view = detection.camera_of(job)
@@ -72,24 +70,30 @@ class DetAny3D(detection.DetectionTool):
         try:
             boxes = _calibrated(Reply.model_validate(answer), view, pictures.size_px(job.picture))
         except ValueError as error:
-            raise ToolError(f"{self.provider} sent a reply that is not a list of boxes.") from error
+            raise ServerError(f"{self.provider} sent a reply that is not a list of boxes.") from error
         return detection.result(job, boxes)
 
     def _ask(self, method: str, route: str, wait_s: float, body: object = None) -> dict[str, Any]:
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/{route}")
+
+        async def request() -> httpx2.Response:
+            async with httpx2.AsyncClient(auth=self._login, timeout=None) as client:
+                return await client.request(method, url, json=body)
+
         try:
-            response = httpx2.request(method, url, json=body, auth=self._login, timeout=wait_s)
-        except httpx2.TimeoutException:
-            raise ToolError(f"{self.provider} did not answer within {wait_s:g} s.") from None
+            # The library's own time-outs start again with every byte.
+            response = asyncio.run(asyncio.wait_for(request(), wait_s))
+        except asyncio.TimeoutError:
+            raise ServerError(f"{self.provider} did not answer within {wait_s:g} s (--tool-timeout-s).") from None
         except httpx2.HTTPError as error:
-            raise ToolError(f"{self.provider} cannot be reached ({type(error).__name__}).") from None
+            raise ServerError(f"{self.provider} cannot be reached ({type(error).__name__}).") from None
         try:
             answer = dict(response.json())
         except (TypeError, ValueError):
             answer = {}
         if not response.is_success and answer.get("error") != EMPTY_SCENE:
             reason = " ".join(str(answer.get("error", response.reason_phrase)).split())[:200].rstrip(".")
-            raise ToolError(f"{self.provider} answered HTTP {response.status_code}: {reason}.")
+            raise ServerError(f"{self.provider} answered HTTP {response.status_code}: {reason}.")
         return answer
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from driveagent_ros.core import pictures, plugins
 from driveagent_ros.core.clock import NS_PER_S, TICK_NS
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResult
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import VIEWS, Picture
@@ -141,7 +141,7 @@ def _picture_of(name: str, result: ToolResult) -> Picture | None:
     try:
         return None if result.picture_png is None else pictures.decode(result.picture_png)
     except cv2.error as error:
-        raise ToolError(f"{name} returned something that is not a picture.") from error
+        raise ServerError(f"The tool {name} returned something that is not a picture.") from error
 
 
 def _read_params(text: str) -> dict[str, Any]:

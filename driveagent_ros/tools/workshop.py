@@ -1,6 +1,5 @@
 """Loads tools and serves requests with them. A tool node holds one bench; `--transport direct` holds all."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -8,7 +7,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from driveagent_ros.core import pictures
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.credentials import redact
+from driveagent_ros.core.errors import InputError, ServerError, describe
 from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Truth
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import Depth
@@ -27,7 +27,6 @@ NODE_TOOLS: dict[str, type[Tool]] = {
     "depth_tool": DepthTool,  # type: ignore[type-abstract]  # provider_of chooses the class to build.
     "detection_tool": DetectionTool,  # type: ignore[type-abstract]
 }
-log = logging.getLogger(__name__)
 
 
 def provider_of(kind: type[Tool], settings: ToolSettings) -> type[Tool]:
@@ -42,18 +41,21 @@ class Bench:
     def __init__(self, kind: type[Tool], settings: ToolSettings) -> None:
         self._blank = settings.blank_images
         self._tool: Tool | None = None
+        provider = provider_of(kind, settings)
         try:
-            self._tool = provider_of(kind, settings)(settings)
+            self._tool = provider(settings)
             self.offer = ToolOffer(
                 name=kind.name, provider=self._tool.provider, privileged=self._tool.privileged
             )
         except InputError as error:
-            self.offer = ToolOffer(name=kind.name, provider="none", problem=str(error))
+            if provider is DetAny3D:  # The user has asked for this server, where weights are only a default.
+                raise
+            self.offer = ToolOffer(name=kind.name, provider="none", problem=redact(str(error)))
 
     def serve(
         self, request: ToolRequest, truth: Truth | None = None, depths: Mapping[str, Depth] = {}
     ) -> ToolResult:
-        """Whatever goes wrong, the model gets a result."""
+        """A bad call gives the model an error result. A tool that fails by itself raises ServerError."""
         if self._tool is None:
             return failure(f"{self.offer.name} is not available.")
         current = self._tool.privileged and not request.age_s
@@ -77,9 +79,10 @@ class Bench:
             return failure(f"{explain(error)}.")
         except ToolError as error:
             return failure(str(error))
+        except ServerError:
+            raise
         except Exception as error:
-            log.exception("%s failed", self.offer.name)
-            return failure(f"{self.offer.name} failed: {type(error).__name__}: {error}")
+            raise ServerError(f"The tool {self.offer.name} failed: {describe(error)}.") from error
 
 
 class Workshop(Protocol):

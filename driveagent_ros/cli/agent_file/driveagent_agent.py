@@ -8,7 +8,7 @@ from typing import Any
 
 import carla
 from leaderboard.autoagents.autonomous_agent import AutonomousAgent, Track
-from leaderboard.envs.sensor_interface import SensorConfigurationInvalid, SensorInterface
+from leaderboard.envs.sensor_interface import SensorConfigurationInvalid, SensorInterface, SensorReceivedNoData
 
 from driveagent_ros.cli.options import resolve
 from driveagent_ros.cli.text import plain
@@ -61,6 +61,9 @@ class DriveAgent(AutonomousAgent):
                 return carla.VehicleControl(brake=1.0)
             self._pilot.begin(opendrive, [transform for transform, _ in self._global_plan_world_coord])
         control, decision = self._pilot.step(input_data)
+        if decision and (failure := decision.failure):
+            # The evaluator puts only this one exception down to the simulation, and not to the agent.
+            raise (SensorReceivedNoData if failure.is_fault else RuntimeError)(failure.message)
         if decision:
             outcome = " | ".join(map(str, decision.plan)) if decision.plan else decision.problem
             print(plain(f"driveagent at {decision.time_s:.1f} s: {outcome}"))

@@ -36,7 +36,9 @@ function story(decision) {
 
 function showDecision(data, index) {
   const decision = data.decisions[index];
-  const rawIsOpen = $("#raw")?.open;
+  const opened = new Set([...document.querySelectorAll("#decision details[open]")].map((each) => each.id));
+  const folded = (id, title, text) =>
+    text && html("details", { id, ...(opened.has(id) && { open: "" }) }, html("summary", {}, title), html("pre", {}, text));
   if (!decision) {
     refill($("#decision"), html("p", { class: "faint" }, "No decision was logged by this time."));
     return;
@@ -45,6 +47,7 @@ function showDecision(data, index) {
   const facts = [
     `asked at ${seconds(decision.time_s)}`,
     `thought for ${duration(decision.latency_s)}`,
+    Object.entries(decision.tokens).map(([kind, count]) => `${count} ${kind} tokens`).join(", "),
     onset_s === undefined ? "never came into force" : onset_s > decision.time_s && `in force from ${seconds(onset_s)}`,
   ];
   const steps = decision.plan?.map(([speed, direction], step) =>
@@ -64,12 +67,14 @@ function showDecision(data, index) {
       html("h2", {}, `Decision ${index + 1} of ${data.decisions.length} `, html("small", {}, facts.filter(Boolean).join(" · "))),
       html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, `${decision.mode} mode`),
     ),
-    steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so the car brakes: ${decision.problem ?? "no reason was logged"}`),
+    steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so ${decision.failure ? "the route ends" : "the car brakes"}: ${decision.problem ?? "no reason was logged"}`),
     decision.navigation && passage("navigation", decision.navigation),
     decision.context && given(decision.context),
     story(decision),
     decision.context && [spoken(decision.context), recalled(decision.context)],
-    decision.text &&
-      html("details", { id: "raw", ...(rawIsOpen && { open: "" }) }, html("summary", {}, "The answer, word for word"), html("pre", {}, decision.text)),
+    folded("thinking-text", "The model's own reasoning", decision.reasoning),
+    folded("raw", "The answer, word for word", decision.text),
+    folded("prompt", "The prompt", decision.prompt),
+    folded("traceback", "The traceback", decision.failure?.traceback),
   );
 }

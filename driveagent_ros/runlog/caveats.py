@@ -1,0 +1,128 @@
+"""The one list of what bears on a run's score. Every view of that score shows it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from driveagent_ros.core.text import listed
+from driveagent_ros.runlog.reader import RunFolder
+from driveagent_ros.runlog.schema import Ending, Run, drive_name
+
+EMBEDDED = "driveagent sim"
+LOWER_BOUNDS = "They count as zero, so the means are only lower bounds."
+MAX_CAUSES = 5
+Drive = tuple[str, int]
+
+
+class Caveat(NamedTuple):
+    heading: str
+    text: str
+    """A sentence that stands without the heading."""
+
+
+def caveats_of(folder: RunFolder) -> list[Caveat]:
+    return caveats(folder.run, folder.endings, folder.faults)
+
+
+def caveats(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, str]) -> list[Caveat]:
+    """`endings` has the drives with a score, and `faults` the cause for those that a fault left without."""
+    notes = ((drive, text) for drive, ending in endings.items() for text in ending.other_caveats)
+    departures = ((drive, text) for drive, ending in endings.items() for text in ending.off_the_rules)
+    by_heading = {
+        "Routes with no score": _unscored(run, endings, faults),
+        "These are not CARLA scores": _simulator(run),
+        "Privileged": _privilege(run),
+        "Off the official rules": [*(text for text in run.departures if not text.startswith("Route")), *by_route(departures)],
+        "Blank images": _blank_images(run),
+        "The policy": _policy(run),
+        "Some tools were withheld": _withheld_tools(run),
+        "Unread answers": _unread(endings),
+        "Fallback braking": _fallbacks(endings),
+        "On single routes": by_route(notes),
+        "Retries": _retries(endings),
+    }
+    return [Caveat(heading, text) for heading, texts in by_heading.items() for text in texts]
+
+
+def by_route(sentences: Iterable[tuple[Drive, str]]) -> list[str]:
+    """Each sentence once, after the routes of which it is said."""
+    routes: dict[str, dict[str, None]] = defaultdict(dict)
+    for (route_id, _), text in sentences:
+        routes[text][route_id] = None
+    return [f"Route{'s' * (len(ids) > 1)} {listed(ids)}: {text}" for text, ids in routes.items()]
+
+
+def missing_routes(planned: int, scored: int) -> str:
+    return f"{planned - scored} of {planned} route(s) have no score. {LOWER_BOUNDS}"
+
+
+def _unscored(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, str]) -> Iterator[str]:
+    planned = len(run.routes) * run.repetitions
+    if len(endings) < planned:
+        yield missing_routes(planned, len(endings))
+    yield from by_route((drive, f"No score. {cause.rstrip('.')}.") for drive, cause in faults.items())
+
+
+def _simulator(run: Run) -> Iterator[str]:
+    if run.simulator.startswith(EMBEDDED):
+        yield (
+            f"Driven on {run.simulator}, whose pictures and physics are simpler than CARLA's. "
+            "Compare only runs made on it."
+        )
+
+
+def _privilege(run: Run) -> Iterator[str]:
+    if run.privileged:
+        yield f"Privileged (read simulator truth): {', '.join(run.privileged)}."
+
+
+def _blank_images(run: Run) -> Iterator[str]:
+    if run.settings.get("blank_images"):
+        yield "Every picture for the model and its tools was blanked. The report shows what the cameras saw."
+
+
+def _policy(run: Run) -> Iterator[str]:
+    yield from run.policy_caveats
+    if run.latency in ("measured", "realtime"):
+        yield f"With --latency {run.latency}, the score depends on the speed of the machine."
+
+
+def _withheld_tools(run: Run) -> Iterator[str]:
+    return (f"The tool {t.name} is not offered to the model. {t.problem}" for t in run.tools if t.problem)
+
+
+def _unread(endings: Mapping[Drive, Ending]) -> Iterator[str]:
+    causes = _total(ending.unread for ending in endings.values())
+    if causes:
+        decisions = sum(ending.decisions for ending in endings.values())
+        where = listed(drive_name(*drive) for drive, ending in endings.items() if ending.unread)
+        yield (
+            f"{causes.total()} of {decisions} decision(s) gave no plan that could be read, so the car braked, "
+            f"on route(s) {where}. Causes: {_counted(causes)}."
+        )
+
+
+def _fallbacks(endings: Mapping[Drive, Ending]) -> Iterator[str]:
+    if causes := _total(ending.fallbacks for ending in endings.values()):
+        ticks = sum(ending.ticks for ending in endings.values())
+        yield f"The harness braked in the driver's place on {causes.total()} of {ticks} ticks: {_counted(causes)}."
+
+
+def _retries(endings: Mapping[Drive, Ending]) -> Iterator[str]:
+    if requests := sum(ending.retries for ending in endings.values()):
+        yield f"{requests} request(s) to the model server failed, and were sent again."
+    if again := [drive_name(*drive) for drive, ending in endings.items() if ending.attempt > 1]:
+        yield f"Driven again from the start after a fault, which faults.jsonl names: {listed(again)}."
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for each in counts:
+        total.update(each)
+    return total
+
+
+def _counted(causes: Counter[str]) -> str:
+    shown = causes.most_common(MAX_CAUSES)
+    others = causes.total() - sum(count for _, count in shown)
+    return "; ".join(f"{cause} ({count})" for cause, count in [*shown, *[("others", others)] * bool(others)])

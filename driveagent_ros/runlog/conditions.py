@@ -1,0 +1,66 @@
+"""The conditions of a run: all that must be alike before two runs' scores are of one experiment."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.runlog.schema import Run
+
+# These say where and how patiently a run is made, and change no drive.
+FREE_SETTINGS = {
+    *("out", "carla", "carla_command", "workers", "ray", "worker_cpus", "worker_gpus"),
+    *("tries", "hang_timeout_s", "start_timeout_s", "policy_timeout_s"),
+    *("model_timeout_s", "model_retries", "tool_timeout_s"),
+}
+# These are compared by what they hold, so the files may move.
+FILE_SETTINGS = ("route_file", "scenarios", "prompt", "agent")
+# These choose the routes, or what is recorded of them.
+_NOT_CONDITIONS = {
+    *FREE_SETTINGS,
+    *("version", "route_file", "routes", "town", "maps", "repetitions", "rules"),
+    *("transport", "start_nodes", "ros_args", "viewer_every", "pictures", "lessons", "video", "bag"),
+}
+SERVER = "model server"
+# Shards and repetitions of one experiment may differ in these.
+MAY_VARY = {"--seed", "--device", SERVER}
+MAX_SHOWN_CHARACTERS = 80
+
+
+def conditions(run: Run) -> dict[str, str]:
+    settings = Settings().model_dump(mode="json") | run.settings
+    settings |= {name: "given" for name in FILE_SETTINGS if settings[name]}
+    details = dict(run.policy)
+    # What a setting came to, such as the model that `auto` chose, says more than the setting.
+    settings |= {name: details.pop(name) for name in [*details] if name in settings}
+    found = {"simulator": run.simulator, "policy": details.pop("name", "")}
+    if settings["served_model"] and "://" in settings["model"]:
+        found[SERVER], settings["model"] = settings["model"], "served"
+    found |= {flag(name): show(value) for name, value in settings.items() if name not in _NOT_CONDITIONS}
+    del found["--policy"]
+    found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
+    digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items()}
+    digests.pop("route_file", None)
+    team = {flag(name): show(value) for name, value in (run.team or {}).items() if name != "seeds"}
+    return found | details | team | {f"contents of {name}": digest for name, digest in digests.items()}
+
+
+def differences(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """A condition that one of them does not record, such as a town that it never drove in, is no difference."""
+    return {name: (a[name], b[name]) for name in a if name in b and a[name] != b[name]}
+
+
+def in_words(found: Mapping[str, tuple[str, str]]) -> str:
+    return "; ".join(f"{name} ({_short(a)} and {_short(b)})" for name, (a, b) in found.items())
+
+
+def flag(setting: str) -> str:
+    return f"--{setting.replace('_', '-')}"
+
+
+def show(value: Any) -> str:
+    return value if isinstance(value, str) else "unset" if value is None else json.dumps(value)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:MAX_SHOWN_CHARACTERS]}..."
