@@ -1,7 +1,8 @@
 """`driveagent check`."""
 
-import functools
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from driveagent_ros.core.errors import InputError
 
 if TYPE_CHECKING:
     from driveagent_ros.scenarios.checkup import Findings
+    from driveagent_ros.scenarios.route_file import RouteSpec
     from driveagent_ros.world.atlas import Atlas
 
 
@@ -22,32 +24,63 @@ def check(
     maps: Annotated[Path | None, typer.Option(help="A folder of OpenDRIVE towns.")] = None,
     town: Annotated[str | None, typer.Option(help="The town, in place of the file's own.")] = None,
     draw: Annotated[Path | None, typer.Option(help="A folder for a picture of each route.")] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**31 - 1, help="The run's seed, for the scenarios' draws.")
+    ] = 0,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if there is a problem.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Check a route file, with no server."""
+    """Check a route file, and try its scenarios on the embedded simulator."""
     from driveagent_ros.core.towns import town_files, unknown_town
-    from driveagent_ros.scenarios.checkup import check_route
-    from driveagent_ros.scenarios.route_file import read_routes
+    from driveagent_ros.scenarios.route_file import RouteFile
+    from driveagent_ros.scenarios.route_rules import rules_of
     from driveagent_ros.scenarios.triggers_json import with_candidates
 
-    specs, towns = read_routes(route_file, routes, town), town_files(maps)
+    file = RouteFile(route_file)
+    specs, towns = file.routes(routes, town), town_files(maps)
     if scenarios:
         specs = with_candidates(specs, scenarios)
     if town and specs[0].town not in towns:
         raise InputError(unknown_town(specs[0].town, list(towns)))
-    atlas_of = functools.cache(lambda name: _atlas(name, towns[name]) if name in towns else None)
-    rows = []
-    for spec in specs:
-        findings = check_route(spec, atlas_of(spec.town))
-        rows.append(_row(findings))
-        if draw and (atlas := atlas_of(spec.town)):
+    rules = question = None
+    try:
+        rules = rules_of(file)
+    except InputError as error:
+        question = str(error)
+    # The keys are set first, so that the rows keep the file's order though towns are taken one by one.
+    rows: dict[str, dict[str, Any]] = {spec.id: {} for spec in specs}
+    notes: dict[str, list[str]] = {}
+    for findings, atlas in _check_by_town(specs, towns, maps, seed):
+        route = findings.route
+        rows[route.id] = _row(findings)
+        if findings.notes:
+            notes[route.id] = findings.notes
+        if strict and not atlas:
+            text = f"{route.source}: route {route.id} was not checked, as there is no map of {route.town}."
+            rows[route.id]["problems"].append(text)
+        if draw and atlas:
             _draw(findings, atlas, draw)
     if as_json:
-        print(json.dumps({"routes": rows}, indent=2))
+        report = {"routes": list(rows.values()), "notes": notes, "rules": rules, "rules_question": question}
+        print(json.dumps(report, indent=2))
     else:
-        _show(rows, sorted({spec.town for spec in specs} - towns.keys()))
-    raise typer.Exit(int(strict and any(row["problems"] for row in rows)))
+        verdict = f"`run` takes the {rules} rules." if rules else f"`run` will ask for --rules. {question}"
+        _show(list(rows.values()), notes, verdict, sorted({spec.town for spec in specs} - towns.keys()))
+    raise typer.Exit(int(strict and any(row["problems"] for row in rows.values())))
+
+
+def _check_by_town(
+    specs: Sequence["RouteSpec"], towns: dict[str, Path], maps: Path | None, seed: int
+) -> Iterator[tuple["Findings", "Atlas | None"]]:
+    from driveagent_ros.cli.staging_server import StagingServer
+    from driveagent_ros.scenarios.checkup import check_route
+
+    with closing(StagingServer(maps, seed)) as server:
+        for name in dict.fromkeys(spec.town for spec in specs):
+            atlas = _atlas(name, towns[name]) if name in towns else None
+            for spec in (spec for spec in specs if spec.town == name):
+                findings = check_route(spec, atlas)
+                yield server.try_scenarios(findings, atlas) if atlas else findings, atlas
 
 
 def _atlas(name: str, path: Path) -> "Atlas":
@@ -79,7 +112,9 @@ def _draw(findings: "Findings", atlas: "Atlas", folder: Path) -> None:
     path.write_bytes(pictures.encode(draw_route(findings, atlas)))
 
 
-def _show(rows: list[dict[str, Any]], absent_towns: list[str]) -> None:
+def _show(
+    rows: list[dict[str, Any]], notes: dict[str, list[str]], rules: str, absent_towns: list[str]
+) -> None:
     from rich.console import Console
 
     console = Console(highlight=False, soft_wrap=True)
@@ -90,7 +125,10 @@ def _show(rows: list[dict[str, Any]], absent_towns: list[str]) -> None:
         console.print(plain(f"Route {row['id']} in {row['town']}: {facts}".rstrip()))
         for number, text in enumerate(row["problems"], start=1):
             console.print(plain(f"  {number}. {text}", "red"))
+        for text in notes.get(row["id"], ()):
+            console.print(plain(f"  Note: {text}", "yellow"))
     console.print(f"{sum(bool(row['problems']) for row in rows)} of {len(rows)} route(s) have problems.")
+    console.print(plain(rules))
     if absent_towns:
-        text = f"No map of {', '.join(absent_towns)}: lanes and triggers there were not checked."
+        text = f"No map of {', '.join(absent_towns)}: lanes, triggers and scenarios there were not checked."
         console.print(plain(f"{text} Give --maps a folder of .xodr files, or --town.", "yellow"))

@@ -1,6 +1,8 @@
 """Finding OpenDRIVE files by town name, and reading them."""
 
+import itertools
 import math
+import re
 import subprocess
 import sys
 from importlib.resources import files
@@ -17,6 +19,18 @@ BUNDLED = Path(str(files("carla_scenarios")))
 MAX_TOWN_BYTES = 250 * MIB
 MAX_TOWN_VALUES = 20_000_000
 MAX_ROADS_KM = 10_000
+# OpenDRIVE allows any text as an id. CARLA reads these as numbers, and takes any other text for 0.
+NUMERIC_IDS = {
+    "road": ("id", "junction"),
+    "road/link/*": ("elementId",),
+    "road/lanes/laneSection/*/lane": ("id",),
+    "road/lanes/laneSection/*/lane/link/*": ("id",),
+    "junction": ("id",),
+    "junction/connection": ("id", "incomingRoad", "connectingRoad"),
+    "junction/connection/laneLink": ("from", "to"),
+}
+WHOLE_NUMBER = re.compile(r" *[-+]?[0-9]{1,20} *")
+ID_LIMIT = 2**32
 TRIAL = "import carla, sys; roads = carla.Map('', sys.stdin.buffer.read()); roads.get_topology()"
 
 
@@ -45,6 +59,7 @@ def parse_town(data: bytes, source: Source, encoding: str | None = None) -> etre
     opendrive = parse_xml(data, source, MAX_TOWN_VALUES, encoding)
     if opendrive.find("road/lanes/laneSection") is None:
         raise InputError(f"{source} holds no road.")
+    _check_ids(opendrive, source)
     # Lanes are sampled every metre, so a length in a small file can ask for any time and memory.
     for path in ("road", "road/planView/geometry"):
         if sum(_metres(each, "length", source) for each in opendrive.iterfind(path)) > MAX_ROADS_KM * 1000:
@@ -61,6 +76,20 @@ def try_town(xodr: str, source: Source) -> None:
     if trial.returncode:
         said = trial.stderr.decode(errors="replace").splitlines()
         raise InputError(f"CARLA's road library {f'says {said[-1]} of' if said else 'crashes on'} {source}.")
+
+
+def _check_ids(opendrive: etree._Element, source: Source) -> None:
+    for path, names in NUMERIC_IDS.items():
+        for element, name in itertools.product(opendrive.iterfind(path), names):
+            text, is_road_id = element.get(name, ""), (element.tag, name) == ("road", "id")
+            lowest = 0 if is_road_id else -ID_LIMIT
+            is_number = WHOLE_NUMBER.fullmatch(text) and lowest <= float(text) < ID_LIMIT
+            if (text or is_road_id) and not is_number:
+                raise InputError(
+                    f"{source}, line {element.sourceline}: <{element.tag}> has {name}={text[:40]!r}. "
+                    "CARLA needs numeric ids for roads, junctions and lanes: whole numbers of 32 bits, "
+                    "and from 0 for a road."
+                )
 
 
 def _metres(element: etree._Element, name: str, source: Source) -> float:

@@ -3,15 +3,24 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import carla
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.scenarios.director import check_scenarios, find_trigger
-from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.director import (
+    OFF_ROUTE,
+    UNSTAGED,
+    Staging,
+    check_scenarios,
+    find_trigger,
+    scenario_class,
+)
+from driveagent_ros.scenarios.parameter_check import unused_parameters
+from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.world.atlas import Atlas
 from driveagent_ros.world.course import Course
@@ -35,6 +44,21 @@ class Findings:
     route: RouteSpec
     course: Course | None
     problems: list[Problem]
+    notes: list[str] = field(default_factory=list)
+    """What is worth knowing, and is no fault of the route."""
+    is_refused: bool = False
+    """Whether `run` would refuse one of its scenarios as written."""
+
+    def with_staging(self, staging: Staging) -> "Findings":
+        problems = list(self.problems)
+        specs = {spec.name: spec for spec in self.route.scenarios}
+        for sentence in staging.unstaged:
+            # A trigger that cannot fire is there already, with how far off it is.
+            if not sentence.endswith(f"{OFF_ROUTE}."):
+                spec = next(spec for name, spec in specs.items() if sentence.startswith(f"{name} {UNSTAGED}"))
+                problems.append(Problem(f"{spec.source}: {sentence}", spec.trigger_m))
+        void = ["None of its scenarios can be staged, so `run` gives it no score."] * staging.is_void
+        return replace(self, problems=problems, notes=[*self.notes, *staging.stand_ins, *void])
 
 
 def check_route(route: RouteSpec, atlas: Atlas | None) -> Findings:
@@ -43,13 +67,19 @@ def check_route(route: RouteSpec, atlas: Atlas | None) -> Findings:
     if atlas:
         problems += _off_lane(route, atlas.roads)
         course = _plan(route, atlas, problems)
+    # `run` refuses a scenario file's unknown type anywhere in the town.
+    refusals = list(_refusals(route, [*route.scenarios, *{c.type: c for c in route.candidates}.values()]))
+    problems += refusals
     if course:
         route = choose_scenarios(route, course)
+    notes = []
     for spec in route.scenarios:
-        try:
-            check_scenarios([replace(route, scenarios=(spec,), candidates=())])
-        except InputError as error:
-            problems.append(Problem(str(error), spec.trigger_m))
+        with suppress(InputError):  # An unknown type is among the refusals.
+            for unused in unused_parameters(spec, scenario_class(spec.type)):
+                if unused.is_official:
+                    notes.append(unused.text)
+                else:
+                    problems.append(Problem(unused.text, spec.trigger_m))
         if course and find_trigger(course, spec) is None:
             trigger = carla.Location(*spec.trigger_m)
             nearest = min(course.transforms, key=lambda point: point.location.distance(trigger))
@@ -59,7 +89,15 @@ def check_route(route: RouteSpec, atlas: Atlas | None) -> Findings:
                 f"{nearest.location.distance(trigger):.1f} m and {off_deg:.0f} degrees off the route."
             )
             problems.append(Problem(text, spec.trigger_m))
-    return Findings(route, course, problems)
+    return Findings(route, course, problems, notes, bool(refusals))
+
+
+def _refusals(route: RouteSpec, specs: list[ScenarioSpec]) -> Iterator[Problem]:
+    for spec in specs:
+        try:
+            check_scenarios([replace(route, scenarios=(spec,), candidates=())])
+        except InputError as error:
+            yield Problem(str(error), spec.trigger_m)
 
 
 def _off_lane(route: RouteSpec, roads: carla.Map) -> Iterator[Problem]:

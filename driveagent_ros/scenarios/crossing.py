@@ -72,14 +72,12 @@ class DynamicObjectCrossing(Crossing):
     def set_up(self) -> None:
         self._side, model = sign_of(self.parameters.direction), self.parameters.blocker_model
         self._lane = self.lane_ahead(self.parameters.distance)
-        if not self.stage.cast.type_ids(model):
-            raise CannotStage(f"the simulator has no blocker_model {model!r}")
         facing_deg = 0.0 if "vehicle" in model else 90.0
         self._blocker = self.spawn_near(model, self._lane, lambda at: roadside(at, self._side, facing_deg))
+        self._hidden = self.lane_ahead(self._blocker.bounding_box.extent.x + 0.5, self._lane)
 
     def play(self) -> Behaviour:
-        angle_deg = self.parameters.crossing_angle
-        hidden = self.lane_ahead(self._blocker.bounding_box.extent.x + 0.5, self._lane)
+        angle_deg, hidden = self.parameters.crossing_angle, self._hidden
         walker = self.spawn_near(WALKER, hidden, lambda at: roadside(at, self._side, 270 - angle_deg, 1.2))
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 10)
         yield from self.cross_when_near(walker, self._lane, 2.1 + _head_start_s(angle_deg), 2.0)
@@ -204,7 +202,8 @@ class Scenario3(Crossing):
         start, here = self.stage.cast.pose(walker).location, self.trigger.transform.location
         between = carla.Location(here + (start - here) * 0.9)
         between.z = lane.transform.location.z
-        self.try_spawn("static.prop.vendingmachine", carla.Transform(between, aside(lane, 0, 90).rotation))
+        spot = carla.Transform(between, aside(lane, 0, 90).rotation)
+        self.spawn_prop("static.prop.vendingmachine", spot, "the vending machine")
         yield from self._is_within(lane, 13 + count)
         distance_m = self.trigger.lane_width * (1 + 1.25 * (count + 1)) / 2
         yield from cross(self.stage, walker, 3 + 0.4 * (count + 1), distance_m)
@@ -222,11 +221,12 @@ class Scenario4(Scenario3):
     """Leaderboard 1.0: a cyclist dashes across just after the next junction."""
 
     def set_up(self) -> None:
-        self._exit = Crossroads(self).exit
+        way_out = Crossroads(self).exit
+        self._count = len(_lanes_to_kerb(self.lane_ahead(8, way_out)))
+        self._lane = self.lane_ahead(8 + self._count, way_out)
 
     def play(self) -> Behaviour:
-        count = len(_lanes_to_kerb(self.lane_ahead(8, self._exit)))
-        lane = self.lane_ahead(8 + count, self._exit)
+        count, lane = self._count, self._lane
         bicycle = self.spawn_near(BICYCLE, lane, _at_kerb)
         bicycle.apply_control(carla.VehicleControl(hand_brake=True))
         start, distance_m = self.stage.cast.pose(bicycle), self.trigger.lane_width * (1 + 1.1 * count)

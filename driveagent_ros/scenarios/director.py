@@ -4,15 +4,15 @@ import difflib
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import carla
-from pydantic import ValidationError
 
 from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.record import Record, explain
 from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, obstacles, road
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
+from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
 from driveagent_ros.world.course import Course
@@ -77,6 +77,8 @@ TRIGGER_DEG = 10.0
 BUILT_WITHIN_M = 200.0
 WINDOW_POINTS = 8
 NAMES_LISTED = 5
+UNSTAGED = "cannot be staged"
+OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
 
 
 def scenario_class(name: str) -> type[Scenario]:
@@ -98,10 +100,24 @@ def check_scenarios(routes: Sequence[RouteSpec]) -> None:
     for route in routes:
         for spec in (*route.scenarios, *route.candidates):
             try:
-                scenario_class(spec.type)
+                kind = scenario_class(spec.type)
             except InputError as error:
                 raise InputError(f"{spec.source}: in route {route.id}, {error}") from error
-            _parameters(spec)
+            read_parameters(spec, kind)
+
+
+def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
+    """With each unused parameter named among their oddities. They have passed `check_scenarios`."""
+
+    def noted(route: RouteSpec) -> RouteSpec:
+        notes = (
+            unused.text
+            for spec in route.scenarios
+            for unused in unused_parameters(spec, scenario_class(spec.type))
+        )
+        return replace(route, oddities=tuple(dict.fromkeys((*route.oddities, *notes))))
+
+    return list(map(noted, routes))
 
 
 def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
@@ -111,39 +127,78 @@ def find_trigger(course: Course, spec: ScenarioSpec) -> int | None:
     return next((index for index in near if _matches(points[index], trigger, spec.trigger_yaw_deg)), None)
 
 
+@dataclass(frozen=True)
+class Staging:
+    """How a route's scenarios fare on a server, whoever drives."""
+
+    planned: int
+    unstaged: tuple[str, ...] = ()
+    """A sentence for each scenario that cannot be staged, with the reason."""
+    stand_ins: tuple[str, ...] = ()
+    """A sentence for each model that the server lacks, with what stands in for it."""
+
+    @property
+    def is_void(self) -> bool:
+        """The route has scenarios, and none can be staged."""
+        return 0 < self.planned == len(self.unstaged)
+
+
 class Director:
     def __init__(self, stage: Stage, route: RouteSpec, course: Course, seed: int) -> None:
-        self._stage, self._course = stage, course
-        self._failures: list[str] = []
+        self._stage, self._course, self._specs = stage, course, route.scenarios
+        # These three are by a scenario's number in the route.
+        self._reasons: dict[int, str] = {}
         self._unreached: dict[int, str] = {}
+        self._stand_ins: dict[int, dict[str, str]] = {}
         self._cues: list[tuple[int, int, ScenarioSpec]] = []
         self._running: list[Behaviour] = []
         self._seed = seed
         for number, spec in enumerate(route.scenarios):
             if (index := find_trigger(course, spec)) is None:
-                self._fail(
-                    spec, f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
-                )
+                self._reasons[number] = OFF_ROUTE
             else:
                 self._cues.append((index, number, spec))
                 self._unreached[number] = spec.name
         self._cues.sort(key=lambda cue: cue[:2], reverse=True)
+        self._trigger_indices = [index for index, _, _ in self._cues]
         self._set_up_those_near()
 
     @property
     def problems(self) -> list[str]:
         """Scenarios that have not taken place, and why."""
+        failures = [f"{self._specs[n].name} did not take place: {why}." for n, why in self._reasons.items()]
+        return [*failures, *filter(None, [self.unreached])]
+
+    @property
+    def staging(self) -> Staging:
+        """As far as the drive has come."""
+        specs, reasons = self._specs, self._reasons
+        unstaged = (f"{specs[number].name} {UNSTAGED}: {reasons[number]}." for number in sorted(reasons))
+        stand_ins = (
+            f"{specs[number].name}: the simulator has no {wanted}, so {used} stands in."
+            for number in sorted(self._stand_ins.keys() - reasons.keys())
+            for wanted, used in self._stand_ins[number].items()
+        )
+        return Staging(len(specs), tuple(unstaged), tuple(stand_ins))
+
+    @property
+    def unreached(self) -> str | None:
+        """Names the scenarios whose trigger the ego has not come to. That is the driver's doing."""
         if not (names := list(self._unreached.values())):
-            return list(self._failures)
+            return None
         more = f" and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
         listed = ", ".join(names[:NAMES_LISTED]) + more
-        return [*self._failures, f"{listed} did not take place: the drive ended before the trigger."]
+        return f"{listed} did not take place: the drive ended before the trigger."
 
     def advance(self) -> None:
         stage, points = self._stage, self._course.locations
         here = stage.ego.get_location()
         window = range(min(stage.route_index + WINDOW_POINTS, len(points) - 1), stage.route_index - 1, -1)
-        stage.route_index = min(window, key=lambda index: points[index].distance_2d(here))
+        self.advance_to(min(window, key=lambda index: points[index].distance_2d(here)))
+
+    def advance_to(self, route_index: int) -> None:
+        """One tick, with the ego at that point of the dense route."""
+        self._stage.route_index = route_index
         self._set_up_those_near()
         self._running = list(filter(step, self._running))
 
@@ -152,51 +207,42 @@ class Director:
         while self._cues and along_m[self._cues[-1][0]] - along_m[stage.route_index] < BUILT_WITHIN_M:
             index, number, spec = self._cues.pop()
             trigger = stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
-            chance = random.Random(f"scenario {self._seed} {number}")
-            scenario = scenario_class(spec.type)(stage, trigger, index, _parameters(spec), chance)
+            chance, kind = random.Random(f"scenario {self._seed} {number}"), scenario_class(spec.type)
+            scenario = kind(stage, trigger, index, read_parameters(spec, kind), chance)
+            self._stand_ins[number] = scenario.stand_ins
             try:
                 scenario.set_up()
-                self._running.append(self._run(scenario, number, spec))
+                self._running.append(self._run(scenario, number))
             except CannotStage as error:
                 del self._unreached[number]
-                self._fail(spec, str(error))
+                self._reasons[number] = str(error)
                 scenario.undo.close()
 
-    def _run(self, scenario: Scenario, number: int, spec: ScenarioSpec) -> Behaviour:
+    def _run(self, scenario: Scenario, number: int) -> Behaviour:
         stage = self._stage
         yield from wait_until(lambda: stage.route_index >= scenario.route_index)
         del self._unreached[number]
         stage.traffic.orders.append(scenario.orders)
         try:
-            if scenario.time_limit_s is None:
-                yield from scenario.play()
-            else:
-                stage.allowances.blocking_allowed = True
-                yield from first_of(scenario.play(), self._time_out(scenario.time_limit_s))
+            yield from self._play(scenario)
         except CannotStage as error:
-            self._fail(spec, str(error))
+            self._reasons[number] = str(error)
         if scenario.time_limit_s is not None:
             stage.allowances.blocking_allowed = False
         stage.traffic.orders.remove(scenario.orders)
         scenario.undo.close()
 
+    def _play(self, scenario: Scenario) -> Behaviour:
+        if scenario.time_limit_s is None:
+            return scenario.play()
+        self._stage.allowances.blocking_allowed = True
+        return first_of(scenario.play(), self._time_out(scenario.time_limit_s))
+
     def _time_out(self, limit_s: float) -> Behaviour:
         yield from wait(limit_s)
         self._stage.allowances.events.append(("scenario_timeouts", "Agent timed out a scenario"))
-
-    def _fail(self, spec: ScenarioSpec, reason: str) -> None:
-        self._failures.append(f"{spec.name} did not take place: {reason}.")
 
 
 def _matches(point: carla.Transform, trigger: carla.Location, yaw_deg: float) -> bool:
     near = point.location.distance_2d(trigger) < TRIGGER_M and abs(point.location.z - trigger.z) < TRIGGER_M
     return near and abs(math.remainder(point.rotation.yaw - yaw_deg, 360)) < TRIGGER_DEG
-
-
-def _parameters(spec: ScenarioSpec) -> Record:
-    kind = scenario_class(spec.type).Parameters
-    try:
-        # ScenarioRunner passes over parameters that a type does not use, and route files rely on it.
-        return kind.model_validate({k: v for k, v in spec.parameters.items() if k in kind.model_fields})
-    except ValidationError as error:
-        raise InputError(f"{spec.source}: in {spec.name}, {explain(error)}.") from error

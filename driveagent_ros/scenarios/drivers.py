@@ -11,13 +11,16 @@ from driveagent_ros.core import vehicle
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, wait
 from driveagent_ros.scenarios.parameters import Interval
-from driveagent_ros.scenarios.stage import Scenario, Stage
+from driveagent_ros.scenarios.stage import LIFTS_M, CannotStage, Scenario, Stage
+from driveagent_ros.world.cast import lifted
 from driveagent_ros.world.ways import Way
 
 THROTTLE, BRAKE = 0.75, 0.5
 AIM_M, AIM_S = 2.0, 0.3
 TOUCHING_M = 0.05
 SHORTEST_GAP_M = 6.0
+# No two vehicles whose middles are this far apart can touch.
+OUT_OF_REACH_M = 12.0
 LAMPS = carla.VehicleLightState
 
 
@@ -168,10 +171,11 @@ def flow(
             places_m.append(places_m[-1] + draw_m())
         for along_m in reversed(places_m[:-1]):
             add(along_m)
-    gap_m = draw_m()
+    gap_m, can_flow = draw_m(), False
     while True:
         if (not drivers or drivers[-1].along_m > gap_m) and add(0.0):
             gap_m = draw_m()
+        can_flow = can_flow or bool(drivers) or _has_room(scenario, choices, way.pose(0.0))
         if flying and any(driver.touches(stage.ego) for driver in drivers):
             flying, heed = False, USUAL_HEED
             for driver in drivers:
@@ -183,6 +187,19 @@ def flow(
             else:
                 driver.step(speed_mps)
         yield
+
+
+def _has_room(scenario: Scenario, models: Sequence[str], spot: carla.Transform) -> bool:
+    """False while an actor may be what is in the way, since that passes. Raises if the town itself is."""
+    cast = scenario.stage.cast
+    movers = (actor for actor in cast.actors.values() if actor.type_id.startswith(("vehicle.", "walker.")))
+    if any(cast.pose(actor).location.distance(spot.location) < OUT_OF_REACH_M for actor in movers):
+        return False
+    for model in models:
+        if actor := cast.spawn(scenario.model_for(model), lifted(spot, LIFTS_M["vehicle"])):
+            cast.remove(actor)
+            return True
+    raise CannotStage("there is no room for a vehicle where its flow starts")
 
 
 def cross(stage: Stage, actor: carla.Actor, speed_mps: float, distance_m: float) -> Behaviour:

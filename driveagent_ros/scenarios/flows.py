@@ -13,7 +13,7 @@ from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, nea
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import flow
 from driveagent_ros.scenarios.junctions import RED_FIRST_S
-from driveagent_ros.scenarios.obstacles import oncoming_lane
+from driveagent_ros.scenarios.obstacles import bicycles, oncoming_lane
 from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
 from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
@@ -127,12 +127,12 @@ class CrossingBicycleFlow(Scenario):
         before = trace(source, 1000, to_junction=True, step_m=0.5)
         self._way = self._junction.way_through(before[-1], 0, (len(before) - 1) * 0.5, 40)
         self._light = self._junction.light_of(self._junction.entry) if self._junction.lights() else None
+        self._bicycles = bicycles(self)
 
     def play(self) -> Behaviour:
         self._junction.clear(hold_others=True)
-        bicycles = self.stage.cast.type_ids("vehicle.*", base_type="bicycle")
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
-        others = [flow(self, self._way, speed_mps, gaps_m, filled=True, models=bicycles)]
+        others = [flow(self, self._way, speed_mps, gaps_m, filled=True, models=self._bicycles)]
         if self._light:
             others.append(self._junction.signal(([], RED_FIRST_S), ([self._light], None)))
         return during(self._junction.is_left(), *others)

@@ -103,6 +103,7 @@ class OppositeVehicleTakingPriority(AtJunction):
     def set_up(self) -> None:
         super().set_up()
         self._way = self.junction.way_through(self.junction.entries(self.parameters.direction)[0], 0, 30, 10)
+        self._models = emergency_vehicles(self)
 
     def play(self) -> Behaviour:
         self.junction.clear(hold_others=not self.signalized)
@@ -112,7 +113,7 @@ class OppositeVehicleTakingPriority(AtJunction):
 
     def _shoot_across(self) -> Behaviour:
         stage, way = self.stage, self._way
-        car = self.park(way.pose(0), emergency_vehicles(self), LAMPS.Special1 | LAMPS.Special2)
+        car = self.park(way.pose(0), self._models, LAMPS.Special1 | LAMPS.Special2)
         spots = [lane.transform.location for lane in self.junction.inside]
         # Where the two paths merge, the first point that they share is the meeting place.
         meeting = min(spots, key=lambda spot: max(abs(way.place_of(spot)[1]), 1.0))
@@ -132,11 +133,14 @@ class BlockedIntersection(AtJunction):
 
     time_limit_s = TIME_LIMIT_S
 
+    def set_up(self) -> None:
+        super().set_up()
+        self._spot = self.lane_ahead(5, self.junction.exit).transform
+
     def play(self) -> Behaviour:
         self.junction.clear(hold_others=True)
-        spot = self.lane_ahead(5, self.junction.exit).transform
-        self.park(spot, lamps=LAMPS.Brake)
-        yield from nears(self.stage.ego, spot.location, 13.0)
+        self.park(self._spot, lamps=LAMPS.Brake)
+        yield from nears(self.stage.ego, self._spot.location, 13.0)
         yield from wait(10)
 
 

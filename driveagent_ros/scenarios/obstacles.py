@@ -25,6 +25,7 @@ from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, t
 
 END_M = 50.0
 PAUSE_S = 5.0
+SHORTEST_REACH_M = 30.0
 CONE = "static.prop.constructioncone"
 # The embedded server's cars have no doors, and it has this prop instead.
 DOOR = "static.prop.cardoor"
@@ -50,11 +51,16 @@ class Obstacle(Scenario):
     """The ego's nearness is measured to this point."""
     last: carla.Waypoint
 
+    @classmethod
+    def parameter_names(cls) -> set[str]:
+        return super().parameter_names() - {"speed" if cls.two_ways else "frequency"}
+
     def set_up(self) -> None:
         self.side = sign_of(self.parameters.direction)
         self.place()
         if self.two_ways:
             self._oncoming = oncoming_lane(self.last)
+            self._oncoming_way(SHORTEST_REACH_M)
 
     def place(self) -> None:
         """Sets `first` and `last`."""
@@ -80,10 +86,14 @@ class Obstacle(Scenario):
         self.undo.callback(setattr, self.stage.allowances, "wrong_way_allowed", False)
         self.orders.oncoming_spacing_m = math.inf
         limit_kmh = self.stage.ego.get_speed_limit()
-        reach_m = 30 + 1.5 * limit_kmh
-        before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
-        way = Way.of([*reversed(before), *after[1:]])
+        way = self._oncoming_way(SHORTEST_REACH_M + 1.5 * limit_kmh)
         yield from flow(self, way, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_HEED)
+
+    def _oncoming_way(self, reach_m: float) -> Way:
+        before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
+        if len(lanes := [*reversed(before), *after[1:]]) < 2:
+            raise CannotStage("it stands in a junction, where no oncoming flow can pass it")
+        return Way.of(lanes)
 
     def on_this_road(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
         """That far ahead, or just before the next junction."""
@@ -176,15 +186,16 @@ class VehicleOpensDoorTwoWays(Obstacle):
             raise CannotStage("the simulator has no car whose doors open")
         bay = self.lane_beside(self.first, self.side)
         self._car = self.park(aside(bay, -self.side * (bay.lane_width - 1) / 4), models)
+        if cast.type_ids(DOOR):
+            self.stand_ins["car whose doors open"] = DOOR
 
     def is_met(self) -> Behaviour:
         yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
         if self.stage.cast.type_ids(DOOR):
             car, out_m = self._car.get_transform(), self._car.bounding_box.extent.y + 0.4
             middle = carla.Location(car.transform(carla.Location(0.6, -self.side * out_m)))
-            self.try_spawn(
-                DOOR, carla.Transform(middle, carla.Rotation(yaw=car.rotation.yaw + self.side * 65))
-            )
+            facing = carla.Rotation(yaw=car.rotation.yaw + self.side * 65)
+            self.spawn_prop(DOOR, carla.Transform(middle, facing), "the door")
         else:
             self._car.open_door(carla.VehicleDoor.FL if self.side > 0 else carla.VehicleDoor.FR)
         self.orders.hold_followers = True
@@ -203,12 +214,11 @@ class HazardAtSideLane(Obstacle):
 
     def set_up(self) -> None:
         first = self.on_this_road(self.parameters.distance)
-        bicycles = self.stage.cast.type_ids("vehicle.*", base_type="bicycle")
         self._riders = []
         for lane in (first, self.on_this_road(self.length_m, first)):
             way = Way.of(trace(lane, self.parameters.bicycle_drive_distance))
             way = way.shifted([0], [0.275 * lane.lane_width])
-            self._riders.append(Driver(self.stage, self.park(way.pose(0), bicycles), way))
+            self._riders.append(Driver(self.stage, self.park(way.pose(0), bicycles(self)), way))
 
     def play(self) -> Behaviour:
         self.make_room()
@@ -267,6 +277,12 @@ class InvadingTurn(Scenario):
         way = self._lane.shifted([0, 8], [0, 0.7 - self._width_m / 2 - self.parameters.offset])
         cars = flow(self, way, self.stage.ego.get_speed_limit() / 3.6, between(40, 40), Heed(10.0, 2.0))
         yield from during(passes(self.stage.ego, self._end.transform), cars)
+
+
+def bicycles(scenario: Scenario) -> list[str]:
+    if not (models := scenario.stage.cast.type_ids("vehicle.*", base_type="bicycle")):
+        raise CannotStage("the simulator has no bicycle")
+    return models
 
 
 def oncoming_lane(lane: carla.Waypoint) -> carla.Waypoint:

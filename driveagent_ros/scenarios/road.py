@@ -29,7 +29,7 @@ class ControlLoss(Scenario):
     def set_up(self) -> None:
         self._patches = [self.lane_ahead(distance_m).transform for distance_m in self.PATCHES_AT_M]
         for patch in self._patches:
-            self.try_spawn(DEBRIS, patch)
+            self.spawn_prop(DEBRIS, patch, "the debris")
 
     def play(self) -> Behaviour:
         ego = self.stage.ego
@@ -50,13 +50,14 @@ class Scenario1(Scenario):
     def play(self) -> Behaviour:
         patches = [trace(self.trigger, by_m, to_junction=True)[-1].transform for by_m in (12, 46, 72)]
         for patch in patches:
-            self.try_spawn(DEBRIS, patch)
+            self.spawn_prop(DEBRIS, patch, "the debris")
         yield from travels(self.stage.ego, 100)
 
 
 class HardBreakRoute(Scenario):
     """The cars ahead brake to a halt, and stand for ten seconds."""
 
+    plays_with_traffic = True
     HALT_S = 10.0
     AHEAD_M = 100.0
 

@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from lxml import etree
 
@@ -36,6 +38,22 @@ CHILDREN = {
 }
 
 
+class Parameter(NamedTuple):
+    """One child of a `<scenario>`."""
+
+    name: str
+    value: str | dict[str, str]
+    line: int
+
+
+class Outline(NamedTuple):
+    """What a route's rule set is decided on."""
+
+    is_1_0: bool
+    length_m: float
+    """In straight lines from keypoint to keypoint."""
+
+
 @dataclass(frozen=True)
 class ScenarioSpec:
     name: str
@@ -47,6 +65,13 @@ class ScenarioSpec:
     source: str = ""
     other_actors_m: tuple[Vec, ...] = ()
     """Where a 1.0 scenario file reserves room for its actors."""
+    written: tuple[Parameter, ...] = ()
+    """The parameters as the file has them, repeats included."""
+
+    def source_of(self, name: str) -> str:
+        """The file and line of that parameter."""
+        lines = [parameter.line for parameter in self.written if parameter.name == name]
+        return f"{self.source.rpartition(', line ')[0]}, line {lines[-1]}" if lines else self.source
 
 
 @dataclass(frozen=True)
@@ -68,10 +93,34 @@ class RouteSpec:
 
 def read_routes(path: Path, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
     """`subset` lists ids and ranges such as `1,4-7`, in file order. `town` replaces the file's own."""
+    return RouteFile(path).routes(subset, town)
+
+
+class RouteFile:
+    """A route file, parsed once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._elements = _route_elements(path)
+
+    def routes(self, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
+        ids, reader = list(self._elements), _Reader(self.path, town)
+        chosen = ids if subset is None else _choose(ids, subset, self.path)
+        return [reader.route(self._elements[route_id]) for route_id in chosen]
+
+    def outlines(self) -> Iterator[Outline]:
+        """Of every route whose keypoints can be read. A fault in one must not stop a run of the others."""
+        reader = _Reader(self.path, None)
+        for element in self._elements.values():
+            with suppress(InputError):
+                yield reader.outline(element)
+
+
+def _route_elements(path: Path) -> dict[str, etree._Element]:
     root = parse_xml(read_limited(path, "route file"), path)
     if root.xpath("count(/descendant::*[local-name() = 'route'])") > MAX_ROUTES:
         raise InputError(f"{path} has more routes than the limit of {MAX_ROUTES:,}.")
-    reader = _Reader(path, town)
+    reader = _Reader(path, None)
     elements: dict[str, etree._Element] = {}
     for element in root.iter("{*}route"):
         route_id = reader.text(element, "id")
@@ -86,8 +135,7 @@ def read_routes(path: Path, subset: str | None = None, town: str | None = None) 
         elements[route_id] = element
     if not elements:
         raise InputError(f"{path} holds no <route> element.")
-    chosen = list(elements) if subset is None else _choose(list(elements), subset, path)
-    return [reader.route(elements[route_id]) for route_id in chosen]
+    return elements
 
 
 def _choose(ids: list[str], subset: str, path: Path) -> list[str]:
@@ -113,19 +161,17 @@ class _Reader:
         self._path = path
         self._town = town
 
+    def outline(self, element: etree._Element) -> Outline:
+        old, new = self._keypoints(element)
+        return Outline(bool(old), _length_m(tuple(map(self._position, old or new))))
+
     def route(self, element: etree._Element) -> RouteSpec:
-        old, new = element.findall(".//{*}waypoint"), element.findall("{*}waypoints/{*}position")
-        if old and new:
-            raise self.fault(old[0], "a route has either <waypoint> or <position> elements, not both")
-        if len(old or new) < 2:
-            raise self.fault(element, "a route needs two or more <waypoint>, or <position> in <waypoints>")
+        old, new = self._keypoints(element)
         scenarios = element.findall(".//{*}scenario")
-        if len(old or new) > MAX_KEYPOINTS:
-            raise self.fault(element, f"the route has more keypoints than the limit of {MAX_KEYPOINTS:,}")
         if len(scenarios) > MAX_SCENARIOS:
             raise self.fault(element, f"the route has more scenarios than the limit of {MAX_SCENARIOS:,}")
         keypoints_m = tuple(map(self._position, old or new))
-        if sum(math.dist(*leg_m) for leg_m in itertools.pairwise(keypoints_m)) > MAX_ROUTE_KM * 1000:
+        if _length_m(keypoints_m) > MAX_ROUTE_KM * 1000:
             raise self.fault(
                 element, f"the route is longer than the limit of {MAX_ROUTE_KM} km. Positions are in metres"
             )
@@ -149,19 +195,33 @@ class _Reader:
     def fault(self, element: etree._Element, problem: str) -> InputError:
         return InputError(f"{self._source(element)}: {problem}.")
 
+    def _keypoints(self, element: etree._Element) -> tuple[list[etree._Element], list[etree._Element]]:
+        """Those of 1.0's form, and those of 2.x's. One of the lists is empty."""
+        old, new = element.findall(".//{*}waypoint"), element.findall("{*}waypoints/{*}position")
+        if old and new:
+            raise self.fault(old[0], "a route has either <waypoint> or <position> elements, not both")
+        if len(old or new) < 2:
+            raise self.fault(element, "a route needs two or more <waypoint>, or <position> in <waypoints>")
+        if len(old or new) > MAX_KEYPOINTS:
+            raise self.fault(element, f"the route has more keypoints than the limit of {MAX_KEYPOINTS:,}")
+        return old, new
+
     def _scenario(self, element: etree._Element) -> ScenarioSpec:
         trigger = element.find("{*}trigger_point")
         if trigger is None:
             raise self.fault(element, "<scenario> has no <trigger_point>")
-        parameters = {
-            _tag(child): child.get("value").strip() if child.keys() == ["value"] else dict(child.attrib)
-            for child in element.iterchildren("*")
-            if child is not trigger
-        }
+        written = tuple(_parameter(child) for child in element.iterchildren("*") if child is not trigger)
+        parameters = {parameter.name: parameter.value for parameter in written}
         kind = self.text(element, "type")
         position_m, yaw_deg = self._position(trigger), self._number(trigger, "yaw")
         return ScenarioSpec(
-            element.get("name", kind), kind, position_m, yaw_deg, parameters, self._source(element)
+            element.get("name", kind),
+            kind,
+            position_m,
+            yaw_deg,
+            parameters,
+            self._source(element),
+            written=written,
         )
 
     def _town_of(self, element: etree._Element) -> str:
@@ -192,6 +252,9 @@ class _Reader:
                 yield f"{where}: unknown tag <{tag}> in <{_tag(parent)}>."
             elif tag in CHILDREN:
                 yield from self._oddities(child)
+            elif tag == "scenario":
+                for name in sorted(set(child.attrib) - {"name", "type"}):
+                    yield f"{where}: unknown attribute {name} of <scenario>. A parameter is a child element."
             elif tag == "weather":
                 for name in sorted(set(child.attrib) - {*WEATHER_FIELDS, "route_percentage", "id"}):
                     yield f"{where}: unknown weather field {name}."
@@ -215,6 +278,15 @@ class _Reader:
 
     def _source(self, element: etree._Element) -> str:
         return f"{self._path}, line {element.sourceline}"
+
+
+def _parameter(element: etree._Element) -> Parameter:
+    value = element.get("value").strip() if element.keys() == ["value"] else dict(element.attrib)
+    return Parameter(_tag(element), value, element.sourceline)
+
+
+def _length_m(keypoints_m: tuple[Vec, ...]) -> float:
+    return sum(math.dist(*leg_m) for leg_m in itertools.pairwise(keypoints_m))
 
 
 def _tag(element: etree._Element) -> str:

@@ -1,5 +1,7 @@
 """What a scenario can see and do, and the base of all scenarios."""
 
+import difflib
+import fnmatch
 import random
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,8 +13,9 @@ import carla
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
 from driveagent_ros.scoring.allowances import Allowances
-from driveagent_ros.world.cast import Cast, lifted
+from driveagent_ros.world.cast import BODIES, Cast, lifted
 from driveagent_ros.world.course import Course
+from driveagent_ros.world.stand_ins import SIZES_M, stand_in_for
 from driveagent_ros.world.traffic import Orders, Traffic
 from driveagent_ros.world.ways import STEP_M, trace
 
@@ -23,7 +26,7 @@ LIFTS_M = {"vehicle": 0.2, "walker": 1.2}
 
 
 class CannotStage(Exception):
-    """The town has no room for the scenario where the route puts it."""
+    """The town has no room for the scenario where the route puts it, or the server lacks what it needs."""
 
 
 @dataclass
@@ -53,6 +56,8 @@ class Scenario:
     Parameters: ClassVar[type[Record]] = Record
     time_limit_s: ClassVar[float | None] = None
     """If set, playing for longer is an infraction, and standing still meanwhile does not end the route."""
+    plays_with_traffic: ClassVar[bool] = False
+    """Whether background cars can be its actors, so that `play` cannot be judged without them."""
 
     def __init__(
         self, stage: Stage, trigger: carla.Waypoint, route_index: int, parameters: Any, chance: random.Random
@@ -66,6 +71,13 @@ class Scenario:
         """For the background traffic, from the trigger on."""
         self.undo = ExitStack()
         """Closed when the scenario is over."""
+        self.stand_ins: dict[str, str] = {}
+        """What the server lacks, and what was spawned in its place."""
+
+    @classmethod
+    def parameter_names(cls) -> set[str]:
+        """Those that change what it does."""
+        return set(cls.Parameters.model_fields)
 
     def set_up(self) -> None:
         pass
@@ -95,9 +107,8 @@ class Scenario:
     def try_spawn(self, models: str | Sequence[str], spot: carla.Transform) -> carla.Actor | None:
         """One of these models, or of those that match this pattern, standing on the spot if that is free."""
         cast = self.stage.cast
-        if not (choices := cast.type_ids(models) if isinstance(models, str) else models):
-            raise CannotStage(f"the simulator has no model {models!r}")
-        type_id = self.chance.choice(choices)
+        wanted = self.chance.choice(self._choices(models))
+        type_id = self.model_for(wanted)
         kind = type_id.split(".")[0]
         spot = lifted(spot, LIFTS_M.get(kind, 0.0))
         actor = cast.spawn(type_id, spot, None, role_name="scenario", **cast.paint(type_id, self.chance))
@@ -105,6 +116,27 @@ class Scenario:
             self.undo.callback(cast.remove, actor)
             if kind == "static":
                 actor.set_simulate_physics(False)
+            if type_id != wanted:
+                self.stand_ins[wanted] = type_id
+        return actor
+
+    def model_for(self, wanted: str) -> str:
+        """That blueprint, or its stand-in where the server lacks it."""
+        models = self.stage.cast.models
+        if wanted in models:
+            return wanted
+        if stand_in := stand_in_for(wanted, models):
+            return stand_in
+        if wanted in SIZES_M:
+            raise CannotStage(f"the simulator has no {wanted}, and nothing of its kind")
+        alike = difflib.get_close_matches(wanted.lower(), sorted({*models, *SIZES_M}), n=1)
+        hint = f" (did you mean {alike[0]}?)" if alike else ""
+        raise CannotStage(f"neither the simulator nor CARLA has a model {wanted!r}{hint}")
+
+    def spawn_prop(self, model: str, spot: carla.Transform, what: str) -> carla.Actor:
+        """As `spawn`, but background traffic stays where it is."""
+        if not (actor := self.try_spawn(model, spot)):
+            raise CannotStage(f"there is no room for {what}")
         return actor
 
     def spawn(self, models: str | Sequence[str], spot: carla.Transform, what: str) -> carla.Actor:
@@ -126,6 +158,14 @@ class Scenario:
         car.apply_control(carla.VehicleControl(hand_brake=True))
         car.set_light_state(carla.VehicleLightState(lamps))
         return car
+
+    def _choices(self, models: str | Sequence[str]) -> Sequence[str]:
+        if isinstance(models, str):
+            served = [type_id for type_id in self.stage.cast.type_ids(models) if type_id.startswith(BODIES)]
+            return served or fnmatch.filter(SIZES_M, models) or [models]
+        if not models:
+            raise CannotStage("the simulator has no model of the kind that it needs")
+        return models
 
 
 def aside(lane: carla.Waypoint, right_m: float, turn_deg: float = 0.0) -> carla.Transform:

@@ -65,7 +65,19 @@ def with_candidates(routes: Sequence[RouteSpec], path: Path) -> list[RouteSpec]:
     for route in routes:
         if not route.is_1_0:
             raise InputError(f"{route.source}: --scenarios is for 1.0 routes, and a 2.x route has its own.")
-    return [dataclasses.replace(route, candidates=by_town.get(route.town, ())) for route in routes]
+    towns = sorted({route.town for route in routes})
+    if towns and not any(by_town.get(town) for town in towns):
+        listed = ", ".join(sorted(town for town, specs in by_town.items() if specs)) or "no town"
+        raise InputError(
+            f"{path} has no scenario for {' or '.join(towns)}. It has scenarios for {listed}. "
+            "Give another file, or leave out --scenarios to drive without any."
+        )
+    return [_with_those_of_its_town(route, by_town.get(route.town, ()), path) for route in routes]
+
+
+def _with_those_of_its_town(route: RouteSpec, specs: tuple[ScenarioSpec, ...], path: Path) -> RouteSpec:
+    notes = () if specs else (f"{path} has no scenario for {route.town}, so route {route.id} has none.",)
+    return dataclasses.replace(route, candidates=specs, oddities=(*route.oddities, *notes))
 
 
 def choose_scenarios(route: RouteSpec, course: Course) -> RouteSpec:

@@ -1,8 +1,11 @@
 """The actors that an episode has put into the world."""
 
 import random
+from functools import cached_property
 
 import carla
+
+BODIES = ("vehicle.", "walker.", "static.")
 
 
 class Cast:
@@ -56,6 +59,11 @@ class Cast:
         for name, value in attributes.items():
             found = found.filter_by_attribute(name, value)
         return sorted(blueprint.id for blueprint in found)
+
+    @cached_property
+    def models(self) -> frozenset[str]:
+        """The server's vehicles, walkers and props."""
+        return frozenset(blueprint.id for blueprint in self.library if blueprint.id.startswith(BODIES))
 
     def cars(self, **attributes: str) -> list[str]:
         """The models of ordinary traffic."""

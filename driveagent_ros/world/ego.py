@@ -20,12 +20,16 @@ class Bump(NamedTuple):
     other_type_id: str
 
 
+def spawn_ego(cast: Cast, start: carla.Transform, role: str = HERO) -> carla.Vehicle:
+    actor = cast.spawn(LINCOLN, start, role_name=role)
+    if actor is None:
+        raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
+    return actor
+
+
 class Ego:
     def __init__(self, cast: Cast, start: carla.Transform, role: str = HERO) -> None:
-        actor = cast.spawn(LINCOLN, start, role_name=role)
-        if actor is None:
-            raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
-        self.actor = actor
+        self.actor = actor = spawn_ego(cast, start, role)
         self.bumps: list[Bump] = []
         self._lamps = carla.VehicleLightState.NONE
         self._sensor = cast.world.spawn_actor(

@@ -1,0 +1,60 @@
+"""The embedded simulator on which `driveagent check` tries scenarios."""
+
+import tempfile
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import carla
+
+from driveagent_ros.core.errors import RunError
+from driveagent_ros.harness.children import Children
+from driveagent_ros.scenarios.checkup import Findings, Problem
+from driveagent_ros.scenarios.staging import check_staging
+from driveagent_ros.world.atlas import Atlas
+from driveagent_ros.world.connection import Server
+
+
+class StagingServer:
+    """Starts with the first route that needs it, and keeps a town loaded until another is needed."""
+
+    def __init__(self, maps_dir: Path | None, seed: int) -> None:
+        self._maps_dir, self._seed = maps_dir, seed
+        self._exits = ExitStack()
+        self._loaded: dict[str, carla.World] = {}
+
+    def try_scenarios(self, findings: Findings, atlas: Atlas) -> Findings:
+        """The findings, with what cannot be staged."""
+        route, course = findings.route, findings.course
+        if not (route.scenarios and course):
+            return findings
+        if findings.is_refused:
+            note = "Its scenarios were not tried, as `run` refuses the route as it is written."
+            return replace(findings, notes=[*findings.notes, note])
+        server = self._server
+        try:
+            if atlas.town not in self._loaded:
+                self._loaded = {atlas.town: server.open_town(atlas.town)}
+            staging = check_staging(server.client, self._loaded[atlas.town], atlas, route, course, self._seed)
+        except RunError as error:  # There is no room for the ego.
+            problem = Problem(f"{route.source}: {error}", route.keypoints_m[0])
+            return replace(findings, problems=[*findings.problems, problem])
+        except RuntimeError as error:  # The client raises nothing more exact.
+            self._children.check()
+            raise RunError(f"The simulator failed while route {route.id} was tried: {error}") from error
+        return findings.with_staging(staging)
+
+    def close(self) -> None:
+        self._exits.close()
+
+    @cached_property
+    def _children(self) -> Children:
+        logs_dir = self._exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-"))
+        return self._exits.enter_context(closing(Children(Path(logs_dir))))
+
+    @cached_property
+    def _server(self) -> Server:
+        server = Server(self._children.start_simulator(self._maps_dir), self._maps_dir)
+        self._exits.callback(server.release)
+        return server

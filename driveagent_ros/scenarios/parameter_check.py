@@ -1,0 +1,85 @@
+"""Holds a scenario's parameters in a route file to those that its type has."""
+
+import difflib
+import re
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.record import Record, explain
+from driveagent_ros.scenarios.route_file import ScenarioSpec
+from driveagent_ros.scenarios.stage import Scenario
+
+# One wrong letter in five. Two real names that share a word, as `speed` and `flow_speed` do, are less alike.
+NEAR_MISS_RATIO = 0.8
+# Bench2Drive's and the Leaderboard's own route files give these, and ScenarioRunner reads none of them.
+OFFICIALLY_UNUSED = {
+    "ControlLoss": {"direction", "distance", "speed"},
+    "CrossingBicycleFlow": {"end_actor_flow"},
+    "HighwayCutIn": {"end_location"},
+    "InterurbanAdvancedActorFlow": {"direction"},
+    "StaticCutIn": {"speed"},
+}
+
+
+class Unused(NamedTuple):
+    text: str
+    is_official: bool
+    """Whether the official files have it too, so that it is no slip."""
+
+
+def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
+    """Refuses a bad value, a near miss of a name, and a parameter with two values."""
+    used = kind.parameter_names()
+    for name in spec.parameters:
+        if meant := _meant(name, used):
+            raise InputError(f"{_place(spec, name)} is not a parameter. Did you mean <{meant}>?")
+    parameters = _validated(spec, kind, spec.parameters)
+    last = {parameter.name: parameter for parameter in spec.written}
+    for name, value, line in spec.written:
+        is_repeated = name in used and value != last[name].value
+        if is_repeated and _validated(spec, kind, {**spec.parameters, name: value}) != parameters:
+            raise InputError(f"{_place(spec, name)} is also on line {line}, with another value.")
+    return parameters
+
+
+def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unused]:
+    """Near misses are not among them, as those are refused."""
+    used = kind.parameter_names()
+    for name in spec.parameters:
+        if name in used or _meant(name, used):
+            continue
+        start = f"{_place(spec, name)} is unused"
+        if name in OFFICIALLY_UNUSED.get(spec.type, ()):
+            yield Unused(f"{start}, as it is in ScenarioRunner.", True)
+        elif name == "trigger_point":
+            yield Unused(f"{start}. Only the first one counts.", False)
+        else:
+            yield Unused(f"{start}. {spec.type} takes {', '.join(sorted(used)) or 'no parameter'}.", False)
+
+
+def _place(spec: ScenarioSpec, name: str) -> str:
+    return f"{spec.source_of(name)}: in {spec.name}, <{name}>"
+
+
+def _meant(name: str, used: Set[str]) -> str | None:
+    if name in used:
+        return None
+    by_letters = {_letters(each): each for each in sorted(used)}
+    alike = difflib.get_close_matches(_letters(name), by_letters, n=1, cutoff=NEAR_MISS_RATIO)
+    return by_letters[alike[0]] if alike else None
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[-_.]", "", name.lower())
+
+
+def _validated(spec: ScenarioSpec, kind: type[Scenario], given: Mapping[str, object]) -> Record:
+    fields = kind.Parameters.model_fields
+    try:
+        return kind.Parameters.model_validate({name: given[name] for name in given if name in fields})
+    except ValidationError as error:
+        name = "".join(map(str, error.errors()[0]["loc"][:1]))
+        raise InputError(f"{spec.source_of(name)}: in {spec.name}, {explain(error)}.") from error

@@ -1,0 +1,37 @@
+"""The rule set that goes with a route file, for a run that names none."""
+
+import re
+from pathlib import Path
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.settings import RulesName
+from driveagent_ros.scenarios.route_file import RouteFile
+
+# Bench2Drive's longest route is 222 m from keypoint to keypoint, and the shortest Leaderboard route 531 m.
+SHORT_ROUTE_M = 300.0
+
+
+def rules_for(path: Path) -> RulesName:
+    """Decided on the whole file, so that its shards agree. Raises where the file does not decide it."""
+    return rules_of(RouteFile(path))
+
+
+def rules_of(file: RouteFile) -> RulesName:
+    outlines, ask = list(file.outlines()), f"{file.path} does not say which rules apply"
+    generations = {outline.is_1_0 for outline in outlines}
+    if not generations:
+        raise InputError(f"{ask}: none of its routes can be read.")
+    if generations == {True}:
+        return "longest6" if re.search(r"longest[-_ ]?6", file.path.name.lower()) else "leaderboard-1.0"
+    if generations == {True, False}:
+        raise InputError(
+            f"{ask}: it mixes routes of Leaderboard 1.0 and 2.x. "
+            "Give --rules leaderboard-1.0, longest6, leaderboard-2.0, leaderboard-2.1 or bench2drive."
+        )
+    if (longest_m := max(outline.length_m for outline in outlines)) > SHORT_ROUTE_M:
+        raise InputError(
+            f"{ask}: its routes are up to {longest_m:,.0f} m long, and Leaderboard 2.0 and 2.1 share their "
+            "files. Give --rules leaderboard-2.0 or leaderboard-2.1, "
+            "or bench2drive, which ends a drive at 200 s."
+        )
+    return "bench2drive"
