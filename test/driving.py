@@ -22,7 +22,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.direct import DirectDriver
 from driveagent_ros.harness.episode import Circuit
-from driveagent_ros.harness.roles import Watcher
+from driveagent_ros.harness.roles import Driver, Watcher
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.world.connection import Server
 
@@ -121,7 +121,7 @@ class Drive(Watcher):
         return self.line.project(*lane.at(line.along_m))[0]
 
 
-class Pilot:
+class Pilot(Driver):
     """Works the pedals and wheel itself, so it can do what the controller never would.
 
     `speed` is in m/s, or a function of the time and the distance along the path. `path` lists places to
@@ -156,7 +156,7 @@ def stopping_at(stop_m, speed_mps=8.0):
     return lambda _, along_m: min(speed_mps, math.sqrt(2 * 3.0 * max(stop_m - along_m, 0.0)))
 
 
-class Script:
+class Script(Driver):
     """Gives plans to the real controller.
 
     Each cue is a time ("2 s") or a distance along the route ("30 m"), and starts its plan once those before

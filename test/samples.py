@@ -4,7 +4,7 @@ import numpy as np
 
 from driveagent_ros.core import rig
 from driveagent_ros.core.clock import TICK_NS, TICK_S
-from driveagent_ros.core.messages import EgoState, Frame, Navigation, Tick
+from driveagent_ros.core.messages import Briefing, EgoState, Frame, Navigation, Tick
 
 ZERO = (0.0, 0.0, 0.0)
 VIEW_RGB = dict(
@@ -42,3 +42,8 @@ def plain(rgb):
 def frame(number=0, **fields):
     """Each view is one colour, so that a picture tells which view it came from."""
     return Frame(tick(number, **fields), {view: plain(rgb) for view, rgb in VIEW_RGB.items()})
+
+
+def briefing():
+    nothing = {"lanes": (), "stop_lines": (), "route": ()}
+    return Briefing(episode="test", route_id="test", town="", decide_every_s=0.5, **nothing)

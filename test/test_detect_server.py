@@ -1,6 +1,7 @@
 """The DetAny3D client, against a loopback server that answers as upstream's does."""
 
 import base64
+import contextlib
 import json
 import logging
 import math
@@ -15,12 +16,14 @@ import tool_calls
 from hypothesis import given
 
 from driveagent_ros.core import pictures
+from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools.detection import DetectionTool
 from driveagent_ros.tools.workshop import Bench
 
 FOCAL_PX = 448 / math.tan(math.radians(35))  # Of the front camera, in the server's 896 x 504 picture.
+DRIPPING = 200, "a byte at a time, for ever"
 RED = (200, 0, 0)
 
 
@@ -34,7 +37,10 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.send_response(reply[0])
         self.end_headers()
-        self.wfile.write(reply[1] if isinstance(reply[1], bytes) else json.dumps(reply[1]).encode())
+        with contextlib.suppress(OSError):
+            while reply is DRIPPING and not self.server.finished.wait(0.1):
+                self.wfile.write(b" ")
+            self.wfile.write(reply[1] if isinstance(reply[1], bytes) else json.dumps(reply[1]).encode())
 
     do_POST = do_GET
 
@@ -120,35 +126,38 @@ def test_an_empty_scene_is_no_failure(server):
         (found(focal_px=0), "not a list of boxes"),
     ],
 )
-def test_a_bad_reply_is_an_error_result(server, reply, words):
+def test_a_bad_reply_is_a_fault(server, reply, words):
     server.replies["detect"] = reply
-    result = detect(bench(server.url))
-    assert result.failed and words in result.text
+    with pytest.raises(ServerError, match=words):
+        detect(bench(server.url))
 
 
-def test_a_silent_server_is_given_up_on(server):
-    server.replies["detect"] = None
-    result = detect(bench(server.url, tool_timeout_s=1))
-    assert result.failed and "did not answer within 1 s" in result.text
+@pytest.mark.parametrize("reply", [None, DRIPPING])
+def test_a_silent_or_dripping_server_is_given_up_on(server, reply):
+    server.replies["detect"] = reply
+    with pytest.raises(ServerError, match="did not answer within 1 s"):
+        detect(bench(server.url, tool_timeout_s=1))
 
 
 @pytest.mark.parametrize(
     ("health", "words"),
     [((200, {"status": "healthy", "model_loaded": False}), "no model loaded"), ((404, b""), "HTTP 404")],
 )
-def test_a_failed_health_check_withholds_the_tool(server, health, words):
+def test_a_failed_health_check_keeps_the_run_from_starting(server, health, words):
     server.replies["health"] = health
-    assert words in bench(server.url).offer.problem
+    with pytest.raises(ServerError, match=words):
+        bench(server.url)
 
 
 def test_credentials_reach_the_server_and_nothing_else(server, caplog):
     caplog.set_level(logging.INFO)
     server.replies["detect"] = 503, b""
     tool = bench(server.url.replace("//", "//ada:hunter%402@") + "/v1/")
-    result = detect(tool)
+    with pytest.raises(ServerError) as fault:
+        detect(tool)
     assert server.seen[-1][:2] == ("/v1/detect", f"Basic {base64.b64encode(b'ada:hunter@2').decode()}")
     assert tool.offer.provider == f"DetAny3D at {server.url}/v1"
-    assert result.failed and "hunter" not in result.text + caplog.text
+    assert "hunter" not in str(fault.value) + caplog.text
 
 
 def test_a_key_in_the_query_is_sent_but_not_named(server):
@@ -169,8 +178,9 @@ def test_a_key_in_the_query_is_sent_but_not_named(server):
 def test_a_url_that_does_not_work_is_reported_without_its_password(url, words):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        problem = bench(url.format(deaf.getsockname()[1])).offer.problem
-    assert words in problem and "hunter2" not in problem
+        with pytest.raises((InputError, ServerError), match=words) as refusal:
+            bench(url.format(deaf.getsockname()[1]))
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_no_call_raises(server):

@@ -55,9 +55,9 @@ def test_what_qualifies_the_scores_is_shown_only_when_it_applies(run):
         stored["settings"]["blank_images"] = True
         caveats = [
             "These are not CARLA scores",
-            f"Read simulator truth: {', '.join(stored['privileged'])}.",
+            f"(read simulator truth): {', '.join(stored['privileged'])}.",
             "There is no background traffic.",
-            f"{stored['tools'][0]['name']}: Its weights are missing.",
+            f"{stored['tools'][0]['name']} is not offered to the model. Its weights are missing.",
             "Blank images",
             "came into force 0.3 s after",
         ]

@@ -97,10 +97,3 @@ def test_a_real_1_0_file_is_rebuilt_from_its_records(public_data):
     # The release that wrote this file took percent for a share.
     rates = {kind: 100 * rate for kind, rate in their_total["infractions"].items()}
     assert our_total["infractions"] == pytest.approx(rates)
-
-
-@pytest.mark.parametrize(("rules", "status"), [("leaderboard-2.1", "Crashed"), ("longest6", "Finished")])
-def test_a_simulator_fault_makes_a_run_ineligible(rules, status):
-    verdict = Verdict("Failed - Simulation crashed", 0.0, (), 90.0, 0, RULES[rules])
-    file = results_file([route_record(0, "a", "Gridford", "", verdict, 1)], 1, [], True, RULES[rules])
-    assert (file["entry_status"], file["eligible"]) == (status, False)

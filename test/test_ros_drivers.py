@@ -267,22 +267,31 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
     assert said.splitlines()[-5:-1] == expected.splitlines()[-5:-1] and (ros.out / "report.html").exists()
 
 
-def test_the_car_brakes_when_the_agent_goes_and_drives_on_when_it_is_back(ros, simulator):
+def test_an_agent_node_that_goes_is_a_fault_and_its_route_starts_again_when_it_is_back(ros, simulator):
     controls = ros.listen_json("/driveagent/hero/control")
     run = ros.run(
-        *short(simulator, 1000), "--no-start-nodes", "--command-timeout-s", 1, "--viewer-every", 100, "--bag"
+        *short(simulator, 1000), "--no-start-nodes", "--command-timeout-s", 3, "--viewer-every", 100, "--bag"
     )
     ros.start_node("controller")
     agent = ros.start_node("agent", policy="blind")
-    ros.wait_until(lambda: controls)
+    first = ros.wait_until(lambda: controls)[0]["episode"]
     agent.stop()
-    ros.wait_until(lambda: controls[-1]["fallback"] == "no plan" and controls[-1]["brake"] == 1)
+    ros.wait_until(lambda: "The agent node has gone. Route straight starts again" in run.said)
     ros.start_node("agent", policy="blind")
-    ros.wait_until(lambda: controls[-1]["fallback"] is None)
+    ros.wait_until(lambda: controls[-1]["episode"] != first and controls[-1]["frame"] > 5)
     run.stop()
-    assert "the agent node has gone" in [row["problem"] for row in read_log(ros.out, "decisions")]
+    assert not any(control["fallback"] for control in controls)
     # Ctrl-C leaves a whole bag.
     assert len(read_bag(ros.out)["/clock"]) >= controls[-1]["frame"] and "Traceback" not in run.said
+
+
+def test_a_controller_of_the_users_in_place_of_ours_is_a_caveat(ros, simulator):
+    hands = Hands(ros, "control")
+    run = ros.run(*short(simulator, 1), "--no-start-nodes", "--command-timeout-s", 60)
+    ros.start_node("agent", policy="blind")
+    for frame in range(10):
+        hands.press(frame, 0.5)
+    assert "Route straight: The controller node was replaced by one of the user's." in run.finish()
 
 
 def test_a_late_subscriber_gets_the_map_the_route_and_the_markers(ros, simulator):

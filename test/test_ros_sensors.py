@@ -53,17 +53,11 @@ def lose(monkeypatch, pictures):
     monkeypatch.setattr(feeds.Feeds, "collect", lossy)
 
 
-def test_a_lost_picture_is_counted_and_its_decision_waits_for_a_whole_set(drive, monkeypatch):
-    lose(monkeypatch, {0})
-    log = drive("straight", driver := Watching(), seconds=0.5)
-    assert driver.frames[:3] == [(False, 0, ("rgb_back",)), (True, 6, ()), (False, 0, ())]
-    assert log.outcome.problems == ("Sensor frames went missing: 1 of rgb_back.",)
-
-
-def test_a_camera_that_stays_silent_ends_the_run(drive, monkeypatch):
-    lose(monkeypatch, {0, 1, 2})
-    with pytest.raises(RunError, match="stopped sending rgb_back"):
-        drive("straight", Watching(), seconds=0.5)
+def test_a_lost_picture_that_the_driver_needed_is_a_fault(drive, monkeypatch):
+    lose(monkeypatch, {1})
+    with pytest.raises(RunError, match="lost a frame of rgb_back"):
+        drive("straight", driver := Watching(), seconds=1)
+    assert driver.frames[0] == (True, 6, ()) and len(driver.frames) == 10
 
 
 def test_gnss_that_disagrees_with_the_map_is_caught(simulator):

@@ -88,4 +88,4 @@ def test_the_run_names_the_fault(drive):
 
     log = drive("straight", Pilot(), seconds=4, each_tick=sink)
     assert log.verdict.status == "Failed - Simulation crashed"
-    assert "Simulator fault: the ego fell through the road" in log.outcome.problems[0]
+    assert "the ego fell through the road" in log.verdict.fault

@@ -96,10 +96,10 @@ class TestPlanned:
         assert "The file itself states a driving score of 100.00." in found["notes"]
         assert counts(score(path, save(tmp_path / "retry.json", [record(200)])))[:2] == (220, 111)
 
-    def test_a_route_still_under_way_is_missing_and_a_crashed_one_keeps_its_score(self, file):
+    def test_a_route_still_under_way_or_lost_to_the_simulator_is_missing(self, file):
         found = score(file(record(1, 0, 0, status="Started"), record(2, completion=40, status=CRASHED)))
-        assert counts(found) == (2, 1, 1, 20)
-        assert "The simulator failed, and the route is scored as far as it got: 2." in found["notes"]
+        assert counts(found) == (2, 0, 2, 0) and found["missing_routes"] == ["1", "2"]
+        assert "The simulator failed, so these have no score: 2." in found["caveats"]
 
     @pytest.mark.parametrize("text", ["", "\n", "{}", '{"_checkpoint": {"progress": [], "records": []}}'])
     def test_an_empty_file_needs_the_number_planned(self, file, tmp_path, text):

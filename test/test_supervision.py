@@ -38,8 +38,6 @@ class Moody(Blind):
     def decide(self, frame):
         if self.route == "straight":
             ctypes.string_at(0)
-        if self.route == "parking":
-            raise KeyError("oops")
         time.sleep(4 * (self.route == "avenue"))
         return super().decide(frame)
 """
@@ -98,24 +96,16 @@ def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_n
     flags = "--policy", "moody", "--routes", "straight,avenue", "--max-decisions", 1, "--no-traffic"
     patience = "--tries", 2, "--hang-timeout-s", 2, "--carla", simulator
     with running(tmp_path / "run", *DIRECT, *flags, *patience, env=moody) as run:
-        assert "Lost to simulator faults, not to the driving: straight." in run.finish(1)
+        assert "Route straight has no score. The client was killed by signal 11." in run.finish(1)
     assert [(fault["route"], fault["attempt"], fault["cause"]) for fault in faults(run.out)] == [
         ("straight", attempt, "The client was killed by signal 11") for attempt in (1, 2)
     ]
     results = read_json(run.out / "results.json")
     statuses = [record["status"] for record in results["_checkpoint"]["records"]]
-    assert statuses == ["Failed - Simulation crashed", "Failed - Decision budget spent"]
-    assert (results["entry_status"], results["eligible"]) == ("Crashed", False)
-    assert json.loads(driveagent("score", run.out, "--json").stdout)["scored"] == 2
-    assert "Route straight was lost to simulator faults." in (run.out / "report.html").read_text()
-
-
-@pytest.mark.parametrize("transport", ["direct", "ros"])
-def test_a_policys_exception_is_not_put_down_to_the_simulator(simulator, tmp_path, moody, transport):
-    flags = "--policy", "moody", "--routes", "parking", "--tries", 1, "--carla", simulator, "--no-traffic"
-    said = drive(tmp_path / "run", TOUR, *flags, "--transport", transport, env=moody)
-    assert drives(tmp_path / "run")[1][0][2] == "Failed - Agent crashed"
-    assert "The policy raised KeyError: 'oops'" in said and "simulator fault" not in said
+    assert statuses == ["Failed - Decision budget spent"] and not results["eligible"]
+    scores = json.loads(driveagent("score", run.out, "--json").stdout)
+    assert (scores["scored"], scores["missing_routes"]) == (1, ["straight"])
+    assert "Route straight: No score. The client was killed" in (run.out / "report.html").read_text()
 
 
 def test_a_client_that_grows_makes_way_for_a_new_one(tmp_path, moody):

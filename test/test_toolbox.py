@@ -70,6 +70,7 @@ def think(monkeypatch, **fields):
     workshop.truth, workshop.depths = TRUTH, DEPTHS
     monkeypatch.setattr(agent, "load_backend", lambda _: model)
     thinker = Thinker(settings, workshop)
+    thinker.begin(samples.briefing())
     for view, picture in samples.frame().views.items():
         thinker.remember(0, view, picture)
     return thinker.profile, thinker.decide(samples.frame(20)).tool_calls, model.request

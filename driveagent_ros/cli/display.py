@@ -109,7 +109,9 @@ class Display(Spectator):
         self._has_introduced, profile = True, ready.profile
         details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
         policy = f"{profile.policy} ({details})" if details else profile.policy
-        self._say(f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {self._store.settings.rules_name}.")
+        self._say(
+            f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {self._store.settings.rules_name}."
+        )
         for offer in profile.tools:
             if offer.problem:
                 self._say(f"The tool {offer.name} is not offered to the model. {offer.problem}", "yellow")

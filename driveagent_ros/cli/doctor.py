@@ -162,7 +162,13 @@ def _trial(settings: Settings) -> str:
         return "left out, since it would wait for nodes of yours"
     _free_models()
     with tempfile.TemporaryDirectory(prefix="driveagent-") as folder:
-        short = {"routes": routes[0].id, "max_decisions": 1, "repetitions": 1, "tries": 1, "out": Path(folder)}
+        short = {
+            "routes": routes[0].id,
+            "max_decisions": 1,
+            "repetitions": 1,
+            "tries": 1,
+            "out": Path(folder),
+        }
         store = supervise(settings.model_copy(update=short))
     if store.unscored:
         raise RunError(f"route {routes[0].id} would have no score. {store.unscored[0].rstrip('.')}.")
@@ -170,7 +176,9 @@ def _trial(settings: Settings) -> str:
     if ending.record.status.endswith("crashed"):
         raise InputError(ending.other_caveats[0])
     unread = "".join(f", but its answer gave no plan: {cause}" for cause in ending.unread)
-    return " ".join([f"the driver made the first decision of route {routes[0].id}{unread}.", *store.run.policy_caveats])
+    return " ".join(
+        [f"the driver made the first decision of route {routes[0].id}{unread}.", *store.run.policy_caveats]
+    )
 
 
 def _free_models() -> None:

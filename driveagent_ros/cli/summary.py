@@ -42,7 +42,9 @@ def summarise(store: Store) -> bool:
     if store.faults:
         say(f"There were {store.faults} fault(s) on the way: see {store.folder / FAULTS}.", "yellow")
     if not is_whole:
-        say(f"To drive the routes that have no score, give the same command with --out {store.folder}.", "red")
+        say(
+            f"To drive the routes that have no score, give the same command with --out {store.folder}.", "red"
+        )
     say(f"Report: {store.folder}/report.html")
     return is_whole
 

@@ -93,16 +93,16 @@ def _with_imports(found: dict[str, Path], folders: list[str]) -> dict[str, str]:
             seen.add(name)
             # Of installed code, only single modules beside the plug-in's own are taken for the user's.
             more = {
-                key: path
-                for key, path in _sources(name, folders, libraries_in=installed)
-                if key not in found
+                key: path for key, path in _sources(name, folders, libraries_in=installed) if key not in found
             }
             found |= more
             unread += more.values()
     return {f"module {name}": file_digest(path) for name, path in sorted(found.items())}
 
 
-def _sources(name: str, folders: list[str], libraries_in: set[Path] | None = None) -> Iterator[tuple[str, Path]]:
+def _sources(
+    name: str, folders: list[str], libraries_in: set[Path] | None = None
+) -> Iterator[tuple[str, Path]]:
     """The files of a top-level module or package. Given `libraries_in`, libraries elsewhere have none."""
     spec = None
     with suppress(ImportError, ValueError):
@@ -110,9 +110,10 @@ def _sources(name: str, folders: list[str], libraries_in: set[Path] | None = Non
     if spec is None:
         return
     roots = [Path(folder) for folder in spec.submodule_search_locations or ()]
-    if not roots and spec.origin and (path := Path(spec.origin)).is_file():
-        if libraries_in is None or not is_library(path) or path.parent in libraries_in:
-            yield path.name, path
+    path = Path(spec.origin or "")
+    is_users = libraries_in is None or not is_library(path) or path.parent in libraries_in
+    if not roots and path.is_file() and is_users:
+        yield path.name, path
     for root in roots:
         if libraries_in is None or not (is_library(root) or any(map(root.is_relative_to, SYSTEM_FOLDERS))):
             files = (*root.rglob("*.py"), *root.rglob("*.so"))

@@ -47,7 +47,9 @@ def describe(error: BaseException) -> str:
     """Its type, its message on one line, and the last place outside the libraries that it passed."""
     places = traceback.extract_tb(error.__traceback__)
     own = [place for place in places if not is_library(Path(place.filename))] or list(places)
-    where = f" ({own[-1].filename}, line {own[-1].lineno})" if own and not isinstance(error, SyntaxError) else ""
+    where = (
+        f" ({own[-1].filename}, line {own[-1].lineno})" if own and not isinstance(error, SyntaxError) else ""
+    )
     words = explain(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
     return redact(f"{type(error).__name__}: {words[:MAX_MESSAGE_CHARACTERS]}".removesuffix(": ") + where)
 

@@ -30,4 +30,6 @@ def load(group: Group, name: str, built_in: tuple[str, ...] = ()) -> Any:
     try:
         return entry.load()
     except Exception as error:
-        raise InputError(f"The plug-in {name!r} ({entry.value}) cannot be loaded: {describe(error)}.") from error
+        raise InputError(
+            f"The plug-in {name!r} ({entry.value}) cannot be loaded: {describe(error)}."
+        ) from error

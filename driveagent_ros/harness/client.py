@@ -100,7 +100,9 @@ def _work(link: Connection, orders: Orders, transport: Transport, children: Chil
                 finished = ours.drive(*assignment)
                 resident_bytes = psutil.Process().memory_info().rss
                 most_bytes = most_bytes or max(resident_bytes + GROWTH_BYTES, resident_bytes * GROWTH_FACTOR)
-                link.send(replace(finished, needs_restart=finished.needs_restart or resident_bytes > most_bytes))
+                link.send(
+                    replace(finished, needs_restart=finished.needs_restart or resident_bytes > most_bytes)
+                )
             except RouteError as error:
                 link.send(error)
 

@@ -208,7 +208,11 @@ class Crew:
                 raise InputError(str(error)) from error
             if isinstance(error, (RunError, also)):
                 self._is_idle = False
-                kinds: dict[FaultKind, type] = {"server": ServerError, "policy": PolicyHung, "simulator": Exception}
+                kinds: dict[FaultKind, type] = {
+                    "server": ServerError,
+                    "policy": PolicyHung,
+                    "simulator": Exception,
+                }
                 kind = next(name for name, cause in kinds.items() if isinstance(error, cause))
                 raise Fault(str(error), self.stand_down(), kind) from error
             raise

@@ -87,7 +87,9 @@ class Dispatcher:
             return
         store, cause = self._store, self._last_fault.cause
         if not store.has_begun:
-            raise RunError(f"No worker could start, in {self._tries} tries. {cause}. The logs are in {store.folder}.")
+            raise RunError(
+                f"No worker could start, in {self._tries} tries. {cause}. The logs are in {store.folder}."
+            )
         raise RunError(
             f"{cause}. The run has stopped, with a score for {len(store.finished)} of {len(store.jobs)} "
             f"route(s). Mend that, and give the same command with --out {store.folder} to go on."

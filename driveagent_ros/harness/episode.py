@@ -18,7 +18,6 @@ from driveagent_ros.harness.pulse import Phase, Pulse
 from driveagent_ros.harness.roles import Driver, Outcome, Watcher
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.staging import Staging, check_staging
-from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.atlas import Atlas, Shelf
 from driveagent_ros.world.cast import Cast
@@ -52,9 +51,8 @@ class Arena:
         for route in routes:
             self.pulse.beat(Phase.LOADING)
             with suppress(RouteError):
-                course = _plan(atlas, route)
-                chosen = choose_scenarios(route, course)
-                found[route.id] = check_staging(self.server.client, world, atlas, chosen, course, self.settings.seed)
+                course, seed = _plan(atlas, route), self.settings.seed
+                found[route.id] = check_staging(self.server.client, world, atlas, route, course, seed)
         return found
 
     def drive_together(self, entries: Sequence[Entry], repetition: int = 0) -> dict[str, Outcome]:

@@ -137,7 +137,9 @@ def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
         command = "team" if before else "run"
         raise InputError(f"{folder} was written by `driveagent {command}`. {ADVICE.format('command')}")
     name = next((name for name in now if before.get(name) != now[name]), "suite")
-    other = "another suite" if name == "suite" else f"--{name} {show(before.get(name))}, not {show(now[name])}"
+    other = (
+        "another suite" if name == "suite" else f"--{name} {show(before.get(name))}, not {show(now[name])}"
+    )
     raise InputError(f"{folder} holds a run with {other}. {ADVICE.format('settings')}")
 
 
@@ -147,7 +149,11 @@ def _tools(run: Run) -> list[str]:
 
 
 def _versions() -> dict[str, str]:
-    found = {"driveagent_ros": __version__, "source": package_digest()[:12], "python": platform.python_version()}
+    found = {
+        "driveagent_ros": __version__,
+        "source": package_digest()[:12],
+        "python": platform.python_version(),
+    }
     for package in ("carla", "torch", "transformers"):
         with contextlib.suppress(PackageNotFoundError):
             found[package] = version(package)

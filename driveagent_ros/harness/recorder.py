@@ -13,13 +13,9 @@ from driveagent_ros.core.messages import Briefing, Decision, Incident, Tick
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, write_json, write_text
-from driveagent_ros.harness.news import Fault, Job
-from driveagent_ros.harness.rider import RiderCrashed
+from driveagent_ros.harness.news import Job
 from driveagent_ros.harness.roles import Moment, Outcome, Watcher
 from driveagent_ros.scoring import results
-from driveagent_ros.scoring.referee import Verdict
-from driveagent_ros.scoring.result_file import SIMULATOR_FAULT
-from driveagent_ros.scoring.rules import Rules
 
 TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
@@ -87,7 +83,7 @@ class Recorder(Watcher):
             "stopped_by": outcome.stopped_by,
             "departures": departures,
             "caveats": caveats,
-            "notes": [*departures, *caveats, *filter(None, [outcome.unreached]), *braked],
+            "notes": list(dict.fromkeys([*outcome.problems, *departures, *caveats, *braked])),
             **{name: self._counts[name] for name in COUNTS},
             "unread": dict(self._unread),
             "fallbacks": dict(self._fallbacks),

@@ -38,6 +38,11 @@ class Outcome:
     wall_s: float
     wall_by_part_s: dict[str, float]
 
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """All that did not go as the route file says."""
+        return *self.staging.unstaged, *self.caveats, *filter(None, [self.unreached])
+
 
 class Driver(ABC):
     """A policy and the controller, behind one transport or the other."""

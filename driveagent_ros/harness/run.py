@@ -18,8 +18,8 @@ from driveagent_ros.harness.stint import Transport, direct, stint
 from driveagent_ros.harness.store import Json, Store
 from driveagent_ros.report import write_report
 from driveagent_ros.scenarios.director import check_scenarios, with_parameter_notes
-from driveagent_ros.scenarios.route_rules import rules_for
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
+from driveagent_ros.scenarios.route_rules import rules_for
 from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory

@@ -36,7 +36,10 @@ class Stint:
         for watcher in self._circuit.watchers:
             watcher.store_in(folder)
         outcome = self._circuit.drive(job.route, job.repetition)
-        summary, has_crashed = self._recorder.summary(job, outcome), outcome.verdict.status.endswith("crashed")
+        summary, has_crashed = (
+            self._recorder.summary(job, outcome),
+            outcome.verdict.status.endswith("crashed"),
+        )
         return Finished(summary, outcome.verdict.fault, why_void(outcome.staging), needs_restart=has_crashed)
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> Staged:
@@ -44,7 +47,9 @@ class Stint:
 
 
 def why_void(staging: Staging) -> str | None:
-    return f"None of its scenarios can be staged. {' '.join(staging.unstaged[:3])}" if staging.is_void else None
+    return (
+        f"None of its scenarios can be staged. {' '.join(staging.unstaged[:3])}" if staging.is_void else None
+    )
 
 
 @contextmanager

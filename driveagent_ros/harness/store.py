@@ -128,7 +128,11 @@ class Store:
         now = datetime.now().astimezone()
         logs = f"logs/fault_{now:%Y-%m-%d_%H-%M-%S}_{self.faults}"
         self._save_logs(self.folder / logs, fault.logs)
-        line: Json = {"time": now.isoformat(timespec="seconds"), "worker": worker, "cause": self.redact(fault.cause)}
+        line: Json = {
+            "time": now.isoformat(timespec="seconds"),
+            "worker": worker,
+            "cause": self.redact(fault.cause),
+        }
         line |= {"route": job.route.id, "repetition": job.repetition, "attempt": job.attempt} if job else {}
         with (self.folder / FAULTS).open("a", encoding="utf-8") as log:
             log.write(json.dumps(line | {"logs": logs if fault.logs else None}) + "\n")
@@ -143,7 +147,9 @@ class Store:
 
     @property
     def _is_blank(self) -> bool:
-        return self._was_empty and not (self.faults or self.unscored) and not any(self.folder.glob("routes/*"))
+        return (
+            self._was_empty and not (self.faults or self.unscored) and not any(self.folder.glob("routes/*"))
+        )
 
     def close(self, write: bool = True) -> None:
         """A run that drove nothing leaves nothing, so the command can be mended and given again."""

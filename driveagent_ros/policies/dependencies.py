@@ -25,7 +25,11 @@ def weight_digests(settings: PolicySettings, details: dict[str, str]) -> dict[st
     names = {
         "model": details.get("model", settings.model),
         "adapter": str(BUNDLED_DRIVER) if adapter == "bundled" else adapter,
-        **({"detector": settings.detector, "depth model": settings.depth_model} if settings.uses_tools else {}),
+        **(
+            {"detector": settings.detector, "depth model": settings.depth_model}
+            if settings.uses_tools
+            else {}
+        ),
     }
     return {what: digest for what, name in names.items() if name and (digest := _weights_digest(name))}
 

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 import traceback
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -53,7 +53,8 @@ class Thinker:
     def __init__(self, settings: PolicySettings, workshop: Workshop, radio: Radio | None = None) -> None:
         code = plugin_digests(settings)
         try:
-            with data_files_read() if code else nullcontext({}) as data:
+            with ExitStack() as stack:
+                data = stack.enter_context(data_files_read()) if code else {}
                 self._policy = _make_policy(settings, workshop, radio)
                 profile = self._policy.profile()
         except (InputError, ServerError):

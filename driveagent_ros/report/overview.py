@@ -66,7 +66,9 @@ class Overview:
         began = route.folder.is_dir()
         if not (ending := route.ending):
             town = route.map.town if route.map else ""
-            return Row(route.id, town, "No score" if route.fault else "Unfinished" if began else "Not started", began)
+            return Row(
+                route.id, town, "No score" if route.fault else "Unfinished" if began else "Not started", began
+            )
         result, record = ending.record, ending.record.model_dump()
         spoilers = {kind: len(entries) for kind, entries in faults(record).items()}
         for kind, entries in result.infractions.items():

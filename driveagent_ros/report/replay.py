@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from driveagent_ros.core.run_folder import VIDEO
 from driveagent_ros.report import wording
-from driveagent_ros.runlog.reader import Route
-from driveagent_ros.runlog.schema import Decision, Tick
 from driveagent_ros.report.overview import Row
 from driveagent_ros.report.reasoning import passages
+from driveagent_ros.runlog.reader import Route
+from driveagent_ros.runlog.schema import Decision, Tick
 
 Json = dict[str, Any]
 STOPPED = "The run stopped during it."

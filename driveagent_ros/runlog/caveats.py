@@ -32,7 +32,10 @@ def caveats(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, st
         "Routes with no score": _unscored(run, endings, faults),
         "These are not CARLA scores": _simulator(run),
         "Privileged": _privilege(run),
-        "Off the official rules": [*(text for text in run.departures if not text.startswith("Route")), *by_route(departures)],
+        "Off the official rules": [
+            *(text for text in run.departures if not text.startswith("Route")),
+            *by_route(departures),
+        ],
         "Blank images": _blank_images(run),
         "The policy": _policy(run),
         "Some tools were withheld": _withheld_tools(run),
@@ -97,7 +100,7 @@ def _unread(endings: Mapping[Drive, Ending]) -> Iterator[str]:
         decisions = sum(ending.decisions for ending in endings.values())
         where = listed(drive_name(*drive) for drive, ending in endings.items() if ending.unread)
         yield (
-            f"{causes.total()} of {decisions} decision(s) gave no plan that could be read, so the car braked, "
+            f"{causes.total()} of {decisions} decision(s) gave no readable plan, so the car braked, "
             f"on route(s) {where}. Causes: {_counted(causes)}."
         )
 
@@ -105,7 +108,7 @@ def _unread(endings: Mapping[Drive, Ending]) -> Iterator[str]:
 def _fallbacks(endings: Mapping[Drive, Ending]) -> Iterator[str]:
     if causes := _total(ending.fallbacks for ending in endings.values()):
         ticks = sum(ending.ticks for ending in endings.values())
-        yield f"The harness braked in the driver's place on {causes.total()} of {ticks} ticks: {_counted(causes)}."
+        yield f"The car braked by fallback on {causes.total()} of {ticks} ticks: {_counted(causes)}."
 
 
 def _retries(endings: Mapping[Drive, Ending]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def conditions(run: Run) -> dict[str, str]:
 
 
 def differences(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """A condition that one of them does not record, such as a town that it never drove in, is no difference."""
+    """What only one of them records, such as a town that the other never drove in, is no difference."""
     return {name: (a[name], b[name]) for name in a if name in b and a[name] != b[name]}
 
 

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
 
 from driveagent_ros.core.credentials import redact_values
 
@@ -148,13 +156,20 @@ class Ending(SoFar):
 
     @property
     def other_caveats(self) -> list[str]:
-        return [note for note in self.notes if not DEPARTURE.search(note)] if self.caveats is None else self.caveats
+        return (
+            [note for note in self.notes if not DEPARTURE.search(note)]
+            if self.caveats is None
+            else self.caveats
+        )
 
     @property
     def fault(self) -> str | None:
         """Why this is no score. Release 0.1.0 stored the drives that a fault had spoilt."""
         if self.record.status == SIMULATOR_FAULT:
             return " ".join(self.notes) or self.record.status
+        unstaged = [note for note in self.off_the_rules if self.caveats is None and "take place" in note]
+        if 0 < len(self.scenarios) <= len(unstaged):
+            return " ".join(unstaged)
         return next(filter(BRAKED_FOR_A_FAULT.match, self.notes), None)
 
 

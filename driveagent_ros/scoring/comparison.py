@@ -59,7 +59,9 @@ def compare(a: Scoresheet, b: Scoresheet) -> Json:
         paired = {name: _unpaired(a, b, key) for name, key in METRICS.items()}
     said = {label: [*sheet.notes, *sheet.not_rejudged] for label, sheet in (("A", a), ("B", b))}
     notes += [f"Both: {note}" for note in said["A"] if note in said["B"]]
-    notes += [f"{one}: {note}" for one, other in ("AB", "BA") for note in said[one] if note not in said[other]]
+    notes += [
+        f"{one}: {note}" for one, other in ("AB", "BA") for note in said[one] if note not in said[other]
+    ]
     return {
         "rules": a.rules.name,
         "paired": len(routes),
@@ -69,7 +71,8 @@ def compare(a: Scoresheet, b: Scoresheet) -> Json:
             label: {"planned": sheet.planned, "scored": len(sheet.rows), "driving_score": sheet.driving_score}
             for label, sheet in (("a", a), ("b", b))
         },
-        "is_conclusive": not any(unnamed.values()) and not any(r["missing_a"] or r["missing_b"] for r in routes),
+        "is_conclusive": not any(unnamed.values())
+        and not any(r["missing_a"] or r["missing_b"] for r in routes),
         "differences": {name: dict(zip("ab", values, strict=True)) for name, values in differing.items()},
         "better": sum(round(route["difference"], 2) > 0 for route in routes),
         "worse": sum(round(route["difference"], 2) < 0 for route in routes),

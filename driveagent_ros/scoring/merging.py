@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -69,7 +69,9 @@ def merge(
             planned = max(len(routes) * repetitions, len(found))
         else:
             planned = _planned(files, tries, found, duplicates, notes)
-    finished = [(file, each) for file, each in found if each.record.status not in (UNFINISHED, SIMULATOR_FAULT)]
+    finished = [
+        (file, each) for file, each in found if each.record.status not in (UNFINISHED, SIMULATOR_FAULT)
+    ]
     if crashed := [attempt.route for _, attempt in found if attempt.record.status == SIMULATOR_FAULT]:
         notes.append(f"The simulator failed, so these have no score: {listed(crashed)}.")
     if planned < len(finished):

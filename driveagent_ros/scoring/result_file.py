@@ -222,7 +222,9 @@ def _attempts(records: list[RouteRecord], schema: Schema | None) -> list[Attempt
 def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
     run = folder.run
     # 1.0's ids do not tell the repetitions apart where one is missing, and its place in the file does.
-    repetitions: dict[object, int] = {ending.record.index: drive[1] for drive, ending in folder.endings.items()}
+    repetitions: dict[object, int] = {
+        ending.record.index: drive[1] for drive, ending in folder.endings.items()
+    }
     attempts = [replace(a, repetition=repetitions.get(a.record.index, a.repetition)) for a in file.attempts]
     return replace(
         file,

@@ -84,7 +84,9 @@ class DetAny3D(detection.DetectionTool):
             # The library's own time-outs start again with every byte.
             response = asyncio.run(asyncio.wait_for(request(), wait_s))
         except asyncio.TimeoutError:
-            raise ServerError(f"{self.provider} did not answer within {wait_s:g} s (--tool-timeout-s).") from None
+            raise ServerError(
+                f"{self.provider} did not answer within {wait_s:g} s (--tool-timeout-s)."
+            ) from None
         except httpx2.HTTPError as error:
             raise ServerError(f"{self.provider} cannot be reached ({type(error).__name__}).") from None
         try:

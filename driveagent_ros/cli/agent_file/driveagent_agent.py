@@ -8,7 +8,11 @@ from typing import Any
 
 import carla
 from leaderboard.autoagents.autonomous_agent import AutonomousAgent, Track
-from leaderboard.envs.sensor_interface import SensorConfigurationInvalid, SensorInterface, SensorReceivedNoData
+from leaderboard.envs.sensor_interface import (
+    SensorConfigurationInvalid,
+    SensorInterface,
+    SensorReceivedNoData,
+)
 
 from driveagent_ros.cli.options import resolve
 from driveagent_ros.cli.text import plain
