@@ -15,7 +15,7 @@ from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.run import DEFAULT_ROUTES, checked, run, supervise
 from driveagent_ros.report import write_report
 
-PLAN = "<meta actions>['Accelerate, {0}', 'Accelerate, {0}', 'Accelerate, {0}', 'Accelerate, {0}']</meta actions>"
+PLAN = f"<meta actions>{['Accelerate, {0}'] * 4}</meta actions>"
 UNREAD = "1 of 4 decision(s) gave no readable plan"
 SHORT = {"route_file": TOUR, "traffic": False, "transport": "direct", "max_decisions": 4}
 
@@ -89,10 +89,11 @@ def test_compare_names_the_settings_that_differ(runs):
     assert figures("compare", runs / "clean", runs / "wordy")["differences"] == {}
 
 
-def test_compare_gives_an_unfinished_shard_the_score_that_score_gives(public_data):
+def test_compare_gives_an_unfinished_shard_the_score_that_score_gives(public_data, tmp_path):
     full, shard = (
         public_data / "results" / f"b2d_{name}.json" for name in ("pdm_lite_merged", "tfpp_shard6")
     )
+    shard = save(tmp_path / "shard.json", read_json(shard)["_checkpoint"]["records"][:10], planned=27)
     found = figures("compare", full, shard)
     assert (
         found["driving_score"]["b"]

@@ -26,7 +26,7 @@ from tool_calls import (
 from driveagent_ros.agent import agent
 from driveagent_ros.agent.backend import Backend
 from driveagent_ros.core import pictures, plugins
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Frame, ToolRequest, ToolResult, TrueActor, Truth
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import PolicySettings
@@ -129,7 +129,8 @@ def test_a_tool_that_is_not_privileged_gets_no_truth():
         params={"view_index": "front"},
     )
     for privileged in (True, False):
-        Bench(probe(jobs.append, privileged=privileged), PolicySettings()).serve(request, TRUTH, DEPTHS)
+        tool = probe(lambda job: jobs.append(job) or ToolResult(text=""), privileged=privileged)
+        Bench(tool, PolicySettings()).serve(request, TRUTH, DEPTHS)
     assert [(job.truth, job.depth_m is None) for job in jobs] == [(TRUTH, False), (None, True)]
 
 
@@ -141,10 +142,10 @@ def test_a_tool_that_is_not_privileged_gets_no_truth():
         (lambda job: ToolResult(text="", picture_png=b"junk"), "not a picture"),
     ],
 )
-def test_a_broken_plug_in_gives_an_error_result(monkeypatch, run, words):
+def test_a_broken_plug_in_is_a_fault(monkeypatch, run, words):
     decision = session(samples.frame(), tools=plug_in(monkeypatch, run))
-    answer, picture = call(decision, "probe", view_index="front")
-    assert words in answer and picture is None and decision.calls[0].failed
+    with pytest.raises(ServerError, match=words):
+        call(decision, "probe", view_index="front")
 
 
 def test_a_plug_in_may_have_a_default_view_and_its_own_frame_index(monkeypatch):

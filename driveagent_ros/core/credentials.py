@@ -15,7 +15,7 @@ _PATTERNS = [
     for pattern in (
         r"\A\s*[a-z]+://(?P<secret>[^\n]*)@",  # A whole URL's login, whatever characters it has.
         r"://(?P<secret>\S{1,500})@",
-        r"(?<![^\s='\"])(?P<secret>[^\s/:@='\"]{1,200}:(?!//)[^\s@]{1,500})@",
+        r"(?<![^\s='\"])(?P<secret>[^\s/:@='\"]{1,200}:(?!(?:\w+:)?//)[^\s@]{1,500})@",
         r"://[^\s?]{1,2000}\?(?P<secret>[^\s\"']+)",
         rf"""{_NAME}(?::=|=|["']\s*:\s*){_VALUE}""",
         rf"--[\w-]{{0,40}}{_NAME} {_VALUE}",

@@ -263,11 +263,13 @@ class Entrant:
         parts_s = {**venue.watch.seconds, "harness": wall_s - sum(venue.watch.seconds.values())}
         sensors = self._gnss_fault, self._losses.summary()
         caveats = self._crash, *self.route.oddities, *self.entry.driver.caveats(), *sensors
+        bare = f"The server lacks {self.route.town}, so it was bare roads, with no ground or buildings."
         return Outcome(
             route=self.route,
             verdict=verdict,
             incidents=self._incidents(verdict),
             staging=self._director.staging,
+            departures=(bare,) if venue.server.has_only_roads_of(self.route.town) else (),
             caveats=tuple(filter(None, caveats)),
             unreached=self._director.unreached,
             stopped_by=self._stopped_by(referee.ending),

@@ -61,7 +61,7 @@ class Recorder(Watcher):
         route, verdict, staging = outcome.route, outcome.verdict, outcome.staging
         scenario = route.scenarios[0].name if route.scenarios else ""
         stop = [f"Ended by {outcome.stopped_by}, and scored as far as it got."] if outcome.stopped_by else []
-        departures = [*staging.unstaged, *stop]
+        departures = [*staging.unstaged, *outcome.departures, *stop]
         caveats = [*outcome.caveats, *staging.stand_ins]
         if verdict.status.endswith("TickRuntime"):
             caveats.append(f"Cut at {verdict.rules.name}'s limit of {verdict.ticks * TICK_S:.0f} s.")

@@ -29,6 +29,8 @@ class Outcome:
     verdict: Verdict
     incidents: tuple[Incident, ...]
     staging: Staging
+    departures: tuple[str, ...]
+    """From what the official rules ask for, besides the scenarios that were not staged."""
     caveats: tuple[str, ...]
     """What else bears on the score, such as the driver's crash, or a parameter that was passed over."""
     unreached: str | None

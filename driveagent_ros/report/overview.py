@@ -1,6 +1,7 @@
 """The figures of a whole run, gathered one route at a time so that no route's logs are kept."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -39,7 +40,9 @@ class Kind:
 
 
 class Overview:
-    def __init__(self) -> None:
+    def __init__(self, untimed: Collection[str] = ()) -> None:
+        """`untimed` names the routes whose time passed within another's, as in a team."""
+        self._untimed = untimed
         self.rows: list[Row] = []
         self.kinds: dict[str, Kind] = defaultdict(Kind)
         self.driven_km = self.simulated_s = 0.0
@@ -76,9 +79,10 @@ class Overview:
             self.kinds[kind].routes += bool(entries)
             self.kinds[kind].is_fault |= kind in spoilers
         self.driven_km += result.meta.route_length * result.scores.get("score_route", 0) / 100 / 1000
-        self.simulated_s += result.meta.duration_game
-        for part, seconds in ending.wall_by_part_s.items():
-            self.wall_by_part_s[part] += seconds
+        if route.id not in self._untimed:
+            self.simulated_s += result.meta.duration_game
+            for part, seconds in ending.wall_by_part_s.items():
+                self.wall_by_part_s[part] += seconds
         outcome = (
             "success" if is_success(record) else "completed" if result.status == "Completed" else "failed"
         )

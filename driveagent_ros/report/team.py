@@ -107,6 +107,16 @@ class Team:
         # An episode's routes come one after another.
         self._loaded: tuple[Episode | None, list[Json], list[Json]] = None, [], []
 
+    def early_finishers(self) -> set[str]:
+        """The routes of all but the last ego to finish in each episode, whose times cover the others'."""
+        lasted_s = {
+            route: each.record.meta.duration_system for (route, _), each in self._folder.endings.items()
+        }
+        episodes = ([ego.route for ego in episode.egos.values()] for episode in self.episodes)
+        return {
+            route for routes in episodes for route in sorted(routes, key=lambda r: lasted_s.get(r, 0))[:-1]
+        }
+
     def around(self, route_id: str) -> Json | None:
         if not (episode := self._by_route.get(route_id)):
             return None

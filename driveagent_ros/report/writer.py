@@ -39,8 +39,9 @@ ROUTE_SCRIPT = "report.js"
 
 
 def write_report(run_dir: Path) -> Path:
-    folder, overview, sources = RunFolder(run_dir), Overview(), []
+    folder, sources = RunFolder(run_dir), []
     team = Team(folder) if folder.run.team else None
+    overview = Overview(team.early_finishers() if team else ())
     for drive in folder.drives:
         route = folder.route(*drive)
         row = overview.add(route)

@@ -36,6 +36,7 @@ def caveats(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, st
             *(text for text in run.departures if not text.startswith("Route")),
             *by_route(departures),
         ],
+        "Traffic": _traffic(run),
         "Blank images": _blank_images(run),
         "The policy": _policy(run),
         "Some tools were withheld": _withheld_tools(run),
@@ -77,6 +78,11 @@ def _simulator(run: Run) -> Iterator[str]:
 def _privilege(run: Run) -> Iterator[str]:
     if run.privileged:
         yield f"Privileged (read simulator truth): {', '.join(run.privileged)}."
+
+
+def _traffic(run: Run) -> Iterator[str]:
+    if run.rules in ("leaderboard-1.0", "longest6") and run.settings.get("traffic", True):
+        yield f"The traffic keeps around the ego, as on Leaderboard 2.x. Under {run.rules} it fills the town."
 
 
 def _blank_images(run: Run) -> Iterator[str]:

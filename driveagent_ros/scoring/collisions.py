@@ -20,6 +20,8 @@ SAME_SPOT_M = 5.0
 NEAR_SPOT_M = 3.0
 # The newest ticks are judged afresh each time, as their events may still be on the way.
 OPEN_TICKS = 10
+# The embedded server's cars have no doors, and it has this prop instead.
+DOOR = "static.prop.cardoor"
 
 
 class Collisions:
@@ -98,6 +100,8 @@ def _collision(kind: str, bump: Bump, spot: carla.Location, sample: Sample) -> I
 
 
 def _kind(type_id: str) -> str | None:
+    if type_id == DOOR:
+        return "collisions_vehicle"
     if ("static" in type_id or "traffic" in type_id) and "sidewalk" not in type_id:
         return "collisions_layout"
     if "vehicle" in type_id:

@@ -45,6 +45,8 @@ def compare(a: Scoresheet, b: Scoresheet) -> Json:
     notes += [f"{what}: {listed(names)}." for what, names in findings.items() if names]
     # Their routes cannot be paired, and without them the side that lost them would look better than it is.
     unnamed = {"A": _unnamed(a, lost_a), "B": _unnamed(b, lost_b)}
+    if a.planned == b.planned and unnamed["A"] == unnamed["B"]:
+        unnamed = {}  # Both have lost the same ones.
     if any(unnamed.values()):
         common = paired["driving_score"]
         notes += [

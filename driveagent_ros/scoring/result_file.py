@@ -13,7 +13,7 @@ from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.run_folder import FORMAT_VERSION
+from driveagent_ros.core.run_folder import FORMAT_VERSION, route_dir
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.conditions import conditions
 from driveagent_ros.runlog.reader import RunFolder
@@ -66,7 +66,6 @@ class Meta(Stored):
 
 
 class RouteRecord(Stored):
-    index: int | Text | None = None
     route_id: Text
     status: Text
     infractions: dict[Text, Texts]
@@ -220,19 +219,21 @@ def _attempts(records: list[RouteRecord], schema: Schema | None) -> list[Attempt
 
 
 def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
-    run = folder.run
-    # 1.0's ids do not tell the repetitions apart where one is missing, and its place in the file does.
-    repetitions: dict[object, int] = {
-        ending.record.index: drive[1] for drive, ending in folder.endings.items()
-    }
-    attempts = [replace(a, repetition=repetitions.get(a.record.index, a.repetition)) for a in file.attempts]
+    """The routes' own files say more: `results.json` may lag, and 1.0's ids name no repetition."""
+    attempts = [
+        Attempt(*drive, validate(RouteRecord, ending.record.as_written(), route_dir(folder.path, *drive)))
+        for drive, ending in folder.endings.items()
+    ]
+    known = {route_id for route_id, _ in (*folder.endings, *folder.faults)}
+    attempts += [attempt for attempt in file.attempts if attempt.route not in known]
     return replace(
         file,
-        attempts=[each for each in attempts if (each.route, each.repetition) not in folder.faults],
-        run=run,
-        rules=run.rules,
-        caveats=[caveat.text for caveat in caveats_of(folder)],
-        conditions=conditions(run),
+        attempts=attempts,
+        schema=rules_named(folder.run.rules).schema,
+        run=folder.run,
+        rules=folder.run.rules,
+        caveats=[*(caveat.text for caveat in caveats_of(folder)), *(() if known else file.caveats)],
+        conditions=conditions(folder.run),
     )
 
 

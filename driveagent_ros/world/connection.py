@@ -75,6 +75,10 @@ class Server:
         if name not in self._served and name not in self._files:
             raise InputError(unknown_town(name, [*self._served, *self._files]))
 
+    def has_only_roads_of(self, town: str) -> bool:
+        """A real server builds a town that it lacks from its OpenDRIVE file, with no ground or buildings."""
+        return town not in self._served and self.name.startswith("CARLA")
+
     def open_town(self, name: str) -> carla.World:
         """A fresh synchronous world, always at the same simulated time."""
         self.require_town(name)
