@@ -57,11 +57,11 @@ def typed(kind, **changes):
 
 @pytest.fixture
 def play(drive, monkeypatch):
-    """As `drive`. The log also has `stage`, `tracks(pattern, role)`, and the ego's `light` in each row."""
+    """As `drive`. The log also has `stage`, `director`, `tracks(pattern, role)`, and `light` in each row."""
     stages, build = [], Director.__init__
 
     def note_stage(director, stage, *others):
-        stages.append(stage)
+        stages.append((stage, director))
         build(director, stage, *others)
 
     monkeypatch.setattr(Director, "__init__", note_stage)
@@ -70,7 +70,8 @@ def play(drive, monkeypatch):
         tracks = defaultdict(Track)
 
         def watch(log, row):
-            stage = log.stage = stages[-1]
+            log.stage, log.director = stages[-1]
+            stage = log.stage
             row["wrong_way"] = stage.allowances.wrong_way_allowed
             row["blocking"] = stage.allowances.blocking_allowed
             row["light"] = str(log.light.state) if log.light else None

@@ -9,12 +9,19 @@ from typer.testing import CliRunner
 
 from driveagent_ros.cli.main import app
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.harness.children import Children
 from driveagent_ros.harness.run import DEFAULT_ROUTES
 from driveagent_ros.report import route_picture
 
 DEMO = DEFAULT_ROUTES.read_text()
 OLD = """<routes><route id="0" map="Gridford">
 <waypoint x="58.5" y="-207.75" z="0"/><waypoint x="1.75" y="-244.5" z="0"/></route></routes>"""
+
+
+@pytest.fixture(autouse=True)
+def shared_server(simulator, monkeypatch):
+    """Starting one for each check would take most of these tests' time."""
+    monkeypatch.setattr(Children, "start_simulator", lambda *_: simulator)
 
 
 def invoke(*arguments):
@@ -145,3 +152,64 @@ def test_public_files_are_read_whole(public_data, name, routes, keypoints, scena
 def test_a_public_file_with_a_typo_is_refused_at_its_line(public_data):
     with pytest.raises(InputError, match="line 46: not well-formed"):
         check(public_data / "wild" / "paf_open_door_MALFORMED.xml")
+
+
+def test_a_scenario_that_cannot_be_staged_is_a_problem_and_a_stand_in_is_a_note(tmp_path, monkeypatch):
+    monkeypatch.undo()  # This one starts its own server.
+    scenarios = """<scenario name="hidden" type="DynamicObjectCrossing">
+        <trigger_point x="50" y="-207.75" z="0" yaw="180"/><blocker_model value="static.prop.atm"/></scenario>
+        <scenario name="sign" type="VanillaNonSignalizedTurnEncounterStopsign">
+        <trigger_point x="50" y="-207.75" z="0" yaw="180"/></scenario></scenarios>"""
+    done = invoke(saved(tmp_path, DEMO.replace("</scenarios>", scenarios)), "--strict", "--json", "--seed", 3)
+    report = json.loads(done.stdout)
+    [problem], [note] = report["routes"][0]["problems"], report["notes"]["demo"]
+    assert problem.endswith("line 19: sign cannot be staged: its junction has no stop sign.")
+    assert note == "hidden: the simulator has no static.prop.atm, so static.prop.vendingmachine stands in."
+    assert done.exit_code == 1
+
+
+def test_a_route_whose_town_lacks_its_light_fails_a_strict_check(public_data):
+    path = public_data / "routes" / "bench2drive220.xml"
+    done = invoke(path, "--routes", 26950, "--maps", public_data / "maps", "--strict")
+    assert done.exit_code == 1
+    assert "has no traffic lights" in done.stdout and "gives it no score" in done.stdout
+
+
+def test_a_slip_and_an_unused_parameter_are_both_problems(tmp_path):
+    text = DEMO.replace('type="T_Junction">', 'type="Accident"><directon value="left"/><walker value="a"/>')
+    slip, unused = check(saved(tmp_path, text))[0]["problems"]
+    assert "Did you mean <direction>?" in slip and "<walker> is unused" in unused
+
+
+def test_a_parameter_that_official_files_also_leave_unused_is_only_a_note(tmp_path):
+    text = DEMO.replace('type="T_Junction">', 'type="ControlLoss"><speed value="9"/>')
+    report = json.loads(invoke(saved(tmp_path, text.replace("Gridford", "_")), "--json").stdout)
+    assert report["routes"][0]["problems"] == []
+    assert "<speed> is unused, as it is in ScenarioRunner" in report["notes"]["demo"][0]
+
+
+def test_a_strict_check_fails_a_route_that_it_could_not_check(tmp_path):
+    done = invoke(saved(tmp_path, DEMO.replace("Gridford", "Elsewhere")), "--strict")
+    assert done.exit_code == 1 and "route demo was not checked" in done.stdout
+
+
+def test_it_says_which_rules_a_run_would_take(tmp_path):
+    old = saved(tmp_path, OLD.replace("Gridford", "_"))
+    assert "`run` takes the leaderboard-1.0 rules" in invoke(old).stdout
+    long = saved(tmp_path, DEMO.replace("Gridford", "_").replace('x="29.83"', 'x="900"'))
+    report = json.loads(invoke(long, "--json").stdout)
+    assert report["rules"] is None and "Give --rules" in report["rules_question"]
+
+
+def test_a_scenario_file_with_nothing_for_the_towns_is_refused(tmp_path):
+    scenarios = scenario_file(tmp_path, ("Scenario1", 50, 180))
+    with pytest.raises(InputError, match=r"no scenario for Ringway\. It has scenarios for Gridford"):
+        check(saved(tmp_path, OLD.replace("Gridford", "Ringway")), "--scenarios", scenarios)
+    other = OLD.replace('"0" map="Gridford"', '"1" map="Elsewhere"').removeprefix("<routes>")
+    first, second = check(saved(tmp_path, OLD.replace("</routes>", other)), "--scenarios", scenarios)
+    assert first["problems"] == [] and "no scenario for Elsewhere" in second["problems"][0]
+
+
+def test_a_type_that_run_refuses_is_a_problem_even_off_the_route(tmp_path):
+    [route] = check(saved(tmp_path, OLD), "--scenarios", scenario_file(tmp_path, ("Meteor", 900, 0)))
+    assert "'Meteor' is not a scenario type" in route["problems"][0]

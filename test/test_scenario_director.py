@@ -61,7 +61,7 @@ def test_a_bad_parameter_is_refused_by_name(kind, parameters, message):
         ("Accident", {}, "the drive ended before the trigger"),
         ("Accident", {"type": "BlockedIntersection"}, "the route comes to no junction"),
         ("StaticCutIn", {"type": "AccidentTwoWays"}, "the road has no oncoming lane"),
-        ("DynamicObjectCrossing", {"parameters": {"blocker_model": "ark"}}, "no blocker_model 'ark'"),
+        ("DynamicObjectCrossing", {"parameters": {"blocker_model": "ark"}}, "a model 'ark'"),
         ("BlockedIntersection", {"type": "OppositeVehicleRunningRedLight"}, "has no traffic lights"),
         ("BlockedIntersection", {"type": "NonSignalizedJunctionLeftTurn"}, "from the far side"),
         ("BlockedIntersection", {"type": "VanillaNonSignalizedTurnEncounterStopsign"}, "has no stop sign"),

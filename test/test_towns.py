@@ -7,8 +7,11 @@ import carla
 import networkx as nx
 import numpy as np
 import pytest
+from lxml import etree
 
 from carla_scenarios.generate import BUNDLED_DIR, BUNDLED_SEED, generate, main
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.towns import parse_town
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.town import Town
@@ -185,3 +188,28 @@ def test_triggers_lie_on_their_routes(planned):
         distances_m = np.linalg.norm(path[:, :3] - scenario.trigger_m, axis=1)
         assert distances_m.min() < 1.1, scenario.name
         assert abs(turn_deg(path[distances_m.argmin(), 4], scenario.trigger_yaw_deg)) < 2, scenario.name
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "text"),
+    [
+        ("road", "id", "main_street"),
+        ("road", "id", "-4"),
+        ("road", "id", "4294967296"),
+        ("road", "junction", "none"),
+        ("road/link/successor", "elementId", "north"),
+        ("road//lane", "id", "1.5"),
+        ("road//lane/link/successor", "id", "a"),
+        ("junction", "id", "J1"),
+        ("junction/connection", "connectingRoad", "r7"),
+        ("junction/connection/laneLink", "to", "left"),
+    ],
+)
+def test_an_id_that_is_not_a_number_is_refused_at_its_line(path, name, text):
+    town = etree.parse(BUNDLED_DIR / "towns" / "Gridford.xodr")
+    (element := town.find(path)).set(name, text)
+    data = etree.tostring(town, xml_declaration=True)
+    with pytest.raises(
+        InputError, match=f"line {element.sourceline}: .* {name}='{text}'. CARLA needs numeric"
+    ):
+        parse_town(data, "it")

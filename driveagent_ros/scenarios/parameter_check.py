@@ -12,8 +12,8 @@ from driveagent_ros.core.record import Record, explain
 from driveagent_ros.scenarios.route_file import ScenarioSpec
 from driveagent_ros.scenarios.stage import Scenario
 
-# One wrong letter in five. Two real names that share a word, as `speed` and `flow_speed` do, are less alike.
-NEAR_MISS_RATIO = 0.8
+# One wrong letter in five. A name with another word in it, as `flow_distance` has, is no slip for `distance`.
+NEAR_MISS_RATIO, NEAR_MISS_EXTRA_LETTERS = 0.8, 2
 # Bench2Drive's and the Leaderboard's own route files give these, and ScenarioRunner reads none of them.
 OFFICIALLY_UNUSED = {
     "ControlLoss": {"direction", "distance", "speed"},
@@ -67,8 +67,9 @@ def _place(spec: ScenarioSpec, name: str) -> str:
 def _meant(name: str, used: Set[str]) -> str | None:
     if name in used:
         return None
-    by_letters = {_letters(each): each for each in sorted(used)}
-    alike = difflib.get_close_matches(_letters(name), by_letters, n=1, cutoff=NEAR_MISS_RATIO)
+    given, by_letters = _letters(name), {_letters(each): each for each in sorted(used)}
+    as_long = [each for each in by_letters if abs(len(each) - len(given)) <= NEAR_MISS_EXTRA_LETTERS]
+    alike = difflib.get_close_matches(given, as_long, n=1, cutoff=NEAR_MISS_RATIO)
     return by_letters[alike[0]] if alike else None
 
 

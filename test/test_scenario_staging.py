@@ -1,0 +1,159 @@
+"""What cannot be staged, what stands in for a missing model, and that the check and a drive agree."""
+
+import pickle
+from dataclasses import replace
+
+import carla
+import pytest
+from driving import Pilot
+from staging import ROUTES, typed
+
+from driveagent_ros.scenarios import director
+from driveagent_ros.scenarios.drivers import flow
+from driveagent_ros.scenarios.parameters import between
+from driveagent_ros.scenarios.stage import Scenario
+from driveagent_ros.scenarios.staging import Staging, check_staging
+from driveagent_ros.sim.models import MODELS
+from driveagent_ros.world.atlas import Shelf
+from driveagent_ros.world.cast import Cast
+from driveagent_ros.world.connection import Server
+from driveagent_ros.world.course import Course
+from driveagent_ros.world.stand_ins import KINDS, SIZES_M, stand_in_for
+from driveagent_ros.world.ways import Way, trace
+
+pytest_plugins = ["driving", "staging"]
+
+
+@pytest.fixture(scope="module")
+def tried(simulator):
+    """The staging of each of these routes, which share a town. It is loaded once, and must stay as it was."""
+    server, shelf = Server(simulator, None), Shelf()
+
+    def tried(*routes):
+        world = server.open_town(routes[0].town)
+        atlas, found = shelf.atlas(routes[0].town, world), []
+        before = contents(world)
+        for route in routes:
+            course = Course(atlas.planner.plan([carla.Location(*at_m) for at_m in route.keypoints_m]))
+            found.append(check_staging(server.client, world, atlas, route, course, 0))
+            assert contents(world) == before
+        return found
+
+    yield tried
+    server.release()
+
+
+def contents(world):
+    actors = world.get_actors()
+    lights = actors.filter("traffic.traffic_light")
+    return {actor.id for actor in actors}, {(x.id, x.get_green_time(), x.get_red_time()) for x in lights}
+
+
+def blocked_by(model):
+    return typed("DynamicObjectCrossing", parameters={"blocker_model": model})
+
+
+def with_second(route, **changes):
+    [spec] = route.scenarios
+    return replace(route, scenarios=(spec, replace(spec, name="second", **changes)))
+
+
+@pytest.mark.parametrize("town", sorted({route.town for route in ROUTES.values()}))
+def test_every_type_is_staged_on_its_own_route(tried, town):
+    found = tried(*(route for route in ROUTES.values() if route.town == town))
+    assert {(staging.planned, staging.unstaged) for staging in found} == {(1, ())}
+
+
+@pytest.mark.parametrize(
+    ("route", "reason", "is_void"),
+    [
+        (typed("Accident", trigger_yaw_deg=0.0), "off the route", True),
+        (typed("BlockedIntersection", type="OppositeVehicleRunningRedLight"), "no traffic lights", True),
+        (blocked_by("static.prop.contaner"), "did you mean static.prop.container?", True),
+        (blocked_by("sensor.camera.rgb"), "neither the simulator nor CARLA", True),
+        (with_second(ROUTES["ParkedObstacle"]), "second cannot be staged: there is no room", False),
+        # Only `play` finds that the ego is where this one would put its vehicle.
+        (typed("YieldToEmergencyVehicle", parameters={"distance": "0"}), "no room", True),
+    ],
+)
+def test_the_check_and_a_drive_agree_on_what_cannot_be_staged(tried, play, route, reason, is_void):
+    [staging] = tried(route)
+    [sentence] = staging.unstaged
+    assert reason in sentence and staging.is_void == is_void
+    assert pickle.loads(pickle.dumps(staging)) == staging == play(route, Pilot(8), 2).director.staging
+
+
+def test_a_trigger_that_the_driver_never_reaches_is_no_staging_failure(play):
+    found = play("Accident", Pilot(0), 0.5).director
+    assert (found.staging, found.staging.is_void) == (Staging(planned=1), False)
+    assert found.unreached == "Accident_1 did not take place: the drive ended before the trigger."
+
+
+def test_a_route_without_scenarios_is_not_void(tried):
+    [staging] = tried(replace(ROUTES["Accident"], scenarios=()))
+    assert (staging.planned, staging.is_void) == (0, False)
+
+
+def test_a_scenario_beyond_200_m_is_tried_too(tried):
+    route = ROUTES["StaticCutIn"]
+    x_m, y_m, z_m = route.scenarios[0].trigger_m
+    route = with_second(route, type="AccidentTwoWays", trigger_m=(x_m + 260, y_m, z_m), parameters={})
+    [staging] = tried(replace(route, keypoints_m=(route.keypoints_m[0], (x_m + 280, y_m, z_m))))
+    assert staging.unstaged == ("second cannot be staged: the road has no oncoming lane.",)
+
+
+def test_a_scenario_that_background_cars_can_play_is_not_failed_for_want_of_its_own(tried, play):
+    route = with_second(ROUTES["HardBreakRoute"], type="ParkedObstacle", parameters={"distance": "25"})
+    assert len(play(route, Pilot(8), 2).director.staging.unstaged) == 1
+    assert tried(route) == [Staging(planned=2)]
+
+
+def test_a_flow_that_the_town_has_no_room_for_cannot_be_staged(tried, monkeypatch):
+    class WalledIn(Scenario):
+        def play(self):
+            way = Way.of(trace(self.lane_ahead(30), 30))
+            # By a cast of its own, so that to the flow it is part of the town.
+            town = Cast(self.stage.cast.client, self.stage.cast.world)
+            self.undo.callback(town.remove, town.spawn("static.prop.container", way.pose(0)))
+            return flow(self, way, 10, between(20, 30))
+
+    monkeypatch.setitem(director.OUR_TYPES, "WalledIn", WalledIn)
+    [staging] = tried(typed("Accident", type="WalledIn"))
+    assert staging.is_void and "no room for a vehicle where its flow starts" in staging.unstaged[0]
+
+
+class TestStandIns:
+    def test_a_model_that_the_server_lacks_is_replaced_and_named(self, tried, play):
+        route = blocked_by("vehicle.nissan.patrol_2021")
+        sentence = (
+            "DynamicObjectCrossing_1: the simulator has no vehicle.nissan.patrol_2021, "
+            "so vehicle.nissan.patrol stands in."
+        )
+        assert tried(route) == [Staging(1, (), (sentence,))]
+        log = play(route, Pilot(8), 2)
+        assert log.director.staging == Staging(1, (), (sentence,))
+        assert (len(log.tracks("vehicle.nissan.patrol")), len(log.tracks("walker.*"))) == (1, 1)
+
+    @pytest.mark.parametrize(
+        ("wanted", "used"),
+        [
+            ("vehicle.mitsubishi.fusorosa", "vehicle.carlamotors.carlacola"),
+            ("vehicle.carlamotors.firetruck", "vehicle.ford.ambulance"),
+            ("vehicle.dodge.charger_police", "vehicle.dodge.charger_police_2020"),
+            ("vehicle.mini.cooper_s", "vehicle.nissan.micra"),
+            ("vehicle.vespa.zx125", "vehicle.kawasaki.ninja"),
+            ("static.prop.atm", "static.prop.vendingmachine"),
+            ("static.prop.haybale", "static.prop.haybalelb"),
+            ("static.prop.dirtdebris03", "static.prop.dirtdebris01"),
+            ("static.prop.ark", None),
+        ],
+    )
+    def test_it_is_of_the_same_kind_and_nearest_in_size(self, wanted, used):
+        assert stand_in_for(wanted, MODELS) == used
+
+    def test_the_embedded_server_has_one_for_every_model_of_carlas(self):
+        changed = {wanted for wanted in SIZES_M if KINDS[stand_in_for(wanted, MODELS)] != KINDS[wanted]}
+        assert changed == {"vehicle.mitsubishi.fusorosa", "vehicle.carlamotors.firetruck"}
+
+    def test_a_prop_never_stands_in_for_a_vehicle(self):
+        assert stand_in_for("vehicle.audi.a2", ["static.prop.container"]) is None
