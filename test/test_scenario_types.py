@@ -81,7 +81,7 @@ class TestObstacles:
         log = play(case[0], "blind", 8)
         [[opened, *_]] = log.tracks("*door")
         assert opened.along_m - opened.ego_m == near(3 * opened.ego_mps, 2)
-        assert hit(log) == "static.prop.cardoor"
+        assert hit(log) == "static.prop.cardoor" and log.kinds[0] == "collisions_vehicle"
 
     @each("HazardAtSideLane", "HazardAtSideLaneTwoWays")
     def test_two_cyclists_ride_along_the_edge_of_the_lane(self, play, case):
