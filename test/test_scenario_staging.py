@@ -8,9 +8,10 @@ import pytest
 from driving import Pilot
 from staging import ROUTES, typed
 
+from driveagent_ros.core.towns import read_town, town_files
 from driveagent_ros.scenarios import director
 from driveagent_ros.scenarios.drivers import flow
-from driveagent_ros.scenarios.parameters import between
+from driveagent_ros.scenarios.parameters import Point, between
 from driveagent_ros.scenarios.stage import Scenario
 from driveagent_ros.scenarios.staging import Staging, check_staging
 from driveagent_ros.sim.models import MODELS
@@ -19,7 +20,7 @@ from driveagent_ros.world.cast import Cast
 from driveagent_ros.world.connection import Server
 from driveagent_ros.world.course import Course
 from driveagent_ros.world.stand_ins import KINDS, SIZES_M, stand_in_for
-from driveagent_ros.world.ways import Way, trace
+from driveagent_ros.world.ways import Way, lanes_across, towards, trace
 
 pytest_plugins = ["driving", "staging"]
 
@@ -122,7 +123,31 @@ def test_a_flow_that_the_town_has_no_room_for_cannot_be_staged(tried, monkeypatc
     assert staging.is_void and "no room for a vehicle where its flow starts" in staging.unstaged[0]
 
 
+def test_a_flow_may_end_in_a_junction_where_the_oncoming_lane_is_another_road(tried):
+    route = ROUTES["InterurbanAdvancedActorFlow"]
+    roads = carla.Map(route.town, read_town(town_files(None)[route.town]))
+    start, end = (
+        Point(**route.scenarios[0].parameters[f"{x}_actor_flow"]).location for x in ("start", "end")
+    )
+    inside = [lane for lane in towards(roads.get_waypoint(start), end) if lane.is_junction]
+    at = inside[-2].transform.location
+    assert not lanes_across(roads.get_waypoint(at), oncoming=True)
+    short = typed(route.id, parameters={"end_actor_flow": {"x": at.x, "y": at.y, "z": at.z}})
+    assert tried(short) == [Staging(planned=1)]
+
+
 class TestStandIns:
+    def test_a_stop_sign_stands_in_for_the_light_that_an_emergency_vehicle_runs(self, play):
+        route = typed("VanillaNonSignalizedTurnEncounterStopsign", type="OppositeVehicleRunningRedLight")
+        log = play(route, Pilot(8), 2)
+        assert "plays at a stop sign" in log.director.staging.stand_ins[0]
+        assert len(log.tracks("vehicle.*")) == 1
+
+    def test_a_door_opens_on_a_road_with_no_oncoming_lane(self, play):
+        log = play(typed("StaticCutIn", type="VehicleOpensDoorTwoWays"), Pilot(12), 6)
+        assert "with no oncoming flow" in log.director.staging.stand_ins[0]
+        assert len(log.tracks("static.prop.cardoor")) == 1
+
     def test_a_model_that_the_server_lacks_is_replaced_and_named(self, tried, play):
         route = blocked_by("vehicle.nissan.patrol_2021")
         sentence = (

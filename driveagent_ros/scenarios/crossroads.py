@@ -15,6 +15,7 @@ ARMS_DEG: dict[Arm, tuple[float, float]] = {"left": (30, 135), "opposite": (135,
 COLOURS = carla.TrafficLightState
 HELD_S = 100_000.0
 LONGEST_CROSSING_M = 300
+SIGN_WITHIN_M = 15.0
 
 
 class Crossroads:
@@ -67,6 +68,21 @@ class Crossroads:
     def lights(self) -> list[carla.TrafficLight]:
         found = self._stage.cast.world.get_traffic_lights_in_junction(self.inside[0].junction_id)
         return sorted(found, key=lambda light: light.id)
+
+    def has_stop_sign(self) -> bool:
+        """For the ego's own way in."""
+        line = self.entry.transform.location
+        signs = self._stage.cast.world.get_actors().filter("traffic.stop")
+        triggers = (
+            sign.get_transform().transform(carla.Location(sign.trigger_volume.location)) for sign in signs
+        )
+        return any(line.distance(trigger) < SIGN_WITHIN_M for trigger in triggers)
+
+    def is_stop_controlled(self) -> bool:
+        """Whether the map has a stop on any arm, be it only painted on the road."""
+        lines = [lane.transform.location for lane in junction_entries(self.inside[0])]
+        stops = self._stage.roads.get_all_landmarks_of_type(carla.LandmarkType.StopSign)
+        return any(line.distance(stop.transform.location) < SIGN_WITHIN_M for stop in stops for line in lines)
 
     def light_of(self, lane: carla.Waypoint) -> carla.TrafficLight:
         here = lane.transform.location

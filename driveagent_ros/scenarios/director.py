@@ -135,7 +135,7 @@ class Staging:
     unstaged: tuple[str, ...] = ()
     """A sentence for each scenario that cannot be staged, with the reason."""
     stand_ins: tuple[str, ...] = ()
-    """A sentence for each model that the server lacks, with what stands in for it."""
+    """A sentence for each model or part of the town that is missing, with what stands in for it."""
 
     @property
     def is_void(self) -> bool:
@@ -149,7 +149,7 @@ class Director:
         # These three are by a scenario's number in the route.
         self._reasons: dict[int, str] = {}
         self._unreached: dict[int, str] = {}
-        self._stand_ins: dict[int, dict[str, str]] = {}
+        self._stand_ins: dict[int, set[str]] = {}
         self._cues: list[tuple[int, int, ScenarioSpec]] = []
         self._running: list[Behaviour] = []
         self._seed = seed
@@ -175,9 +175,9 @@ class Director:
         specs, reasons = self._specs, self._reasons
         unstaged = (f"{specs[number].name} {UNSTAGED}: {reasons[number]}." for number in sorted(reasons))
         stand_ins = (
-            f"{specs[number].name}: the simulator has no {wanted}, so {used} stands in."
+            f"{specs[number].name}: {text}."
             for number in sorted(self._stand_ins.keys() - reasons.keys())
-            for wanted, used in self._stand_ins[number].items()
+            for text in sorted(self._stand_ins[number])
         )
         return Staging(len(specs), tuple(unstaged), tuple(stand_ins))
 

@@ -4,7 +4,7 @@ The figures are ScenarioRunner's.
 """
 
 import math
-from collections.abc import Sequence
+from contextlib import suppress
 
 import carla
 
@@ -15,7 +15,7 @@ from driveagent_ros.scenarios.drivers import flow
 from driveagent_ros.scenarios.junctions import RED_FIRST_S
 from driveagent_ros.scenarios.obstacles import bicycles, oncoming_lane
 from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
-from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
+from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
 
 AT_SINK_M = 2.0
@@ -35,11 +35,11 @@ class FlowScenario(Scenario):
     def set_up(self) -> None:
         self.source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow")
         self.sink = self.lane_at(self.parameters.end_actor_flow.location, "end_actor_flow")
-        self.ways = [_way(source, sink) for source, sink in self.ends()]
+        self.ways = self.find_ways()
         self.junction = Crossroads(self)
 
-    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
-        return [(self.source, self.sink)]
+    def find_ways(self) -> list[Way]:
+        return [_way(self.source, self.sink)]
 
     def flow_until(self, end: Behaviour, filled: bool) -> Behaviour:
         self.orders.kept_clear += self.ways
@@ -75,8 +75,12 @@ class MergerIntoSlowTrafficV2(MergerIntoSlowTraffic):
 class EnterActorFlow(MergerIntoSlowTraffic):
     """The ego turns into a road with a flow in every lane."""
 
-    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
-        return list(zip(lanes_across(self.source), lanes_across(self.sink), strict=False))
+    def find_ways(self) -> list[Way]:
+        ways = []
+        for source, sink in zip(lanes_across(self.source), lanes_across(self.sink), strict=False):
+            with suppress(CannotStage):  # A lane that must turn off elsewhere is no part of the flow.
+                ways.append(_way(source, sink))
+        return ways or super().find_ways()
 
 
 class HighwayExit(FlowScenario):
@@ -101,8 +105,20 @@ class InterurbanActorFlow(FlowScenario):
 class InterurbanAdvancedActorFlow(FlowScenario):
     """The ego crosses one flow to join the other."""
 
-    def ends(self) -> Sequence[tuple[carla.Waypoint, carla.Waypoint]]:
-        return [(self.source, self.sink), (oncoming_lane(self.sink), oncoming_lane(self.source))]
+    OTHER_WAY_M = (3.5, 7.0, 10.5)
+
+    def find_ways(self) -> list[Way]:
+        return [*super().find_ways(), _way(self._other_way(self.sink), self._other_way(self.source))]
+
+    def _other_way(self, lane: carla.Waypoint) -> carla.Waypoint:
+        """In a junction, and on a divided road, the oncoming lane belongs to another OpenDRIVE road."""
+        if not lanes_across(lane, oncoming=True):
+            heading = lane.transform.get_forward_vector()
+            for left_m in self.OTHER_WAY_M:
+                found = self.stage.roads.get_waypoint(aside(lane, -left_m).location, project_to_road=False)
+                if found and found.transform.get_forward_vector().dot(heading) < -0.7:
+                    return found
+        return oncoming_lane(lane)
 
     def play(self) -> Behaviour:
         self.junction.clear(space_m=self.ways[1].length_m)

@@ -3,8 +3,6 @@
 import math
 from typing import ClassVar
 
-import carla
-
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, in_turn, nears, wait, wait_until
 from driveagent_ros.scenarios.crossroads import Arm, Crossroads
@@ -18,7 +16,7 @@ BEYOND_M = 10.0
 
 
 class AtJunction(Scenario):
-    signalized: ClassVar[bool] = False
+    signalized = False
     """Whether it needs lights, and sets them."""
 
     def set_up(self) -> None:
@@ -127,6 +125,16 @@ class OppositeVehicleTakingPriority(AtJunction):
 class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
     signalized = True
 
+    def set_up(self) -> None:
+        junction = Crossroads(self)
+        # Bench2Drive has this type at a junction with stop signs, and ScenarioRunner plays it there.
+        if not junction.lights() and junction.is_stop_controlled():
+            self.signalized = False
+            self.stand_ins.add(
+                "its junction has no traffic lights, so it plays at a stop sign or line instead"
+            )
+        super().set_up()
+
 
 class BlockedIntersection(AtJunction):
     """A car stands just beyond the junction, until ten seconds after the ego has come up to it."""
@@ -181,12 +189,7 @@ class VanillaNonSignalizedTurnEncounterStopsign(AtJunction):
 
     def set_up(self) -> None:
         super().set_up()
-        line = self.junction.entry.transform.location
-        signs = self.stage.cast.world.get_actors().filter("traffic.stop")
-        triggers = (
-            sign.get_transform().transform(carla.Location(sign.trigger_volume.location)) for sign in signs
-        )
-        if not any(line.distance(trigger) < 15 for trigger in triggers):
+        if not self.junction.has_stop_sign():
             raise CannotStage("its junction has no stop sign")
 
 

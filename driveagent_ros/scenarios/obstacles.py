@@ -44,7 +44,7 @@ class Obstacle(Scenario):
         frequency: Interval = between(20, 100)
 
     time_limit_s = TIME_LIMIT_S
-    two_ways: ClassVar[bool] = False
+    two_ways = False
     near_m: ClassVar[float] = 50.0
     length_m: ClassVar[float] = 0.0
     first: carla.Waypoint
@@ -187,7 +187,11 @@ class VehicleOpensDoorTwoWays(Obstacle):
         bay = self.lane_beside(self.first, self.side)
         self._car = self.park(aside(bay, -self.side * (bay.lane_width - 1) / 4), models)
         if cast.type_ids(DOOR):
-            self.stand_ins["car whose doors open"] = DOOR
+            self.stand_ins.add(f"the simulator has no car whose doors open, so {DOOR} stands in")
+        # ScenarioRunner needs no oncoming lane for this type, and Bench2Drive has it on a road with none.
+        if not lanes_across(self.last, oncoming=True):
+            self.two_ways = False
+            self.stand_ins.add("the road has no oncoming lane, so the door opens with no oncoming flow")
 
     def is_met(self) -> Behaviour:
         yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)

@@ -71,8 +71,8 @@ class Scenario:
         """For the background traffic, from the trigger on."""
         self.undo = ExitStack()
         """Closed when the scenario is over."""
-        self.stand_ins: dict[str, str] = {}
-        """What the server lacks, and what was spawned in its place."""
+        self.stand_ins: set[str] = set()
+        """Each says what the server or the town lacks, and what is done in its place."""
 
     @classmethod
     def parameter_names(cls) -> set[str]:
@@ -117,7 +117,7 @@ class Scenario:
             if kind == "static":
                 actor.set_simulate_physics(False)
             if type_id != wanted:
-                self.stand_ins[wanted] = type_id
+                self.stand_ins.add(f"the simulator has no {wanted}, so {type_id} stands in")
         return actor
 
     def model_for(self, wanted: str) -> str:
