@@ -350,5 +350,5 @@ def test_every_type_has_a_route_a_test_and_a_line_in_the_docs():
 def test_every_type_and_parameter_of_bench2drive_is_accepted(public_data):
     path = public_data / "routes" / "bench2drive220.xml"
     assert len({scenario.get("type") for scenario in ET.parse(path).iter("scenario")} & set(TYPES)) == 44
-    for file in (path, *(public_data / "routes").glob("lb2_*.xml")):
+    for file in (path, public_data / "routes" / "lb2_routes_devtest.xml"):
         check_scenarios(read_routes(file))

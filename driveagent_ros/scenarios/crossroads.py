@@ -5,6 +5,7 @@ from typing import Literal
 
 import carla
 
+from driveagent_ros.core.towns import parse_town
 from driveagent_ros.scenarios.behaviours import Behaviour, forever, travels, wait, wait_until
 from driveagent_ros.scenarios.stage import CannotStage, Scenario
 from driveagent_ros.world.ways import Way, junction_entries, next_junction, trace, turn_deg
@@ -78,11 +79,14 @@ class Crossroads:
         )
         return any(line.distance(trigger) < SIGN_WITHIN_M for trigger in triggers)
 
-    def is_stop_controlled(self) -> bool:
-        """Whether the map has a stop on any arm, be it only painted on the road."""
-        lines = [lane.transform.location for lane in junction_entries(self.inside[0])]
-        stops = self._stage.roads.get_all_landmarks_of_type(carla.LandmarkType.StopSign)
-        return any(line.distance(stop.transform.location) < SIGN_WITHIN_M for stop in stops for line in lines)
+    def has_painted_stop(self) -> bool:
+        """On any arm. The client lists no landmark for a STOP on the road, so this reads the town's file."""
+        town = parse_town(self._stage.roads.to_opendrive().encode(), "the town", encoding="utf-8")
+        stops = "road[@id = $road]/objects/object[contains(@name, 'Stencil_STOP')][@s > $low and @s < $high]"
+        return any(
+            town.xpath(stops, road=lane.road_id, low=lane.s - SIGN_WITHIN_M, high=lane.s + SIGN_WITHIN_M)
+            for lane in junction_entries(self.inside[0])
+        )
 
     def light_of(self, lane: carla.Waypoint) -> carla.TrafficLight:
         here = lane.transform.location

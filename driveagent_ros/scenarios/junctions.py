@@ -128,7 +128,7 @@ class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
     def set_up(self) -> None:
         junction = Crossroads(self)
         # Bench2Drive has this type at a junction with stop signs, and ScenarioRunner plays it there.
-        if not junction.lights() and junction.is_stop_controlled():
+        if not junction.lights() and (junction.has_stop_sign() or junction.has_painted_stop()):
             self.signalized = False
             self.stand_ins.add(
                 "its junction has no traffic lights, so it plays at a stop sign or line instead"
