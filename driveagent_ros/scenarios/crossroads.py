@@ -5,6 +5,7 @@ from typing import Literal
 
 import carla
 
+from driveagent_ros.core.towns import parse_town
 from driveagent_ros.scenarios.behaviours import Behaviour, forever, travels, wait, wait_until
 from driveagent_ros.scenarios.stage import CannotStage, Scenario
 from driveagent_ros.world.ways import Way, junction_entries, next_junction, trace, turn_deg
@@ -15,6 +16,7 @@ ARMS_DEG: dict[Arm, tuple[float, float]] = {"left": (30, 135), "opposite": (135,
 COLOURS = carla.TrafficLightState
 HELD_S = 100_000.0
 LONGEST_CROSSING_M = 300
+SIGN_WITHIN_M = 15.0
 
 
 class Crossroads:
@@ -67,6 +69,24 @@ class Crossroads:
     def lights(self) -> list[carla.TrafficLight]:
         found = self._stage.cast.world.get_traffic_lights_in_junction(self.inside[0].junction_id)
         return sorted(found, key=lambda light: light.id)
+
+    def has_stop_sign(self) -> bool:
+        """For the ego's own way in."""
+        line = self.entry.transform.location
+        signs = self._stage.cast.world.get_actors().filter("traffic.stop")
+        triggers = (
+            sign.get_transform().transform(carla.Location(sign.trigger_volume.location)) for sign in signs
+        )
+        return any(line.distance(trigger) < SIGN_WITHIN_M for trigger in triggers)
+
+    def has_painted_stop(self) -> bool:
+        """On any arm. The client lists no landmark for a STOP on the road, so this reads the town's file."""
+        town = parse_town(self._stage.roads.to_opendrive().encode(), "the town", encoding="utf-8")
+        stops = "road[@id = $road]/objects/object[contains(@name, 'Stencil_STOP')][@s > $low and @s < $high]"
+        return any(
+            town.xpath(stops, road=lane.road_id, low=lane.s - SIGN_WITHIN_M, high=lane.s + SIGN_WITHIN_M)
+            for lane in junction_entries(self.inside[0])
+        )
 
     def light_of(self, lane: carla.Waypoint) -> carla.TrafficLight:
         here = lane.transform.location
