@@ -35,14 +35,22 @@
     temperature: ""
     # Of a local model's weights
     precision: "auto"
-    # In each section of a local model's answer: 1 on a CPU, else 3
+    # In each section of an answer under a grammar: 1 on a CPU, else 3
     max_sentences: ""
     # Tool calls allowed in one decision
     max_tool_calls: 3
-    # The longest that a server may stay silent
-    model_timeout_s: 60.0
+    # The longest that one request to a server may take
+    model_timeout_s: 300.0
     # Repeats of a failed request to a server
     model_retries: 2
+    # In one turn, thinking included: 8192, or what the context leaves
+    max_tokens: ""
+    # A JSON object that is merged into each request to a server
+    request_fields: ""
+    # How a server is held to the answer's form; auto takes the first that it honours
+    server_grammar: "auto"
+    # The unit of the model's RoI boxes; auto goes by the model's type or name
+    roi_boxes: "auto"
     # A shared memory's folder, to recall experience from
     memory: ""
     # The views searched for road users, for messages and memory

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import samples
 import torch
-from test_backend_server import Scripted
+from chat_server import Scripted
 from typer.testing import CliRunner
 
 from driveagent_ros.cli.main import app

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backend import Backend, ModelError
+from driveagent_ros.agent.templates import BUNDLED, template_files
 from driveagent_ros.core import rig
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Thought
@@ -100,7 +101,6 @@ def test_a_bad_call_comes_back_as_an_error_and_the_model_goes_on():
     ("replies", "options", "problem"),
     [
         (["Hello."], {}, "no <meta actions>"),
-        ([], {}, "nothing more to say"),
         ([look("front")], {"mode": "text"}, "called a tool in text mode"),
         ([look("front")] * 3, {"max_tool_calls": 2}, "more than 2 tools"),
     ],
@@ -109,6 +109,34 @@ def test_without_a_valid_plan_there_is_none_and_a_reason(replies, options, probl
     thought = agent_of(*replies, **options)[0].decide(FRAME)
     assert thought.plan is None
     assert problem in thought.problem
+
+
+def test_a_model_that_fails_leaves_no_thought():
+    with pytest.raises(ModelError, match="nothing more to say"):
+        agent_of()[0].decide(FRAME)
+
+
+def test_the_prompt_is_kept_with_a_mark_for_each_picture():
+    prompt = agent_of(f"My words. {look('back')}", PLAN)[0].decide(FRAME).prompt
+    assert prompt.startswith("system: You are the driver of a car.\n\nuser: <task>")
+    assert prompt.count("<image>") == 7 and "front:<image>" in prompt
+    assert "turn left in 30 m" in prompt and "<tool_result>" in prompt and "My words" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("unit", "region", "said", "unsaid"),
+    [
+        ("pixels", (0.25, 0.25, 0.5, 0.5), "448 x 252 pixels.\n", "to 1000"),
+        ("thousandths", (0.112, 0.063, 0.224, 0.126), "0 to 1000 on each axis.\n", "pixels"),
+    ],
+)
+def test_a_box_is_read_in_the_unit_that_the_prompt_asks_for(unit, region, said, unsaid):
+    zoom = call("RoI_Inspection", view_index="front", bbox=[112, 63, 224, 126])
+    agent, _ = agent_of(zoom, PLAN, roi_boxes=unit)
+    thought = agent.decide(FRAME)
+    assert thought.tool_calls[0].region == pytest.approx(region)
+    assert said in thought.prompt and unsaid not in thought.prompt
+    assert agent.profile().details["roi_boxes"] == unit
 
 
 def test_text_mode_offers_no_tool_and_reads_no_truth():
@@ -134,7 +162,7 @@ CALLS = st.builds(
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.lists(CALLS | st.text() | st.just(PLAN), max_size=5))
 def test_no_conversation_raises_or_leaves_a_thought_that_cannot_be_logged(replies):
-    thought = agent_of(*replies)[0].decide(FRAME)
+    thought = agent_of(*replies, "")[0].decide(FRAME)
     assert (thought.plan is None) == bool(thought.problem)
     assert Thought.model_validate_json(thought.model_dump_json()).text == thought.text
 
@@ -162,3 +190,24 @@ def test_a_faulty_template_is_refused_before_the_drive(tmp_path, old, new, cause
     (tmp_path / "mine.jinja").write_text(TEMPLATE.replace(old, new), encoding="utf-8")
     with pytest.raises(InputError, match=cause):
         agent_of(prompt=tmp_path / "mine.jinja")
+
+
+def test_a_templates_files_are_all_found_and_are_read_only_once(tmp_path):
+    uses = """{% include "parts/a.txt" %}{% include ["none", "task.jinja"] %}"""
+    uses += """{% include "by/" ~ manoeuvre ~ ".md" %}"""
+    texts = {
+        "mine.jinja": TEMPLATE.replace("Fahr", uses),
+        "parts/a.txt": '{% from "b.jinja" import word %}{{ word() }}',
+        "b.jinja": "{% macro word() %}Gently{% endmacro %}",
+        "by/none.md": "No manoeuvre.",
+        "unused.jinja": "",
+    }
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    agent, _ = agent_of(PLAN, prompt=tmp_path / "mine.jinja")
+    own = {name: tmp_path / name for name in texts if name != "unused.jinja"}
+    bundled = {name: BUNDLED / name for name in ("task.jinja", "notes.jinja")}
+    assert agent.prompt.files == template_files(tmp_path / "mine.jinja") == own | bundled
+    (tmp_path / "parts/a.txt").write_text("Wildly")
+    assert agent.decide(FRAME).prompt.startswith("user: Gently<task>")

@@ -257,6 +257,23 @@ def test_text_that_spells_a_control_token_stays_text(qwen):
     assert parser.read_plan(load_backend(settings(qwen)).reply(Request([turn], GRAMMAR.opening(), 0)))
 
 
+def test_a_local_model_counts_its_tokens_and_stops_at_the_limit(qwen):
+    backend, request = load_backend(settings(qwen, max_tokens=12)), conversation(*QWEN_PX)[0]
+    backend.reply(request)
+    assert request.usage.is_cut_off
+    assert request.usage.tokens["prompt"] > 0 and request.usage.tokens["completion"] >= 12
+
+
+def test_running_out_of_memory_is_the_models_fault(qwen, monkeypatch):
+    def exhausted(*_arguments, **_options):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    backend = load_backend(settings(qwen))
+    monkeypatch.setattr(torch.nn.Embedding, "forward", exhausted)
+    with pytest.raises(ModelError, match="OutOfMemoryError: CUDA out of memory"):
+        backend.reply(conversation(*QWEN_PX)[0])
+
+
 def test_a_broken_grammar_costs_one_answer(qwen):
     backend, request = load_backend(settings(qwen)), conversation(*QWEN_PX)[0]
     before = backend.reply(request)

@@ -8,9 +8,9 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
+from chat_server import fails, says
 from command import read_json, read_log
 from schooling import HALT, LARGE, LIGHT, dataset_of, drive_of, lesson, printed, seen, serving, three_needs
-from test_backend_server import fails, says
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, RunError

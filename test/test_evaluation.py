@@ -4,9 +4,9 @@ import base64
 import json
 
 import pytest
+from chat_server import fails, says
 from command import read_json
 from schooling import GO, HALT, dataset_of, printed, serving, three_needs
-from test_backend_server import fails, says
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, RunError

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from driveagent_ros.agent import parser
-from driveagent_ros.agent.backend import Backend, Request, Turn
+from driveagent_ros.agent.backend import Backend, Request, Turn, Usage
 from driveagent_ros.agent.backends import load_backend
+from driveagent_ros.agent.boxes import ThousandthsWorkshop
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
-from driveagent_ros.agent.grammar import Grammar
-from driveagent_ros.agent.prompt import BUNDLED, Prompt
+from driveagent_ros.agent.grammar import Grammar, TurnGrammar
+from driveagent_ros.agent.prompt import Prompt, as_text
 from driveagent_ros.agent.situation import situation_of
+from driveagent_ros.agent.templates import BUNDLED
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.messages import Briefing, Context, Frame, Mode, Profile, Thought
@@ -20,10 +24,13 @@ from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
 from driveagent_ros.tools.history import History
+from driveagent_ros.tools.roi import RoI, RoIInThousandths
 from driveagent_ros.tools.toolbox import Session, Toolbox
 from driveagent_ros.tools.workshop import Workshop
 
 MAX_TURN_CHARACTERS = 20_000
+MAX_REASONING_CHARACTERS = 100_000
+GREY = 128
 
 
 class Agent(Policy):
@@ -32,10 +39,15 @@ class Agent(Policy):
     def __init__(self, settings: PolicySettings, workshop: Workshop, backend: Backend | None = None) -> None:
         super().__init__(settings)
         self._backend = backend or load_backend(settings)
+        self._box_unit = self._backend.box_unit if settings.roi_boxes == "auto" else settings.roi_boxes
+        if self._box_unit == "thousandths":
+            workshop = ThousandthsWorkshop(workshop)
         self._toolbox = None if settings.mode == "text" else Toolbox(settings, workshop)
         self._history = History()
         self._route_id, self._repetition, self._last_answer = "", 0, ""
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
+        if self._box_unit == "thousandths":
+            tools = [RoIInThousandths if tool is RoI else tool for tool in tools]
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
         self._grammar = Grammar(tags, modes, tools, settings.max_sentences or self._backend.max_sentences)
@@ -44,25 +56,35 @@ class Agent(Policy):
             "tools": tools,
             "modes": modes,
             "tags": tags,
+            "box_unit": self._box_unit,
             "max_tool_calls": settings.max_tool_calls,
             "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._sharp_views),
         }
         template = settings.prompt or self._backend.prompt or BUNDLED / f"{settings.dialect}.jinja"
         self.prompt = Prompt(template, constants)
-        self.prompt.rehearse()
+        turns, first = self.prompt.rehearse(self._grey_view), TurnGrammar(self._grammar)
+        self._backend.start(Request(turns, first.lark(), settings.seed, turn_grammar=first))
+
+    def _grey_view(self, _view: str, sharp: bool) -> Picture:
+        width_px, height_px = self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), sharp)
+        return np.full((height_px, width_px, 3), GREY, np.uint8)
 
     def profile(self) -> Profile:
         offers = self._toolbox.offers if self._toolbox else ()
         privileged = tuple(offer.name for offer in offers if offer.privileged)
+        details = self._backend.details | {"max_sentences": str(self._grammar.max_sentences)}
+        if self._toolbox:
+            details["roi_boxes"] = self._box_unit
         return Profile(
             policy=self.settings.policy,
-            details=self._backend.details | {"max_sentences": str(self._grammar.max_sentences)},
+            details=details,
             needs_views=True,
             needs_history=bool(self._toolbox),
             needs_truth=bool(privileged),
             needs_depth=bool(privileged),
             privileged=privileged,
             tools=offers,
+            caveats=self._backend.caveats,
         )
 
     def begin(self, briefing: Briefing) -> None:
@@ -91,7 +113,7 @@ class Agent(Policy):
         likely: str = "",
     ) -> tuple[Thought, list[Turn]]:
         """With the whole conversation. It changes nothing in the agent, so threads may share one."""
-        stopwatch = Stopwatch()
+        stopwatch, usage = Stopwatch(), Usage()
         session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None
 
         def show(view: str, sharp: bool) -> Picture:
@@ -106,9 +128,11 @@ class Agent(Policy):
         plan: Plan | None = None
         problem = None
         try:
-            request = partial(Request, stopwatch=stopwatch, situation=situation_of(frame.tick), likely=likely)
-            self._converse(turns, said, session, self._grammar_for(context), chance, request)
-            plan = parser.read_plan(said[-1])
+            request = partial(
+                Request, stopwatch=stopwatch, usage=usage, situation=situation_of(frame.tick), likely=likely
+            )
+            last = self._converse(turns, said, session, self._grammar_for(context), chance, request)
+            plan = parser.read_plan(last, usage.is_cut_off)
         except parser.NoPlan as error:
             problem = str(error)
         text = " ".join(said)
@@ -120,6 +144,11 @@ class Agent(Policy):
             tool_calls=calls,
             problem=problem,
             time_by_part_s={part: round(seconds, 4) for part, seconds in stopwatch.seconds.items()},
+            reasoning=_for_log("\n\n".join(usage.reasoning), MAX_REASONING_CHARACTERS),
+            prompt=as_text(turns).encode(errors="replace").decode(),
+            tokens=dict(usage.tokens),
+            retries=usage.retries,
+            retry_s=round(usage.retry_s, 4),
         )
         return thought, turns
 
@@ -141,16 +170,16 @@ class Agent(Policy):
         rules: Grammar,
         chance: random.Random,
         make_request: Callable[..., Request],
-    ) -> None:
-        grammar, limit = rules.opening(), self.settings.max_tool_calls
+    ) -> str:
+        """Returns the last reply, whole."""
+        grammar, limit = TurnGrammar(rules), self.settings.max_tool_calls
         while True:
-            request = make_request(tuple(turns), grammar, chance.getrandbits(31))
+            request = make_request(tuple(turns), grammar.lark(), chance.getrandbits(31), turn_grammar=grammar)
             reply = self._backend.reply(request)
-            # A server can send half of a surrogate pair, which no log could hold.
-            said.append(reply[:MAX_TURN_CHARACTERS].encode(errors="replace").decode().strip())
+            said.append(_for_log(reply, MAX_TURN_CHARACTERS))
             turns.append(Turn("assistant", [said[-1]]))
-            if (call := parser.read_call(said[-1])) is None:
-                return
+            if (call := parser.read_call(reply)) is None:
+                return reply
             if session is None:
                 raise parser.NoPlan("the model called a tool in text mode")
             if len(session.calls) == limit:
@@ -159,4 +188,12 @@ class Agent(Policy):
                 result = self.prompt.tool_result(len(session.calls) + 1, *session.call(*call))
             turns.append(result)
             section = parser.last_section(" ".join(said)) or SECTIONS[0]
-            grammar = rules.after_call(section, len(session.calls) < limit)
+            grammar = TurnGrammar(rules, section, len(session.calls) < limit)
+
+
+def _for_log(text: str, max_characters: int) -> str:
+    """A long text loses its middle, since its end holds the plan."""
+    if len(text) > max_characters:
+        text = f"{text[: max_characters // 2]} [...] {text[-max_characters // 2 :]}"
+    # A server can send half of a surrogate pair, which no log could hold.
+    return text.encode(errors="replace").decode().strip()

@@ -1,24 +1,28 @@
 """Reads a model's answer, in either dialect. Nothing in it is ever evaluated."""
 
+import json
 import re
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from driveagent_ros.agent.dialect import CALL_END, MODES, SECTIONS
-from driveagent_ros.core.actions import STEPS, Direction, Plan, Speed, Step
+from driveagent_ros.agent.dialect import CALL_END, MODES, PLAN_END, SECTIONS
+from driveagent_ros.agent.plans import NoPlan as NoPlan
+from driveagent_ros.agent.plans import find_plan
+from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Mode
 
-_SPEEDS = {token.value.lower(): token for token in Speed}
-_DIRECTIONS = {token.value.lower(): token for token in Direction}
+CUT_OFF = "the answer was cut off at the token limit; raise --max-tokens, or the server's context length"
+EMPTY = "the answer is empty"
+ONLY_THINKING = "the model thought and gave no answer"
+
 _MODE = re.compile(f"<({'|'.join(MODES)})>", re.IGNORECASE)
 _PLAN = re.compile(r"<meta[ _]actions>([^<]*)</meta[ _]actions>", re.IGNORECASE)
 _CALL = re.compile(r"<(tool_name|params)>[^<]*")
 _TAG = re.compile(r"<[^<>]*>")
-_STEP = re.compile(r"""(["'])([^"']*)\1""")
 _SECTION = re.compile(f"<({'|'.join(SECTIONS)})>")
-
-
-class NoPlan(Exception):
-    """Says what is wrong with the answer."""
+_THINK_START = re.compile(r"<(?:think|thinking|thought)>|\[THINK\]|◁think▷", re.IGNORECASE)
+_THINK_END = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]|◁/think▷", re.IGNORECASE)
+_WHOLE_CALL = re.compile(rf"<call_tool>((?:(?!<call_tool>).)*?){CALL_END}", re.DOTALL)
+_FENCE = re.compile(r"\A`+(?:json\b|python\b)?|`+\Z", re.IGNORECASE)
 
 
 class Call(NamedTuple):
@@ -26,17 +30,44 @@ class Call(NamedTuple):
     params_json: str
 
 
+def without_thinking(answer: str, is_cut_off: bool = False) -> str:
+    """With blanks in place of a reasoning model's `<think>` blocks, so that all else keeps its place."""
+    pieces, place = [], 0
+    for end in _THINK_END.finditer(answer):
+        # A chat template may open the block itself, so that the answer only closes it.
+        opened = _THINK_START.search(answer, place, end.start())
+        start = opened.start() if opened else place
+        pieces += [answer[place:start], " " * (end.end() - start)]
+        place = end.end()
+    # A model that ended its turn on a plan or a call has only forgotten to close the block.
+    is_answered = not is_cut_off and answer.rstrip().endswith((PLAN_END, CALL_END))
+    unclosed = None if is_answered else _THINK_START.search(answer, place)
+    pieces.append(answer[place : unclosed.start() if unclosed else None])
+    return "".join(pieces).ljust(len(answer))
+
+
+def end_turn(text: str, is_cut_off: bool = False) -> str:
+    """Up to the end of the first tool call, since the model has made up whatever follows one."""
+    said = without_thinking(text, is_cut_off)
+    for call in _WHOLE_CALL.finditer(said):
+        if re.search(r"\w", _TAG.sub("", call[1])):  # Else it quotes the prompt's skeleton.
+            return text[: call.start()] if _has_tagged_plan(said[: call.start()]) else text[: call.end()]
+    if not is_cut_off and "<call_tool>" in said and said.rstrip("` \n").endswith("</params>"):
+        return text[: said.rindex("</params>")] + "</params>" + CALL_END
+    return text
+
+
 def read_mode(answer: str) -> Mode | None:
-    found = _MODE.search(answer)
+    found = _MODE.search(without_thinking(answer))
     return MODES.get(found[1].lower()) if found else None
 
 
 def last_section(answer: str) -> str | None:
-    return next(reversed(_SECTION.findall(answer)), None)
+    return next(reversed(_SECTION.findall(without_thinking(answer))), None)
 
 
 def read_section(answer: str, name: str) -> str:
-    return prose(_between(answer, name))
+    return prose(_between(without_thinking(answer), name) or _between(answer, name))
 
 
 def prose(answer: str) -> str:
@@ -46,30 +77,47 @@ def prose(answer: str) -> str:
 
 def read_call(turn: str) -> Call | None:
     """A call counts only when it ends the turn. A part that is missing is empty."""
-    if not turn.rstrip().endswith(CALL_END):
+    said = without_thinking(turn).encode(errors="replace").decode().rstrip("` \t\r\n")
+    if not said.endswith(CALL_END):
         return None
-    body = turn.rpartition("<call_tool>")[2]
-    return Call(_between(body, "tool_name"), _between(body, "params"))
+    body = said.removesuffix(CALL_END).rpartition("<call_tool>")[2]
+    name, params = (_unfenced(_between(body, tag)) for tag in ("tool_name", "params"))
+    return Call(name, params) if name or params else _json_call(_unfenced(body))
 
 
-def read_plan(answer: str) -> Plan:
-    """The last one, since a model may quote the skeleton before it answers."""
-    lists = _PLAN.findall(answer)
-    if not lists:
-        raise NoPlan("the answer has no <meta actions>")
-    steps = [_read_step(text) for _, text in _STEP.findall(lists[-1])]
-    if _STEP.sub("", lists[-1]).strip("[], \t\r\n"):
-        raise NoPlan("the plan is not a list of quoted steps")
-    if len(steps) != STEPS:
-        raise NoPlan(f"the plan has {len(steps)} steps, not {STEPS}")
-    return cast(Plan, tuple(steps))
+def read_plan(answer: str, is_cut_off: bool = False) -> Plan:
+    """The answer's one plan. A draft in its thinking, or a quoted skeleton, is none."""
+    said = without_thinking(answer, is_cut_off)
+    try:
+        if not said.strip():
+            raise NoPlan(ONLY_THINKING if answer.strip() else EMPTY)
+        return find_plan(said, is_cut_off)
+    except NoPlan:
+        if is_cut_off:
+            raise NoPlan(CUT_OFF) from None
+        raise
 
 
-def _read_step(text: str) -> Step:
-    speed, _, direction = (" ".join(part.lower().split()) for part in text.partition(","))
-    if speed not in _SPEEDS or direction not in _DIRECTIONS:
-        raise NoPlan(f"{text[:60]!r} is not a speed and a direction")
-    return Step(_SPEEDS[speed], _DIRECTIONS[direction])
+def _has_tagged_plan(said: str) -> bool:
+    try:
+        find_plan(said, is_cut_off=True)
+    except NoPlan:
+        return False
+    return True
+
+
+def _json_call(body: str) -> Call:
+    try:
+        match json.loads(body):
+            case {"tool_name": str(name), "params": params} | {"name": str(name), "arguments": params}:
+                return Call(name, json.dumps(params))
+    except (ValueError, RecursionError):
+        pass
+    return Call("", "")
+
+
+def _unfenced(text: str) -> str:
+    return _FENCE.sub("", text.strip()).strip()
 
 
 def _between(text: str, tag: str) -> str:

@@ -11,14 +11,15 @@ import numpy as np
 from jinja2.sandbox import SandboxedEnvironment
 
 from driveagent_ros.agent.backend import Part, Turn
+from driveagent_ros.agent.templates import BUNDLED as BUNDLED
+from driveagent_ros.agent.templates import NOTES, read_templates
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.messages import Context, Navigation, Tick
 from driveagent_ros.core.rig import VIEWS, Picture
 
-BUNDLED = Path(__file__).parent / "prompts"
 # Stands where a picture goes. Text from outside has it taken out.
 SLOT = "\x00"
+PICTURE_MARK = "<image>"
 # Unseen blanks after a tag would keep Jinja from dropping its line. Those after text are the author's own.
 AFTER_TAG = re.compile(r"(?<=[%#]})[ \t]+(?=[\r\n])")
 FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
@@ -30,11 +31,23 @@ def quoted(text: str | None) -> str:
     return json.dumps(text).replace("<", r"\u003c").replace(">", r"\u003e")
 
 
+def as_text(turns: Sequence[Turn]) -> str:
+    """What the model was given, without its own turns, and with a mark for each picture."""
+    return "\n\n".join(
+        f"{role}: " + "".join(part if isinstance(part, str) else PICTURE_MARK for part in parts)
+        for role, parts in turns
+        if role != "assistant"
+    )
+
+
 class Prompt:
     def __init__(self, path: Path, constants: Mapping[str, Any]) -> None:
         self._path = path
+        sources = read_templates(path)
+        self.files = {name: source.path for name, source in sources.items()}
+        """All that the prompt is made from. They are read here, so a later edit changes nothing."""
         environment = SandboxedEnvironment(
-            loader=jinja2.FileSystemLoader([path.parent, BUNDLED], encoding="utf-8-sig"),
+            loader=jinja2.DictLoader({name: source.text for name, source in sources.items()}),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             keep_trailing_newline=True,
@@ -42,25 +55,24 @@ class Prompt:
         environment.filters["json"] = json.dumps
         environment.filters["quoted"] = quoted
         environment.globals.update(constants, views=VIEWS)
-        data = read_limited(path, "prompt template", MAX_TYPED_BYTES)
         try:
-            self._template = environment.from_string(AFTER_TAG.sub("", data.decode("utf-8-sig")))
+            self._template = environment.from_string(AFTER_TAG.sub("", sources[path.name].text))
         except (RecursionError, SyntaxError) as error:  # Python's own limits, on the code that Jinja writes.
             raise InputError(f"The prompt template {path} is nested too deeply.") from error
-        except UnicodeError as error:
-            raise InputError(f"Cannot read the prompt template {path} as UTF-8 text: {error}.") from error
         except jinja2.TemplateSyntaxError as error:
             raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
         if missing := {"system", "user", "tool_result"} - self._template.blocks.keys():
             raise InputError(f"The prompt template {path} has no {{% block {min(missing)} %}}.")
-        self._blocks = environment.get_template("notes.jinja").blocks | self._template.blocks
+        self._blocks = environment.get_template(NOTES).blocks | self._template.blocks
 
-    def rehearse(self) -> None:
-        """Find a template's faults before the drive starts."""
+    def rehearse(self, show: Show | None = None) -> list[Turn]:
+        """Finds a template's faults before the drive starts, and returns an opening like the drive's."""
         speck = np.zeros((1, 1, 3), np.uint8)
-        self._opening(lambda _view, _sharp: speck, Navigation(text=""), 0.0, 0.0, "none")
+        show = show or (lambda _view, _sharp: speck)
+        turns = self._opening(show, Navigation(text="follow the road"), 0.0, 0.0, "none")
         self.tool_result(1, "", speck)
         self._parts("notes", {"context": Context()}, [])
+        return turns
 
     def opening(self, tick: Tick, show: Show, context: Context | None = None) -> list[Turn]:
         ego = tick.ego

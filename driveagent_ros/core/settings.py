@@ -1,5 +1,7 @@
 """Everything that shapes a run. The resolved form is saved with it."""
 
+import json
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,10 +9,17 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from driveagent_ros.core.clock import TICKS_PER_S, Latency
+from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.rig import VIEWS
 
 MAX_PERIOD_S = 3600
+MAX_TOKENS = 8192
+CREDENTIAL = re.compile(
+    r'"([\w-]*(api[_-]?key|secret|password|authorization|credentials?)[\w-]*'
+    r'|[\w-]*(access|auth|api|bearer|session|hf)[_-]?token|token|key)": |://[^/"@ ]+@',
+    re.IGNORECASE,
+)
 
 
 def _whole_ticks(period_s: float) -> float:
@@ -41,6 +50,25 @@ def _command(text: str) -> str:
     if not shlex.split(text):
         raise ValueError("it is empty")
     return text
+
+
+def _request_fields(value: Any) -> str | None:
+    """As JSON text in one spelling, since a flag or a ROS parameter cannot hold a mapping."""
+    if value is None:
+        return None
+    # Not a ValueError, whose message would repeat the value and any credential in it.
+    try:
+        fields = json.loads(value) if isinstance(value, str) else value
+        text = json.dumps(fields, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InputError("""--request-fields must be one JSON object, such as '{"top_p": 0.9}'.""")
+    if CREDENTIAL.search(text):
+        raise InputError("--request-fields is saved with the run, so put a credential in OPENAI_API_KEY.")
+    if taken := fields.keys() & {"model", "messages", "stream"}:
+        raise InputError(f"--request-fields cannot set {min(taken)}, which the agent sets itself.")
+    return text if fields else None
 
 
 DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
@@ -88,11 +116,25 @@ class PolicySettings(ToolSettings):
         "auto", description="Of a local model's weights"
     )
     max_sentences: int | None = Field(
-        None, ge=1, le=20, description="In each section of a local model's answer: 1 on a CPU, else 3"
+        None, ge=1, le=20, description="In each section of an answer under a grammar: 1 on a CPU, else 3"
     )
     max_tool_calls: int = Field(3, ge=1, le=10, description="Tool calls allowed in one decision")
-    model_timeout_s: float = Field(60.0, gt=0, description="The longest that a server may stay silent")
+    model_timeout_s: float = Field(
+        300.0, gt=0, description="The longest that one request to a server may take"
+    )
     model_retries: int = Field(2, ge=0, le=10, description="Repeats of a failed request to a server")
+    max_tokens: int | None = Field(
+        None, ge=1, description=f"In one turn, thinking included: {MAX_TOKENS}, or what the context leaves"
+    )
+    request_fields: Annotated[str | None, BeforeValidator(_request_fields)] = Field(
+        None, description="A JSON object that is merged into each request to a server"
+    )
+    server_grammar: Literal["auto", "lark", "gbnf", "json-schema", "none"] = Field(
+        "auto", description="How a server is held to the answer's form; auto takes the first that it honours"
+    )
+    roi_boxes: Literal["auto", "pixels", "thousandths"] = Field(
+        "auto", description="The unit of the model's RoI boxes; auto goes by the model's type or name"
+    )
     memory: UserPath | None = Field(None, description="A shared memory's folder, to recall experience from")
     watch: Annotated[str, AfterValidator(_views)] = Field(
         "front,front_left,front_right",

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from driveagent_ros.agent.agent import Agent
+from driveagent_ros.agent.backend import ModelError
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.errors import InputError, RunError
@@ -26,6 +27,8 @@ from driveagent_ros.tools.workshop import LocalWorkshop
 FORMAT_VERSION = 1
 MANIFEST, ANSWERS, METRICS = "evaluation.json", "answers.jsonl", "metrics.json"
 MODES = ("adaptive", "text", "tool")
+# The model is compared by its details, and the others change no answer.
+NOT_COMPARED = {"model", "memory", "watch", "model_timeout_s", "model_retries"}
 
 
 class Reply(Record):
@@ -75,7 +78,7 @@ class Evaluation:
                 {
                     "format_version": FORMAT_VERSION,
                     "model": self._backend.details,
-                    "settings": self._settings.model_dump(mode="json", exclude={"model", "memory", "watch"}),
+                    "settings": self._settings.model_dump(mode="json", exclude=NOT_COMPARED),
                     "samples": self._digest,
                     "judge": self._judge and self._judge.name,
                 },
@@ -95,10 +98,10 @@ class Evaluation:
     def _ask(self, sample: Sample, images: bool, mode: str) -> Reply:
         shown = sample if images else sample.blank()
         chance = random.Random(f"{self._settings.seed} {sample.id}")
-        thought, turns = self._agents[mode].think(shown.frame(), shown.history(), chance, sample.context)
-        # A server's silence is not a wrong answer, and must not be stored as one.
-        if turns[-1].role != "assistant" and "served_model" in self._backend.details:
-            raise RunError(f"The model failed: {thought.problem}. The same command goes on from here.")
+        try:
+            thought, _ = self._agents[mode].think(shown.frame(), shown.history(), chance, sample.context)
+        except ModelError as error:
+            raise RunError(f"The model failed: {error}. The same command goes on from here.") from error
         return Reply(
             sample=sample.id,
             asked=mode,

@@ -10,13 +10,14 @@ from typing import TypeVar
 import torch
 
 from driveagent_ros.agent.agent import Agent
-from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request, Turn
+from driveagent_ros.agent.backend import Backend, Request, Turn
 from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.core.rig import Picture
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.student import Student
 from driveagent_ros.tools.workshop import Workshop
 
+MAX_TURN_TOKENS = 1024
 Result = TypeVar("Result")
 
 

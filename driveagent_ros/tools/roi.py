@@ -12,6 +12,7 @@ from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
 SMALLEST_SIDE_PX = 28
 ENLARGED_SIDE_PX = 512
+THOUSANDTHS = 1000
 Pixel = Annotated[float, Field(ge=0, le=9999, json_schema_extra={"type": "integer"})]
 
 
@@ -50,3 +51,12 @@ class RoI(Tool):
         enlarged = cv2.resize(crop, None, fx=scale, fy=scale, interpolation=cv2.INTER_LANCZOS4)
         text = f"{crop.shape[1]} x {crop.shape[0]} pixels of {job.params.view_index}."
         return ToolResult(text=text, picture_png=pictures.encode(enlarged), region=region)
+
+
+class RoIInThousandths(RoI):
+    """The same tool, as it is described to a model that gives boxes from 0 to 1000."""
+
+    description = (
+        "Enlarges the box [left, top, right, bottom], given from 0 to 1000 across and down the picture."
+    )
+    example: ClassVar[dict[str, Any]] = RoI.example | {"bbox": [200, 280, 380, 600]}

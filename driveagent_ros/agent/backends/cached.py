@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request, Turn
+from driveagent_ros.agent.backend import Backend, Request, Turn, as_model_error
 from driveagent_ros.agent.backends import vision
 from driveagent_ros.agent.backends.decoder import Decoder
 from driveagent_ros.agent.backends.draft import Draft
@@ -47,6 +47,7 @@ class CachedBackend(Backend):
     def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
         return self._family.fit(size_px, sharp)
 
+    @as_model_error()
     @torch.inference_mode()
     def reply(self, request: Request) -> str:
         with request.stopwatch.part("prompt"):
@@ -55,7 +56,9 @@ class CachedBackend(Backend):
             ends = self._passage_ends(request.turns, ids)
         self._read_prompt(request, ids, positions, ends)
         with request.stopwatch.part("decode"):
-            return self._weights.text(self._answer(request, ids, positions[..., -1:]))
+            answer = self._answer(request, ids, positions[..., -1:])
+        request.usage.add({"prompt": len(ids), "completion": len(answer)}, not self._guide.finished)
+        return self._weights.text(answer)
 
     def _passage_ends(self, turns: Sequence[Turn], ids: list[int]) -> list[int]:
         """Before the first picture, and one token before each answer.
@@ -102,7 +105,7 @@ class CachedBackend(Backend):
         tokens, read = [prompt[-1], *guide.take_forced()], 0
         likely = self._weights.tokenizer.encode(request.likely, add_special_tokens=False)
         draft = Draft(prompt + likely + tokens, is_greedy=not self.temperature)
-        while not guide.finished and len(tokens) <= MAX_TURN_TOKENS:
+        while not guide.finished and len(tokens) <= self.max_tokens:
             guess = guide.allowed_start(draft.guess())
             tried, known = tokens + guess, len(tokens)
             self._decoder.length = len(prompt) - 1 + read

@@ -6,12 +6,13 @@ import torch
 from PIL import Image
 from transformers import AutoProcessor, LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
 
-from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, Request
+from driveagent_ros.agent.backend import Backend, Request, as_model_error
 from driveagent_ros.agent.backends.cached import CachedBackend
 from driveagent_ros.agent.backends.decoder import can_decode
 from driveagent_ros.agent.backends.families import FAMILIES
 from driveagent_ros.agent.backends.guide import Guide
 from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.agent.boxes import box_unit_of
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.settings import PolicySettings
 
@@ -23,6 +24,8 @@ def load_local(settings: PolicySettings) -> Backend:
         backend = (CachedBackend if is_known else GenerateBackend)(weights, settings)
     backend.details = weights.details
     backend.prompt, layout = weights.prompt, weights.layout
+    if not weights.prompt:  # An adapter with a prompt is from our training, which teaches pixels.
+        backend.box_unit = box_unit_of(weights.model.config.model_type)
     if layout.max_sentences or weights.model.device.type == "cpu":
         backend.max_sentences = layout.max_sentences or 1
     if settings.temperature is None and layout.temperature is not None:
@@ -38,6 +41,7 @@ class GenerateBackend(Backend):
         self._processor = processor or AutoProcessor.from_pretrained(weights.name)
         self._processor.tokenizer = weights.tokenizer  # An adapter may bring its own.
 
+    @as_model_error()
     def reply(self, request: Request) -> str:
         model, guide, temperature = self._weights.model, self._guide, self.temperature
         with request.stopwatch.part("prompt"):
@@ -66,11 +70,14 @@ class GenerateBackend(Backend):
                 do_sample=bool(temperature),
                 num_beams=1,
                 repetition_penalty=1.0,
-                max_new_tokens=MAX_TURN_TOKENS,
+                max_new_tokens=self.max_tokens,
                 logits_processor=LogitsProcessorList([_Mask(guide)]),
                 stopping_criteria=StoppingCriteriaList([finished]),
             )
-        return self._weights.text(ids[0, inputs["input_ids"].shape[1] :].tolist())
+        length = inputs["input_ids"].shape[1]
+        answer = ids[0, length:].tolist()
+        request.usage.add({"prompt": length, "completion": len(answer)}, not guide.finished)
+        return self._weights.text(answer)
 
 
 class _Mask(LogitsProcessor):

@@ -1,176 +1,283 @@
-"""A model behind an OpenAI-compatible server: vLLM, Ollama, `transformers serve` or a hosted one."""
+"""A model behind an OpenAI-compatible server, such as vLLM, llama.cpp, Ollama or a hosted one."""
 
-import base64
-import logging
-import os
+import json
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-import openai
-
-from driveagent_ros.agent.backend import MAX_TURN_TOKENS, Backend, ModelError, Part, Request, Turn
-from driveagent_ros.agent.dialect import CALL_END, PLAN_END
-from driveagent_ros.core import pictures
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.agent import parser
+from driveagent_ros.agent.backend import Backend, ModelError, Request, Turn, Usage
+from driveagent_ros.agent.backends import chat_format
+from driveagent_ros.agent.backends.chat_client import KEY_VARIABLE, UNREACHABLE, ChatClient, RequestFailed
+from driveagent_ros.agent.backends.chat_format import GRAMMAR_FIELDS, Completion
+from driveagent_ros.agent.boxes import box_unit_of
+from driveagent_ros.agent.grammar import strict_object
+from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.settings import PolicySettings
 
-KEY_VARIABLE = "OPENAI_API_KEY"
-# The client insists on a key, and a local server ignores it.
-NO_KEY = "none"
-# Shorter keys are stand-ins such as "x" or "EMPTY", and hiding those in an answer would mangle its words.
-SECRET_CHARACTERS = 8
-MAX_REASON_CHARACTERS = 300
 MAX_LISTED_MODELS = 20
-END_BY_START = {"<call_tool>": CALL_END, "<meta actions>": PLAN_END}
-# The client lets a body of the wrong shape through, or fails to decode it.
-FAILURES = (openai.OpenAIError, ValueError, TypeError, AttributeError, LookupError)
+# No model writes this word unless a grammar makes it.
+PROBE_QUESTION, PROBE_WORD = "What is 17 + 25? Answer with the number alone.", "quillon"
+PROBE_TOKENS = 1024
+REFUSALS = (400, 422, 500, 501)
+TOO_LONG = re.compile(
+    r"context|too (large|long|big)|exceed|max_model_len|max_new_tokens|at most|less than|range|<=",
+    re.IGNORECASE,
+)
+LONGER_CONTEXT = (
+    "Give the server a longer context (Ollama: OLLAMA_CONTEXT_LENGTH=16384; llama-server: --ctx-size;"
+    " vLLM: --max-model-len), or send one picture with --dialect repository"
+)
 
 
 class ServerBackend(Backend):
+    """It sends no stop strings, which would also end a model that quotes a tag while it thinks."""
+
     def __init__(self, url: str, settings: PolicySettings) -> None:
-        self._url = _checked(url)
-        super().__init__(self._url, settings)
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise InputError(f"{KEY_VARIABLE} holds a space or a character that no key has.")
-        # Below this level the client logs what the server sent, which may repeat the key.
-        logging.getLogger("openai").setLevel(logging.INFO)
-        self._client = openai.OpenAI(
-            base_url=self._url,
-            api_key=self._key or NO_KEY,
-            timeout=settings.model_timeout_s,
-            max_retries=settings.model_retries,
-            # After an error a server may drop the connection unannounced, and fail the next request with it.
-            default_headers={"Connection": "close"},
-        )
-        self._takes_stop: bool | None = None
-        """Unknown until the first answer."""
-        self._is_failing = False
-        self._name = self._choose_model()
-        self.details["served_model"] = self._hide_key(self._name)
+        self._client = ChatClient(url, settings.model_timeout_s, settings.model_retries)
+        super().__init__(self._client.url, settings)
+        self._own_fields: dict[str, Any] = json.loads(settings.request_fields or "{}")
+        self._name, listed = self._choose_model()
+        self.details["served_model"] = self._client.hide_key(self._name)
+        # vLLM gives the weights behind an alias as its root.
+        units = {box_unit_of(str(name)) for name in (self._name, listed.get("root"))}
+        self.box_unit = "thousandths" if "thousandths" in units else "pixels"
+        self._is_ollama = listed.get("owned_by") == "library" or ":11434/" in self._client.url
+        self._limit_field: str | None = "max_tokens"
+        context = listed.get("max_model_len")
+        if {"max_tokens", "max_completion_tokens"} & self._own_fields.keys() or (
+            # Such a server refuses a limit that its context has no room for, and with none uses what is left.
+            settings.max_tokens is None and isinstance(context, int) and context <= 2 * self.max_tokens
+        ):
+            self._limit_field = None
+        self._dropped: list[str] = []
+        self._grammar: str | None = None
+        self._probe_tokens: int | None = None
+        self._is_settled = False
+        """Until then, a parameter that the server refuses is renamed or left out."""
+
+    def start(self, request: Request) -> None:
+        try:
+            completion = self._ask(request, self._grammar) if self._is_settled else self._settle(request)
+            self._check_prompt_is_whole(request, completion)
+        except RequestFailed as failure:
+            raise self._start_error(failure) from None
 
     def reply(self, request: Request) -> str:
-        with request.stopwatch.part("prompt"):
-            messages = [_message(turn) for turn in request.turns]
-        try:
-            with request.stopwatch.part("server"):
-                choice = self._complete(messages, request.seed).choices[0]
-            may_be_stripped = self._takes_stop and choice.finish_reason in ("stop", None)
-            text = end_turn(choice.message.content or "", bool(may_be_stripped))
-        except FAILURES as error:
-            self._is_failing = True
-            # No cause is attached, since a traceback would print it, key and all.
-            raise ModelError(f"the model server at {self._url} {self._reason(error)}") from None
-        self._is_failing = False
-        return self._hide_key(text) if len(self._key) >= SECRET_CHARACTERS else text
+        usage = request.usage
+        completion = self._ask(request, self._grammar)
+        self._is_settled = True
+        count = completion.tokens.get("prompt", 0)
+        if self._may_be_truncated(count) and count <= usage.last_prompt_tokens:
+            raise ModelError(self._truncation(count))
+        usage.add(completion.tokens, completion.is_cut_off)
+        if completion.reasoning:
+            usage.reasoning.append(self._client.hide_key(completion.reasoning, is_answer=True))
+        text = completion.text
+        if self._grammar == "json-schema" and request.turn_grammar:
+            text = request.turn_grammar.from_json(text)
+        return self._client.hide_key(parser.end_turn(text, completion.is_cut_off), is_answer=True)
 
-    def _complete(self, messages: list[Any], seed: int) -> Any:
-        options: dict[str, Any] = {
-            "model": self._name,
-            "messages": messages,
-            "max_tokens": MAX_TURN_TOKENS,
-            "temperature": self.temperature,
-            "seed": seed,
-        }
-        once = self._client.with_options(max_retries=0)
-        # A server that has gone away costs each later decision one time-out, not several.
-        client = once if self._is_failing else self._client
-        if self._takes_stop is False:
-            return client.chat.completions.create(**options)
-        try:
-            completion = client.chat.completions.create(**options, stop=[CALL_END, PLAN_END])
-        except (openai.BadRequestError, openai.UnprocessableEntityError, openai.InternalServerError):
-            if self._takes_stop:
-                raise
-            # Stop strings only save time, and `transformers serve` fails on them with a vision model.
-            completion = once.chat.completions.create(**options)
-            self._takes_stop = False
-        else:
-            self._takes_stop = True
+    def _ask(self, request: Request, grammar: str | None, max_tokens: int | None = None) -> Completion:
+        with request.stopwatch.part("prompt"):
+            fields = {"messages": chat_format.messages(request.turns), "seed": request.seed}
+            if grammar and (turn := request.turn_grammar):
+                fields |= chat_format.grammar_field(grammar, turn.rules(), turn.schema())
+        lost_s = request.usage.retry_s
+        with request.stopwatch.part("server"):
+            completion = self._complete(fields, max_tokens or self.max_tokens, request.usage)
+        request.stopwatch.seconds["server"] -= request.usage.retry_s - lost_s
         return completion
 
-    def _choose_model(self) -> str:
+    def _complete(self, fields: dict[str, Any], max_tokens: int, usage: Usage) -> Completion:
+        while True:
+            body = {"model": self._name, "temperature": self.temperature, **fields}
+            if self._limit_field:
+                body[self._limit_field] = max_tokens
+            body = {name: value for name, value in body.items() if name not in self._dropped}
+            body = {name: value for name, value in (body | self._own_fields).items() if value is not None}
+            try:
+                return self._client.request("/chat/completions", body, chat_format.read_completion, usage)
+            except RequestFailed as failure:
+                if self._is_settled or failure.status not in REFUSALS or not self._adapt(failure.words):
+                    raise
+
+    def _adapt(self, words: str) -> bool:
+        """Changes the parameter that a refusal names. False if it names none that is ours to change."""
+        for name in ("temperature", "seed"):
+            if name in words.lower() and name not in (*self._dropped, *self._own_fields):
+                self._dropped.append(name)
+                return True
+        if not self._limit_field:
+            return False
+        if TOO_LONG.search(words):
+            if self.settings.max_tokens:
+                return False
+            self._limit_field = None
+        elif self._limit_field not in words:
+            return False
+        elif self._limit_field == "max_tokens":
+            self._limit_field = "max_completion_tokens"
+        else:
+            self._dropped.append("max_tokens")
+            self._limit_field = None
+        return True
+
+    def _settle(self, request: Request) -> Completion:
+        """Fixes the parameters and the grammar of the whole run, and returns the answer under them."""
+        wanted = self.settings.server_grammar
+        has_own = any(self._own_fields.get(field) for field in GRAMMAR_FIELDS.values())
+        plain = self._probe(None)
+        self._probe_tokens = plain.tokens.get("prompt")
+        completion = None
+        for kind in GRAMMAR_FIELDS:
+            is_wanted = (
+                wanted in ("auto", kind) and not has_own and GRAMMAR_FIELDS[kind] not in self._own_fields
+            )
+            if is_wanted and (completion := self._try_grammar(kind, request, plain)):
+                self._grammar = kind
+                break
+        if not completion and wanted in GRAMMAR_FIELDS:
+            raise InputError(
+                f"The model server at {self._client.url} does not honour --server-grammar {wanted},"
+                " or it would keep the model from thinking. Leave the flag out."
+            )
+        completion = completion or self._ask(request, None)
+        self._is_settled = True
+        self._record(has_own)
+        return completion
+
+    def _record(self, has_own_grammar: bool) -> None:
+        self.details["grammar"] = self._grammar or ("request_fields" if has_own_grammar else "none")
+        self.details["token_limit"] = (
+            f"{self._limit_field}={self.max_tokens}" if self._limit_field else "not sent"
+        )
+        if self.details["grammar"] == "none":
+            self.caveats += (
+                "The model answered under no grammar, so it had to keep the answer's form itself.",
+            )
+        if self._dropped:
+            self.details["dropped_parameters"] = names = " and ".join(sorted(self._dropped))
+            self.caveats += (f"The model server refused {names}, so its own default applied.",)
+
+    def _try_grammar(self, kind: str, request: Request, plain: Completion) -> Completion | None:
+        """The answer under this kind of grammar, if the server enforces it and the model still thinks."""
+        probe = _unless_refused(self._probe, kind)
+        if not probe or PROBE_WORD not in probe.text or (_thinks(plain) and not _thinks(probe)):
+            return None
+        completion = _unless_refused(partial(self._ask, request), kind)
+        if not completion:
+            return None
+        # A server may take the probe's grammar, and ignore a larger one that it cannot compile.
+        said = parser.without_thinking(completion.text).strip()
+        return (
+            completion if not said or said.startswith("{" if kind == "json-schema" else "<think_") else None
+        )
+
+    def _probe(self, grammar: str | None) -> Completion:
+        """A tiny request, greedy so that each start finds the same."""
+        turns = [Turn("user", [PROBE_QUESTION])]
+        fields = {"messages": chat_format.messages(turns), "seed": 0, "temperature": 0}
+        if grammar:
+            schema = strict_object({"word": {"type": "string", "enum": [PROBE_WORD]}})
+            fields |= chat_format.grammar_field(grammar, {"start": PROBE_WORD}, schema)
+        completion = self._complete(fields, PROBE_TOKENS, Usage())
+        if grammar and completion.is_cut_off and not completion.text and self.max_tokens > PROBE_TOKENS:
+            return self._complete(fields, self.max_tokens, Usage())
+        return completion
+
+    def _check_prompt_is_whole(self, request: Request, completion: Completion) -> None:
+        """A server that drops part of a prompt counts no fewer tokens when the prompt is shortened."""
+        count = completion.tokens.get("prompt", 0)
+        texts = [part for turn in request.turns for part in turn.parts if isinstance(part, str)]
+        longest = max(texts, key=len, default="")
+        # No tokenizer gets ten characters of prose into a token.
+        if len(longest) < 40 or not self._may_be_truncated(count, least=sum(map(len, texts)) // 10):
+            return
+        shorter: Sequence[Turn] = [
+            Turn(role, [part[min(len(part) // 2, 100) :] if part is longest else part for part in parts])
+            for role, parts in request.turns
+        ]
+        if self._ask(replace(request, turns=shorter), None, PROBE_TOKENS).tokens.get("prompt", 0) >= count:
+            raise ServerError(f"T{self._truncation(count)[1:]}.")
+
+    def _may_be_truncated(self, count: int, least: int = 0) -> bool:
+        """A prompt is cut to the context's length or to half of it. A fixed count says nothing."""
+        is_round = count > 1000 and (count + 8) % 1024 <= 16
+        is_counted = count > 0 and self._probe_tokens not in (None, count)
+        return is_counted and (self._is_ollama or is_round or count < least)
+
+    def _truncation(self, count: int) -> str:
+        return (
+            f"the model server at {self._client.url} kept only {count} tokens of the prompt,"
+            f" so the model did not see all of its task. {LONGER_CONTEXT}"
+        )
+
+    def _choose_model(self) -> tuple[str, dict[str, Any]]:
+        """Its name, and what the server's list says of it."""
         wanted = self.settings.served_model
         try:
-            names = sorted(str(model.id) for model in self._client.models.list().data)
-        except FAILURES as error:
-            if wanted and isinstance(error, openai.APIStatusError) and error.status_code in (403, 405, 501):
-                return wanted  # Some keys and gateways allow chat and no listing.
-            raise InputError(
-                f"The model server at {self._url} {self._reason(error)}.{self._hint(error)}"
-            ) from None
+            models = self._client.request("/models", None, _read_models, Usage())
+        except RequestFailed as failure:
+            if wanted and failure.status in (403, 404, 405, 501):
+                return wanted, {}  # Some keys and gateways allow chat and no listing.
+            raise self._start_error(failure) from None
+        names = sorted(models)
         if not wanted and len(names) == 1:
-            return names[0]
+            return names[0], models[names[0]]
         # Ollama lists "llava:latest" and answers to "llava".
         if wanted and (not names or {wanted, f"{wanted}:latest"} & set(names)):
-            return wanted
+            return wanted, models.get(wanted) or models.get(f"{wanted}:latest", {})
         listed = ", ".join(names[:MAX_LISTED_MODELS] + ["..."] * (len(names) > MAX_LISTED_MODELS)) or "none"
         problem = f"has no model {wanted!r}" if wanted else "needs --served-model"
-        raise InputError(f"The model server at {self._url} {problem}; it lists {self._hide_key(listed)}.")
-
-    def _reason(self, error: Exception) -> str:
-        if isinstance(error, openai.APITimeoutError):
-            return f"did not answer within {self.settings.model_timeout_s:g} s"
-        if isinstance(error, openai.APIConnectionError):
-            return "cannot be reached"
-        if isinstance(error, openai.APIStatusError):
-            body = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-            # Hidden before it is cut, or the cut could leave a part of the key.
-            said = " ".join(self._hide_key(str(body or "")).split())[:MAX_REASON_CHARACTERS]
-            return f"answered with HTTP {error.status_code}: {said}".rstrip(":. ")
-        return "did not answer as an OpenAI-compatible server does"
-
-    def _hint(self, error: Exception) -> str:
-        if isinstance(error, openai.AuthenticationError):
-            return f" Check {KEY_VARIABLE}."
-        if not isinstance(error, openai.APIConnectionError) and not self._url.endswith("/v1"):
-            return " Such a URL usually ends in /v1."
-        return ""
-
-    def _hide_key(self, text: str) -> str:
-        if not self._key:
-            return text
-        spellings = "|".join(
-            map(re.escape, (self._key, quote(self._key, safe=""), self._key.replace("/", r"\/")))
+        raise InputError(
+            f"The model server at {self._client.url} {problem}; it lists {self._client.hide_key(listed)}."
         )
-        whole_word = rf"(?<!\w)({spellings})(?!\w)"
-        return re.sub(spellings if len(self._key) >= SECRET_CHARACTERS else whole_word, "[key]", text)
+
+    def _start_error(self, failure: RequestFailed) -> ServerError:
+        said, words = str(failure), failure.words.lower()
+        if failure.status in (401, 403):
+            fix = f"Check {KEY_VARIABLE}"
+        elif said.endswith(UNREACHABLE):
+            fix = "Start the server, or check the URL"
+        elif "did not answer within" in said:
+            fix = "If it is only slow, raise --model-timeout-s"
+        elif any(name.lower() in words for name in self._own_fields):
+            fix = "Check --request-fields"
+        elif failure.status in REFUSALS and TOO_LONG.search(words):
+            fix = LONGER_CONTEXT + ", or lower --max-tokens" * bool(self.settings.max_tokens)
+        elif re.search("image|vision|multi-?modal", words):
+            fix = (
+                "Serve a model that takes all of the prompt's pictures, or send one with --dialect repository"
+            )
+        elif not self._client.url.endswith("/v1"):
+            fix = "Such a URL usually ends in /v1"
+        else:
+            fix = "See the server's log"
+        return ServerError(f"T{said[1:]}. {fix}.")
 
 
-def end_turn(text: str, may_be_stripped: bool) -> str:
-    """Up to and including the first stop string, whether the server kept it, stripped it or wrote past it."""
-    if ends := [text.index(end) + len(end) for end in END_BY_START.values() if end in text]:
-        return text[: min(ends)]
-    start = max(END_BY_START, key=text.rfind)
-    return text + END_BY_START[start] if may_be_stripped and start in text else text
+def _read_models(document: Any) -> dict[str, dict[str, Any]]:
+    return {str(model["id"]): model for model in document["data"] or ()}
 
 
-def _checked(url: str) -> str:
-    # The URL is saved with the run, so these messages do not repeat it.
-    if re.search("[@?#]", url):
-        raise InputError(f"A model's URL may hold no credentials or query; put the key in {KEY_VARIABLE}.")
-    try:
-        parts = urlsplit(url)
-        if (
-            not (re.fullmatch(r"(?i)https?://\S+", url) and url.isprintable() and parts.hostname)
-            or parts.port == 0
-        ):
-            raise ValueError
-    except ValueError:
-        raise InputError("The model's URL is not of the form http://HOST:PORT/v1.") from None
-    return url.rstrip("/") + ("" if parts.path.strip("/") else "/v1")
+def _thinks(completion: Completion) -> bool:
+    return bool(completion.reasoning) or parser.without_thinking(completion.text) != completion.text
 
 
-def _message(turn: Turn) -> Any:
-    # Some servers take only a plain string from the system and the assistant.
-    words = [part for part in turn.parts if isinstance(part, str)]
-    content = "".join(words) if len(words) == len(turn.parts) else [_content(part) for part in turn.parts]
-    return {"role": turn.role, "content": content}
-
-
-def _content(part: Part) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    data = base64.b64encode(pictures.encode(part)).decode()
-    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+def _unless_refused(ask: Callable[[str | None], Completion], grammar: str) -> Completion | None:
+    """None if the grammar is what the server refuses. A passing failure must not cost a run its grammar."""
+    for is_last in (False, True):
+        try:
+            return ask(grammar)
+        except RequestFailed as failure:
+            if failure.status not in REFUSALS:
+                raise
+            if is_last or re.search(
+                f"{GRAMMAR_FIELDS[grammar]}|grammar|schema", failure.words, re.IGNORECASE
+            ):
+                break
+        ask(None)
+    return None

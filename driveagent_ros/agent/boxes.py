@@ -1,0 +1,33 @@
+"""The unit in which a model gives the RoI tool its boxes."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult
+from driveagent_ros.tools.roi import THOUSANDTHS, RoI
+from driveagent_ros.tools.workshop import Workshop
+
+BoxUnit = Literal["pixels", "thousandths"]
+# Qwen2.5-VL, between these two, gives pixels. In "qwen-3b" the digit is a size.
+_IN_THOUSANDTHS = re.compile(r"qwen[-_ ]?(2[-_ ]?vl|3(?![0-9]*b))", re.IGNORECASE)
+
+
+def box_unit_of(model: str) -> BoxUnit:
+    """From a transformers model type, or the name under which a model is served."""
+    return "thousandths" if _IN_THOUSANDTHS.search(model.rstrip("/").rpartition("/")[2]) else "pixels"
+
+
+class ThousandthsWorkshop:
+    """Tells the RoI tool, which may be another node, that the model saw each picture as 1000 x 1000."""
+
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
+
+    def offers(self) -> Sequence[ToolOffer]:
+        return self._workshop.offers()
+
+    def call(self, name: str, request: ToolRequest) -> ToolResult:
+        if name == RoI.name:
+            request = request.model_copy(update={"seen_size_px": (THOUSANDTHS, THOUSANDTHS)})
+        return self._workshop.call(name, request)
