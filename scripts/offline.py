@@ -1,4 +1,4 @@
-"""Runs a command cut off from the network: CARLA's Traffic Manager listens on every interface."""
+"""Runs a command cut off from the network, as the tests are: some start a stock CARLA Traffic Manager."""
 
 import fcntl
 import os
@@ -29,7 +29,7 @@ def main(command: list[str]) -> None:
     elif prefix := unshare():
         command = [*prefix, sys.executable, __file__, INSIDE, *command]
     else:
-        print("No private network here: the Traffic Manager's port is open meanwhile.", file=sys.stderr)
+        print("No private network here: a stock Traffic Manager's port is open meanwhile.", file=sys.stderr)
     os.execvp(command[0], command)
 
 

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.leaderboard.checkout import explaining_imports
+from driveagent_ros.world.loopback import confine_traffic_managers
 
 
 class _Element(ElementTree.Element):
@@ -31,6 +32,7 @@ def run_script(script: Path, arguments: list[str]) -> None:
     if not script.is_file():
         raise InputError(f"There is no script at {script}.")
     restore_getchildren()
+    confine_traffic_managers()
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.resolve().parent))
     with explaining_imports(script.name):

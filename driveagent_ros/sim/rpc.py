@@ -83,7 +83,8 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._escort = Escort(transport.get_extra_info("peername")[0])
+        client_host = transport.get_extra_info("peername")[0]
+        self._escort = Escort(client_host, is_local=client_host == transport.get_extra_info("sockname")[0])
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._escort.stand_down()

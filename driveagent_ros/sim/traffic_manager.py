@@ -18,8 +18,10 @@ log = logging.getLogger(__name__)
 
 
 class Escort:
-    def __init__(self, client_host: str) -> None:
+    def __init__(self, client_host: str, is_local: bool = False) -> None:
         self.host = client_host
+        # A manager that keeps to loopback does not answer at this machine's other addresses.
+        self._wake_host = "127.0.0.1" if is_local else client_host
         self.port: int | None = None
         self._stepped = False
         self._idle = asyncio.Event()
@@ -84,7 +86,8 @@ class Escort:
         """Leaving synchronous mode repeats the lost wake-up. Replies wait, so it takes just one step."""
         log.warning("The Traffic Manager on port %s missed a tick; waking it.", self.port)
         try:
-            reader, writer = await asyncio.wait_for(asyncio.open_connection(self.host, self.port), STALL_S)
+            connecting = asyncio.open_connection(self._wake_host, self.port)
+            reader, writer = await asyncio.wait_for(connecting, STALL_S)
             with contextlib.closing(writer):
                 for call_id, synchronous in enumerate((False, True)):
                     writer.write(msgpack.packb([0, call_id, "set_synchronous_mode", [synchronous]]))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import carla
 
 from driveagent_ros.world.cast import Cast, lifted
+from driveagent_ros.world.loopback import loopback_only
 
 FOLLOWING_GAP_M = 10.0
 # Clear of the road, yet too low for a car that appears at speed to be seen falling.
@@ -22,7 +23,8 @@ class Fleet:
         self._models = cast.cars()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
-        with _muted_stderr():  # It warns, once a route, that it is building its own map.
+        # It warns, once a route, that it is building its own map.
+        with loopback_only(), _muted_stderr():
             self._manager = cast.client.get_trafficmanager(self._port)
         self._manager.set_synchronous_mode(True)
         self._manager.set_random_device_seed(seed)
