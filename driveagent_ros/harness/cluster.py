@@ -6,7 +6,7 @@ import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.berth import answers
 from driveagent_ros.harness.crew import PARTING_S, Crew
 from driveagent_ros.harness.keeper import Keeper
+from driveagent_ros.harness.local_ray import private_ray
 from driveagent_ros.harness.news import Fault, Finished, Job, News, Ready, Said, Waiting
 from driveagent_ros.harness.watchdog import LOOK_EVERY_S, Vigil
 
@@ -55,8 +56,10 @@ class Outpost:
         os.environ.pop("OMP_NUM_THREADS", None)
         os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
         # A domain is claimed on one host only, so on a cluster no worker may hear beyond its own.
-        for name in ("ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY") if luggage.settings.ray else ():
-            os.environ.pop(name, None)
+        if luggage.settings.ray:
+            for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+                os.environ.pop(name, None)
+            os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         with suppress(OSError):
             os.chdir(luggage.directory)
         self._crew = Crew(luggage.settings, luggage.towns, worker, first)
@@ -183,36 +186,37 @@ class RemoteCrew:
 @contextmanager
 def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[Callable[[int], RemoteCrew]]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if not settings.ray:
-        # Despite its name, this is what keeps Ray to loopback on Linux too. It is read on import.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    elif settings.ray != "auto":
+    if settings.ray and settings.ray != "auto":
         # Ray itself would keep trying for many minutes.
         host, _, port = settings.ray.rpartition(":")
         if not (port.isdecimal() and int(port) < 2**16 and answers(host.strip("[]"), int(port))):
             raise InputError(f"No Ray cluster answers at {settings.ray}. --ray takes its HOST:PORT, or auto.")
-    import ray
+    with ExitStack() as exits:
+        keeper = exits.enter_context(closing(Keeper()))
+        scratch = [] if settings.ray else exits.enter_context(private_ray())
+        keeper.entrust(paths=scratch)
+        import ray
 
-    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if not settings.ray:
-        options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
-    on_sigterm = signal.getsignal(signal.SIGTERM)
-    others = set(psutil.Process().children(recursive=True))
-    try:
-        ray.init(settings.ray or "local", **options)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if not settings.ray:
-            raise RunError(f"Ray cannot start: {error}") from error
-        raise InputError(
-            f"Cannot join a Ray cluster at {settings.ray}: {error}\n"
-            "If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN as on its head."
-        ) from error
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts the process.
-    # After `kill -9`, the agents of a local Ray would stay for a minute.
-    keeper = Keeper()
-    keeper.entrust(pids=(process.pid for process in set(psutil.Process().children(recursive=True)) - others))
-    try:
+            options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        others = set(psutil.Process().children(recursive=True))
+        try:
+            ray.init(settings.ray or "local", **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            if not settings.ray:
+                raise RunError(f"Ray cannot start: {error}") from error
+            raise InputError(
+                f"Cannot join a Ray cluster at {settings.ray}: {error}\n"
+                "If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN as on its head."
+            ) from error
+        exits.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts the process.
+        # After `kill -9`, the agents of a local Ray would stay for a minute.
+        started = set(psutil.Process().children(recursive=True)) - others
+        keeper.entrust(paths=scratch, pids=(process.pid for process in started))
         gpus = ray.cluster_resources().get("GPU", 0)
         if not settings.ray and gpus < workers * settings.worker_gpus:
             raise InputError(
@@ -221,9 +225,6 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
             )
         luggage = ray.put(_pack(settings, towns))
         yield lambda worker: RemoteCrew(ray, settings, luggage, worker)
-    finally:
-        ray.shutdown()
-        keeper.close()
 
 
 def _pack(settings: Settings, towns: Sequence[str]) -> Luggage:
