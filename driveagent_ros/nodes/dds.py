@@ -9,19 +9,29 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from rclpy.utilities import get_rmw_implementation_identifier
 
+from driveagent_ros.core.environment import environment
+from driveagent_ros.nodes.domain import (
+    FAST_DDS_PROFILES,
+    LOCALHOST_ONLY,
+    RANGE,
+    asks_for_network,
+    discovery_environment,
+    log_environment,
+)
+
 # The variable that names a profile file, and how the heartbeat is spelt in it.
-FAST_DDS_2 = "FASTRTPS_DEFAULT_PROFILES_FILE", "heartbeatPeriod"
-FAST_DDS_3 = "FASTDDS_DEFAULT_PROFILES_FILE", "heartbeat_period"
+FAST_DDS_2 = FAST_DDS_PROFILES[0], "heartbeatPeriod"
+FAST_DDS_3 = FAST_DDS_PROFILES[1], "heartbeat_period"
 # Room for two sets of six.
 SEGMENT_BYTES = 64 << 20
 HEARTBEAT = """
   <data_writer profile_name="driveagent" is_default_profile="true">
     <times><{tag}><sec>0</sec><nanosec>100000000</nanosec></{tag}></times>
   </data_writer>"""
-RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 SHARED_MEMORY = """
     <transport_descriptor><transport_id>memory</transport_id><type>SHM</type>{size}</transport_descriptor>"""
 PICTURES = """
@@ -56,45 +66,48 @@ LOOPBACK = """
 @contextmanager
 def confined() -> Iterator[None]:
     """Start ROS inside this. It leaves the transports to the profile of `tuned`, where that is stricter."""
-    if not _keeps_to_loopback():
+    with environment(_start_environment()):
         yield
-        return
-    os.environ[RANGE] = "SYSTEM_DEFAULT"
-    try:
-        yield
-    finally:
-        os.environ[RANGE] = "LOCALHOST"
 
 
 @contextmanager
 def tuned(for_cameras: bool) -> Iterator[None]:
     """Make the process's first node inside this."""
-    if _has_own_profile():
+    with (
+        tempfile.NamedTemporaryFile(suffix=".xml") as file,
+        environment(_write_profile(Path(file.name), for_cameras)),
+    ):
         yield
-        return
+
+
+def foreign_environment(profile: Path) -> dict[str, str]:
+    """What does the work of `stay_local`, `confined` and `tuned` for another's node. It writes that file."""
+    return discovery_environment() | _start_environment() | _write_profile(profile, for_cameras=False)
+
+
+def _start_environment() -> dict[str, str]:
+    if not _keeps_to_loopback():
+        return log_environment()
+    # For either way of saying localhost, ROS adds a transport of its own to those of the profile.
+    discovery = "OFF" if os.environ.get(RANGE) == "OFF" else "SYSTEM_DEFAULT"
+    overruled = {LOCALHOST_ONLY: "0"} if LOCALHOST_ONLY in os.environ else {}
+    return log_environment() | overruled | {RANGE: discovery}
+
+
+def _write_profile(path: Path, for_cameras: bool) -> dict[str, str]:
+    """Returns the variable that names it."""
+    if any(map(os.environ.get, FAST_DDS_PROFILES)):
+        return {}
     variable, tag = FAST_DDS_2 if os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy") else FAST_DDS_3
     size = f"<segment_size>{SEGMENT_BYTES}</segment_size>" * (for_cameras and _has_room())
     transports = LOOPBACK if _keeps_to_loopback() else PICTURES if size else ""
     profiles = HEARTBEAT.format(tag=tag) + transports.format(memory=SHARED_MEMORY.format(size=size))
-    with tempfile.NamedTemporaryFile(suffix=".xml", buffering=0) as file:
-        file.write(f"<profiles>{profiles}</profiles>".encode())
-        os.environ[variable] = file.name
-        try:
-            yield
-        finally:
-            del os.environ[variable]
-
-
-def _has_own_profile() -> bool:
-    return FAST_DDS_2[0] in os.environ or FAST_DDS_3[0] in os.environ
+    path.write_text(f"<profiles>{profiles}</profiles>", encoding="utf-8")
+    return {variable: str(path)}
 
 
 def _keeps_to_loopback() -> bool:
-    asks_for_more = _has_own_profile() or any(
-        map(os.environ.get, ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"))
-    )
-    is_fast_dds = get_rmw_implementation_identifier().startswith("rmw_fastrtps")
-    return os.environ.get(RANGE) == "LOCALHOST" and is_fast_dds and not asks_for_more
+    return get_rmw_implementation_identifier().startswith("rmw_fastrtps") and not asks_for_network()
 
 
 def _has_room() -> bool:

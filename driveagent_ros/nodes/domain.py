@@ -1,4 +1,4 @@
-"""Keeps two runs on one machine from hearing each other."""
+"""Keeps a run's ROS to itself: from other runs on this machine, and from the network."""
 
 import os
 import socket
@@ -6,10 +6,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from driveagent_ros.core.cache import cache_folder
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.exposure import is_exposed
 
 LAST_SAFE_DOMAIN = 101
 LAST_DOMAIN = 232
+RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"
+PEERS = "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"
+FAST_DDS_PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+# The variables by which users configure each middleware themselves.
+OWN_SETTINGS = {"rmw_fastrtps": FAST_DDS_PROFILES, "rmw_cyclonedds": ("CYCLONEDDS_URI",)}
 
 
 @contextmanager
@@ -31,9 +39,36 @@ def claim_domain(namespace: str = "", may_move: bool = True) -> Iterator[int]:
 
 
 def stay_local() -> None:
-    """Unless the user has chosen, discovery keeps to this machine."""
-    if not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & os.environ.keys():
-        humble = os.environ.get("ROS_DISTRO") == "humble"
-        os.environ.update(
-            {"ROS_LOCALHOST_ONLY": "1"} if humble else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-        )
+    """Keeps discovery to this machine, here and in child processes, unless the user asks for the network."""
+    os.environ.update(discovery_environment())
+
+
+def discovery_environment() -> dict[str, str]:
+    if is_exposed("ros"):
+        return {}
+    if os.environ.get("ROS_DISTRO") == "humble":
+        return {} if asks_for_network() else {LOCALHOST_ONLY: "1"}
+    # Static peers and a discovery server are reached at the LOCALHOST range too.
+    is_chosen = os.environ.get(RANGE) == "OFF" or (RANGE in os.environ and asks_for_network())
+    return {} if is_chosen else {RANGE: "LOCALHOST"}
+
+
+def asks_for_network() -> bool:
+    """SUBNET and ROS_LOCALHOST_ONLY=0 do not ask for it: sourcing ROS sets them, whatever the user wants."""
+    is_narrowed = os.environ.get(RANGE) in ("LOCALHOST", "OFF") or os.environ.get(LOCALHOST_ONLY) == "1"
+    middleware = os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
+    own_settings = next(
+        (names for prefix, names in OWN_SETTINGS.items() if middleware.startswith(prefix)), ()
+    )
+    return (
+        (is_exposed("ros") and not is_narrowed)
+        or os.environ.get(RANGE) == "SYSTEM_DEFAULT"
+        or any(map(os.environ.get, (*PEERS, *own_settings)))
+    )
+
+
+def log_environment() -> dict[str, str]:
+    """Sends ROS's log files to the user's cache in place of ~/.ros, unless the user has chosen a folder."""
+    if os.environ.get("ROS_LOG_DIR") or os.environ.get("ROS_HOME") or not (folder := cache_folder("ros-log")):
+        return {}
+    return {"ROS_LOG_DIR": str(folder)}

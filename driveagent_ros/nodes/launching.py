@@ -1,5 +1,8 @@
 """What the launch files share: an argument for each setting, and nodes that end together."""
 
+import atexit
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +21,7 @@ from driveagent_ros.core.documents import compose_yaml
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.nodes import parameters
+from driveagent_ros.nodes import dds, parameters
 
 R = TypeVar("R", bound=Record)
 PACKAGE = "driveagent_ros"
@@ -85,6 +88,8 @@ class Stack:
         sim_time: bool = True,
         remappings: Iterable[tuple[str, str]] = (),
     ) -> list[Node]:
+        if not self.rviz:
+            return []
         config = get_package_share_path(PACKAGE) / "rviz" / f"{layout}.rviz"
         return [
             Node(
@@ -94,9 +99,10 @@ class Stack:
                 arguments=["-d", str(config), *arguments],
                 parameters=[{"use_sim_time": sim_time}],
                 remappings=list(remappings),
+                additional_env=_viewer_environment(),
                 on_exit=Shutdown(reason="RViz was closed"),
             )
-        ] * self.rviz
+        ]
 
     def _on_exit(self, event: ProcessExited, context: LaunchContext) -> list[Action]:
         if context.is_shutdown:
@@ -143,6 +149,13 @@ def arguments_of(settings: Record, without: Iterable[str] = ()) -> dict[str, tup
         for name, value in parameters.values(settings).items()
         if name not in without
     }
+
+
+def _viewer_environment() -> dict[str, str]:
+    """Our own nodes keep to loopback by themselves. RViz must be told to, with a file that outlasts it."""
+    folder = tempfile.mkdtemp(prefix="driveagent-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return dds.foreign_environment(Path(folder, "profile.xml"))
 
 
 def _truth(name: str, text: str) -> bool:
