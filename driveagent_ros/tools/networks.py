@@ -25,8 +25,9 @@ def load(architecture: Any, source: str, wanted_device: str) -> Any:
 def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type != "cpu":
         return torch.float16
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    # Without these instructions bfloat16 is emulated, and slower than float32. An older torch cannot tell.
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 
 def normalised(picture: Picture, mean: Sequence[float], deviation: Sequence[float]) -> torch.Tensor:

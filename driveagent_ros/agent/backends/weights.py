@@ -12,7 +12,7 @@ import torch
 import transformers
 from pydantic import ValidationError
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer, ProcessorMixin
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
 from driveagent_ros.agent.backend import Turn
@@ -149,6 +149,17 @@ def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weig
     return weights
 
 
+def load_processor(source: str) -> Any:
+    try:
+        return AutoProcessor.from_pretrained(source)
+    except (ImportError, ValueError) as error:
+        if "torchvision" not in str(error).lower():
+            raise
+        # Unpinned, pip would replace torch to suit the newest torchvision.
+        fix = f"pip install torchvision torch=={torch.__version__.partition('+')[0]}"
+        raise ValueError(f"its processor needs torchvision; run `{fix}`") from error
+
+
 def load_encoder(encoder: torch.nn.Module, adapter: str) -> None:
     if not (path := _find(adapter, small_encoder.FILE)):
         raise ValueError(f"it has no {small_encoder.FILE}")
@@ -167,6 +178,8 @@ def _find(source: str, file: str) -> Path | None:
 
 
 def _check_model(source: str) -> None:
+    from driveagent_ros.agent.backends.families import FAMILIES  # It imports this module.
+
     if not _find(source, "config.json"):
         if _find(source, "adapter_config.json"):
             raise ValueError("it is an adapter; give it as --adapter, and its base as --model")
@@ -176,6 +189,8 @@ def _check_model(source: str) -> None:
     config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise ValueError(f"it is a {config.model_type} model, not one that reads pictures and writes text")
+    if config.model_type not in FAMILIES:
+        load_processor(source)
 
 
 def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
