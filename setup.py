@@ -58,7 +58,6 @@ setup(
         "networkx>=3",
         "numba>=0.60",
         "numpy>=1.26",
-        "openai>=1.98",
         "opencv-python-headless>=4.9",
         "openpyxl>=3.1",
         "panda3d>=1.10.14",
@@ -93,8 +92,10 @@ setup(
             "fastapi",
             "hypothesis",
             "import-linter",
+            "jsonschema",
             "mcap",
             "mypy",
+            "openai>=1.98",  # For `transformers serve`.
             "playwright",
             "pytest",
             "pytest-xdist",

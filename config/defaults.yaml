@@ -97,8 +97,8 @@
     bag: false
     # What drives: the agent, or a node of yours that publishes plans or controls
     driver: "agent"
-    # Wall-clock wait for a control, or for your node's plan, before the car brakes
-    command_timeout_s: 10.0
+    # Brake when your node has been silent this long; the world waits for it if left out
+    command_timeout_s: ""
     # Attempts at a route before it is a simulator fault
     tries: 3
     # Wall-clock time that a tick may take, policy aside

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from chat_server import serving
 from command import TOUR, drive, driveagent, install, read_json, read_log
 from runs import faults
 
@@ -114,3 +115,20 @@ def test_a_resume_refuses_other_code_and_data(faulty, simulator, tmp_path, monke
             run(settings)
         Path(code, name).write_text(text)
     assert len(run(settings).records) == 2
+
+
+def test_a_resume_refuses_another_file_that_the_prompt_includes(simulator, tmp_path):
+    prompt, part = tmp_path / "mine.jinja", tmp_path / "rules.txt"
+    blocks = "{% block system %}{% endblock %}{% block tool_result %}{% endblock %}"
+    prompt.write_text(blocks + '{% block user %}{% include "rules.txt" %}{% endblock %}')
+    part.write_text("Drive on.")
+    with serving() as server:
+        driver = {"model": server.url, "mode": "text", "prompt": prompt, "small_views": True}
+        settings = Settings(
+            **driver, transport="direct", max_decisions=1, carla=simulator, out=tmp_path / "run"
+        )
+        run(settings)
+        part.write_text("Stop.")
+        with pytest.raises(InputError, match=r"another version of the prompt template rules\.txt"):
+            run(settings)
+    assert read_log(tmp_path / "run", "decisions")[0]["prompt"].endswith("Drive on.")

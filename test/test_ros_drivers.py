@@ -114,6 +114,18 @@ def test_an_absent_plan_brakes_the_car_and_one_out_of_turn_does_nothing(ros, sim
     assert "Braking: no plan came on /driveagent/hero/plan" in said and "misaddressed plan" in said
 
 
+def test_by_default_the_world_waits_for_a_slow_node_and_one_that_goes_leaves_no_score(ros, simulator):
+    hands = Hands(ros, "control")
+    run = ros.run(*short(simulator, 6), "--driver", "control", "--tries", 1)
+    hands.press(0, 1.0)
+    ros.wait_until(lambda: "Still waiting for a control" in run.said)
+    hands.press(1, 1.0)
+    hands.tick(2)
+    ros.node.destroy_publisher(hands.publisher)
+    assert "Route straight has no score. The node that published" in run.finish(1)
+    assert [row["fallback"] for row in read_log(ros.out, "ticks")] == [None, None]
+
+
 def test_a_plan_sent_once_reaches_a_controller_that_discovers_its_sender_late(ros, simulator):
     hands, _in_the_controllers_place = Hands(ros, "plan"), Hands(ros, "control")
     run = ros.run(*short(simulator, 1), "--driver", "plan", "--no-start-nodes", "--command-timeout-s", 60)

@@ -15,7 +15,7 @@ from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar, TurnGrammar
 from driveagent_ros.agent.prompt import Prompt, as_text
 from driveagent_ros.agent.situation import situation_of
-from driveagent_ros.agent.templates import BUNDLED
+from driveagent_ros.agent.templates import BUNDLED, template_digests
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.messages import Briefing, Context, Frame, Mode, Profile, Thought
@@ -62,6 +62,7 @@ class Agent(Policy):
         }
         template = settings.prompt or self._backend.prompt or BUNDLED / f"{settings.dialect}.jinja"
         self.prompt = Prompt(template, constants)
+        self._prompt_digests = template_digests(template)
         turns, first = self.prompt.rehearse(self._grey_view), TurnGrammar(self._grammar)
         self._backend.start(Request(turns, first.lark(), settings.seed, turn_grammar=first))
 
@@ -85,6 +86,7 @@ class Agent(Policy):
             privileged=privileged,
             tools=offers,
             caveats=self._backend.caveats,
+            sha256=self._prompt_digests,
         )
 
     def begin(self, briefing: Briefing) -> None:

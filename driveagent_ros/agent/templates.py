@@ -8,6 +8,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.loaders import split_template_path
 
+from driveagent_ros.core.digests import file_digest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 
@@ -26,6 +27,10 @@ def template_files(path: Path) -> dict[str, Path]:
     Each is under the name that includes it, so a copy of them under those names is the same prompt.
     """
     return {name: source.path for name, source in read_templates(path).items()}
+
+
+def template_digests(path: Path) -> dict[str, str]:
+    return {f"prompt template {name}": file_digest(file) for name, file in template_files(path).items()}
 
 
 def read_templates(path: Path) -> dict[str, Source]:

@@ -76,7 +76,7 @@ def _checks(settings: Settings) -> Iterator[Check]:
 
 def _model_checks(settings: Settings) -> Iterator[Check]:
     is_served = "://" in settings.model
-    fix = "Start the server, or correct --model." if is_served else HUB_FIX.format(flag="--model")
+    fix = "" if is_served else HUB_FIX.format(flag="--model")
     yield Check("Model", partial(_model, settings), fix)
     for node, flag in TOOL_FLAGS.items() if settings.uses_tools else ():
         name, attempt = node.replace("_", " ").capitalize(), partial(_tool, node, settings)
@@ -144,9 +144,13 @@ def _policy(settings: Settings) -> str:
 
 
 def _model(settings: Settings) -> str:
-    from driveagent_ros.agent.backends import load_backend
+    """With the prompt, and one real request to a server. The tools are tried by themselves."""
+    from driveagent_ros.agent.agent import Agent
+    from driveagent_ros.tools.workshop import LocalWorkshop
 
-    return ", ".join(f"{name} {value}" for name, value in load_backend(settings).details.items())
+    settings = settings.model_copy(update={"mode": "text"})
+    details = Agent(settings, LocalWorkshop(settings)).profile().details
+    return ", ".join(f"{name} {value}" for name, value in details.items())
 
 
 def _trial(settings: Settings) -> str:

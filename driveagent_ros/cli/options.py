@@ -106,6 +106,9 @@ def _read(path: Path) -> dict[str, Any]:
         )
         if name in settings:
             raise InputError(f"{where}: {name} is set twice.")
+        if name == "request_fields" and isinstance(node, yaml.MappingNode):
+            settings[name] = yaml.SafeLoader("").construct_document(node)
+            continue
         if not all(isinstance(item, yaml.ScalarNode) for item in items):
             raise InputError(f"{where}: {name} takes a single value.")
         settings[name] = None if node.tag.endswith(":null") else ",".join(item.value for item in items)

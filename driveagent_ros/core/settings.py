@@ -192,10 +192,10 @@ class Settings(PolicySettings):
     agent: UserPath | None = Field(None, description="A Leaderboard agent's file, to drive in place of ours")
     agent_config: str | None = Field(None, description="What that agent's setup gets, usually a path")
     agent_world: bool = Field(True, description="Let that agent read the world, which is privileged")
-    command_timeout_s: float = Field(
-        10.0,
+    command_timeout_s: float | None = Field(
+        None,
         gt=0,
-        description="Wall-clock wait for a control, or for your node's plan, before the car brakes",
+        description="Brake when your node has been silent this long; the world waits for it if left out",
     )
     start_nodes: bool = Field(True, description="Start the nodes beside the bridge; else wait for them")
     ros_args: str | None = Field(None, description="ROS arguments for every node, such as '-r __ns:=/car'")

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from driveagent_ros.agent.templates import template_files
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
@@ -37,7 +38,8 @@ class Luggage:
     settings: Settings
     towns: tuple[str, ...]
     town_files: dict[str, bytes]
-    prompt: bytes | None
+    prompt_files: dict[str, bytes]
+    """The template first, and then what it includes."""
     directory: Path
 
 
@@ -64,12 +66,14 @@ class Outpost:
         with suppress(OSError):
             os.chdir(luggage.directory)
         self._crew = Crew(luggage.settings, luggage.towns, worker, first)
-        maps, prompt = self._crew.scratch / "maps", self._crew.scratch / "prompt.jinja"
+        maps, prompt = self._crew.scratch / "maps", self._crew.scratch / "prompt"
         maps.mkdir()
         for town, data in luggage.town_files.items():
             (maps / f"{town}.xodr").write_bytes(data)
-        prompt.write_bytes(luggage.prompt or b"")
-        here = {"maps": maps, "prompt": None if luggage.prompt is None else prompt}
+        for name, data in luggage.prompt_files.items():
+            (prompt / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            (prompt / name.lstrip("/")).write_bytes(data)
+        here = {"maps": maps, "prompt": next((prompt / name for name in luggage.prompt_files), None)}
         self._crew.settings = luggage.settings.model_copy(update=here)
 
     def start(self) -> None:
@@ -238,5 +242,6 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
 def _pack(settings: Settings, towns: Sequence[str]) -> Luggage:
     known = town_files(settings.maps)
     files = {town: known[town].read_bytes() for town in towns if town in known}
-    prompt = settings.prompt.read_bytes() if settings.prompt else None
+    templates = template_files(settings.prompt) if settings.prompt else {}
+    prompt = {name: path.read_bytes() for name, path in templates.items()}
     return Luggage(settings, tuple(towns), files, prompt, Path.cwd())

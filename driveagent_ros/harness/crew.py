@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from driveagent_ros.agent.backend import MAX_PAUSE_S
 from driveagent_ros.agent.backends import is_url
 from driveagent_ros.core.errors import InputError, RouteError, RunError, ServerError
 from driveagent_ros.core.settings import Settings
@@ -36,8 +37,6 @@ PARTING_S = 15.0
 LOG_TAIL_BYTES = 1 << 18
 MAX_DOUBLINGS = 2
 NOTICE_AFTER_S = 60.0
-# The longest pause before a request is sent again.
-MAX_PAUSE_S = 30.0
 
 
 class Crew:

@@ -87,7 +87,6 @@ class Entrant:
         self._manoeuvre: Manoeuvre = "none"
         self._so_far: tuple[Incident, ...] = ()
         self._crash: str | None = None
-        self._thinking = Phase.THINKING if venue.settings.driver == "agent" else Phase.WAITING
 
     @property
     def completion_percent(self) -> float:
@@ -147,7 +146,7 @@ class Entrant:
         self._navigator = Navigator(atlas.lane_map, self._briefing.route)
         # The ROS bridge is both.
         parties: list[Watcher | Driver] = [*self.entry.watchers, self.entry.driver]
-        venue.pulse.beat(self._thinking)
+        venue.pulse.beat(Phase.THINKING)
         for party in dict.fromkeys(parties):
             party.begin(self._briefing)
 
@@ -221,7 +220,7 @@ class Entrant:
         venue, driver, tick = self._venue, self.entry.driver, frame.tick
         # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
         is_brisk = venue.settings.owns_driver and not isinstance(driver, Rider)
-        venue.pulse.beat(Phase.STEPPING if is_brisk and not tick.decision_due else self._thinking)
+        venue.pulse.beat(Phase.STEPPING if is_brisk and not tick.decision_due else Phase.THINKING)
         try:
             with venue.watch.part("policy"):
                 control, decision = driver.step(frame)
@@ -254,7 +253,7 @@ class Entrant:
     def finish(self) -> Outcome:
         venue, referee = self._venue, self._referee
         # A server that never answers would otherwise pass for a slow driver.
-        venue.pulse.beat(self._thinking)
+        venue.pulse.beat(Phase.THINKING)
         self._raise_fault(self.entry.driver.late_decision())
         venue.pulse.beat(Phase.LOADING)
         referee.ending = referee.ending or CUT_SHORT

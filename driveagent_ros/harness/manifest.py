@@ -18,7 +18,7 @@ from driveagent_ros.core.run_folder import FORMAT_VERSION
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.news import Ready
-from driveagent_ros.runlog.conditions import FILE_SETTINGS, FREE_SETTINGS, flag, show
+from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show
 from driveagent_ros.runlog.schema import Offer, Run
 from driveagent_ros.scenarios.route_file import RouteSpec
 
@@ -88,7 +88,7 @@ def check_same(saved: Run, wanted: Run, folder: Path) -> None:
     _check_team(saved.team, wanted.team, folder)
     earlier = Settings().model_dump(mode="json") | saved.settings
     for name, value in wanted.settings.items():
-        if earlier[name] != value and name not in {*FREE_SETTINGS, *FILE_SETTINGS, "maps", "routes"}:
+        if earlier[name] != value and name not in {*free_settings(earlier), *FILE_SETTINGS, "maps", "routes"}:
             raise InputError(
                 f"{folder} holds a run with {flag(name)} {show(earlier[name])}, not {show(value)}. "
                 + ADVICE.format("settings")

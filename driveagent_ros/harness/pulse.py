@@ -12,11 +12,11 @@ class Phase(IntEnum):
     """What the client is waiting for, which says how long it may."""
 
     WAITING = 0
-    """A download, a node of the user's or the next job: for any time."""
+    """A download, or the first start of a node of the user's: for any time."""
     LOADING = 1
     STEPPING = 2
     THINKING = 3
-    """The policy, or a hosted agent."""
+    """The policy, a hosted agent, or a driving node of the user's."""
 
 
 class Pulse:

@@ -12,8 +12,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from driveagent_ros.agent.templates import template_digests
 from driveagent_ros.core.credentials import redact, secrets_in
-from driveagent_ros.core.digests import DATA
+from driveagent_ros.core.digests import DATA, script_digests
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.run_folder import FAULTS, SO_FAR, route_dir, sync, write_json
 from driveagent_ros.core.settings import Settings
@@ -185,6 +186,8 @@ class Store:
         manifest.check_same(saved, self.run, self.folder)
         # Workers check again. This is for a run that has no route left, and so starts none.
         driver = plugin_digests(self.settings) | weight_digests(self.settings, saved.policy)
+        driver |= template_digests(self.settings.prompt) if self.settings.prompt else {}
+        driver |= script_digests(self.settings.agent) if self.settings.agent else {}
         manifest.check_files(saved.driver_sha256, {} if self.settings.ray else driver, self.folder)
         if (self.folder / "results.json").exists() and not (self.folder / "routes").is_dir():
             raise InputError(

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from driveagent_ros.agent.agent import Agent
-from driveagent_ros.agent.backend import ModelError
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.credentials import redact_values
+from driveagent_ros.core.errors import InputError, RunError, ServerError
 from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.run_folder import write_json
@@ -22,13 +22,14 @@ from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning import metrics
 from driveagent_ros.learning.folders import begin_or_match, claimed, whole_lines
 from driveagent_ros.learning.samples import Need, Sample, Samples
+from driveagent_ros.policies.dependencies import weight_digests
 from driveagent_ros.tools.workshop import LocalWorkshop
 
 FORMAT_VERSION = 1
 MANIFEST, ANSWERS, METRICS = "evaluation.json", "answers.jsonl", "metrics.json"
 MODES = ("adaptive", "text", "tool")
 # The model is compared by its details, and the others change no answer.
-NOT_COMPARED = {"model", "memory", "watch", "model_timeout_s", "model_retries"}
+NOT_COMPARED = {"model", "memory", "watch", "model_timeout_s", "model_retries", "tool_timeout_s"}
 
 
 class Reply(Record):
@@ -78,7 +79,9 @@ class Evaluation:
                 {
                     "format_version": FORMAT_VERSION,
                     "model": self._backend.details,
-                    "settings": self._settings.model_dump(mode="json", exclude=NOT_COMPARED),
+                    "settings": redact_values(self._settings.model_dump(mode="json", exclude=NOT_COMPARED)),
+                    "sha256": self._agents["text"].profile().sha256
+                    | weight_digests(self._settings, self._backend.details),
                     "samples": self._digest,
                     "judge": self._judge and self._judge.name,
                 },
@@ -100,7 +103,7 @@ class Evaluation:
         chance = random.Random(f"{self._settings.seed} {sample.id}")
         try:
             thought, _ = self._agents[mode].think(shown.frame(), shown.history(), chance, sample.context)
-        except ModelError as error:
+        except ServerError as error:
             raise RunError(f"The model failed: {error}. The same command goes on from here.") from error
         return Reply(
             sample=sample.id,

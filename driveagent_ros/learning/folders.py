@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
@@ -49,11 +50,16 @@ def begin_or_match(path: Path, wanted: dict[str, Any]) -> None:
 
 
 def _first_difference(saved: Any, wanted: dict[str, Any]) -> str | None:
+    """What an earlier release did not record is no difference, and nor is what only it recorded."""
+    if not isinstance(saved, dict):
+        return next(iter(wanted), None)
     for name, value in wanted.items():
-        before = saved.get(name) if isinstance(saved, dict) else None
-        if before != value:
-            inner = _first_difference(before, value) if isinstance(value, dict) else None
-            return f"{name}.{inner}" if inner else name
+        before = saved.get(name, value)
+        if isinstance(value, dict) and isinstance(before, dict):
+            if inner := _first_difference(before, value):
+                return f"{name}.{inner}"
+        elif (redact(before) if isinstance(before, str) else before) != value:
+            return name
     return None
 
 

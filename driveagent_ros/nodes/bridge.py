@@ -171,8 +171,10 @@ class Bridge(Driver, Watcher):
             elif self._controls.overdue:
                 if self._settings.driver != "control":  # Braking would make a fault into a score.
                     raise RunError(f"The controller node was silent for {self._controls.waited_s:.0f} s")
-                self._controls.give_up()
-                break
+                if self._controls.may_give_up:
+                    self._controls.give_up()
+                    break
+                self._controls.wait_on()
             if (now_s := time.monotonic()) >= tick_at_s:
                 self._ticks.send(tick, again=True)
                 self._decider.repeat()

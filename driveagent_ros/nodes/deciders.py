@@ -102,7 +102,11 @@ class UsersPlanner(_Planner):
             self._send_plan(message)
 
     def _problem(self) -> str | None:
-        return "no plan came in time" if self._inbox.overdue else None
+        if self._inbox.overdue and self._inbox.may_give_up:
+            return "no plan came in time"
+        if self._inbox.overdue:
+            self._inbox.wait_on(own_publishers=1)
+        return None
 
     def _answer(self) -> Decision | None:
         message = self._inbox.take()

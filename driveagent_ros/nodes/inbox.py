@@ -5,22 +5,28 @@ from collections import Counter
 from typing import Generic, TypeVar
 
 from driveagent_ros.core.clock import TICK_S
+from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Framed
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
 
+SILENT_AFTER_S = 10.0
+WARN_EVERY_S = 60.0
 M = TypeVar("M", bound=Framed)
 
 
 class Inbox(Generic[M]):
-    def __init__(self, node: RecordNode, kind: type[M], topic: str, noun: str, timeout_s: float) -> None:
+    def __init__(
+        self, node: RecordNode, kind: type[M], topic: str, noun: str, timeout_s: float | None
+    ) -> None:
         self.noun = noun
+        self.may_give_up = timeout_s is not None
         self.faults: Counter[str] = Counter(absent=0, stale=0, misaddressed=0)
         self.awaited: tuple[str, int] | None = None
         self.message: M | None = None
         self.topic: str = node.listen(kind, topic, self._on_message).topic_name
         self._node = node
-        self._timeout_s = timeout_s
+        self._timeout_s = timeout_s or SILENT_AFTER_S
         self._latest = ("", -1)
         self._answered: tuple[str, int] | None = None
         self._own: tuple[str, int] | None = None
@@ -55,6 +61,12 @@ class Inbox(Generic[M]):
         """While the sender stays silent the world goes on at about its true pace."""
         patience_s = self._timeout_s if self._silent_since is None else min(TICK_S, self._timeout_s)
         return self.awaited is not None and self.waited_s > patience_s
+
+    def wait_on(self, own_publishers: int = 0) -> None:
+        """Once it is overdue, for as long as its sender is there."""
+        if self.senders <= own_publishers:
+            raise RunError(f"The node that published {self.topic} has gone")
+        self._node.warn(f"Still waiting for a {self.noun} on {self.topic}.{self.hint()}", WARN_EVERY_S)
 
     def give_up(self) -> None:
         assert self.awaited

@@ -17,7 +17,6 @@ FREE_SETTINGS = {
 FILE_SETTINGS = ("route_file", "scenarios", "prompt", "agent")
 # These choose the routes, or what is recorded of them.
 _NOT_CONDITIONS = {
-    *FREE_SETTINGS,
     *("version", "route_file", "routes", "town", "maps", "repetitions", "rules"),
     *("transport", "start_nodes", "ros_args", "viewer_every", "pictures", "lessons", "video", "bag"),
 }
@@ -25,6 +24,11 @@ SERVER = "model server"
 # Shards and repetitions of one experiment may differ in these.
 MAY_VARY = {"--seed", "--device", SERVER}
 MAX_SHOWN_CHARACTERS = 80
+
+
+def free_settings(settings: Mapping[str, Any]) -> set[str]:
+    """Only a node of the user's is braked for when it is late."""
+    return FREE_SETTINGS | ({"command_timeout_s"} if settings["driver"] == "agent" else set())
 
 
 def conditions(run: Run) -> dict[str, str]:
@@ -36,7 +40,8 @@ def conditions(run: Run) -> dict[str, str]:
     found = {"simulator": run.simulator, "policy": details.pop("name", "")}
     if settings["served_model"] and "://" in settings["model"]:
         found[SERVER], settings["model"] = settings["model"], "served"
-    found |= {flag(name): show(value) for name, value in settings.items() if name not in _NOT_CONDITIONS}
+    ignored = _NOT_CONDITIONS | free_settings(settings)
+    found |= {flag(name): show(value) for name, value in settings.items() if name not in ignored}
     del found["--policy"]
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
     digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items()}

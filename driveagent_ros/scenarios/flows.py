@@ -13,7 +13,7 @@ from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, nea
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import flow
 from driveagent_ros.scenarios.junctions import RED_FIRST_S
-from driveagent_ros.scenarios.obstacles import bicycles, oncoming_lane
+from driveagent_ros.scenarios.obstacles import bicycles
 from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
@@ -108,9 +108,14 @@ class InterurbanAdvancedActorFlow(FlowScenario):
     OTHER_WAY_M = (3.5, 7.0, 10.5)
 
     def find_ways(self) -> list[Way]:
-        return [*super().find_ways(), _way(self._other_way(self.sink), self._other_way(self.source))]
+        source, sink = self._other_way(self.sink), self._other_way(self.source)
+        if source and sink:
+            return [*super().find_ways(), _way(source, sink)]
+        # ScenarioRunner's second flow then starts beside the first one's end, and never meets the ego.
+        self.stand_ins.add("the road is one-way, so it has one flow and not two")
+        return super().find_ways()
 
-    def _other_way(self, lane: carla.Waypoint) -> carla.Waypoint:
+    def _other_way(self, lane: carla.Waypoint) -> carla.Waypoint | None:
         """In a junction, and on a divided road, the oncoming lane belongs to another OpenDRIVE road."""
         if not lanes_across(lane, oncoming=True):
             heading = lane.transform.get_forward_vector()
@@ -118,12 +123,12 @@ class InterurbanAdvancedActorFlow(FlowScenario):
                 found = self.stage.roads.get_waypoint(aside(lane, -left_m).location, project_to_road=False)
                 if found and found.transform.get_forward_vector().dot(heading) < -0.7:
                     return found
-        return oncoming_lane(lane)
+        return next(iter(lanes_across(lane, oncoming=True)), None)
 
     def play(self) -> Behaviour:
-        self.junction.clear(space_m=self.ways[1].length_m)
+        self.junction.clear(space_m=self.ways[-1].length_m)
         self.orders.oncoming_spacing_m = math.inf
-        end = self.ways[1].pose(self.ways[1].length_m)
+        end = self.ways[-1].pose(self.ways[-1].length_m)
         return self.flow_until(passes(self.stage.ego, end, within_m=10), filled=False)
 
 
