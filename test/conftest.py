@@ -7,7 +7,17 @@ import pytest
 from driveagent_ros.harness.children import Children
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-LONGEST = {"supervision", "loop", "tool_nodes", "ros_topics", "ros_drivers", "team_ros", "training"}
+LONGEST = {
+    "faults",
+    "exposure",
+    "supervision",
+    "loop",
+    "tool_nodes",
+    "ros_topics",
+    "ros_drivers",
+    "team_ros",
+    "training",
+}
 
 # A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

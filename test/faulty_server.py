@@ -10,7 +10,6 @@ FAULTS = ("400", "429", "500", "hang-up", "garbage", "silence")
 CALL = (
     '<call_tool><tool_name>detect_3d_objects</tool_name><params>{"view_index": "front"}</params></call_tool>'
 )
-SPEEDS = ("Accelerate", "Accelerate", "Accelerate", "Keep Speed")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -45,12 +44,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def by_pictures(messages):
-    """Calls the detector if it is offered, then plans from a hash of all that it was shown."""
+    """Calls the detector if it is offered, then accelerates and gives a hash of all that it was shown."""
     asked = json.dumps(messages)
     if "detect_3d_objects" in asked and not any(message["role"] == "assistant" for message in messages):
         return f"<think_tool><description>{CALL}"
-    digest = hashlib.sha256(asked.encode()).hexdigest()
-    return f"{digest} <meta actions>{[f'{SPEEDS[int(digest, 16) % 4]}, Straight'] * 4}</meta actions>"
+    return f"{hashlib.sha256(asked.encode()).hexdigest()} <meta actions>{['Accelerate, Straight'] * 4}</meta actions>"
 
 
 @contextmanager

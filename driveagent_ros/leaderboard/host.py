@@ -26,6 +26,7 @@ from driveagent_ros.leaderboard.agent_sensors import AgentSensors, read_specs
 from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.plan import global_plan
 from driveagent_ros.leaderboard.provider import Provider
+from driveagent_ros.world.loopback import confine_traffic_managers
 
 # What these settings must be, or be left out, when an agent of the user's drives.
 IMPLIED = {"transport": "direct", "latency": "wait", "driver": "agent", "policy": "vlm"}
@@ -51,6 +52,7 @@ def with_implied(settings: Settings) -> Settings:
 
 @contextmanager
 def hosting(settings: Settings, _children: Children) -> Iterator[Driver]:
+    confine_traffic_managers()
     yield Host(settings)
 
 

@@ -85,6 +85,7 @@ class Evaluation:
                     "samples": self._digest,
                     "judge": self._judge and self._judge.name,
                 },
+                may_grow=True,
             )
             saved = {(reply.sample, reply.images, reply.asked): reply for reply in _read(out / ANSWERS)}
             replies = []

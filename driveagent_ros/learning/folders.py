@@ -37,28 +37,30 @@ def claimed(folder: Path, manifest: str, what: str) -> Iterator[bool]:
         os.close(descriptor)
 
 
-def begin_or_match(path: Path, wanted: dict[str, Any]) -> None:
-    """Saves what the work is, or checks that it is the one that was begun."""
+def begin_or_match(path: Path, wanted: dict[str, Any], may_grow: bool = False) -> None:
+    """Saves what the work is, or checks that it is the one that was begun.
+
+    With `may_grow`, a field that the saving release did not record is no difference.
+    """
     if not path.exists():
         write_json(path, wanted, durable=True)
         return
     saved = parse_json(read_limited(path, "file"), path)
-    if name := _first_difference(saved, wanted):
+    if name := _first_difference(saved if isinstance(saved, dict) else {}, wanted, may_grow):
         raise InputError(
             f"{path.parent} was begun with another {name}. Go on with the same, or choose a new --out."
         )
 
 
-def _first_difference(saved: Any, wanted: dict[str, Any]) -> str | None:
-    """What an earlier release did not record is no difference, and nor is what only it recorded."""
-    if not isinstance(saved, dict):
-        return next(iter(wanted), None)
+def _first_difference(saved: dict[str, Any], wanted: dict[str, Any], may_grow: bool) -> str | None:
     for name, value in wanted.items():
-        before = saved.get(name, value)
+        before = saved.get(name, value if may_grow else None)
         if isinstance(value, dict) and isinstance(before, dict):
-            if inner := _first_difference(before, value):
+            if inner := _first_difference(before, value, may_grow):
                 return f"{name}.{inner}"
-        elif (redact(before) if isinstance(before, str) else before) != value:
+            if before != value and not may_grow:
+                return name
+        elif before != value and not (isinstance(before, str) and redact(before) == value):
             return name
     return None
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 from PIL import Image
-from transformers import AutoProcessor, LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
+from transformers import LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
 
 from driveagent_ros.agent.backend import Backend, Request, as_model_error
 from driveagent_ros.agent.backends.cached import CachedBackend
 from driveagent_ros.agent.backends.decoder import can_decode
 from driveagent_ros.agent.backends.families import FAMILIES
 from driveagent_ros.agent.backends.guide import Guide
-from driveagent_ros.agent.backends.weights import Weights, load_weights
+from driveagent_ros.agent.backends.weights import Weights, load_processor, load_weights
 from driveagent_ros.agent.boxes import box_unit_of
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.settings import PolicySettings
@@ -38,7 +38,7 @@ class GenerateBackend(Backend):
         super().__init__(weights.name, settings)
         self._weights = weights
         self._guide = Guide(weights)
-        self._processor = processor or AutoProcessor.from_pretrained(weights.name)
+        self._processor = processor or load_processor(weights.name)
         self._processor.tokenizer = weights.tokenizer  # An adapter may bring its own.
 
     @as_model_error()
