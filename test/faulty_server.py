@@ -48,7 +48,8 @@ def by_pictures(messages):
     asked = json.dumps(messages)
     if "detect_3d_objects" in asked and not any(message["role"] == "assistant" for message in messages):
         return f"<think_tool><description>{CALL}"
-    return f"{hashlib.sha256(asked.encode()).hexdigest()} <meta actions>{['Accelerate, Straight'] * 4}</meta actions>"
+    plan = ["Accelerate, Straight"] * 4
+    return f"{hashlib.sha256(asked.encode()).hexdigest()} <meta actions>{plan}</meta actions>"
 
 
 @contextmanager
