@@ -47,6 +47,7 @@ setup(
         "av>=17",
         "carla>=0.9.15,<=0.9.16",
         "datasets>=4",
+        "filelock>=3.16",
         "httpx2>=2.14",
         "huggingface-hub>=1.31",
         "jinja2>=3.1",

@@ -14,7 +14,7 @@ from statistics import fmean
 
 from runs import records, routes_with_towns, run_to_end
 
-from driveagent_ros.scoring.abilities import ABILITIES
+from driveagent_ros.scoring.analysis.abilities import ABILITIES
 
 SIX = ["24211", "24224", "24781", "24330", "24841", "28035"]
 DELAYS = [*(("expert", delay_s) for delay_s in (0, 0.5, 1, 2, 7)), ("blind", 0)]

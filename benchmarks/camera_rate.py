@@ -73,7 +73,7 @@ def senders() -> dict[str, Callable[[int], None]]:
     }
 
 
-def bare(name: str, views: dict[str, rig.Picture]) -> Callable[[int], None]:
+def bare(name: str, views: dict[str, rig.RgbImage]) -> Callable[[int], None]:
     node, ready = Node(name, namespace=name), []
     for view, picture in views.items():
         if name.endswith("info"):

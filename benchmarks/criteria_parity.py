@@ -25,17 +25,17 @@ import carla
 
 from driveagent_ros.core import vehicle
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Briefing, Control, Decision, Frame
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
-from driveagent_ros.harness.children import Children
-from driveagent_ros.harness.direct import DirectDriver
-from driveagent_ros.harness.episode import Circuit
-from driveagent_ros.harness.rider import Rider, Seat
+from driveagent_ros.episode.direct_driver import DirectDriver
+from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
+from driveagent_ros.episode.loop import Circuit
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.provider import Provider
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
-from driveagent_ros.world.connection import Server
+from driveagent_ros.world.connection import CarlaConnection
 
 TOLERANCE = 0.01
 LOOKAHEAD_POINTS = 5
@@ -97,8 +97,8 @@ DRIVES = {
 class Official:
     """One route's official criteria."""
 
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
+    def __init__(self, agent_context: AgentContext) -> None:
+        self._agent_context = agent_context
         self._trees = import_module("py_trees")
         self._atoms = SimpleNamespace(
             **{
@@ -110,13 +110,15 @@ class Official:
             }
         )
         scenario = import_module("leaderboard.scenarios.route_scenario")
-        self._provider = Provider(seat, with_world=True)
-        _, self.route = scenario.interpolate_trajectory([carla.Location(*p) for p in seat.route.keypoints_m])
+        self._provider = Provider(agent_context, with_world=True)
+        _, self.route = scenario.interpolate_trajectory(
+            [carla.Location(*p) for p in agent_context.route.keypoints_m]
+        )
         self.route[0][0].location.z += 0.5
-        stand_in = SimpleNamespace(ego_vehicles=[seat.stage.ego], route=self.route)
+        stand_in = SimpleNamespace(ego_vehicles=[agent_context.stage.ego], route=self.route)
         criteria = scenario.RouteScenario._create_test_criteria(stand_in)
         self.timeout_node = scenario.RouteScenario._create_timeout_behavior(stand_in)
-        self._criteria = list(criteria.children)
+        self._criteria = list(criteria.processes)
         self._tree = self._any_of(criteria, self.timeout_node)
         self._time_limit: Any = None
         self._emergency: Any = None
@@ -135,7 +137,7 @@ class Official:
     def tick(self) -> None:
         if self.running:
             time.sleep(EVENT_WAIT_S)
-            self._provider.advance(self._seat.stage.cast.world.get_snapshot().timestamp)
+            self._provider.advance(self._agent_context.stage.actor_pool.world.get_snapshot().timestamp)
             self._follow_scenarios()
             self._tree.tick_once()
             self.ticks += 1
@@ -154,11 +156,13 @@ class Official:
 
     def _follow_scenarios(self) -> None:
         """Our scenarios say when they begin. The official behaviours then time and judge them."""
-        atoms, seat, car = self._atoms, self._seat, self._seat.stage.ego
+        atoms, agent_context, car = self._atoms, self._agent_context, self._agent_context.stage.ego
         self._board.set(
-            "AC_SwitchWrongDirectionTest", not seat.stage.allowances.wrong_way_allowed, overwrite=True
+            "AC_SwitchWrongDirectionTest",
+            not agent_context.stage.exemptions.wrong_way_allowed,
+            overwrite=True,
         )
-        is_timed = seat.stage.allowances.blocking_allowed
+        is_timed = agent_context.stage.exemptions.blocking_allowed
         if is_timed and not self._was_timed:
             self._criteria.append(test := atoms.ScenarioTimeoutTest(car, "timed"))
             self._time_limit = self._any_of(atoms.ScenarioTimeout(SCENARIO_LIMIT_S, "timed"), test)
@@ -169,7 +173,7 @@ class Official:
                 atoms.Idle(EMERGENCY_WAIT_S),
             ]
             gone = [atoms.WaitUntilInFront(ambulance, car), atoms.DriveDistance(ambulance, EMERGENCY_GONE_M)]
-            ends = (self._trees.composites.Sequence(children=steps) for steps in (waited, gone))
+            ends = (self._trees.composites.Sequence(processes=steps) for steps in (waited, gone))
             self._emergency = self._any_of(*ends, test)
         for tree in filter(None, [self._time_limit, self._emergency]):
             if tree.status != self._trees.common.Status.SUCCESS:
@@ -179,18 +183,18 @@ class Official:
         self._was_timed = is_timed
 
     def _approaching_emergency_vehicle(self) -> carla.Actor | None:
-        if not any(spec.type == "YieldToEmergencyVehicle" for spec in self._seat.route.scenarios):
+        if not any(spec.type == "YieldToEmergencyVehicle" for spec in self._agent_context.route.scenarios):
             return None
-        actors = self._seat.stage.cast.actors.values()
+        actors = self._agent_context.stage.actor_pool.actors.values()
         special = (actor for actor in actors if actor.attributes.get("special_type") == "emergency")
         return next((actor for actor in special if actor.get_velocity().length() > 1), None)
 
-    def _any_of(self, *children: Any) -> Any:
+    def _any_of(self, *processes: Any) -> Any:
         policy = self._trees.common.ParallelPolicy.SUCCESS_ON_ONE
-        return self._trees.composites.Parallel(policy=policy, children=children)
+        return self._trees.composites.Parallel(policy=policy, processes=processes)
 
 
-class Examiner(Rider):
+class Examiner(HostedAgent):
     """Drives in a style, with the official criteria in the car."""
 
     def __init__(self, settings: Settings, style: Style) -> None:
@@ -199,11 +203,11 @@ class Examiner(Rider):
         self._index = 0
         self.profile = self._policy.profile
 
-    def board(self, seat: Seat) -> None:
-        self._seat = seat
-        self._official = Official(seat)
+    def board(self, agent_context: AgentContext) -> None:
+        self._agent_context = agent_context
+        self._official = Official(agent_context)
 
-    def begin(self, briefing: Briefing) -> None:
+    def begin(self, briefing: EpisodeInfo) -> None:
         self._policy.begin(briefing)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
@@ -216,7 +220,7 @@ class Examiner(Rider):
         for _ in range(MAX_EXTRA_TICKS):
             if not self._official.running or self._is_capped():
                 break
-            self._seat.stage.cast.world.tick()
+            self._agent_context.stage.actor_pool.world.tick()
             self._official.tick()
         self.ticks = self._official.ticks
         self.record = self._official.record("TickRuntime" if self._is_capped() else "")
@@ -227,12 +231,16 @@ class Examiner(Rider):
         return capping and self._official.ticks > 4000
 
     def _follow(self, frame: Frame) -> Control:
-        style, course, pose = self._style, self._seat.course, self._seat.stage.ego.get_transform()
-        self._index = max([self._index, *course.passed(pose.location, self._index, 5)])
-        share = course.along_m[self._index] / course.length_m
-        point = course.transforms[min(self._index + 1, len(course.transforms) - 1)]
+        style, dense_route, pose = (
+            self._style,
+            self._agent_context.dense_route,
+            self._agent_context.stage.ego.get_transform(),
+        )
+        self._index = max([self._index, *dense_route.passed(pose.location, self._index, 5)])
+        share = dense_route.along_m[self._index] / dense_route.length_m
+        point = dense_route.transforms[min(self._index + 1, len(dense_route.transforms) - 1)]
         right_m = style.right_m if style.beside[0] <= share <= style.beside[1] else 0.0
-        ahead = course.transforms[min(self._index + LOOKAHEAD_POINTS, len(course.transforms) - 1)]
+        ahead = dense_route.transforms[min(self._index + LOOKAHEAD_POINTS, len(dense_route.transforms) - 1)]
         beyond_m = 3.0 if point is ahead else 0.0
         goal = ahead.transform(carla.Location(beyond_m, right_m)) - pose.location
         curvature_per_m = 2 * goal.dot(pose.get_right_vector()) / max(goal.squared_length(), 1.0)
@@ -280,16 +288,16 @@ def compare(arguments: argparse.Namespace) -> bool:
     seen: Counter[str] = Counter()
     agreed, largest = 0, 0.0
     with ExitStack() as exits:
-        children = exits.enter_context(
-            closing(Children(Path(exits.enter_context(tempfile.TemporaryDirectory()))))
+        processes = exits.enter_context(
+            closing(ProcessGroup(Path(exits.enter_context(tempfile.TemporaryDirectory()))))
         )
-        server = Server(children.start_simulator(arguments.maps), arguments.maps)
+        server = CarlaConnection(processes.start_simulator(arguments.maps), arguments.maps)
         exits.callback(server.release)
         for name, route in drives:
             style = STYLES[name]
             settings = Settings(policy=style.policy, traffic=style.traffic, rules=arguments.rules)
             examiner = Examiner(settings, style)
-            ours, theirs = Circuit(server, settings, examiner, []).drive(route).verdict, examiner.record
+            ours, theirs = Circuit(server, settings, examiner, []).drive(route).route_result, examiner.record
             their_score = theirs["scores"]["score_composed"]
             kinds = {kind: len(texts) for kind, texts in theirs["infractions"].items() if texts}
             print(f"{name:20}{route.id:28}{ours.score:8.3f}{their_score:9.3f}  {kinds or ''}", flush=True)

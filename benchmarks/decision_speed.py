@@ -30,30 +30,30 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backend import Backend, Request
 from driveagent_ros.agent.backends import load_backend
-from driveagent_ros.agent.backends.cached import CachedBackend
-from driveagent_ros.agent.backends.families import FAMILIES, Idefics
+from driveagent_ros.agent.backends.fast.backend import CachedBackend
+from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES, Idefics
 from driveagent_ros.agent.backends.local import GenerateBackend
 from driveagent_ros.agent.backends.weights import CPU_MODEL, Weights, load_weights
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings, Settings
-from driveagent_ros.harness.roles import Moment, Watcher
+from driveagent_ros.episode.interfaces import EpisodeCallback, StepRecord
 from driveagent_ros.harness.run import run
-from driveagent_ros.tools.workshop import LocalWorkshop
+from driveagent_ros.tools.client import LocalToolClient
 
 TARGET = 3.0
 WARM_UP_TOKENS = 4
 
 
-class Photographer(Watcher):
+class Photographer(EpisodeCallback):
     def __init__(self) -> None:
         self.frames: list[Frame] = []
 
     def wants_views(self, frame: int) -> bool:
         return frame % TICKS_PER_S == 0
 
-    def observe(self, moment: Moment) -> None:
+    def observe(self, moment: StepRecord) -> None:
         if moment.frame.views:
             self.frames.append(moment.frame)
 
@@ -156,7 +156,7 @@ class Relay(Backend):
 
 class Race:
     def __init__(self, settings: PolicySettings, precisions: list[str]) -> None:
-        self._settings, self._workshop = settings, LocalWorkshop(settings)
+        self._settings, self._tool_client = settings, LocalToolClient(settings)
         each = {name: settings.model_copy(update={"precision": name}) for name in precisions}
         self._fast = {name: load_backend(chosen) for name, chosen in each.items()}
         if not all(isinstance(backend, CachedBackend) for backend in self._fast.values()):
@@ -170,14 +170,14 @@ class Race:
     def warm_up(self, frame: Frame) -> None:
         for name, fast in self._fast.items():
             relay = Relay(fast, fast)
-            Agent(self._settings, self._workshop, relay).decide(frame)
+            Agent(self._settings, self._tool_client, relay).decide(frame)
             self._plain[name].generate(relay.exchanges[-1][0], WARM_UP_TOKENS)
 
     def time(self, frame: Frame) -> None:
         for name, fast in self._fast.items():
             relay = Relay(fast, fast)
             relay.clock = self._clocks[name, "ours"]
-            thought = Agent(self._settings, self._workshop, relay).decide(frame)
+            thought = Agent(self._settings, self._tool_client, relay).decide(frame)
             for part in ("vision", "prefill", "decode"):
                 self._parts_s[name][part] += thought.time_by_part_s[part]
             for request, reply in relay.exchanges:
@@ -197,7 +197,7 @@ class Race:
             thoughts = []
             for backend in (fast, self._plain[name].guided):
                 usual, backend.temperature = backend.temperature, 0
-                thoughts.append(Agent(self._settings, self._workshop, Relay(fast, backend)).decide(frame))
+                thoughts.append(Agent(self._settings, self._tool_client, Relay(fast, backend)).decide(frame))
                 backend.temperature = usual
             ours, theirs = thoughts
             self._counts[name].update(

@@ -79,19 +79,19 @@ def everything(out: Path) -> object:
     return drives(out), {name: [json.loads(line)["text"] for line in lines] for name, lines in logs.items()}
 
 
-def strike(run: Run, target: str, how: str, chance: random.Random) -> float | None:
+def strike(run: Run, target: str, how: str, rng: random.Random) -> float | None:
     """Seconds until the run noticed, or until all had gone. None if the run ended first."""
-    if chance.random() < 0.75:  # Otherwise while it starts.
+    if rng.random() < 0.75:  # Otherwise while it starts.
         wait_until(lambda: any(run.out.glob("routes/*/")) or not run.is_running)
         wait_until(lambda: "Simulator:" in run.said or not run.is_running)
     wait_until(lambda: run.processes(TARGETS[target]) or not run.is_running)
-    time.sleep(chance.uniform(0, 8))
+    time.sleep(rng.uniform(0, 8))
     before, found = len(faults(run.out)), run.processes(TARGETS[target])
     if target == "run":
         found = [process for process in found if process.pid == run.popen.pid]
     if not found:
         return None
-    victim, struck_s = chance.choice(found), time.monotonic()
+    victim, struck_s = rng.choice(found), time.monotonic()
     with suppress(psutil.NoSuchProcess):
         victim.send_signal(SIGNALS[how])
         if target == "run" and how == "freeze":
@@ -111,10 +111,10 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    env, chance = install(arguments.out / "plug-in"), random.Random(arguments.seed)
+    env, rng = install(arguments.out / "plug-in"), random.Random(arguments.seed)
     expected = everything(run_to_end(arguments.out / "undisturbed", *FLAGS, env=env))
     kinds = list(itertools.product(TARGETS, SIGNALS))
-    rounds = (chance.sample(kinds, len(kinds)) for _ in itertools.count())
+    rounds = (rng.sample(kinds, len(kinds)) for _ in itertools.count())
     planned = list(itertools.islice(itertools.chain.from_iterable(rounds), arguments.faults))
     # One worker has no process of its own, so its faults come with two; as do half of the run's.
     on_ray = [kind[0] == "worker" or (kind[0] == "run" and n % 2 == 1) for n, kind in enumerate(planned)]
@@ -129,7 +129,7 @@ def main() -> None:
             while not has_ended:
                 with running(out, *FLAGS, "--workers", workers, env=env) as run:
                     while to_do and run.is_running:
-                        if (seconds := strike(run, *to_do[0], chance)) is not None:
+                        if (seconds := strike(run, *to_do[0], rng)) is not None:
                             print(*to_do[0], f"{seconds:.1f} s", file=sys.stderr, flush=True)
                             noticed_s[to_do.popleft()].append(seconds)
                     if has_ended := run.popen.poll() != -signal.SIGKILL:

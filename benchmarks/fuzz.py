@@ -33,23 +33,23 @@ from lxml import etree
 
 with atheris.instrument_imports(include=["driveagent_ros"], enable_loader_override=False):
     from driveagent_ros.core.errors import InputError
-    from driveagent_ros.core.run_folder import route_dir
     from driveagent_ros.core.towns import BUNDLED, town_files
-    from driveagent_ros.scenarios.checkup import check_route
+    from driveagent_ros.runlog.paths import route_dir
     from driveagent_ros.scenarios.route_file import read_routes
     from driveagent_ros.scenarios.triggers_json import with_candidates
-    from driveagent_ros.scoring.merging import Duplicates
-    from driveagent_ros.scoring.result_file import read_results
+    from driveagent_ros.scenarios.validation import check_route
+    from driveagent_ros.scoring.analysis.merging import Duplicates
+    from driveagent_ros.scoring.analysis.result_file import read_results
+    from driveagent_ros.scoring.analysis.scoresheet import score
+    from driveagent_ros.scoring.analysis.summary import summarise
     from driveagent_ros.scoring.rules import RULES
-    from driveagent_ros.scoring.scoresheet import score
-    from driveagent_ros.scoring.summary import summarise
     from driveagent_ros.sim.calls import Calls
     from driveagent_ros.sim.releases import choose_release
     from driveagent_ros.sim.rpc import Connection
     from driveagent_ros.sim.scene import Weather
     from driveagent_ros.sim.simulator import Settings, Simulator
-    from driveagent_ros.world.atlas import Atlas
     from driveagent_ros.world.town_file import from_town
+    from driveagent_ros.world.town_map import TownMap
 
 NUMBERS = [0, 1, -1, 2, 100, 0.5, 3.0, 179.9, 1e-320, 1e-9, 999_999, 9e8, -9e8, 2**31, 2**63, 1e308]
 NUMBERS += [math.inf, math.nan]
@@ -59,15 +59,15 @@ OLD_ROUTE = b"""<routes><route id="0" map="Gridford"><weather id="Wet" precipita
 <waypoint x="58.5" y="-207.75" z="0"/><waypoint x="1.75" y="-244.5" z="0"/></route></routes>"""
 
 
-def mutate_tree(tree: list[Any], chance: random.Random, odd: list[Any]) -> None:
+def mutate_tree(tree: list[Any], rng: random.Random, odd: list[Any]) -> None:
     def slots(parent: Any) -> Iterator[tuple[Any, Any]]:
         for key in list(parent) if isinstance(parent, dict) else range(len(parent)):
             yield parent, key
             if isinstance(parent[key], dict | list):
                 yield from slots(parent[key])
 
-    (parent, key), (other, other_key) = chance.choices(list(slots(tree)), k=2)
-    value, draw = parent[key], chance.random()
+    (parent, key), (other, other_key) = rng.choices(list(slots(tree)), k=2)
+    value, draw = parent[key], rng.random()
     if draw < 0.1 and parent is not tree:
         del parent[key]
     elif draw < 0.2 and isinstance(parent, list):
@@ -76,47 +76,49 @@ def mutate_tree(tree: list[Any], chance: random.Random, odd: list[Any]) -> None:
         parent[key] = copy.deepcopy(other[other_key])
     elif draw < 0.45 and isinstance(value, str):
         words = value.split(" ")
-        words[chance.randrange(len(words))] = str(chance.choice(odd))
+        words[rng.randrange(len(words))] = str(rng.choice(odd))
         parent[key] = " ".join(words)
     else:
-        parent[key] = chance.choice(NUMBERS if draw < 0.7 and isinstance(value, int | float) else odd)
+        parent[key] = rng.choice(NUMBERS if draw < 0.7 and isinstance(value, int | float) else odd)
 
 
 class Routes:
     def __init__(self, scratch: Path) -> None:
         self.path = scratch / "input"
-        self.atlas = from_town(town_files(None)["Gridford"], lambda roads: Atlas("Gridford", roads))
+        self.town_map = from_town(town_files(None)["Gridford"], lambda roads: TownMap("Gridford", roads))
 
     def seeds(self) -> list[bytes]:
         routes = etree.parse(BUNDLED / "routes" / "scenario_types.xml").findall("route")
         return [OLD_ROUTE, *(etree.tostring(route) for route in routes)]
 
-    def mutate(self, data: bytes, chance: random.Random) -> bytes:
+    def mutate(self, data: bytes, rng: random.Random) -> bytes:
         root = etree.fromstring(data, etree.XMLParser(resolve_entities=False))
-        element, other = chance.choices(list(root.iter("*")), k=2)
-        draw = chance.random()
+        element, other = rng.choices(list(root.iter("*")), k=2)
+        draw = rng.random()
         if draw < 0.1 and element is not root:
             element.getparent().remove(element)
         elif draw < 0.2:
-            chance.choice([element, root]).append(copy.deepcopy(other))
+            rng.choice([element, root]).append(copy.deepcopy(other))
         elif draw < 0.3:
             element.tag = other.tag
         else:
-            name = chance.choice([*element.keys(), *other.keys()[:1], "value"])
-            element.set(name, str(chance.choice([*ODD, *other.values()])))
+            name = rng.choice([*element.keys(), *other.keys()[:1], "value"])
+            element.set(name, str(rng.choice([*ODD, *other.values()])))
         return bytes(etree.tostring(root))
 
     def run(self, data: bytes) -> None:
         self.path.write_bytes(data)
         for route in read_routes(self.path):
             assert route_dir(Path("/run"), route.id).resolve().parent == Path("/run/routes").resolve()
-            json.dumps(check_route(route, self.atlas).problems, allow_nan=False, ensure_ascii=False).encode()
+            json.dumps(
+                check_route(route, self.town_map).problems, allow_nan=False, ensure_ascii=False
+            ).encode()
 
 
 class Json:
-    def mutate(self, data: bytes, chance: random.Random) -> bytes:
+    def mutate(self, data: bytes, rng: random.Random) -> bytes:
         tree = [json.loads(data)]
-        mutate_tree(tree, chance, [*ODD, "\ud800", {"\ud800": []}, 10**400, "Failed", "Started", "1_rep1"])
+        mutate_tree(tree, rng, [*ODD, "\ud800", {"\ud800": []}, 10**400, "Failed", "Started", "1_rep1"])
         return json.dumps(tree[0]).encode()
 
 
@@ -135,7 +137,7 @@ class Scenarios(Json, Routes):
         routes = read_routes(self.path)
         self.path.write_bytes(data)
         [route] = with_candidates(routes, self.path)
-        json.dumps(check_route(route, self.atlas).problems, allow_nan=False, ensure_ascii=False).encode()
+        json.dumps(check_route(route, self.town_map).problems, allow_nan=False, ensure_ascii=False).encode()
 
 
 class Results(Json):
@@ -237,13 +239,13 @@ class Messages:
             for script in scripts
         ]
 
-    def mutate(self, data: bytes, chance: random.Random) -> bytes:
+    def mutate(self, data: bytes, rng: random.Random) -> bytes:
         unpacker = msgpack.Unpacker(max_buffer_size=len(data) + 1)
         unpacker.feed(data)
         calls = list(unpacker)
         # Mostly one call's arguments, as a fault around them only ends the connection.
-        part = chance.choice([calls, calls[0][3], *[call[3] for call in calls[1:]] * 3])
-        mutate_tree(part, chance, [*ODD, b"\xff", msgpack.Timestamp(1), self.first_id])
+        part = rng.choice([calls, calls[0][3], *[call[3] for call in calls[1:]] * 3])
+        mutate_tree(part, rng, [*ODD, b"\xff", msgpack.Timestamp(1), self.first_id])
         return b"".join(map(msgpack.packb, calls))
 
     def run(self, data: bytes) -> None:
@@ -316,13 +318,13 @@ def main() -> None:
     counter, until_s = itertools.count(1), time.process_time() + arguments.seconds
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
-        chance = random.Random(seed)
-        if chance.random() < 0.8:
+        rng = random.Random(seed)
+        if rng.random() < 0.8:
             # Left alone, the corpus fills with broken files, and little gets past the parser.
-            data = chance.choice([data, chance.choice(seeds)])
+            data = rng.choice([data, rng.choice(seeds)])
             with suppress(Exception):  # An earlier mutation broke the syntax.
-                for _ in range(chance.choice([1, 1, 2, 4])):
-                    data = target.mutate(data, chance)
+                for _ in range(rng.choice([1, 1, 2, 4])):
+                    data = target.mutate(data, rng)
                 return data[:max_size]
         return bytes(atheris.Mutate(data, max_size))
 

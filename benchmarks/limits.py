@@ -30,12 +30,12 @@ from driveagent_ros.cli.options import resolve
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import KIB, MIB
 from driveagent_ros.core.towns import read_town, town_files
-from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
-from driveagent_ros.scoring.logs import comfort
-from driveagent_ros.scoring.result_file import read_results
-from driveagent_ros.scoring.scoresheet import score
+from driveagent_ros.scoring.analysis.logs import comfort
+from driveagent_ros.scoring.analysis.result_file import read_results
+from driveagent_ros.scoring.analysis.scoresheet import score
 from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.town_file import from_town
 
@@ -231,12 +231,12 @@ def time_message(name: str, address: tuple[str, int], server: psutil.Process) ->
 
 def main() -> None:
     rows: dict[str, tuple[bool, float, float]] = {}
-    with tempfile.TemporaryDirectory() as scratch, closing(Children(Path(scratch))) as children:
+    with tempfile.TemporaryDirectory() as scratch, closing(ProcessGroup(Path(scratch))) as processes:
         resource.setrlimit(resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))  # Children inherit it.
         with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
             for name, case in FILES.items():
                 rows[name] = pool.apply(time_file, (name, case.write(Path(scratch) / "input")))
-        host, port = children.start_simulator(None).split(":")
+        host, port = processes.start_simulator(None).split(":")
         [server] = psutil.Process().children()
         rows |= {name: time_message(name, (host, int(port)), server) for name in MESSAGES}
     for name, (refused, wall_s, cpu_s) in rows.items():

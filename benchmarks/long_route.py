@@ -35,14 +35,14 @@ class Cost(NamedTuple):
 
 def write_route(path: Path, length_m: int) -> None:
     """A walk that turns at random, and whose start is the same at any length."""
-    roads, chance = carla.Map(TOWN, read_town(town_files(None)[TOWN])), random.Random(0)
+    roads, rng = carla.Map(TOWN, read_town(town_files(None)[TOWN])), random.Random(0)
 
     def name(lane: carla.Waypoint) -> tuple[int, int]:
         return lane.road_id, lane.lane_id
 
     walk = [min((entry for entry, _ in roads.get_topology() if not entry.is_junction), key=name).next(10)[0]]
     while len(walk) <= length_m:
-        walk.append(chance.choice(sorted(walk[-1].next(1.0), key=name)))
+        walk.append(rng.choice(sorted(walk[-1].next(1.0), key=name)))
     route = etree.SubElement(etree.Element("routes"), "route", id="long", town=TOWN)
     keypoints, scenarios = (etree.SubElement(route, tag) for tag in ("waypoints", "scenarios"))
     staged = set()

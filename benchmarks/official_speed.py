@@ -22,7 +22,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.workers.processes import ProcessGroup
 
 AGENT = Path(__file__).with_name("pace_agent.py").resolve()
 # On 24330 and 24841 the two runners hold the agent up for very different times.
@@ -71,11 +71,11 @@ def children_cpu_s() -> float:
 def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Pace:
     paths = [*map(str, arguments.checkouts), *filter(None, [os.environ.get("PYTHONPATH")])]
     before_s = children_cpu_s()
-    with tempfile.TemporaryDirectory() as scratch, closing(Children(Path(scratch))) as children:
+    with tempfile.TemporaryDirectory() as scratch, closing(ProcessGroup(Path(scratch))) as processes:
         config, log, output = (Path(scratch, name) for name in ("agent.json", "agent.jsonl", "output.txt"))
         config.write_text(json.dumps({"log": str(log), "camera_hz": camera_hz}), encoding="utf-8")
         log.touch()
-        words = RUNNERS[runner](arguments, children.start_simulator(arguments.maps))
+        words = RUNNERS[runner](arguments, processes.start_simulator(arguments.maps))
         started_s = time.monotonic()
         with output.open("wb") as sink:
             subprocess.run(

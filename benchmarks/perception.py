@@ -28,18 +28,18 @@ from scipy.optimize import linear_sum_assignment
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Detection, Navigation, Tick, Truth
-from driveagent_ros.core.rig import RIG, VIEWS, Depth, Picture
+from driveagent_ros.core.rig import RIG, VIEWS, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.harness.children import Children
-from driveagent_ros.tools import detection, true_boxes
+from driveagent_ros.harness.workers.processes import ProcessGroup
+from driveagent_ros.tools import detection, ground_truth_detection
+from driveagent_ros.tools.client import provider_of
 from driveagent_ros.tools.depth import ModelDepth
 from driveagent_ros.tools.tool import Job, ToolError
-from driveagent_ros.tools.workshop import provider_of
+from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras
-from driveagent_ros.world.cast import Cast, lifted
-from driveagent_ros.world.connection import Server
+from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.ego import Ego
-from driveagent_ros.world.signals import survey
+from driveagent_ros.world.signals import find_signals
 from driveagent_ros.world.truth import read_truth
 
 WEATHERS = ("ClearNoon", "CloudyNoon", "ClearSunset", "WetNoon", "HardRainNoon", "ClearNight")
@@ -68,63 +68,63 @@ Row = dict[str, Any]
 class Shot:
     view: str
     weather: str
-    picture: Picture
+    picture: RgbImage
     depth_m: Depth
     truth: Truth
 
 
-def shots(server: Server, towns: list[str], count: int, seed: int) -> Iterator[Shot]:
+def shots(server: CarlaConnection, towns: list[str], count: int, seed: int) -> Iterator[Shot]:
     """Two of each scene: the front view, and each of the others in turn."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for town, numbers in zip(towns, np.array_split(range(count), len(towns)), strict=True):
         world = server.open_town(town)
         roads = world.get_map()
-        lanes, signals = roads.generate_waypoints(4.0), survey(world, roads)
+        lanes, signals = roads.generate_waypoints(4.0), find_signals(world, roads)
         for number in numbers[::2]:
-            weather = chance.choice(WEATHERS)
+            weather = rng.choice(WEATHERS)
             world.set_weather(getattr(carla.WeatherParameters, weather))
-            cast = Cast(server.client, world)
-            ego = _stage(cast, lanes, chance)
-            cameras = [Cameras(cast, ego.actor, "rgb"), Cameras(cast, ego.actor, "depth")]
+            actor_pool = ActorPool(server.client, world)
+            ego = _stage(actor_pool, lanes, rng)
+            cameras = [Cameras(actor_pool, ego.actor, "rgb"), Cameras(actor_pool, ego.actor, "depth")]
             for _ in range(SETTLE_TICKS):
                 world.tick()
             for camera in cameras:
-                camera.expose(True)
+                camera.set_listening(True)
             frame = world.tick()
             views, depths = cameras[0].pictures(frame), cameras[1].depths(frame)
             moment = {"episode": town, "frame": frame, "time_s": 0, "stamp_ns": 0, "decision_due": True}
             tick = Tick(**moment, ego=ego.state(), navigation=Navigation(text=""))
             truth = read_truth(world, ego.actor, signals, tick)
             for camera in cameras:
-                camera.expose(False)
+                camera.set_listening(False)
             ego.close()
-            cast.clear()
+            actor_pool.clear()
             world.tick()
             other = [view for view in VIEWS if view != "front"][number // 2 % 5]
             for view in ("front", other)[: numbers[-1] + 1 - number]:
                 yield Shot(view, weather, views[view], depths[view], truth)
 
 
-def _stage(cast: Cast, lanes: list[carla.Waypoint], chance: random.Random) -> Ego:
-    start = chance.choice([lane for lane in lanes if not lane.is_junction]).transform
-    ego, taken = Ego(cast, lifted(start, 0.1)), [start.location]
+def _stage(actor_pool: ActorPool, lanes: list[carla.Waypoint], rng: random.Random) -> Ego:
+    start = rng.choice([lane for lane in lanes if not lane.is_junction]).transform
+    ego, taken = Ego(actor_pool, lifted(start, 0.1)), [start.location]
     near = [lane for lane in lanes if lane.transform.location.distance(start.location) < RANGE_M]
     kinds = ["vehicle.*"] * 12 + ["walker.pedestrian.*"] * 5 + ["static.prop.*cone*"] * 3
-    chance.shuffle(kinds)
+    rng.shuffle(kinds)
     for kind in kinds:
-        lane, type_id = chance.choice(near), chance.choice(cast.type_ids(kind))
+        lane, type_id = rng.choice(near), rng.choice(actor_pool.type_ids(kind))
         spot, paint = lane.transform, {}
         if kind == "vehicle.*":
-            spot.rotation.yaw += chance.gauss(0, 3)
-            blueprint = cast.library.find(type_id)
+            spot.rotation.yaw += rng.gauss(0, 3)
+            blueprint = actor_pool.library.find(type_id)
             if blueprint.has_attribute("color"):
-                paint = {"color": chance.choice(blueprint.get_attribute("color").recommended_values)}
+                paint = {"color": rng.choice(blueprint.get_attribute("color").recommended_values)}
         else:
-            spot.location = spot.transform(carla.Location(y=chance.uniform(-0.5, 1.0) * lane.lane_width))
-            spot.rotation = carla.Rotation(yaw=chance.uniform(0, 360))
+            spot.location = spot.transform(carla.Location(y=rng.uniform(-0.5, 1.0) * lane.lane_width))
+            spot.rotation = carla.Rotation(yaw=rng.uniform(0, 360))
         # A walker's origin is its middle, and a prop does not fall.
         height_m = {"vehicle": 0.1, "walker": 1.1, "static": 0.0}[kind.split(".")[0]]
-        if all(spot.location.distance(other) > 3.4 for other in taken) and cast.spawn(
+        if all(spot.location.distance(other) > 3.4 for other in taken) and actor_pool.spawn(
             type_id, lifted(spot, height_m), None, **paint
         ):
             taken.append(spot.location)
@@ -145,7 +145,7 @@ def overlap(a: np.ndarray, b: np.ndarray) -> float:
 
 def outcomes(shot: Shot, found: tuple[Detection, ...]) -> Iterator[Row]:
     """One for each object that was hit or missed and each false box, with the rows that it counts in."""
-    present = true_boxes.visible_boxes(shot.truth, shot.view, shot.depth_m)
+    present = ground_truth_detection.visible_boxes(shot.truth, shot.view, shot.depth_m)
     light = "night" if "Night" in shot.weather else "day"
     for group in dict.fromkeys(GROUPS.values()):
         true, claimed = (
@@ -158,7 +158,7 @@ def outcomes(shot: Shot, found: tuple[Detection, ...]) -> Iterator[Row]:
         rows, columns = linear_sum_assignment(overlaps, maximize=True)
         pairs = {row: column for row, column in zip(rows, columns, strict=True) if overlaps[row, column]}
         for index, box in enumerate(true):
-            if _band(box) and true_boxes.pixels_seen(box, shot.view, shot.depth_m) >= SEEN_PX:
+            if _band(box) and ground_truth_detection.pixels_seen(box, shot.view, shot.depth_m) >= SEEN_PX:
                 outcome: Row = {"is": "missed", "parts": ["all", group, _band(box), light]}
                 if index in pairs:
                     error_m = math.dist(box.centre_ego_m[:2], claimed[pairs[index]].centre_ego_m[:2])
@@ -323,11 +323,11 @@ def main() -> None:
         parser.error("--frames must be at least 1")
     towns = options.towns.split(",")
     with ExitStack() as stack:
-        children = stack.enter_context(
-            closing(Children(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        processes = stack.enter_context(
+            closing(ProcessGroup(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
         )
         try:
-            server = Server(options.carla or children.start_simulator(options.maps), options.maps)
+            server = CarlaConnection(options.carla or processes.start_simulator(options.maps), options.maps)
             stack.callback(server.release)
             for town in towns:
                 server.require_town(town)

@@ -16,12 +16,12 @@ import numpy as np
 import torch
 from scipy.stats import mannwhitneyu
 
-from driveagent_ros.agent.backends.families import Idefics
+from driveagent_ros.agent.adapter_config import AdapterConfig
+from driveagent_ros.agent.backends.fast.image_tokens import Idefics
 from driveagent_ros.agent.backends.weights import CPU_MODEL, load_weights
-from driveagent_ros.agent.layout import Layout
 from driveagent_ros.core import pictures
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning.samples import Sample, Samples
+from driveagent_ros.learning.data.samples import Sample, Samples
 
 # Each is told from the others, and from scenes with none: a red light is not just any light.
 KINDS = {"red light": "red light", "green light": "green light", "pedestrian": "person"}
@@ -32,11 +32,11 @@ STEPS = 150
 
 
 def choose(samples: Samples, count: int) -> list[Sample]:
-    kinds, chance = samples.column("kind"), random.Random(0)
+    kinds, rng = samples.column("kind"), random.Random(0)
     chosen = []
     for wanted in (*KINDS.values(), "following"):
         indices = [index for index, kind in enumerate(kinds) if kind == wanted]
-        chosen += chance.sample(indices, min(count // 4, len(indices)))
+        chosen += rng.sample(indices, min(count // 4, len(indices)))
     return [samples[index] for index in chosen]
 
 
@@ -72,7 +72,9 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=800)
     args = parser.parse_args()
     torch.manual_seed(0)
-    weights = load_weights(PolicySettings(model=CPU_MODEL), Layout(vision_layers=max(DEPTHS), text_layers=1))
+    weights = load_weights(
+        PolicySettings(model=CPU_MODEL), AdapterConfig(vision_layers=max(DEPTHS), text_layers=1)
+    )
     family, model = Idefics(weights), weights.model
     chosen = choose(Samples([args.dataset]), args.samples)
     is_test = torch.tensor([zlib.crc32(sample.route.encode()) % 3 == 0 for sample in chosen]).to(model.device)

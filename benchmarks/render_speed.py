@@ -23,9 +23,9 @@ from driveagent_ros.core import frames, rig
 from driveagent_ros.core.towns import BUNDLED, read_town
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.render import engine, roads, stage
+from driveagent_ros.sim.render import engine, roads, town_scene
+from driveagent_ros.sim.render.lane_geometry import survey
 from driveagent_ros.sim.render.renderer import Renderer
-from driveagent_ros.sim.render.survey import survey
 from driveagent_ros.sim.scene import Camera, Figure, LightState, Scene, Weather
 from driveagent_ros.sim.scenery import place_fixtures
 from driveagent_ros.sim.town import Town
@@ -75,7 +75,7 @@ def measure(town: Town) -> dict[str, float]:
     with closing(whole), closing(tiled), closing(Renderer(town, place_fixtures(town))) as full:
         whole.shine(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
         engine.node_of(mesh).reparent_to(whole.root)
-        stage.tile(tiled.root, mesh, stage.LAND_M).set_light_off()
+        town_scene.tile(tiled.root, mesh, town_scene.LAND_M).set_light_off()
         # The first place comes twice, and its first pictures, which allocate the buffers, are left out.
         for place in [places[0], *places]:
             figures = figures_around(town, place)

@@ -16,8 +16,9 @@ from statistics import median
 
 from playwright.sync_api import Browser, sync_playwright
 
-from driveagent_ros.core.run_folder import route_dir, write_json
+from driveagent_ros.core.files import write_json
 from driveagent_ros.report import write_report
+from driveagent_ros.runlog.paths import route_dir
 
 SIZES = 1, 220
 REPEATS = 9

@@ -15,7 +15,7 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from driveagent_ros.scoring.spread import mean_interval
+from driveagent_ros.scoring.analysis.statistics import mean_interval
 
 Json = dict[str, Any]
 SUITES = ["hidden-pedestrian", "crossing", "left-turn", "roundabout", "ramp-merge"]

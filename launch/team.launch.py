@@ -4,11 +4,11 @@ from launch_ros.actions import Node
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
-from driveagent_ros.harness.fleet import Post
+from driveagent_ros.episode.drivers import DriverSpec
 from driveagent_ros.nodes import topics
-from driveagent_ros.nodes.fleet import ego_nodes
 from driveagent_ros.nodes.launching import Stack, arguments_of, describe
 from driveagent_ros.nodes.parameters import SuiteSettings
+from driveagent_ros.nodes.team import ego_nodes
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.suite import read_suite
 from launch import LaunchDescription
@@ -21,7 +21,7 @@ def nodes(stack: Stack) -> list[Node]:
     team = team.model_copy(update={"messages": team.messages or team.loss > 0 or "loss" in stack.given})
     settings = Settings(**stack.settings(Settings).model_dump(include=set(TEAM_FLAGS)))
     suite = read_suite(team.suite)
-    posts = list(dict.fromkeys(Post.of(member, settings, team.messages) for member in suite.members))
+    posts = list(dict.fromkeys(DriverSpec.of(member, settings, team.messages) for member in suite.members))
     names = [post.name for post in posts]
     if (watched := stack.given.get("rviz_ego") or names[0]) not in names:
         raise InputError(f"The argument rviz_ego must be one of {', '.join(names)}, not {watched!r}.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.workers.processes import ProcessGroup
 
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LONGEST = {
@@ -13,9 +13,9 @@ LONGEST = {
     "supervision",
     "loop",
     "tool_nodes",
-    "ros_topics",
-    "ros_drivers",
-    "team_ros",
+    "topics",
+    "drivers",
+    "team",
     "training",
 }
 
@@ -40,5 +40,5 @@ def public_data():
 def simulator(tmp_path_factory):
     """The address of an embedded server that all tests share."""
     maps = PUBLIC_DATA / "maps"
-    with closing(Children(tmp_path_factory.mktemp("simulator"))) as children:
-        yield children.start_simulator(maps if maps.is_dir() else None)
+    with closing(ProcessGroup(tmp_path_factory.mktemp("simulator"))) as processes:
+        yield processes.start_simulator(maps if maps.is_dir() else None)

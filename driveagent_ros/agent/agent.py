@@ -10,23 +10,23 @@ import numpy as np
 from driveagent_ros.agent import parser
 from driveagent_ros.agent.backend import Backend, Request, Turn, Usage
 from driveagent_ros.agent.backends import load_backend
-from driveagent_ros.agent.boxes import ThousandthsWorkshop
+from driveagent_ros.agent.boxes import ThousandthsToolClient
 from driveagent_ros.agent.dialect import SECTIONS, TAGS
 from driveagent_ros.agent.grammar import Grammar, TurnGrammar
 from driveagent_ros.agent.prompt import Prompt, as_text
-from driveagent_ros.agent.situation import situation_of
+from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.agent.templates import BUNDLED, template_digests
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.actions import Plan, Speed
-from driveagent_ros.core.messages import Briefing, Context, Frame, Mode, Profile, Thought
+from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 from driveagent_ros.tools.roi import RoI, RoIInThousandths
 from driveagent_ros.tools.toolbox import Session, Toolbox
-from driveagent_ros.tools.workshop import Workshop
 
 MAX_TURN_CHARACTERS = 20_000
 MAX_REASONING_CHARACTERS = 100_000
@@ -36,13 +36,15 @@ GREY = 128
 class Agent(Policy):
     needs_views = True
 
-    def __init__(self, settings: PolicySettings, workshop: Workshop, backend: Backend | None = None) -> None:
+    def __init__(
+        self, settings: PolicySettings, tool_client: ToolClient, backend: Backend | None = None
+    ) -> None:
         super().__init__(settings)
         self._backend = backend or load_backend(settings)
         self._box_unit = self._backend.box_unit if settings.roi_boxes == "auto" else settings.roi_boxes
         if self._box_unit == "thousandths":
-            workshop = ThousandthsWorkshop(workshop)
-        self._toolbox = None if settings.mode == "text" else Toolbox(settings, workshop)
+            tool_client = ThousandthsToolClient(tool_client)
+        self._toolbox = None if settings.mode == "text" else Toolbox(settings, tool_client)
         self._history = History()
         self._route_id, self._repetition, self._last_answer = "", 0, ""
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
@@ -66,17 +68,17 @@ class Agent(Policy):
         turns, first = self.prompt.rehearse(self._grey_view), TurnGrammar(self._grammar)
         self._backend.start(Request(turns, first.lark(), settings.seed, turn_grammar=first))
 
-    def _grey_view(self, _view: str, sharp: bool) -> Picture:
+    def _grey_view(self, _view: str, sharp: bool) -> RgbImage:
         width_px, height_px = self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), sharp)
         return np.full((height_px, width_px, 3), GREY, np.uint8)
 
-    def profile(self) -> Profile:
+    def profile(self) -> PolicyInfo:
         offers = self._toolbox.offers if self._toolbox else ()
         privileged = tuple(offer.name for offer in offers if offer.privileged)
         details = self._backend.details | {"max_sentences": str(self._grammar.max_sentences)}
         if self._toolbox:
             details["roi_boxes"] = self._box_unit
-        return Profile(
+        return PolicyInfo(
             policy=self.settings.policy,
             details=details,
             needs_views=True,
@@ -89,11 +91,11 @@ class Agent(Policy):
             sha256=self._prompt_digests,
         )
 
-    def begin(self, briefing: Briefing) -> None:
+    def begin(self, briefing: EpisodeInfo) -> None:
         self._route_id, self._repetition = briefing.route_id, briefing.repetition
         self._last_answer = ""
 
-    def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:
+    def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
         if self._toolbox:
             self._history.add(stamp_ns, view, picture)
 
@@ -101,8 +103,8 @@ class Agent(Policy):
         return self.decide_with(frame, None)
 
     def decide_with(self, frame: Frame, context: Context | None) -> Thought:
-        chance = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
-        thought, _ = self.think(frame, self._history.frozen(), chance, context, self._last_answer)
+        rng = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
+        thought, _ = self.think(frame, self._history.frozen(), rng, context, self._last_answer)
         self._last_answer = thought.text
         return thought
 
@@ -110,7 +112,7 @@ class Agent(Policy):
         self,
         frame: Frame,
         history: History,
-        chance: random.Random,
+        rng: random.Random,
         context: Context | None = None,
         likely: str = "",
     ) -> tuple[Thought, list[Turn]]:
@@ -118,7 +120,7 @@ class Agent(Policy):
         stopwatch, usage = Stopwatch(), Usage()
         session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None
 
-        def show(view: str, sharp: bool) -> Picture:
+        def show(view: str, sharp: bool) -> RgbImage:
             size_px = self._backend.fit(pictures.size_px(frame.views[view]), sharp)
             if session:
                 session.seen_px[view] = size_px
@@ -131,9 +133,13 @@ class Agent(Policy):
         problem = None
         try:
             request = partial(
-                Request, stopwatch=stopwatch, usage=usage, situation=situation_of(frame.tick), likely=likely
+                Request,
+                stopwatch=stopwatch,
+                usage=usage,
+                state_features=state_features_of(frame.tick),
+                likely=likely,
             )
-            last = self._converse(turns, said, session, self._grammar_for(context), chance, request)
+            last = self._converse(turns, said, session, self._grammar_for(context), rng, request)
             plan = parser.read_plan(last, usage.is_cut_off)
         except parser.NoPlan as error:
             problem = str(error)
@@ -170,13 +176,13 @@ class Agent(Policy):
         said: list[str],
         session: Session | None,
         rules: Grammar,
-        chance: random.Random,
+        rng: random.Random,
         make_request: Callable[..., Request],
     ) -> str:
         """Returns the last reply, whole."""
         grammar, limit = TurnGrammar(rules), self.settings.max_tool_calls
         while True:
-            request = make_request(tuple(turns), grammar.lark(), chance.getrandbits(31), turn_grammar=grammar)
+            request = make_request(tuple(turns), grammar.lark(), rng.getrandbits(31), turn_grammar=grammar)
             reply = self._backend.reply(request)
             said.append(_for_log(reply, MAX_TURN_CHARACTERS))
             turns.append(Turn("assistant", [said[-1]]))

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from driveagent_ros.agent.boxes import BoxUnit
 from driveagent_ros.agent.grammar import TurnGrammar
-from driveagent_ros.agent.situation import UNKNOWN, Situation
+from driveagent_ros.agent.state_features import UNKNOWN, StateFeatures
 from driveagent_ros.core.errors import InputError, ServerError
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import MAX_TOKENS, PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
 
-Part = str | Picture
+Part = str | RgbImage
 # Qwen2.5-VL's grid, and DriveAgent-R1's pixel budget. A server of that model leaves such sizes alone.
 PATCH_PX = 28
 SHARP_PIXELS = 259_200
@@ -72,7 +72,7 @@ class Request:
     """What the reply may be, in llguidance's Lark. A back end may ignore it."""
     seed: int
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
-    situation: Situation = UNKNOWN
+    state_features: StateFeatures = UNKNOWN
     """Speed and navigation as numbers, for a back end that has a use for them."""
     likely: str = ""
     """A guess at the reply. It is never shown to the model, and can only save time."""
@@ -81,7 +81,7 @@ class Request:
     usage: Usage = field(default_factory=Usage)
 
     @property
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list[RgbImage]:
         return [part for turn in self.turns for part in turn.parts if not isinstance(part, str)]
 
 

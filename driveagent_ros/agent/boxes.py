@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult
+from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.roi import THOUSANDTHS, RoI
-from driveagent_ros.tools.workshop import Workshop
 
 BoxUnit = Literal["pixels", "thousandths"]
 # Qwen2.5-VL, between these two, gives pixels. In "qwen-3b" the digit is a size.
@@ -18,16 +18,16 @@ def box_unit_of(model: str) -> BoxUnit:
     return "thousandths" if _IN_THOUSANDTHS.search(model.rstrip("/").rpartition("/")[2]) else "pixels"
 
 
-class ThousandthsWorkshop:
+class ThousandthsToolClient:
     """Tells the RoI tool, which may be another node, that the model saw each picture as 1000 x 1000."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, tool_client: ToolClient) -> None:
+        self._tool_client = tool_client
 
     def offers(self) -> Sequence[ToolOffer]:
-        return self._workshop.offers()
+        return self._tool_client.offers()
 
     def call(self, name: str, request: ToolRequest) -> ToolResult:
         if name == RoI.name:
             request = request.model_copy(update={"seen_size_px": (THOUSANDTHS, THOUSANDTHS)})
-        return self._workshop.call(name, request)
+        return self._tool_client.call(name, request)

@@ -15,7 +15,7 @@ from driveagent_ros.agent.templates import BUNDLED as BUNDLED
 from driveagent_ros.agent.templates import NOTES, read_templates
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, Navigation, Tick
-from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.core.rig import VIEWS, RgbImage
 
 # Stands where a picture goes. Text from outside has it taken out.
 SLOT = "\x00"
@@ -23,7 +23,7 @@ PICTURE_MARK = "<image>"
 # Unseen blanks after a tag would keep Jinja from dropping its line. Those after text are the author's own.
 AFTER_TAG = re.compile(r"(?<=[%#]})[ \t]+(?=[\r\n])")
 FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
-Show = Callable[[str, bool], Picture]
+Show = Callable[[str, bool], RgbImage]
 
 
 def quoted(text: str | None) -> str:
@@ -84,7 +84,7 @@ class Prompt:
     def _opening(
         self, show: Show, navigation: Navigation, speed_mps: float, limit_mps: float, manoeuvre: str
     ) -> list[Turn]:
-        shown: list[Picture] = []
+        shown: list[RgbImage] = []
 
         def view(name: str, sharp: bool = False) -> str:
             if name not in VIEWS:
@@ -103,12 +103,12 @@ class Prompt:
         turns = [Turn(role, self._parts(role, values, shown)) for role in ("system", "user")]
         return [turn for turn in turns if turn.parts]
 
-    def tool_result(self, count: int, result: str, picture: Picture | None) -> Turn:
+    def tool_result(self, count: int, result: str, picture: RgbImage | None) -> Turn:
         shown = [] if picture is None else [picture]
         values = {"count": count, "result": result.replace(SLOT, ""), "picture": SLOT * len(shown)}
         return Turn("user", self._parts("tool_result", values, shown))
 
-    def _parts(self, block: str, values: dict[str, Any], shown: list[Picture]) -> Sequence[Part]:
+    def _parts(self, block: str, values: dict[str, Any], shown: list[RgbImage]) -> Sequence[Part]:
         try:
             text = "".join(self._blocks[block](self._template.new_context(values)))
             pieces = filter(None, re.split(f"({SLOT})", text.strip()))

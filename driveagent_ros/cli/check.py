@@ -12,9 +12,9 @@ from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
 
 if TYPE_CHECKING:
-    from driveagent_ros.scenarios.checkup import Findings
     from driveagent_ros.scenarios.route_file import RouteSpec
-    from driveagent_ros.world.atlas import Atlas
+    from driveagent_ros.scenarios.validation import Findings
+    from driveagent_ros.world.town_map import TownMap
 
 
 def check(
@@ -50,44 +50,46 @@ def check(
     # The keys are set first, so that the rows keep the file's order though towns are taken one by one.
     rows: dict[str, dict[str, Any]] = {spec.id: {} for spec in specs}
     notes: dict[str, list[str]] = {}
-    for findings, atlas in _check_by_town(specs, towns, maps, seed):
+    for findings, town_map in _check_by_town(specs, towns, maps, seed):
         route = findings.route
         rows[route.id] = _row(findings)
         if findings.notes:
             notes[route.id] = findings.notes
-        if strict and not atlas:
+        if strict and not town_map:
             text = f"{route.source}: route {route.id} was not checked, as there is no map of {route.town}."
             rows[route.id]["problems"].append(text)
-        if draw and atlas:
-            _draw(findings, atlas, draw)
+        if draw and town_map:
+            _draw(findings, town_map, draw)
     if as_json:
         report = {"routes": list(rows.values()), "notes": notes, "rules": rules, "rules_question": question}
         print(json.dumps(report, indent=2))
     else:
-        verdict = f"`run` takes the {rules} rules." if rules else f"`run` will ask for --rules. {question}"
-        _show(list(rows.values()), notes, verdict, sorted({spec.town for spec in specs} - towns.keys()))
+        route_result = (
+            f"`run` takes the {rules} rules." if rules else f"`run` will ask for --rules. {question}"
+        )
+        _show(list(rows.values()), notes, route_result, sorted({spec.town for spec in specs} - towns.keys()))
     raise typer.Exit(int(strict and any(row["problems"] for row in rows.values())))
 
 
 def _check_by_town(
     specs: Sequence["RouteSpec"], towns: dict[str, Path], maps: Path | None, seed: int
-) -> Iterator[tuple["Findings", "Atlas | None"]]:
+) -> Iterator[tuple["Findings", "TownMap | None"]]:
     from driveagent_ros.cli.staging_server import StagingServer
-    from driveagent_ros.scenarios.checkup import check_route
+    from driveagent_ros.scenarios.validation import check_route
 
     with closing(StagingServer(maps, seed)) as server:
         for name in dict.fromkeys(spec.town for spec in specs):
-            atlas = _atlas(name, towns[name]) if name in towns else None
+            town_map = _town_map(name, towns[name]) if name in towns else None
             for spec in (spec for spec in specs if spec.town == name):
-                findings = check_route(spec, atlas)
-                yield server.try_scenarios(findings, atlas) if atlas else findings, atlas
+                findings = check_route(spec, town_map)
+                yield server.try_scenarios(findings, town_map) if town_map else findings, town_map
 
 
-def _atlas(name: str, path: Path) -> "Atlas":
-    from driveagent_ros.world.atlas import Atlas
+def _town_map(name: str, path: Path) -> "TownMap":
     from driveagent_ros.world.town_file import from_town
+    from driveagent_ros.world.town_map import TownMap
 
-    return from_town(path, lambda roads: Atlas(name, roads))
+    return from_town(path, lambda roads: TownMap(name, roads))
 
 
 def _row(findings: "Findings") -> dict[str, Any]:
@@ -96,20 +98,20 @@ def _row(findings: "Findings") -> dict[str, Any]:
         "id": route.id,
         "town": route.town,
         "keypoints": len(route.keypoints_m),
-        "length_m": round(findings.course.length_m, 3) if findings.course else None,
+        "length_m": round(findings.dense_route.length_m, 3) if findings.dense_route else None,
         "scenarios": [spec.type for spec in route.scenarios],
         "problems": [problem.text for problem in findings.problems],
     }
 
 
-def _draw(findings: "Findings", atlas: "Atlas", folder: Path) -> None:
+def _draw(findings: "Findings", town_map: "TownMap", folder: Path) -> None:
     from driveagent_ros.core import pictures
-    from driveagent_ros.core.run_folder import route_dir
-    from driveagent_ros.report.route_picture import draw_route
+    from driveagent_ros.report.route_image import draw_route
+    from driveagent_ros.runlog.paths import route_dir
 
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"route_{route_dir(folder, findings.route.id).name}.png"
-    path.write_bytes(pictures.encode(draw_route(findings, atlas)))
+    path.write_bytes(pictures.encode(draw_route(findings, town_map)))
 
 
 def _show(

@@ -3,13 +3,13 @@
 import sys
 
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.client import serve
-from driveagent_ros.harness.stint import Transport, direct
+from driveagent_ros.episode.runner import Transport, direct
+from driveagent_ros.harness.workers.client import serve
 
 
 def transport_for(settings: Settings) -> Transport:
     if settings.agent:
-        from driveagent_ros.leaderboard.host import hosting
+        from driveagent_ros.leaderboard.agent_host import hosting
 
         return hosting
     if settings.transport == "ros":

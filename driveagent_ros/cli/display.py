@@ -15,9 +15,9 @@ from rich.text import Text
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.messages import Decision, Incident
-from driveagent_ros.harness.dispatch import Spectator
-from driveagent_ros.harness.news import Job, News, Progress, Ready, Said, Waiting
-from driveagent_ros.harness.store import Store
+from driveagent_ros.harness.dispatcher import RunListener
+from driveagent_ros.harness.store import RunStore
+from driveagent_ros.harness.workers.events import Job, LogLine, Progress, Ready, Waiting, WorkerEvent
 
 MAX_WORKER_BARS = 16
 # Less progress than this, in routes, says nothing of the pace.
@@ -25,7 +25,7 @@ ENOUGH_FOR_ETA = 0.05
 SHOWN_SHARE = 0.01
 
 
-class Display(Spectator):
+class Display(RunListener):
     def __init__(self) -> None:
         self._console = Console(highlight=False)
         self._bars = Bars(
@@ -41,7 +41,7 @@ class Display(Spectator):
         self._tasks: dict[int, TaskID] = {}
         self._under_way: dict[int, float] = {}
         self._wall_by_part_s: Counter[str] = Counter()
-        self._store: Store | None = None
+        self._store: RunStore | None = None
         self._has_introduced = False
         self._since_s: float | None = None
 
@@ -56,7 +56,7 @@ class Display(Spectator):
         if kind is KeyboardInterrupt and (store := self._store) and store.has_begun:
             self._say(f"Stopped. To go on, give the same command with --out {store.folder}.")
 
-    def planned(self, store: Store) -> None:
+    def planned(self, store: RunStore) -> None:
         self._store, self._done_before = store, len(store.finished)
         self._is_alone = store.settings.worker_count == 1
         if store.finished:
@@ -70,22 +70,22 @@ class Display(Spectator):
             self._say(f"{title} ({job.index + 1} of {len(self._store.jobs)})", "bold")
         self._show(worker, description=plain(title).plain, completed=0, state="")
 
-    def hear(self, worker: int, news: News) -> None:
-        match news:
+    def hear(self, worker: int, event: WorkerEvent) -> None:
+        match event:
             case Waiting(what):
                 self._show(worker, description=f"Waiting for {what}", completed=0, state="")
             case Ready() if not self._has_introduced:
-                self._introduce(news)
-            case Said(line):
+                self._introduce(event)
+            case LogLine(line):
                 print(plain(self._redact(line)), file=sys.stderr)
             case Progress(percent, time_s, speed_mps):
                 state = f"{percent:3.0f} %  {time_s:5.1f} s  {speed_mps * 3.6:3.0f} km/h"
                 self._under_way[worker] = percent / 100
                 self._show(worker, completed=percent, state=state)
             case Decision() if self._is_alone:
-                self._show_thought(news)
+                self._show_thought(event)
             case Incident() if self._is_alone:
-                self._say(f"{news.time_s:6.1f} s  {news.message}", "red")
+                self._say(f"{event.time_s:6.1f} s  {event.message}", "red")
 
     def ended(self, worker: int, job: Job) -> None:
         assert self._store
@@ -100,7 +100,7 @@ class Display(Spectator):
         if is_last or not self._console.is_terminal:
             self._say("  " + " ".join(filter(None, [self._count(), self._eta(), self._shares.plain])), "dim")
 
-    def setback(self, worker: int, text: str) -> None:
+    def on_retry(self, worker: int, text: str) -> None:
         self._under_way.pop(worker, None)
         self._say(text if self._is_alone else f"Worker {worker}: {text}", "yellow")
 

@@ -21,7 +21,7 @@ from driveagent_ros.core.devices import choose_device
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
-from driveagent_ros.harness.children import Children
+from driveagent_ros.harness.workers.processes import ProcessGroup
 
 CARLA_PORTS = 2000, 2001
 HUB_FIX = "Check the name and the network, or give {flag} a folder that holds a copy."
@@ -100,15 +100,15 @@ def _client() -> str:
 
 def _simulator(settings: Settings) -> str:
     from driveagent_ros.harness.run import checked
-    from driveagent_ros.world.connection import Server
+    from driveagent_ros.world.connection import CarlaConnection
 
     settings, routes = checked(settings)
     found = f"{len(routes)} route(s), under the rules {settings.rules}"
     if settings.carla_command or settings.ray:
         return f"{found}; the trial drive reaches the simulator"
-    with tempfile.TemporaryDirectory() as logs_dir, closing(Children(Path(logs_dir))) as children:
-        for address in settings.servers or [children.start_simulator(settings.maps)]:
-            server = Server(address, settings.maps)
+    with tempfile.TemporaryDirectory() as logs_dir, closing(ProcessGroup(Path(logs_dir))) as processes:
+        for address in settings.servers or [processes.start_simulator(settings.maps)]:
+            server = CarlaConnection(address, settings.maps)
             for route in routes:
                 server.require_town(route.town)
         return f"{server.name}, server version {server.version}; it has the towns of {found}"
@@ -124,7 +124,7 @@ def _ports() -> str:
 
 
 def _ros() -> str:
-    from driveagent_ros.nodes.checkup import check_ros
+    from driveagent_ros.nodes.doctor import check_ros
 
     return check_ros()
 
@@ -136,8 +136,8 @@ def _device(settings: Settings) -> str:
 
 
 def _policy(settings: Settings) -> str:
-    from driveagent_ros.leaderboard.host import with_implied
-    from driveagent_ros.policies.thinker import policy_class
+    from driveagent_ros.leaderboard.agent_host import with_implied
+    from driveagent_ros.policies.runner import policy_class
 
     policy_class(with_implied(settings).policy)
     return str(settings.agent or settings.policy)
@@ -146,22 +146,22 @@ def _policy(settings: Settings) -> str:
 def _model(settings: Settings) -> str:
     """With the prompt, and one real request to a server. The tools are tried by themselves."""
     from driveagent_ros.agent.agent import Agent
-    from driveagent_ros.tools.workshop import LocalWorkshop
+    from driveagent_ros.tools.client import LocalToolClient
 
     settings = settings.model_copy(update={"mode": "text"})
-    details = Agent(settings, LocalWorkshop(settings)).profile().details
+    details = Agent(settings, LocalToolClient(settings)).profile().details
     return ", ".join(f"{name} {value}" for name, value in details.items())
 
 
 def _trial(settings: Settings) -> str:
     """The run itself, as far as its first decision, in a folder that is thrown away."""
     from driveagent_ros.harness.run import checked, supervise
-    from driveagent_ros.harness.store import Store
-    from driveagent_ros.leaderboard.host import with_implied
+    from driveagent_ros.harness.store import RunStore
+    from driveagent_ros.leaderboard.agent_host import with_implied
 
     settings, routes = checked(with_implied(settings))
     if settings.out:
-        Store(settings, routes).close(write=False)  # It refuses a folder that the run could not use.
+        RunStore(settings, routes).close(write=False)  # It refuses a folder that the run could not use.
     if not settings.owns_driver:
         return "left out, since it would wait for nodes of yours"
     _free_models()
@@ -193,9 +193,9 @@ def _free_models() -> None:
 
 
 def _tool(node: str, settings: Settings) -> str:
-    from driveagent_ros.tools.workshop import NODE_TOOLS, Bench
+    from driveagent_ros.tools.client import NODE_TOOLS, ToolServer
 
-    offer = Bench(NODE_TOOLS[node], settings).offer
+    offer = ToolServer(NODE_TOOLS[node], settings).offer
     if offer.problem:
         raise InputError(offer.problem)
     return offer.provider

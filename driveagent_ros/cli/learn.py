@@ -50,7 +50,7 @@ def practice(
     ] = None,
 ) -> None:
     """Write random routes, with scenarios and weather, to collect lessons on."""
-    from driveagent_ros.learning.practice import write_practice
+    from driveagent_ros.learning.data.route_generator import write_practice
 
     print(plain(str(write_practice(out, towns, routes, seed, maps, types))))
 
@@ -68,7 +68,7 @@ def dataset(
     any_town: Annotated[bool, typer.Option(help="Take the towns and routes that are kept out too.")] = False,
 ) -> None:
     """Make a dataset of the lessons in run folders, or add to one."""
-    from driveagent_ros.learning.dataset import Builder, Options, find_drives
+    from driveagent_ros.learning.data.builder import Builder, Options, find_drives
 
     drives = find_drives(runs, any_town)
     if not drives:
@@ -104,18 +104,18 @@ def train(
     ] = 120,
 ) -> None:
     """Train an adapter in DriveAgent-R1's three stages."""
-    from driveagent_ros.agent.layout import BUNDLED_DRIVER
-    from driveagent_ros.learning.recipe import STAGES, TITLES, read_recipe
+    from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER
+    from driveagent_ros.learning.train.recipe import STAGES, TITLES, read_recipe
 
     chosen = read_recipe(recipe, changes or [])
     offered = [name for name in STAGES if getattr(chosen, name)]
     named = set(offered) if stages is None else {name.strip().lower() for name in stages.split(",")}
     if not named <= set(offered):
         raise InputError(f"--stages cannot be {stages!r}: the stages are {', '.join(offered)}.")
-    from driveagent_ros.learning.training import Plan, Trainer
+    from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start
-    plan = Plan(
+    plan = TrainingJob(
         chosen, datasets, out, [n for n in STAGES if n in named], start, device, loaders, checkpoint_every_s
     )
     with _progress() as progress:
@@ -158,7 +158,7 @@ def evaluate(
         settings = PolicySettings.model_validate(flags)
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
-    from driveagent_ros.learning import evaluation
+    from driveagent_ros.learning.eval import evaluation
 
     asking = evaluation.Evaluation(dataset, settings, limit, blank, (judge, judge_model) if judge else None)
     with _progress() as progress:

@@ -42,7 +42,7 @@ def run(config: Path | None, **flags: Any) -> None:
     from driveagent_ros.cli.display import Display
     from driveagent_ros.cli.summary import summarise
     from driveagent_ros.harness.run import supervise
-    from driveagent_ros.leaderboard.host import with_implied
+    from driveagent_ros.leaderboard.agent_host import with_implied
 
     with Display() as display:
         store = supervise(with_implied(settings), display)

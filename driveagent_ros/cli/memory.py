@@ -25,7 +25,7 @@ def memory(
     records = [record for record in store.records() if record.failed_plan or not corrections]
     fields = [{"id": record.id, **record.model_dump(mode="json")} for record in records]
     if table:
-        from driveagent_ros.scoring.table import write_table
+        from driveagent_ros.scoring.analysis.table import write_table
 
         write_table([_flat(each) for each in fields], table, "records")
     if as_json:

@@ -9,7 +9,7 @@ import carla
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import town_files, town_name
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scoring.abilities import ABILITIES, RouteFacts, past_junction_percent
+from driveagent_ros.scoring.analysis.abilities import ABILITIES, RouteFacts, past_junction_percent
 from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.town_file import from_town
 

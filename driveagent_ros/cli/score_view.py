@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.text import listed
-from driveagent_ros.scoring.spread import in_words
+from driveagent_ros.scoring.analysis.statistics import in_words
 
 Json = dict[str, Any]
 SAME_SCORE = 0.005

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scoring.merging import Duplicates
-from driveagent_ros.scoring.result_file import MAX_ROUTES, read_results
+from driveagent_ros.scoring.analysis.merging import Duplicates
+from driveagent_ros.scoring.analysis.result_file import MAX_ROUTES, read_results
+from driveagent_ros.scoring.analysis.scoresheet import mixed_rules, shared_rules
+from driveagent_ros.scoring.analysis.scoresheet import score as score_files
 from driveagent_ros.scoring.rules import RULES
-from driveagent_ros.scoring.scoresheet import mixed_rules, shared_rules
-from driveagent_ros.scoring.scoresheet import score as score_files
 
 # A workbook's own limit.
 MAX_CELL_CHARACTERS = 32_767
@@ -46,7 +46,7 @@ def score(
 ) -> None:
     """Merge result files, score them, and explain each route."""
     from driveagent_ros.cli.score_view import show_score
-    from driveagent_ros.scoring.summary import summarise
+    from driveagent_ros.scoring.analysis.summary import summarise
 
     if planned is not None and not 1 <= planned <= MAX_ROUTES:
         raise InputError(f"--planned cannot be {planned}: it is a number of routes, from 1 up.")
@@ -81,7 +81,7 @@ def compare(
 ) -> None:
     """Set two runs side by side, route by route, with a paired interval."""
     from driveagent_ros.cli.score_view import show_comparison
-    from driveagent_ros.scoring.comparison import compare as compare_sheets
+    from driveagent_ros.scoring.analysis.comparison import compare as compare_sheets
 
     sides = read_results([a]), read_results([b])
     files = [*sides[0], *sides[1]]
@@ -111,6 +111,6 @@ def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _save(rows: list[dict[str, Any]], caveats: list[str], path: Path) -> None:
     """Each row has the caveats, so that sorting or copying rows cannot lose them."""
-    from driveagent_ros.scoring.table import write_table
+    from driveagent_ros.scoring.analysis.table import write_table
 
     write_table([row | {"caveats": " ".join(caveats)[:MAX_CELL_CHARACTERS]} for row in rows], path)

@@ -9,11 +9,11 @@ from pathlib import Path
 import carla
 
 from driveagent_ros.core.errors import RunError
-from driveagent_ros.harness.children import Children
-from driveagent_ros.scenarios.checkup import Findings, Problem
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.scenarios.staging import check_staging
-from driveagent_ros.world.atlas import Atlas
-from driveagent_ros.world.connection import Server
+from driveagent_ros.scenarios.validation import Findings, Problem
+from driveagent_ros.world.connection import CarlaConnection
+from driveagent_ros.world.town_map import TownMap
 
 
 class StagingServer:
@@ -24,24 +24,26 @@ class StagingServer:
         self._exits = ExitStack()
         self._loaded: dict[str, carla.World] = {}
 
-    def try_scenarios(self, findings: Findings, atlas: Atlas) -> Findings:
+    def try_scenarios(self, findings: Findings, town_map: TownMap) -> Findings:
         """The findings, with what cannot be staged."""
-        route, course = findings.route, findings.course
-        if not (route.scenarios and course):
+        route, dense_route = findings.route, findings.dense_route
+        if not (route.scenarios and dense_route):
             return findings
         if findings.is_refused:
             note = "Its scenarios were not tried, as `run` refuses the route as it is written."
             return replace(findings, notes=[*findings.notes, note])
         server = self._server
         try:
-            if atlas.town not in self._loaded:
-                self._loaded = {atlas.town: server.open_town(atlas.town)}
-            staging = check_staging(server.client, self._loaded[atlas.town], atlas, route, course, self._seed)
+            if town_map.town not in self._loaded:
+                self._loaded = {town_map.town: server.open_town(town_map.town)}
+            staging = check_staging(
+                server.client, self._loaded[town_map.town], town_map, route, dense_route, self._seed
+            )
         except RunError as error:  # There is no room for the ego.
             problem = Problem(f"{route.source}: {error}", route.keypoints_m[0])
             return replace(findings, problems=[*findings.problems, problem])
         except RuntimeError as error:  # The client raises nothing more exact.
-            self._children.check()
+            self._processes.check()
             raise RunError(f"The simulator failed while route {route.id} was tried: {error}") from error
         return findings.with_staging(staging)
 
@@ -49,12 +51,12 @@ class StagingServer:
         self._exits.close()
 
     @cached_property
-    def _children(self) -> Children:
+    def _processes(self) -> ProcessGroup:
         logs_dir = self._exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-"))
-        return self._exits.enter_context(closing(Children(Path(logs_dir))))
+        return self._exits.enter_context(closing(ProcessGroup(Path(logs_dir))))
 
     @cached_property
-    def _server(self) -> Server:
-        server = Server(self._children.start_simulator(self._maps_dir), self._maps_dir)
+    def _server(self) -> CarlaConnection:
+        server = CarlaConnection(self._processes.start_simulator(self._maps_dir), self._maps_dir)
         self._exits.callback(server.release)
         return server

@@ -6,16 +6,16 @@ from rich.console import Console
 from rich.table import Table
 
 from driveagent_ros.cli.text import plain
-from driveagent_ros.core.run_folder import FAULTS
-from driveagent_ros.harness.store import Store
+from driveagent_ros.harness.store import RunStore
+from driveagent_ros.runlog.paths import FAULTS
+from driveagent_ros.scoring.analysis.statistics import in_words, spread
 from driveagent_ros.scoring.results import Json, faults, is_success
 from driveagent_ros.scoring.rules import RULES
-from driveagent_ros.scoring.spread import in_words, spread
 
 MAX_LINES = 250
 
 
-def summarise(store: Store) -> bool:
+def summarise(store: RunStore) -> bool:
     """Returns whether every route has a score."""
     console, settings, records = Console(highlight=False), store.settings, store.records
 

@@ -63,8 +63,8 @@ def team(
         )
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
-    from driveagent_ros.harness.team_run import run_team
-    from driveagent_ros.nodes.fleet import FLEETS
+    from driveagent_ros.harness.team import run_team
+    from driveagent_ros.nodes.team import FLEETS
     from driveagent_ros.team.suite import read_suite
 
     result = run_team(read_suite(suite), settings, conditions, _tell, FLEETS[settings.transport])

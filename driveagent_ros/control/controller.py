@@ -3,13 +3,19 @@
 import math
 from collections.abc import Sequence
 
-from driveagent_ros.control.speed import LOSS_MPS2, Pace, Pedals, bend_speeds_mps, next_pace
-from driveagent_ros.control.wayfinder import HORIZON_M, Way, Wayfinder
+from driveagent_ros.control.lateral import HORIZON_M, LateralPlanner, ReferencePath
+from driveagent_ros.control.longitudinal import (
+    LOSS_MPS2,
+    LongitudinalController,
+    SpeedState,
+    bend_speeds_mps,
+    next_speed_state,
+)
 from driveagent_ros.core import vehicle
 from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step
 from driveagent_ros.core.clock import TICK_S, delay_ticks, ticks
 from driveagent_ros.core.lanes import LaneMap
-from driveagent_ros.core.messages import Briefing, Control, EgoState, PlanMessage, Tick
+from driveagent_ros.core.messages import Control, EgoState, EpisodeInfo, PlanMessage, Tick
 
 LOOKAHEAD_M, LOOKAHEAD_S = 2.5, 0.45
 LOOKAHEAD_RANGE_M = (3.5, 14.0)
@@ -17,11 +23,11 @@ PREVIEW_STEP_S = 0.25
 
 
 class Controller:
-    def __init__(self, briefing: Briefing) -> None:
+    def __init__(self, briefing: EpisodeInfo) -> None:
         self._latency = briefing.latency
         self._lanes = LaneMap(briefing.lanes, briefing.stop_lines)
-        self._wayfinder = Wayfinder(self._lanes, briefing.route)
-        self._pedals = Pedals()
+        self._lateral_planner = LateralPlanner(self._lanes, briefing.route)
+        self._pedals = LongitudinalController()
         self._held: dict[int, PlanMessage] = {}
         self._in_force: PlanMessage | None = None
 
@@ -40,7 +46,7 @@ class Controller:
         if message and message.plan:
             steps = message.plan[(tick.frame - message.frame) // ticks(STEP_S) :]
         directions = [step.direction for step in steps] or [Direction.STRAIGHT]
-        way = self._wayfinder.update(ego, directions, ego.speed_mps * TICK_S)
+        way = self._lateral_planner.update(ego, directions, ego.speed_mps * TICK_S)
         if steps:
             braking_m = ego.speed_mps**2 / (2 * LOSS_MPS2)
             bend_mps = float(bend_speeds_mps(way.path, way.along_m, braking_m + 10)[0])
@@ -55,7 +61,7 @@ class Controller:
             throttle=throttle,
             steer=_pursue(way, ego),
             brake=brake,
-            manoeuvre=self._wayfinder.manoeuvre,
+            manoeuvre=self._lateral_planner.manoeuvre,
             fallback=None if steps else "stale plan" if message and message.plan else "no plan",
             plan_frame=message.frame if message else None,
             path_m=self._preview(way, ego, steps) if is_new else (),
@@ -68,7 +74,7 @@ class Controller:
             self._held = {f: held for f, held in self._held.items() if f > max(due)}
         return bool(due)
 
-    def _to_stop_line_m(self, way: Way) -> float:
+    def _to_stop_line_m(self, way: ReferencePath) -> float:
         start_m = -way.along_m
         for track in way.tracks:
             for line in () if track.backwards else self._lanes.stop_lines.get(track.lane_id, ()):
@@ -78,23 +84,25 @@ class Controller:
         return math.inf
 
     def _preview(
-        self, way: Way, ego: EgoState, steps: Sequence[Step]
+        self, way: ReferencePath, ego: EgoState, steps: Sequence[Step]
     ) -> tuple[tuple[float, float, Speed], ...]:
         """Along the lanes chosen so far: a lane change in a later step is not shown."""
         bends_mps = bend_speeds_mps(way.path, way.along_m, HORIZON_M)
         line_m = self._to_stop_line_m(way)
-        pace, ahead_m, points = Pace(ego.speed_mps), 0.0, []
+        pace, ahead_m, points = SpeedState(ego.speed_mps), 0.0, []
         for token, _ in steps:
             for _ in range(round(STEP_S / PREVIEW_STEP_S)):
                 x_m, y_m = way.path.at(way.along_m + ahead_m, way.left_m(ahead_m)).round(2).tolist()
                 points.append((x_m, y_m, token))
                 bend_mps = bends_mps[min(int(ahead_m), len(bends_mps) - 1)]
-                pace = next_pace(pace, token, ego.speed_limit_mps, bend_mps, line_m - ahead_m, PREVIEW_STEP_S)
+                pace = next_speed_state(
+                    pace, token, ego.speed_limit_mps, bend_mps, line_m - ahead_m, PREVIEW_STEP_S
+                )
                 ahead_m += pace.speed_mps * PREVIEW_STEP_S
         return tuple(points)
 
 
-def _pursue(way: Way, ego: EgoState) -> float:
+def _pursue(way: ReferencePath, ego: EgoState) -> float:
     """Pure pursuit from the rear axle."""
     reach_m = min(max(LOOKAHEAD_M + LOOKAHEAD_S * ego.speed_mps, LOOKAHEAD_RANGE_M[0]), LOOKAHEAD_RANGE_M[1])
     ahead_m = reach_m - vehicle.CENTRE_TO_REAR_AXLE_M

@@ -1,7 +1,9 @@
-"""Reading what users bring, up to a size. docs/limits.md lists the limits."""
+"""Reading a file up to a size limit, and writing one atomically."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from driveagent_ros.core.errors import InputError
 
@@ -22,3 +24,24 @@ def read_limited(path: Path, what: str, max_bytes: int = MAX_FILE_BYTES) -> byte
         limit = f"{max_bytes // MIB} MiB" if max_bytes >= MIB else f"{max_bytes // KIB} KiB"
         raise InputError(f"The {what} {path} is larger than the limit of {limit}.")
     return data
+
+
+def write_text(path: Path, text: str, durable: bool = False) -> None:
+    """Whole or not at all, whenever the run is killed; if `durable`, also when the power fails."""
+    partial = path.with_suffix(".partial")
+    partial.write_text(text, encoding="utf-8", errors="replace")
+    if durable:
+        sync(partial)
+    partial.replace(path)
+
+
+def write_json(path: Path, value: Any, durable: bool = False) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n", durable)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -14,7 +14,7 @@ from driveagent_ros.core.clock import Latency
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
 from driveagent_ros.core.record import Record
-from driveagent_ros.core.rig import Depth, Picture
+from driveagent_ros.core.rig import Depth, RgbImage
 
 Mode = Literal["text", "tool"]
 Manoeuvre = Literal["none", "changing lane left", "changing lane right", "turning left", "turning right"]
@@ -57,7 +57,7 @@ class Message(Record):
     episode: str
 
 
-class Briefing(Message):
+class EpisodeInfo(Message):
     """Sent once an episode, and latched."""
 
     route_id: str
@@ -73,7 +73,7 @@ class Briefing(Message):
     """Of a shared memory that is still learning: the one that every ego reads in this episode."""
 
 
-class Framed(Message):
+class Stamped(Message):
     frame: int
     """Ticks since the episode began."""
 
@@ -82,7 +82,7 @@ class Framed(Message):
         return self.episode, self.frame
 
 
-class Tick(Framed):
+class Tick(Stamped):
     time_s: float
     stamp_ns: int
     """The stamp of this frame's ROS messages. It keeps rising from one episode to the next."""
@@ -96,12 +96,12 @@ class Tick(Framed):
         return self.model_copy(update={"ego": self.ego.model_copy(update={"velocity_mps": velocity_mps})})
 
 
-class PlanMessage(Framed):
+class PlanMessage(Stamped):
     plan: Plan | None
     latency_s: float = Field(0.0, ge=0)
 
 
-class Control(Framed):
+class Control(Stamped):
     throttle: float = Field(ge=0, le=1)
     steer: float = Field(ge=-1, le=1)
     """From -1 (left) to 1 (right), as in CARLA and carla_ros_bridge."""
@@ -127,7 +127,7 @@ class TrueActor(Record):
     """Whether it is an emergency vehicle with its flashing lights on."""
 
 
-class Truth(Framed):
+class Truth(Stamped):
     """Privileged: read from the simulator, not seen."""
 
     ego: EgoState
@@ -151,7 +151,7 @@ class ToolOffer(Record):
     """Why the tool cannot be offered to the model."""
 
 
-class Profile(Record):
+class PolicyInfo(Record):
     """What the policy is, and what it must be given. Sent once it is ready, and latched."""
 
     version: Literal[1] = 1
@@ -170,7 +170,7 @@ class Profile(Record):
     """Of its code, weights and other files, by name."""
 
 
-class ToolRequest(Framed):
+class ToolRequest(Stamped):
     call: int
     stamp_ns: int
     view: str | None
@@ -204,7 +204,7 @@ class ToolResult(Record):
     """The part of the picture that was inspected: left, top, right and bottom, from 0 to 1."""
 
 
-class ToolReply(Framed):
+class ToolReply(Stamped):
     call: int
     result: ToolResult
     is_fault: bool = False
@@ -216,7 +216,7 @@ class ToolCall(ToolResult):
     params: dict[str, Any]
 
 
-class Remark(Record):
+class HeardMessage(Record):
     """A message between egos, as far as a person needs it."""
 
     sender: str
@@ -226,7 +226,7 @@ class Remark(Record):
     """The labels of what it reported."""
 
 
-class Recollection(Record):
+class RetrievedMemory(Record):
     """A record of the shared memory that was put before a decision."""
 
     id: str
@@ -264,10 +264,10 @@ class Context(Record):
     """What was left of the last plan."""
     kept: bool | None = None
     """Whether the new plan goes on with that."""
-    memories: tuple[Recollection, ...] = ()
-    heard: tuple[Remark, ...] = ()
+    memories: tuple[RetrievedMemory, ...] = ()
+    heard: tuple[HeardMessage, ...] = ()
     """Since the last decision."""
-    said: Remark | None = None
+    said: HeardMessage | None = None
     warnings: tuple[str, ...] = ()
     progress_percent: float | None = None
     possible: tuple[str, ...] = ()
@@ -280,7 +280,7 @@ class Context(Record):
     hindsight: Hindsight | None = None
 
     @property
-    def lesson(self) -> Recollection | None:
+    def lesson(self) -> RetrievedMemory | None:
         """A correction that was made in this very scene."""
         return next((each for each in self.memories if each.failed_plan and each.is_alike), None)
 
@@ -317,7 +317,7 @@ class Failure(Record):
     traceback: str = ""
 
 
-class Decision(Thought, Framed):
+class Decision(Thought, Stamped):
     time_s: float
     latency_s: float = 0.0
     failure: Failure | None = None
@@ -353,7 +353,7 @@ class Frame:
     """All that was gathered at one tick. Only what someone needs is filled in."""
 
     tick: Tick
-    views: dict[str, Picture] = field(default_factory=dict)
+    views: dict[str, RgbImage] = field(default_factory=dict)
     depths: dict[str, Depth] = field(default_factory=dict)
     truth: Truth | None = None
     readings: Readings | None = None

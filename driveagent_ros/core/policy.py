@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from driveagent_ros.core.messages import Briefing, Frame, Profile, Thought
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.messages import EpisodeInfo, Frame, PolicyInfo, Thought
+from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 
 
@@ -18,9 +18,9 @@ class Policy(ABC):
     def __init__(self, settings: PolicySettings) -> None:
         self.settings = settings
 
-    def profile(self) -> Profile:
+    def profile(self) -> PolicyInfo:
         name = self.settings.policy
-        return Profile(
+        return PolicyInfo(
             policy=name,
             needs_views=self.needs_views,
             needs_truth=self.needs_truth,
@@ -28,10 +28,10 @@ class Policy(ABC):
             privileged=(name,) if self.needs_truth else (),
         )
 
-    def begin(self, briefing: Briefing) -> None:  # noqa: B027
+    def begin(self, briefing: EpisodeInfo) -> None:  # noqa: B027
         """A new episode starts."""
 
-    def remember(self, stamp_ns: int, view: str, picture: Picture) -> None:  # noqa: B027
+    def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:  # noqa: B027
         """Gets every picture as it comes, between decisions too."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from driveagent_ros.core import frames
 WIDTH_PX, HEIGHT_PX = 1600, 900
 DEPTH_WIDTH_PX, DEPTH_HEIGHT_PX = 800, 450
 
-Picture = NDArray[np.uint8]
+RgbImage = NDArray[np.uint8]
 """Height x width x RGB."""
 Depth = NDArray[np.float32]
 """Metres along the optical axis."""

@@ -14,11 +14,11 @@ from driveagent_ros.core.credentials import redact_values
 from driveagent_ros.core.digests import file_digest, package_digest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.rig import VIEWS
-from driveagent_ros.core.run_folder import FORMAT_VERSION
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
-from driveagent_ros.harness.news import Ready
+from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show
+from driveagent_ros.runlog.paths import FORMAT_VERSION
 from driveagent_ros.runlog.schema import Offer, Run
 from driveagent_ros.scenarios.route_file import RouteSpec
 

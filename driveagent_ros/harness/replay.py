@@ -11,17 +11,17 @@ from pydantic import ValidationError
 
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.hosted_agent import FullControl
+from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.episode.loop import Circuit
 from driveagent_ros.harness import manifest
-from driveagent_ros.harness.children import Children
-from driveagent_ros.harness.episode import Circuit
-from driveagent_ros.harness.rider import FullControl
-from driveagent_ros.harness.roles import Driver
 from driveagent_ros.harness.run import checked_routes
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.runlog.reader import Route, RunFolder
-from driveagent_ros.world.connection import Server
+from driveagent_ros.world.connection import CarlaConnection
 
 EGO = "position_m", "yaw_rad", "speed_mps"
 PEDALS = "throttle", "steer", "brake"
@@ -44,7 +44,7 @@ class _LogEnded(Exception):
 class Understudy(Driver):
     """Gives the logged plans to the controller or, where the driver made no plans, the logged controls."""
 
-    profile = Profile(policy="replay")
+    profile = PolicyInfo(policy="replay")
 
     def cast(self, route: Route, by_plans: bool) -> None:
         self.compared = 0
@@ -52,7 +52,7 @@ class Understudy(Driver):
         self._by_plans = by_plans
         self._answers = {logged.answered_frame or logged.frame: logged for logged in route.decisions}
 
-    def begin(self, briefing: Briefing) -> None:
+    def begin(self, briefing: EpisodeInfo) -> None:
         self._controller = Controller(briefing)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
@@ -96,8 +96,8 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
         yield Finding(f"The {changed} is not the one that the run had.")
     with ExitStack() as exits:
         logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
-        children = exits.enter_context(closing(Children(logs_dir)))
-        server = Server(carla or children.start_simulator(settings.maps), settings.maps)
+        processes = exits.enter_context(closing(ProcessGroup(logs_dir)))
+        server = CarlaConnection(carla or processes.start_simulator(settings.maps), settings.maps)
         exits.callback(server.release)
         if server.name != folder.run.simulator:
             yield Finding(f"The run was made on {folder.run.simulator}, and this is {server.name}.")
@@ -112,7 +112,7 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
             understudy.cast(route, by_plans)
             try:
                 try:
-                    score = circuit.drive(spec, repetition).verdict.score
+                    score = circuit.drive(spec, repetition).route_result.score
                     if understudy.compared < len(route.ticks):
                         raise _Parting("the route has ended, and it went on")
                     was = route.ending.record.scores["score_composed"]

@@ -10,50 +10,54 @@ from pathlib import Path
 from driveagent_ros.core.errors import InputError, RunError, is_disk_full
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
-from driveagent_ros.harness.children import Children
-from driveagent_ros.harness.crew import Crew
-from driveagent_ros.harness.dispatch import Dispatcher, Spectator, Worker, refusal
-from driveagent_ros.harness.roles import Watcher
-from driveagent_ros.harness.stint import Transport, direct, stint
-from driveagent_ros.harness.store import Json, Store
+from driveagent_ros.episode.interfaces import EpisodeCallback
+from driveagent_ros.episode.runner import Transport, direct, stint
+from driveagent_ros.harness.dispatcher import Dispatcher, RunListener, Worker, refusal
+from driveagent_ros.harness.store import Json, RunStore
+from driveagent_ros.harness.workers.local_worker import LocalWorker
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.report import write_report
-from driveagent_ros.scenarios.director import check_scenarios, with_parameter_notes
+from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.route_rules import rules_for
 from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory
-from driveagent_ros.world.connection import Server, parse_address
+from driveagent_ros.world.connection import CarlaConnection, parse_address
 
 DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
 
 
-def supervise(settings: Settings, spectator: Spectator | None = None) -> Store:
+def supervise(settings: Settings, listener: RunListener | None = None) -> RunStore:
     """What `driveagent run` does: every drive is made in processes that can be replaced."""
-    spectator = spectator or Spectator()
+    listener = listener or RunListener()
     with _stored(settings) as store, ExitStack() as exits:
         settings = store.settings
-        spectator.planned(store)
+        listener.planned(store)
         if workers := min(settings.worker_count, len(store.pending)):
             towns = _towns(store)
-            hire: Callable[[int], Worker] = partial(Crew, settings, towns)
+            make_worker: Callable[[int], Worker] = partial(LocalWorker, settings, towns)
             if workers > 1 or settings.ray:
-                from driveagent_ros.harness.cluster import on_ray
+                from driveagent_ros.harness.workers.ray_worker import on_ray
 
-                hire = exits.enter_context(on_ray(settings, towns, workers))
-            dispatcher = Dispatcher(store, hire, spectator)
+                make_worker = exits.enter_context(on_ray(settings, towns, workers))
+            dispatcher = Dispatcher(store, make_worker, listener)
             dispatcher.run(workers)
             if dispatcher.set_aside:
                 raise refusal(dispatcher.set_aside)
     return store
 
 
-def run(settings: Settings, transport: Transport = direct, audience: Watcher | None = None) -> Store:
-    """The same drives in this process, where a debugger or a `Watcher` can follow them. A fault ends it."""
-    with _stored(settings) as store, connected(settings) as (children, server), ExitStack() as exits:
+def run(
+    settings: Settings, transport: Transport = direct, audience: EpisodeCallback | None = None
+) -> RunStore:
+    """The same drives in this process, where a debugger or a callback can follow them. A fault ends it."""
+    with _stored(settings) as store, connected(settings) as (processes, server), ExitStack() as exits:
         settings = store.settings
-        driving = transport(settings, children)
-        ours = exits.enter_context(stint(settings, server, _towns(store), driving, [audience or Watcher()]))
+        driving = transport(settings, processes)
+        ours = exits.enter_context(
+            stint(settings, server, _towns(store), driving, [audience or EpisodeCallback()])
+        )
         store.open(ours.ready)
         for job in store.pending:
             finished = ours.drive(job, store.prepare(job))
@@ -81,14 +85,14 @@ def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[tuple[Children, Server]]:
+def connected(settings: Settings) -> Iterator[tuple[ProcessGroup, CarlaConnection]]:
     """To the server that the settings name, or else to an embedded one that ends with this."""
     with (
         tempfile.TemporaryDirectory(prefix="driveagent-") as logs_dir,
-        closing(Children(Path(logs_dir))) as children,
+        closing(ProcessGroup(Path(logs_dir))) as processes,
     ):
-        address = settings.servers[0] if settings.servers else children.start_simulator(settings.maps)
-        yield children, Server(address, settings.maps)
+        address = settings.servers[0] if settings.servers else processes.start_simulator(settings.maps)
+        yield processes, CarlaConnection(address, settings.maps)
 
 
 def checked(settings: Settings) -> tuple[Settings, list[RouteSpec]]:
@@ -102,7 +106,7 @@ def checked(settings: Settings) -> tuple[Settings, list[RouteSpec]]:
     return settings.model_copy(update={"rules": rules}), routes
 
 
-def _stored(settings: Settings) -> AbstractContextManager[Store]:
+def _stored(settings: Settings) -> AbstractContextManager[RunStore]:
     return stored(*checked(settings))
 
 
@@ -112,8 +116,8 @@ def trials(drives: Iterable[tuple[RouteSpec, int]]) -> dict[str, str]:
 
 
 @contextmanager
-def stored(settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> Iterator[Store]:
-    store = Store(settings, routes, team)
+def stored(settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> Iterator[RunStore]:
+    store = RunStore(settings, routes, team)
     try:
         try:
             yield store
@@ -138,7 +142,7 @@ def stored(settings: Settings, routes: Sequence[RouteSpec], team: Json | None = 
         ) from error
 
 
-def _towns(store: Store) -> list[str]:
+def _towns(store: RunStore) -> list[str]:
     return sorted({job.route.town for job in store.pending})
 
 

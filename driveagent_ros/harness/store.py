@@ -16,13 +16,14 @@ from driveagent_ros.agent.templates import template_digests
 from driveagent_ros.core.credentials import redact, secrets_in
 from driveagent_ros.core.digests import DATA, script_digests
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.run_folder import FAULTS, SO_FAR, route_dir, sync, write_json
+from driveagent_ros.core.files import sync, write_json
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness import manifest
-from driveagent_ros.harness.news import Fault, Job, Ready
+from driveagent_ros.harness.workers.events import Fault, Job, Ready
 from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
 from driveagent_ros.runlog.caveats import Caveat, Drive, by_route, caveats
 from driveagent_ros.runlog.conditions import conditions
+from driveagent_ros.runlog.paths import FAULTS, SO_FAR, route_dir
 from driveagent_ros.runlog.reader import RunFolder, read_ending
 from driveagent_ros.runlog.schema import Ending, Unscored
 from driveagent_ros.scenarios.route_file import RouteSpec
@@ -37,7 +38,7 @@ DEBRIS = {LOCK, "run.partial"}
 REWRITE_PAUSES = 50
 
 
-class Store:
+class RunStore:
     """A route is finished once its `route.json` is there. The rest can be rebuilt from those."""
 
     def __init__(self, settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> None:

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import explain
-from driveagent_ros.harness.rider import Seat
+from driveagent_ros.episode.hosted_agent import AgentContext
 from driveagent_ros.leaderboard.gnss import Locator, client_projection, leaderboard_projection
-from driveagent_ros.world.feeds import Feeds
+from driveagent_ros.world.sensor_group import SensorGroup
 
 CAMERA, LIDAR, RADAR = "sensor.camera.rgb", "sensor.lidar.ray_cast", "sensor.other.radar"
 GNSS, IMU = "sensor.other.gnss", "sensor.other.imu"
@@ -102,15 +102,15 @@ def read_specs(entries: Any) -> list[Spec]:
 
 
 class AgentSensors:
-    def __init__(self, seat: Seat, specs: list[Spec], seed: int) -> None:
-        self._seat = seat
+    def __init__(self, agent_context: AgentContext, specs: list[Spec], seed: int) -> None:
+        self._agent_context = agent_context
         self._specs = specs
-        self._locator = Locator(client_projection(seat.stage.roads))
-        self._project = leaderboard_projection(seat.stage.roads)
+        self._locator = Locator(client_projection(agent_context.stage.roads))
+        self._project = leaderboard_projection(agent_context.stage.roads)
         self._map_read_s: dict[str | int, float] = {}
         real = [spec for spec in specs if spec.type not in (SPEEDOMETER, MAP)]
-        self._feeds = Feeds({repr(spec.id): self._spawn(spec, seed) for spec in real})
-        self._feeds.expose(True)
+        self._feeds = SensorGroup({repr(spec.id): self._spawn(spec, seed) for spec in real})
+        self._feeds.set_listening(True)
         self.close = self._feeds.close
 
     def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]]:
@@ -118,7 +118,7 @@ class AgentSensors:
         measured = self._feeds.collect(world_frame)
         if self._feeds.missing:
             raise RunError(f"The simulator lost a frame of {', '.join(self._feeds.missing)}")
-        car, readings = self._seat.stage.ego, {}
+        car, readings = self._agent_context.stage.ego, {}
         for spec in self._specs:
             if spec.type == SPEEDOMETER:
                 readings[spec.id] = {
@@ -130,22 +130,22 @@ class AgentSensors:
                 tick * TICK_S - self._map_read_s.get(spec.id, -math.inf) >= 1 / spec.reading_frequency - 1e-6
             ):
                 self._map_read_s[spec.id] = tick * TICK_S
-                readings[spec.id] = {"opendrive": self._seat.stage.roads.to_opendrive()}
+                readings[spec.id] = {"opendrive": self._agent_context.stage.roads.to_opendrive()}
         return {name: (world_frame, reading) for name, reading in readings.items()}
 
     def _spawn(self, spec: Spec, seed: int) -> carla.Sensor:
-        cast = self._seat.stage.cast
-        blueprint = cast.library.find(spec.type)
+        actor_pool = self._agent_context.stage.actor_pool
+        blueprint = actor_pool.library.find(spec.type)
         for name, value in (spec.attributes() | {"noise_seed": seed}).items():
             if blueprint.has_attribute(name):
                 blueprint.set_attribute(name, str(value))
         try:
-            sensor = cast.world.spawn_actor(blueprint, spec.mount(), self._seat.stage.ego)
+            sensor = actor_pool.world.spawn_actor(blueprint, spec.mount(), self._agent_context.stage.ego)
         except RuntimeError as error:
             hint = " Use a CARLA server, with --carla HOST:PORT." if spec.type in (LIDAR, RADAR) else ""
             reason = str(error).removeprefix("spawn_actor_with_parent: ")
             raise InputError(f"The agent's sensor {spec.id!r} is refused: {reason}.{hint}") from error
-        cast.actors[sensor.id] = sensor
+        actor_pool.actors[sensor.id] = sensor
         return sensor
 
     def _as_array(self, kind: str, data: carla.SensorData) -> Any:

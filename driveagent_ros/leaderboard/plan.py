@@ -10,7 +10,7 @@ from typing import Any
 import carla
 
 from driveagent_ros.leaderboard.gnss import leaderboard_projection
-from driveagent_ros.world.course import Course
+from driveagent_ros.world.dense_route import DenseRoute
 
 STRAIGHT_WITHIN_DEG = 35.0
 
@@ -24,13 +24,13 @@ class RoadOption(IntEnum):
     CHANGELANERIGHT = 6
 
 
-def global_plan(course: Course, roads: carla.Map) -> tuple[list[Any], list[Any]]:
+def global_plan(dense_route: DenseRoute, roads: carla.Map) -> tuple[list[Any], list[Any]]:
     """The GPS route and the world route. Both are dense: the agent's base class thins them."""
     # An agent that has imported CARLA's own enum compares commands with its members.
     kind = getattr(sys.modules.get("agents.navigation.local_planner"), "RoadOption", RoadOption)
     project = leaderboard_projection(roads)
     gps, world = [], []
-    for point, option in zip(course.transforms, commands(course.waypoints), strict=True):
+    for point, option in zip(dense_route.transforms, commands(dense_route.waypoints), strict=True):
         latitude_deg, longitude_deg = project(point.location.x, point.location.y)
         gps.append(({"lat": latitude_deg, "lon": longitude_deg, "z": point.location.z}, kind[option.name]))
         # A copy, since the criteria measure by the original.

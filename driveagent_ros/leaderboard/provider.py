@@ -5,7 +5,7 @@ from typing import Any
 
 import carla
 
-from driveagent_ros.harness.rider import Seat
+from driveagent_ros.episode.hosted_agent import AgentContext
 
 
 def _imported(module: str, name: str) -> Any:
@@ -13,15 +13,15 @@ def _imported(module: str, name: str) -> Any:
 
 
 class Provider:
-    def __init__(self, seat: Seat, with_world: bool) -> None:
-        self._seat = seat
+    def __init__(self, agent_context: AgentContext, with_world: bool) -> None:
+        self._agent_context = agent_context
         self._clock = _imported("timer", "GameTime")
         self._data: Any = _imported("carla_data_provider", "CarlaDataProvider") if with_world else None
         if self._clock:
             self._clock.restart()
         if self._data:
-            self._data.set_client(seat.server.client)
-            self._data.set_world(seat.stage.cast.world)
+            self._data.set_client(agent_context.server.client)
+            self._data.set_world(agent_context.stage.actor_pool.world)
             self._enrol()
 
     def advance(self, timestamp: carla.Timestamp) -> None:
@@ -38,7 +38,7 @@ class Provider:
 
     def _enrol(self) -> None:
         """It knows only the actors that it has spawned, and has no public way to adopt one."""
-        actors = self._seat.stage.cast.actors
+        actors = self._agent_context.stage.actor_pool.actors
         pool = self._data._carla_actor_pool
         for actor_id in pool.keys() - actors.keys():
             del pool[actor_id]

@@ -7,21 +7,21 @@ from functools import partial
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import String
 
-from driveagent_ros.core.messages import Briefing, Decision, Frame, Tick, Truth
-from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.core.messages import Decision, EpisodeInfo, Frame, Tick, Truth
+from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.parameters import RadioSettings
 from driveagent_ros.nodes.radio import Heard, RemoteRadio, Sent
-from driveagent_ros.nodes.remote_tools import RemoteWorkshop
-from driveagent_ros.policies.thinker import Thinker
+from driveagent_ros.nodes.remote_tools import RosToolClient
+from driveagent_ros.policies.runner import PolicyRunner
 
 # In real time, later pictures can overtake the tick that asks for a decision.
 RECENT_PICTURES = 3
 
 
-class ThinkingNode(RecordNode):
+class PolicyNode(RecordNode):
     """The policy loads and thinks on a thread of its own, so that pictures and tool replies keep coming.
 
     The `on_` methods all run on the thread that spins.
@@ -31,8 +31,8 @@ class ThinkingNode(RecordNode):
         super().__init__(name)
         self.declare_ego()
         self.radio: RemoteRadio | None = None
-        self.jobs: queue.SimpleQueue[tuple[Briefing, Frame]] = queue.SimpleQueue()
-        self.recent: dict[str, deque[tuple[int, Picture]]] = defaultdict(
+        self.jobs: queue.SimpleQueue[tuple[EpisodeInfo, Frame]] = queue.SimpleQueue()
+        self.recent: dict[str, deque[tuple[int, RgbImage]]] = defaultdict(
             lambda: deque(maxlen=RECENT_PICTURES)
         )
         self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
@@ -44,7 +44,7 @@ class ThinkingNode(RecordNode):
         self._decided = self.create_guard_condition(self._deliver)
 
     def start_thinking(self, settings: PolicySettings) -> None:
-        self.in_background(partial(self._think, settings, RemoteWorkshop(self, settings.tool_timeout_s)))
+        self.in_background(partial(self._think, settings, RosToolClient(self, settings.tool_timeout_s)))
 
     def on_loaded(self) -> None:
         raise NotImplementedError
@@ -64,12 +64,12 @@ class ThinkingNode(RecordNode):
         # Some camera drivers leave the stamp at zero.
         stamp_ns = convert.stamp_ns(message) or self.get_clock().now().nanoseconds
         self.recent[view].append((stamp_ns, picture))
-        self.thinker.remember(stamp_ns, view, picture)
+        self.policy_runner.remember(stamp_ns, view, picture)
         self.on_picture(view, stamp_ns)
 
     def decide(self, frame: Frame) -> Decision:
         """On the thread that thinks."""
-        return self.thinker.decide(frame)
+        return self.policy_runner.decide(frame)
 
     def answer(self, decision: Decision) -> None:
         self._send_decision(decision)
@@ -77,20 +77,20 @@ class ThinkingNode(RecordNode):
 
     def _announce(self) -> None:
         self.on_loaded()
-        self._send_profile(self.thinker.profile)
+        self._send_profile(self.policy_runner.profile)
 
-    def _think(self, settings: PolicySettings, workshop: RemoteWorkshop) -> None:
-        self.thinker = Thinker(settings, workshop, self.radio)
+    def _think(self, settings: PolicySettings, tool_client: RosToolClient) -> None:
+        self.policy_runner = PolicyRunner(settings, tool_client, self.radio)
         self._loaded.trigger()
         episode = None
         while True:
             briefing, frame = self.jobs.get()
             if briefing.episode != episode:
                 episode = briefing.episode
-                self.thinker.begin(briefing)
+                self.policy_runner.begin(briefing)
                 # These came before the policy knew of their episode.
                 for view, picture in frame.views.items():
-                    self.thinker.remember(frame.tick.stamp_ns, view, picture)
+                    self.policy_runner.remember(frame.tick.stamp_ns, view, picture)
             self._done.put((frame, self.decide(frame).model_copy(update={"sender": self.instance})))
             self._decided.trigger()
 
@@ -104,12 +104,12 @@ class ThinkingNode(RecordNode):
             self.on_decision(frame, decision)
 
 
-class AgentNode(ThinkingNode):
+class AgentNode(PolicyNode):
     """It decides when a tick asks it to."""
 
     def __init__(self) -> None:
         super().__init__("agent")
-        self._briefing: Briefing | None = None
+        self._briefing: EpisodeInfo | None = None
         self._tick: Tick | None = None
         self._truth: Truth | None = None
         self._taken: tuple[str, int] | None = None
@@ -135,13 +135,13 @@ class AgentNode(ThinkingNode):
         super().answer(decision)
 
     def on_loaded(self) -> None:
-        self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
+        self.listen(EpisodeInfo, topics.BRIEFING, self._on_briefing, topics.LATCHED)
         self.listen(Tick, topics.TICK, self._on_tick)
-        if self.thinker.reads_truth:
+        if self.policy_runner.reads_truth:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
         if self.radio:
             self.listen(Heard, topics.HEARD, self._on_heard, topics.STREAM)
-        for view in VIEWS if self.thinker.profile.needs_views else ():
+        for view in VIEWS if self.policy_runner.profile.needs_views else ():
             self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.PICTURES)
 
     def on_picture(self, view: str, stamp_ns: int) -> None:
@@ -150,7 +150,7 @@ class AgentNode(ThinkingNode):
     def on_decision(self, frame: Frame, decision: Decision) -> None:
         self._decision = decision
 
-    def _on_briefing(self, briefing: Briefing) -> None:
+    def _on_briefing(self, briefing: EpisodeInfo) -> None:
         self._briefing = briefing
         self._start_if_whole()
 
@@ -174,9 +174,9 @@ class AgentNode(ThinkingNode):
         if not (tick and briefing) or tick.key == self._taken or tick.episode != briefing.episode:
             return
         views = {v: picture for v in VIEWS for at_ns, picture in self.recent[v] if at_ns == tick.stamp_ns}
-        if self.thinker.profile.needs_views and len(views) < len(VIEWS):
+        if self.policy_runner.profile.needs_views and len(views) < len(VIEWS):
             return
-        if self.thinker.reads_truth and not (truth and truth.key == tick.key):
+        if self.policy_runner.reads_truth and not (truth and truth.key == tick.key):
             return
         if self.radio:
             if not (self._heard and self._heard.key == tick.key):

@@ -9,7 +9,7 @@ from geometry_msgs.msg import TransformStamped
 from rclpy.qos import QoSProfile
 from rclpy.serialization import serialize_message
 
-from driveagent_ros.core.run_folder import FORMAT_VERSION
+from driveagent_ros.runlog.paths import FORMAT_VERSION
 
 FOLDER = "bag"
 TF_TYPE = "tf2_msgs/msg/TFMessage"

@@ -10,19 +10,19 @@ from std_msgs.msg import String
 
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.errors import RunError
-from driveagent_ros.core.messages import Briefing, Control, Decision, Frame, Profile, Tick
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.roles import Driver, Moment, Outcome, Watcher
+from driveagent_ros.episode.interfaces import Driver, EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.nodes.deciders import decider
+from driveagent_ros.nodes.decision_sources import make_decision_source
 from driveagent_ros.nodes.diagnostics import Diagnostics
-from driveagent_ros.nodes.inbox import Inbox
-from driveagent_ros.nodes.outlets import Outlet
+from driveagent_ros.nodes.publishers import BaggedPublisher
+from driveagent_ros.nodes.reply_subscriber import ReplySubscriber
+from driveagent_ros.nodes.rviz.viewer import Viewer
 from driveagent_ros.nodes.sensors import Sensors, SimClock
-from driveagent_ros.nodes.viewer import Viewer
 from driveagent_ros.team.channel import Channel
 
 POLL_S = 0.05
@@ -34,7 +34,7 @@ FIRST_NOTICE_S, NOTICE_EVERY_S = 5.0, 60.0
 DISCOVERY_S = 0.5
 
 
-class Bridge(Driver, Watcher):
+class Bridge(Driver, EpisodeCallback):
     def __init__(
         self,
         node: RecordNode,
@@ -52,15 +52,15 @@ class Bridge(Driver, Watcher):
         self._bag = bag = Bag() if settings.bag else None
         self._sensors = Sensors(node, bag, node.ego, clock)
         self.viewer = Viewer(node, bag, self._sensors.transforms.live)
-        self._briefings = Outlet(node, String, topics.BRIEFING, topics.LATCHED, bag)
-        self._ticks = Outlet(node, String, topics.TICK, topics.STREAM, bag)
+        self._briefings = BaggedPublisher(node, String, topics.BRIEFING, topics.LATCHED, bag)
+        self._ticks = BaggedPublisher(node, String, topics.TICK, topics.STREAM, bag)
         self._send_truth = node.sender(topics.TRUTH, topics.LATCHED)
         self._depths = {
             view: node.create_publisher(Image, topics.depth_image(view), topics.LATCHED) for view in VIEWS
         }
-        self._controls = Inbox(node, Control, topics.CONTROL, "control", settings.command_timeout_s)
-        self._decider = decider(node, settings, channel)
-        self._diagnostics = Diagnostics(node, [self._controls, *self._decider.inboxes], bag)
+        self._controls = ReplySubscriber(node, Control, topics.CONTROL, "control", settings.command_timeout_s)
+        self._decision_source = make_decision_source(node, settings, channel)
+        self._diagnostics = Diagnostics(node, [self._controls, *self._decision_source.subscribers], bag)
         self._stamp_ns = 0
         self._senders: dict[str, str] = {}
 
@@ -74,10 +74,10 @@ class Bridge(Driver, Watcher):
             self._spin(absent)
         if self._settings.driver != "agent":
             time.sleep(DISCOVERY_S)
-        self.profile: Profile = self._decider.profile(sees=any(self._sensors.image_listeners()))
+        self.profile: PolicyInfo = self._decision_source.profile(sees=any(self._sensors.image_listeners()))
 
     def _absent(self) -> str | None:
-        if absent := self._decider.absent(sees=all(self._sensors.image_listeners())):
+        if absent := self._decision_source.absent(sees=all(self._sensors.image_listeners())):
             return absent
         if not (self._controls.senders and self._ticks.listeners):
             return (
@@ -85,14 +85,14 @@ class Bridge(Driver, Watcher):
             )
         return None
 
-    def store_in(self, route_folder: Path) -> None:
+    def set_folder(self, route_folder: Path) -> None:
         if self._bag:
             self._bag.open(route_folder)
 
-    def begin(self, briefing: Briefing) -> None:
+    def begin(self, briefing: EpisodeInfo) -> None:
         self._briefing = briefing
         self._controls.forget()
-        self._decider.forget()
+        self._decision_source.forget()
 
     def wants_views(self, frame: int) -> bool:
         due = frame % ticks(self._settings.viewer_every) == 0
@@ -112,7 +112,7 @@ class Bridge(Driver, Watcher):
             self.viewer.begin(self._briefing, tick.stamp_ns)
         self._controls.expect(tick.key)
         if tick.decision_due:
-            self._decider.ask(tick)
+            self._decision_source.ask(tick)
         self._sensors.publish_state(frame)
         self._sensors.publish_views(tick.stamp_ns, frame.views)
         if frame.truth:
@@ -122,7 +122,7 @@ class Bridge(Driver, Watcher):
             self._depths[view].publish(convert.image(header, depth_m))
         self._ticks.send(tick)
         self._wait(frame)
-        control, decision = self._controls.take(), self._decider.take()
+        control, decision = self._controls.take(), self._decision_source.take()
         if control and self._settings.driver != "control":
             self._check_sender("controller", control.sender)
         if decision and self._settings.driver == "agent":
@@ -130,9 +130,9 @@ class Bridge(Driver, Watcher):
         return control or _braking(tick), decision
 
     def late_decision(self) -> Decision | None:
-        while self._decider.is_thinking():
+        while self._decision_source.is_thinking():
             self._spin("a decision")
-        return self._decider.take()
+        return self._decision_source.take()
 
     def caveats(self) -> list[str]:
         replaced = [name for name, sender in self._senders.items() if not sender]
@@ -143,15 +143,17 @@ class Bridge(Driver, Watcher):
         if self._senders.setdefault(name, sender) != sender:
             raise RunError(f"Another {name} node has taken over in mid-run")
 
-    def observe(self, moment: Moment) -> None:
-        self._sensors.publish_status(moment.frame.tick, moment.control, moment.completion_percent)
-        self.viewer.show(moment.frame, moment.decision, moment.control, moment.incidents)
-        self._diagnostics.count(moment.frame, moment.decision is not None)
+    def observe(self, record: StepRecord) -> None:
+        self._sensors.publish_status(record.frame.tick, record.control, record.completion_percent)
+        self.viewer.show(record.frame, record.decision, record.control, record.incidents)
+        self._diagnostics.count(record.frame, record.decision is not None)
         if self._bag:
-            self._record(self._bag, moment)
+            self._record(self._bag, record)
 
-    def end(self, outcome: Outcome) -> None:
-        self.viewer.end(outcome.incidents, f"{outcome.verdict.status}: score {outcome.verdict.score:.1f}")
+    def end(self, outcome: EpisodeResult) -> None:
+        self.viewer.end(
+            outcome.incidents, f"{outcome.route_result.status}: score {outcome.route_result.score:.1f}"
+        )
         self._diagnostics.publish(self._stamp_ns, now=True)
         self._sensors.drain()
         self.close()
@@ -165,7 +167,9 @@ class Bridge(Driver, Watcher):
         holds_for_decision = tick.decision_due and self._settings.latency != "realtime"
         tick_at_s, views_at_s = started_s + REPEAT_TICK_S, started_s + REPEAT_VIEWS_S
         listeners = self._sensors.image_listeners() if frame.views else []
-        while (thinking := self._decider.is_thinking() and holds_for_decision) or self._controls.awaited:
+        while (
+            thinking := self._decision_source.is_thinking() and holds_for_decision
+        ) or self._controls.awaited:
             if thinking:
                 self._controls.restart_clock()
             elif self._controls.overdue:
@@ -177,7 +181,7 @@ class Bridge(Driver, Watcher):
                 self._controls.wait_on()
             if (now_s := time.monotonic()) >= tick_at_s:
                 self._ticks.send(tick, again=True)
-                self._decider.repeat()
+                self._decision_source.repeat()
                 tick_at_s = now_s + REPEAT_TICK_S
                 before, listeners = listeners, self._sensors.image_listeners()
                 if now_s >= views_at_s or any(
@@ -193,12 +197,12 @@ class Bridge(Driver, Watcher):
         self._diagnostics.publish(self._stamp_ns)
         self._executor.spin_once(POLL_S)
 
-    def _record(self, bag: Bag, moment: Moment) -> None:
+    def _record(self, bag: Bag, record: StepRecord) -> None:
         """What other nodes published, as the world took it."""
-        said = {topics.CONTROL: moment.control.model_dump_json()}
-        if moment.decision:
-            said[topics.REASONING] = convert.reasoning(moment.decision)
-            said[topics.PLAN] = moment.decision.plan_message().model_dump_json()
+        said = {topics.CONTROL: record.control.model_dump_json()}
+        if record.decision:
+            said[topics.REASONING] = convert.reasoning(record.decision)
+            said[topics.PLAN] = record.decision.plan_message().model_dump_json()
         for topic, text in said.items():
             bag.write(self._node.resolve_topic_name(topic), topics.KEPT, String(data=text))
 

@@ -15,19 +15,19 @@ from std_msgs.msg import Float32, String
 from driveagent_ros.core import rig
 from driveagent_ros.core.clock import NS_PER_S, TICK_NS
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Briefing, Decision, EgoState, Frame, Navigation, Tick
+from driveagent_ros.core.messages import Decision, EgoState, EpisodeInfo, Frame, Navigation, Tick
 from driveagent_ros.core.settings import CameraSettings
 from driveagent_ros.nodes import topics
-from driveagent_ros.nodes.agent import ThinkingNode
-from driveagent_ros.nodes.viewer import Viewer
-from driveagent_ros.policies.thinker import policy_class
+from driveagent_ros.nodes.agent import PolicyNode
+from driveagent_ros.nodes.rviz.viewer import Viewer
+from driveagent_ros.policies.runner import policy_class
 
 ORIGIN = (0.0, 0.0, 0.0)
 LOOK_EVERY_S = 0.2
 PATIENCE_S = 10.0
 
 
-class CameraAgentNode(ThinkingNode):
+class CameraAgentNode(PolicyNode):
     """It decides on the newest whole set of pictures whenever it is free and one is due."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class CameraAgentNode(ThinkingNode):
         self.recent.clear()
         self._origin_ns: int | None = None
         self._due_ns = 0
-        self._briefing = Briefing(
+        self._briefing = EpisodeInfo(
             episode=f"cameras/{secrets.token_hex(4)}",
             route_id="cameras",
             town="",

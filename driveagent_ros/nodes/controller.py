@@ -3,7 +3,7 @@
 from collections import deque
 
 from driveagent_ros.control.controller import Controller
-from driveagent_ros.core.messages import Briefing, Control, PlanMessage, Tick
+from driveagent_ros.core.messages import Control, EpisodeInfo, PlanMessage, Tick
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
 
@@ -21,11 +21,11 @@ class ControllerNode(RecordNode):
         self._asked: deque[tuple[str, int]] = deque(maxlen=REMEMBERED)
         self._answer: Control | None = None
         self._send = self.sender(topics.CONTROL, topics.KEPT)
-        self.listen(Briefing, topics.BRIEFING, self._on_briefing, topics.LATCHED)
+        self.listen(EpisodeInfo, topics.BRIEFING, self._on_briefing, topics.LATCHED)
         self.listen(PlanMessage, topics.PLAN, self._on_plan)
         self.listen(Tick, topics.TICK, self._on_tick)
 
-    def _on_briefing(self, briefing: Briefing) -> None:
+    def _on_briefing(self, briefing: EpisodeInfo) -> None:
         if briefing.episode != self._episode:
             self._episode, self._controller, self._answer = briefing.episode, Controller(briefing), None
             self._drive()

@@ -18,7 +18,7 @@ from driveagent_ros.core import frames, pictures, rig
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import Decision, EgoState, Readings
-from driveagent_ros.core.rig import Depth, Picture
+from driveagent_ros.core.rig import Depth, RgbImage
 
 MAP_FRAME = "map"
 EGO_FRAME = "hero"
@@ -117,13 +117,13 @@ def status(name: str, problem: str | None, values: Mapping[str, object], ego: st
     )
 
 
-def compressed_image(head: Header, pixels: Picture) -> CompressedImage:
+def compressed_image(head: Header, pixels: RgbImage) -> CompressedImage:
     jpeg = pictures.encode(pixels, ".jpg", JPEG_QUALITY)
     # The format that image_transport writes and parses.
     return CompressedImage(header=head, format="rgb8; jpeg compressed bgr8", data=array.array("B", jpeg))
 
 
-def image(head: Header, pixels: Picture | Depth) -> Image:
+def image(head: Header, pixels: RgbImage | Depth) -> Image:
     message = Image(
         header=head,
         height=pixels.shape[0],
@@ -138,7 +138,7 @@ def image(head: Header, pixels: Picture | Depth) -> Image:
     return message
 
 
-def image_cdr(head: Header, pixels: Picture) -> bytes:
+def image_cdr(head: Header, pixels: RgbImage) -> bytes:
     """An Image as it goes on the wire, for one copy of the pixels where a message object takes three."""
     height_px, width_px, _ = pixels.shape
     fields = struct.pack("<iI", head.stamp.sec, head.stamp.nanosec) + _cdr_text(head.frame_id)
@@ -153,7 +153,7 @@ def _cdr_text(text: str) -> bytes:
     return struct.pack("<I", len(data)) + data
 
 
-def picture(message: Image | CompressedImage) -> Picture:
+def picture(message: Image | CompressedImage) -> RgbImage:
     """Raises ValueError if the message does not hold one."""
     if not message.data:
         raise ValueError("it is empty")

@@ -11,18 +11,18 @@ from driveagent_ros.core.messages import Frame
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.nodes.inbox import Inbox
-from driveagent_ros.nodes.outlets import Outlet
+from driveagent_ros.nodes.publishers import BaggedPublisher
+from driveagent_ros.nodes.reply_subscriber import ReplySubscriber
 
 PERIOD_S = 1.0
 
 
 class Diagnostics:
-    def __init__(self, node: RecordNode, inboxes: Sequence[Inbox], bag: Bag | None) -> None:
+    def __init__(self, node: RecordNode, subscribers: Sequence[ReplySubscriber], bag: Bag | None) -> None:
         self.waiting_for = "nothing"
         self._node = node
-        self._inboxes = inboxes
-        self._outlet = Outlet(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
+        self._subscribers = subscribers
+        self._outlet = BaggedPublisher(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
         self._since_s = time.monotonic()
         self._events: Counter[str] = Counter()
         self._missing: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class Diagnostics:
         }
         pace = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
         frames = {"missing_frames": self._missing.total()}
-        commands = {f"{fault}_{box.noun}s": n for box in self._inboxes for fault, n in box.faults.items()}
+        commands = {f"{fault}_{box.noun}s": n for box in self._subscribers for fault, n in box.faults.items()}
         commands["unreadable_messages"] = self._node.unreadable.total()
         name = self._node.get_fully_qualified_name().lstrip("/")
         ego = self._node.ego

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import PolicySettings, Settings, ToolSettings
-from driveagent_ros.harness.children import Children
-from driveagent_ros.harness.roles import Driver
+from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.nodes.domain import claim_domain, stay_local
-from driveagent_ros.tools.workshop import NODE_TOOLS
+from driveagent_ros.tools.client import NODE_TOOLS
 
 if TYPE_CHECKING:
     from driveagent_ros.nodes.base import RecordNode
@@ -41,7 +41,7 @@ class Graph:
     context: Any
     domain: int
     shared_arguments: list[str]
-    children: Children
+    processes: ProcessGroup
     exits: ExitStack
 
     def start(
@@ -49,7 +49,7 @@ class Graph:
     ) -> None:
         """A node in a process of its own."""
         arguments = [executable, *ros_arguments(settings, kind), *more, *self.shared_arguments]
-        self.children.start(
+        self.processes.start(
             f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(self.domain)}
         )
 
@@ -67,7 +67,7 @@ class Graph:
 
 
 @contextmanager
-def joined(settings: Settings, children: Children) -> Iterator[Graph]:
+def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
     if find_spec("rclpy") is None:
         raise InputError("There is no rclpy here. Source ROS 2, run `make setup`, or use --transport direct.")
     import rclpy
@@ -88,19 +88,19 @@ def joined(settings: Settings, children: Children) -> Iterator[Graph]:
         except RuntimeError as error:
             raise InputError(f"--ros-args {settings.ros_args!r} is not understood: {error}") from error
         exits.callback(context.try_shutdown)
-        yield Graph(context, domain, shared, children, exits)
+        yield Graph(context, domain, shared, processes, exits)
 
 
 @contextmanager
-def over_ros(settings: Settings, children: Children) -> Iterator[Driver]:
-    with joined(settings, children) as graph:
+def over_ros(settings: Settings, processes: ProcessGroup) -> Iterator[Driver]:
+    with joined(settings, processes) as graph:
         from driveagent_ros.nodes.bridge import Bridge
 
         for name, kind in driving_nodes(settings).items() if settings.start_nodes else ():
             graph.start(name, name, settings, kind)
         node = graph.node("bridge")
         node.declare_settings(Settings, settings)
-        bridge = Bridge(node, settings, children.check)
+        bridge = Bridge(node, settings, processes.check)
         graph.exits.callback(bridge.close)
         bridge.connect()
         graph.announce(node)

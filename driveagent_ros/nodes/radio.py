@@ -2,17 +2,17 @@
 
 import re
 
-from driveagent_ros.core.messages import Framed, Tick
+from driveagent_ros.core.messages import Stamped, Tick
 from driveagent_ros.team.message import Utterance
 
 
-class Heard(Framed):
+class Heard(Stamped):
     """What has reached the ego since its last decision. One comes for each decision, however empty."""
 
     messages: tuple[Utterance, ...] = ()
 
 
-class Sent(Framed):
+class Sent(Stamped):
     """What the ego sends at a decision. One goes for each, so that the bridge knows when to go on."""
 
     payloads: tuple[str, ...] = ()

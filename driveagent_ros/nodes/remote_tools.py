@@ -9,13 +9,13 @@ from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.messages import ToolOffer, ToolReply, ToolRequest, ToolResult
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.workshop import NODE_TOOLS
+from driveagent_ros.tools.client import NODE_TOOLS
 
 REPEAT_S = 2.0
 PATIENCE_S = 30.0
 
 
-class RemoteWorkshop:
+class RosToolClient:
     def __init__(self, node: RecordNode, timeout_s: float) -> None:
         self._node = node
         self._timeout_s = timeout_s

@@ -9,11 +9,11 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Imu, NavSatFix
 from std_msgs.msg import Float32, String
 
-from driveagent_ros.core.messages import Briefing, Control, Frame, Tick
-from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.core.messages import Control, EpisodeInfo, Frame, Tick
+from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
-from driveagent_ros.nodes.outlets import Outlet, PictureOutlet
+from driveagent_ros.nodes.publishers import BaggedPublisher, ImagePublisher
 from driveagent_ros.nodes.transforms import Transforms
 
 
@@ -21,7 +21,7 @@ class SimClock:
     """Publishes each time once, however many egos share it."""
 
     def __init__(self, node: Node, bag: Bag | None = None) -> None:
-        self._outlet = Outlet(node, Clock, topics.CLOCK, topics.STREAM, bag)
+        self._outlet = BaggedPublisher(node, Clock, topics.CLOCK, topics.STREAM, bag)
         self._stamp_ns: int | None = None
 
     def show(self, stamp_ns: int) -> None:
@@ -37,15 +37,17 @@ class Sensors:
         self.transforms = Transforms(node, bag, ego)
         self._ego = ego
         self._clock = clock or SimClock(node, bag)
-        self._speed = Outlet(node, Float32, topics.SPEED, topics.STREAM, bag)
-        self._odometry = Outlet(node, Odometry, topics.ODOMETRY, topics.STREAM, bag)
-        self._imu = Outlet(node, Imu, topics.IMU, topics.STREAM, bag)
-        self._gnss = Outlet(node, NavSatFix, topics.GNSS, topics.STREAM, bag)
-        self._status = Outlet(node, DiagnosticArray, topics.VEHICLE_STATUS, topics.STREAM, bag)
-        self._navigation = Outlet(node, String, topics.NAVIGATION, topics.STREAM, bag)
-        self._waypoints = Outlet(node, Path, topics.WAYPOINTS, topics.LATCHED, bag)
-        self._images = {v: PictureOutlet(node, topics.image(v), topics.PICTURES, bag) for v in VIEWS}
-        self._infos = {v: Outlet(node, CameraInfo, topics.camera_info(v), topics.STREAM, bag) for v in VIEWS}
+        self._speed = BaggedPublisher(node, Float32, topics.SPEED, topics.STREAM, bag)
+        self._odometry = BaggedPublisher(node, Odometry, topics.ODOMETRY, topics.STREAM, bag)
+        self._imu = BaggedPublisher(node, Imu, topics.IMU, topics.STREAM, bag)
+        self._gnss = BaggedPublisher(node, NavSatFix, topics.GNSS, topics.STREAM, bag)
+        self._status = BaggedPublisher(node, DiagnosticArray, topics.VEHICLE_STATUS, topics.STREAM, bag)
+        self._navigation = BaggedPublisher(node, String, topics.NAVIGATION, topics.STREAM, bag)
+        self._waypoints = BaggedPublisher(node, Path, topics.WAYPOINTS, topics.LATCHED, bag)
+        self._images = {v: ImagePublisher(node, topics.image(v), topics.PICTURES, bag) for v in VIEWS}
+        self._infos = {
+            v: BaggedPublisher(node, CameraInfo, topics.camera_info(v), topics.STREAM, bag) for v in VIEWS
+        }
 
     def image_listeners(self) -> list[int]:
         return [outlet.raw.listeners for outlet in self._images.values()]
@@ -58,7 +60,7 @@ class Sensors:
     def wants_readings(self) -> bool:
         return self._imu.wanted or self._gnss.wanted
 
-    def publish_route(self, briefing: Briefing, stamp_ns: int) -> None:
+    def publish_route(self, briefing: EpisodeInfo, stamp_ns: int) -> None:
         self.transforms.publish_rig(stamp_ns)
         self._waypoints.publish(convert.path(stamp_ns, ((p.position_m, p.yaw_rad) for p in briefing.route)))
 
@@ -73,7 +75,7 @@ class Sensors:
             self._imu.offer(convert.imu, tick.stamp_ns, tick.ego, frame.readings, self._ego)
             self._gnss.offer(convert.gnss, tick.stamp_ns, frame.readings, self._ego)
 
-    def publish_views(self, stamp_ns: int, views: Mapping[str, Picture], again: bool = False) -> None:
+    def publish_views(self, stamp_ns: int, views: Mapping[str, RgbImage], again: bool = False) -> None:
         for view, picture in views.items():
             size_px, header = (
                 picture.shape[1::-1],

@@ -10,21 +10,21 @@ from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.workshop import NODE_TOOLS, Bench, failure
+from driveagent_ros.tools.client import NODE_TOOLS, ToolServer, failure
 
 
 class ToolNode(RecordNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.declare_ego()
-        self._bench = Bench(NODE_TOOLS[name], self.declare_settings(ToolSettings))
+        self._tool_server = ToolServer(NODE_TOOLS[name], self.declare_settings(ToolSettings))
         self._request: ToolRequest | None = None
         self._reply: ToolReply | None = None
         self._truth: Truth | None = None
         self._depths: dict[str, Image] = {}
         self._send = self.sender(topics.tool(name, "reply"))
         self.listen(ToolRequest, topics.tool(name, "request"), self._on_request, topics.LATEST)
-        offer = self._bench.offer
+        offer = self._tool_server.offer
         if offer.privileged:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
             for view in VIEWS:
@@ -54,7 +54,7 @@ class ToolNode(RecordNode):
         if (request := self._request) is None:
             return
         depths = {}
-        if self._bench.offer.privileged and request.view:
+        if self._tool_server.offer.privileged and request.view:
             depth = self._depths.get(request.view)
             if not (self._truth and self._truth.key == request.key):
                 return
@@ -62,7 +62,7 @@ class ToolNode(RecordNode):
                 return
             depths[request.view] = convert.depth(depth)
         try:
-            result, is_fault = self._bench.serve(request, self._truth, depths), False
+            result, is_fault = self._tool_server.serve(request, self._truth, depths), False
         except ServerError as error:
             result, is_fault = failure(str(error)), True
         self._request = None

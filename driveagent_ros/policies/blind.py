@@ -2,13 +2,13 @@
 
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap
-from driveagent_ros.core.messages import Briefing, Frame, Thought
+from driveagent_ros.core.messages import EpisodeInfo, Frame, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.policies.directions import directions, lane_change
 
 
 class Blind(Policy):
-    def begin(self, briefing: Briefing) -> None:
+    def begin(self, briefing: EpisodeInfo) -> None:
         self._lanes = LaneMap(briefing.lanes)
 
     def decide(self, frame: Frame) -> Thought:

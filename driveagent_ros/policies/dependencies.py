@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from driveagent_ros.agent.layout import BUNDLED_DRIVER
+from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER
 from driveagent_ros.core import plugins
 from driveagent_ros.core.digests import path_digest
 from driveagent_ros.core.settings import PolicySettings

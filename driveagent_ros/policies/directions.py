@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driveagent_ros.control.wayfinder import JUNCTION_REACH_M
+from driveagent_ros.control.lateral import JUNCTION_REACH_M
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.lanes import LaneMap, Track
 from driveagent_ros.core.messages import EgoState, Tick

@@ -10,7 +10,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import STEP_S
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import Control, Decision, Incident, Tick
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.report.palette import SPEED_COLOURS
 from driveagent_ros.report.reasoning import passages
 
@@ -41,12 +41,12 @@ class Dashboard:
 
     def draw(
         self,
-        views: Mapping[str, Picture],
+        views: Mapping[str, RgbImage],
         tick: Tick,
         control: Control,
         in_force: Decision | None,
         incident: Incident | None,
-    ) -> Picture:
+    ) -> RgbImage:
         if in_force is not self._decision:
             self._decision = in_force
             self._backdrop = self._draw_backdrop()

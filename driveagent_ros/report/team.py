@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from driveagent_ros.core.run_folder import TEAM
+from driveagent_ros.runlog.paths import TEAM
 from driveagent_ros.runlog.reader import RunFolder, read, read_log
 from driveagent_ros.runlog.schema import Stored
 

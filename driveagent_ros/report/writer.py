@@ -14,12 +14,12 @@ from jinja2.utils import htmlsafe_json_dumps
 from driveagent_ros.core.actions import STEP_S
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import write_text
 from driveagent_ros.core.rig import VIEWS
-from driveagent_ros.core.run_folder import write_text
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
-from driveagent_ros.report.replay import address, replay
+from driveagent_ros.report.route_data import address, route_data
 from driveagent_ros.report.team import Team
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.reader import RunFolder
@@ -47,7 +47,7 @@ def write_report(run_dir: Path) -> Path:
         row = overview.add(route)
         if row.began:
             data = json.dumps(
-                replay(route, row) | {"team": team and team.around(route.id)}, separators=(",", ":")
+                route_data(route, row) | {"team": team and team.around(route.id)}, separators=(",", ":")
             )
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.run_folder import FORMAT_VERSION, SO_FAR, route_dir
+from driveagent_ros.runlog.paths import FORMAT_VERSION, SO_FAR, route_dir
 from driveagent_ros.runlog.schema import (
     Decision,
     Ending,

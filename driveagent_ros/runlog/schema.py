@@ -216,14 +216,14 @@ class Call(Stored):
     picture: PictureName | None = None
 
 
-class Remark(Stored):
+class HeardMessage(Stored):
     sender: str
     time_s: float
     text: str = ""
     hazards: list[str] = []
 
 
-class Recollection(Stored):
+class RetrievedMemory(Stored):
     id: str
     similarity: float
     scene: str
@@ -241,9 +241,9 @@ class Context(Stored):
     intentions: list[str] = []
     unfinished: list[tuple[str, str]] = []
     kept: bool | None = None
-    memories: list[Recollection] = []
-    heard: list[Remark] = []
-    said: Remark | None = None
+    memories: list[RetrievedMemory] = []
+    heard: list[HeardMessage] = []
+    said: HeardMessage | None = None
 
 
 class Failure(Stored):

@@ -20,8 +20,8 @@ from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import Driver, cross
 from driveagent_ros.scenarios.parameters import Angle, Metres, Side, sign_of
 from driveagent_ros.scenarios.stage import CannotStage, Scenario, aside
-from driveagent_ros.world.cast import lifted
-from driveagent_ros.world.ways import Way, trace, turn_deg
+from driveagent_ros.world.actor_pool import lifted
+from driveagent_ros.world.lane_paths import LanePath, trace, turn_deg
 
 WALKER = "walker.pedestrian.*"
 BICYCLE = "vehicle.diamondback.century"
@@ -53,7 +53,7 @@ class Crossing(Scenario):
     ) -> Behaviour:
         """Without a distance, it goes as far beyond the middle of the lane as it starts from it."""
         spot = lane.transform.location
-        distance_m = distance_m or 2 * self.stage.cast.pose(actor).location.distance_2d(spot)
+        distance_m = distance_m or 2 * self.stage.actor_pool.pose(actor).location.distance_2d(spot)
         yield from nears(self.stage.ego, spot, NEAREST_START_M, within_s)
         # They would run the actor over, or hide it.
         self.stage.traffic.remove_near(spot, CLEARED_M, oncoming_only=True)
@@ -94,7 +94,9 @@ class ParkingCrossingPedestrian(Crossing):
     def set_up(self) -> None:
         self._side = sign_of(self.parameters.direction)
         lane = self.lane_ahead(self.parameters.distance)
-        car = self.spawn_near(self.stage.cast.cars(), lane, lambda at: aside(at, self._side * at.lane_width))
+        car = self.spawn_near(
+            self.stage.actor_pool.cars(), lane, lambda at: aside(at, self._side * at.lane_width)
+        )
         car.apply_control(carla.VehicleControl(hand_brake=True))
         self._lane = self.lane_ahead(car.bounding_box.extent.x + 0.5, lane)
 
@@ -129,7 +131,7 @@ class HiddenPedestrian(Crossing):
 
     def play(self) -> Behaviour:
         speed_mps, lead_s = self.chance.uniform(*self.SPEED_MPS), self.chance.uniform(*self.LEAD_S)
-        to_go_m = self.stage.cast.pose(self._walker).location.distance_2d(self._lane.transform.location)
+        to_go_m = self.stage.actor_pool.pose(self._walker).location.distance_2d(self._lane.transform.location)
         yield from self.cross_when_near(self._walker, self._lane, to_go_m / speed_mps + lead_s, speed_mps)
         yield from travels(self.stage.ego, CLEARED_M)
 
@@ -157,7 +159,7 @@ class PedestrianCrossing(Crossing):
             tried = (self.try_spawn(WALKER, carla.Transform(carla.Location(at), facing)) for at in places)
             if not (walker := next(filter(None, tried), None)):
                 raise CannotStage("there is no room for the pedestrians")
-            distance_m = 2.3 * self.stage.cast.pose(walker).location.distance(spot)
+            distance_m = 2.3 * self.stage.actor_pool.pose(walker).location.distance(spot)
             pause_s, speed_mps = self.chance.uniform(0, 1.5), self.chance.uniform(1.3, 2.0)
             walks.append(in_turn(wait(pause_s), cross(self.stage, walker, speed_mps, distance_m)))
         yield from nears(self.stage.ego, spot, 12.0, 3.5)
@@ -199,7 +201,7 @@ class Scenario3(Crossing):
             -1
         ]
         walker = self.spawn_near(WALKER, lane, _at_kerb)
-        start, here = self.stage.cast.pose(walker).location, self.trigger.transform.location
+        start, here = self.stage.actor_pool.pose(walker).location, self.trigger.transform.location
         between = carla.Location(here + (start - here) * 0.9)
         between.z = lane.transform.location.z
         spot = carla.Transform(between, aside(lane, 0, 90).rotation)
@@ -211,7 +213,7 @@ class Scenario3(Crossing):
     def _is_within(self, lane: carla.Waypoint, distance_m: float) -> Behaviour:
         """Along the route, to its point nearest to `lane`."""
         stage, spot = self.stage, lane.transform.location
-        points, along_m = stage.course.transforms, stage.course.along_m
+        points, along_m = stage.dense_route.transforms, stage.dense_route.along_m
         soon = range(self.route_index, min(self.route_index + 200, len(points)))
         mark_m = along_m[min(soon, key=lambda index: points[index].location.distance(spot))]
         return wait_until(lambda: mark_m - along_m[stage.route_index] < distance_m)
@@ -229,9 +231,9 @@ class Scenario4(Scenario3):
         count, lane = self._count, self._lane
         bicycle = self.spawn_near(BICYCLE, lane, _at_kerb)
         bicycle.apply_control(carla.VehicleControl(hand_brake=True))
-        start, distance_m = self.stage.cast.pose(bicycle), self.trigger.lane_width * (1 + 1.1 * count)
+        start, distance_m = self.stage.actor_pool.pose(bicycle), self.trigger.lane_width * (1 + 1.1 * count)
         yield from self._is_within(lane, 13 + distance_m)
-        rider = Driver(self.stage, bicycle, Way.onwards([start.location], start, distance_m), heed=None)
+        rider = Driver(self.stage, bicycle, LanePath.onwards([start.location], start, distance_m), heed=None)
         yield from first_of(rider.drive(10.0), wait(10))
         yield from all_of(rider.stop(), wait(5))
 

@@ -8,7 +8,7 @@ import carla
 from driveagent_ros.core.towns import parse_town
 from driveagent_ros.scenarios.behaviours import Behaviour, forever, travels, wait, wait_until
 from driveagent_ros.scenarios.stage import CannotStage, Scenario
-from driveagent_ros.world.ways import Way, junction_entries, next_junction, trace, turn_deg
+from driveagent_ros.world.lane_paths import LanePath, junction_entries, next_junction, trace, turn_deg
 
 Arm = Literal["left", "opposite", "right"]
 # The headings of each arm's traffic, in degrees to the right of the ego's.
@@ -22,14 +22,14 @@ SIGN_WITHIN_M = 15.0
 class Crossroads:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._stage = scenario, scenario.stage
-        course = scenario.stage.course
-        if not (span := next_junction(course, scenario.route_index)):
+        dense_route = scenario.stage.dense_route
+        if not (span := next_junction(dense_route, scenario.route_index)):
             raise CannotStage("the route comes to no junction after the trigger")
         first, self._exit_index = span
-        self.inside = course.waypoints[first : max(self._exit_index, first + 1)]
-        self.entry = trace(course.waypoints[max(first - 1, 0)], 3, to_junction=True, step_m=0.5)[-1]
+        self.inside = dense_route.waypoints[first : max(self._exit_index, first + 1)]
+        self.entry = trace(dense_route.waypoints[max(first - 1, 0)], 3, to_junction=True, step_m=0.5)[-1]
         """Where the route's lane ends at it."""
-        self.exit = _way_out(course.waypoints[self._exit_index])[-1]
+        self.exit = _way_out(dense_route.waypoints[self._exit_index])[-1]
 
     def entries(self, arm: Arm) -> list[carla.Waypoint]:
         """The last points of that arm's lanes, from the middle of the road outwards."""
@@ -41,13 +41,15 @@ class Crossroads:
             )
         return sorted(found, key=lambda lane: abs(lane.lane_id))
 
-    def way_through(self, entry: carla.Waypoint, turning_deg: float, before_m: float, after_m: float) -> Way:
+    def way_through(
+        self, entry: carla.Waypoint, turning_deg: float, before_m: float, after_m: float
+    ) -> LanePath:
         """By the exit that is nearest to that turn. It starts no farther back than the junction before."""
         if not (branches := [_way_out(lane) for lane in entry.next(1.0)]):
             raise CannotStage("a lane ends at the junction")
         chosen = min(branches, key=lambda branch: abs(turn_deg(entry, branch[-1]) - turning_deg))
         before = trace(entry, -before_m, to_junction=True)
-        return Way.of([*reversed(before), *chosen, *trace(chosen[-1], after_m)[1:]])
+        return LanePath.of([*reversed(before), *chosen, *trace(chosen[-1], after_m)[1:]])
 
     def clear(self, hold_others: bool = False, space_m: float = 0.0) -> None:
         """No background traffic goes ahead of the ego, or into the junction."""
@@ -67,13 +69,13 @@ class Crossroads:
         yield from travels(self._stage.ego, by_m)
 
     def lights(self) -> list[carla.TrafficLight]:
-        found = self._stage.cast.world.get_traffic_lights_in_junction(self.inside[0].junction_id)
+        found = self._stage.actor_pool.world.get_traffic_lights_in_junction(self.inside[0].junction_id)
         return sorted(found, key=lambda light: light.id)
 
     def has_stop_sign(self) -> bool:
         """For the ego's own way in."""
         line = self.entry.transform.location
-        signs = self._stage.cast.world.get_actors().filter("traffic.stop")
+        signs = self._stage.actor_pool.world.get_actors().filter("traffic.stop")
         triggers = (
             sign.get_transform().transform(carla.Location(sign.trigger_volume.location)) for sign in signs
         )

@@ -10,8 +10,8 @@ from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import Driver
 from driveagent_ros.scenarios.parameters import Metres, Point, Side, sign_of
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
-from driveagent_ros.world.cast import lifted
-from driveagent_ros.world.ways import Way, lane_around, towards, trace
+from driveagent_ros.world.actor_pool import lifted
+from driveagent_ros.world.lane_paths import LanePath, lane_around, towards, trace
 
 PULL_OUT_M = 7.0
 LONGEST_S = 30.0
@@ -28,8 +28,8 @@ class Kerbside(Scenario):
     def pull_out(
         self, car: carla.Vehicle, lane: carla.Waypoint, speed_kmh: float, distance_m: float
     ) -> Behaviour:
-        way = Way.of(trace(lane, distance_m))
-        _, right_m = way.place_of(self.stage.cast.pose(car).location)
+        way = LanePath.of(trace(lane, distance_m))
+        _, right_m = way.place_of(self.stage.actor_pool.pose(car).location)
         driver = Driver(self.stage, car, way.shifted([0, PULL_OUT_M], [right_m, 0]))
         return first_of(driver.drive(speed_kmh / 3.6), wait(LONGEST_S))
 
@@ -87,12 +87,12 @@ class ParkingExit(Kerbside):
     time_limit_s = TIME_LIMIT_S
 
     def set_up(self) -> None:
-        if self.stage.course.along_m[self.route_index] > 10:
+        if self.stage.dense_route.along_m[self.route_index] > 10:
             raise CannotStage("its trigger is not at the start of the route")
         spot = self.bay(self.trigger)
         self.park(self.bay(self.lane_ahead(self.parameters.front_vehicle_distance)))
         self.park(self.bay(self.lane_ahead(-self.parameters.behind_vehicle_distance)))
-        self.stage.cast.move(self.stage.ego, lifted(spot, 0.2))
+        self.stage.actor_pool.move(self.stage.ego, lifted(spot, 0.2))
         self._passer = self.park(self.trigger.transform)
 
     def play(self) -> Behaviour:
@@ -100,9 +100,9 @@ class ParkingExit(Kerbside):
         yield from during(travels(self.stage.ego, self.parameters.front_vehicle_distance + 15), self._pass())
 
     def _pass(self) -> Behaviour:
-        driver = Driver(self.stage, self._passer, Way.of(trace(self.trigger, 50)))
+        driver = Driver(self.stage, self._passer, LanePath.of(trace(self.trigger, 50)))
         yield from driver.drive(lambda: self.stage.ego.get_speed_limit() / 3.6)
-        self.stage.cast.remove(self._passer)
+        self.stage.actor_pool.remove(self._passer)
 
 
 class HighwayCutIn(Scenario):
@@ -123,12 +123,12 @@ class HighwayCutIn(Scenario):
 
     def play(self) -> Behaviour:
         stage, merge = self.stage, self._junction.exit.transform
-        way = Way.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
+        way = LanePath.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
         mark_m = way.place_of(merge.location)[0] + self.LEAD_M
-        self.orders.kept_clear.append(Way.of(self._ramp))
+        self.orders.kept_clear.append(LanePath.of(self._ramp))
         self.orders.cleared_junctions.add(self._junction.inside[0].junction_id)
         self.orders.extra_space_m = 170
-        car = self.spawn(stage.cast.cars(), way.pose(0), "the car on the ramp")
+        car = self.spawn(stage.actor_pool.cars(), way.pose(0), "the car on the ramp")
         driver = Driver(stage, car, way, heed=None, sudden=True)
         while mark_m - driver.along_m > 5:
             here = stage.ego.get_location()

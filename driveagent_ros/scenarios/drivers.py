@@ -12,8 +12,8 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, wait
 from driveagent_ros.scenarios.parameters import Interval
 from driveagent_ros.scenarios.stage import LIFTS_M, CannotStage, Scenario, Stage
-from driveagent_ros.world.cast import lifted
-from driveagent_ros.world.ways import Way
+from driveagent_ros.world.actor_pool import lifted
+from driveagent_ros.world.lane_paths import LanePath
 
 THROTTLE, BRAKE = 0.75, 0.5
 AIM_M, AIM_S = 2.0, 0.3
@@ -45,7 +45,7 @@ class Driver:
         self,
         stage: Stage,
         actor: carla.Vehicle,
-        way: Way,
+        way: LanePath,
         heed: Heed | None = USUAL_HEED,
         sudden: bool = False,
     ) -> None:
@@ -54,7 +54,7 @@ class Driver:
         self._half_length_m, self._half_width_m = actor.bounding_box.extent.x, actor.bounding_box.extent.y
         self._braking = False
         self.speed_mps = 0.0
-        self.along_m, _ = way.place_of(stage.cast.pose(actor).location)
+        self.along_m, _ = way.place_of(stage.actor_pool.pose(actor).location)
 
     @property
     def arrived(self) -> bool:
@@ -72,10 +72,10 @@ class Driver:
             yield
 
     def step(self, wanted_mps: float) -> None:
-        cast = self._stage.cast
-        pose, velocity = cast.pose(self.actor), self.actor.get_velocity()
+        actor_pool = self._stage.actor_pool
+        pose, velocity = actor_pool.pose(self.actor), self.actor.get_velocity()
         self.along_m, _ = self.way.line.project(pose.location.x, pose.location.y, self.along_m, 10.0)
-        if not cast.is_fresh(self.actor) and velocity.length() < self.speed_mps - 1.0:
+        if not actor_pool.is_fresh(self.actor) and velocity.length() < self.speed_mps - 1.0:
             self.speed_mps = velocity.length()  # It has hit something.
         if self.heed:
             wanted_mps = min(wanted_mps, self._allowed_mps(pose, self.heed))
@@ -94,7 +94,7 @@ class Driver:
         self.actor.apply_control(carla.VehicleControl(throttle, self._steer(pose), float(not wanted_mps)))
 
     def touches(self, other: carla.Actor) -> bool:
-        poses = [self._stage.cast.pose(actor) for actor in (self.actor, other)]
+        poses = [self._stage.actor_pool.pose(actor) for actor in (self.actor, other)]
         if poses[0].location.distance(poses[1].location) > 7:
             return False
         return bool(_outline(self.actor, poses[0]).distance(_outline(other, poses[1])) < TOUCHING_M)
@@ -108,12 +108,12 @@ class Driver:
         return vehicle.steer_for(curvature_per_m * self._half_length_m / vehicle.HALF_LENGTH_M)
 
     def _allowed_mps(self, pose: carla.Transform, heed: Heed) -> float:
-        cast, reach_m = self._stage.cast, heed.distance_m + heed.time_s * self.speed_mps
+        actor_pool, reach_m = self._stage.actor_pool, heed.distance_m + heed.time_s * self.speed_mps
         allowed_mps = math.inf
-        for other in cast.actors.values():
+        for other in actor_pool.actors.values():
             if other.id == self.actor.id or not other.type_id.startswith("vehicle."):
                 continue
-            there = cast.pose(other)
+            there = actor_pool.pose(other)
             offset, half_m = there.location - pose.location, other.bounding_box.extent
             if offset.length() > reach_m + self._half_length_m + half_m.x or abs(offset.z) > 3:
                 continue
@@ -137,7 +137,7 @@ class Driver:
 
 def flow(
     scenario: Scenario,
-    way: Way,
+    way: LanePath,
     speed_mps: float,
     gaps_m: Interval,
     heed: Heed | None = None,
@@ -149,9 +149,9 @@ def flow(
     A `filled` way has vehicles all along it from the start.
     """
     stage, drivers = scenario.stage, list[Driver]()
-    choices = stage.cast.cars() if models is None else models
+    choices = stage.actor_pool.cars() if models is None else models
     flying = heed is None
-    dark = stage.cast.world.get_weather().sun_altitude_angle < 15
+    dark = stage.actor_pool.world.get_weather().sun_altitude_angle < 15
 
     def draw_m() -> float:
         return max(scenario.chance.uniform(gaps_m.low, gaps_m.high), SHORTEST_GAP_M)
@@ -183,7 +183,7 @@ def flow(
         for driver in list(drivers):
             if driver.arrived:
                 drivers.remove(driver)
-                stage.cast.remove(driver.actor)
+                stage.actor_pool.remove(driver.actor)
             else:
                 driver.step(speed_mps)
         yield
@@ -191,27 +191,29 @@ def flow(
 
 def _has_room(scenario: Scenario, models: Sequence[str], spot: carla.Transform) -> bool:
     """False while an actor may be what is in the way, since that passes. Raises if the town itself is."""
-    cast = scenario.stage.cast
-    movers = (actor for actor in cast.actors.values() if actor.type_id.startswith(("vehicle.", "walker.")))
-    if any(cast.pose(actor).location.distance(spot.location) < OUT_OF_REACH_M for actor in movers):
+    actor_pool = scenario.stage.actor_pool
+    movers = (
+        actor for actor in actor_pool.actors.values() if actor.type_id.startswith(("vehicle.", "walker."))
+    )
+    if any(actor_pool.pose(actor).location.distance(spot.location) < OUT_OF_REACH_M for actor in movers):
         return False
     for model in models:
-        if actor := cast.spawn(scenario.model_for(model), lifted(spot, LIFTS_M["vehicle"])):
-            cast.remove(actor)
+        if actor := actor_pool.spawn(scenario.model_for(model), lifted(spot, LIFTS_M["vehicle"])):
+            actor_pool.remove(actor)
             return True
     raise CannotStage("there is no room for a vehicle where its flow starts")
 
 
 def cross(stage: Stage, actor: carla.Actor, speed_mps: float, distance_m: float) -> Behaviour:
     """A pedestrian or cyclist goes straight ahead, for as long as that distance should take, and is gone."""
-    start = stage.cast.pose(actor)
+    start = stage.actor_pool.pose(actor)
     if actor.type_id.startswith("walker."):
         actor.apply_control(carla.WalkerControl(start.get_forward_vector(), speed_mps))
         yield from wait(distance_m / speed_mps)
     else:
-        rider = Driver(stage, actor, Way.onwards([start.location], start, distance_m), None, sudden=True)
+        rider = Driver(stage, actor, LanePath.onwards([start.location], start, distance_m), None, sudden=True)
         yield from first_of(rider.drive(speed_mps), wait(distance_m / speed_mps))
-    stage.cast.remove(actor)
+    stage.actor_pool.remove(actor)
 
 
 def _outline(actor: carla.Actor, pose: carla.Transform) -> shapely.Geometry:

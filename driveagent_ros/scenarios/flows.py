@@ -16,7 +16,7 @@ from driveagent_ros.scenarios.junctions import RED_FIRST_S
 from driveagent_ros.scenarios.obstacles import bicycles
 from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
-from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
+from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
 
 AT_SINK_M = 2.0
 # A flow keeps to its lane, so it may end a few lanes beside the place that the file gives.
@@ -38,7 +38,7 @@ class FlowScenario(Scenario):
         self.ways = self.find_ways()
         self.junction = Crossroads(self)
 
-    def find_ways(self) -> list[Way]:
+    def find_ways(self) -> list[LanePath]:
         return [_way(self.source, self.sink)]
 
     def flow_until(self, end: Behaviour, filled: bool) -> Behaviour:
@@ -75,7 +75,7 @@ class MergerIntoSlowTrafficV2(MergerIntoSlowTraffic):
 class EnterActorFlow(MergerIntoSlowTraffic):
     """The ego turns into a road with a flow in every lane."""
 
-    def find_ways(self) -> list[Way]:
+    def find_ways(self) -> list[LanePath]:
         ways = []
         for source, sink in zip(lanes_across(self.source), lanes_across(self.sink), strict=False):
             with suppress(CannotStage):  # A lane that must turn off elsewhere is no part of the flow.
@@ -107,7 +107,7 @@ class InterurbanAdvancedActorFlow(FlowScenario):
 
     OTHER_WAY_M = (3.5, 7.0, 10.5)
 
-    def find_ways(self) -> list[Way]:
+    def find_ways(self) -> list[LanePath]:
         source, sink = self._other_way(self.sink), self._other_way(self.source)
         if source and sink:
             return [*super().find_ways(), _way(source, sink)]
@@ -159,8 +159,8 @@ class CrossingBicycleFlow(Scenario):
         return during(self._junction.is_left(), *others)
 
 
-def _way(source: carla.Waypoint, sink: carla.Waypoint) -> Way:
+def _way(source: carla.Waypoint, sink: carla.Waypoint) -> LanePath:
     lanes = towards(source, sink.transform.location)
     if len(lanes) < 2 or lanes[-1].transform.location.distance(sink.transform.location) > BESIDE_SINK_M:
         raise CannotStage("no lane leads from start_actor_flow to end_actor_flow")
-    return Way.of(lanes)
+    return LanePath.of(lanes)

@@ -9,7 +9,7 @@ from driveagent_ros.scenarios.crossroads import Arm, Crossroads
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, flow
 from driveagent_ros.scenarios.parameters import Interval, Speed, between
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
-from driveagent_ros.world.ways import lane_around, lanes_across
+from driveagent_ros.world.lane_paths import lane_around, lanes_across
 
 RED_FIRST_S = 5.0
 BEYOND_M = 10.0
@@ -119,7 +119,7 @@ class OppositeVehicleTakingPriority(AtJunction):
         driver = Driver(stage, car, way, heed=None, sudden=True)
         crashed = in_turn(wait_until(lambda: driver.touches(stage.ego)), wait(0.1))
         yield from first_of(driver.drive(self.SPEED_MPS), crashed, wait(way.length_m / self.SPEED_MPS))
-        stage.cast.remove(car)
+        stage.actor_pool.remove(car)
 
 
 class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
@@ -194,6 +194,6 @@ class VanillaNonSignalizedTurnEncounterStopsign(AtJunction):
 
 
 def emergency_vehicles(scenario: Scenario) -> list[str]:
-    if not (models := scenario.stage.cast.type_ids("vehicle.*", special_type="emergency")):
+    if not (models := scenario.stage.actor_pool.type_ids("vehicle.*", special_type="emergency")):
         raise CannotStage("the simulator has no emergency vehicle")
     return models

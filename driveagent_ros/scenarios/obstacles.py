@@ -21,7 +21,7 @@ from driveagent_ros.scenarios.behaviours import (
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed, flow
 from driveagent_ros.scenarios.parameters import Interval, Metres, Side, Speed, between, sign_of
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
-from driveagent_ros.world.ways import Way, lane_around, lanes_across, towards, trace
+from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
 
 END_M = 50.0
 PAUSE_S = 5.0
@@ -82,18 +82,18 @@ class Obstacle(Scenario):
         if not self.two_ways:
             self.orders.top_speed_kmh = self.parameters.speed
             return
-        self.stage.allowances.wrong_way_allowed = True
-        self.undo.callback(setattr, self.stage.allowances, "wrong_way_allowed", False)
+        self.stage.exemptions.wrong_way_allowed = True
+        self.undo.callback(setattr, self.stage.exemptions, "wrong_way_allowed", False)
         self.orders.oncoming_spacing_m = math.inf
         limit_kmh = self.stage.ego.get_speed_limit()
         way = self._oncoming_way(SHORTEST_REACH_M + 1.5 * limit_kmh)
         yield from flow(self, way, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_HEED)
 
-    def _oncoming_way(self, reach_m: float) -> Way:
+    def _oncoming_way(self, reach_m: float) -> LanePath:
         before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
         if len(lanes := [*reversed(before), *after[1:]]) < 2:
             raise CannotStage("it stands in a junction, where no oncoming flow can pass it")
-        return Way.of(lanes)
+        return LanePath.of(lanes)
 
     def on_this_road(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
         """That far ahead, or just before the next junction."""
@@ -181,12 +181,16 @@ class VehicleOpensDoorTwoWays(Obstacle):
 
     def place(self) -> None:
         self.first = self.last = self.lane_ahead(self.parameters.distance)
-        cast = self.stage.cast
-        if not (models := cast.cars() if cast.type_ids(DOOR) else cast.cars(has_dynamic_doors="true")):
+        actor_pool = self.stage.actor_pool
+        if not (
+            models := actor_pool.cars()
+            if actor_pool.type_ids(DOOR)
+            else actor_pool.cars(has_dynamic_doors="true")
+        ):
             raise CannotStage("the simulator has no car whose doors open")
         bay = self.lane_beside(self.first, self.side)
         self._car = self.park(aside(bay, -self.side * (bay.lane_width - 1) / 4), models)
-        if cast.type_ids(DOOR):
+        if actor_pool.type_ids(DOOR):
             self.stand_ins.add(f"the simulator has no car whose doors open, so {DOOR} stands in")
         # ScenarioRunner needs no oncoming lane for this type, and Bench2Drive has it on a road with none.
         if not lanes_across(self.last, oncoming=True):
@@ -195,7 +199,7 @@ class VehicleOpensDoorTwoWays(Obstacle):
 
     def is_met(self) -> Behaviour:
         yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
-        if self.stage.cast.type_ids(DOOR):
+        if self.stage.actor_pool.type_ids(DOOR):
             car, out_m = self._car.get_transform(), self._car.bounding_box.extent.y + 0.4
             middle = carla.Location(car.transform(carla.Location(0.6, -self.side * out_m)))
             facing = carla.Rotation(yaw=car.rotation.yaw + self.side * 65)
@@ -220,7 +224,7 @@ class HazardAtSideLane(Obstacle):
         first = self.on_this_road(self.parameters.distance)
         self._riders = []
         for lane in (first, self.on_this_road(self.length_m, first)):
-            way = Way.of(trace(lane, self.parameters.bicycle_drive_distance))
+            way = LanePath.of(trace(lane, self.parameters.bicycle_drive_distance))
             way = way.shifted([0], [0.275 * lane.lane_width])
             self._riders.append(Driver(self.stage, self.park(way.pose(0), bicycles(self)), way))
 
@@ -244,7 +248,7 @@ class HazardAtSideLane(Obstacle):
         yield from wait(PAUSE_S)
         if self.two_ways:
             # ScenarioRunner never takes this back, and scores are held to it.
-            self.stage.allowances.wrong_way_allowed = True
+            self.stage.exemptions.wrong_way_allowed = True
             self.orders.oncoming_spacing_m = self.parameters.frequency
         else:
             self.orders.top_speed_kmh = self.parameters.speed
@@ -270,7 +274,7 @@ class InvadingTurn(Scenario):
         self._end = self.lane_ahead(self.parameters.distance + 30)
         source = oncoming_lane(self._end)
         self._width_m = oncoming_lane(self.trigger).lane_width
-        self._lane = Way.of(towards(source, oncoming_lane(self.trigger).transform.location))
+        self._lane = LanePath.of(towards(source, oncoming_lane(self.trigger).transform.location))
 
     def play(self) -> Behaviour:
         distance_m = self.parameters.distance
@@ -284,7 +288,7 @@ class InvadingTurn(Scenario):
 
 
 def bicycles(scenario: Scenario) -> list[str]:
-    if not (models := scenario.stage.cast.type_ids("vehicle.*", base_type="bicycle")):
+    if not (models := scenario.stage.actor_pool.type_ids("vehicle.*", base_type="bicycle")):
         raise CannotStage("the simulator has no bicycle")
     return models
 

@@ -15,7 +15,7 @@ from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed
 from driveagent_ros.scenarios.junctions import emergency_vehicles
 from driveagent_ros.scenarios.parameters import Metres
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
-from driveagent_ros.world.ways import Way, lane_around, trace
+from driveagent_ros.world.lane_paths import LanePath, lane_around, trace
 
 DEBRIS = "static.prop.dirtdebris01"
 
@@ -73,7 +73,7 @@ class HardBreakRoute(Scenario):
             traffic.resume(car)
 
     def _with_a_car_of_its_own(self) -> Behaviour:
-        way = Way.of(trace(self.trigger, 125))
+        way = LanePath.of(trace(self.trigger, 125))
         if way.length_m < 30:
             raise CannotStage("there is no car ahead, and no road to put one on")
         driver = Driver(self.stage, self.park(way.pose(25), lamps=LAMPS.Brake), way)
@@ -94,7 +94,7 @@ class YieldToEmergencyVehicle(Scenario):
         self._models = emergency_vehicles(self)
 
     def play(self) -> Behaviour:
-        stage, ego, course = self.stage, self.stage.ego, self.stage.course
+        stage, ego, dense_route = self.stage, self.stage.ego, self.stage.dense_route
         way = lane_around(self.trigger, self.parameters.distance, 800)
         self.orders.kept_clear += [way, lane_around(self._start, 60, 0)]
         car = self.park(self._start.transform, self._models, LAMPS.Special1 | LAMPS.Special2)
@@ -102,13 +102,13 @@ class YieldToEmergencyVehicle(Scenario):
         length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
 
         def is_behind() -> bool:
-            return is_past(ego.get_location(), stage.cast.pose(car))
+            return is_past(ego.get_location(), stage.actor_pool.pose(car))
 
         def is_clear_ahead() -> bool:
             marks = stage.roads.get_waypoint(ego.get_location()).next(length_m)
-            return bool(marks) and is_past(stage.cast.pose(car).location, marks[0].transform)
+            return bool(marks) and is_past(stage.actor_pool.pose(car).location, marks[0].transform)
 
-        near = wait_until(lambda: stage.cast.pose(car).location.distance(ego.get_location()) < 50)
+        near = wait_until(lambda: stage.actor_pool.pose(car).location.distance(ego.get_location()) < 50)
         yield from first_of(
             in_turn(near, wait(10)),
             in_turn(wait_until(is_clear_ahead), travels(car, 50)),
@@ -116,13 +116,14 @@ class YieldToEmergencyVehicle(Scenario):
             # The end of the route ends it too, and a route is complete just before its last point.
             wait_until(
                 lambda: (
-                    course.along_m[stage.route_index] > max(0.99 * course.length_m, course.length_m - 10) - 2
+                    dense_route.along_m[stage.route_index]
+                    > max(0.99 * dense_route.length_m, dense_route.length_m - 10) - 2
                 )
             ),
         )
         if is_behind():
             message = "Agent failed to yield to an emergency vehicle"
-            stage.allowances.events.append(("yield_emergency_vehicle_infractions", message))
+            stage.exemptions.events.append(("yield_emergency_vehicle_infractions", message))
 
 
 class PlainDrive(Scenario):

@@ -12,12 +12,12 @@ import carla
 
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
-from driveagent_ros.scoring.allowances import Allowances
-from driveagent_ros.world.cast import BODIES, Cast, lifted
-from driveagent_ros.world.course import Course
+from driveagent_ros.scoring.criteria.exemptions import Exemptions
+from driveagent_ros.world.actor_pool import BODIES, ActorPool, lifted
+from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.lane_paths import STEP_M, trace
 from driveagent_ros.world.stand_ins import SIZES_M, stand_in_for
-from driveagent_ros.world.traffic import Orders, Traffic
-from driveagent_ros.world.ways import STEP_M, trace
+from driveagent_ros.world.traffic import Traffic, TrafficOrders
 
 TIME_LIMIT_S = 240.0
 ROOM_M = 7.0
@@ -31,19 +31,19 @@ class CannotStage(Exception):
 
 @dataclass
 class Stage:
-    cast: Cast
+    actor_pool: ActorPool
     roads: carla.Map
     ego: carla.Vehicle
     traffic: Traffic
     control: carla.VehicleControl
     """This tick's control, which a scenario may disturb before it is applied."""
-    allowances: Allowances = field(default_factory=Allowances)
+    exemptions: Exemptions = field(default_factory=Exemptions)
     route_index: int = 0
     """The point of the dense route that the ego has come to."""
 
     @property
-    def course(self) -> Course:
-        return self.traffic.course
+    def dense_route(self) -> DenseRoute:
+        return self.traffic.dense_route
 
     @property
     def ego_mps(self) -> float:
@@ -60,14 +60,14 @@ class Scenario:
     """Whether background cars can be its actors, so that `play` cannot be judged without them."""
 
     def __init__(
-        self, stage: Stage, trigger: carla.Waypoint, route_index: int, parameters: Any, chance: random.Random
+        self, stage: Stage, trigger: carla.Waypoint, route_index: int, parameters: Any, rng: random.Random
     ) -> None:
         self.stage = stage
         self.trigger = trigger
         self.route_index = route_index
         self.parameters = parameters
-        self.chance = chance
-        self.orders = Orders()
+        self.chance = rng
+        self.orders = TrafficOrders()
         """For the background traffic, from the trigger on."""
         self.undo = ExitStack()
         """Closed when the scenario is over."""
@@ -106,14 +106,16 @@ class Scenario:
 
     def try_spawn(self, models: str | Sequence[str], spot: carla.Transform) -> carla.Actor | None:
         """One of these models, or of those that match this pattern, standing on the spot if that is free."""
-        cast = self.stage.cast
+        actor_pool = self.stage.actor_pool
         wanted = self.chance.choice(self._choices(models))
         type_id = self.model_for(wanted)
         kind = type_id.split(".")[0]
         spot = lifted(spot, LIFTS_M.get(kind, 0.0))
-        actor = cast.spawn(type_id, spot, None, role_name="scenario", **cast.paint(type_id, self.chance))
+        actor = actor_pool.spawn(
+            type_id, spot, None, role_name="scenario", **actor_pool.paint(type_id, self.chance)
+        )
         if actor:
-            self.undo.callback(cast.remove, actor)
+            self.undo.callback(actor_pool.remove, actor)
             if kind == "static":
                 actor.set_simulate_physics(False)
             if type_id != wanted:
@@ -122,7 +124,7 @@ class Scenario:
 
     def model_for(self, wanted: str) -> str:
         """That blueprint, or its stand-in where the server lacks it."""
-        models = self.stage.cast.models
+        models = self.stage.actor_pool.models
         if wanted in models:
             return wanted
         if stand_in := stand_in_for(wanted, models):
@@ -143,7 +145,7 @@ class Scenario:
         """Background traffic makes way. `what` names the actor if there is no room even so."""
         traffic = self.stage.traffic
         for car in traffic.cars:
-            pose = self.stage.cast.pose(car)
+            pose = self.stage.actor_pool.pose(car)
             offset = spot.location - pose.location
             if offset.length() < ROOM_M and abs(pose.get_right_vector().dot(offset)) < 2.5:
                 traffic.remove(car)
@@ -154,14 +156,18 @@ class Scenario:
     def park(
         self, spot: carla.Transform, models: str | Sequence[str] | None = None, lamps: int = 0
     ) -> carla.Vehicle:
-        car = self.spawn(self.stage.cast.cars() if models is None else models, spot, "a standing vehicle")
+        car = self.spawn(
+            self.stage.actor_pool.cars() if models is None else models, spot, "a standing vehicle"
+        )
         car.apply_control(carla.VehicleControl(hand_brake=True))
         car.set_light_state(carla.VehicleLightState(lamps))
         return car
 
     def _choices(self, models: str | Sequence[str]) -> Sequence[str]:
         if isinstance(models, str):
-            served = [type_id for type_id in self.stage.cast.type_ids(models) if type_id.startswith(BODIES)]
+            served = [
+                type_id for type_id in self.stage.actor_pool.type_ids(models) if type_id.startswith(BODIES)
+            ]
             return served or fnmatch.filter(SIZES_M, models) or [models]
         if not models:
             raise CannotStage("the simulator has no model of the kind that it needs")

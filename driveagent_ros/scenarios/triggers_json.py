@@ -20,7 +20,7 @@ from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.towns import town_name
 from driveagent_ros.scenarios.route_file import MAX_MAGNITUDE, RouteSpec, ScenarioSpec
-from driveagent_ros.world.course import Course
+from driveagent_ros.world.dense_route import DenseRoute
 
 SAME_PLACE_M = 2.0
 SAME_WAY_DEG = 10.0
@@ -80,20 +80,20 @@ def _with_those_of_its_town(route: RouteSpec, specs: tuple[ScenarioSpec, ...], p
     return dataclasses.replace(route, candidates=specs, oddities=(*route.oddities, *notes))
 
 
-def choose_scenarios(route: RouteSpec, course: Course) -> RouteSpec:
+def choose_scenarios(route: RouteSpec, dense_route: DenseRoute) -> RouteSpec:
     """One at each trigger on the route: the highest-numbered, or a drawn one if its room is taken."""
     groups: list[list[ScenarioSpec]] = []
-    for spec in _on_course(route.candidates, course):
+    for spec in _on_course(route.candidates, dense_route):
         if group := next((group for group in groups if _same_trigger(group[0], spec)), None):
             group.append(spec)
         else:
             groups.append([spec])
-    chance, chosen = np.random.RandomState(SEED), list[ScenarioSpec]()
+    rng, chosen = np.random.RandomState(SEED), list[ScenarioSpec]()
     for group in groups:
         spec = max(reversed(group), key=lambda spec: int(re.sub(r"\D", "", spec.type)[:9] or -1))
         group.remove(spec)
         while group and _crowds(spec, chosen):
-            spec = group.pop(chance.choice(len(group)))
+            spec = group.pop(rng.choice(len(group)))
         if not _crowds(spec, chosen):
             chosen.append(spec)
     return dataclasses.replace(route, scenarios=(*route.scenarios, *chosen), candidates=())
@@ -130,13 +130,13 @@ def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
     return by_town
 
 
-def _on_course(candidates: Sequence[ScenarioSpec], course: Course) -> list[ScenarioSpec]:
-    points_m = np.array([(p.location.x, p.location.y, p.location.z) for p in course.transforms])
+def _on_course(candidates: Sequence[ScenarioSpec], dense_route: DenseRoute) -> list[ScenarioSpec]:
+    points_m = np.array([(p.location.x, p.location.y, p.location.z) for p in dense_route.transforms])
     found = []
     for spec in candidates:
         near = np.flatnonzero(np.linalg.norm(points_m - spec.trigger_m, axis=1) < SAME_PLACE_M)
-        index = next((i for i in near if _same_way(course.transforms[i].rotation.yaw, spec)), None)
-        if index is not None and (spec.type != "Scenario4" or _turns_next(course.waypoints[index:])):
+        index = next((i for i in near if _same_way(dense_route.transforms[i].rotation.yaw, spec)), None)
+        if index is not None and (spec.type != "Scenario4" or _turns_next(dense_route.waypoints[index:])):
             found.append(spec)
     return found
 

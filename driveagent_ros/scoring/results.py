@@ -6,8 +6,8 @@ from statistics import stdev
 from typing import Any
 
 from driveagent_ros.core.clock import TICK_S
-from driveagent_ros.scoring.referee import Verdict
-from driveagent_ros.scoring.result_file import COMPLETED
+from driveagent_ros.scoring.analysis.result_file import COMPLETED
+from driveagent_ros.scoring.criteria.evaluator import RouteResult
 from driveagent_ros.scoring.rules import BENCH2DRIVE, KINDS_1, KINDS_2, OFF_LANE, Rules, metres_in
 
 Json = dict[str, Any]
@@ -33,28 +33,34 @@ INFRACTION_LABELS = {
 
 
 def route_record(
-    index: int, route_id: str, town: str, scenario: str, verdict: Verdict, wall_s: float, repetition: int = 0
+    index: int,
+    route_id: str,
+    town: str,
+    scenario: str,
+    route_result: RouteResult,
+    wall_s: float,
+    repetition: int = 0,
 ) -> Json:
-    schema, name = verdict.rules.schema, f"RouteScenario_{route_id}"
+    schema, name = route_result.rules.schema, f"RouteScenario_{route_id}"
     infractions = {
-        kind: [entry.message for entry in verdict.infractions if entry.kind == kind]
-        for kind in verdict.rules.kinds
+        kind: [entry.message for entry in route_result.infractions if entry.kind == kind]
+        for kind in route_result.rules.kinds
     }
     scores = {
-        "score_route": verdict.completion_percent,
-        "score_penalty": verdict.penalty,
-        "score_composed": verdict.score,
+        "score_route": route_result.completion_percent,
+        "score_penalty": route_result.penalty,
+        "score_composed": route_result.score,
     }
     # The official clock counts the tick that makes the first frame.
-    game_s = round((verdict.ticks + 1) * TICK_S, 3)
-    meta = {"route_length": verdict.length_m, "duration_game": game_s, "duration_system": wall_s}
+    game_s = round((route_result.ticks + 1) * TICK_S, 3)
+    meta = {"route_length": route_result.length_m, "duration_game": game_s, "duration_system": wall_s}
     if schema == "1.0":
         body: Json = {"infractions": infractions, "scores": scores, "meta": meta}
-        return {"index": index, "route_id": name, "status": verdict.status, **body}
+        return {"index": index, "route_id": name, "status": route_result.status, **body}
     name += f"_rep{repetition}"
     body = {
-        "status": verdict.status,
-        "num_infractions": len(verdict.infractions),
+        "status": route_result.status,
+        "num_infractions": len(route_result.infractions),
         "infractions": infractions,
         "scores": {key: round(value, 6) for key, value in scores.items()},
         "meta": {key: round(value, 3) for key, value in meta.items()},

@@ -52,13 +52,13 @@ def metres_in(message: str) -> float:
     return float(found[1]) if found else 0.0
 
 
-class Charge(NamedTuple):
+class Penalty(NamedTuple):
     kind: str
     extent: float = 1.0
     """From 0 to 1: the share of the route driven off lane, or of the traffic's speed that was lacking."""
 
     @classmethod
-    def read(cls, kind: str, message: str) -> "Charge":
+    def read(cls, kind: str, message: str) -> "Penalty":
         if kind not in (OFF_LANE, SLOW):
             return cls(kind)
         if (percent := percent_in(message)) is None:
@@ -98,7 +98,7 @@ class Rules:
         """Whether entries of this kind are measurements, and no infractions."""
         return kind == SLOW and SLOW not in self.costs
 
-    def factors(self, charges: Iterable[Charge]) -> list[float]:
+    def factors(self, charges: Iterable[Penalty]) -> list[float]:
         """What each charge multiplies the score by. Where weights add, that depends on those before it."""
         factors, weight = [], 0.0
         for kind, extent in charges:
@@ -113,7 +113,7 @@ class Rules:
                 factors.append(self.costs[kind] if extent == 1 else 1 - (1 - self.costs[kind]) * extent)
         return factors
 
-    def penalty(self, charges: Iterable[Charge]) -> float:
+    def penalty(self, charges: Iterable[Penalty]) -> float:
         return math.prod(self.factors(charges), start=1.0)
 
 

@@ -18,7 +18,7 @@ from driveagent_ros.sim.releases import choose_release
 from driveagent_ros.sim.rpc import Connection
 from driveagent_ros.sim.simulator import Simulator
 from driveagent_ros.sim.streams import Subscription
-from driveagent_ros.sim.traffic_manager import Escort
+from driveagent_ros.sim.traffic_manager import TrafficManagerKeepAlive
 
 FIRST_TOWN = "Gridford"
 
@@ -42,7 +42,7 @@ async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str 
     calls, streams = listen(host, port), listen(host, port and port + 1)
     simulator = Simulator(towns, FIRST_TOWN, release)
     simulator.stream_port = streams.getsockname()[1]
-    managers: dict[int, Escort] = {}
+    managers: dict[int, TrafficManagerKeepAlive] = {}
     loop = asyncio.get_running_loop()
     await loop.create_server(lambda: Connection(simulator, managers), sock=calls)
     await loop.create_server(lambda: Subscription(simulator.streams), sock=streams)

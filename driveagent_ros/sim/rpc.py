@@ -10,7 +10,7 @@ import msgpack
 from driveagent_ros.sim.actors import Refused
 from driveagent_ros.sim.calls import Calls, unserved
 from driveagent_ros.sim.simulator import Simulator
-from driveagent_ros.sim.traffic_manager import Escort
+from driveagent_ros.sim.traffic_manager import TrafficManagerKeepAlive
 
 MAX_MESSAGE_BYTES = 256 << 20
 MAX_MESSAGE_VALUES = 1_000_000
@@ -64,7 +64,7 @@ class Requests:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, simulator: Simulator, managers: dict[int, Escort]) -> None:
+    def __init__(self, simulator: Simulator, managers: dict[int, TrafficManagerKeepAlive]) -> None:
         self._sim = simulator
         self._managers = managers
         self._requests = Requests()
@@ -84,10 +84,12 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         client_host = transport.get_extra_info("peername")[0]
-        self._escort = Escort(client_host, is_local=client_host == transport.get_extra_info("sockname")[0])
+        self._escort = TrafficManagerKeepAlive(
+            client_host, is_local=client_host == transport.get_extra_info("sockname")[0]
+        )
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._escort.stand_down()
+        self._escort.stop()
         for port in [port for port, escort in self._managers.items() if escort is self._escort]:
             self._destroy_manager(port)
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose, Vec
+from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface_quads, survey
 from driveagent_ros.sim.render.mesh import Floats, band
 from driveagent_ros.sim.render.roads import aprons
-from driveagent_ros.sim.render.survey import Section, footprints, surface_quads, survey
 from driveagent_ros.sim.render.terrain import Terrain
 from driveagent_ros.sim.signals import Signal, StopLine
 from driveagent_ros.sim.town import Town

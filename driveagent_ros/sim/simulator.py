@@ -11,11 +11,11 @@ from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, Refused
 from driveagent_ros.sim.blueprints import SENSORS
-from driveagent_ros.sim.grounds import Grounds, Library
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera, Scene
 from driveagent_ros.sim.sensors import Sensor, check_pixels
+from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
 from driveagent_ros.sim.world import World
 
@@ -72,7 +72,7 @@ class Simulator:
         self.episode_id = secrets.randbits(48)
         self.streams = {EPISODE_STREAM: Stream()}
         self._actor_ids = itertools.count(1)
-        self._library = Library()
+        self._library = StaticWorldCache()
         self.world = self._build(first_town)
         self._sensors: dict[int, Sensor] = {}
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
@@ -171,7 +171,7 @@ class Simulator:
             self.settings = Settings()
         return True
 
-    def _populate(self, grounds: Grounds) -> World:
+    def _populate(self, grounds: StaticWorld) -> World:
         """Where the client allows it, ids start afresh, so that a drive does not depend on earlier ones."""
         return World(grounds, self._actor_ids if self.release.remembers_actors else itertools.count(1))
 

@@ -17,7 +17,7 @@ STALL_S = 3.0
 log = logging.getLogger(__name__)
 
 
-class Escort:
+class TrafficManagerKeepAlive:
     def __init__(self, client_host: str, is_local: bool = False) -> None:
         self.host = client_host
         # A manager that keeps to loopback does not answer at this machine's other addresses.
@@ -32,7 +32,7 @@ class Escort:
 
     def needs_care(self, call: str, synchronous: bool) -> bool:
         """Note a call as it arrives. If this is true, its reply must wait for `hold`."""
-        self.stand_down()
+        self.stop()
         if self.port is None:
             return False
         if call == "get_vehicle_light_states":  # Once in each of the worker's steps.
@@ -74,7 +74,7 @@ class Escort:
         elif self._resubscribed:
             await _within(self._resubscribed, STALL_S)
 
-    def stand_down(self) -> None:
+    def stop(self) -> None:
         if self._alarm:
             self._alarm.cancel()
             self._alarm = None

@@ -8,10 +8,10 @@ from driveagent_ros import __version__
 from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Sign, Vehicle, Walker
 from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
 from driveagent_ros.sim.contacts import Contact
-from driveagent_ros.sim.grounds import Grounds
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import Figure, Scene, Weather
+from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Ground
 from driveagent_ros.sim.traffic_rules import TrafficRules
 
@@ -21,7 +21,7 @@ BURIED_M = 3.0
 
 
 class World:
-    def __init__(self, grounds: Grounds, ids: Iterator[int]) -> None:
+    def __init__(self, grounds: StaticWorld, ids: Iterator[int]) -> None:
         self.grounds = grounds
         self.town = grounds.town
         self.fixtures = grounds.fixtures

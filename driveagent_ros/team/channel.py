@@ -113,8 +113,8 @@ class Channel:
             return "too large"
         if math.dist(packet.position_m, position_m) > self.reach.range_m:
             return "out of range"
-        chance = random.Random(f"loss {self._seed} {packet.sender} {receiver} {packet.frame}")
-        return "lost" if chance.random() < self._loss else None
+        rng = random.Random(f"loss {self._seed} {packet.sender} {receiver} {packet.frame}")
+        return "lost" if rng.random() < self._loss else None
 
 
 @dataclass

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driveagent_ros.control.wayfinder import JUNCTION_REACH_M
+from driveagent_ros.control.lateral import JUNCTION_REACH_M
 from driveagent_ros.core.actions import STEP_S, Direction, Plan, Step
 from driveagent_ros.core.lanes import LaneMap
-from driveagent_ros.core.messages import Briefing, Context, Frame, Profile, Thought, Tick
+from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo, Thought, Tick
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.team.channel import Radio
-from driveagent_ros.team.encounters import Track
+from driveagent_ros.team.communicator import Communicator, Known
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, Point, Utterance
 from driveagent_ros.team.scene import describe, place_in_words
-from driveagent_ros.team.teammate import Known, Teammate
+from driveagent_ros.team.time_to_collision import Track
 
 MEMORY_HASH = "memory_sha256"
 
@@ -26,7 +26,7 @@ class Talker(Policy):
     radio: Radio | None = None
     memory: Memory | None = None
 
-    def profile(self) -> Profile:
+    def profile(self) -> PolicyInfo:
         profile = super().profile()
         if self.memory is None:
             return profile
@@ -38,11 +38,11 @@ class Talker(Policy):
         """Decide again, knowing `context.hindsight`. It must not rest on an episode that is under way."""
 
 
-class Companion:
+class ContextBuilder:
     """Make one for each episode. At each decision call `before`, and with the plan, `after`."""
 
-    def __init__(self, briefing: Briefing, radio: Radio | None, memory: Memory | None) -> None:
-        self._mate = Teammate(radio, briefing.decide_every_s)
+    def __init__(self, briefing: EpisodeInfo, radio: Radio | None, memory: Memory | None) -> None:
+        self._mate = Communicator(radio, briefing.decide_every_s)
         self._memory, self.is_on = memory, bool(radio or memory)
         self._track = Track(briefing.route)
         self._lanes = LaneMap(briefing.lanes) if briefing.lanes else None

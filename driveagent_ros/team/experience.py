@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import Recollection
+from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import Record
 
 Kind = Literal["good", "efficiency", "safety"]
@@ -41,9 +41,9 @@ class Experience(Record):
     def id(self) -> str:
         return hashlib.sha256(self.scene.encode()).hexdigest()[:12]
 
-    def recollection(self, similarity: float) -> Recollection:
+    def recollection(self, similarity: float) -> RetrievedMemory:
         fields = self.model_dump(include={"scene", "plan", "failed_plan", "planning", "trouble"})
-        return Recollection(id=self.id, similarity=round(similarity, 3), ego=self.origin.ego, **fields)
+        return RetrievedMemory(id=self.id, similarity=round(similarity, 3), ego=self.origin.ego, **fields)
 
 
 def trial_of(town: str, keypoints_m: Sequence[Sequence[float]], seed: int) -> str:

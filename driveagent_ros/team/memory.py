@@ -1,20 +1,19 @@
 """KoMA's shared memory: a LanceDB table in a folder. Each write is one atomic commit, and a new version."""
 
-import fcntl
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from pydantic import ValidationError
 
 from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
-from driveagent_ros.core.messages import Recollection
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited, write_json
+from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.run_folder import write_json
 from driveagent_ros.team.experience import RANKS, Experience
 
 FORMAT_VERSION = 1
@@ -61,7 +60,7 @@ class Memory:
         lines = [self.embedder_name, *(record.model_dump_json() for record in self.records())]
         return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
-    def nearest(self, scene: str) -> tuple[Recollection, ...]:
+    def nearest(self, scene: str) -> tuple[RetrievedMemory, ...]:
         vector = self.embed(scene)
         with self._faults():
             query = self._table.search(vector).distance_type("cosine").select(["record", "_distance"])
@@ -93,7 +92,7 @@ class Memory:
         if not rows:
             return
         # Without the lock, two writers could each insert the same new scene.
-        with self._faults(), _locked(self.folder):
+        with self._faults(), FileLock(self.folder / LOCK):
             merge = _connect(self.folder).open_table(TABLE).merge_insert("scene")
             merge.when_matched_update_all(where=REPLACES).when_not_matched_insert_all().execute(rows)
 
@@ -119,13 +118,6 @@ def _connect(folder: Path) -> Any:
     import lancedb  # Slow to load, and most runs have no memory.
 
     return lancedb.connect(folder.absolute())
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with (folder / LOCK).open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def _read_manifest(folder: Path) -> str:
@@ -159,7 +151,7 @@ def _create(folder: Path, embedder_name: str) -> None:
             {"scene": pa.string(), "rank": pa.int64(), "record": pa.string(), "vector": vector}
         )
         folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
+        with FileLock(folder / LOCK):
             if not (folder / MANIFEST).exists():
                 _connect(folder).create_table(TABLE, schema=schema, exist_ok=True)
                 is_folder = (path := Path(embedder_name).expanduser()).is_dir()

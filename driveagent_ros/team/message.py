@@ -9,7 +9,7 @@ from pydantic import Field
 
 from driveagent_ros.agent.prompt import quoted
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import EgoState, Remark, TrueActor
+from driveagent_ros.core.messages import EgoState, HeardMessage, TrueActor
 from driveagent_ros.core.record import Record
 
 MAX_TEXT_CHARACTERS = 200
@@ -120,9 +120,9 @@ class Utterance(NamedTuple):
     """When it was sent."""
     message: PeerMessage
 
-    def remark(self) -> Remark:
+    def remark(self) -> HeardMessage:
         labels = tuple(body.label for body in self.message.hazards)
-        return Remark(sender=self.sender, time_s=self.time_s, text=self.message.text, hazards=labels)
+        return HeardMessage(sender=self.sender, time_s=self.time_s, text=self.message.text, hazards=labels)
 
     def quoted(self) -> str:
         return f"{self.sender} said {quoted(self.message.text)}"

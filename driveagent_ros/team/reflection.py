@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
 from driveagent_ros.core.messages import Decision, Incident, Truth
-from driveagent_ros.team.encounters import Track
 from driveagent_ros.team.message import Body
+from driveagent_ros.team.time_to_collision import Track
 
 # KoMA's scale: safety rises from 0 to 10 between these times to collision, and under 5 is bad.
 UNSAFE_S, SAFE_S, TOP, BAD = 1.5, 3.0, 10.0, 5.0

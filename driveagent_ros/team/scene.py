@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.messages import Tick
-from driveagent_ros.team.encounters import Track
+from driveagent_ros.team.communicator import MOVING_MPS, VULNERABLE
 from driveagent_ros.team.message import Body
-from driveagent_ros.team.teammate import MOVING_MPS, VULNERABLE
+from driveagent_ros.team.time_to_collision import Track
 
 SPEEDS_MPS = {"standing": 0.5, "crawling": 3.0, "slow": 6.0, "at a moderate speed": 9.5, "fast": math.inf}
 RANGES_M = {"close": 12.0, "near": 25.0, "far": 45.0, "very far": math.inf}
@@ -44,8 +44,8 @@ def describe(tick: Tick, bodies_ego: Sequence[Body], track: Track) -> Scene:
             continue
         side = "" if abs(y_m) < OWN_LANE_M else " on the left" if y_m > 0 else " on the right"
         place = f"{_band(math.hypot(x_m, y_m), RANGES_M)} {'ahead' if x_m >= 0 else 'behind'}{side}"
-        course = ", on a collision course" * meets
-        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{course}.")
+        dense_route = ", on a collision course" * meets
+        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{dense_route}.")
         if meets and x_m >= 0:
             warnings.append(f"{motion} {body.label}, {_band(contact_s, URGENCIES_S)}")
     things = list(sentences.values())[:MAX_THINGS] or ["The road is clear."]

@@ -111,8 +111,8 @@ class Suite:
         layout, starts = self.file.layouts[seed % len(self.file.layouts)], []
         for member in sorted(layout.egos, key=lambda member: member.name):
             route = replace(self.routes[member.route], id=f"seed{seed}.{member.name}")
-            chance = random.Random(f"head start {seed} {member.name}")
-            starts.append(Start(member, route, chance.uniform(*member.head_start_m)))
+            rng = random.Random(f"head start {seed} {member.name}")
+            starts.append(Start(member, route, rng.uniform(*member.head_start_m)))
         return Variation(seed, layout.name, starts)
 
 

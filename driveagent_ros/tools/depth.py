@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolResult
-from driveagent_ros.core.rig import Depth, Picture
+from driveagent_ros.core.rig import Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools.checkpoints import read_config
 from driveagent_ros.tools.tool import Job, Tool, ToolError
@@ -24,7 +24,7 @@ NEAR_TO_FAR_RGB = np.stack(
 NEAREST_M = 0.1
 
 
-def colour(inverse_depth: NDArray[np.floating]) -> Picture:
+def colour(inverse_depth: NDArray[np.floating]) -> RgbImage:
     """Dull red is the nearest point of this picture, and deep violet the farthest."""
     nearness = (inverse_depth - inverse_depth.min()) / max(float(np.ptp(inverse_depth)), 1e-9)
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]

@@ -9,7 +9,7 @@ from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.devices import loading
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.tools import networks
 
 # A sliver of a crop would otherwise be enlarged to more patches than fit in memory.
@@ -34,7 +34,7 @@ class DepthAnything(torch.nn.Module):
         return head([feature.float() for feature in features], rows, columns)
 
     @torch.inference_mode()
-    def estimate(self, picture: Picture) -> NDArray[np.float32]:
+    def estimate(self, picture: RgbImage) -> NDArray[np.float32]:
         """Metres along the optical axis if the model is metric; else inverse depth, which has no unit."""
         size_px = pictures.size_px(picture)
         fitted = pictures.resize(picture, self._input_px(size_px))

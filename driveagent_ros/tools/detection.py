@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.core import frames, pictures
 from driveagent_ros.core.messages import Detection, ToolResult
-from driveagent_ros.core.rig import RIG, Picture
+from driveagent_ros.core.rig import RIG, RgbImage
 from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
 SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
@@ -89,7 +89,7 @@ def _edges_px(box: Detection, view: str, size_px: tuple[int, int]) -> NDArray[np
     return np.array(edges_px, np.int32)
 
 
-def _draw(picture: Picture, nearest_first: list[tuple[str, NDArray[np.int32]]]) -> None:
+def _draw(picture: RgbImage, nearest_first: list[tuple[str, NDArray[np.int32]]]) -> None:
     # Thick enough to survive being shrunk for the model, but not so as to bury a distant object.
     scale = picture.shape[1] / 1600
     font = cv2.FONT_HERSHEY_SIMPLEX, 1.2 * scale

@@ -10,7 +10,7 @@ from pydantic import Field
 from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import HISTORY_S, NS_PER_S, TICK_NS, TICKS_PER_S
 from driveagent_ros.core.messages import ToolResult
-from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
 # A user's own cameras do not fire on our ticks.
@@ -25,7 +25,7 @@ class History:
         self._views: dict[str, deque[tuple[int, bytes]]] = defaultdict(lambda: deque(maxlen=MAX_PICTURES))
         self._lock = threading.Lock()
 
-    def add(self, stamp_ns: int, view: str, picture: Picture) -> None:
+    def add(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
         with self._lock:
             kept = self._views[view]
             if kept and stamp_ns < kept[-1][0]:  # A bag has looped, or the clock was restarted.
@@ -50,7 +50,7 @@ class History:
             copy._views.update({view: kept.copy() for view, kept in self._views.items()})
         return copy
 
-    def get(self, view: str, stamp_ns: int, since_ns: int = 0) -> Picture:
+    def get(self, view: str, stamp_ns: int, since_ns: int = 0) -> RgbImage:
         """The nearest in time, of those taken from `since_ns` on."""
         near = [(abs(at_ns - stamp_ns), jpeg) for at_ns, jpeg in self._views[view] if at_ns >= since_ns]
         if not near or min(near)[0] > TOLERANCE_NS:

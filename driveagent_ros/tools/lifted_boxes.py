@@ -10,9 +10,9 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Detection, ToolResult
 from driveagent_ros.core.rig import Depth
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools import depth, detection, kinds, lifting
+from driveagent_ros.tools import depth, detection, lifting, object_classes
 from driveagent_ros.tools.checkpoints import read_config
-from driveagent_ros.tools.sightings import Sighting, sift
+from driveagent_ros.tools.nms import Sighting, sift
 from driveagent_ros.tools.tool import Job
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class LiftedDetection(detection.DetectionTool):
         )
 
     def run(self, job: Job) -> ToolResult:
-        view, sought = detection.camera_of(job), kinds.wanted(detection.phrases(job))
+        view, sought = detection.camera_of(job), object_classes.wanted(detection.phrases(job))
         boxes, scores = self._owl.look(job.picture, [f"a {word}" for kind in sought for word in kind.words])
         firsts = np.cumsum([0, *(len(kind.words) for kind in sought[:-1])])
         sightings = sift(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)

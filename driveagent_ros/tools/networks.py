@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from driveagent_ros.core.devices import choose_device
-from driveagent_ros.core.rig import Picture
+from driveagent_ros.core.rig import RgbImage
 
 
 def load(architecture: Any, source: str, wanted_device: str) -> Any:
@@ -30,7 +30,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 
-def normalised(picture: Picture, mean: Sequence[float], deviation: Sequence[float]) -> torch.Tensor:
+def normalised(picture: RgbImage, mean: Sequence[float], deviation: Sequence[float]) -> torch.Tensor:
     """A batch of one."""
     pixels = (torch.tensor(picture) / 255 - torch.tensor(mean)) / torch.tensor(deviation)
     return pixels.permute(2, 0, 1)[None]

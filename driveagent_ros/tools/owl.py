@@ -10,8 +10,8 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from driveagent_ros.core.devices import loading
-from driveagent_ros.core.rig import Picture
-from driveagent_ros.tools import canvas, networks
+from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.tools import detector_input, networks
 
 CACHED_PHRASES = 256
 # The network leaves this much round an object, in shares of the picture; at 40 m it is 2 m of range.
@@ -27,21 +27,21 @@ class Owl:
 
     @torch.inference_mode()
     def look(
-        self, picture: Picture, phrases: Sequence[str]
+        self, picture: RgbImage, phrases: Sequence[str]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Boxes (left, top, right and bottom, from 0 to 1), and each phrase's score for each box."""
-        grid = self._patches(canvas.compose(picture, self._model.config.vision_config.image_size))
+        grid = self._patches(detector_input.compose(picture, self._model.config.vision_config.image_size))
         patches = grid.flatten(1, 2)
         queries = torch.stack([self._query(phrase) for phrase in phrases], dim=1)
         scores = self._model.class_predictor(patches, queries)[0][0].sigmoid().cpu().double().numpy()
         centres, sizes = self._model.box_predictor(patches, grid)[0].split(2, dim=1)
         corners = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).cpu().double().numpy()
-        boxes, whole = canvas.to_picture(corners)
+        boxes, whole = detector_input.to_picture(corners)
         margin = np.minimum(MARGIN, (boxes[:, 2:] - boxes[:, :2]) / 4)
         boxes += np.hstack([margin, -margin])
         return boxes[whole], scores[whole]
 
-    def _patches(self, picture: Picture) -> torch.Tensor:
+    def _patches(self, picture: RgbImage) -> torch.Tensor:
         pixels = networks.normalised(picture, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD).to(self._model.device)
         dtype = networks.fast_dtype(pixels.device)
         # The heads stay in float32: in bfloat16 a box's edge would move in steps of 6 pixels.

@@ -9,7 +9,7 @@ from pydantic import Field
 from driveagent_ros.core.clock import HISTORY_S
 from driveagent_ros.core.messages import ToolResult, Truth
 from driveagent_ros.core.record import Record
-from driveagent_ros.core.rig import VIEWS, Depth, Picture
+from driveagent_ros.core.rig import VIEWS, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 
 PICTURE_KEY = rf"^(([1-{HISTORY_S}]s_ago_)?({'|'.join(VIEWS)})|tool_image_[0-9])$"
@@ -25,7 +25,7 @@ class ViewParams(Record):
 
 @dataclass(frozen=True)
 class Job:
-    picture: Picture
+    picture: RgbImage
     """The one that `view_index` names, at full resolution."""
     params: Any
     seen_size_px: tuple[int, int]

@@ -13,11 +13,11 @@ from driveagent_ros.core.clock import NS_PER_S, TICK_NS
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResult
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.rig import VIEWS, Picture
+from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.tools.client import NODE_TOOLS, ToolClient, ToolServer, failure
 from driveagent_ros.tools.history import History, Retrieval
 from driveagent_ros.tools.tool import Tool, ToolError
-from driveagent_ros.tools.workshop import NODE_TOOLS, Bench, Workshop, failure
 
 MAX_NAME_CHARACTERS = 100
 MAX_PARAMS_CHARACTERS = 2000
@@ -28,27 +28,28 @@ _OBJECT = TypeAdapter(dict[str, Any])
 
 
 class Toolbox:
-    def __init__(self, settings: PolicySettings, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
+        self._tool_client = tool_client
         extra_names = [name.strip() for name in (settings.extra_tools or "").split(",") if name.strip()]
         own = [Retrieval, *(plugins.load("tools", name) for name in extra_names)]
         everything = [own[0], *NODE_TOOLS.values(), *own[1:]]
         if len({kind.name for kind in everything}) < len(everything):
             raise InputError(f"Two tools have one name: {', '.join(kind.name for kind in everything)}.")
-        self._benches = {kind.name: Bench(kind, settings) for kind in own}
+        self._tool_servers = {kind.name: ToolServer(kind, settings) for kind in own}
         offers = {
-            offer.name: offer for offer in [*(b.offer for b in self._benches.values()), *workshop.offers()]
+            offer.name: offer
+            for offer in [*(b.offer for b in self._tool_servers.values()), *tool_client.offers()]
         }
         self.offers = tuple(offers[kind.name] for kind in everything)
         self.tools: dict[str, type[Tool]] = {k.name: k for k in everything if not offers[k.name].problem}
 
     def send(self, name: str, request: ToolRequest) -> ToolResult:
-        bench = self._benches.get(name)
-        return bench.serve(request) if bench else self._workshop.call(name, request)
+        tool_server = self._tool_servers.get(name)
+        return tool_server.serve(request) if tool_server else self._tool_client.call(name, request)
 
 
 class _Source(NamedTuple):
-    picture: Picture
+    picture: RgbImage
     view: str | None
     age_s: int
 
@@ -68,7 +69,7 @@ class Session:
         """By `view_index`, the size at which the model was shown a picture."""
         self.calls: list[ToolCall] = []
 
-    def call(self, name: str, params_json: str) -> tuple[str, Picture | None]:
+    def call(self, name: str, params_json: str) -> tuple[str, RgbImage | None]:
         """Returns the id of the picture that the call made, and that picture; or its text, and None."""
         # Half of a surrogate pair could not be logged.
         name = name[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
@@ -137,7 +138,7 @@ class Session:
         return _Source(self._history.get(view, tick.stamp_ns - age_s * NS_PER_S, began_ns), view, age_s)
 
 
-def _picture_of(name: str, result: ToolResult) -> Picture | None:
+def _picture_of(name: str, result: ToolResult) -> RgbImage | None:
     try:
         return None if result.picture_png is None else pictures.decode(result.picture_png)
     except cv2.error as error:

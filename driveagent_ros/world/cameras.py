@@ -8,18 +8,18 @@ import cv2
 import numpy as np
 
 from driveagent_ros.core import frames, rig
-from driveagent_ros.core.rig import Depth, Picture
-from driveagent_ros.world.cast import Cast
-from driveagent_ros.world.feeds import Feeds
+from driveagent_ros.core.rig import Depth, RgbImage
+from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.sensor_group import SensorGroup
 
 SMALL_SCALE = 0.4
 DEPTH_M_PER_BGR = np.array([65536, 256, 1], dtype=np.float32) * np.float32(1000 / (2**24 - 1))
 
 
-class Cameras(Feeds):
+class Cameras(SensorGroup):
     def __init__(
         self,
-        cast: Cast,
+        actor_pool: ActorPool,
         carrier: carla.Actor,
         kind: Literal["rgb", "depth"],
         small: bool = False,
@@ -37,7 +37,7 @@ class Cameras(Feeds):
                 carla.Location(*frames.vector_to_carla(mount.position_ego_m)),
                 carla.Rotation(yaw=frames.yaw_to_carla(mount.yaw_ego_rad)),
             )
-            sensors[f"{kind}_{view}"] = cast.spawn(
+            sensors[f"{kind}_{view}"] = actor_pool.spawn(
                 f"sensor.camera.{kind}",
                 where,
                 carrier,
@@ -48,7 +48,7 @@ class Cameras(Feeds):
             )
         super().__init__(sensors)
 
-    def pictures(self, world_frame: int) -> dict[str, Picture]:
+    def pictures(self, world_frame: int) -> dict[str, RgbImage]:
         return {view: cv2.cvtColor(bgra, cv2.COLOR_BGRA2RGB) for view, bgra in self._bgra(world_frame)}
 
     def depths(self, world_frame: int) -> dict[str, Depth]:

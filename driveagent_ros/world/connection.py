@@ -45,7 +45,7 @@ def check_versions(address: str, server: str, client: str) -> None:
         )
 
 
-class Server:
+class CarlaConnection:
     def __init__(self, address: str, maps_dir: Path | None, found: dict[str, Any] | None = None) -> None:
         """`found` is the `settings_found` of an earlier client that could not restore them."""
         host, port = self.address = parse_address(address)

@@ -7,37 +7,39 @@ import carla
 from driveagent_ros.core import frames
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import EgoState
-from driveagent_ros.world.cast import Cast
+from driveagent_ros.world.actor_pool import ActorPool
 
 LINCOLN = "vehicle.lincoln.mkz_2020"
 HERO = "hero"
 DUSK_SUN_DEG = 15.0
 
 
-class Bump(NamedTuple):
+class CollisionEvent(NamedTuple):
     world_frame: int
     other_id: int
     other_type_id: str
 
 
-def spawn_ego(cast: Cast, start: carla.Transform, role: str = HERO) -> carla.Vehicle:
-    actor = cast.spawn(LINCOLN, start, role_name=role)
+def spawn_ego(actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -> carla.Vehicle:
+    actor = actor_pool.spawn(LINCOLN, start, role_name=role)
     if actor is None:
         raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
     return actor
 
 
 class Ego:
-    def __init__(self, cast: Cast, start: carla.Transform, role: str = HERO) -> None:
-        self.actor = actor = spawn_ego(cast, start, role)
-        self.bumps: list[Bump] = []
+    def __init__(self, actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -> None:
+        self.actor = actor = spawn_ego(actor_pool, start, role)
+        self.collision_events: list[CollisionEvent] = []
         self._lamps = carla.VehicleLightState.NONE
-        self._sensor = cast.world.spawn_actor(
-            cast.library.find("sensor.other.collision"), carla.Transform(), actor
+        self._sensor = actor_pool.world.spawn_actor(
+            actor_pool.library.find("sensor.other.collision"), carla.Transform(), actor
         )
-        cast.actors[self._sensor.id] = self._sensor
+        actor_pool.actors[self._sensor.id] = self._sensor
         self._sensor.listen(
-            lambda hit: self.bumps.append(Bump(hit.frame, hit.other_actor.id, hit.other_actor.type_id))
+            lambda hit: self.collision_events.append(
+                CollisionEvent(hit.frame, hit.other_actor.id, hit.other_actor.type_id)
+            )
         )
 
     def state(self) -> EgoState:

@@ -46,13 +46,13 @@ def loopback_only() -> Iterator[None]:
         while not _confine_new(seen, refusals) and not is_over.wait(POLL_S):
             pass
 
-    watcher = threading.Thread(target=watch, name="loopback", daemon=True)
-    watcher.start()
+    callback = threading.Thread(target=watch, name="loopback", daemon=True)
+    callback.start()
     try:
         yield
     finally:
         is_over.set()
-        watcher.join()
+        callback.join()
         _confine_new(seen, refusals)
     if refusals:
         raise InputError(

@@ -45,7 +45,7 @@ class Signals:
         return tuple(found)
 
 
-def survey(world: carla.World, roads: carla.Map) -> Signals:
+def find_signals(world: carla.World, roads: carla.Map) -> Signals:
     actors = sorted(world.get_actors(), key=lambda actor: actor.id)
     sign_steps = int(SIGN_LINE_PAST_TRIGGER_M / STEP_M)
     return Signals(

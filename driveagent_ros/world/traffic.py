@@ -7,10 +7,10 @@ from typing import Literal
 
 import carla
 
-from driveagent_ros.world.cast import Cast
-from driveagent_ros.world.course import Course
-from driveagent_ros.world.fleet import Fleet
-from driveagent_ros.world.ways import Way, junction_entries, lanes_across, next_junction, trace
+from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.autopilot import AutopilotVehicles
+from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.lane_paths import LanePath, junction_entries, lanes_across, next_junction, trace
 
 EVERY_TICKS = 5
 SPACING_M = 15.0
@@ -32,7 +32,7 @@ Role = Literal["alongside", "oncoming", "crossing"]
 
 
 @dataclass(eq=False)
-class Orders:
+class TrafficOrders:
     """What one scenario asks of the traffic while it plays. Of several, the strictest holds."""
 
     top_speed_kmh: float = TOP_SPEED_KMH
@@ -41,7 +41,7 @@ class Orders:
     spacing_m: float = SPACING_M
     oncoming_spacing_m: float = ONCOMING_SPACING_M
     """Infinite for no more oncoming cars."""
-    kept_clear: list[Way] = field(default_factory=list)
+    kept_clear: list[LanePath] = field(default_factory=list)
     cleared_junctions: set[int] = field(default_factory=set)
     hang_back: bool = False
     """Cars behind keep behind, and no more come."""
@@ -58,15 +58,17 @@ class _Car:
 
 
 class Traffic:
-    def __init__(self, cast: Cast, course: Course, ego: carla.Actor, seed: int, ambient: bool) -> None:
-        self.orders: list[Orders] = []
-        self._cast = cast
-        self.course = course
+    def __init__(
+        self, actor_pool: ActorPool, dense_route: DenseRoute, ego: carla.Actor, seed: int, ambient: bool
+    ) -> None:
+        self.orders: list[TrafficOrders] = []
+        self._actor_pool = actor_pool
+        self.dense_route = dense_route
         self._ego = ego
         self._seed = seed
         self._ambient = ambient
         self._random = random.Random(f"traffic {seed}")
-        self._fleet: Fleet | None = None
+        self._autopilot: AutopilotVehicles | None = None
         self._cars: dict[int, _Car] = {}
         self._junction_exit = -1
         self._side_roads: list[carla.Waypoint] = []
@@ -80,33 +82,33 @@ class Traffic:
         if not self._ambient:
             return
         self._start()
-        for lane in lanes_across(self.course.waypoints[0]):
+        for lane in lanes_across(self.dense_route.waypoints[0]):
             for count in (CARS_AHEAD, -CARS_BEHIND):
                 for spot in trace(lane, count * SPACING_M, to_junction=True, step_m=SPACING_M)[1:]:
                     self.add(spot)
 
     def advance(self, frame: int, route_index: int) -> None:
-        if not (self._ambient and self._fleet) or frame % EVERY_TICKS:
+        if not (self._ambient and self._autopilot) or frame % EVERY_TICKS:
             return
         self._thin_out()
         speeds_kmh = dict.fromkeys(self._cars, self._ego.get_speed_limit())
-        if junction := next_junction(self.course, route_index, self._junction_sight_m()):
+        if junction := next_junction(self.dense_route, route_index, self._junction_sight_m()):
             in_lanes = self._at_junction(*junction, speeds_kmh)
         else:
-            in_lanes = self._on_road(self.course.waypoints[route_index], speeds_kmh)
-        ego = self._cast.pose(self._ego)
+            in_lanes = self._on_road(self.dense_route.waypoints[route_index], speeds_kmh)
+        ego = self._actor_pool.pose(self._ego)
         for car in self._living():
-            pose = self._cast.pose(car.actor)
+            pose = self._actor_pool.pose(car.actor)
             offset = pose.location - ego.location
             left_behind = min(pose.get_forward_vector().dot(offset), -ego.get_forward_vector().dot(offset))
             gone = offset.length() > (FORGOTTEN_M if left_behind > 0 else LANE_SIGHT_M)
             if car.actor.id not in in_lanes and gone:
                 self.remove(car.actor)
             elif self._is_held(car, ego.get_forward_vector().dot(offset) < 0):
-                self._fleet.pace(car.actor, 0.0)
+                self._autopilot.pace(car.actor, 0.0)
             else:
                 top_kmh = min((orders.top_speed_kmh for orders in self.orders), default=TOP_SPEED_KMH)
-                self._fleet.pace(car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh))
+                self._autopilot.pace(car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh))
 
     def add(
         self,
@@ -119,9 +121,9 @@ class Traffic:
         spot = lane.transform
         if len(self._cars) >= MAX_CARS or lane.lane_width < NARROWEST_LANE_M or self._is_kept_clear(spot):
             return None
-        for other in self._cast.actors.values():
+        for other in self._actor_pool.actors.values():
             if other.type_id.startswith("vehicle."):
-                offset = self._cast.pose(other).location - spot.location
+                offset = self._actor_pool.pose(other).location - spot.location
                 if offset.length() < clearance_m and abs(spot.get_right_vector().dot(offset)) < 2.5:
                     return None
         if actor := self._start().add(spot, speed_mps):
@@ -129,12 +131,12 @@ class Traffic:
         return actor
 
     def remove(self, car: carla.Vehicle) -> None:
-        if self._fleet and self._cars.pop(car.id, None):
-            self._fleet.remove(car)
+        if self._autopilot and self._cars.pop(car.id, None):
+            self._autopilot.remove(car)
 
     def remove_near(self, location: carla.Location, within_m: float, oncoming_only: bool = False) -> None:
         for car in self._living():
-            near = self._cast.pose(car.actor).location.distance(location) < within_m
+            near = self._actor_pool.pose(car.actor).location.distance(location) < within_m
             if near and (car.role == "oncoming" or not oncoming_only):
                 self.remove(car.actor)
 
@@ -143,7 +145,7 @@ class Traffic:
         if not self._living():
             return
         ahead = trace(lane, space_m + LANE_SIGHT_M, step_m=STEP_M)
-        found = self._cars_on(Way.of(ahead))
+        found = self._cars_on(LanePath.of(ahead))
         if found and (shift_m := space_m - found[0][0]) > 0:
             for _, car in found:
                 self.remove(car.actor)
@@ -158,12 +160,12 @@ class Traffic:
         self._junction_exit = -1
 
     def halt(self, car: carla.Vehicle) -> None:
-        if self._fleet and car.id in self._cars and self._cast.has(car):
-            self._fleet.halt(car)
+        if self._autopilot and car.id in self._cars and self._actor_pool.has(car):
+            self._autopilot.halt(car)
 
     def resume(self, car: carla.Vehicle) -> None:
-        if self._fleet and car.id in self._cars and self._cast.has(car):
-            self._fleet.resume(car)
+        if self._autopilot and car.id in self._cars and self._actor_pool.has(car):
+            self._autopilot.resume(car)
 
     def ahead_of_ego(self, within_m: float) -> list[carla.Vehicle]:
         """The cars in front that go the ego's way."""
@@ -179,20 +181,20 @@ class Traffic:
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:
-        if self._fleet:
-            self._fleet.close()
-            self._fleet = None
+        if self._autopilot:
+            self._autopilot.close()
+            self._autopilot = None
 
-    def _start(self) -> Fleet:
+    def _start(self) -> AutopilotVehicles:
         """The first time, this resets the town's lights and takes a tick."""
-        self._fleet = self._fleet or Fleet(self._cast, self._seed)
-        return self._fleet
+        self._autopilot = self._autopilot or AutopilotVehicles(self._actor_pool, self._seed)
+        return self._autopilot
 
     def _living(self) -> list[_Car]:
         """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
-        for car in [car for car in self._cars.values() if not self._cast.has(car.actor)]:
+        for car in [car for car in self._cars.values() if not self._actor_pool.has(car.actor)]:
             del self._cars[car.actor.id]
-            self._cast.remove(car.actor)
+            self._actor_pool.remove(car.actor)
         return list(self._cars.values())
 
     @property
@@ -213,7 +215,7 @@ class Traffic:
         for lane in lanes_across(here):
             behind = trace(lane, -(CARS_BEHIND + 1) * spacing_m, to_junction=True, step_m=STEP_M)
             ego_m = (len(behind) - 1) * STEP_M
-            way = Way.of([*reversed(behind), *trace(lane, LANE_SIGHT_M, True, STEP_M)[1:]])
+            way = LanePath.of([*reversed(behind), *trace(lane, LANE_SIGHT_M, True, STEP_M)[1:]])
             found = [(along_m - ego_m, car) for along_m, car in self._cars_on(way)]
             found = self._lead([entry for entry in found if entry[0] > 0], 0.0, speeds_kmh) + [
                 entry for entry in found if entry[0] <= 0
@@ -234,13 +236,13 @@ class Traffic:
             and source.transform.location.distance(here.transform.location) > JUNCTION_SIGHT_M
         ):
             for lane in lanes_across(source, oncoming=True):
-                if not self._cars_on(Way.of(trace(lane, spacing_m, step_m=STEP_M))):
+                if not self._cars_on(LanePath.of(trace(lane, spacing_m, step_m=STEP_M))):
                     self.add(lane, "oncoming")
         return in_lanes
 
     def _at_junction(self, entry: int, exit_index: int, speeds_kmh: dict[int, float]) -> set[int]:
         """Cars come from the other arms, and others wait beyond the junction to lead the ego on."""
-        waypoints = self.course.waypoints
+        waypoints = self.dense_route.waypoints
         exits = [] if waypoints[exit_index].is_junction else lanes_across(waypoints[exit_index])
         first_m = 2 * SPACING_M + self._extra_space_m()
         if exit_index != self._junction_exit:
@@ -259,7 +261,7 @@ class Traffic:
                     speeds_kmh[car.actor.id] = self._follower_kmh(self._car_from_ego_m(car))
         in_lanes = set()
         for lane in exits:
-            found = self._cars_on(Way.of(trace(lane, first_m + LANE_SIGHT_M, True, STEP_M)))
+            found = self._cars_on(LanePath.of(trace(lane, first_m + LANE_SIGHT_M, True, STEP_M)))
             in_lanes |= {car.actor.id for _, car in self._lead(found, first_m, speeds_kmh)}
         return in_lanes
 
@@ -284,9 +286,9 @@ class Traffic:
         return self._limit_kmh * min(1 + behind_m / SPACING_M, 2.0)
 
     def _choose_side_roads(self, entry: int) -> list[carla.Waypoint]:
-        own = self.course.waypoints[max(entry - 1, 0)]
+        own = self.dense_route.waypoints[max(entry - 1, 0)]
         sources = []
-        for lane in junction_entries(self.course.waypoints[entry]):
+        for lane in junction_entries(self.dense_route.waypoints[entry]):
             back = trace(lane, -SIDE_ROAD_M, to_junction=True, step_m=STEP_M)
             is_own = lane.road_id == own.road_id and lane.lane_id * own.lane_id > 0
             if (
@@ -300,18 +302,18 @@ class Traffic:
     def _thin_out(self) -> None:
         junctions = {junction for orders in self.orders for junction in orders.cleared_junctions}
         for car in self.cars:
-            pose = self._cast.pose(car)
+            pose = self._actor_pool.pose(car)
             if self._is_kept_clear(pose) or (junctions and self._junction_at(pose) in junctions):
                 self.remove(car)
 
     def _junction_at(self, pose: carla.Transform) -> int:
         if self._roads is None:
-            self._roads = self._cast.world.get_map()
+            self._roads = self._actor_pool.world.get_map()
         return int(self._roads.get_waypoint(pose.location).junction_id)
 
-    def _cars_on(self, way: Way) -> list[tuple[float, _Car]]:
+    def _cars_on(self, way: LanePath) -> list[tuple[float, _Car]]:
         """With how far along it each is, in that order."""
-        places = ((way.carries(self._cast.pose(car.actor)), car) for car in self._cars.values())
+        places = ((way.carries(self._actor_pool.pose(car.actor)), car) for car in self._cars.values())
         return sorted(((at_m, car) for at_m, car in places if at_m is not None), key=lambda entry: entry[0])
 
     def _is_held(self, car: _Car, is_behind: bool) -> bool:
@@ -323,11 +325,15 @@ class Traffic:
         return any(way.carries(pose) is not None for orders in self.orders for way in orders.kept_clear)
 
     def _is_in_front(self, car: _Car) -> bool:
-        ego = self._cast.pose(self._ego)
-        return bool(ego.get_forward_vector().dot(self._cast.pose(car.actor).location - ego.location) > 0)
+        ego = self._actor_pool.pose(self._ego)
+        return bool(
+            ego.get_forward_vector().dot(self._actor_pool.pose(car.actor).location - ego.location) > 0
+        )
 
     def _extra_space_m(self) -> float:
         return max((orders.extra_space_m for orders in self.orders), default=0.0)
 
     def _car_from_ego_m(self, car: _Car) -> float:
-        return float(self._cast.pose(car.actor).location.distance(self._cast.pose(self._ego).location))
+        return float(
+            self._actor_pool.pose(car.actor).location.distance(self._actor_pool.pose(self._ego).location)
+        )

@@ -7,10 +7,10 @@ from PIL import Image
 from transformers import LogitsProcessor, LogitsProcessorList, StoppingCriteriaList
 
 from driveagent_ros.agent.backend import Backend, Request, as_model_error
-from driveagent_ros.agent.backends.cached import CachedBackend
-from driveagent_ros.agent.backends.decoder import can_decode
-from driveagent_ros.agent.backends.families import FAMILIES
-from driveagent_ros.agent.backends.guide import Guide
+from driveagent_ros.agent.backends.fast.backend import CachedBackend
+from driveagent_ros.agent.backends.fast.decoder import can_decode
+from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
+from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.weights import Weights, load_processor, load_weights
 from driveagent_ros.agent.boxes import box_unit_of
 from driveagent_ros.core.devices import loading
@@ -37,13 +37,13 @@ class GenerateBackend(Backend):
     def __init__(self, weights: Weights, settings: PolicySettings, processor: Any = None) -> None:
         super().__init__(weights.name, settings)
         self._weights = weights
-        self._guide = Guide(weights)
+        self._grammar_mask = GrammarMask(weights)
         self._processor = processor or load_processor(weights.name)
         self._processor.tokenizer = weights.tokenizer  # An adapter may bring its own.
 
     @as_model_error()
     def reply(self, request: Request) -> str:
-        model, guide, temperature = self._weights.model, self._guide, self.temperature
+        model, grammar_mask, temperature = self._weights.model, self._grammar_mask, self.temperature
         with request.stopwatch.part("prompt"):
             text = self._weights.chat_text(request.turns)
             has_start = text.startswith(self._weights.tokenizer.bos_token or "\0")
@@ -57,10 +57,10 @@ class GenerateBackend(Backend):
             ).to(model.device, model.dtype)
 
         def finished(ids: torch.Tensor, _scores: Any) -> torch.Tensor:
-            guide.accept([int(ids[0, -1])])
-            return torch.tensor([guide.finished], device=ids.device)
+            grammar_mask.accept([int(ids[0, -1])])
+            return torch.tensor([grammar_mask.finished], device=ids.device)
 
-        guide.start(request.grammar)
+        grammar_mask.start(request.grammar)
         torch.manual_seed(request.seed)
         sampling = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
         with request.stopwatch.part("generate"):
@@ -71,19 +71,19 @@ class GenerateBackend(Backend):
                 num_beams=1,
                 repetition_penalty=1.0,
                 max_new_tokens=self.max_tokens,
-                logits_processor=LogitsProcessorList([_Mask(guide)]),
+                logits_processor=LogitsProcessorList([_Mask(grammar_mask)]),
                 stopping_criteria=StoppingCriteriaList([finished]),
             )
         length = inputs["input_ids"].shape[1]
         answer = ids[0, length:].tolist()
-        request.usage.add({"prompt": length, "completion": len(answer)}, not guide.finished)
+        request.usage.add({"prompt": length, "completion": len(answer)}, not grammar_mask.finished)
         return self._weights.text(answer)
 
 
 class _Mask(LogitsProcessor):
-    def __init__(self, guide: Guide) -> None:
-        self._guide = guide
+    def __init__(self, grammar_mask: GrammarMask) -> None:
+        self._grammar_mask = grammar_mask
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
-        allowed = self._guide.allowed().to(scores.device)
+        allowed = self._grammar_mask.allowed().to(scores.device)
         return torch.full_like(scores, -torch.inf).index_copy(1, allowed, scores[:, allowed])

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from driveagent_ros.agent import situation
+from driveagent_ros.agent import state_features
 
 FILE = "encoder.safetensors"
 TOKEN_PX, CELLS = 64, 4
@@ -30,7 +30,7 @@ class _Residual(nn.Module):
         return torch.as_tensor(grid + self.change(grid))
 
 
-class Marker(nn.Module):
+class DetectionHead(nn.Module):
     """From pixels to a grid of marks: each kind's log odds, then a log distance and a speed."""
 
     def __init__(self) -> None:
@@ -70,12 +70,12 @@ def _coordinates(grid: torch.Tensor) -> torch.Tensor:
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))
 
 
-class Retina(nn.Module):
+class ConvEncoder(nn.Module):
     """Its features come from the marks alone. With more to go on, it learns a hundred drives by heart."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.marker = Marker()
+        self.marker = DetectionHead()
         self.square = nn.Conv2d(KINDS, WIDTH, 1)
         self.which = nn.Embedding(PLACES, HIDDEN)
         self.wide = nn.Linear(5 * KINDS + (BODIES + 1) * COLUMNS, HIDDEN)
@@ -111,8 +111,9 @@ class SmallEncoder(nn.Module):
         super().__init__()
         self._sharp_px = sharp_px
         # One for each scale, since they could not share their statistics.
-        self.retinas = nn.ModuleDict({"sharp": Retina(), "glance": Retina()})
-        self.situation = nn.Linear(situation.SIZE, HIDDEN)
+        self.retinas = nn.ModuleDict({"sharp": ConvEncoder(), "glance": ConvEncoder()})
+        # Attribute names are keys in a stored adapter's weights.
+        self.situation = nn.Linear(state_features.SIZE, HIDDEN)
         self.gist = nn.Sequential(
             nn.SiLU(), nn.Dropout(0.05), nn.Linear(HIDDEN, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, WIDTH)
         )

@@ -15,10 +15,10 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
+from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, AdapterConfig
 from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.dialect import MODES, SECTIONS
-from driveagent_ros.agent.layout import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, Layout
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
@@ -38,7 +38,7 @@ class Weights:
     tokenizer: Any
     chat_template: str | None
     details: dict[str, str]
-    layout: Layout = field(default_factory=Layout)
+    layout: AdapterConfig = field(default_factory=AdapterConfig)
     prompt: Path | None = None
 
     @cached_property
@@ -94,20 +94,22 @@ def model_name(settings: PolicySettings, device: str) -> str:
     return GPU_MODEL if device.startswith("cuda") and settings.model == "auto" else CPU_MODEL
 
 
-def read_layout(adapter_name: str) -> tuple[Layout, Path | None]:
+def read_layout(adapter_name: str) -> tuple[AdapterConfig, Path | None]:
     """With the adapter's prompt template. One that was trained elsewhere has neither."""
     with loading("adapter", adapter_name) as adapter:
         if not _find(adapter, "adapter_config.json"):
             raise ValueError("no folder or hub repository of that name has an adapter_config.json")
         path = _find(adapter, LAYOUT_FILE)
         try:
-            layout = Layout.model_validate_json(path.read_text("utf-8-sig")) if path else Layout()
+            layout = (
+                AdapterConfig.model_validate_json(path.read_text("utf-8-sig")) if path else AdapterConfig()
+            )
         except ValidationError as error:
             raise ValueError(f"in its {LAYOUT_FILE}, {explain(error)}") from error
         return layout, _find(adapter, PROMPT_FILE)
 
 
-def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weights:
+def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) -> Weights:
     """`layout` is for a model that has no adapter yet."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -116,7 +118,7 @@ def load_weights(settings: PolicySettings, layout: Layout | None = None) -> Weig
     torch.backends.cuda.enable_cudnn_sdp(False)
     bundled = is_bundled(settings, device)
     adapter_name = str(BUNDLED_DRIVER) if bundled else settings.adapter
-    layout, prompt = read_layout(adapter_name) if adapter_name else (layout or Layout(), None)
+    layout, prompt = read_layout(adapter_name) if adapter_name else (layout or AdapterConfig(), None)
     name = layout.model if layout.model and settings.model == "auto" else model_name(settings, device)
     precision = _best_precision(device) if settings.precision == "auto" else settings.precision
     details = {"model": name, "device": device, "precision": precision}
@@ -178,7 +180,7 @@ def _find(source: str, file: str) -> Path | None:
 
 
 def _check_model(source: str) -> None:
-    from driveagent_ros.agent.backends.families import FAMILIES  # It imports this module.
+    from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES  # It imports this module.
 
     if not _find(source, "config.json"):
         if _find(source, "adapter_config.json"):
@@ -193,7 +195,7 @@ def _check_model(source: str) -> None:
         load_processor(source)
 
 
-def _load_model(source: str, dtype: torch.dtype, layout: Layout) -> Any:
+def _load_model(source: str, dtype: torch.dtype, layout: AdapterConfig) -> Any:
     config = AutoConfig.from_pretrained(source)
     if layout.text_layers:
         _keep_layers(config.get_text_config(), layout.text_layers)

@@ -16,8 +16,8 @@ from leaderboard.envs.sensor_interface import (
 
 from driveagent_ros.cli.options import resolve
 from driveagent_ros.cli.text import plain
+from driveagent_ros.leaderboard.map_track_agent import MAP, MapTrackAgent
 from driveagent_ros.leaderboard.official import restore_getchildren
-from driveagent_ros.leaderboard.pilot import MAP, Pilot
 
 # The evaluator imports this before it reads its routes, so it needs no launcher.
 restore_getchildren()
@@ -39,12 +39,12 @@ class _MapKeeper(SensorInterface):
 
 
 class DriveAgent(AutonomousAgent):
-    _pilot: Pilot | None = None
+    _pilot: MapTrackAgent | None = None
 
     def setup(self, path_to_conf_file: str) -> None:
         # Bench2Drive appends a name for each route.
         path = re.sub(r"\+RouteScenario_.*", "", path_to_conf_file or "")
-        self._pilot = Pilot(resolve(Path(path) if path else None, {}))
+        self._pilot = MapTrackAgent(resolve(Path(path) if path else None, {}))
         track = _chosen_track()
         if objection := self._pilot.objection_to(track):
             raise SensorConfigurationInvalid(objection)

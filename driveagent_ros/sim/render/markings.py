@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.render.lane_geometry import Marking, Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band, rectangle
-from driveagent_ros.sim.render.survey import Marking, Section
 from driveagent_ros.sim.signals import StopLine
 from driveagent_ros.sim.town import Town
 

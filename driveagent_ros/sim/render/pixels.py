@@ -44,7 +44,7 @@ def develop(colours: Packed, z: Packed, air: Air, gain: Layer, sky: Layer, glare
     for y in range(height_px - 1, -1, -1):
         drawn, row = colours[height_px - 1 - y], picture[y]
         _stretch(gain, y, stretched)
-        _expose(drawn, z[height_px - 1 - y], stretched, air, row)
+        _set_listening(drawn, z[height_px - 1 - y], stretched, air, row)
         if y < len(sky.rows) * sky.px_per_row:
             _stretch(sky, y, stretched)
             for x in range(width_px):
@@ -67,7 +67,7 @@ def _stretch(layer: Layer, y: int, out: Packed) -> None:
 
 
 @compiled
-def _expose(drawn: Packed, z: Packed, gains: Packed, air: Air, out: Packed) -> None:
+def _set_listening(drawn: Packed, z: Packed, gains: Packed, air: Air, out: Packed) -> None:
     blue, green, red = air.horizon[0], air.horizon[1], air.horizon[2]
     per_m = f32(1) / air.sight_m
     for x in range(len(out)):

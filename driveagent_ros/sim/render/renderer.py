@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.render import encodings, engine, floorplan
-from driveagent_ros.sim.render.cast import Cast
+from driveagent_ros.sim.render import encodings, engine, shadow_map
+from driveagent_ros.sim.render.actors import ActorNodes
 from driveagent_ros.sim.render.daylight import Daylight
-from driveagent_ros.sim.render.finish import View, finish
 from driveagent_ros.sim.render.lights import Lenses
-from driveagent_ros.sim.render.stage import Stage
+from driveagent_ros.sim.render.postprocess import View, finish
+from driveagent_ros.sim.render.town_scene import TownNodes
 from driveagent_ros.sim.scene import Camera, Figure, Scene, Weather
 from driveagent_ros.sim.scenery import Fixture
 from driveagent_ros.sim.town import Town
@@ -28,14 +28,14 @@ class Renderer:
 
     def __init__(self, town: Town, fixtures: list[Fixture]) -> None:
         self._engine = engine.Engine()
-        self._stage = Stage(self._engine.root, town, fixtures)
-        self._cast = Cast(self._stage.solids, self._stage.glowing)
+        self._stage = TownNodes(self._engine.root, town, fixtures)
+        self._cast = ActorNodes(self._stage.solids, self._stage.glowing)
         self._lenses = Lenses(self._stage.glowing, fixtures)
-        self._casters = floorplan.Casters(fixtures)
+        self._casters = shadow_map.Casters(fixtures)
         self._scene: Scene | None = None
         self._figures: list[Figure] = []
         self._light = Daylight.of(Weather())
-        self._plan: floorplan.FloorPlan | None = None
+        self._plan: shadow_map.ShadowMap | None = None
 
     def draw(self, scene: Scene, camera: Camera) -> NDArray[np.uint8]:
         """A new (height, width, 4) BGRA array, top row first."""
@@ -53,9 +53,9 @@ class Renderer:
         if camera.kind == "semantic_segmentation":
             return encodings.semantic_picture(engine.unpacked(frame.colours)[::-1])
         self._stage.facades.paint(frame.colours, camera)
-        centre_m = floorplan.centre_for(camera.pose)
+        centre_m = shadow_map.centre_for(camera.pose)
         if self._plan is None or self._plan.centre_m != centre_m:
-            self._plan = floorplan.FloorPlan(self._casters, self._figures, self._light, centre_m)
+            self._plan = shadow_map.ShadowMap(self._casters, self._figures, self._light, centre_m)
         return finish(frame, View(camera, carrier, scene.time_s, offset), self._light, self._plan)
 
     def close(self) -> None:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
 from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface_quads
 from driveagent_ros.sim.render.mesh import UP, Floats, Mesh, band
-from driveagent_ros.sim.render.survey import Section, footprints, surface_quads
 from driveagent_ros.sim.render.terrain import Terrain
 from driveagent_ros.sim.town import KERB_HEIGHT_M
 

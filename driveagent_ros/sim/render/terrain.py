@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.render.lane_geometry import Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band
-from driveagent_ros.sim.render.survey import Section
 
 GRASS_RGB = (98, 124, 74)
 CELL_M = 4.0

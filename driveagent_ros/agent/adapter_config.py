@@ -1,0 +1,28 @@
+"""What an adapter needs besides its weights: how much of the model it uses, and how it is shown the road."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from driveagent_ros.core.record import Record
+
+LAYOUT_FILE, PROMPT_FILE = "driver.json", "prompt.jinja"
+BUNDLED_DRIVER = Path(__file__).parent / "driver"
+Side = Annotated[int, Field(ge=28, le=4096)]
+
+
+class AdapterConfig(Record):
+    """Whatever is None stays as the model has it."""
+
+    version: Literal[1] = 1
+    model: str | None = None
+    """The adapter's base."""
+    vision_layers: int | None = Field(None, ge=1)
+    small_encoder: bool = False
+    """Whether the adapter brings a vision encoder of its own."""
+    text_layers: int | None = Field(None, ge=1)
+    sharp_px: tuple[Side, Side] | None = None
+    glance_px: tuple[Side, Side] | None = None
+    temperature: float | None = Field(None, ge=0, le=10)
+    max_sentences: int | None = Field(None, ge=1, le=20)

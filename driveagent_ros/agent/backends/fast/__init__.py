@@ -1,0 +1,1 @@
+"""A faster decoder for well-known VLM families."""

@@ -1,0 +1,1 @@
+"""One closed-loop drive of one or more egos."""

@@ -1,0 +1,92 @@
+"""Who takes part in an episode: one driver, and any number of watchers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident, PolicyInfo
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging
+from driveagent_ros.scoring.criteria.evaluator import RouteResult
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    """One tick, after the driver has answered."""
+
+    frame: Frame
+    control: Control
+    decision: Decision | None
+    """The one that has just been made. In real time it belongs to an earlier frame."""
+    completion_percent: float
+    incidents: tuple[Incident, ...]
+    """All so far, up to a second late."""
+
+
+@dataclass(frozen=True)
+class EpisodeResult:
+    route: RouteSpec
+    route_result: RouteResult
+    incidents: tuple[Incident, ...]
+    staging: Staging
+    departures: tuple[str, ...]
+    """From what the official rules ask for, besides the scenarios that were not staged."""
+    caveats: tuple[str, ...]
+    """What else bears on the score, such as the driver's crash, or a parameter that was passed over."""
+    unreached: str | None
+    """A sentence on the scenarios that the driver never came to."""
+    stopped_by: str | None
+    """The flag that ended the route early."""
+    wall_s: float
+    wall_by_part_s: dict[str, float]
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """All that did not go as the route file says."""
+        return *self.staging.unstaged, *self.caveats, *filter(None, [self.unreached])
+
+
+class Driver(ABC):
+    """A policy and the controller, behind one transport or the other."""
+
+    profile: PolicyInfo
+
+    @abstractmethod
+    def begin(self, briefing: EpisodeInfo) -> None: ...
+
+    @abstractmethod
+    def step(self, frame: Frame) -> tuple[Control, Decision | None]: ...
+
+    def late_decision(self) -> Decision | None:
+        """Waits for the decision that was still being made when the drive ended, as in real time."""
+        return None
+
+    def caveats(self) -> list[str]:
+        """What the drive has shown of this driver that bears on its score."""
+        return []
+
+
+class EpisodeCallback:
+    """Sees the drive and cannot change it."""
+
+    def set_folder(self, route_folder: Path) -> None:
+        """Called before each drive."""
+
+    def begin(self, briefing: EpisodeInfo) -> None:
+        pass
+
+    def wants_views(self, frame: int) -> bool:
+        return False
+
+    def wants_truth(self, frame: int) -> bool:
+        """On a frame that is a decision's. With the views, it gets depth too."""
+        return False
+
+    def wants_readings(self) -> bool:
+        return False
+
+    def observe(self, record: StepRecord) -> None:
+        pass
+
+    def end(self, outcome: EpisodeResult) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Callbacks that write a route's folder."""

@@ -1,0 +1,1 @@
+"""The processes that drive routes, and their supervision."""

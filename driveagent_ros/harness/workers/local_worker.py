@@ -1,0 +1,256 @@
+"""A worker's processes: a simulator, a client and its nodes. Any fault takes them all down.
+
+Its generators yield several times a second, so that whoever runs them can stop, or show that it lives.
+"""
+
+import queue
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from driveagent_ros.agent.backend import MAX_PAUSE_S
+from driveagent_ros.agent.backends import is_url
+from driveagent_ros.core.errors import InputError, RouteError, RunError, ServerError
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.heartbeat import Heartbeat, Phase
+from driveagent_ros.harness.workers.client import ClientConfig
+from driveagent_ros.harness.workers.events import (
+    Fault,
+    FaultKind,
+    Finished,
+    Job,
+    LogLine,
+    Ready,
+    Staged,
+    Waiting,
+    WorkerEvent,
+)
+from driveagent_ros.harness.workers.processes import ChildProcess, ProcessGroup
+from driveagent_ros.harness.workers.reaper import POLL_S, Reaper
+from driveagent_ros.harness.workers.server_launcher import ServerLauncher
+from driveagent_ros.harness.workers.watchdog import PolicyHung, Watchdog, segments_of
+from driveagent_ros.scenarios.route_file import RouteSpec
+
+CLIENT_MODULE = "driveagent_ros.cli.client"
+WAIT_S = 0.1
+# Time for a client to close its bag and video, and to clear the world.
+PARTING_S = 15.0
+LOG_TAIL_BYTES = 1 << 18
+MAX_DOUBLINGS = 2
+NOTICE_AFTER_S = 60.0
+
+
+class LocalWorker:
+    def __init__(
+        self, settings: Settings, towns: Sequence[str], worker: int = 0, first: Ready | None = None
+    ) -> None:
+        """`first` is from this worker's first start, if it has had one in a process that is lost."""
+        self.settings = settings
+        self._towns = tuple(towns)
+        self._launcher = ServerLauncher(settings, worker, has_started=first is not None)
+        self._reaper = Reaper()
+        self.scratch = Path(tempfile.mkdtemp(prefix="driveagent-"))
+        self._logs_dir = self.scratch / "logs"
+        self._heartbeat = Heartbeat(self.scratch / "pulse")
+        self._processes: ProcessGroup | None = None
+        self._client: ChildProcess | None = None
+        self._segments: set[Path] = set()
+        self._first = first
+        self._is_idle = self._has_given_notice = False
+        self._register()
+
+    def start(self) -> Iterator[WorkerEvent]:
+        """Ends with `Ready`. Input that has worked once is not to blame when a later start fails."""
+        with self._faults(InputError if self._first else ()):
+            yield Waiting("the simulator")
+            self._logs_dir.mkdir()
+            self._processes = processes = ProcessGroup(self._logs_dir)
+            self._launcher.start_server(processes, self.settings.maps)
+            self._register()
+            self._start_client(processes)
+            self._heartbeat.beat(Phase.LOADING)
+            watchdog = self._watchdog()
+            while not (address := self._launcher.address):
+                watchdog.check()
+                time.sleep(POLL_S)
+                yield None
+            is_coming = self._first or self.settings.carla_command
+            self._send(
+                ClientConfig(
+                    self.settings,
+                    address,
+                    self._towns,
+                    self._logs_dir,
+                    self.scratch / "pulse",
+                    self.settings.start_timeout_s if is_coming else 0.0,
+                    self._first.server_settings if self._first else None,
+                )
+            )
+            for event in self._follow(watchdog, until=Ready):
+                self._note_segments()
+                if isinstance(event, Ready):
+                    self._first = self._first or event
+                yield event
+
+    def drive(self, job: Job, folder: Path) -> Iterator[WorkerEvent]:
+        """Ends with `Finished`."""
+        with self._faults():
+            self._heartbeat.beat(Phase.LOADING)
+            self._send((job, folder))
+            # A machine that is only slow gets through in the end.
+            yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]:
+        """Ends with `Staged`."""
+        with self._faults():
+            self._heartbeat.beat(Phase.LOADING)
+            self._send(list(routes))
+            yield from self._follow(self._watchdog(), until=Staged)
+
+    def stop(self) -> dict[str, str]:
+        """End the processes, in good order if idle, else at once. Returns the end of each log."""
+        if not (processes := self._processes):
+            return {}
+        if self._client:
+            self._note_segments()
+            if self._is_idle:
+                self._send(None)
+                self._let_part(self._client)
+            processes.signal(self._client, signal.SIGKILL)
+        processes.close()
+        if self._client:
+            self._output.close()
+        self._processes = self._client = None
+        logs = {path.name: _tail(path) for path in self._logs_dir.iterdir()}
+        shutil.rmtree(self._logs_dir)
+        while self._segments:
+            self._segments.pop().unlink(missing_ok=True)
+        self._register()
+        return logs
+
+    def close(self) -> dict[str, str]:
+        if self._client and not self._is_idle:
+            self._client.process.terminate()
+            self._let_part(self._client)
+        logs = self.stop()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._reaper.close()
+        return logs
+
+    @staticmethod
+    def _let_part(client: ChildProcess) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            client.process.wait(PARTING_S)
+
+    def _start_client(self, processes: ProcessGroup) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            descriptor = theirs.fileno()
+            self._client = processes.start(
+                "client", CLIENT_MODULE, [str(descriptor)], self._launcher.env, [descriptor]
+            )
+        self._register()
+        self._output = self._client.log.open(encoding="utf-8", errors="replace")
+        self._link = Connection(ours.detach())
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._is_idle = False
+        # On threads, since a client that freezes in mid-message would hold up its own watchdog.
+        threading.Thread(target=_receive, args=(self._link, self._inbox), daemon=True).start()
+
+    def _send(self, message: Any) -> None:
+        def send(link: Connection) -> None:
+            with suppress(OSError):
+                link.send(message)
+
+        self._is_idle = False
+        threading.Thread(target=send, args=(self._link,), daemon=True).start()
+
+    def _watchdog(self, leniency: float = 1.0) -> Watchdog:
+        assert self._processes
+        patience_s = {
+            Phase.LOADING: self.settings.start_timeout_s,
+            Phase.STEPPING: self.settings.hang_timeout_s * leniency,
+            Phase.THINKING: _decision_limit_s(self.settings),
+        }
+        return Watchdog(self._heartbeat, self._processes.all, patience_s)
+
+    def _follow(self, watchdog: Watchdog, until: type) -> Iterator[WorkerEvent]:
+        message = None
+        while not isinstance(message, until):
+            try:
+                message = self._inbox.get(timeout=WAIT_S)
+            except queue.Empty:
+                message = None
+            yield from (LogLine(line.rstrip()) for line in self._output.readlines())
+            if isinstance(message, Exception):
+                self._is_idle = isinstance(message, RouteError)
+                # A server that has died is the cause of whatever its client then says.
+                for server in filter(lambda child: child is not self._client, watchdog.processes):
+                    server.check()
+                raise message
+            if self._inbox.empty():
+                watchdog.check()
+            if watchdog.thinking_s > NOTICE_AFTER_S and not self._has_given_notice:
+                self._has_given_notice = True
+                yield LogLine(
+                    f"The policy has not answered for {NOTICE_AFTER_S:g} s. It is ended after "
+                    f"{_decision_limit_s(self.settings):g} s (--policy-timeout-s)."
+                )
+            self._is_idle = isinstance(message, until)
+            yield message
+
+    @contextmanager
+    def _faults(self, also: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, ServerError) and not self._first:
+                raise InputError(str(error)) from error
+            if isinstance(error, (RunError, also)):
+                self._is_idle = False
+                kinds: dict[FaultKind, type] = {
+                    "server": ServerError,
+                    "policy": PolicyHung,
+                    "simulator": Exception,
+                }
+                kind = next(name for name, cause in kinds.items() if isinstance(error, cause))
+                raise Fault(str(error), self.stop(), kind) from error
+            raise
+
+    def _note_segments(self) -> None:
+        if self._client and not (found := segments_of(self._client)) <= self._segments:
+            self._segments |= found
+            self._register()
+
+    def _register(self) -> None:
+        groups = [child.process.pid for child in self._processes.all] if self._processes else []
+        self._reaper.register(groups, [self.scratch, *self._segments])
+
+
+def _decision_limit_s(settings: Settings) -> float:
+    """Requests to a model server have deadlines of their own, which come on top."""
+    if settings.policy != "vlm" or not is_url(settings.model):
+        return settings.policy_timeout_s
+    requests = (settings.max_tool_calls + 1) * (settings.model_retries + 1)
+    return settings.policy_timeout_s + requests * (settings.model_timeout_s + MAX_PAUSE_S)
+
+
+def _receive(link: Connection, inbox: queue.SimpleQueue[Any]) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            inbox.put(link.recv())
+
+
+def _tail(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - LOG_TAIL_BYTES, 0))
+        return file.read().decode(errors="replace")

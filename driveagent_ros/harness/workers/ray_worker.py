@@ -1,0 +1,247 @@
+"""Workers on Ray. They get their input and give back their files as messages, so hosts share no disk."""
+
+import logging
+import os
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from driveagent_ros.agent.templates import template_files
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.towns import town_files
+from driveagent_ros.harness.workers.events import Fault, Finished, Job, LogLine, Ready, Waiting, WorkerEvent
+from driveagent_ros.harness.workers.local_ray import private_ray
+from driveagent_ros.harness.workers.local_worker import PARTING_S, LocalWorker
+from driveagent_ros.harness.workers.reaper import Reaper
+from driveagent_ros.harness.workers.server_launcher import answers
+from driveagent_ros.harness.workers.watchdog import LOOK_EVERY_S, AwakeTimer
+from driveagent_ros.scenarios.route_file import RouteSpec
+
+CHUNK_BYTES = 8 << 20
+NO_ROOM_AFTER_S = 30.0
+# Taking a frozen crew down is the longest that a healthy actor is busy.
+BUSY_S = 5.0
+
+
+@dataclass(frozen=True)
+class WorkerInputs:
+    """What every worker needs."""
+
+    settings: Settings
+    towns: tuple[str, ...]
+    town_files: dict[str, bytes]
+    prompt_files: dict[str, bytes]
+    """The template first, and then what it includes."""
+    directory: Path
+
+
+@dataclass(frozen=True)
+class FileChunk:
+    """The next part of a file in the route's folder."""
+
+    name: str
+    data: bytes
+
+
+class WorkerActor:
+    """The actor: a crew, asked for one piece of news at a time."""
+
+    def __init__(self, inputs: WorkerInputs, worker: int, threads: str | None, first: Ready | None) -> None:
+        # Ray would hold a model to one thread, and so make it slower than it is in a run of one worker.
+        os.environ.pop("OMP_NUM_THREADS", None)
+        os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
+        # A domain is claimed on one host only, so on a cluster no worker may hear beyond its own.
+        if inputs.settings.ray:
+            for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+                os.environ.pop(name, None)
+            os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        with suppress(OSError):
+            os.chdir(inputs.directory)
+        self._worker = LocalWorker(inputs.settings, inputs.towns, worker, first)
+        maps, prompt = self._worker.scratch / "maps", self._worker.scratch / "prompt"
+        maps.mkdir()
+        for town, data in inputs.town_files.items():
+            (maps / f"{town}.xodr").write_bytes(data)
+        for name, data in inputs.prompt_files.items():
+            (prompt / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            (prompt / name.lstrip("/")).write_bytes(data)
+        here = {"maps": maps, "prompt": next((prompt / name for name in inputs.prompt_files), None)}
+        self._worker.settings = inputs.settings.model_copy(update=here)
+
+    def start(self) -> None:
+        self._reports: Iterator[WorkerEvent | FileChunk] = self._worker.start()
+
+    def drive(self, job: Job) -> None:
+        self._reports = self._drive(job)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> None:
+        self._reports = self._worker.check_staging(routes)
+
+    def report(self) -> WorkerEvent | FileChunk | Exception:
+        try:
+            return next(self._reports)
+        except (Fault, InputError, OSError) as error:
+            return error
+
+    def stop(self) -> dict[str, str]:
+        return self._worker.stop()
+
+    def close(self) -> dict[str, str]:
+        return self._worker.close()
+
+    def _drive(self, job: Job) -> Iterator[WorkerEvent | FileChunk]:
+        folder = self._worker.scratch / "route"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for event in self._worker.drive(job, folder):
+            if isinstance(event, Finished):
+                for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+                    with path.open("rb") as file:
+                        for _ in range(path.stat().st_size // CHUNK_BYTES + 1):
+                            yield FileChunk(str(path.relative_to(folder)), file.read(CHUNK_BYTES))
+            yield event
+
+
+class RayWorker:
+    def __init__(self, ray: Any, settings: Settings, inputs: Any, worker: int) -> None:
+        self._ray = ray
+        self._settings = settings
+        self._arguments = inputs, worker, os.environ.get("OMP_NUM_THREADS")
+        self._actor: Any = None
+        self._is_placed = False
+        self._first: Ready | None = None
+
+    def start(self) -> Iterator[WorkerEvent]:
+        if self._actor is None:
+            resources = {"num_cpus": self._settings.worker_cpus, "num_gpus": self._settings.worker_gpus}
+            kind = self._ray.remote(scheduling_strategy="SPREAD", **resources)(WorkerActor)
+            self._actor = kind.remote(*self._arguments, self._first)
+        yield Waiting("Ray")
+        started, timer, has_said = self._actor.start.remote(), AwakeTimer(), False
+        # For as long as it takes: a cluster that has no room now may grow.
+        while not self._ray.wait([started], timeout=LOOK_EVERY_S)[0]:
+            if timer.look() > NO_ROOM_AFTER_S and not has_said:
+                has_said = True
+                yield LogLine(f"Worker {self._arguments[1]} waits for room on the Ray cluster.")
+            yield None
+        self._answer(started)
+        for event in self._reports(None):
+            if isinstance(event, Ready):
+                self._first = self._first or event
+            yield event
+
+    def drive(self, job: Job, folder: Path) -> Iterator[WorkerEvent]:
+        self._answer(self._actor.drive.remote(job))
+        yield from self._reports(folder)
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]:
+        self._answer(self._actor.check_staging.remote(routes))
+        yield from self._reports(None)
+
+    def stop(self) -> dict[str, str]:
+        try:
+            return dict(self._answer(self._actor.stop.remote(), PARTING_S))
+        except Fault:
+            return {}
+
+    def close(self) -> dict[str, str]:
+        logs = {}
+        if self._actor and self._is_placed:
+            with suppress(Fault, RunError):
+                logs = self._answer(self._actor.close.remote(), PARTING_S)
+        self._dismiss()
+        return dict(logs)
+
+    def _reports(self, folder: Path | None) -> Iterator[WorkerEvent]:
+        while True:
+            event = self._answer(self._actor.report.remote())
+            if isinstance(event, Exception):
+                raise event
+            if isinstance(event, FileChunk):
+                assert folder
+                (folder / event.name).parent.mkdir(parents=True, exist_ok=True)
+                with (folder / event.name).open("ab") as file:
+                    file.write(event.data)
+            else:
+                yield event
+
+    def _answer(self, future: Any, extra_s: float = 0.0) -> Any:
+        timer, patience_s = AwakeTimer(), self._settings.hang_timeout_s + BUSY_S + extra_s
+        while timer.look() < patience_s:
+            try:
+                answer = self._ray.get(future, timeout=LOOK_EVERY_S)
+                self._is_placed = True
+                return answer
+            except self._ray.exceptions.GetTimeoutError:
+                continue
+            except self._ray.exceptions.RayError as error:
+                self._dismiss()
+                reason = str(error).strip().splitlines()[-1].partition(". ")[0]
+                raise Fault(f"The worker was lost: {reason}", {"ray.log": str(error)}) from error
+        self._dismiss()
+        raise Fault(f"The worker was silent for {patience_s:g} s")
+
+    def _dismiss(self) -> None:
+        if self._actor:
+            self._ray.kill(self._actor)
+        self._actor, self._is_placed = None, False
+
+
+@contextmanager
+def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[Callable[[int], RayWorker]]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if settings.ray and settings.ray != "auto":
+        # Ray itself would keep trying for many minutes.
+        host, _, port = settings.ray.rpartition(":")
+        if not (port.isdecimal() and int(port) < 2**16 and answers(host.strip("[]"), int(port))):
+            raise InputError(f"No Ray cluster answers at {settings.ray}. --ray takes its HOST:PORT, or auto.")
+    with ExitStack() as exits:
+        reaper = exits.enter_context(closing(Reaper()))
+        scratch = [] if settings.ray else exits.enter_context(private_ray())
+        reaper.register(paths=scratch)
+        import ray
+
+        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        if not settings.ray:
+            options |= {"num_cpus": workers * settings.worker_cpus, "include_dashboard": False}
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        others = set(psutil.Process().children(recursive=True))
+        try:
+            ray.init(settings.ray or "local", **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            if not settings.ray:
+                raise RunError(f"Ray cannot start: {error}") from error
+            raise InputError(
+                f"Cannot join a Ray cluster at {settings.ray}: {error}\n"
+                "If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN as on its head."
+            ) from error
+        exits.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts the process.
+        # After `kill -9`, the agents of a local Ray would stay for a minute.
+        started = set(psutil.Process().children(recursive=True)) - others
+        reaper.register(paths=scratch, pids=(process.pid for process in started))
+        gpus = ray.cluster_resources().get("GPU", 0)
+        if not settings.ray and gpus < workers * settings.worker_gpus:
+            raise InputError(
+                f"{workers} worker(s) with --worker-gpus {settings.worker_gpus:g} need more than "
+                f"the {gpus:g} GPU(s) of this machine."
+            )
+        inputs = ray.put(_pack(settings, towns))
+        yield lambda worker: RayWorker(ray, settings, inputs, worker)
+
+
+def _pack(settings: Settings, towns: Sequence[str]) -> WorkerInputs:
+    known = town_files(settings.maps)
+    files = {town: known[town].read_bytes() for town in towns if town in known}
+    templates = template_files(settings.prompt) if settings.prompt else {}
+    prompt = {name: path.read_bytes() for name, path in templates.items()}
+    return WorkerInputs(settings, tuple(towns), files, prompt, Path.cwd())

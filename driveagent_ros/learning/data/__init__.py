@@ -1,0 +1,1 @@
+"""Practice routes, and datasets made from drives."""

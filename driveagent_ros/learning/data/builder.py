@@ -1,0 +1,274 @@
+"""`driveagent dataset`: turns the lessons in run folders into samples, a drive at a time."""
+
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import datasets
+from pydantic import ValidationError
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.clock import TICKS_PER_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import read_limited, write_json, write_text
+from driveagent_ros.core.output_dir import OutputDir
+from driveagent_ros.core.record import explain
+from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.learning.data import rule_traces
+from driveagent_ros.learning.data.samples import (
+    FEATURES,
+    FRONT_PX,
+    MANIFEST,
+    SIDE_PX,
+    Answer,
+    Call,
+    Manifest,
+    Sample,
+    Shard,
+    shard_path,
+)
+from driveagent_ros.learning.data.splits import is_kept_out
+from driveagent_ros.runlog.lessons import LESSONS, Lesson
+from driveagent_ros.runlog.paths import route_dir
+from driveagent_ros.runlog.reader import RunFolder
+from driveagent_ros.runlog.schema import Stored
+from driveagent_ros.tools.roi import RoI
+from driveagent_ros.tools.tool import Job
+
+QUALITY = 86
+# One in this many samples that need no tool has a call all the same, for when the mode is forced.
+IDLE_CALL_EVERY = 6
+IMITATED = "in shards marked imitated, the driver; in others the expert policy, from simulator truth"
+CARD = """---
+configs:
+- config_name: default
+  data_files: data/*.parquet
+---
+Driving samples made by `driveagent dataset`. `dataset.json` says what made the labels, and from which drives.
+"""
+
+
+@dataclass(frozen=True)
+class Options:
+    small: bool = False
+    every: int = 1
+    teacher: str | None = None
+    teacher_model: str | None = None
+
+
+class Drive(NamedTuple):
+    name: str
+    folder: Path
+    route: str
+    town: str
+    simulator: str
+    driver: str
+    imitated: bool = False
+
+
+def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
+    """The finished ones. Of a team's, only those of its good episodes."""
+    drives = {}
+    for run_dir in run_dirs:
+        folder = RunFolder(run_dir)
+        run = folder.run
+        if not run.settings.get("lessons"):
+            raise InputError(f"{run_dir} has no lessons. Drive it with --lessons.")
+        is_benchmark = "bench2drive" in Path(run.settings.get("route_file") or "").name.lower()
+        good = _good_routes(run_dir) if run.team else None
+        for route_id, repetition in folder.drives:
+            if good is not None and route_id not in good:
+                continue
+            if not (ending := folder.ending(route_id, repetition)):
+                continue
+            if not any_town and (is_benchmark or is_kept_out(ending.town)):
+                what = "Bench2Drive's routes" if is_benchmark else ending.town
+                raise InputError(
+                    f"{run_dir} was driven on {what}, kept out for testing. --any-town takes it."
+                )
+            path = route_dir(run_dir, route_id, repetition)
+            if (path / LESSONS).is_file():
+                # By content, so that a run may move, or be named twice.
+                name = hashlib.sha256(read_limited(path / LESSONS, "lessons")).hexdigest()[:16]
+                drives[name] = Drive(
+                    name, path, route_id, ending.town, run.simulator, run.policy["name"], bool(run.team)
+                )
+    return list(drives.values())
+
+
+class _Episode(Stored):
+    success: bool
+    egos: dict[str, dict[str, object]]
+
+
+def _good_routes(run_dir: Path) -> set[object]:
+    found = set()
+    for path in run_dir.glob("episodes/*/episode.json"):
+        try:
+            episode = _Episode.model_validate_json(read_limited(path, "episode"))
+        except ValidationError as error:
+            raise InputError(f"In {path}, {explain(error)}.") from error
+        found |= {ego.get("route") for ego in episode.egos.values() if episode.success}
+    return found
+
+
+class Builder:
+    def __init__(self, out: Path, options: Options) -> None:
+        self._out, self._options = out, options
+        self._narrator = None
+        if options.teacher:
+            from driveagent_ros.learning.data.model_traces import (
+                ModelTraceWriter,
+            )  # Its client is slow to load.
+
+            self._narrator = ModelTraceWriter(options.teacher, options.teacher_model)
+        traces_by = self._narrator.name if self._narrator else "rules, from scene facts"
+        self.manifest = Manifest(traces_by=traces_by, small=options.small, every=options.every)
+        self._roi = RoI(ToolSettings())
+
+    def build(self, drives: Sequence[Drive]) -> Iterator[Drive]:
+        """Yields each drive once it is in the dataset. Those that are already are left as they are."""
+        datasets.disable_progress_bars()
+        with OutputDir(self._out, MANIFEST, "dataset") as folder:
+            if folder.manifest.exists():
+                self._resume(Manifest.read(self._out))
+            self._save()
+            (self._out / "data").mkdir(exist_ok=True)
+            write_text(self._out / "README.md", CARD)
+            for drive in drives:
+                if drive.name not in self.manifest.shards:
+                    self._add(drive)
+                yield drive
+
+    def _resume(self, saved: Manifest) -> None:
+        for name in ("traces_by", "small", "every"):
+            if (before := getattr(saved, name)) != (now := getattr(self.manifest, name)):
+                raise InputError(
+                    f"{self._out} holds a dataset with {name.replace('_', ' ')} {before}, not {now}. "
+                    "Go on with the same options, or choose a new --out."
+                )
+        self.manifest = saved
+
+    def _save(self) -> None:
+        write_json(self._out / MANIFEST, self.manifest.model_dump(), durable=True)
+
+    def _add(self, drive: Drive) -> None:
+        lessons = {lesson.tick.frame: lesson for lesson in _read_lessons(drive.folder / LESSONS)}
+        samples, dropped = [], Counter[str]()
+        for frame in list(lessons)[:: self._options.every]:
+            made = self._sample(drive, lessons[frame], lessons.get(frame - TICKS_PER_S))
+            if isinstance(made, str):
+                dropped[made] += 1
+            else:
+                samples.append(made)
+        if samples:
+            path = shard_path(self._out, drive.name)
+            rows = datasets.Dataset.from_list([sample.row() for sample in samples], FEATURES)
+            rows.to_parquet(path.with_suffix(".partial"))
+            path.with_suffix(".partial").replace(path)
+        self.manifest.shards[drive.name] = Shard(
+            route=drive.route,
+            town=drive.town,
+            simulator=drive.simulator,
+            driver=drive.driver,
+            kinds=Counter(sample.kind for sample in samples),
+            needs=Counter(sample.need for sample in samples),
+            dropped=dropped,
+            imitated=drive.imitated,
+        )
+        if drive.imitated:
+            self.manifest = self.manifest.model_copy(update={"plans_by": IMITATED})
+        self._save()
+
+    def _sample(self, drive: Drive, lesson: Lesson, earlier: Lesson | None) -> Sample | str:
+        """Or why there is none."""
+        if not drive.imitated:
+            if fault := rule_traces.why_unfit(lesson, lesson.advice[0]):
+                return fault
+            labels = [each for each in lesson.advice if not rule_traces.why_unfit(lesson, each)]
+        elif lesson.driven:
+            labels = [lesson.advice[0].model_copy(update={"plan": lesson.driven})]
+        else:
+            return "the driver had no plan"
+        # The expert's plans, at other speeds too, owe nothing to what the driver was told.
+        context = lesson.context if drive.imitated else None
+        fit = [(each, rule_traces.causes(lesson, each)) for each in labels]
+        answers = [
+            Answer(
+                speed_mps=advice.speed_mps,
+                plan=advice.plan,
+                trace=rule_traces.trace(shown, advice.moves_over, context),
+            )
+            for advice, shown in fit
+        ]
+        sample_id = f"{drive.name}/{lesson.tick.frame}"
+        seed = zlib.crc32(sample_id.encode()) >> 1
+        jpegs = {view: _jpeg(drive.folder, file) for view, file in lesson.views.items()}
+        views = {view: _decode(jpeg, drive.folder / lesson.views[view]) for view, jpeg in jpegs.items()}
+        if self._narrator:
+            if not (told := self._narrator.retell(lesson.tick, views, answers[0], seed)):
+                return "the teacher's words broke a rule"
+            answers = [answers[0].model_copy(update={"trace": told})]
+        need, call = rule_traces.tool_need(
+            [cause for _, shown in fit for cause in shown], earlier is not None
+        )
+        has_call = need != "none" or seed % IDLE_CALL_EVERY == 0
+        before = {view: _jpeg(drive.folder, file) for view, file in earlier.views.items()} if earlier else {}
+        result = _shrunk(self._run(call, views, before), FRONT_PX) if has_call else None
+        if self._options.small:
+            jpegs = {v: _shrunk(views[v], FRONT_PX if v == "front" else SIDE_PX) for v in views}
+        return Sample(
+            id=sample_id,
+            route=drive.route,
+            town=drive.town,
+            kind=rule_traces.rarest(
+                [rule_traces.kind_of(shown, advice.moves_over, context) for advice, shown in fit]
+            ),
+            need=need,
+            tick=lesson.tick,
+            answers=tuple(answers),
+            call=call if has_call else None,
+            marks=tuple(rule_traces.marks(lesson)),
+            views=jpegs,
+            earlier={} if self._options.small else {v: before[v] for v in before if v.startswith("front")},
+            tool_picture=result,
+            context=context,
+        )
+
+    def _run(self, call: Call, views: dict[str, RgbImage], before: dict[str, bytes]) -> RgbImage:
+        view = call.params["view_index"]
+        if call.name != RoI.name:
+            return views[view] if call.params["frame_index"] == "current" else pictures.decode(before[view])
+        result = self._roi.run(Job(views[view], RoI.Params(**call.params), FRONT_PX, view))
+        assert result.picture_png
+        return pictures.decode(result.picture_png)
+
+
+def _shrunk(picture: RgbImage, size_px: tuple[int, int]) -> bytes:
+    return pictures.encode(pictures.resize(picture, size_px), ".jpg", QUALITY)
+
+
+def _jpeg(folder: Path, file: str) -> bytes:
+    """A name in a lesson is text from a file, and must not put one of the user's own into a dataset."""
+    return read_limited(folder / "lessons" / Path(file).name, "picture")
+
+
+def _decode(jpeg: bytes, path: Path) -> RgbImage:
+    try:
+        return pictures.decode(jpeg)
+    except cv2.error as error:
+        raise InputError(f"{path} is not a picture.") from error
+
+
+def _read_lessons(path: Path) -> Iterator[Lesson]:
+    for number, line in enumerate(read_limited(path, "lessons").splitlines(), start=1):
+        try:
+            yield Lesson.model_validate_json(line)
+        except ValidationError as error:
+            raise InputError(f"{path}, line {number}: {explain(error)}.") from error

@@ -1,0 +1,204 @@
+"""A dataset's rows, and reading them. docs/datasets.md describes the format."""
+
+import bisect
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import datasets
+from pydantic import ValidationError
+
+from driveagent_ros.control.longitudinal import CRAWL_MPS
+from driveagent_ros.core import pictures
+from driveagent_ros.core.actions import Plan, Speed
+from driveagent_ros.core.clock import NS_PER_S
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.messages import Context, Frame, Tick
+from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.runlog.lessons import Sighting
+from driveagent_ros.tools.history import History
+
+MANIFEST = "dataset.json"
+# The sizes at which a cause is judged too small, and in which a call's box is given.
+FRONT_PX, SIDE_PX = (512, 256), (256, 128)
+Need = Literal["none", "too small", "over time"]
+
+
+class Trace(Record):
+    description: str
+    reasoning: str
+    prediction: str
+
+
+class Answer(Record):
+    """The expert's plan at one speed, and the reasoning that leads to it."""
+
+    speed_mps: float
+    plan: Plan
+    trace: Trace
+
+    def weight(self, caution: float) -> float:
+        """An answer that brakes counts `caution` times."""
+        brakes = self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
+        return caution if brakes else 1.0
+
+
+class Call(Record):
+    reason: str
+    """What is said before the call."""
+    name: str
+    params: dict[str, Any]
+
+
+class Sample(Record):
+    id: str
+    route: str
+    town: str
+    kind: str
+    """What the scene is about. Training draws rare kinds more often."""
+    need: Need
+    tick: Tick
+    answers: tuple[Answer, ...]
+    """At the car's true speed first."""
+    call: Call | None
+    marks: tuple[Sighting, ...]
+    """What the views show. One that the expert heeded has its role for a label."""
+    views: dict[str, bytes]
+    earlier: dict[str, bytes]
+    """A second ago."""
+    tool_picture: bytes | None
+    context: Context | None = None
+    """What messages and memory added to the prompt."""
+
+    def frame(self) -> Frame:
+        return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})
+
+    def history(self) -> History:
+        """Few earlier views are stored, but the one that the sample's own call asks for is its result."""
+        params = self.call.params if self.call else {}
+        looks_back = self.tool_picture and params.get("frame_index") == "1s_ago"
+        fetched = {params["view_index"]: self.tool_picture or b""} if looks_back else {}
+        return History.of(self.tick.stamp_ns - NS_PER_S, fetched | self.earlier)
+
+    def blank(self) -> "Sample":
+        def black(jpeg: bytes) -> bytes:
+            return pictures.encode(0 * pictures.decode(jpeg), ".jpg")
+
+        return self.model_copy(
+            update={
+                "views": {view: black(jpeg) for view, jpeg in self.views.items()},
+                "earlier": {view: black(jpeg) for view, jpeg in self.earlier.items()},
+                "tool_picture": self.tool_picture and black(self.tool_picture),
+            }
+        )
+
+    def row(self) -> dict[str, Any]:
+        jpegs = {**self.views, **{f"earlier_{view}": self.earlier.get(view) for view in VIEWS}}
+        jpegs["tool_picture"] = self.tool_picture
+        return {
+            **self.model_dump(include={"id", "route", "town", "kind", "need"}),
+            "navigation": self.tick.navigation.text,
+            "speed_mps": self.answers[0].speed_mps,
+            "plan": [str(step) for step in self.answers[0].plan],
+            **self.answers[0].trace.model_dump(),
+            "details": self.model_dump_json(include={"tick", "answers", "call", "marks", "context"}),
+            **{name: jpeg and {"bytes": jpeg, "path": None} for name, jpeg in jpegs.items()},
+        }
+
+    @classmethod
+    def of_row(cls, row: dict[str, Any]) -> "Sample":
+        jpegs = {name: row[name]["bytes"] for name in PICTURES if row[name]}
+        return cls.model_validate(
+            {name: row[name] for name in ("id", "route", "town", "kind", "need")}
+            | json.loads(row["details"])
+            | {
+                "views": {view: jpegs[view] for view in VIEWS},
+                "earlier": {view: jpegs[key] for view in VIEWS if (key := f"earlier_{view}") in jpegs},
+                "tool_picture": jpegs.get("tool_picture"),
+            }
+        )
+
+
+PICTURES = (*VIEWS, *(f"earlier_{view}" for view in VIEWS), "tool_picture")
+_TEXTS = ("id", "route", "town", "kind", "need", "navigation", *Trace.model_fields, "details")
+FEATURES = datasets.Features(
+    {name: datasets.Value("string") for name in _TEXTS}
+    | {"speed_mps": datasets.Value("float64"), "plan": datasets.List(datasets.Value("string"))}
+    | {name: datasets.Image() for name in PICTURES}
+)
+
+
+class Shard(Record):
+    """One drive's samples."""
+
+    route: str
+    town: str
+    simulator: str
+    driver: str
+    kinds: dict[str, int]
+    needs: dict[str, int]
+    dropped: dict[str, int]
+    imitated: bool = False
+    """Whether its plans are the driver's own, from a team's good episode."""
+
+    @property
+    def size(self) -> int:
+        return sum(self.kinds.values())
+
+
+class Manifest(Record):
+    format_version: Literal[1] = 1
+    plans_by: str = "the expert policy, from simulator truth"
+    traces_by: str
+    small: bool
+    every: int
+    shards: dict[str, Shard] = {}  # noqa: RUF012
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        if not (folder / MANIFEST).is_file():
+            raise InputError(f"{folder} is not a dataset: it has no {MANIFEST}.")
+        try:
+            return cls.model_validate_json(read_limited(folder / MANIFEST, "dataset").decode("utf-8-sig"))
+        except (ValidationError, UnicodeError) as error:
+            reason = explain(error) if isinstance(error, ValidationError) else "it is not UTF-8 text"
+            raise InputError(f"Cannot read {folder / MANIFEST}: {reason}.") from error
+
+
+def shard_path(folder: Path, name: str) -> Path:
+    return folder / "data" / f"{name}.parquet"
+
+
+class Samples(Sequence[Sample]):
+    """Those of several datasets. They stay on disk, mapped into memory."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        datasets.disable_progress_bars()
+        self.manifests = [Manifest.read(folder) for folder in folders]
+        self._tables = [_table(*pair) for pair in zip(folders, self.manifests, strict=True)]
+        self._ends = list(itertools.accumulate(map(len, self._tables)))
+
+    def __len__(self) -> int:
+        return self._ends[-1]
+
+    def __getitem__(self, index: int) -> Sample:  # type: ignore[override]
+        number = bisect.bisect(self._ends, index)
+        table = self._tables[number]
+        return Sample.of_row(table.slice(index - self._ends[number] + len(table), 1).to_pylist()[0])
+
+    def column(self, name: str) -> list[Any]:
+        return [value for table in self._tables for value in table.column(name).to_pylist()]
+
+
+def _table(folder: Path, manifest: Manifest) -> Any:
+    files = [shard_path(folder, name) for name, shard in sorted(manifest.shards.items()) if shard.size]
+    if not files:
+        raise InputError(f"The dataset {folder} has no samples.")
+    try:
+        return datasets.Dataset.from_parquet([str(file) for file in files]).data
+    except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+        raise InputError(f"Cannot read the dataset {folder}: {error.__cause__ or error}") from error

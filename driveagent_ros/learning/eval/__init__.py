@@ -1,0 +1,1 @@
+"""Open-loop evaluation on a dataset."""

@@ -1,0 +1,223 @@
+"""A VLM with an adapter that is being trained."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import peft
+import torch
+from peft.helpers import disable_input_dtype_casting
+from safetensors.torch import save
+from torch.nn import functional
+
+from driveagent_ros.agent.adapter_config import LAYOUT_FILE, PROMPT_FILE
+from driveagent_ros.agent.backends import small_encoder
+from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
+from driveagent_ros.agent.backends.weights import load_encoder, load_weights
+from driveagent_ros.core.devices import loading
+from driveagent_ros.core.files import write_json
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.learning.train.augment import relit
+from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryHeads, AuxiliaryTargets
+from driveagent_ros.learning.train.batches import Batch, Collator
+from driveagent_ros.learning.train.grounding import Grounding
+from driveagent_ros.learning.train.recipe import Recipe
+
+
+class Scores(NamedTuple):
+    log_odds: torch.Tensor
+    """Of each token that has a weight, and 0 elsewhere."""
+    grounding: torch.Tensor
+
+
+class LoraModel(torch.nn.Module):
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        super().__init__()
+        self.recipe, name = recipe, str(recipe.layout.model)
+        settings = PolicySettings(model=name, device=device, precision=recipe.precision)
+        torch.manual_seed(recipe.seed)
+        self.weights = load_weights(settings, recipe.layout)
+        self.model = self.weights.model
+        with loading("model", name):
+            if self.model.config.model_type not in FAMILIES:
+                raise ValueError(f"only these kinds can be trained: {', '.join(FAMILIES)}")
+            self.family = FAMILIES[self.model.config.model_type](self.weights)
+        self.collate = Collator(self.family, self.weights.tokenizer)
+        self.encoder: small_encoder.SmallEncoder | None = getattr(self.model, "small_encoder", None)
+        self.adapted = peft.get_peft_model(self.model, self._lora())
+        if self.encoder:
+            self.encoder.float().requires_grad_()
+            self.quiz = AuxiliaryHeads().to(self.model.device)
+        self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
+        self.own_words: list[int] = []
+        """The tokens of its answers, as far as they are known."""
+        if recipe.gradient_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def _lora(self) -> peft.LoraConfig:
+        ranks, text = self.recipe.ranks, set(self.model.get_decoder().modules())
+        found = {}
+        for name, module in self.model.named_modules():
+            if self.encoder and module not in text:
+                continue
+            if isinstance(module, torch.nn.Linear) and module is not self.model.get_output_embeddings():
+                is_projector = self.family.projector in name.split(".")
+                found[name] = (
+                    ranks.text if module in text else ranks.projector if is_projector else ranks.vision
+                )
+        others = {name: rank for name, rank in found.items() if rank and rank != ranks.text}
+        return peft.LoraConfig(
+            r=ranks.text,
+            lora_alpha=ranks.text,
+            rank_pattern=others,
+            alpha_pattern=others,
+            target_modules=[name for name, rank in found.items() if rank],
+        )
+
+    @property
+    def trained(self) -> dict[str, torch.nn.Parameter]:
+        return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
+
+    @property
+    def learnt(self) -> dict[str, torch.Tensor]:
+        """All that training changes: the trained weights, and the small encoder's statistics."""
+        return {**self.trained, **dict(self.encoder.named_buffers() if self.encoder else ())}
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """The adapter is kept in 32 bits, and multiplied in the model's precision."""
+        is_mixed = self.model.dtype != torch.float32
+        with (
+            torch.autocast(self.model.device.type, torch.bfloat16, enabled=is_mixed),
+            disable_input_dtype_casting(self.model),
+        ):
+            yield
+
+    def forward(self, batch: Batch | AuxiliaryTargets, **options: Any) -> Any:
+        """One door for both, since Accelerate shares gradients between processes through this alone."""
+        return self._score(batch, **options) if isinstance(batch, Batch) else self._answer(batch, **options)
+
+    def _answer(self, paper: AuxiliaryTargets, jitter: float = 0.0) -> dict[str, torch.Tensor]:
+        assert self.encoder
+        device = self.model.device
+        stacks = [relit(stack.to(device), jitter) for stack in paper.stacks]
+        with self.computing():
+            return self.quiz(self.encoder, AuxiliaryTargets(stacks, *(part.to(device) for part in paper[1:])))
+
+    def _score(
+        self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
+    ) -> Scores:
+        device = self.model.device
+        ids, is_own = batch.ids.to(device), (batch.weights > 0).nonzero().to(device).unbind(1)
+        before = is_own[0], is_own[1] - 1
+        with self.computing(), self._finishing_only(before, ids.shape):
+            embeddings, features = self.embed(batch, jitter)
+            hidden = self.model.get_decoder()(
+                inputs_embeds=embeddings, position_ids=self.positions(batch), use_cache=False
+            ).last_hidden_state
+            own = self._log_odds(hidden[before], ids[is_own], rival_share)
+            grounding = own.new_zeros(()) if marks is None else self.grounding(features, marks.to(device))
+        return Scores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
+
+    @contextmanager
+    def _finishing_only(self, rows: tuple[torch.Tensor, torch.Tensor], shape: torch.Size) -> Iterator[None]:
+        """Nothing reads the last layer's other rows, and they are a fifth of a shallow model's work."""
+        if self.recipe.gradient_checkpointing:  # Its second pass would come after the hooks are gone.
+            yield
+            return
+        last = self.model.get_decoder().layers[-1].mlp
+        with (
+            last.register_forward_pre_hook(lambda _, given: given[0][rows]),
+            last.register_forward_hook(
+                lambda _, __, made: made.new_zeros(*shape, made.shape[-1]).index_put(rows, made)
+            ),
+        ):
+            yield
+
+    def _log_odds(self, hidden: torch.Tensor, tokens: torch.Tensor, rival_share: float) -> torch.Tensor:
+        """A whole vocabulary costs more than a few layers, so a token may face only a share of it."""
+        head = self.model.get_output_embeddings()
+        if rival_share == 1:
+            return -functional.cross_entropy(head(hidden), tokens, reduction="none")
+        # The model's own words are the likely mistakes, so those always take part.
+        is_rival = torch.rand(head.out_features, device=tokens.device) < rival_share
+        is_rival[tokens] = is_rival[self.own_words] = True
+        logits = functional.linear(hidden, head.weight[is_rival])
+        return -functional.cross_entropy(logits, is_rival.cumsum(0)[tokens] - 1, reduction="none")
+
+    def embed(self, batch: Batch, jitter: float = 0.0) -> tuple[torch.Tensor, torch.Tensor]:
+        """With the tokens of each distinct picture."""
+        device = self.model.device
+        embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
+        stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
+        parts = [self.family.features(*pair).flatten(0, 1) for pair in zip(stacks, batch.places, strict=True)]
+        if not parts:
+            return embeddings, embeddings[0, :0]
+        features = torch.cat(parts)
+        places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
+        tokens = self.family.situated(
+            features[batch.picture_rows.to(device)], batch.situations.to(device)[places[0]]
+        )
+        return embeddings.index_put(places, tokens.to(embeddings.dtype)), features
+
+    def positions(self, batch: Batch) -> torch.Tensor:
+        """The padding is counted on, as text would be."""
+        blank = np.zeros((), np.uint8)
+        rows = [
+            self.family.positions(ids, [np.broadcast_to(blank, shape) for shape in shapes])
+            for ids, shapes in zip(batch.ids.tolist(), batch.shapes, strict=True)
+        ]
+        return torch.cat(rows, dim=-2)
+
+    @contextmanager
+    def recalling(self, earlier: dict[str, torch.Tensor]) -> Iterator[None]:
+        """Be for a while the model that had these weights."""
+        trained = self.trained
+        now = {name: parameter.data for name, parameter in trained.items()}
+        try:
+            for name, parameter in trained.items():
+                parameter.data = earlier[name]
+            with torch.no_grad():
+                yield
+        finally:
+            for name, parameter in trained.items():
+                parameter.data = now[name]
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        return dict(peft.get_peft_model_state_dict(self.adapted, save_embedding_layers=False))
+
+    def load(self, adapter: str) -> None:
+        with loading("adapter", adapter) as source:
+            saved, own = peft.load_peft_weights(source, "cpu"), self._state()
+            if _shapes(saved) != _shapes(own):
+                raise ValueError("it was made with other layers or ranks than the recipe's")
+            peft.set_peft_model_state_dict(self.adapted, saved)
+            if self.encoder:
+                load_encoder(self.encoder, source)
+
+    def save(self, folder: Path) -> None:
+        """Whole or not at all, as `--adapter` takes it."""
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        config: Any = self.adapted.peft_config["default"]
+        config.base_model_name_or_path = self.recipe.layout.model
+        config.save_pretrained(partial)
+        _save_halves(self._state(), partial / "adapter_model.safetensors")
+        if self.encoder:
+            _save_halves(self.encoder.state_dict(), partial / small_encoder.FILE)
+        write_json(partial / LAYOUT_FILE, self.recipe.layout.model_dump())
+        shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
+        partial.rename(folder)
+
+
+def _save_halves(state: dict[str, torch.Tensor], path: Path) -> None:
+    path.write_bytes(
+        save({name: (w.half() if w.is_floating_point() else w).cpu() for name, w in state.items()})
+    )
+
+
+def _shapes(state: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in state.items()}

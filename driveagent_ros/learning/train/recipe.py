@@ -1,0 +1,137 @@
+"""Everything that shapes a training run. docs/training.md describes each setting."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, model_validator
+
+from driveagent_ros.agent.adapter_config import AdapterConfig
+from driveagent_ros.agent.prompt import BUNDLED as PROMPTS
+from driveagent_ros.core.documents import parse_yaml
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
+from driveagent_ros.core.record import Record, explain
+
+RECIPES = Path(__file__).parents[1] / "recipes"
+STAGES = ("sight", "sft", "fcm", "ams")
+TITLES = {"sight": "Sight", "sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
+
+
+class Ranks(Record):
+    """Of the LoRA matrices. A part with rank 0 is frozen."""
+
+    text: int = Field(16, ge=1, le=1024)
+    projector: int = Field(0, ge=0, le=1024)
+    vision: int = Field(0, ge=0, le=1024)
+
+
+class StageConfig(Record):
+    steps: int | None = Field(None, ge=1)
+    epochs: float = Field(1, gt=0)
+    """Used if `steps` is not given."""
+    batch: int = Field(2, ge=1, le=4096)
+    """Samples in one pass of one process."""
+    accumulate: int = Field(1, ge=1, le=4096)
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    learning_rate: float = Field(gt=0, le=1)
+    schedule: Literal["cosine", "constant"] = "constant"
+    warm_up: float = Field(0, ge=0, le=1)
+    weight_decay: float = Field(0, ge=0, le=1)
+    balance: float = Field(0.5, ge=0, le=1)
+    """A kind is drawn as its count to the power of 1 less this."""
+
+
+class SightConfig(StageConfig):
+    jitter: float = Field(0, ge=0, le=0.5)
+    caution: float = Field(1, gt=0)
+    """The weight of an answer that slows a moving car."""
+
+
+class SftConfig(SightConfig):
+    speeds: int = Field(1, ge=1, le=16)
+    """Answers for each sample, which share one pass of the vision encoder."""
+    forced_share: float = Field(0.25, ge=0, le=1)
+    first_step_weight: float = Field(1, gt=0)
+    grounding_weight: float = Field(0, ge=0)
+    rival_share: float = Field(1, gt=0, le=1)
+    """Of the vocabulary, drawn anew in each pass, against which a token is scored."""
+
+
+class RlConfig(StageConfig):
+    group: int = Field(4, ge=2, le=256, multiple_of=2)
+    temperature: float = Field(1.0, gt=0, le=10)
+    kl_weight: float = Field(0.04, ge=0)
+    rarity_weight: float = Field(0.1, ge=0)
+    max_tool_calls: int = Field(3, ge=1, le=10)
+
+
+class AmsConfig(RlConfig):
+    tool_reward: Literal["contrast", "window"] = "contrast"
+
+
+class Recipe(Record):
+    version: Literal[1] = 1
+    layout: AdapterConfig
+    prompt: str = "paper"
+    """A bundled template's name, or a file."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    ranks: Ranks = Ranks()
+    precision: Literal["float32", "bfloat16"] = "float32"
+    gradient_checkpointing: bool = False
+    sight: SightConfig | None = None
+    sft: SftConfig
+    fcm: RlConfig
+    ams: AmsConfig
+
+    @model_validator(mode="after")
+    def _names_model(self) -> "Recipe":
+        if not self.layout.model:
+            raise ValueError("layout.model is missing")
+        if bool(self.sight) != self.layout.small_encoder:
+            raise ValueError("layout.small_encoder and the stage sight go together")
+        if self.sight and self.sft.grounding_weight:
+            raise ValueError("sft.grounding_weight is of no use with layout.small_encoder")
+        return self
+
+    @property
+    def template(self) -> Path:
+        bundled = PROMPTS / f"{self.prompt}.jinja"
+        return bundled if self.prompt.isalpha() and bundled.is_file() else Path(self.prompt).expanduser()
+
+
+def read_recipe(name: str, changes: list[str]) -> Recipe:
+    """`changes` are such as `sft.steps=100`."""
+    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    path = bundled.get(name) or Path(name).expanduser()
+    if not path.exists():
+        raise InputError(f"There is no recipe {name}. Give a file, or one of {', '.join(bundled)}.")
+    values = parse_yaml(read_limited(path, "recipe", MAX_TYPED_BYTES), path)
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold one setting a line, such as `seed: 0`.")
+    if isinstance(prompt := values.get("prompt"), str) and not prompt.isalpha():
+        values["prompt"] = str(path.parent / Path(prompt).expanduser())
+    for change in changes:
+        _change(values, change)
+    for section in values, values.get("layout"):
+        if isinstance(section, dict) and section.get("version") == "1":
+            section["version"] = 1  # pydantic converts no text to a Literal.
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        raise InputError(
+            f"In the recipe {name}{' with its --set' * bool(changes)}, {explain(error)}."
+        ) from error
+
+
+def _change(values: dict[str, Any], change: str) -> None:
+    name, has_value, text = change.partition("=")
+    if not (name.strip() and has_value):
+        raise InputError(f"--set {change} needs a name and a value. Write it as in sft.steps=100.")
+    *sections, key = name.strip().split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise InputError(f"--set {change}: {section} is not a section of the recipe.")
+    if key == "epochs":  # The recipe's steps would win over it.
+        values.pop("steps", None)
+    values[key] = parse_yaml(text.encode(), f"--set {name}")

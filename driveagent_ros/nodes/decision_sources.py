@@ -1,0 +1,205 @@
+"""The bridge's end of whatever makes decisions: the agent, a user's planning node, or nothing."""
+
+from collections.abc import Sequence
+
+from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.messages import Decision, PlanMessage, PolicyInfo, Tick
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.nodes import topics
+from driveagent_ros.nodes.base import RecordNode
+from driveagent_ros.nodes.radio import Heard, Sent
+from driveagent_ros.nodes.reply_subscriber import ReplySubscriber
+from driveagent_ros.team.channel import Channel
+
+SLOW_S = 120.0
+
+
+class DecisionSource:
+    """This one makes none: a user's node sends controls."""
+
+    subscribers: Sequence[ReplySubscriber] = ()
+    name = "external control"
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        pass
+
+    def absent(self, sees: bool) -> str | None:
+        """Who is not yet ready. `sees` says whether the cameras have subscribers."""
+        return None
+
+    def profile(self, sees: bool) -> PolicyInfo:
+        return PolicyInfo(policy=self.name, needs_views=sees)
+
+    def forget(self) -> None:
+        pass
+
+    def ask(self, tick: Tick) -> None:
+        pass
+
+    def is_thinking(self) -> bool:
+        """Whether a decision is still to come. Call it often: it also notices when none will."""
+        return False
+
+    def repeat(self) -> None:
+        """Called when the controller has not answered a tick."""
+
+    def take(self) -> Decision | None:
+        return None
+
+
+class _Planner(DecisionSource):
+    def __init__(self, node: RecordNode, inbox: ReplySubscriber) -> None:
+        self.subscribers = (inbox,)
+        self._node = node
+        self._inbox = inbox
+        self._failure: Decision | None = None
+        self._send_plan = node.sender(topics.PLAN, topics.KEPT)
+
+    def forget(self) -> None:
+        self._inbox.forget()
+        self._failure = None
+
+    def ask(self, tick: Tick) -> None:
+        self._asked = tick
+        self._inbox.expect(tick.key)
+
+    def is_thinking(self) -> bool:
+        if self._inbox.awaited and (problem := self._problem()):
+            self._inbox.give_up()
+            tick = self._asked
+            self._failure = Decision(
+                episode=tick.episode, frame=tick.frame, time_s=tick.time_s, plan=None, problem=problem
+            )
+            self._inbox.excuse(tick.key)
+            # In the sender's place, or the controller would wait for ever.
+            self._send_plan(self._failure.plan_message())
+        return self._inbox.awaited is not None
+
+    def take(self) -> Decision | None:
+        decision, self._failure = self._failure or self._answer(), None
+        return decision
+
+    def _problem(self) -> str | None:
+        raise NotImplementedError
+
+    def _answer(self) -> Decision | None:
+        raise NotImplementedError
+
+
+class UsersPlanner(_Planner):
+    name = "external plan"
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        super().__init__(
+            node, ReplySubscriber(node, PlanMessage, topics.PLAN, "plan", settings.command_timeout_s)
+        )
+
+    def absent(self, sees: bool) -> str | None:
+        # One publisher is our own.
+        return None if self._inbox.senders > 1 else f"a node that publishes {self._inbox.topic}"
+
+    def repeat(self) -> None:
+        # The controller may have discovered the sender later than we did, and a user's node sends once.
+        if message := self._inbox.message:
+            self._send_plan(message)
+
+    def _problem(self) -> str | None:
+        if self._inbox.overdue and self._inbox.may_give_up:
+            return "no plan came in time"
+        if self._inbox.overdue:
+            self._inbox.wait_on(own_publishers=1)
+        return None
+
+    def _answer(self) -> Decision | None:
+        message = self._inbox.take()
+        return message and Decision(
+            **dict(message), time_s=self._asked.time_s, problem=None if message.plan else "the plan was null"
+        )
+
+
+class RemoteAgent(_Planner):
+    """An agent node. The supervisor bounds how long it may think."""
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        super().__init__(
+            node, ReplySubscriber(node, Decision, topics.DECISION, "decision", settings.command_timeout_s)
+        )
+        self._profile: PolicyInfo | None = None
+        node.listen(PolicyInfo, topics.PROFILE, self._on_profile, topics.LATCHED)
+
+    def absent(self, sees: bool) -> str | None:
+        ready = self._profile and self._inbox.senders and (sees or not self._profile.needs_views)
+        return None if ready else "the agent node to load its policy"
+
+    def profile(self, sees: bool) -> PolicyInfo:
+        assert self._profile
+        return self._profile
+
+    def _on_profile(self, profile: PolicyInfo) -> None:
+        self._profile = profile
+
+    def _problem(self) -> str | None:
+        if self._inbox.waited_s > SLOW_S:
+            self._node.warn(f"The agent is still thinking, after {self._inbox.waited_s:.0f} s.", SLOW_S)
+        if self._inbox.overdue and not self._inbox.senders:
+            raise RunError("The agent node has gone")
+        return None
+
+    def _answer(self) -> Decision | None:
+        return self._inbox.take()
+
+
+class TalkingAgent(RemoteAgent):
+    """It is told what it has heard before each decision, and what it sends goes into the channel."""
+
+    def __init__(self, node: RecordNode, settings: Settings, channel: Channel) -> None:
+        super().__init__(node, settings)
+        self._channel, self._radio = channel, channel.radio(node.ego)
+        self._sent = ReplySubscriber(node, Sent, topics.SENT, "message", settings.command_timeout_s)
+        self.subscribers = (*self.subscribers, self._sent)
+        self._send_heard = node.sender(topics.HEARD)
+        # Only to count what others publish there, which the agent drops.
+        node.listen(Heard, topics.HEARD, lambda _: None)
+        self._dropped = 0
+
+    def absent(self, sees: bool) -> str | None:
+        mute = f"an agent node with radio_bytes, which publishes {self._sent.topic}"
+        return super().absent(sees) or (None if self._sent.senders else mute)
+
+    def ask(self, tick: Tick) -> None:
+        super().ask(tick)
+        self._sent.expect(tick.key)
+        self._heard = Heard(episode=tick.episode, frame=tick.frame, messages=tuple(self._radio.receive(tick)))
+        self._send_heard(self._heard)
+
+    def is_thinking(self) -> bool:
+        if super().is_thinking():
+            return True
+        if self._sent.awaited and self._sent.overdue and not self._sent.senders:
+            self._sent.give_up()
+        return self._sent.awaited is not None
+
+    def repeat(self) -> None:
+        if self._inbox.awaited:
+            self._send_heard(self._heard)
+
+    def take(self) -> Decision | None:
+        sent = self._sent.take()
+        for payload in sent.payloads if sent else ():
+            self._radio.send(self._asked, payload.encode())
+        unreadable, faults = self._node.unreadable, self._sent.faults
+        strays = unreadable[topics.SENT] + unreadable[topics.HEARD] + faults["stale"] + faults["misaddressed"]
+        for _ in range(self._dropped, strays):
+            self._channel.drop(self._node.ego, self._asked)
+        self._dropped = strays
+        return super().take()
+
+
+def make_decision_source(
+    node: RecordNode, settings: Settings, channel: Channel | None = None
+) -> DecisionSource:
+    if channel:
+        return TalkingAgent(node, settings, channel)
+    return {"agent": RemoteAgent, "plan": UsersPlanner, "control": DecisionSource}[settings.driver](
+        node, settings
+    )

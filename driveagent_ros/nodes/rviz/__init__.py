@@ -1,0 +1,1 @@
+"""Publishers that only draw, for RViz."""

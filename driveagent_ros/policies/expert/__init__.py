@@ -1,0 +1,1 @@
+"""The privileged rule-based expert, and its variants."""

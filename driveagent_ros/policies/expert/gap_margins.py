@@ -1,0 +1,60 @@
+"""Margins that narrow as the ego waits, since a dense stream never leaves a generous gap."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from driveagent_ros.core.frames import Vec
+from driveagent_ros.core.messages import Tick
+
+WAITING_MPS = 3.5
+# Margins must not widen again halfway through what they let the ego begin.
+FORGOTTEN_AFTER_M = 30.0
+
+
+@dataclass
+class GapMargins:
+    waited_s: float = 0.0
+    _time_s: float = 0.0
+    _spot_m: Vec = (0.0, 0.0, 0.0)
+
+    def update(self, tick: Tick, gives_way: bool) -> None:
+        if gives_way and tick.ego.speed_mps < WAITING_MPS:
+            self.waited_s += tick.time_s - self._time_s
+            self._spot_m = tick.ego.position_m
+        elif math.dist(self._spot_m, tick.ego.position_m) > FORGOTTEN_AFTER_M:
+            self.waited_s = 0.0
+        self._time_s = tick.time_s
+
+    @property
+    def time_gap_s(self) -> float:
+        """A crossing vehicle is given this long before and after the moment that it is due."""
+        return self._by_wait((0, 4, 14, 18), (0.75, 0.25, 0.25, 0.0))
+
+    @property
+    def lead_m(self) -> float:
+        """How far the ego has to keep ahead of a stream that it joins, if the stream does not slow."""
+        return self._by_wait((0, 6, 25, 70), (40.0, 28.0, 19.0, 5.0))
+
+    @property
+    def unseen_s(self) -> float:
+        """How long a driver in the next lane goes on closing in once the ego starts to move over."""
+        return self._by_wait((0, 3, 10, 25), (2.5, 1.6, 1.3, 1.0))
+
+    @property
+    def oncoming_share(self) -> float:
+        """Of its speed, what an oncoming car is taken to keep while the ego is in its lane."""
+        return self._by_wait((0, 5, 15, 45), (1.0, 0.8, 0.68, 0.5))
+
+    @property
+    def yields_after_s(self) -> float:
+        """A driver who minds other traffic, and is due later than this, is counted on to let the ego by."""
+        return self._by_wait((0, 4, 8, 20), (8.0, 8.0, 3.0, 2.0))
+
+    @property
+    def trusts_habit(self) -> bool:
+        return self.waited_s > 6
+
+    def _by_wait(self, waits_s: tuple[float, ...], values: tuple[float, ...]) -> float:
+        return float(np.interp(self.waited_s, waits_s, values))

@@ -1,0 +1,107 @@
+"""The expert in the passenger seat: it says what it would do, whoever drives, and why."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from driveagent_ros.core.actions import CAUTION, Direction
+from driveagent_ros.core.messages import EpisodeInfo, Frame, TrueActor
+from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.policies.expert.gap_margins import WAITING_MPS
+from driveagent_ros.policies.expert.hazards import END_GAP_M
+from driveagent_ros.policies.expert.policy import Assessment, Expert
+from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, Road, State
+from driveagent_ros.runlog.lessons import Advice, Fact
+
+
+class ExpertLabeller(Expert):
+    def begin(self, briefing: EpisodeInfo) -> None:
+        super().begin(briefing)
+        self._manoeuvre = "none"
+
+    def advise(self, frame: Frame, other_speeds_mps: Sequence[float] = ()) -> list[Advice]:
+        """Call it at every decision. The first advice is for the true speed.
+
+        A picture is the same at any speed, so the others are labels for free. They also keep a student from
+        learning to do whatever its speedometer says that it is doing.
+        """
+        self._follow_lane_change(frame)
+        others = [self._fork()._advise(_at_speed(frame, speed_mps)) for speed_mps in other_speeds_mps]
+        return [self._advise(frame), *others]
+
+    def _follow_lane_change(self, frame: Frame) -> None:
+        """The expert expects only the changes that it asked for."""
+        tick, last = frame.tick, self._lane_sequence.last
+        before, self._manoeuvre = self._manoeuvre, tick.manoeuvre
+        if last and tick.manoeuvre.startswith("changing") and tick.manoeuvre != before:
+            side = Direction.LEFT if tick.manoeuvre.endswith("left") else Direction.RIGHT
+            self._lane_sequence.expect(self._lane_sequence.beside(last, side, tick) or last)
+
+    def _fork(self) -> "ExpertLabeller":
+        """One that can be asked without changing this one, and has stopped at no sign."""
+        fork = copy.copy(self)
+        fork._lane_sequence, fork._patience = copy.copy(self._lane_sequence), copy.copy(self._patience)
+        fork._predictor, fork._served_signs = self._predictor.fork(), set()
+        fork._chooser = self._chooser.fork(fork._lane_sequence, fork._patience)
+        return fork
+
+    def _advise(self, frame: Frame) -> Advice:
+        speed_mps = frame.tick.ego.speed_mps
+        state = State(0.0, 0.0, self._pace._replace(speed_mps=speed_mps))
+        found = self.assess(frame)
+        assert found.thought.plan
+        choice = found.choice
+        is_past_stop = speed_mps > 0.1 and any(
+            line.signal_id in self._served_signs and -HALF_LENGTH_M < to_go_m < AT_LINE_M
+            for to_go_m, line in found.lines
+        )
+        is_biding = choice.waits and not choice.blocker and speed_mps < WAITING_MPS
+        return Advice(
+            speed_mps=speed_mps,
+            plan=found.thought.plan,
+            facts=tuple(self._facts(frame, found, state)),
+            moves_over=choice.side,
+            remembered=is_past_stop or is_biding,
+        )
+
+    def _facts(self, frame: Frame, found: Assessment, state: State) -> Iterator[Fact]:
+        assert frame.truth is not None and found.thought.plan
+        road, choice, token = found.road, found.choice, found.thought.plan[0].speed
+        hazards = road.hazards
+        nobody = replace(hazards, leaders=[], crosser=None, give_way_m=math.inf)
+        clear = replace(road, closed_m=math.inf, hazards=nobody, top_mps=math.inf, last_chance_m=math.inf)
+        is_held = CAUTION[token] > CAUTION[clear.choose(state, self._hold_s)]
+
+        def binds(alone: Road) -> bool:
+            return is_held and CAUTION[alone.choose(state, self._hold_s)] >= CAUTION[token]
+
+        def near(actor: TrueActor) -> dict[str, float | int | str]:
+            distance_m = math.dist(actor.centre_m[:2], frame.tick.ego.position_m[:2])
+            return {"id": actor.id, "label": actor.label, "distance_m": round(distance_m, 1)}
+
+        for to_go_m, line in found.lines[:1]:
+            yield Fact(
+                role="signal",
+                id=line.signal_id,
+                label=f"{frame.truth.lights.get(line.signal_id)} light" if line.is_light else "stop sign",
+                distance_m=round(to_go_m, 1),
+                binds=binds(replace(clear, closed_m=road.closed_m)),
+            )
+        if leader := min(hazards.leaders, key=lambda leader: leader.ahead_m, default=None):
+            bound = binds(replace(clear, hazards=replace(nobody, leaders=hazards.leaders)))
+            gap = {"distance_m": leader.ahead_m + END_GAP_M}
+            yield Fact.model_validate({"role": "leader", "binds": bound} | near(leader.actor) | gap)
+        if hazards.crosser:
+            bound = binds(replace(clear, hazards=replace(hazards, leaders=[])))
+            yield Fact.model_validate({"role": "crosser", "binds": bound} | near(hazards.crosser))
+        if choice.passes:
+            yield Fact.model_validate({"role": "obstacle", "binds": bool(choice.side)} | near(choice.passes))
+        if choice.blocker:
+            yield Fact.model_validate({"role": "blocker", "binds": True} | near(choice.blocker))
+
+
+def _at_speed(frame: Frame, speed_mps: float) -> Frame:
+    assert frame.truth is not None
+    tick = frame.tick.at_speed(speed_mps)
+    return replace(frame, tick=tick, truth=frame.truth.model_copy(update={"ego": tick.ego}))

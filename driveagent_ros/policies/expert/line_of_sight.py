@@ -1,0 +1,109 @@
+"""The expert, limited to what its ego can see and what it has been told."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan
+from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, Thought, TrueActor
+from driveagent_ros.policies.expert.policy import Expert
+from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
+from driveagent_ros.team.communicator import VULNERABLE, Known
+from driveagent_ros.team.companion import ContextBuilder, Talker
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
+from driveagent_ros.team.scene import place_in_words
+
+# An announced way cuts its corners by about this much.
+AS_LIKELY_M = 1.5
+
+
+class LineOfSight(Talker, Expert):
+    needs_sight = True
+
+    def begin(self, briefing: EpisodeInfo) -> None:
+        super().begin(briefing)
+        self._context_builder = ContextBuilder(briefing, self.radio, self.memory)
+        self._predictor = self._informed = _InformedPredictor(self._lanes)
+
+    def decide(self, frame: Frame) -> Thought:
+        tick, truth = frame.tick, frame.truth
+        assert truth is not None
+        seen_ego = [Body.of(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
+        known, context = self._context_builder.before(tick, seen_ego)
+        believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
+        self._informed.ways_m = {
+            each.id: shapely.LineString([point_to_map(point_m, tick.ego) for point_m in each.way_ego_m])
+            for each in known
+            if each.way_ego_m
+        }
+        thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
+        way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
+        assert thought.plan
+        lesson = context.lesson
+        if lesson and CAUTION[lesson.plan[0].speed] > CAUTION[thought.plan[0].speed]:
+            plan = make_plan([step.speed for step in lesson.plan], [step.direction for step in thought.plan])
+            thought = Thought(
+                plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}."
+            )
+        context = self._context_builder.after(tick, context, thought.plan, _warning(known), way_m.tolist())
+        text = " ".join([thought.text, *self._hearsay(known)])
+        return thought.model_copy(
+            update={"text": text, "context": context if self._context_builder.is_on else None}
+        )
+
+    def correct(self, frame: Frame, context: Context) -> Thought:
+        """It has no more to go on than it had, so it tries the mildest change of speed that is left."""
+        assert context.hindsight
+        unsafe, failed = context.hindsight.unsafe, context.hindsight.failed
+        tried = [CAUTION[plan[0].speed] for plan in failed]
+        options = [Speed.DECELERATE, Speed.STOP] if unsafe else [Speed.ACCELERATE]
+        for speed in options:
+            if CAUTION[speed] > max(tried) if unsafe else CAUTION[speed] < min(tried):
+                plan = make_plan([speed] * STEPS, [step.direction for step in failed[0]])
+                return Thought(plan=plan, text=f"{speed.value}, to avoid {context.hindsight.trouble}.")
+        return Thought(plan=None, problem="no other speed is left to try")
+
+    def _hearsay(self, known: Sequence[Known]) -> list[str]:
+        """What it has only from others, and the last words of those others."""
+        told = [each for each in known if each.told_by]
+        tellers = {each.told_by for each in told}
+        words = {said.sender: said for said in self._context_builder.dialogue if said.sender in tellers}
+        return [
+            *(f"Told by {each.told_by} of {place_in_words(each.body_ego)}." for each in told),
+            *(f"{said.quoted()} at {said.time_s:g} s." for said in words.values()),
+        ]
+
+
+class _InformedPredictor(Predictor):
+    """Of the ways that a car may take, a peer is believed to take the one that it has announced."""
+
+    ways_m: Mapping[int, shapely.LineString] = {}
+
+    def poses(self, actor: TrueActor, ahead_m: NDArray[np.float64]) -> list[Poses]:
+        options = super().poses(actor, ahead_m)
+        # The peer has driven some of its way since it spoke.
+        is_told = (ahead_m >= 0) & (ahead_m < (WAY_POINTS - 1) * WAY_STEP_M)
+        if actor.id not in self.ways_m or not is_told.any():
+            return options
+        way_m = self.ways_m[actor.id]
+        off_m = [
+            shapely.distance(way_m, shapely.points(centres_m[is_told])).max() for centres_m, _ in options
+        ]
+        return [poses for poses, by_m in zip(options, off_m, strict=True) if by_m < min(off_m) + AS_LIKELY_M]
+
+
+def _warning(known: Sequence[Known]) -> str:
+    in_view = [each.body_ego for each in known if not each.age_s]
+    moving = [body for body in in_view if body.label in VULNERABLE and body.speed_mps > MOVING_MPS]
+    nearest = min(moving, key=lambda body: abs(complex(*body.centre_m[:2])), default=None)
+    return f"Look out: I see {place_in_words(nearest)} of me, on the move." if nearest else ""
+
+
+def _actor(known: Known, ego: EgoState) -> TrueActor:
+    body = known.body_ego.to_map(ego)
+    return TrueActor(
+        id=known.id, velocity_mps=(*body.velocity_mps, 0.0), **body.model_dump(exclude={"velocity_mps"})
+    )

@@ -1,0 +1,153 @@
+"""Chooses the policy, and turns its thoughts into timed decisions. Both transports use this."""
+
+import dataclasses
+import time
+import traceback
+from contextlib import ExitStack
+
+import numpy as np
+
+from driveagent_ros.core import plugins
+from driveagent_ros.core.credentials import redact
+from driveagent_ros.core.digests import data_files_read
+from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
+from driveagent_ros.core.messages import Context, Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
+from driveagent_ros.core.policy import Policy
+from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.policies.blind import Blind
+from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
+from driveagent_ros.policies.expert.line_of_sight import LineOfSight
+from driveagent_ros.policies.expert.noisy import NoisyExpert
+from driveagent_ros.policies.expert.policy import Expert
+from driveagent_ros.policies.vlm import VlmPolicy
+from driveagent_ros.team.channel import Radio
+from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.memory import Memory
+from driveagent_ros.tools.client import ToolClient
+
+BUILT_IN: dict[str, type[Policy]] = {
+    "vlm": VlmPolicy,
+    "expert": Expert,
+    "blind": Blind,
+    "wayward": NoisyExpert,
+    "line-of-sight": LineOfSight,
+}
+
+
+def policy_class(name: str) -> type[Policy]:
+    kind = BUILT_IN.get(name) or plugins.load("policies", name, tuple(BUILT_IN))
+    if not (isinstance(kind, type) and issubclass(kind, Policy)):
+        raise InputError(f"The plug-in {name!r} is not a class derived from Policy.")
+    return kind
+
+
+def can_talk(policy: str) -> bool:
+    """Whether it can use messages and the shared memory."""
+    return issubclass(policy_class(policy), Talker)
+
+
+class PolicyRunner:
+    """An exception from the policy becomes the `failure` of a decision, so that it crosses any transport."""
+
+    def __init__(self, settings: PolicySettings, tool_client: ToolClient, radio: Radio | None = None) -> None:
+        code = plugin_digests(settings)
+        try:
+            with ExitStack() as stack:
+                data = stack.enter_context(data_files_read()) if code else {}
+                self._policy = _make_policy(settings, tool_client, radio)
+                profile = self._policy.profile()
+        except (InputError, ServerError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise InputError(f"The {settings.policy} policy cannot be set up: {describe(error)}.") from error
+        digests = profile.sha256 | code | data | weight_digests(settings, profile.details)
+        self.profile: PolicyInfo = profile.model_copy(update={"sha256": digests})
+        self.reads_truth = self._policy.needs_truth
+        self._blank = settings.blank_images
+        self._has_begun = False
+        self._failure: Failure | None = None
+
+    def begin(self, briefing: EpisodeInfo) -> None:
+        self._has_begun, self._failure = False, None
+        try:
+            self._policy.begin(briefing)
+        except (Exception, SystemExit) as error:
+            self._failure = _failure(error)
+        self._has_begun = True
+
+    def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
+        if self._has_begun and not self._failure:
+            try:
+                self._policy.remember(stamp_ns, view, self._shown(picture))
+            except (Exception, SystemExit) as error:
+                self._failure = _failure(error)
+
+    def decide(self, frame: Frame) -> Decision:
+        started_s = time.perf_counter()
+        # What was raised since the last decision is this one's failure.
+        failure, self._failure = self._failure, None
+        if not failure:
+            try:
+                thought = self._policy.decide(self._allowed(frame))
+                failure = _wrong_answer(thought)
+            except (Exception, SystemExit) as error:
+                failure = _failure(error)
+        if failure:
+            thought = Thought(plan=None, problem=failure.message.rstrip("."))
+        fields = {name: getattr(thought, name) for name in Thought.model_fields}
+        if thought.plan is None and not thought.problem:
+            fields["problem"] = "the policy gave no plan"
+        return Decision(
+            episode=frame.tick.episode,
+            frame=frame.tick.frame,
+            time_s=frame.tick.time_s,
+            latency_s=round(max(time.perf_counter() - started_s - thought.retry_s, 0.0), 4),
+            failure=failure,
+            **fields,
+        )
+
+    def correct(self, frame: Frame, context: Context) -> Thought:
+        assert isinstance(self._policy, Talker)
+        return self._policy.correct(self._allowed(frame), context)
+
+    def _allowed(self, frame: Frame) -> Frame:
+        """Pictures rendered for a viewer, and truth read for a tool, are not the policy's to see."""
+        views = {
+            view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
+        }
+        return dataclasses.replace(
+            frame, views=views, depths={}, truth=frame.truth if self.reads_truth else None
+        )
+
+    def _shown(self, picture: RgbImage) -> RgbImage:
+        return np.zeros_like(picture) if self._blank else picture
+
+
+def _make_policy(settings: PolicySettings, tool_client: ToolClient, radio: Radio | None) -> Policy:
+    kind = policy_class(settings.policy)
+    if settings.memory and not can_talk(settings.policy):
+        raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
+    memory = Memory(settings.memory) if settings.memory else None
+    policy = VlmPolicy(settings, tool_client) if kind is VlmPolicy else kind(settings)
+    if isinstance(policy, Talker):
+        policy.radio, policy.memory = radio, memory
+    return policy
+
+
+def _wrong_answer(answer: object) -> Failure | None:
+    if isinstance(answer, Thought):
+        return None
+    what = "None" if answer is None else f"a {type(answer).__name__}"
+    hint = "Is a return statement missing?" if answer is None else "Return Thought(plan=...)."
+    return Failure(message=f"The policy's decide() returned {what}, not a Thought. {hint}", is_fault=False)
+
+
+def _failure(error: BaseException) -> Failure:
+    if isinstance(error, InputError):
+        raise error
+    if isinstance(error, ServerError):
+        return Failure(message=redact(str(error)), is_fault=True)
+    trace = redact("".join(traceback.format_exception(error))).encode(errors="replace").decode()
+    message = f"The policy raised {describe(error)}.".encode(errors="replace").decode()
+    return Failure(message=message, is_fault=is_fault(error), traceback=trace)

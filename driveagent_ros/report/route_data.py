@@ -1,0 +1,110 @@
+"""What the page loads when a route is opened: its ticks as columns, its decisions, map and infractions."""
+
+import json
+from bisect import bisect_left
+from typing import Any
+from urllib.parse import quote
+
+from driveagent_ros.report import wording
+from driveagent_ros.report.overview import Row
+from driveagent_ros.report.reasoning import passages
+from driveagent_ros.runlog.paths import VIDEO
+from driveagent_ros.runlog.reader import Route
+from driveagent_ros.runlog.schema import Decision, Tick
+
+Json = dict[str, Any]
+STOPPED = "The run stopped during it."
+
+
+def address(route: Route, name: str) -> str:
+    """Relative to the page, so that the folder can be moved."""
+    return quote(f"routes/{route.folder.name}/{name}")
+
+
+def route_data(route: Route, row: Row) -> Json:
+    ticks, ending = route.ticks, route.ending
+    present = {f"pictures/{path.name}" for path in route.folder.glob("pictures/*")}
+    pictures = {name: address(route, name) for name in present}
+    numbers: dict[int | None, int] = {decision.frame: n for n, decision in enumerate(route.decisions)}
+    in_force = [numbers.get(tick.plan_frame) for tick in ticks]
+    onsets = {tick.plan_frame: (index, tick) for index, tick in reversed(list(enumerate(ticks)))}
+    video = route.folder / VIDEO
+    return {
+        "id": route.id,
+        "about": [text for text in (row.town, *row.scenarios) if text],
+        "status": row.status,
+        "outcome": row.outcome,
+        "scores": [
+            [wording.name(key), wording.score(key, row.scores[key])]
+            for key in {**wording.SCORES, **row.scores}
+            if key in row.scores
+        ],
+        "losses": _losses(row),
+        "notes": ending.notes if ending else [f"This route has no score. {route.fault or STOPPED}"],
+        "map": route.map and route.map.model_dump(),
+        "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
+        "ticks": {
+            "time_s": [tick.time_s for tick in ticks],
+            "x_m": [round(tick.position_m[0], 2) for tick in ticks],
+            "y_m": [round(tick.position_m[1], 2) for tick in ticks],
+            **{
+                column: [round(getattr(tick, column), 2) for tick in ticks]
+                for column in ("yaw_rad", "speed_mps", "throttle", "steer", "brake")
+            },
+            "fallback": [tick.fallback or 0 for tick in ticks],
+            "decision": in_force,
+        },
+        "decisions": [_decision(each, onsets.get(each.frame), pictures) for each in route.decisions],
+        "incidents": _incidents(route, in_force),
+        "untimed": _untimed(route),
+    }
+
+
+def _losses(row: Row) -> list[tuple[str, float]]:
+    """The points short of 100, by cause."""
+    if not row.scores.keys() >= {"score_route", "score_composed"}:
+        return []
+    completion, score = row.scores["score_route"], row.scores["score_composed"]
+    losses = [("for the part not driven", 100 - completion), ("to infractions", completion - score)]
+    return [(cause, points) for cause, points in losses if points >= 0.05]
+
+
+def _decision(decision: Decision, onset: tuple[int, Tick] | None, pictures: dict[str, str]) -> Json:
+    return {
+        **decision.model_dump(exclude={"frame", "tool_calls", "views"}),
+        "onset_tick": onset and onset[0],
+        "path_m": (onset and onset[1].path_m) or [],
+        "views": pictures.get(decision.views or ""),
+        "passages": [passage._asdict() for passage in passages(decision.text)],
+        "calls": [
+            {
+                **call.model_dump(include={"name", "text", "failed"}),
+                "params": json.dumps(call.params, ensure_ascii=False),
+                "picture": pictures.get(call.picture or ""),
+            }
+            for call in decision.tool_calls
+        ],
+    }
+
+
+def _incidents(route: Route, in_force: list[int | None]) -> list[Json]:
+    times_s, found = [tick.time_s for tick in route.ticks], []
+    for incident in route.incidents:
+        index = min(bisect_left(times_s, incident.time_s), len(times_s) - 1)
+        # A plan that starts on this very tick has not moved the car yet: the one before it did.
+        if index > 0 and times_s[index] == incident.time_s and in_force[index] != in_force[index - 1]:
+            index -= 1
+        found.append({**incident.model_dump(), "name": wording.name(incident.kind), "tick": max(index, 0)})
+    return found
+
+
+def _untimed(route: Route) -> list[tuple[str, list[str]]]:
+    """The entries of the record that have no moment on the timeline."""
+    if not route.ending:
+        return []
+    timed = {(incident.kind, incident.message) for incident in route.incidents}
+    return [
+        (wording.name(kind), rest)
+        for kind, messages in route.ending.record.infractions.items()
+        if (rest := [message for message in messages if (kind, message) not in timed])
+    ]

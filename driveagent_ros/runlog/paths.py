@@ -1,0 +1,25 @@
+"""The names and the format version of what a run stores. docs/run-folder.md describes each file."""
+
+import hashlib
+from pathlib import Path
+from urllib.parse import quote
+
+FORMAT_VERSION = 1
+VIDEO = "video.mp4"
+SO_FAR = "so_far.json"
+FAULTS = "faults.jsonl"
+TEAM, TEAM_FORMAT_VERSION = "team.json", 1
+MAX_NAME_CHARACTERS = 120
+
+
+def route_dir(run_dir: Path, route_id: str, repetition: int = 0) -> Path:
+    """An id is text from a file. It must not name a place outside the run, nor outgrow a file name."""
+    name = quote(route_id, safe="").replace(".", "%2E", route_id.startswith("."))
+    if not 0 < len(name) <= MAX_NAME_CHARACTERS:
+        name = f"{name[:MAX_NAME_CHARACTERS]}+{hashlib.sha256(route_id.encode()).hexdigest()[:12]}"
+    return run_dir / "routes" / (f"{name}+rep{repetition}" if repetition else name)
+
+
+def episode_dir(run_dir: Path, seed: int) -> Path:
+    """For what a team's egos share."""
+    return run_dir / "episodes" / f"seed{seed}"

@@ -1,0 +1,248 @@
+"""Runs a route's scenarios, on simulation ticks and the seed alone."""
+
+import difflib
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import carla
+
+from driveagent_ros.core import plugins
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, obstacles, road
+from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
+from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
+from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
+from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
+from driveagent_ros.world.dense_route import DenseRoute
+
+_NAMED_ALIKE: tuple[type[Scenario], ...] = (
+    crossing.DynamicObjectCrossing,
+    crossing.ParkingCrossingPedestrian,
+    crossing.PedestrianCrossing,
+    crossing.Scenario3,
+    crossing.Scenario4,
+    crossing.VehicleTurningRoute,
+    crossing.VehicleTurningRoutePedestrian,
+    cut_ins.HighwayCutIn,
+    cut_ins.ParkingCutIn,
+    cut_ins.ParkingExit,
+    cut_ins.StaticCutIn,
+    flows.CrossingBicycleFlow,
+    flows.EnterActorFlow,
+    flows.HighwayExit,
+    flows.InterurbanActorFlow,
+    flows.InterurbanAdvancedActorFlow,
+    flows.MergerIntoSlowTraffic,
+    flows.MergerIntoSlowTrafficV2,
+    junctions.BlockedIntersection,
+    junctions.NonSignalizedJunctionLeftTurn,
+    junctions.NonSignalizedJunctionLeftTurnEnterFlow,
+    junctions.NonSignalizedJunctionRightTurn,
+    junctions.OppositeVehicleRunningRedLight,
+    junctions.OppositeVehicleTakingPriority,
+    junctions.PriorityAtJunction,
+    junctions.SignalizedJunctionLeftTurn,
+    junctions.SignalizedJunctionLeftTurnEnterFlow,
+    junctions.SignalizedJunctionRightTurn,
+    junctions.VanillaNonSignalizedTurn,
+    junctions.VanillaNonSignalizedTurnEncounterStopsign,
+    junctions.VanillaSignalizedTurnEncounterGreenLight,
+    junctions.VanillaSignalizedTurnEncounterRedLight,
+    obstacles.Accident,
+    obstacles.AccidentTwoWays,
+    obstacles.ConstructionObstacle,
+    obstacles.ConstructionObstacleTwoWays,
+    obstacles.HazardAtSideLane,
+    obstacles.HazardAtSideLaneTwoWays,
+    obstacles.InvadingTurn,
+    obstacles.ParkedObstacle,
+    obstacles.ParkedObstacleTwoWays,
+    obstacles.VehicleOpensDoorTwoWays,
+    road.ControlLoss,
+    road.HardBreakRoute,
+    road.Scenario1,
+    road.YieldToEmergencyVehicle,
+)
+TYPES: dict[str, type[Scenario]] = {
+    **{kind.__name__: kind for kind in _NAMED_ALIKE},
+    "SequentialLaneChange": road.PlainDrive,
+    "T_Junction": road.PlainDrive,
+}
+# No Leaderboard has these.
+OUR_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
+TRIGGER_M = 2.0
+TRIGGER_DEG = 10.0
+BUILT_WITHIN_M = 200.0
+WINDOW_POINTS = 8
+NAMES_LISTED = 5
+UNSTAGED = "cannot be staged"
+OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
+
+
+def scenario_class(name: str) -> type[Scenario]:
+    """One of ours, or else one that a package has installed."""
+    if built_in := TYPES.get(name) or OUR_TYPES.get(name):
+        return built_in
+    if name not in (installed := plugins.names("scenarios")):
+        alike = difflib.get_close_matches(name, [*TYPES, *OUR_TYPES, *installed], n=1)
+        hint = f"Did you mean {alike[0]}?" if alike else "docs/scenarios.md lists the types."
+        raise InputError(f"{name!r} is not a scenario type. {hint}")
+    kind = plugins.load("scenarios", name)
+    if not (isinstance(kind, type) and issubclass(kind, Scenario)):
+        raise InputError(f"The plug-in {name!r} is not a class derived from Scenario.")
+    return kind
+
+
+def check_scenarios(routes: Sequence[RouteSpec]) -> None:
+    """Refuse, before anything starts, a route that could not be run as written."""
+    for route in routes:
+        for spec in (*route.scenarios, *route.candidates):
+            try:
+                kind = scenario_class(spec.type)
+            except InputError as error:
+                raise InputError(f"{spec.source}: in route {route.id}, {error}") from error
+            read_parameters(spec, kind)
+
+
+def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
+    """With each unused parameter named among their oddities. They have passed `check_scenarios`."""
+
+    def noted(route: RouteSpec) -> RouteSpec:
+        notes = (
+            unused.text
+            for spec in route.scenarios
+            for unused in unused_parameters(spec, scenario_class(spec.type))
+        )
+        return replace(route, oddities=tuple(dict.fromkeys((*route.oddities, *notes))))
+
+    return list(map(noted, routes))
+
+
+def find_trigger(dense_route: DenseRoute, spec: ScenarioSpec) -> int | None:
+    """The first route point at which it can fire."""
+    trigger, points = carla.Location(*spec.trigger_m), dense_route.transforms
+    near = dense_route.near(trigger, 2 * TRIGGER_M)
+    return next((index for index in near if _matches(points[index], trigger, spec.trigger_yaw_deg)), None)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """How a route's scenarios fare on a server, whoever drives."""
+
+    planned: int
+    unstaged: tuple[str, ...] = ()
+    """A sentence for each scenario that cannot be staged, with the reason."""
+    stand_ins: tuple[str, ...] = ()
+    """A sentence for each model or part of the town that is missing, with what stands in for it."""
+
+    @property
+    def is_void(self) -> bool:
+        """The route has scenarios, and none can be staged."""
+        return 0 < self.planned == len(self.unstaged)
+
+
+class ScenarioManager:
+    def __init__(self, stage: Stage, route: RouteSpec, dense_route: DenseRoute, seed: int) -> None:
+        self._stage, self._dense_route, self._specs = stage, dense_route, route.scenarios
+        # These three are by a scenario's number in the route.
+        self._reasons: dict[int, str] = {}
+        self._unreached: dict[int, str] = {}
+        self._stand_ins: dict[int, set[str]] = {}
+        self._cues: list[tuple[int, int, ScenarioSpec]] = []
+        self._running: list[Behaviour] = []
+        self._seed = seed
+        for number, spec in enumerate(route.scenarios):
+            if (index := find_trigger(dense_route, spec)) is None:
+                self._reasons[number] = OFF_ROUTE
+            else:
+                self._cues.append((index, number, spec))
+                self._unreached[number] = spec.name
+        self._cues.sort(key=lambda cue: cue[:2], reverse=True)
+        self._trigger_indices = [index for index, _, _ in self._cues]
+        self._set_up_those_near()
+
+    @property
+    def problems(self) -> list[str]:
+        """Scenarios that have not taken place, and why."""
+        failures = [f"{self._specs[n].name} did not take place: {why}." for n, why in self._reasons.items()]
+        return [*failures, *filter(None, [self.unreached])]
+
+    @property
+    def staging(self) -> Staging:
+        """As far as the drive has come."""
+        specs, reasons = self._specs, self._reasons
+        unstaged = (f"{specs[number].name} {UNSTAGED}: {reasons[number]}." for number in sorted(reasons))
+        stand_ins = (
+            f"{specs[number].name}: {text}."
+            for number in sorted(self._stand_ins.keys() - reasons.keys())
+            for text in sorted(self._stand_ins[number])
+        )
+        return Staging(len(specs), tuple(unstaged), tuple(stand_ins))
+
+    @property
+    def unreached(self) -> str | None:
+        """Names the scenarios whose trigger the ego has not come to. That is the driver's doing."""
+        if not (names := list(self._unreached.values())):
+            return None
+        more = f" and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
+        listed = ", ".join(names[:NAMES_LISTED]) + more
+        return f"{listed} did not take place: the drive ended before the trigger."
+
+    def advance(self) -> None:
+        stage, points = self._stage, self._dense_route.locations
+        here = stage.ego.get_location()
+        window = range(min(stage.route_index + WINDOW_POINTS, len(points) - 1), stage.route_index - 1, -1)
+        self.advance_to(min(window, key=lambda index: points[index].distance_2d(here)))
+
+    def advance_to(self, route_index: int) -> None:
+        """One tick, with the ego at that point of the dense route."""
+        self._stage.route_index = route_index
+        self._set_up_those_near()
+        self._running = list(filter(step, self._running))
+
+    def _set_up_those_near(self) -> None:
+        stage, along_m = self._stage, self._dense_route.along_m
+        while self._cues and along_m[self._cues[-1][0]] - along_m[stage.route_index] < BUILT_WITHIN_M:
+            index, number, spec = self._cues.pop()
+            trigger = stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
+            rng, kind = random.Random(f"scenario {self._seed} {number}"), scenario_class(spec.type)
+            scenario = kind(stage, trigger, index, read_parameters(spec, kind), rng)
+            self._stand_ins[number] = scenario.stand_ins
+            try:
+                scenario.set_up()
+                self._running.append(self._run(scenario, number))
+            except CannotStage as error:
+                del self._unreached[number]
+                self._reasons[number] = str(error)
+                scenario.undo.close()
+
+    def _run(self, scenario: Scenario, number: int) -> Behaviour:
+        stage = self._stage
+        yield from wait_until(lambda: stage.route_index >= scenario.route_index)
+        del self._unreached[number]
+        stage.traffic.orders.append(scenario.orders)
+        try:
+            yield from self._play(scenario)
+        except CannotStage as error:
+            self._reasons[number] = str(error)
+        if scenario.time_limit_s is not None:
+            stage.exemptions.blocking_allowed = False
+        stage.traffic.orders.remove(scenario.orders)
+        scenario.undo.close()
+
+    def _play(self, scenario: Scenario) -> Behaviour:
+        if scenario.time_limit_s is None:
+            return scenario.play()
+        self._stage.exemptions.blocking_allowed = True
+        return first_of(scenario.play(), self._time_out(scenario.time_limit_s))
+
+    def _time_out(self, limit_s: float) -> Behaviour:
+        yield from wait(limit_s)
+        self._stage.exemptions.events.append(("scenario_timeouts", "Agent timed out a scenario"))
+
+
+def _matches(point: carla.Transform, trigger: carla.Location, yaw_deg: float) -> bool:
+    near = point.location.distance_2d(trigger) < TRIGGER_M and abs(point.location.z - trigger.z) < TRIGGER_M
+    return near and abs(math.remainder(point.rotation.yaw - yaw_deg, 360)) < TRIGGER_DEG

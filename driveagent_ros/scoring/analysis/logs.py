@@ -1,0 +1,95 @@
+"""What lies beside a result file: a run folder's logs, or those of a Bench2Drive agent."""
+
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from driveagent_ros.core.documents import parse_json
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MIB, read_limited
+from driveagent_ros.runlog.paths import route_dir
+from driveagent_ros.scoring.analysis.abilities import RouteFacts
+from driveagent_ros.scoring.analysis.result_file import Stored, Text, read_stored, validate
+from driveagent_ros.scoring.analysis.scoresheet import Row
+
+MAX_LOG_BYTES = 1024 * MIB
+MAX_LOG_VALUES = 20_000_000
+Vector = tuple[float, float, float]
+
+
+class _Ending(Stored):
+    scenarios: list[Text]
+    past_junction_percent: float | None = None
+
+
+class _Tick(Stored):
+    speed_mps: float
+    yaw_rad: float
+
+
+class _Step(Stored):
+    acceleration: Vector
+    angular_velocity: Vector
+    forward_vector: Vector
+    right_vector: Vector
+
+
+def route_facts(rows: list[Row]) -> dict[str, RouteFacts]:
+    endings = {row.route: read_stored(_Ending, path) for row in rows if (path := _in_run(row, "route.json"))}
+    return {
+        route: RouteFacts(next(iter(ending.scenarios), ""), ending.past_junction_percent)
+        for route, ending in endings.items()
+    }
+
+
+def comfort(rows: list[Row], metrics_dir: Path | None) -> dict[str, float | None]:
+    """The mean over the routes that have a log."""
+    if metrics_dir and not metrics_dir.is_dir():
+        raise InputError(f"--metrics {metrics_dir} is not a folder.")
+    logs = [path for row in rows if (path := _in_run(row, "ticks.jsonl") or _agent_log(row, metrics_dir))]
+    if metrics_dir and rows and not logs:
+        raise InputError(f"--metrics {metrics_dir} holds no <save_name>/metric_info.json of these routes.")
+    pairs = [pair for path in logs if (pair := _comfort_of(path))]
+    official, corrected = map(fmean, zip(*pairs, strict=True)) if pairs else (None, None)
+    return {"comfort": official, "comfort_corrected": corrected, "comfort_routes": len(pairs)}
+
+
+def _in_run(row: Row, name: str) -> Path | None:
+    path = route_dir(row.file.path.parent, row.route, row.repetition) / name
+    return path if row.file.run and path.is_file() else None
+
+
+def _agent_log(row: Row, metrics_dir: Path | None) -> Path | None:
+    if metrics_dir is None:
+        return None
+    # The name is text from a file, so it only picks among the folders that are there.
+    logs = (
+        folder / "metric_info.json" for folder in metrics_dir.iterdir() if folder.name == row.record.save_name
+    )
+    return next((path for path in logs if path.is_file()), None)
+
+
+def _comfort_of(path: Path) -> tuple[float, float] | None:
+    data = read_limited(path, "log", MAX_LOG_BYTES)
+    log = None if path.suffix == ".jsonl" else parse_json(data, path, MAX_LOG_VALUES)
+    # SciPy's filters take a second to import, and most result files come without logs.
+    from driveagent_ros.scoring.analysis.comfort import Motion, comfort_percent
+
+    if path.suffix == ".jsonl":
+        lines = {f"{path}, line {n},": line for n, line in enumerate(data.splitlines(), 1)}
+        ticks = [validate(_Tick, parse_json(line, at), at) for at, line in lines.items() if line.strip()]
+        motion = Motion.from_track(
+            np.array([t.speed_mps for t in ticks]), np.array([t.yaw_rad for t in ticks])
+        )
+    else:
+        if not isinstance(log, dict):
+            raise InputError(f"{path} is damaged: it is not a JSON object.")
+        steps = [validate(_Step, step, f"{path}, step {name},") for name, step in log.items()]
+        motion = Motion(
+            np.array([np.dot(step.acceleration[:2], step.forward_vector[:2]) for step in steps]),
+            np.array([np.dot(step.acceleration[:2], step.right_vector[:2]) for step in steps]),
+            np.radians([step.angular_velocity[2] for step in steps]),
+        )
+    official, corrected = (comfort_percent(motion, official) for official in (True, False))
+    return None if official is None or corrected is None else (official, corrected)

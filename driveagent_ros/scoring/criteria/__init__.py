@@ -1,0 +1,1 @@
+"""The criteria that judge a drive while it runs."""

@@ -1,0 +1,100 @@
+"""What an ego sees for itself: the detection tool's boxes, followed from one decision to the next."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.messages import Detection, Frame, Tick, ToolRequest
+from driveagent_ros.team.communicator import VULNERABLE
+from driveagent_ros.team.message import Body
+from driveagent_ros.tools.client import ToolClient
+from driveagent_ros.tools.detection import DetectionTool
+from driveagent_ros.tools.ground_truth_detection import ROAD_USERS
+
+SAME_M = 1.0
+# A detector reads little more than this, and the picture is packed and unpacked at every decision.
+WATCHED_PX = (800, 450)
+FASTEST_MPS = {"pedestrian": 5.0, "bicycle": 12.0}
+FASTEST_VEHICLE_MPS = 30.0
+# The share of its old velocity that a thing keeps, when the detector is not sure of it at all.
+SMOOTHING = 0.8
+
+
+class EgoPerception:
+    def __init__(self, tool_client: ToolClient, views: Sequence[str]) -> None:
+        self._tool_client, self._views = tool_client, views
+        self.offer = next(offer for offer in tool_client.offers() if offer.name == DetectionTool.name)
+        if self.offer.problem:
+            raise InputError(f"Messages and memory need the detection tool. {self.offer.problem}")
+
+    def detect(self, frame: Frame) -> list[Detection]:
+        """Each road user once, though views overlap."""
+        tick, found = frame.tick, list[Detection]()
+        for number, view in enumerate(self._views, start=1):
+            picture = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))
+            request = ToolRequest(
+                episode=tick.episode,
+                frame=tick.frame,
+                call=-number,  # The model's own calls count up from zero.
+                stamp_ns=tick.stamp_ns,
+                view=view,
+                picture_png=pictures.encode(picture),
+                seen_size_px=pictures.size_px(picture),
+                params={"view_index": view},
+            )
+            for box in self._tool_client.call(DetectionTool.name, request).detections:
+                apart_m = (math.dist(box.centre_ego_m, b.centre_ego_m) for b in found if b.label == box.label)
+                if box.label in ROAD_USERS and min(apart_m, default=math.inf) > SAME_M:
+                    found.append(box)
+        return found
+
+
+class _Followed(NamedTuple):
+    body: Body
+    has_velocity: bool
+
+
+class Tracker:
+    """Gives boxes their velocities. Make one for each episode."""
+
+    def __init__(self) -> None:
+        self._last: list[_Followed] = []
+        self._time_s = -math.inf
+
+    def update(self, tick: Tick, boxes: Sequence[Detection]) -> list[Body]:
+        """In the ego's frame. A vehicle counts from its second sighting, lest it be taken to stand."""
+        gap_s, now = tick.time_s - self._time_s, [_Followed(_body(b).to_map(tick.ego), False) for b in boxes]
+        pairs = sorted(
+            (new.body.apart_m(old.body.after(gap_s)), number, before)
+            for number, new in enumerate(now)
+            for before, old in enumerate(self._last)
+            if new.body.label == old.body.label
+            and new.body.apart_m(old.body) < gap_s * FASTEST_MPS.get(new.body.label, FASTEST_VEHICLE_MPS)
+        )
+        taken = set()
+        for _, number, before in pairs:
+            if now[number].has_velocity or before in taken:
+                continue
+            taken.add(before)
+            new, (old, had_velocity) = now[number].body, self._last[before]
+            kept = SMOOTHING * (1 - min(boxes[number].score, 1.0)) * had_velocity
+            velocity_mps = tuple(
+                kept * old.velocity_mps[axis] + (1 - kept) * (new.centre_m[axis] - old.centre_m[axis]) / gap_s
+                for axis in (0, 1)
+            )
+            now[number] = _Followed(new.model_copy(update={"velocity_mps": velocity_mps}), True)
+        self._last, self._time_s = now, tick.time_s
+        return [body.to_ego(tick.ego) for body, is_known in now if is_known or body.label in VULNERABLE]
+
+
+def _body(box: Detection) -> Body:
+    length_m, width_m, height_m = box.size_m
+    return Body(
+        label=box.label,
+        centre_m=box.centre_ego_m,
+        yaw_rad=box.yaw_ego_rad,
+        half_extent_m=(length_m / 2, width_m / 2, height_m / 2),
+        velocity_mps=(0.0, 0.0),
+    )

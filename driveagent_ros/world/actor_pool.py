@@ -1,0 +1,103 @@
+"""The actors that an episode has put into the world."""
+
+import random
+from functools import cached_property
+
+import carla
+
+BODIES = ("vehicle.", "walker.", "static.")
+
+
+class ActorPool:
+    """Owns them, so that all are gone when the episode ends."""
+
+    def __init__(self, client: carla.Client, world: carla.World) -> None:
+        self.client = client
+        self.world = world
+        self.library = world.get_blueprint_library()
+        self.actors: dict[int, carla.Actor] = {}
+        self._put_at: dict[int, tuple[int, carla.Transform]] = {}
+
+    def spawn(
+        self,
+        type_id: str,
+        transform: carla.Transform,
+        parent: carla.Actor | None = None,
+        **attributes: object,
+    ) -> carla.Actor | None:
+        """None when the spot is taken."""
+        blueprint = self.library.find(type_id)
+        for name, value in attributes.items():
+            blueprint.set_attribute(name, str(value))
+        actor = self.world.try_spawn_actor(blueprint, transform, attach_to=parent)
+        if actor:
+            self.actors[actor.id] = actor
+            self._put_at[actor.id] = self.world.get_snapshot().frame, transform
+        return actor
+
+    def move(self, actor: carla.Actor, transform: carla.Transform) -> None:
+        actor.set_transform(transform)
+        self._put_at[actor.id] = self.world.get_snapshot().frame, transform
+
+    def is_fresh(self, actor: carla.Actor) -> bool:
+        """Whether it was spawned or moved since the last tick, so that the client has no news of it yet."""
+        if actor.id in self._put_at and self._put_at[actor.id][0] != self.world.get_snapshot().frame:
+            del self._put_at[actor.id]
+        return actor.id in self._put_at
+
+    def has(self, actor: carla.Actor) -> bool:
+        """Whether it is in the world."""
+        return bool(actor.is_alive) or self.is_fresh(actor)
+
+    def pose(self, actor: carla.Actor) -> carla.Transform:
+        """Unlike the actor's own, right from the moment that it is spawned or moved."""
+        return self._put_at[actor.id][1] if self.is_fresh(actor) else actor.get_transform()
+
+    def type_ids(self, pattern: str, **attributes: str) -> list[str]:
+        """Sorted, since the library's own order is not repeatable."""
+        found = self.library.filter(pattern)
+        for name, value in attributes.items():
+            found = found.filter_by_attribute(name, value)
+        return sorted(blueprint.id for blueprint in found)
+
+    @cached_property
+    def models(self) -> frozenset[str]:
+        """The server's vehicles, walkers and props."""
+        return frozenset(blueprint.id for blueprint in self.library if blueprint.id.startswith(BODIES))
+
+    def cars(self, **attributes: str) -> list[str]:
+        """The models of ordinary traffic."""
+        special = {*self.type_ids("vehicle.*", special_type="emergency")}
+        special |= {*self.type_ids("vehicle.*", special_type="taxi")}
+        cars = self.type_ids("vehicle.*", base_type="car", has_lights="true", **attributes)
+        return [type_id for type_id in cars if type_id not in special]
+
+    def paint(self, type_id: str, rng: random.Random) -> dict[str, str]:
+        """The attributes that give this model one of its colours."""
+        blueprint = self.library.find(type_id)
+        if blueprint.has_attribute("color") and (
+            paints := blueprint.get_attribute("color").recommended_values
+        ):
+            return {"color": rng.choice(paints)}
+        return {}
+
+    def remove(self, actor: carla.Actor) -> None:
+        if self.actors.pop(actor.id, None) and self.has(actor):
+            actor.destroy()
+        self._put_at.pop(actor.id, None)
+
+    def remove_with_sensors(self, actor: carla.Actor) -> None:
+        for other in list(self.actors.values()):
+            if other.parent and other.parent.id == actor.id:
+                self.remove(other)
+        self.remove(actor)
+
+    def clear(self) -> None:
+        self.client.apply_batch_sync(
+            [carla.command.DestroyActor(actor_id) for actor_id in reversed(self.actors)]
+        )
+        self.actors.clear()
+
+
+def lifted(transform: carla.Transform, height_m: float) -> carla.Transform:
+    return carla.Transform(transform.location + carla.Location(z=height_m), transform.rotation)

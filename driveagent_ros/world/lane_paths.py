@@ -1,0 +1,168 @@
+"""Paths along lanes, in CARLA's frame, for everything that is placed or driven but the ego."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import carla
+import numpy as np
+from numpy.typing import ArrayLike
+
+from driveagent_ros.core.polyline import Polyline
+from driveagent_ros.world.dense_route import DenseRoute
+
+STEP_M = 2.0
+FORK_SIGHT_M = 12.0
+ON_WAY_M = 1.75
+
+
+class LanePath:
+    """Places are given along it and to its right. Beyond either end it carries straight on."""
+
+    def __init__(self, points_m: ArrayLike) -> None:
+        self._points_m = np.asarray(points_m, dtype=float)
+        steps_m = self._points_m[1:] - self._points_m[:-1]
+        self._along_m = np.concatenate(([0.0], np.hypot(steps_m[:, 0], steps_m[:, 1]).cumsum()))
+        # CARLA's frame is mirrored, so a polyline's left is the right here.
+        self.line = Polyline(self._points_m)
+        self.length_m = self.line.length_m
+        self._low_m = (self._points_m.min(axis=0) - ON_WAY_M).tolist()
+        self._high_m = (self._points_m.max(axis=0) + ON_WAY_M).tolist()
+
+    @classmethod
+    def of(cls, waypoints: Sequence[carla.Waypoint]) -> "LanePath":
+        spots = [waypoint.transform.location for waypoint in waypoints]
+        return cls.onwards(spots, waypoints[-1].transform, 0.1)
+
+    @classmethod
+    def onwards(cls, spots: Sequence[carla.Location], last: carla.Transform, distance_m: float) -> "LanePath":
+        """Through `spots`, to a point straight ahead of `last`."""
+        end = last.location + last.get_forward_vector() * distance_m
+        return cls([(spot.x, spot.y, spot.z) for spot in [*spots, end]])
+
+    def shifted(self, along_m: Sequence[float], right_m: Sequence[float]) -> "LanePath":
+        """Moved sideways by these amounts at these places, and evenly between them."""
+        stations_m = np.arange(0.0, self.length_m + 1.0)
+        plan_m = self.line.at(stations_m, np.interp(stations_m, along_m, right_m))
+        return LanePath(np.c_[plan_m, np.interp(stations_m, self._along_m, self._points_m[:, 2])])
+
+    def pose(self, along_m: float, right_m: float = 0.0) -> carla.Transform:
+        x_m, y_m = self.line.at(along_m, right_m).tolist()
+        behind_m, z_m, ahead_m = np.interp(
+            [along_m - 1, along_m, along_m + 1], self._along_m, self._points_m[:, 2]
+        ).tolist()
+        pitch_deg = math.degrees(math.atan2(ahead_m - behind_m, 2))
+        yaw_deg = math.degrees(float(self.line.yaw_rad(along_m)))
+        return carla.Transform(carla.Location(x_m, y_m, z_m), carla.Rotation(pitch=pitch_deg, yaw=yaw_deg))
+
+    def place_of(self, location: carla.Location) -> tuple[float, float]:
+        return self.line.project(location.x, location.y)
+
+    def carries(self, pose: carla.Transform) -> float | None:
+        """How far along it a car is, if that is on it and goes its way."""
+        at = pose.location
+        if not (self._low_m[0] < at.x < self._high_m[0] and self._low_m[1] < at.y < self._high_m[1]):
+            return None
+        along_m, right_m = self.place_of(at)
+        if abs(right_m) > ON_WAY_M or not 0 <= along_m <= self.length_m:
+            return None
+        aligned = math.cos(float(self.line.yaw_rad(along_m)) - math.radians(pose.rotation.yaw)) > 0.7
+        level = abs(np.interp(along_m, self._along_m, self._points_m[:, 2]) - at.z) < 3
+        return along_m if aligned and level else None
+
+
+def trace(
+    start: carla.Waypoint, distance_m: float, to_junction: bool = False, step_m: float = STEP_M
+) -> list[carla.Waypoint]:
+    """From `start`, backwards for a negative distance, by the straightest way and as far as there is one."""
+
+    def onward(lane: carla.Waypoint, by_m: float) -> list[carla.Waypoint]:
+        return list(lane.next(by_m) if distance_m > 0 else lane.previous(by_m))
+
+    def straightness(option: carla.Waypoint) -> float:
+        heading = found[-1].transform.get_forward_vector()
+        later = onward(option, FORK_SIGHT_M) or [option]
+        return max(float(lane.transform.get_forward_vector().dot(heading)) for lane in later)
+
+    found, left_m = [start], abs(distance_m)
+    while left_m > 1e-3 and (options := onward(found[-1], min(step_m, left_m))):
+        lane = options[0] if len(options) == 1 else max(options, key=straightness)
+        if to_junction and lane.is_junction:
+            break
+        found.append(lane)
+        left_m -= step_m
+    return found
+
+
+def lane_around(lane: carla.Waypoint, behind_m: float, ahead_m: float) -> LanePath:
+    return LanePath.of([*reversed(trace(lane, -behind_m)), *trace(lane, ahead_m)[1:]])
+
+
+def towards(start: carla.Waypoint, goal: carla.Location) -> list[carla.Waypoint]:
+    """The shortest way without a change of lane to `goal`, or to as near it as such a way comes."""
+    most_steps = (2 * start.transform.location.distance(goal) + 100) / STEP_M
+    steps: list[tuple[carla.Waypoint, int]] = [(start, -1)]
+    unseen, seen = deque([(0, 0)]), set()
+    nearest_m, best = math.inf, 0
+    while unseen and nearest_m > STEP_M * 0.6:
+        index, count = unseen.popleft()
+        lane = steps[index][0]
+        if (distance_m := lane.transform.location.distance(goal)) < nearest_m:
+            nearest_m, best = distance_m, index
+        for ahead in lane.next(STEP_M) if count < most_steps else ():
+            if (key := (ahead.road_id, ahead.section_id, ahead.lane_id, round(ahead.s))) not in seen:
+                seen.add(key)
+                steps.append((ahead, index))
+                unseen.append((len(steps) - 1, count + 1))
+    way = []
+    while best >= 0:
+        lane, best = steps[best]
+        way.append(lane)
+    return way[::-1]
+
+
+def lanes_across(waypoint: carla.Waypoint, oncoming: bool = False) -> list[carla.Waypoint]:
+    """The driving lanes of this road at this point that run the waypoint's way, or the other way."""
+    found = {waypoint.lane_id: waypoint}
+    unseen = [waypoint]
+    while unseen:
+        lane = unseen.pop()
+        for other in (lane.get_left_lane(), lane.get_right_lane()):
+            if other and other.lane_id not in found:
+                found[other.lane_id] = other
+                unseen.append(other)
+    return [
+        lane
+        for number, lane in sorted(found.items(), key=lambda entry: abs(entry[0]))
+        if lane.lane_type == carla.LaneType.Driving and (number * waypoint.lane_id < 0) == oncoming
+    ]
+
+
+def next_junction(dense_route: DenseRoute, index: int, within_m: float = math.inf) -> tuple[int, int] | None:
+    """The route's first point in the junction that it is in or next comes to, and its first beyond that."""
+    waypoints, last = dense_route.waypoints, len(dense_route.waypoints) - 1
+    entry = index
+    while not waypoints[entry].is_junction:
+        entry += 1
+        if entry > last or dense_route.along_m[entry] - dense_route.along_m[index] > within_m:
+            return None
+    beyond = next((later for later in range(entry, last) if not waypoints[later].is_junction), last)
+    while entry and waypoints[entry - 1].is_junction:
+        entry -= 1
+    return entry, beyond
+
+
+def junction_entries(inside: carla.Waypoint) -> list[carla.Waypoint]:
+    """The last point of each driving lane that leads into this point's junction."""
+    found: dict[tuple[int, int], carla.Waypoint] = {}
+    for lane, _ in inside.get_junction().get_waypoints(carla.LaneType.Driving):
+        while lane.is_junction and (before := lane.previous(0.2)):
+            lane = before[0]
+        if not lane.is_junction:
+            found.setdefault((lane.road_id, lane.lane_id), lane)
+    return [found[key] for key in sorted(found)]
+
+
+def turn_deg(before: carla.Waypoint, after: carla.Waypoint) -> float:
+    """Positive to the right."""
+    return math.remainder(after.transform.rotation.yaw - before.transform.rotation.yaw, 360)

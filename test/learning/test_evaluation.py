@@ -1,0 +1,88 @@
+"""`driveagent evaluate`, with the model and the judge behind URLs."""
+
+import base64
+import json
+
+import pytest
+
+from driveagent_ros.core import pictures
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.learning.eval.judge import read_grades
+
+from support.chat_server import fails, says
+from support.command import read_json
+from support.dataset_fixtures import GO, HALT, dataset_of, printed, serving, three_needs
+
+pytest_plugins = ["support.dataset_fixtures"]
+pytestmark = pytest.mark.usefixtures("classroom")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """One sample, whose label is to stop."""
+    return dataset_of(tmp_path_factory.mktemp("data"), three_needs()[1:2], small=True)
+
+
+def answer(mode, plan):
+    return says(f"<think_{mode}></think_{mode}><meta actions>{list(map(str, plan))}</meta actions>")
+
+
+def brightness(request):
+    url = next(part for part in request["messages"][-1]["content"] if "image_url" in part)["image_url"]["url"]
+    return pictures.decode(base64.b64decode(url.partition(",")[2])).max()
+
+
+def test_each_mode_is_scored_and_judged_with_pictures_and_without(data, tmp_path):
+    sighted = [answer("tool", HALT), answer("text", HALT[:1] + GO[1:]), answer("tool", HALT)]
+    blind = [answer("tool", GO), says("I cannot see."), answer("tool", GO)]
+    grades = says("No idea."), says("Safety: 10, comfort: 4, accuracy: 7")
+    with serving(*sighted, *blind) as model, serving(*grades) as judge:
+        said = printed("evaluate", data, "--out", tmp_path, "--model", model.url, "--judge", judge.url)
+    rows = read_json(tmp_path / "metrics.json")["rows"]
+
+    def means(name):
+        return [row.get(name, {}).get("mean") for row in rows]
+
+    assert [row["mode"] for row in rows] == ["adaptive", "text", "tool"] * 2
+    assert means("first_frame") == [1, 1, 1, 0, 0, 0]
+    assert means("sequence") == [1, 1 / 4, 1, 0, 0, 0]
+    assert means("valid_plans") == [1, 1, 1, 1, 0, 1]
+    assert means("mode_selection")[::3] == [1, 0]
+    assert means("tool_share_needed")[::3] == [1, 1]
+    assert means("h_score") == [None] + [((10 + 4 + 7) / 3 - 1) / 9] * 5
+    assert [brightness(request) > 0 for request in model.asked] == [True] * 3 + [False] * 3
+    assert all(map(brightness, judge.asked))
+    assert "With black pictures" in said
+    assert "H-Score leaves out 1 of 6 answers" in said
+
+
+def test_a_failed_server_scores_nothing_and_the_same_command_goes_on(data, tmp_path):
+    log = tmp_path / "answers.jsonl"
+    with serving(*[answer("text", HALT)] * 4, fails(401)) as model:
+        command = ["evaluate", data, "--out", tmp_path, "--model", model.url]
+        with pytest.raises(RunError, match=r"HTTP 401.* The same command goes on from here"):
+            printed(*command)
+        log.write_text(log.read_text() + '{"sample": "half a li')
+        model.answers, model.asked = [answer("text", GO)], []
+        assert "black" not in printed(*command, "--no-blank")
+        printed(*command)
+        assert len(model.asked) == 2
+        with pytest.raises(InputError, match=r"was begun with another settings\.temperature"):
+            printed(*command, "--temperature", 1)
+    firsts = [json.loads(line)["plan"][0][0] for line in log.read_text().splitlines()]
+    assert firsts == ["Stop"] * 4 + ["Accelerate"] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "score"),
+    [
+        ("safety: 1, comfort: 1, accuracy: 1", 0),
+        ("For safety, 2 cars matter.\n**Safety**: 10/10\n**Comfort**: 10/10\n**Accuracy**: 10/10", 1),
+        ('{"safety": 5.5, "comfort": 5.5, "accuracy": 5.5}', 0.5),
+        ("safety: 80, comfort: 9, accuracy: 9", None),
+        ("safety: -3, comfort: 9, accuracy: 9", None),
+        ("safety: 8, comfort: 9", None),
+    ],
+)
+def test_grades_are_read_from_a_judges_words_or_not_at_all(reply, score):
+    assert read_grades(reply) == score

@@ -1,0 +1,81 @@
+"""Parameters that a route file misspells, repeats, or gives to a type that has no use for them."""
+
+import pytest
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.scenarios.manager import TYPES, check_scenarios, scenario_class, with_parameter_notes
+from driveagent_ros.scenarios.parameter_check import unused_parameters
+from driveagent_ros.scenarios.route_file import ScenarioSpec, read_routes
+
+ROUTE = """<route id="0" town="T">
+<waypoints><position x="0" y="0" z="0"/><position x="9" y="0" z="0"/></waypoints>
+<scenarios><scenario name="it" type="{}"><trigger_point x="1" y="0" z="0" yaw="0"/>
+{}</scenario></scenarios></route>"""
+
+
+def notes(tmp_path, *lines, kind="DynamicObjectCrossing"):
+    """The first of the lines is the file's fourth."""
+    (path := tmp_path / "r.xml").write_text(ROUTE.format(kind, "\n".join(lines)))
+    check_scenarios(routes := read_routes(path))
+    return [text.removeprefix(f"{path}, ") for text in with_parameter_notes(routes)[0].oddities]
+
+
+@pytest.mark.parametrize(
+    ("slip", "meant"),
+    [
+        ("distnace", "distance"),
+        ("directon", "direction"),
+        ("DISTANCE", "distance"),
+        ("blockerModel", "blocker_model"),
+        ("crossing-angle", "crossing_angle"),
+    ],
+)
+def test_a_near_miss_is_refused_with_its_line_and_the_right_name(tmp_path, slip, meant):
+    with pytest.raises(InputError, match=rf"r\.xml, line 5: in it, <{slip}> .* Did you mean <{meant}>\?"):
+        notes(tmp_path, '<distance value="9"/>', f'<{slip} value="40"/>')
+
+
+def test_no_real_parameter_is_taken_for_a_near_miss_of_another():
+    names = {name for kind in TYPES.values() for name in kind.parameter_names()}
+    for name, kind in TYPES.items():
+        spec = ScenarioSpec(name, name, (0, 0, 0), 0, dict.fromkeys(names, "1"))
+        assert len(list(unused_parameters(spec, kind))) == len(names - kind.parameter_names())
+
+
+def test_a_parameter_may_be_repeated_only_with_the_same_value(tmp_path):
+    assert notes(tmp_path, '<distance value="40"/>', '<distance value="40.0"/>') == []
+    with pytest.raises(InputError, match="line 5: in it, <distance> is also on line 4, with another value"):
+        notes(tmp_path, '<distance value="40"/>', '<distance value="20"/>')
+
+
+@pytest.mark.parametrize(
+    ("kind", "element", "name"),
+    [
+        ("DynamicObjectCrossing", '<speed value="3"/>', "speed"),
+        ("DynamicObjectCrossing", '<walker value="walker.animal.1009"/>', "walker"),
+        ("AccidentTwoWays", '<speed value="30"/>', "speed"),
+        ("Accident", '<frequency from="20" to="30"/>', "frequency"),
+        ("Accident", '<trigger_point x="2" y="0" z="0" yaw="0"/>', "trigger_point"),
+        ("StaticCutIn", '<speed value="30"/>', "speed"),
+    ],
+)
+def test_an_unused_parameter_is_named(tmp_path, kind, element, name):
+    [note] = notes(tmp_path, element, kind=kind)
+    assert note.startswith(f"line 4: in it, <{name}> is unused")
+
+
+def test_a_parameter_written_as_an_attribute_is_named(tmp_path):
+    [note] = notes(tmp_path, kind='Accident" distance="40')
+    assert note.startswith("line 3: unknown attribute distance")
+
+
+def test_the_official_files_have_no_unused_parameter_but_scenario_runners(public_data):
+    found = [
+        unused.is_official
+        for name in ("bench2drive220.xml", "lb2_routes_training.xml", "lb2_routes_devtest.xml")
+        for route in read_routes(public_data / "routes" / name)
+        for spec in route.scenarios
+        if spec.type in TYPES
+        for unused in unused_parameters(spec, scenario_class(spec.type))
+    ]
+    assert found == [True] * 27

@@ -1,0 +1,43 @@
+"""Background traffic keeps around the ego, and makes room for scenarios."""
+
+from dataclasses import replace
+
+from support.closed_loop import Pilot, near, stopping_at
+from support.scenario_fixtures import ROUTES
+
+pytest_plugins = ["support.closed_loop", "support.scenario_fixtures"]
+
+
+def cars_at(log, time_s, left_m):
+    """Those in the lane that far to the left, from the last to the first."""
+    seen = [s for track in log.tracks(role="background") for s in track if abs(s.time_s - time_s) < 0.01]
+    return sorted((s for s in seen if abs(s.left_m - left_m) < 1), key=lambda s: s.along_m)
+
+
+def test_cars_wait_ahead_queue_behind_stream_past_and_come_the_other_way(play):
+    log = play(replace(ROUTES["Accident"], scenarios=()), Pilot(0), 14, traffic=True)
+    for left_m in (0, 3.5):
+        assert [car.along_m for car in cars_at(log, 0, left_m)] == near([-30, -15, 15, 30], 2.5)
+    *behind, second, first = cars_at(log, 13, 0)
+    assert (first.along_m, first.speed_mps) == (near(45, 5), near(0, 0.5))
+    assert second.along_m > 15 and len(behind) == 2 and behind[-1].along_m < -5
+    tracks = log.tracks(role="background")
+    assert sum(track[0].along_m < 0 < track[-1].along_m for track in tracks) >= 3
+    oncoming = [track for track in tracks if abs(track[0].heading_deg) > 170]
+    assert {round(track[0].left_m / 3.5) for track in oncoming} == {2, 3}
+    assert [track[0].along_m for track in oncoming] == near([80] * len(oncoming), 1)
+    assert log.kinds == []
+
+
+def test_cars_ahead_are_moved_past_an_obstacle(play):
+    log = play("Accident", Pilot(stopping_at(8)), 4, traffic=True)
+    assert min(car.along_m for car in cars_at(log, 3.5, 0) if car.along_m > 8) > 5 + 40 + 16 + 19
+
+
+def test_a_flow_has_its_lane_and_the_junction_to_itself(play):
+    log = play("NonSignalizedJunctionRightTurn", Pilot(stopping_at(8)), 9, traffic=True)
+    assert [track.top_mps for track in log.tracks()] == near([9] * len(log.tracks()), 0.2)
+    others = [track for track in log.tracks(role="background") if track[-1].time_s > 8]
+    crossing = [track[-1] for track in others if abs(track[-1].heading_deg) > 45 and track[-1].left_m > -20]
+    assert [car for car in crossing if car.heading_deg == near(-90, 20) or car.speed_mps > 0.1] == []
+    assert [track for track in others if abs(track[-1].heading_deg) < 45 and track[-1].along_m > 8] == []

@@ -1,0 +1,110 @@
+"""Where fixtures stand, checked against LibCarla's own idea of where the lanes are."""
+
+import math
+from collections import Counter
+
+import carla
+import numpy as np
+import pytest
+import shapely
+
+from carla_scenarios.generate import BUNDLED_DIR
+from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.render.lane_geometry import footprints, survey
+from driveagent_ros.sim.render.mesh import rectangle
+from driveagent_ros.sim.render.roads import aprons
+from driveagent_ros.sim.scenery import place_fixtures
+from driveagent_ros.sim.town import Town
+
+BUNDLED = ["Gridford", "Hillcrest"]
+PUBLIC = ["Town01", "Town02", "Town03", "Town04", "Town05", "Town06", "Town10HD"]
+WALKER_RADIUS_M = 0.5
+
+
+@pytest.fixture(scope="module", params=BUNDLED + PUBLIC)
+def town(request):
+    name = request.param
+    folder = BUNDLED_DIR / "towns" if name in BUNDLED else request.getfixturevalue("public_data") / "maps"
+    return Town(name, (folder / f"{name}.xodr").read_text())
+
+
+@pytest.fixture(scope="module")
+def fixtures(town):
+    return place_fixtures(town)
+
+
+@pytest.fixture(scope="module")
+def outlines(fixtures):
+    corners_m = [
+        rectangle(-f.half_extent_m[0], *f.half_extent_m[:2], 0) @ f.pose.rotation().T + f.pose.xyz_m
+        for f in fixtures
+    ]
+    return shapely.STRtree(shapely.polygons(np.array(corners_m)[..., :2]))
+
+
+def lane_points(town, *lane_types):
+    """Lane centres a metre apart, and the lanes' widths there."""
+    rows = []
+    for road in town.opendrive.iterfind("road"):
+        for lane_id in {int(lane.get("id")) for lane in road.iter("lane")} - {0}:
+            for s_m in np.arange(0.1, float(road.get("length"))).tolist():
+                waypoint = town.roads.get_waypoint_xodr(int(road.get("id")), lane_id, s_m)
+                if waypoint and waypoint.lane_type in lane_types:
+                    at = waypoint.transform.location
+                    rows.append((at.x, at.y, waypoint.lane_width))
+    table = np.array(rows).reshape(-1, 3)
+    return shapely.points(table[:, :2]), table[:, 2]
+
+
+def test_nothing_stands_on_a_driving_or_parking_lane(town, fixtures, outlines):
+    centres, widths_m = lane_points(town, carla.LaneType.Driving, carla.LaneType.Parking)
+    assert len(centres) > 1000
+    assert [fixtures[index] for index in set(outlines.query(centres, "dwithin", widths_m / 2)[1])] == []
+
+
+def test_the_middle_of_each_pavement_is_free(town, fixtures, outlines):
+    centres, _ = lane_points(town, carla.LaneType.Sidewalk)
+    assert [fixtures[index] for index in set(outlines.query(centres, "dwithin", WALKER_RADIUS_M)[1])] == []
+
+
+def test_in_a_junction_things_stand_only_on_pavements(town, fixtures):
+    asphalt = shapely.STRtree(footprints(aprons(survey(town)).arrays()[0]))
+    feet = shapely.points([fixture.pose[:2] for fixture in fixtures])
+    for index in set(asphalt.query(feet, "intersects")[0]):
+        foot = carla.Location(*fixtures[index].pose.xyz_m)
+        pavement = town.roads.get_waypoint(foot, lane_type=carla.LaneType.Sidewalk)
+        assert pavement, fixtures[index]
+        assert foot.distance_2d(pavement.transform.location) < pavement.lane_width / 2 + 0.3, fixtures[index]
+
+
+def test_streets_are_lined_and_buildings_stand_clear(fixtures, outlines):
+    counts = Counter(fixture.tag for fixture in fixtures)
+    assert min(counts[Tag.BUILDING], counts[Tag.POLE], counts[Tag.VEGETATION]) >= 10
+    pairs = outlines.query(outlines.geometries, "intersects").T
+    assert [fixtures[a] for a, b in pairs if a != b and fixtures[a].tag == Tag.BUILDING] == []
+
+
+def test_each_lane_with_a_light_has_a_head_over_its_line_and_one_beyond(town, fixtures):
+    for signal in town.signals:
+        heads = [head for fixture in fixtures if fixture.signal is signal for head in fixture.heads]
+        for line in signal.lines if signal.kind == "light" else ():
+            offsets_m = [line.pose.to_local(head.xyz_m) for head in heads]
+            ahead_m = [x_m for x_m, y_m, _ in offsets_m if abs(y_m) < 0.1]
+            assert min(ahead_m) < 1 < 14 < max(ahead_m), signal.signal_id
+
+
+def test_each_sign_has_a_post_that_faces_its_traffic(town, fixtures):
+    for signal in town.signals:
+        if signal.kind != "light":
+            assert any(
+                fixture.signal
+                and (fixture.signal.kind, fixture.signal.limit_kmh) == (signal.kind, signal.limit_kmh)
+                and math.dist(fixture.pose.xyz_m, signal.post.xyz_m) < 20
+                and fixture.pose.rotation()[:, 0] @ signal.post.rotation()[:, 0] > 0.5
+                for fixture in fixtures
+            ), signal.signal_id
+
+
+def test_a_town_always_gets_the_same_fixtures():
+    xodr = (BUNDLED_DIR / "towns/Hillcrest.xodr").read_text()
+    assert place_fixtures(Town("Hillcrest", xodr)) == place_fixtures(Town("Hillcrest", xodr))

@@ -1,0 +1,92 @@
+"""Pictures on the wire, sensors that fail, and servers of another version."""
+
+import carla
+import numpy as np
+import pytest
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import Image
+
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.messages import PolicyInfo
+from driveagent_ros.nodes import convert
+from driveagent_ros.world import sensor_group
+from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.connection import CarlaConnection, check_versions
+from driveagent_ros.world.imu_gnss import ImuGnss
+
+from support.closed_loop import Script
+from support.closed_loop import drive as drive
+
+
+@pytest.mark.parametrize("frame_id", ["", "a", "ab", "abc", "hero/rgb_front_optical", "caméra"])
+def test_a_picture_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
+    pixels = np.random.default_rng(0).integers(0, 255, (5, 14, 3), np.uint8)[:, ::2]
+    header = convert.header(7_000_000_123, frame_id)
+    assert deserialize_message(convert.image_cdr(header, pixels), Image) == convert.image(header, pixels)
+
+
+class Watching(Script):
+    profile = PolicyInfo(policy="watching", needs_views=True)
+
+    def __init__(self):
+        super().__init__({"0 s": "Stop, Straight"})
+        self.frames = []
+
+    def step(self, frame):
+        self.frames.append((frame.tick.decision_due, len(frame.views), frame.missing))
+        return super().step(frame)
+
+
+def lose(monkeypatch, pictures):
+    """The back camera's pictures of these ordinals never reach the harness."""
+    collect, count = sensor_group.SensorGroup.collect, iter(range(100))
+
+    def lossy(self, world_frame):
+        if "rgb_back" in self._arrived and next(count) in pictures:
+            waiting = {name: [queue.get(timeout=60)] for name, queue in self._arrived.items()}
+            for name in waiting.keys() - {"rgb_back"}:
+                self._arrived[name].put(*waiting[name])
+            with monkeypatch.context() as patch:
+                patch.setattr(sensor_group, "WAIT_S", 0.0)
+                return collect(self, world_frame)
+        return collect(self, world_frame)
+
+    monkeypatch.setattr(sensor_group.SensorGroup, "collect", lossy)
+
+
+def test_a_lost_picture_that_the_driver_needed_is_a_fault(drive, monkeypatch):
+    lose(monkeypatch, {1})
+    with pytest.raises(RunError, match="lost a frame of rgb_back"):
+        drive("straight", driver := Watching(), seconds=1)
+    assert driver.frames[0] == (True, 6, ()) and len(driver.frames) == 10
+
+
+def test_gnss_that_disagrees_with_the_map_is_caught(simulator):
+    server = CarlaConnection(simulator, None)
+    world = server.open_town("Gridford")
+    actor_pool, roads = ActorPool(server.client, world), world.get_map()
+    car = actor_pool.spawn("vehicle.lincoln.mkz_2020", roads.get_spawn_points()[0])
+    elsewhere = carla.Map("elsewhere", roads.to_opendrive().replace("+lat_0=0", "+lat_0=0.001"))
+    faults = []
+    for conversion in (roads, elsewhere):
+        imu_gnss = ImuGnss(actor_pool, car, conversion)
+        imu_gnss.set_listening(True)
+        faults.append(imu_gnss.check_gnss(world.tick()))
+        imu_gnss.close()
+    actor_pool.clear()
+    server.release()
+    assert faults[0] is None and faults[1].startswith("GNSS reads 111 m away")
+
+
+@pytest.mark.parametrize("server", ["0.9.16", "0.9.16-12-g1234abc-dirty", "294096e"])
+def test_a_server_of_the_same_release_or_built_from_source_is_accepted(server):
+    assert check_versions("host:2000", server, "0.9.16") is None
+
+
+@pytest.mark.parametrize(
+    ("server", "fix"),
+    [("0.9.15", "pip install carla==0.9.15` .on Python 3.10"), ("0.9.13", "Start a CARLA 0.9.16")],
+)
+def test_a_server_of_another_release_is_refused_with_both_versions_and_the_fix(server, fix):
+    with pytest.raises(InputError, match=f"is CARLA {server}, and this client is 0.9.16.*{fix}"):
+        check_versions("host:2000", server, "0.9.16")
