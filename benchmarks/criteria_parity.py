@@ -29,8 +29,10 @@ from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.episode.direct_driver import DirectDriver
+from driveagent_ros.episode.ego_session import DrivenEgo
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
-from driveagent_ros.episode.loop import Circuit
+from driveagent_ros.episode.job import EgoSpec
+from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.provider import Provider
@@ -297,7 +299,8 @@ def compare(arguments: argparse.Namespace) -> bool:
             style = STYLES[name]
             settings = Settings(policy=style.policy, traffic=style.traffic, rules=arguments.rules)
             examiner = Examiner(settings, style)
-            ours, theirs = Circuit(server, settings, examiner, []).drive(route).route_result, examiner.record
+            [result] = EpisodeRunner(server).run([DrivenEgo(EgoSpec(route), examiner)], settings).values()
+            ours, theirs = result.route_result, examiner.record
             their_score = theirs["scores"]["score_composed"]
             kinds = {kind: len(texts) for kind, texts in theirs["infractions"].items() if texts}
             print(f"{name:20}{route.id:28}{ours.score:8.3f}{their_score:9.3f}  {kinds or ''}", flush=True)

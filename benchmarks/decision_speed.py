@@ -38,7 +38,7 @@ from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings, Settings
-from driveagent_ros.episode.interfaces import EpisodeCallback, StepRecord
+from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.harness.run import run
 from driveagent_ros.tools.client import LocalToolClient
 
@@ -65,7 +65,7 @@ def drive_frames(count: int) -> list[Frame]:
         drive = {"policy": "expert", "transport": "direct", "traffic": False, "out": folder}
         run(
             Settings.model_validate(drive | {"decide_every": 1, "max_decisions": count}),
-            audience=photographer,
+            callback=photographer,
         )
     frames = photographer.frames
     if count > len(frames):

@@ -4,7 +4,7 @@ from launch_ros.actions import Node
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
-from driveagent_ros.episode.drivers import DriverSpec
+from driveagent_ros.harness.team import Team
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.launching import Stack, arguments_of, describe
 from driveagent_ros.nodes.parameters import SuiteSettings
@@ -21,8 +21,8 @@ def nodes(stack: Stack) -> list[Node]:
     team = team.model_copy(update={"messages": team.messages or team.loss > 0 or "loss" in stack.given})
     settings = Settings(**stack.settings(Settings).model_dump(include=set(TEAM_FLAGS)))
     suite = read_suite(team.suite)
-    posts = list(dict.fromkeys(DriverSpec.of(member, settings, team.messages) for member in suite.members))
-    names = [post.name for post in posts]
+    specs = Team(suite, team).driver_specs(settings)
+    names = list(dict.fromkeys(member.name for member in suite.members))
     if (watched := stack.given.get("rviz_ego") or names[0]) not in names:
         raise InputError(f"The argument rviz_ego must be one of {', '.join(names)}, not {watched!r}.")
     if settings.memory and not team.frozen:  # The agents open it as they start.
@@ -31,7 +31,7 @@ def nodes(stack: Stack) -> list[Node]:
         stack.node("team", settings, Settings, sim_time=False, also=team),
         *(
             stack.node(each.executable, each.settings, each.kind, ros_arguments=each.ros_arguments)
-            for each in ego_nodes(posts, suite.file.channel)
+            for each in ego_nodes(settings, specs, suite.file.channel)
         ),
         *stack.viewer(layout="team", remappings=[(topic, topics.of(watched, topic)) for topic in WATCHED]),
     ]

@@ -2,20 +2,20 @@
 
 import sys
 
-from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.runner import Transport, direct
+from driveagent_ros.harness.transport import Transport, Workload, direct
 from driveagent_ros.harness.workers.client import serve
 
 
-def transport_for(settings: Settings) -> Transport:
-    if settings.agent:
+def transport_for(workload: Workload) -> Transport:
+    if workload.settings.agent:
         from driveagent_ros.leaderboard.agent_host import hosting
 
         return hosting
-    if settings.transport == "ros":
+    if workload.settings.transport == "ros":
         from driveagent_ros.nodes.graph import over_ros
+        from driveagent_ros.nodes.team import team_over_ros
 
-        return over_ros
+        return team_over_ros if workload.team else over_ros
     return direct
 
 

@@ -1,4 +1,4 @@
-"""What a run shows in the terminal while it goes."""
+"""The progress display of `driveagent run`."""
 
 import re
 import sys
@@ -15,9 +15,10 @@ from rich.text import Text
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.messages import Decision, Incident
+from driveagent_ros.episode.job import Job
 from driveagent_ros.harness.dispatcher import RunListener
 from driveagent_ros.harness.store import RunStore
-from driveagent_ros.harness.workers.events import Job, LogLine, Progress, Ready, Waiting, WorkerEvent
+from driveagent_ros.harness.workers.events import LogLine, Progress, Ready, Waiting, WorkerEvent
 
 MAX_WORKER_BARS = 16
 # Less progress than this, in routes, says nothing of the pace.
@@ -56,21 +57,21 @@ class Display(RunListener):
         if kind is KeyboardInterrupt and (store := self._store) and store.has_begun:
             self._say(f"Stopped. To go on, give the same command with --out {store.folder}.")
 
-    def planned(self, store: RunStore) -> None:
+    def on_plan(self, store: RunStore) -> None:
         self._store, self._done_before = store, len(store.finished)
         self._is_alone = store.settings.worker_count == 1
         if store.finished:
-            self._say(f"{store.folder} already holds {len(store.finished)} of {len(store.jobs)} routes.")
+            self._say(f"{store.folder} already holds {len(store.finished)} of {len(store.drives)} routes.")
 
-    def began(self, worker: int, job: Job) -> None:
+    def on_start(self, worker: int, job: Job) -> None:
         assert self._store
         self._since_s = self._since_s or time.monotonic()
-        title = f"Route {job.name} in {job.route.town}"
+        title = f"{job.title} in {job.town}"
         if self._is_alone:
-            self._say(f"{title} ({job.index + 1} of {len(self._store.jobs)})", "bold")
+            self._say(f"{title} ({job.egos[0].index + 1} of {len(self._store.drives)})", "bold")
         self._show(worker, description=plain(title).plain, completed=0, state="")
 
-    def hear(self, worker: int, event: WorkerEvent) -> None:
+    def on_event(self, worker: int, event: WorkerEvent) -> None:
         match event:
             case Waiting(what):
                 self._show(worker, description=f"Waiting for {what}", completed=0, state="")
@@ -87,16 +88,16 @@ class Display(RunListener):
             case Incident() if self._is_alone:
                 self._say(f"{event.time_s:6.1f} s  {event.message}", "red")
 
-    def ended(self, worker: int, job: Job) -> None:
+    def on_result(self, worker: int, job: Job) -> None:
         assert self._store
         self._under_way.pop(worker, None)
-        ending = self._store.finished[job.index]
-        self._wall_by_part_s.update(ending.wall_by_part_s)
+        summary = self._store.finished[job.egos[0].index]
+        self._wall_by_part_s.update(summary.wall_by_part_s)
         self._shares.plain = self._where_time_goes()
-        record, lead = ending.record, "  " if self._is_alone else f"Route {job.name}: "
+        record, lead = summary.record, "  " if self._is_alone else f"{job.title}: "
         score, wall_s = record.scores["score_composed"], record.meta.duration_system
         self._say(f"{lead}{record.status}: score {score:.1f}, in {wall_s:.0f} s")
-        is_last = len(self._store.finished) == len(self._store.jobs)
+        is_last = len(self._store.finished) == len(self._store.drives)
         if is_last or not self._console.is_terminal:
             self._say("  " + " ".join(filter(None, [self._count(), self._eta(), self._shares.plain])), "dim")
 
@@ -123,18 +124,18 @@ class Display(RunListener):
                 # Never full, since a finished bar stops its spinner for good.
                 self._tasks[worker] = self._bars.add_task("", total=100.1, state="")
             self._bars.update(self._tasks[worker], **fields)
-        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.jobs)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.drives)
         self._bars.update(
             self._whole, description=self._count(), total=total, completed=done, state=self._eta()
         )
 
     def _count(self) -> str:
         assert self._store
-        return f"{len(self._store.finished)} of {len(self._store.jobs)} done."
+        return f"{len(self._store.finished)} of {len(self._store.drives)} done."
 
     def _eta(self) -> str:
         assert self._store
-        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.jobs)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.drives)
         if not self._since_s or done - self._done_before < ENOUGH_FOR_ETA or done >= total:
             return ""
         each_s = (time.monotonic() - self._since_s) / (done - self._done_before)

@@ -99,10 +99,11 @@ def _client() -> str:
 
 
 def _simulator(settings: Settings) -> str:
-    from driveagent_ros.harness.run import checked
+    from driveagent_ros.harness.checks import checked
     from driveagent_ros.world.connection import CarlaConnection
 
-    settings, routes = checked(settings)
+    settings, jobs = checked(settings)
+    routes = list({job.egos[0].route.id: job.egos[0].route for job in jobs}.values())
     found = f"{len(routes)} route(s), under the rules {settings.rules}"
     if settings.carla_command or settings.ray:
         return f"{found}; the trial drive reaches the simulator"
@@ -155,19 +156,21 @@ def _model(settings: Settings) -> str:
 
 def _trial(settings: Settings) -> str:
     """The run itself, as far as its first decision, in a folder that is thrown away."""
-    from driveagent_ros.harness.run import checked, supervise
+    from driveagent_ros.harness.checks import checked
+    from driveagent_ros.harness.run import supervise
     from driveagent_ros.harness.store import RunStore
     from driveagent_ros.leaderboard.agent_host import with_implied
 
-    settings, routes = checked(with_implied(settings))
+    settings, jobs = checked(with_implied(settings))
+    first = jobs[0].egos[0].route.id
     if settings.out:
-        RunStore(settings, routes).close(write=False)  # It refuses a folder that the run could not use.
+        RunStore(settings, jobs).close(save=False)  # It refuses a folder that the run could not use.
     if not settings.owns_driver:
         return "left out, since it would wait for nodes of yours"
     _free_models()
     with tempfile.TemporaryDirectory(prefix="driveagent-") as folder:
         short = {
-            "routes": routes[0].id,
+            "routes": first,
             "max_decisions": 1,
             "repetitions": 1,
             "tries": 1,
@@ -175,13 +178,13 @@ def _trial(settings: Settings) -> str:
         }
         store = supervise(settings.model_copy(update=short))
     if store.unscored:
-        raise RunError(f"route {routes[0].id} would have no score. {store.unscored[0].rstrip('.')}.")
-    ending = store.finished[0]
-    if ending.record.status.endswith("crashed"):
-        raise InputError(ending.other_caveats[0])
-    unread = "".join(f", but its answer gave no plan: {cause}" for cause in ending.unread)
+        raise RunError(f"route {first} would have no score. {store.unscored[0].rstrip('.')}.")
+    summary = store.finished[0]
+    if summary.record.status.endswith("crashed"):
+        raise InputError(summary.other_caveats[0])
+    unread = "".join(f", but its answer gave no plan: {cause}" for cause in summary.unread)
     return " ".join(
-        [f"the driver made the first decision of route {routes[0].id}{unread}.", *store.run.policy_caveats]
+        [f"the driver made the first decision of route {first}{unread}.", *store.run.policy_caveats]
     )
 
 

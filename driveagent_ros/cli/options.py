@@ -4,19 +4,20 @@ import inspect
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
-import yaml
 from pydantic import ValidationError
 
-from driveagent_ros.core.documents import compose_yaml
+from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
-from driveagent_ros.core.record import explain
+from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.settings import Settings
 
 Command = Callable[..., None]
+R = TypeVar("R", bound=Record)
+LISTS = ("routes", "extra_tools", "carla")
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "memory", "out")
 METAVARS = {
@@ -79,10 +80,14 @@ def _with_parameters(command: Command, own: list[inspect.Parameter], kinds: dict
 
 
 def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
+    return validated(Settings, read_settings_file(config), flags, config)
+
+
+def validated(kind: type[R], saved: dict[str, Any], flags: dict[str, Any], config: Path | None) -> R:
+    """Flags win over what the settings file holds. A flag that was left out is None."""
     given = {name: value for name, value in flags.items() if value is not None}
-    saved = _read(config) if config else {}
     try:
-        return Settings.model_validate(saved | given)
+        return kind.model_validate(saved | given)
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][0])
         if name in given:
@@ -90,36 +95,33 @@ def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
         raise InputError(f"In {config}, {explain(error)}.") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
-    document = compose_yaml(read_limited(path.expanduser(), "settings file", MAX_TYPED_BYTES), path)
-    if document is None:
+def read_settings_file(path: Path | None) -> dict[str, Any]:
+    if path is None:
         return {}
-    if not isinstance(document, yaml.MappingNode) or any(key.id != "scalar" for key, _ in document.value):
+    data = read_limited(path.expanduser(), "settings file", MAX_TYPED_BYTES)
+    document = parse_yaml(data, path, typed_under=("request_fields", "request-fields", "--request-fields"))
+    if not isinstance(document, dict | None):
         raise InputError(f"{path} must hold one setting a line, such as `policy: expert`.")
     settings: dict[str, Any] = {}
-    for key, node in document.value:
-        name, where = str(key.value).lstrip("-").replace("-", "_"), f"{path}, line {key.start_mark.line + 1}"
-        items = (
-            node.value
-            if name in ("routes", "extra_tools", "carla") and isinstance(node, yaml.SequenceNode)
-            else [node]
-        )
+    for key, value in (document or {}).items():
+        name = key.lstrip("-").replace("-", "_")
         if name in settings:
-            raise InputError(f"{where}: {name} is set twice.")
-        if name == "request_fields" and isinstance(node, yaml.MappingNode):
-            settings[name] = yaml.SafeLoader("").construct_document(node)
-            continue
-        if not all(isinstance(item, yaml.ScalarNode) for item in items):
-            raise InputError(f"{where}: {name} takes a single value.")
-        settings[name] = None if node.tag.endswith(":null") else ",".join(item.value for item in items)
-        if name in PATHS and settings[name]:
-            # In double quotes, the backslashes of a Windows path are escapes.
-            if re.search(r"[\x00-\x1f\ud800-\udfff]", settings[name]):
-                raise InputError(f"{where}: {name} cannot be {settings[name]!r}, which is no path.")
-            try:
-                settings[name] = path.expanduser().parent / Path(settings[name]).expanduser()
-            except RuntimeError as error:
-                raise InputError(f"{where}: {settings[name]} begins with no user's home folder.") from error
+            raise InputError(f"{path}: {name} is set twice.")
+        if name in LISTS and isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = ",".join(value)
+        if isinstance(value, list | dict) and name != "request_fields":
+            raise InputError(f"{path}: {name} takes a single value.")
+        settings[name] = _path_beside(path, name, value) if name in PATHS and value else value
     if settings.get("version") == "1":
         settings["version"] = 1
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _path_beside(settings_file: Path, name: str, value: str) -> Path:
+    # In double quotes, the backslashes of a Windows path are escapes.
+    if re.search(r"[\x00-\x1f\ud800-\udfff]", value):
+        raise InputError(f"{settings_file}: {name} cannot be {value!r}, which is no path.")
+    try:
+        return settings_file.expanduser().parent / Path(value).expanduser()
+    except RuntimeError as error:
+        raise InputError(f"{settings_file}: {value} begins with no user's home folder.") from error

@@ -8,6 +8,7 @@ from rich.table import Table
 from driveagent_ros.cli.text import plain
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.runlog.paths import FAULTS
+from driveagent_ros.runlog.schema import drive_name
 from driveagent_ros.scoring.analysis.statistics import in_words, spread
 from driveagent_ros.scoring.results import Json, faults, is_success
 from driveagent_ros.scoring.rules import RULES
@@ -22,8 +23,11 @@ def summarise(store: RunStore) -> bool:
     def say(text: str, style: str = "") -> None:
         console.print(plain(text, style), soft_wrap=True)
 
-    drives = [(store.jobs[n].name, record) for n, record in zip(sorted(store.finished), records, strict=True)]
-    planned, is_whole = len(store.jobs), not store.pending
+    drives = [
+        (drive_name(*store.drives[n]), record)
+        for n, record in zip(sorted(store.finished), records, strict=True)
+    ]
+    planned, is_whole = len(store.drives), not store.pending
     if 0 < len(drives) <= MAX_LINES:
         console.print(_table(drives, settings.rules_name))
     scores, successes = [r["scores"]["score_composed"] for r in records], sum(map(is_success, records))

@@ -1,20 +1,18 @@
 """`driveagent team`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
-from driveagent_ros.cli.options import resolve, with_some_settings
+from driveagent_ros.cli.options import read_settings_file, validated, with_some_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.record import explain
-from driveagent_ros.core.settings import TEAM_FLAGS, TeamSettings
+from driveagent_ros.core.settings import TEAM_FLAGS, Settings, TeamSettings
 
 Json = dict[str, Any]
+FLAGS = (*TEAM_FLAGS, "start_nodes", "ros_args", "workers", "ray", "worker_cpus", "worker_gpus")
 MAX_NOTES = 10
 ROWS = {
     "success_rate": "Success, %",
@@ -26,7 +24,7 @@ ROWS = {
 }
 
 
-@with_some_settings(*TEAM_FLAGS, "start_nodes", "ros_args")
+@with_some_settings(*FLAGS)
 def team(
     suite: Annotated[
         str,
@@ -34,52 +32,54 @@ def team(
             help="ramp-merge, roundabout, crossing, left-turn, hidden-pedestrian, or a suite file."
         ),
     ],
-    seeds: Annotated[int, typer.Option(metavar="N", help="Episodes, each with the next seed.")] = 10,
-    messages: Annotated[bool, typer.Option("--messages", help="Let the egos talk.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", help="Episodes, each with the next seed.  [default: 10]")
+    ] = None,
+    messages: Annotated[bool | None, typer.Option(help="Let the egos talk.")] = None,
     loss: Annotated[
         float | None, typer.Option(metavar="P", help="The chance that a message is lost. Implies --messages.")
     ] = None,
     frozen: Annotated[
-        bool, typer.Option("--frozen", help="Only read --memory, as an evaluation must. Else it learns.")
-    ] = False,
+        bool | None, typer.Option(help="Only read --memory, as an evaluation must. Else it learns.")
+    ] = None,
     embedder: Annotated[
-        str, typer.Option(metavar="NAME|DIR", help="A new memory's sentence embedder.")
-    ] = TeamSettings().embedder,
+        str | None, typer.Option(metavar="NAME|DIR", help="A new memory's sentence embedder.")
+    ] = None,
     transport: Annotated[
-        str, typer.Option(metavar="direct|ros", help="One process, or ROS 2 nodes for each ego.")
-    ] = "direct",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+        str | None,
+        typer.Option(metavar="direct|ros", help="No ROS, or nodes for each ego.  [default: direct]"),
+    ] = None,
+    traffic: Annotated[
+        bool | None, typer.Option(help="Background traffic around each ego.  [default: no]")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
     **flags: Any,
 ) -> None:
     """Drive several egos in one world, on seeded variations of a suite."""
-    settings = resolve(None, flags | {"transport": transport})
-    try:
-        conditions = TeamSettings(
-            seeds=seeds,
-            messages=messages or loss is not None,
-            loss=loss or 0.0,
-            frozen=frozen,
-            embedder=embedder,
+    saved = read_settings_file(config)
+    own = {name: saved.pop(name) for name in TeamSettings.model_fields if name in saved}
+    if strays := sorted(
+        saved.keys() & Settings.model_fields.keys() - {*FLAGS, "version", "transport", "traffic"}
+    ):
+        raise InputError(
+            f"In {config}, {strays[0]} is a setting of `driveagent run` that a team does not take."
         )
-    except ValidationError as error:
-        raise InputError(f"--{explain(error)}.") from error
-    from driveagent_ros.harness.team import run_team
-    from driveagent_ros.nodes.team import FLEETS
+    settings = validated(Settings, saved, flags | {"transport": transport, "traffic": traffic}, config)
+    given = {"seeds": seeds, "messages": messages, "loss": loss, "frozen": frozen, "embedder": embedder}
+    conditions = validated(TeamSettings, own, given, config)
+    if "loss" in conditions.model_fields_set:
+        conditions = conditions.model_copy(update={"messages": True})
+    from driveagent_ros.cli.team_display import TeamDisplay
+    from driveagent_ros.harness.run import drive_supervised
+    from driveagent_ros.harness.team import Team, TeamStore
     from driveagent_ros.team.suite import read_suite
 
-    result = run_team(read_suite(suite), settings, conditions, _tell, FLEETS[settings.transport])
-    if as_json:
-        print(json.dumps(result, indent=2))
-    else:
-        print(plain("\n".join(_summary(result))))
-
-
-def _tell(episode: Json) -> None:
-    how = "success" if episode["success"] else "collision" if episode["collision"] else "failure"
-    scores = ", ".join(f"{name} {ego['score']:.0f}" for name, ego in episode["egos"].items())
-    if learnt := episode.get("learnt"):
-        scores += f"; kept {learnt['good']} good and {learnt['corrected']} corrected decision(s)"
-    print(plain(f"Seed {episode['seed']}, {episode['layout']}: {how}; {scores}"), file=sys.stderr, flush=True)
+    store = drive_supervised(TeamStore(settings, Team(read_suite(suite), conditions)), TeamDisplay())
+    result = store.summary().model_dump(mode="json") | {"folder": str(store.folder)}
+    print(json.dumps(result, indent=2) if as_json else plain("\n".join(_summary(result))))
 
 
 def _summary(result: Json) -> list[str]:

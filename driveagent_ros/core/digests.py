@@ -5,22 +5,18 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from driveagent_ros.core.errors import InputError, is_library
 from driveagent_ros.core.files import MIB
 
 PACKAGE = Path(__file__).parents[1]
-DATA = "data file"
-CODE_SUFFIXES = (".py", ".pyc", ".so")
 # Weights take gigabytes, and training changes them all over, so a larger file is sampled.
 MAX_WHOLE_BYTES, SAMPLES = 256 * MIB, 64
 SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", "/opt/ros")
-_recordings: list[set[str]] = []
 
 
 def file_digest(path: Path) -> str:
@@ -56,33 +52,6 @@ def module_digests(module: str) -> dict[str, str]:
 def script_digests(path: Path) -> dict[str, str]:
     """Likewise for a file that imports from its own folder."""
     return _with_imports({path.name: path}, [str(path.parent)])
-
-
-@contextmanager
-def data_files_read() -> Iterator[dict[str, str]]:
-    """Is filled, at its end, with the digests of the user's data files that Python opened meanwhile."""
-    digests: dict[str, str] = {}
-    if not _recordings:
-        _recordings.append(set())
-        sys.addaudithook(_note_open)  # A hook cannot be taken away again.
-    _recordings.append(opened := set[str]())
-    try:
-        yield digests
-    finally:
-        _recordings.pop()
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    for path in sorted(Path(name).absolute() for name in opened):
-        is_users = not (is_library(path) or any(map(path.is_relative_to, (*SYSTEM_FOLDERS, cache, PACKAGE))))
-        is_metadata = path.parent.suffix in (".dist-info", ".egg-info")
-        if is_users and not is_metadata and path.suffix not in CODE_SUFFIXES and path.is_file():
-            digests[f"{DATA} {path.name}"] = file_digest(path)
-
-
-def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and len(_recordings) > 1:
-        path, _, flags = arguments
-        if not isinstance(path, int) and flags & os.O_ACCMODE == os.O_RDONLY:
-            _recordings[-1].add(os.fsdecode(path))
 
 
 def _with_imports(found: dict[str, Path], folders: list[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def parse_json(data: bytes, source: Source, max_values: int = MAX_VALUES) -> Any
     raise _too_deep(source)
 
 
-def compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
+def _compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
     """As nodes, so that each value stays the text that was typed: YAML would read `routes: 010` as 8."""
     depth = 0
     try:
@@ -92,8 +93,11 @@ def compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
         raise InputError(f"{source} is not valid YAML: {reason}") from error
 
 
-def parse_yaml(data: bytes, source: Source) -> Any:
-    """Lists, mappings, None for a null, and every other scalar as the text that was typed."""
+def parse_yaml(data: bytes, source: Source, typed_under: Collection[str] = ()) -> Any:
+    """Lists, mappings, None for a null, and every other scalar as the text that was typed.
+
+    A mapping under a key in `typed_under` has YAML's own numbers and truth values instead.
+    """
 
     def value_of(node: yaml.Node | None) -> Any:
         if node is None or node.tag.endswith(":null"):
@@ -107,10 +111,16 @@ def parse_yaml(data: bytes, source: Source) -> Any:
                 raise InputError(f"{where}: a key must be a plain name.")
             if key.value in members:
                 raise InputError(f"{where}: {key.value[:80]!r} is set twice.")
-            members[key.value] = value_of(member)
+            is_typed = key.value in typed_under and isinstance(member, yaml.MappingNode)
+            try:
+                members[key.value] = (
+                    yaml.SafeLoader("").construct_document(member) if is_typed else value_of(member)
+                )
+            except (yaml.YAMLError, ValueError) as error:
+                raise InputError(f"{where}: {key.value} is not plain YAML.") from error
         return members
 
-    return value_of(compose_yaml(data, source))
+    return value_of(_compose_yaml(data, source))
 
 
 def _json_fault(error: json.JSONDecodeError) -> str:

@@ -7,9 +7,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from driveagent_ros.core.actions import Direction, Plan, Speed, Step
+from driveagent_ros.core.actions import STEPS, Direction, Plan, Speed, Step
 from driveagent_ros.core.clock import Latency
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
@@ -67,8 +67,10 @@ class EpisodeInfo(Message):
     route: tuple[RoutePoint, ...]
     decide_every_s: float
     latency: Latency = "wait"
+    seed: int = 0
+    """For all that is random in this episode."""
     repetition: int = 0
-    """Add it to the seed."""
+    """By how much `seed` exceeds the run's own."""
     memory_version: int | None = None
     """Of a shared memory that is still learning: the one that every ego reads in this episode."""
 
@@ -307,6 +309,13 @@ class Thought(Record):
     retry_s: float = Field(0.0, ge=0)
     """The wall-clock time lost to those, which is not the model's latency."""
 
+    @field_validator("plan", mode="before")
+    @classmethod
+    def _has_four_steps(cls, plan: Any) -> Any:
+        if isinstance(plan, list | tuple) and len(plan) != STEPS:
+            raise ValueError(f"a plan has {STEPS} steps, not {len(plan)}")
+        return plan
+
 
 class Failure(Record):
     """An exception in place of an answer."""
@@ -321,6 +330,8 @@ class Decision(Thought, Stamped):
     time_s: float
     latency_s: float = 0.0
     failure: Failure | None = None
+    data_files: dict[str, str] = Field(default_factory=dict)
+    """The digests of the files that a plug-in has newly read."""
     sender: str = ""
     """Set by our agent node, and anew each time that it starts."""
 

@@ -243,7 +243,8 @@ TEAM_FLAGS = (
     *PolicySettings.model_fields,
     *("carla", "maps", "decide_every", "max_decisions", "stop_stuck", "out"),
     *("pictures", "lessons", "small_views"),
-    *("viewer_every", "command_timeout_s"),
+    *("viewer_every", "command_timeout_s", "latency", "video", "bag"),
+    *("carla_command", "tries", "hang_timeout_s", "start_timeout_s", "policy_timeout_s"),
 )
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.episode.driver import Driver
 from driveagent_ros.policies.runner import PolicyRunner
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.tools.client import LocalToolClient

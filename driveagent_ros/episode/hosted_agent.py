@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 from driveagent_ros.core.messages import Control
-from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.episode.driver import Driver
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Stage
 from driveagent_ros.world.connection import CarlaConnection

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from driveagent_ros.agent.parser import prose
-from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.actions import Plan, Speed
-from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Hindsight, PolicyInfo, Thought
-from driveagent_ros.episode.ego_session import EgoSpec
-from driveagent_ros.episode.interfaces import Driver, EpisodeCallback, EpisodeResult, StepRecord
-from driveagent_ros.episode.loop import Arena
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Hindsight, Thought
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.ego_session import DrivenEgo
+from driveagent_ros.episode.job import EgoSpec
+from driveagent_ros.episode.replay_driver import ReplayDriver
+from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.policies.runner import PolicyRunner
 from driveagent_ros.team import reflection
 from driveagent_ros.team.experience import Experience, Origin, trial_of
@@ -21,8 +22,8 @@ from driveagent_ros.team.time_to_collision import Track
 MAX_PLANNING_CHARACTERS = 600
 
 
-class Scorer(EpisodeCallback):
-    """It reads simulator truth, which reaches the memory as scores alone."""
+class StepScorer(EpisodeCallback):
+    """Scores each decision. It reads simulator truth, which reaches the memory as scores alone."""
 
     def begin(self, briefing: EpisodeInfo) -> None:
         self.steps: list[Scored] = []
@@ -32,17 +33,17 @@ class Scorer(EpisodeCallback):
         return True
 
     def observe(self, record: StepRecord) -> None:
-        if record.decision and record.frame.truth:
+        if record.decision and record.frame.truth and not record.decision.failure:
             decision = record.decision.model_copy(update={"tool_calls": ()})  # Their pictures are large.
             self.steps.append(reflection.score(decision, record.frame.truth, self._track))
 
 
-class Drive(NamedTuple):
+class ReviewedDrive(NamedTuple):
     """One ego's part in the episode under review."""
 
-    entry: EgoSpec
+    spec: EgoSpec
     steps: Sequence[Scored]
-    outcome: EpisodeResult
+    result: EpisodeResult
     is_success: bool
 
 
@@ -52,13 +53,28 @@ class Review(NamedTuple):
 
 
 class Reviewer:
-    def __init__(self, arena: Arena, drives: Mapping[str, Drive], seed: int, run: str) -> None:
-        self._arena, self._drives, self._seed, self._run = arena, drives, seed, run
+    """Reflects on one episode, an ego at a time."""
+
+    def __init__(
+        self,
+        runner: EpisodeRunner,
+        settings: Settings,
+        drives: Mapping[str, ReviewedDrive],
+        seed: int,
+        run: str,
+    ) -> None:
+        self._runner, self._settings, self._drives, self._seed, self._run = (
+            runner,
+            settings,
+            drives,
+            seed,
+            run,
+        )
 
     def review(self, role: str, policy_runner: PolicyRunner) -> Review:
         """Every step of a good drive is kept. Of any other, only a correction that has passed."""
         drive = self._drives[role]
-        trouble = reflection.find_trouble(drive.steps, drive.outcome.incidents)
+        trouble = reflection.find_trouble(drive.steps, drive.result.incidents)
         scores = [[step.decision.time_s, step.safety, step.efficiency] for step in drive.steps]
         log: dict[str, Any] = {"steps": scores, "trouble": trouble and trouble._asdict(), "corrections": []}
         if trouble is None:
@@ -81,30 +97,29 @@ class Reviewer:
             failed: list[Plan] = [blamed.plan]
             while len(failed) < len(Speed):
                 hindsight = Hindsight(trouble=trouble.words, unsafe=trouble.kind == "safety", failed=failed)
-                second = _SecondChance(_plans(steps), policy_runner, blamed, hindsight)
-                after, outcome = self._replay(role, second, reflection.trial_end_s(blamed, trouble))
-                if not (second.thought and second.thought.plan) or second.thought.plan in failed:
+                driver = CorrectionDriver(steps, policy_runner, blamed, hindsight)
+                after, result = self._replay(role, driver, reflection.trial_end_s(blamed, trouble))
+                if not (driver.thought and driver.thought.plan) or driver.thought.plan in failed:
                     break
                 was, now = ([s for s in each if s.decision.frame > blamed.frame] for each in (steps, after))
-                yield blamed, second.thought, reflection.judge(trouble, was, now, outcome.incidents)
-                failed.append(second.thought.plan)
+                yield blamed, driver.thought, reflection.judge(trouble, was, now, result.incidents)
+                failed.append(driver.thought.plan)
 
-    def _replay(self, role: str, second: "_SecondChance", end_s: float) -> tuple[list[Scored], EpisodeResult]:
+    def _replay(
+        self, role: str, driver: "CorrectionDriver", end_s: float
+    ) -> tuple[list[Scored], EpisodeResult]:
         """From the start. The other egos repeat their plans, and so do not react to the correction."""
-        arena, scorer, entries = self._arena, Scorer(), []
-        for name, drive in self._drives.items():
-            parts: dict[str, Any] = {
-                "driver": _StandIn(_plans(drive.steps)),
-                "watchers": (),
-                "has_cameras": False,
-            }
-            if name == role:
-                parts = {"driver": second, "watchers": (scorer, second), "has_cameras": second.needs_views}
-            entries.append(replace(drive.entry, **parts))
-        decisions = math.ceil(round(end_s / arena.settings.decide_every, 6))
-        shortened = arena.with_settings(max_decisions=decisions, pictures=False)
-        outcome = shortened.drive_together(entries, self._seed - arena.settings.seed)[role]
-        return scorer.steps, outcome
+        scorer = StepScorer()
+        egos = [
+            DrivenEgo(drive.spec, driver, (scorer, driver), driver.needs_views)
+            if name == role
+            else DrivenEgo(drive.spec, _PastTheLog(_decisions(drive.steps)), has_cameras=False)
+            for name, drive in self._drives.items()
+        ]
+        decisions = math.ceil(round(end_s / self._settings.decide_every, 6))
+        shortened = self._settings.model_copy(update={"max_decisions": decisions, "pictures": False})
+        result = self._runner.run(egos, shortened, self._seed - self._settings.seed)[role]
+        return scorer.steps, result
 
     def _record(
         self,
@@ -116,7 +131,7 @@ class Reviewer:
         trouble: Trouble | None = None,
     ) -> Experience:
         assert made.context and kept.plan
-        route = self._drives[role].entry.route
+        route = self._drives[role].spec.route
         return Experience(
             scene=made.context.scene,
             kind=trouble.kind if trouble else "good",
@@ -138,54 +153,38 @@ class Reviewer:
         )
 
 
-def _plans(steps: Sequence[Scored]) -> dict[int, Plan | None]:
-    return {step.decision.frame: step.decision.plan for step in steps}
+def _decisions(steps: Sequence[Scored]) -> dict[int, Decision]:
+    return {step.decision.frame: step.decision for step in steps}
 
 
-class _StandIn(Driver):
-    """Repeats an ego's plans."""
-
-    profile = PolicyInfo(policy="replay")
-
-    def __init__(self, plans: Mapping[int, Plan | None]) -> None:
-        self._plans = plans
-
-    def begin(self, briefing: EpisodeInfo) -> None:
-        self._controller = Controller(briefing)
+class _PastTheLog(ReplayDriver):
+    """Where the recorded decisions end, the last plan stays in force and the drive goes on."""
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
-        tick, decision = frame.tick, None
-        if tick.decision_due:
-            plan = self._plans.get(tick.frame)
-            decision = Decision(episode=tick.episode, frame=tick.frame, time_s=tick.time_s, plan=plan)
-            # With no plan for this frame, the last one stays in force.
-            if tick.frame in self._plans:
-                self._controller.accept(decision.plan_message())
-        return self._controller.step(tick), decision
+        tick, (control, decision) = frame.tick, super().step(frame)
+        if tick.decision_due and not decision:
+            decision = Decision(episode=tick.episode, frame=tick.frame, time_s=tick.time_s, plan=None)
+        return control, decision
 
 
-class _SecondChance(_StandIn, EpisodeCallback):
+class CorrectionDriver(_PastTheLog, EpisodeCallback):
     """At the blamed decision the policy is asked again, and what it answers is driven to the end."""
 
     def __init__(
-        self,
-        plans: Mapping[int, Plan | None],
-        policy_runner: PolicyRunner,
-        blamed: Decision,
-        hindsight: Hindsight,
+        self, steps: Sequence[Scored], policy_runner: PolicyRunner, blamed: Decision, hindsight: Hindsight
     ) -> None:
-        super().__init__({frame: plan for frame, plan in plans.items() if frame < blamed.frame})
+        super().__init__({frame: each for frame, each in _decisions(steps).items() if frame < blamed.frame})
         assert blamed.context
-        self._policy_runner, self._frame = policy_runner, blamed.frame
+        self._policy_runner, self._blamed = policy_runner, blamed
         self._context = blamed.context.model_copy(update={"hindsight": hindsight})
         self.needs_views = policy_runner.profile.needs_views
         self.thought: Thought | None = None
 
     def wants_views(self, frame: int) -> bool:
-        return self.needs_views and frame == self._frame
+        return self.needs_views and frame == self._blamed.frame
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
-        if frame.tick.frame == self._frame and (frame.views or not self.needs_views):
+        if frame.tick.frame == self._blamed.frame and (frame.views or not self.needs_views):
             self.thought = self._policy_runner.correct(frame, self._context)
-            self._plans = {self._frame: self.thought.plan}
+            self.decisions[self._blamed.frame] = self._blamed.model_copy(update={"plan": self.thought.plan})
         return super().step(frame)

@@ -1,81 +1,198 @@
-"""All that holds the CARLA client: a server, a driver, and the routes that they drive into folders."""
+"""The closed loop: one episode of one or more egos in one world. This loop owns the clock."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from pathlib import Path
+import bisect
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
+import carla
+
+from driveagent_ros.core.clock import TICK_NS
+from driveagent_ros.core.errors import InputError, RouteError
+from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.heartbeat import Heartbeat
-from driveagent_ros.episode.interfaces import Driver, EpisodeCallback
-from driveagent_ros.episode.loop import Circuit
-from driveagent_ros.episode.recorders.logs import Recorder
-from driveagent_ros.harness.workers.events import Finished, Job, Ready, Staged
-from driveagent_ros.harness.workers.processes import ProcessGroup
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
+from driveagent_ros.episode.callback import EpisodeResult
+from driveagent_ros.episode.context import EpisodeContext
+from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
+from driveagent_ros.episode.ego_vehicle import EgoVehicle
+from driveagent_ros.episode.heartbeat import Heartbeat, Phase
+from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
+from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.staging import Staging
+from driveagent_ros.scenarios.staging import Staging, check_staging
+from driveagent_ros.scenarios.triggers_json import choose_scenarios
+from driveagent_ros.scenarios.weather import RouteWeather
+from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
+from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.signals import find_signals
+from driveagent_ros.world.town_map import TownCache, TownMap
 
-Transport = Callable[[Settings, ProcessGroup], AbstractContextManager[Driver]]
-
-
-@contextmanager
-def direct(settings: Settings, _processes: ProcessGroup) -> Iterator[Driver]:
-    from driveagent_ros.episode.direct_driver import DirectDriver  # A bridge needs none of the policy's code.
-
-    with closing(DirectDriver(settings)) as driver:
-        yield driver
+SETTLE_TICKS = 10
 
 
-class Stint:
-    def __init__(self, circuit: Circuit, recorder: Recorder) -> None:
-        self._circuit = circuit
-        self._recorder = recorder
-        self.ready = Ready(circuit.server.name, circuit.driver.profile, circuit.server.settings_found)
+class EpisodeRunner:
+    """Runs episodes one after another on one server. Every drive, live or replayed, is made here."""
 
-    def drive(self, job: Job, folder: Path) -> Finished:
-        for callback in self._circuit.callbacks:
-            callback.set_folder(folder)
-        outcome = self._circuit.drive(job.route, job.repetition)
-        summary, has_crashed = (
-            self._recorder.summary(job, outcome),
-            outcome.route_result.status.endswith("crashed"),
+    def __init__(self, server: CarlaConnection, heartbeat: Heartbeat | None = None) -> None:
+        self.server = server
+        self.heartbeat = heartbeat or Heartbeat()
+        self._town_cache = TownCache()
+
+    def run(
+        self,
+        egos: Sequence[DrivenEgo],
+        settings: Settings,
+        seed_offset: int = 0,
+        memory_version: int | None = None,
+    ) -> dict[str, EpisodeResult]:
+        """The routes are in one town. Returns each ego's result, by its role."""
+        world, town_map = self._open(egos[0].spec.route.town)
+        actor_pool = ActorPool(self.server.client, world)
+        context = EpisodeContext(
+            self.server, settings, self.heartbeat, actor_pool, town_map, seed_offset, memory_version
         )
-        return Finished(
-            summary, outcome.route_result.fault, why_void(outcome.staging), needs_restart=has_crashed
-        )
+        exits = ExitStack()
+        try:
+            results = _Episode(context, egos, exits).run()
+        finally:
+            self.heartbeat.beat(Phase.LOADING)
+            # If the server has died, that is the error to report, and soon.
+            with self.server.impatient(), suppress(RuntimeError):
+                exits.close()
+                actor_pool.clear()
+        for ego in egos:
+            for callback in ego.callbacks:
+                callback.end(results[ego.spec.role])
+        return results
 
-    def check_staging(self, routes: Sequence[RouteSpec]) -> Staged:
-        return Staged(self._circuit.check_staging(routes))
+    def check_staging(self, routes: Sequence[RouteSpec], seed: int) -> dict[str, Staging]:
+        """By route id. The routes are in one town. One that cannot be planned is left to its drive."""
+        (world, town_map), found = self._open(routes[0].town), {}
+        for route in routes:
+            self.heartbeat.beat(Phase.LOADING)
+            with suppress(RouteError):
+                dense_route = _plan(town_map, route)
+                found[route.id] = check_staging(self.server.client, world, town_map, route, dense_route, seed)
+        return found
+
+    def _open(self, town: str) -> tuple[carla.World, TownMap]:
+        self.heartbeat.beat(Phase.LOADING)
+        world = self.server.open_town(town)
+        return world, self._town_cache.town_map(town, world)
 
 
-def why_void(staging: Staging) -> str | None:
-    return (
-        f"None of its scenarios can be staged. {' '.join(staging.unstaged[:3])}" if staging.is_void else None
-    )
+class _Episode:
+    """Every ego senses a tick before any decides, and decides before any acts."""
+
+    def __init__(self, context: EpisodeContext, egos: Sequence[DrivenEgo], exits: ExitStack) -> None:
+        """Sets the world up, as far as the first tick."""
+        self._context, self._world = context, context.actor_pool.world
+        self._has_rendered = False
+        # Actors are numbered as they are spawned, and those numbers are in the results.
+        planned = [_with_route(context.town_map, ego) for ego in sorted(egos, key=lambda ego: ego.spec.role)]
+        _check_room([(ego.spec.route, dense_route) for ego, dense_route in planned])
+        self._weather = RouteWeather(self._world, planned[0][0].spec.route)
+        spawned = []
+        for ego, dense_route in planned:
+            vehicle = EgoVehicle(context, ego.spec.role, dense_route, ego.has_cameras, exits)
+            vehicle.apply_control(self._weather.sun_altitude_deg)
+            spawned.append((ego, vehicle))
+        self._world.tick()
+        staged = [(ego, vehicle, self._set_scene(ego, vehicle)) for ego, vehicle in spawned]
+        for _ in range(SETTLE_TICKS):
+            world_frame = self._world.tick()
+        signals = find_signals(self._world, context.town_map.roads)
+        self._sessions = [EgoSession(context, *parts, signals, world_frame) for parts in staged]
+
+    def run(self) -> dict[str, EpisodeResult]:
+        results, driving, number = {}, self._sessions, 0
+        while driving:
+            frames = self._step_world(driving, number)
+            ended = [s for s, frame in zip(driving, frames, strict=True) if not (frame and s.decide(frame))]
+            driving = [session for session in driving if session not in ended]
+            for session in ended:
+                results[session.role] = session.finish()
+                if driving:
+                    session.vehicle.remove()
+            for session in driving:
+                session.advance(number)
+                if session is self._sessions[0]:
+                    self._weather.advance(session.completion_percent)
+                session.vehicle.apply_control(self._weather.sun_altitude_deg)
+            number += 1
+        return results
+
+    def _set_scene(self, ego: DrivenEgo, vehicle: EgoVehicle) -> ScenarioManager:
+        context, route = self._context, ego.spec.route
+        vehicle.traffic.populate()
+        scenario_manager = ScenarioManager(vehicle.stage, route, vehicle.dense_route, context.seed)
+        if isinstance(ego.driver, HostedAgent):
+            vehicle.on_close(ego.driver.destroy)
+            context.heartbeat.beat(Phase.THINKING)
+            ego.driver.setup(
+                AgentContext(context.server, vehicle.stage, route, vehicle.dense_route, context.seed_offset)
+            )
+            context.heartbeat.beat(Phase.LOADING)
+        vehicle.imu_gnss.set_listening(True)
+        return scenario_manager
+
+    def _step_world(self, driving: Sequence[EgoSession], number: int) -> list[Frame | None]:
+        heartbeat, stopwatch = self._context.heartbeat, self._context.stopwatch
+        requests = {session: session.sensor_request(number) for session in driving}
+        renders = any(request.views or request.depths for request in requests.values())
+        # A server builds its scene for the first image.
+        heartbeat.beat(Phase.LOADING if renders and not self._has_rendered else Phase.STEPPING)
+        self._has_rendered |= renders
+        with stopwatch.part("waiting"):
+            for session in driving:
+                session.schedule.keep_time(number)
+        with stopwatch.part("cameras" if renders else "simulator"):
+            for session in driving:
+                session.vehicle.listen(requests[session])
+            world_frame = self._world.tick()
+            data = {session: session.vehicle.read(world_frame) for session in driving}
+        heartbeat.stamp_ns += TICK_NS
+        return [session.sense(number, world_frame, requests[session], data[session]) for session in driving]
 
 
-@contextmanager
-def stint(
-    settings: Settings,
-    server: CarlaConnection,
-    towns: Iterable[str],
-    driving: AbstractContextManager[Driver],
-    audience: Sequence[EpisodeCallback],
-    heartbeat: Heartbeat | None = None,
-) -> Iterator[Stint]:
-    with ExitStack() as exits:
-        exits.callback(server.release)
-        for town in towns:
-            server.require_town(town)
-        driver, recorder = exits.enter_context(driving), Recorder()
-        callbacks: list[EpisodeCallback] = [recorder]
-        if settings.lessons:
-            from driveagent_ros.episode.recorders.expert_labels import LessonRecorder  # It brings the expert.
+def _with_route(town_map: TownMap, ego: DrivenEgo) -> tuple[DrivenEgo, DenseRoute]:
+    """The ego with the scenarios that lie on its dense route, and that route."""
+    dense_route = _plan(town_map, ego.spec.route, ego.spec.head_start_m)
+    spec = replace(ego.spec, route=choose_scenarios(ego.spec.route, dense_route))
+    return replace(ego, spec=spec), dense_route
 
-            callbacks.append(LessonRecorder(settings))
-        if settings.video:
-            from driveagent_ros.episode.recorders.video import VideoRecorder  # Its codecs are slow to load.
 
-            callbacks.append(exits.enter_context(closing(VideoRecorder())))
-        callbacks += [*([driver] if isinstance(driver, EpisodeCallback) else []), *audience]
-        yield Stint(Circuit(server, settings, driver, callbacks, heartbeat), recorder)
+def _plan(town_map: TownMap, route: RouteSpec, head_start_m: float = 0.0) -> DenseRoute:
+    try:
+        waypoints = town_map.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m])
+        if not _leads_anywhere(waypoints):
+            raise InputError("its waypoints are all at one place")
+        if head_start_m:
+            waypoints = waypoints[bisect.bisect_left(DenseRoute(waypoints).along_m, head_start_m) :]
+            if not _leads_anywhere(waypoints):
+                raise InputError(f"a head start of {head_start_m:.0f} m leaves nothing of it")
+    except InputError as error:
+        raise RouteError(
+            f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."
+        ) from error
+    return DenseRoute(waypoints)
+
+
+def _leads_anywhere(waypoints: Sequence[carla.Waypoint]) -> bool:
+    return len({str(waypoint.transform.location) for waypoint in waypoints}) > 1
+
+
+def _check_room(planned: Sequence[tuple[RouteSpec, DenseRoute]]) -> None:
+    for (one, its), (other, theirs) in itertools.permutations(planned, 2):
+        start, offset = its.transforms[0], theirs.locations[0] - its.locations[0]
+        if (
+            offset.length() < 2.2 * HALF_LENGTH_M
+            and abs(start.get_right_vector().dot(offset)) < 2 * HALF_WIDTH_M
+        ):
+            raise RouteError(
+                f"Routes {one.id} and {other.id} start {offset.length():.1f} m apart, "
+                "which leaves no room for both cars."
+            )

@@ -1,4 +1,4 @@
-"""Hands routes to workers, and drives again what a fault has spoilt."""
+"""Hands jobs to workers, and retries those that a fault has spoilt."""
 
 import threading
 from collections import defaultdict, deque
@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from driveagent_ros.core.errors import InputError, RouteError, RunError
-from driveagent_ros.episode.runner import why_void
+from driveagent_ros.episode.job import Job, JobResult
+from driveagent_ros.episode.job_runner import why_void
 from driveagent_ros.harness.store import RunStore
-from driveagent_ros.harness.workers.events import Fault, Finished, Job, Ready, Staged, Waiting, WorkerEvent
+from driveagent_ros.harness.workers.events import Fault, Ready, Staged, Waiting, WorkerEvent
 from driveagent_ros.scenarios.route_file import RouteSpec
 
-N = TypeVar("N", Ready, Finished, Staged)
+N = TypeVar("N", Ready, JobResult, Staged)
 WAIT_S = 0.2
 # After each failure in a row of a model or tool server, which may be starting again.
 PAUSES_S = (5.0, 15.0, 45.0, 120.0)
@@ -28,7 +29,7 @@ class Worker(Protocol):
 
     def start(self) -> Iterator[WorkerEvent]: ...
 
-    def drive(self, job: Job, folder: Path) -> Iterator[WorkerEvent]: ...
+    def drive(self, job: Job, run_dir: Path) -> Iterator[WorkerEvent]: ...
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]: ...
 
@@ -38,52 +39,52 @@ class Worker(Protocol):
 
 
 class RunListener:
-    """Whoever started the run. Calls come one at a time, from the workers' threads."""
+    """Is told how a run goes, for a display. Calls come one at a time, from the workers' threads."""
 
-    def planned(self, store: RunStore) -> None:
+    def on_plan(self, store: RunStore) -> None:
         pass
 
-    def began(self, worker: int, job: Job) -> None:
+    def on_start(self, worker: int, job: Job) -> None:
         pass
 
-    def hear(self, worker: int, event: WorkerEvent) -> None:
+    def on_event(self, worker: int, event: WorkerEvent) -> None:
         pass
 
-    def ended(self, worker: int, job: Job) -> None:
+    def on_result(self, worker: int, job: Job) -> None:
         """Its result is in the store."""
 
     def on_retry(self, worker: int, text: str) -> None:
         pass
 
 
-class _Over(Exception):
+class _NoMoreWork(Exception):
     """There is nothing more for a worker to do."""
 
 
 class Dispatcher:
     def __init__(self, store: RunStore, make_worker: Callable[[int], Worker], listener: RunListener) -> None:
-        self.set_aside: list[RouteError] = []
+        self.unplannable: list[RouteError] = []
         self._store = store
         self._make_worker = make_worker
         self._listener = listener
         self._tries = store.settings.tries
         self._queue = deque(store.pending)
-        self._left = len(self._queue)
+        self._jobs_left = len(self._queue)
         self._unchecked = deque(_by_town(store.pending))
         self._last_fault: Fault | None = None
         self._lost_in_a_row = 0
-        self._turn = threading.Condition()
+        self._lock = threading.Condition()
         self._stop = threading.Event()
 
     def run(self, workers: int) -> None:
         with ThreadPoolExecutor(workers) as pool:
             try:
-                shifts = [pool.submit(self._run_worker, number) for number in range(workers)]
-                for shift in shifts:
-                    shift.result()
+                threads = [pool.submit(self._run_worker, number) for number in range(workers)]
+                for thread in threads:
+                    thread.result()
             finally:
                 self._stop.set()
-        if not (self._left and self._last_fault):
+        if not (self._jobs_left and self._last_fault):
             return
         store, cause = self._store, self._last_fault.cause
         if not store.has_begun:
@@ -91,7 +92,7 @@ class Dispatcher:
                 f"No worker could start, in {self._tries} tries. {cause}. The logs are in {store.folder}."
             )
         raise RunError(
-            f"{cause}. The run has stopped, with a score for {len(store.finished)} of {len(store.jobs)} "
+            f"{cause}. The run has stopped, with a score for {len(store.finished)} of {len(store.drives)} "
             f"route(s). Mend that, and give the same command with --out {store.folder} to go on."
         )
 
@@ -99,16 +100,16 @@ class Dispatcher:
         worker = None
         try:
             worker = self._make_worker(number)
-            with suppress(_Over):
+            with suppress(_NoMoreWork):
                 fault = None
                 while self._start(number, worker, fault):
-                    fault = self._check_staging(number, worker) or self._drive_while_fit(number, worker)
+                    fault = self._check_staging(number, worker) or self._drive_until_restart(number, worker)
         except BaseException:
             self._stop.set()
             raise
         finally:
             logs = worker.close() if worker else {}
-            with self._turn, suppress(OSError):
+            with self._lock, suppress(OSError):
                 self._store.save_logs(number, logs)
 
     def _start(self, number: int, worker: Worker, last: Fault | None) -> bool:
@@ -117,14 +118,14 @@ class Dispatcher:
             self._check_wanted()
             if last and last.kind == "server":
                 pause_s = PAUSES_S[min(attempt, len(PAUSES_S)) - 1]
-                with self._turn:
-                    self._listener.hear(number, Waiting(f"the server, for {pause_s:g} s"))
+                with self._lock:
+                    self._listener.on_event(number, Waiting(f"the server, for {pause_s:g} s"))
                 self._stop.wait(pause_s)
                 self._check_wanted()
             try:
                 ready = self._follow(number, worker.start(), Ready)
             except Fault as fault:
-                with self._turn:
+                with self._lock:
                     self._last_fault = last = fault
                     self._store.log_fault(number, None, fault)
                     is_last = attempt == self._tries or fault.kind == "policy"
@@ -133,7 +134,7 @@ class Dispatcher:
                 if is_last:
                     break
             else:
-                with self._turn:
+                with self._lock:
                     self._store.open(ready)
                 return True
         return False
@@ -141,74 +142,74 @@ class Dispatcher:
     def _check_staging(self, number: int, worker: Worker) -> Fault | None:
         """Spares the drives that would be no test. A town that cannot be checked now is, by its drives."""
         while True:
-            with self._turn:
+            with self._lock:
                 if not self._unchecked:
                     return None
                 routes = self._unchecked.popleft()
-                self._listener.hear(number, Waiting(f"the check of {routes[0].town}'s scenarios"))
+                self._listener.on_event(number, Waiting(f"the check of {routes[0].town}'s scenarios"))
             try:
                 staged = self._follow(number, worker.check_staging(routes), Staged)
             except RouteError:
                 continue
             except Fault as fault:
-                with self._turn:
+                with self._lock:
                     self._store.log_fault(number, None, fault)
                     self._listener.on_retry(number, f"{fault.cause}. Starting again.")
                 return fault
-            with self._turn:
-                for job in [job for job in self._queue if job.route.id in staged.by_route]:
-                    staging = staged.by_route[job.route.id]
+            with self._lock:
+                for job in [job for job in self._queue if job.egos[0].route.id in staged.by_route]:
+                    staging = staged.by_route[job.egos[0].route.id]
                     if cause := why_void(staging):
                         self._queue.remove(job)
                         self._store.discard(job)
                         self._leave_unscored(number, job, cause)
                     elif staging.unstaged and not job.repetition:
-                        self._listener.on_retry(number, f"Route {job.name}: {' '.join(staging.unstaged)}")
+                        self._listener.on_retry(number, f"{job.title}: {' '.join(staging.unstaged)}")
 
-    def _drive_while_fit(self, number: int, worker: Worker) -> Fault | None:
+    def _drive_until_restart(self, number: int, worker: Worker) -> Fault | None:
         """Until the worker must start again. Returns the fault that makes it, if one does."""
         while True:
-            job, folder = self._take(number)
+            job = self._take(number)
             try:
-                finished = self._follow(number, worker.drive(job, folder), Finished)
-                if finished.fault:
-                    raise Fault(finished.fault, worker.stop())
+                result = self._follow(number, worker.drive(job, self._store.folder), JobResult)
+                if result.fault:
+                    raise Fault(result.fault, worker.stop())
             except RouteError as error:
-                with self._turn:
+                with self._lock:
                     self._store.discard(job)
-                    self.set_aside.append(error)
-                    self._left -= 1
-                    if self._left:
+                    self.unplannable.append(error)
+                    self._jobs_left -= 1
+                    if self._jobs_left:
                         self._listener.on_retry(number, f"{error} The other routes go on.")
                 continue
             except Fault as fault:
-                with self._turn:
+                with self._lock:
                     self._after_fault(number, job, fault)
                 return fault
-            with self._turn:
+            with self._lock:
                 self._lost_in_a_row = 0
-                if finished.unstaged:
-                    self._leave_unscored(number, job, finished.unstaged)
+                if result.unstaged:
+                    self._leave_unscored(number, job, result.unstaged)
                 else:
-                    self._store.commit(job, finished.summary)
-                    self._left -= 1
-                    self._listener.ended(number, job)
-            if finished.needs_restart:
+                    self._store.commit(job, result)
+                    self._jobs_left -= 1
+                    self._listener.on_result(number, job)
+            if result.needs_restart:
                 logs = worker.stop()
-                with self._turn:
+                with self._lock:
                     self._store.save_logs(number, logs)
                 return None
 
-    def _take(self, number: int) -> tuple[Job, Path]:
-        with self._turn:
+    def _take(self, number: int) -> Job:
+        with self._lock:
             self._check_wanted()
             # Another worker's route may yet come back.
             while not self._queue:
-                self._turn.wait(WAIT_S)
+                self._lock.wait(WAIT_S)
                 self._check_wanted()
             job = self._queue.popleft()
-            self._listener.began(number, job)
-            return job, self._store.prepare(job)
+            self._listener.on_start(number, job)
+            return self._store.prepare(job)
 
     def _after_fault(self, number: int, job: Job, fault: Fault) -> None:
         self._last_fault = fault
@@ -217,7 +218,7 @@ class Dispatcher:
         if job.attempt < self._tries and fault.kind != "policy":
             self._store.leave_unscored(job, fault.cause)
             self._queue.appendleft(replace(job, attempt=job.attempt + 1))
-            sequel = f"Route {job.name} starts again, for try {job.attempt + 1} of {self._tries}."
+            sequel = f"{job.title} starts again, for try {job.attempt + 1} of {self._tries}."
             self._listener.on_retry(number, f"{fault.cause}. {sequel}")
             return
         self._leave_unscored(number, job, fault.cause)
@@ -227,32 +228,33 @@ class Dispatcher:
 
     def _leave_unscored(self, number: int, job: Job, cause: str) -> None:
         self._store.leave_unscored(job, cause)
-        self._left -= 1
-        self._listener.on_retry(number, f"Route {job.name} has no score. {cause.rstrip('.')}.")
+        self._jobs_left -= 1
+        self._listener.on_retry(number, f"{job.title} has no score. {cause.rstrip('.')}.")
 
-    def _follow(self, number: int, reports: Iterator[WorkerEvent], last: type[N]) -> N:
-        for event in reports:
+    def _follow(self, number: int, events: Iterator[WorkerEvent], last: type[N]) -> N:
+        for event in events:
             if event is not None:
-                with self._turn:
-                    self._listener.hear(number, event)
+                with self._lock:
+                    self._listener.on_event(number, event)
             if isinstance(event, last):
                 return event
             self._check_wanted()
         raise AssertionError
 
     def _check_wanted(self) -> None:
-        if self._stop.is_set() or not self._left:
-            raise _Over
+        if self._stop.is_set() or not self._jobs_left:
+            raise _NoMoreWork
 
 
 def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:
-    """The routes that have scenarios."""
+    """The routes that have scenarios. A team's depend on its other egos, and are left to its drives."""
     towns: dict[str, dict[str, RouteSpec]] = defaultdict(dict)
-    for route in (job.route for job in jobs if job.route.scenarios or job.route.candidates):
-        towns[route.town][route.id] = route
+    for route in (job.egos[0].route for job in jobs if not job.layout):
+        if route.scenarios or route.candidates:
+            towns[route.town][route.id] = route
     return [list(routes.values()) for routes in towns.values()]
 
 
-def refusal(set_aside: list[RouteError]) -> InputError:
-    more = f" {len(set_aside) - 1} more could not be driven either." if len(set_aside) > 1 else ""
-    return InputError(f"{set_aside[0]}{more}")
+def unplannable_error(unplannable: list[RouteError]) -> InputError:
+    more = f" {len(unplannable) - 1} more could not be driven either." if len(unplannable) > 1 else ""
+    return InputError(f"{unplannable[0]}{more}")

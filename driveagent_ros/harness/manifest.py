@@ -1,6 +1,7 @@
 """`run.json`: what a run is, and whether another command is the same run."""
 
 import contextlib
+import hashlib
 import platform
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -19,20 +20,21 @@ from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show
 from driveagent_ros.runlog.paths import FORMAT_VERSION
-from driveagent_ros.runlog.schema import Offer, Run
+from driveagent_ros.runlog.schema import RunManifest, StoredTool
 from driveagent_ros.scenarios.route_file import RouteSpec
 
 Json = dict[str, Any]
 ADVICE = "Results are never overwritten or mixed: go on with the same {}, or choose a new --out."
 
 
-def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None) -> Run:
+def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None) -> RunManifest:
     """Without what only a worker knows, which `with_worker` adds."""
     paths = {name: path.absolute() for name in (*FILE_SETTINGS, "maps") if (path := getattr(settings, name))}
     sha256 = digests(settings, {route.town for route in routes})
     for kind in {spec.type for route in routes for spec in route.scenarios}:
         sha256 |= plugins.digests("scenarios", kind)
-    return Run(
+    sha256 |= dict(map(_route_digest, routes))
+    return RunManifest(
         format_version=FORMAT_VERSION,
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
         simulator="",
@@ -52,7 +54,7 @@ def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None)
     )
 
 
-def with_worker(run: Run, ready: Ready) -> Run:
+def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
     profile = ready.profile
     return run.model_copy(
         update={
@@ -60,7 +62,7 @@ def with_worker(run: Run, ready: Ready) -> Run:
             "privileged": list(profile.privileged),
             "policy": redact_values({"name": profile.policy, **profile.details}),
             "policy_caveats": list(profile.caveats),
-            "tools": [Offer(**offer.model_dump(exclude={"version"})) for offer in profile.tools],
+            "tools": [StoredTool(**offer.model_dump(exclude={"version"})) for offer in profile.tools],
             "sensors": ["carla_camera"] * len(VIEWS) * profile.needs_views + ["carla_speedometer"],
             "driver_sha256": profile.sha256,
         }
@@ -84,7 +86,7 @@ def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
     return {name: file_digest(path) for name, path in files.items()}
 
 
-def check_same(saved: Run, wanted: Run, folder: Path) -> None:
+def check_same(saved: RunManifest, wanted: RunManifest, folder: Path) -> None:
     _check_team(saved.team, wanted.team, folder)
     earlier = Settings().model_dump(mode="json") | saved.settings
     for name, value in wanted.settings.items():
@@ -106,14 +108,14 @@ def check_files(before: Mapping[str, str], now: Mapping[str, str], folder: Path)
 
 
 def changed_file(before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
-    for name in sorted(before.keys() & now.keys()):
+    for name in [name for name in now if name in before]:
         if before[name] != now[name]:
             is_input = name in FILE_SETTINGS or name.startswith("town ")
             return f"{name.removesuffix('_file')} file" if is_input else f"version of the {name}"
     return None
 
 
-def check_worker(saved: Run, ready: Ready, folder: Path) -> None:
+def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
     now = with_worker(saved, ready)
     # A later release may record more of a policy.
     policy = {name: value for name, value in now.policy.items() if name in saved.policy}
@@ -130,6 +132,16 @@ def check_worker(saved: Run, ready: Ready, folder: Path) -> None:
             )
 
 
+def _route_digest(route: RouteSpec) -> tuple[str, str]:
+    """Of its scenarios and weather, under a name that tells it from another route with the same id."""
+    scenarios = [(spec.type, spec.trigger_m, sorted(spec.parameters.items())) for spec in route.scenarios]
+    place, conditions = (
+        hashlib.sha256(repr(part).encode()).hexdigest()
+        for part in ((route.town, route.keypoints_m), (scenarios, route.weathers))
+    )
+    return f"scenarios and weather of route {route.id} at {place[:6]}", conditions
+
+
 def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
     if before == now:
         return
@@ -143,7 +155,7 @@ def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
     raise InputError(f"{folder} holds a run with {other}. {ADVICE.format('settings')}")
 
 
-def _tools(run: Run) -> list[str]:
+def _tools(run: RunManifest) -> list[str]:
     """A tool that is not offered is not offered, whatever words the hub had for it this time."""
     return sorted(f"{tool.name} ({tool.provider})" for tool in run.tools if not tool.problem)
 

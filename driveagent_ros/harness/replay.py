@@ -1,30 +1,32 @@
-"""Drives recorded routes again from their logs, and finds the first tick that differs."""
+"""Drives recorded jobs again from their logs, and finds the first tick that differs."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
+from driveagent_ros.core.messages import Control, Decision, Failure
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.hosted_agent import FullControl
-from driveagent_ros.episode.interfaces import Driver
-from driveagent_ros.episode.loop import Circuit
+from driveagent_ros.core.settings import Settings, TeamSettings
+from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.ego_session import DrivenEgo
+from driveagent_ros.episode.hosted_agent import AgentCrashed, FullControl
+from driveagent_ros.episode.job import Job
+from driveagent_ros.episode.replay_driver import ReplayDriver
+from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.harness import manifest
-from driveagent_ros.harness.run import checked_routes
-from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.runlog.reader import Route, RunFolder
-from driveagent_ros.world.connection import CarlaConnection
+from driveagent_ros.harness.checks import checked_routes, route_jobs
+from driveagent_ros.harness.run import connected
+from driveagent_ros.runlog.reader import RouteLog, RunFolder
+from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.team.suite import Suite, SuiteFile
 
-EGO = "position_m", "yaw_rad", "speed_mps"
+STATE = "position_m", "yaw_rad", "speed_mps"
 PEDALS = "throttle", "steer", "brake"
+SAME_SCORE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -33,109 +35,137 @@ class Finding:
     differs: bool = False
 
 
-class _Parting(Exception):
-    """The drive has left its log."""
+class Divergence(Exception):
+    """A drive has left its log."""
 
 
-class _LogEnded(Exception):
-    pass
+class LogComparison(EpisodeCallback):
+    """Raises `Divergence` at the first difference between a drive and its log."""
 
+    def __init__(self, log: RouteLog) -> None:
+        self.log, self.same_ticks = log, 0
 
-class Understudy(Driver):
-    """Gives the logged plans to the controller or, where the driver made no plans, the logged controls."""
+    def observe(self, record: StepRecord) -> None:
+        if self.same_ticks == len(self.log.ticks):
+            raise self._divergence("the route goes on, and it had ended")
+        logged = self.log.ticks[self.same_ticks]
+        for now, names in ((record.frame.tick.ego, STATE), (record.control, PEDALS)):
+            for name in names:
+                if (before := getattr(logged, name)) != (after := getattr(now, name)):
+                    raise self._divergence(f"{name} was {before}, and is now {after}")
+        self.same_ticks += 1
 
-    profile = PolicyInfo(policy="replay")
+    def end(self, result: EpisodeResult) -> None:
+        assert self.log.summary
+        if self.same_ticks < len(self.log.ticks):
+            raise self._divergence("the route has ended, and it went on")
+        was, now = self.log.summary.record.scores["score_composed"], result.route_result.score
+        if abs(now - was) > SAME_SCORE:
+            raise self._divergence(f"the score was {was:.2f}, and is now {now:.2f}")
 
-    def cast(self, route: Route, by_plans: bool) -> None:
-        self.compared = 0
-        self._route = route
-        self._by_plans = by_plans
-        self._answers = {logged.answered_frame or logged.frame: logged for logged in route.decisions}
-
-    def begin(self, briefing: EpisodeInfo) -> None:
-        self._controller = Controller(briefing)
-
-    def step(self, frame: Frame) -> tuple[Control, Decision | None]:
-        tick, decision = frame.tick, None
-        if tick.frame >= len(self._route.ticks):
-            raise _LogEnded
-        logged = self._route.ticks[tick.frame]
-        self._compare(tick.ego, EGO)
-        if answer := self._answers.get(tick.frame):
-            fields = answer.model_dump(include={"frame", "time_s", "plan", "latency_s"})
-            decision = Decision(episode=tick.episode, **fields)
-            self._controller.accept(decision.plan_message())
-        if self._by_plans and logged.fallback != "no control":
-            control = self._controller.step(tick)
-        else:
-            pedals = logged.model_dump(include={*PEDALS, "hand_brake", "reverse"})
-            control = FullControl(episode=tick.episode, frame=tick.frame, **pedals)
-        self._compare(control, PEDALS)
-        self.compared += 1
-        return control, decision
-
-    def _compare(self, now: object, names: tuple[str, ...]) -> None:
-        logged = self._route.ticks[self.compared]
-        for name in names:
-            if (before := getattr(logged, name)) != (after := getattr(now, name)):
-                raise _Parting(f"{name} was {before}, and is now {after}")
+    def _divergence(self, what: str) -> Divergence:
+        return Divergence(f"Route {self.log.id} first differs at tick {self.same_ticks}: {what}.")
 
 
 def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> Iterator[Finding]:
     """`moved` holds settings that replace the run's own."""
     folder = RunFolder(run_dir)
-    if folder.run.team:
-        raise InputError(f"{run_dir} holds a team's run, and only drives of one ego can be replayed.")
-    settings, by_plans = _settings(folder, moved)
-    routes = [route for route in checked_routes(settings) if route.id in folder.run.routes]
-    drives = [(r, n) for r in routes for n in range(folder.run.repetitions) if folder.ending(r.id, n)]
-    if not drives:
+    settings = _settings(folder, {**moved, "carla": carla})
+    planned = _team_jobs(folder, settings) if folder.run.team else _route_jobs(folder, settings)
+    jobs = [job for job in planned if all((e.route.id, job.repetition) in folder.summaries for e in job.egos)]
+    if not jobs:
         raise InputError(f"{run_dir} holds no finished drive of these routes.")
-    now = manifest.digests(settings, {route.town for route in routes})
-    if changed := manifest.changed_file(folder.run.sha256, now):
+    if changed := manifest.changed_file(
+        folder.run.sha256, manifest.digests(settings, {job.town for job in jobs})
+    ):
         yield Finding(f"The {changed} is not the one that the run had.")
-    with ExitStack() as exits:
-        logs_dir = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="driveagent-")))
-        processes = exits.enter_context(closing(ProcessGroup(logs_dir)))
-        server = CarlaConnection(carla or processes.start_simulator(settings.maps), settings.maps)
-        exits.callback(server.release)
-        if server.name != folder.run.simulator:
-            yield Finding(f"The run was made on {folder.run.simulator}, and this is {server.name}.")
-        understudy = Understudy()
-        circuit = Circuit(server, settings, understudy, [])
-        for spec, repetition in drives:
-            route = folder.route(spec.id, repetition)
-            assert route.ending
-            if not route.ticks:
-                yield Finding(f"Route {route.id} has no logged tick to replay.")
-                continue
-            understudy.cast(route, by_plans)
-            try:
-                try:
-                    score = circuit.drive(spec, repetition).route_result.score
-                    if understudy.compared < len(route.ticks):
-                        raise _Parting("the route has ended, and it went on")
-                    was = route.ending.record.scores["score_composed"]
-                    if abs(score - was) > 1e-5:
-                        raise _Parting(f"the score was {was:.2f}, and is now {score:.2f}")
-                except _LogEnded:
-                    # Neither an agent's crash nor a simulator's is in the log.
-                    if "crashed" not in route.ending.record.status:
-                        raise _Parting("the route goes on, and it had ended") from None
-            except _Parting as parting:
-                yield Finding(
-                    f"Route {route.id} first differs at tick {understudy.compared}: {parting}.", True
+    with connected(settings) as (_, server):
+        try:
+            if server.name != folder.run.simulator:
+                yield Finding(f"The run was made on {folder.run.simulator}, and this is {server.name}.")
+            runner = EpisodeRunner(server)
+            for job in jobs:
+                yield from _replay(
+                    runner, settings, job, [folder.route(e.route.id, job.repetition) for e in job.egos]
                 )
-            else:
-                yield Finding(f"Route {route.id} is the same, in all {understudy.compared} ticks.")
+        finally:
+            server.release()
 
 
-def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> tuple[Settings, bool]:
-    """Also whether the run's driver made plans."""
+def _replay(runner: EpisodeRunner, settings: Settings, job: Job, logs: Sequence[RouteLog]) -> list[Finding]:
+    if not any(log.ticks for log in logs):
+        return [Finding(f"{job.title} has no logged tick to replay.")]
+    comparisons = [LogComparison(log) for log in logs]
+    egos = [
+        DrivenEgo(
+            ego, _driver(each.log, by_plans=settings.driver == "agent"), [each], has_cameras=not job.layout
+        )
+        for ego, each in zip(job.egos, comparisons, strict=True)
+    ]
+    try:
+        runner.run(egos, settings, job.seed_offset)
+    except Divergence as divergence:
+        return [Finding(str(divergence), differs=True)]
+    return [
+        Finding(f"Route {each.log.id} is the same, in all {each.same_ticks} ticks.") for each in comparisons
+    ]
+
+
+def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
+    """It gives the logged plans to the controller or, where the driver made no plans, the logged controls."""
+    assert log.summary
+    decisions = {
+        line.answered_frame or line.frame: Decision(
+            episode="",
+            failure=Failure(message=line.failure.message, is_fault=False) if line.failure else None,
+            **line.model_dump(include={"frame", "time_s", "plan", "latency_s"}),
+        )
+        for line in log.decisions
+    }
+    controls: dict[int, Control] = {
+        tick.frame: FullControl(
+            episode="", **tick.model_dump(include={"frame", *PEDALS, "hand_brake", "reverse"})
+        )
+        for tick in log.ticks
+        if not by_plans or tick.fallback == "no control"
+    }
+    has_crashed = log.summary.record.status.endswith(AgentCrashed.ending)
+    return ReplayDriver(decisions, controls, len(log.ticks) if has_crashed else None)
+
+
+def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> Settings:
+    """The run's own, without the policy's files. `driver` says whether the run's driver made plans."""
     try:
         settings = Settings.model_validate({**folder.run.settings, **moved})
     except ValidationError as error:
         raise InputError(f"In {folder.path / 'run.json'}, {explain(error)}.") from error
-    by_plans = settings.driver != "control" and not settings.agent
-    quiet = {"prompt": None, "agent": None, "pictures": False, "driver": "agent" if by_plans else "control"}
-    return settings.model_copy(update=quiet), by_plans
+    driver = "control" if settings.driver == "control" or settings.agent else "agent"
+    unused = {"prompt": None, "agent": None, "memory": None, "carla_command": None, "pictures": False}
+    return settings.model_copy(update=unused | {"driver": driver})
+
+
+def _route_jobs(folder: RunFolder, settings: Settings) -> list[Job]:
+    routes = [route for route in checked_routes(settings) if route.id in folder.run.routes]
+    return route_jobs(routes, folder.run.repetitions)
+
+
+def _team_jobs(folder: RunFolder, settings: Settings) -> list[Job]:
+    """Every episode, or those that have an ego whose route id, such as seed3.passing, `routes` lists."""
+    from driveagent_ros.harness.team import Team  # It brings every policy.
+
+    assert folder.run.team and settings.route_file
+    conditions = dict(folder.run.team)
+    try:
+        file = SuiteFile.model_validate(
+            conditions.pop("suite", {}) | {"route_file": str(settings.route_file)}
+        )
+        suite = Suite("", file, settings.route_file, {r.id: r for r in read_routes(settings.route_file)})
+        jobs = Team(suite, TeamSettings.model_validate(conditions)).jobs(settings)
+    except ValidationError as error:
+        raise InputError(f"In {folder.path / 'run.json'}, {explain(error)}.") from error
+    except KeyError as error:
+        raise InputError(f"{settings.route_file} lacks the run's route {error}.") from error
+    chosen = {name.strip() for name in (settings.routes or "").split(",")}
+    return [
+        job for job in jobs if not settings.routes or chosen & {job.name, *(e.route.id for e in job.egos)}
+    ]

@@ -1,12 +1,9 @@
-"""The run folder as a whole: who may write it, what is finished, and what is still to drive."""
+"""Writes the run folder as a whole, and knows which jobs are finished and which are still to drive."""
 
-import fcntl
 import itertools
-import json
-import os
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -14,63 +11,70 @@ from typing import Any
 
 from driveagent_ros.agent.templates import template_digests
 from driveagent_ros.core.credentials import redact, secrets_in
-from driveagent_ros.core.digests import DATA, script_digests
+from driveagent_ros.core.data_files import OWN_OUTPUT, PREFIX, current_digests
+from driveagent_ros.core.digests import script_digests
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import sync, write_json
+from driveagent_ros.core.output_dir import OutputDir
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.job import Job, JobResult
 from driveagent_ros.harness import manifest
-from driveagent_ros.harness.workers.events import Fault, Job, Ready
+from driveagent_ros.harness.transport import Workload
+from driveagent_ros.harness.workers.events import Fault, Ready
 from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
 from driveagent_ros.runlog.caveats import Caveat, Drive, by_route, caveats
 from driveagent_ros.runlog.conditions import conditions
-from driveagent_ros.runlog.paths import FAULTS, SO_FAR, route_dir
-from driveagent_ros.runlog.reader import RunFolder, read_ending
-from driveagent_ros.runlog.schema import Ending, Unscored
-from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.runlog.paths import FAULTS, RESULTS, ROUTE, RUN, SO_FAR, route_dir
+from driveagent_ros.runlog.reader import RunFolder, read_summary
+from driveagent_ros.runlog.schema import FaultLine, RouteSummary, Unscored
+from driveagent_ros.runlog.writer import append, write
 from driveagent_ros.scoring import results
 from driveagent_ros.scoring.rules import RULES
 
 Json = dict[str, Any]
-LOCK = "run.lock"
-# All that a kill can leave before `run.json` is there.
-DEBRIS = {LOCK, "run.partial"}
 # `results.json` grows with the run, so it is rewritten no more often than this many times its own cost.
 REWRITE_PAUSES = 50
 
 
 class RunStore:
-    """A route is finished once its `route.json` is there. The rest can be rebuilt from those."""
+    """A drive is finished once its `route.json` is there. The rest can be rebuilt from those."""
 
-    def __init__(self, settings: Settings, routes: Sequence[RouteSpec], team: Json | None = None) -> None:
+    def __init__(self, settings: Settings, jobs: Sequence[Job], team: Json | None = None) -> None:
         """`team` holds what else shapes a run of several egos."""
-        self.settings = settings
-        drives = itertools.product(routes, range(settings.repetitions))
-        self.jobs = [Job(index, *drive) for index, drive in enumerate(drives)]
-        self.run = manifest.describe(settings, routes, team)
+        self.settings, self.jobs = settings, jobs
+        self.drives: dict[int, Drive] = {
+            e.index: (e.route.id, job.repetition) for job in jobs for e in job.egos
+        }
+        self._routes = list({ego.route.id: ego.route for job in jobs for ego in job.egos}.values())
+        self.run = manifest.describe(settings, self._routes, team)
         self._versions = self.run.versions
         self._secrets = secrets_in(settings.model_dump(mode="json"))
-        self.finished: dict[int, Ending] = {}
+        self.finished: dict[int, RouteSummary] = {}
         self.unscored: dict[int, str] = {}
-        """By job, the fault that has left it with no score."""
-        self._has_worker = False
+        """By a drive's index, the fault that has left it with no score."""
         self.faults = 0
         self._is_open = False
         self._rewrite_at_s = 0.0
-        self.folder, self._made = _make(settings.out)
-        self._lock = _lock(self.folder)
-        self._was_empty = {path.name for path in self.folder.iterdir()} <= DEBRIS
+        self._output = (
+            OutputDir(settings.out, RUN, "run", ("logs", FAULTS)) if settings.out else _new_output()
+        )
+        self.folder = self._output.path
         try:
-            if (self.folder / "run.json").exists():
+            if self._output.manifest.exists():
                 self._resume()
         except BaseException:
-            os.close(self._lock)
+            self._output.close()
             raise
+
+    @property
+    def workload(self) -> Workload:
+        return Workload(self.settings, tuple(sorted({job.town for job in self.pending})))
 
     @property
     def pending(self) -> list[Job]:
         """Those that faults have spoilt before come last, so that they cannot hold up the rest."""
-        jobs = [job for job in self.jobs if job.index not in self.finished]
-        return sorted(jobs, key=lambda job: job.index in self.unscored)
+        jobs = [job for job in self.jobs if not self.is_finished(job)]
+        return sorted(jobs, key=lambda job: job.egos[0].index in self.unscored)
 
     @property
     def records(self) -> list[Json]:
@@ -78,109 +82,126 @@ class RunStore:
 
     @property
     def caveats(self) -> list[Caveat]:
-        faults = {self._drive(index): cause for index, cause in sorted(self.unscored.items())}
-        return caveats(self.run, self._endings, faults)
+        faults = {self.drives[index]: cause for index, cause in sorted(self.unscored.items())}
+        return caveats(self.run, self._summaries, faults)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._is_open and not self._is_blank
+
+    def is_finished(self, job: Job) -> bool:
+        return all(ego.index in self.finished for ego in job.egos)
 
     def open(self, ready: Ready) -> None:
         """Called for each start of each worker: all must be alike."""
         if self._is_open:
             manifest.check_worker(self.run, ready, self.folder)
-            # A plug-in may itself write a data file that it reads, so those are compared once a command.
-            digests = ready.profile.sha256.items()
-            now = {name: each for name, each in digests if not (self._has_worker and name.startswith(DATA))}
-            manifest.check_files(self.run.driver_sha256, now, self.folder)
+            data = {name: digest for name, digest in ready.profile.sha256.items() if name.startswith(PREFIX)}
+            code = {name: digest for name, digest in ready.profile.sha256.items() if name not in data}
+            manifest.check_files(self.run.driver_sha256, code, self.folder)
+            self._note_data_files(data)
         else:
             self.run = manifest.with_worker(self.run, ready)
             self._write()
-        self._is_open = self._has_worker = True
+        self._is_open = True
 
     def redact(self, text: str) -> str:
         return redact(text, self._secrets)
 
-    def prepare(self, job: Job) -> Path:
-        """An empty folder for an attempt."""
+    def prepare(self, job: Job) -> Job:
+        """Empties the job's folders for an attempt, and returns the job to send."""
         self.discard(job)
-        self._dir(job).mkdir(parents=True)
-        return self._dir(job)
+        for ego in job.egos:
+            self._dir(ego.index).mkdir(parents=True)
+        return job
 
     def discard(self, job: Job) -> None:
-        with suppress(FileNotFoundError):
-            shutil.rmtree(self._dir(job))
+        for ego in job.egos:
+            self.finished.pop(ego.index, None)
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._dir(ego.index))
 
-    def commit(self, job: Job, summary: Json) -> None:
-        folder = self._dir(job)
-        (folder / SO_FAR).unlink(missing_ok=True)
-        for path in [*folder.rglob("*"), folder.parent]:
-            sync(path)
-        write_json(folder / "route.json", summary, durable=True)
-        self.finished[job.index] = Ending.model_validate(summary)
-        self.unscored.pop(job.index, None)
-        is_new_version = self._versions not in [self.run.versions, *self.run.later_versions]
-        if is_new_version:
+    def commit(self, job: Job, result: JobResult) -> None:
+        has_news = self._note_data_files(result.data_files)
+        for index, summary in result.summaries.items():
+            folder = self._dir(index)
+            (folder / SO_FAR).unlink(missing_ok=True)
+            for path in [*folder.rglob("*"), folder.parent]:
+                sync(path)
+            write(folder / ROUTE, summary, durable=True)
+            self.finished[index] = summary
+            self.unscored.pop(index, None)
+        if self._versions not in [self.run.versions, *self.run.later_versions]:
             self.run.later_versions.append(self._versions)
-        if is_new_version or time.monotonic() >= self._rewrite_at_s:
+            has_news = True
+        if has_news or time.monotonic() >= self._rewrite_at_s:
             self._write()
 
     def leave_unscored(self, job: Job, cause: str) -> None:
         """Its logs stay until it is driven again."""
-        self.unscored[job.index] = self.redact(cause)
+        self.unscored |= {ego.index: self.redact(cause) for ego in job.egos}
 
     def log_fault(self, worker: int, job: Job | None, fault: Fault) -> None:
         self.faults += 1
         now = datetime.now().astimezone()
         logs = f"logs/fault_{now:%Y-%m-%d_%H-%M-%S}_{self.faults}"
         self._save_logs(self.folder / logs, fault.logs)
-        line: Json = {
-            "time": now.isoformat(timespec="seconds"),
-            "worker": worker,
-            "cause": self.redact(fault.cause),
-        }
-        line |= {"route": job.route.id, "repetition": job.repetition, "attempt": job.attempt} if job else {}
-        with (self.folder / FAULTS).open("a", encoding="utf-8") as log:
-            log.write(json.dumps(line | {"logs": logs if fault.logs else None}) + "\n")
+        spoilt: Json = {}
+        if job:
+            spoilt = {"route": job.egos[0].route.id, "repetition": job.repetition, "attempt": job.attempt}
+        line = FaultLine(
+            time=now.isoformat(timespec="seconds"),
+            worker=worker,
+            cause=self.redact(fault.cause),
+            logs=logs if fault.logs else None,
+            **spoilt,
+        )
+        append(self.folder / FAULTS, line)
 
     def save_logs(self, worker: int, logs: dict[str, str]) -> None:
         if self._is_open:
             self._save_logs(self.folder / "logs" / (f"worker_{worker}" if worker else ""), logs)
 
-    @property
-    def has_begun(self) -> bool:
-        return self._is_open and not self._is_blank
+    def conclude(self) -> None:
+        """Called once no job is left to try."""
+
+    def close(self, save: bool = True) -> None:
+        """A run that drove nothing leaves nothing, so the command can be mended and given again."""
+        with self._output:
+            if self._is_blank:
+                for name in ("routes", "logs"):
+                    shutil.rmtree(self.folder / name, ignore_errors=True)
+                for path in (self.folder / RESULTS, self.folder / RUN, *self.folder.glob("*.partial")):
+                    path.unlink(missing_ok=True)
+                self._output.remove_if_empty()
+            elif self._is_open and save:
+                self._write()
 
     @property
     def _is_blank(self) -> bool:
-        return (
-            self._was_empty and not (self.faults or self.unscored) and not any(self.folder.glob("routes/*"))
-        )
-
-    def close(self, write: bool = True) -> None:
-        """A run that drove nothing leaves nothing, so the command can be mended and given again."""
-        try:
-            if self._is_blank:
-                self._clear()
-            elif self._is_open and write:
-                self._write()
-        finally:
-            os.close(self._lock)
-
-    def _clear(self) -> None:
-        for name in ("routes", "logs"):
-            shutil.rmtree(self.folder / name, ignore_errors=True)
-        for name in ("results.json", "run.json", *DEBRIS):
-            (self.folder / name).unlink(missing_ok=True)
-        with suppress(OSError):
-            for folder in self._made:
-                folder.rmdir()
-
-    def _dir(self, job: Job) -> Path:
-        return route_dir(self.folder, job.route.id, job.repetition)
-
-    def _drive(self, index: int) -> Drive:
-        return self.jobs[index].route.id, self.jobs[index].repetition
+        has_logs = self.faults or self.unscored or any(self.folder.glob("routes/*"))
+        return self._output.was_empty and not has_logs
 
     @property
-    def _endings(self) -> dict[Drive, Ending]:
-        return {self._drive(index): ending for index, ending in sorted(self.finished.items())}
+    def _summaries(self) -> dict[Drive, RouteSummary]:
+        return {self.drives[index]: summary for index, summary in sorted(self.finished.items())}
+
+    def _dir(self, index: int) -> Path:
+        return route_dir(self.folder, *self.drives[index])
+
+    def _note_data_files(self, digests: Mapping[str, str]) -> bool:
+        """Returns whether any is new. A plug-in's own output may change, and any other file may not."""
+        known, changed = self.run.driver_sha256, self.run.changed_files
+        new = {
+            name: digest for name, digest in digests.items() if known.get(name) not in (digest, OWN_OUTPUT)
+        }
+        for name, digest in new.items():
+            if digest == OWN_OUTPUT:
+                changed[:] = [other for other in changed if other != name]
+            elif name in known and name not in changed:
+                changed.append(name)
+        known.update(new)
+        return bool(new)
 
     def _resume(self) -> None:
         saved = RunFolder(self.folder).run
@@ -189,49 +210,53 @@ class RunStore:
         driver = plugin_digests(self.settings) | weight_digests(self.settings, saved.policy)
         driver |= template_digests(self.settings.prompt) if self.settings.prompt else {}
         driver |= script_digests(self.settings.agent) if self.settings.agent else {}
+        driver |= current_digests(saved.driver_sha256)
         manifest.check_files(saved.driver_sha256, {} if self.settings.ray else driver, self.folder)
-        if (self.folder / "results.json").exists() and not (self.folder / "routes").is_dir():
+        if (self.folder / RESULTS).exists() and not (self.folder / "routes").is_dir():
             raise InputError(
                 f"{self.folder} has results but no routes folder, and results are never overwritten. "
                 "Put it back, or choose a new --out."
             )
         causes = {(each.route, each.repetition): each.cause for each in saved.unscored}
-        for job in self.jobs:
+        for index, drive in self.drives.items():
             try:
-                ending = read_ending(self._dir(job))
+                summary = read_summary(self._dir(index))
             except InputError as error:
                 raise InputError(f"{error} Delete its folder to drive that route again.") from error
-            if ending and not ending.fault:
-                self.finished[job.index] = ending
-            elif cause := ending.fault if ending else causes.get(self._drive(job.index)):
-                self.unscored[job.index] = cause
+            if summary and not summary.fault:
+                self.finished[index] = summary
+            elif cause := summary.fault if summary else causes.get(drive):
+                self.unscored[index] = cause
         self.run, self._is_open = saved, True
 
     def _write(self) -> None:
         started_s = time.monotonic()
         unscored = [
-            Unscored(route=self.jobs[index].route.id, repetition=self.jobs[index].repetition, cause=cause)
+            Unscored(route=self.drives[index][0], repetition=self.drives[index][1], cause=cause)
             for index, cause in sorted(self.unscored.items())
         ]
         self.run = self.run.model_copy(update={"departures": self._departures(), "unscored": unscored})
         written = self.run.model_dump(mode="json", exclude=set() if self.run.team else {"team"})
-        write_json(self.folder / "run.json", written, durable=True)
+        write_json(self.folder / RUN, written, durable=True)
         (self.folder / "routes").mkdir(exist_ok=True)
         by_the_rules, rules = not self.run.departures, RULES[self.run.rules]
-        whole = results.results_file(self.records, len(self.jobs), self.run.sensors, by_the_rules, rules)
+        whole = results.results_file(self.records, len(self.drives), self.run.sensors, by_the_rules, rules)
         # So that they travel with a copy of this one file.
         whole |= {"caveats": [caveat.text for caveat in self.caveats], "rules": rules.name}
         whole["conditions"] = conditions(self.run)
-        write_json(self.folder / "results.json", whole, durable=True)
+        write_json(self.folder / RESULTS, whole, durable=True)
         cost_s = time.monotonic() - started_s
         self._rewrite_at_s = started_s + cost_s * REWRITE_PAUSES
 
     def _departures(self) -> list[str]:
-        found = manifest.departures(self.settings, (job.route for job in self.jobs))
+        found = manifest.departures(self.settings, self._routes)
         if self.run.later_versions:
             found.append("Some routes were driven with other versions of the software, which run.json lists.")
-        endings = self._endings.items()
-        return found + by_route((drive, text) for drive, ending in endings for text in ending.off_the_rules)
+        found += [f"The {name} changed during the run." for name in self.run.changed_files]
+        summaries = self._summaries.items()
+        return found + by_route(
+            (drive, text) for drive, summary in summaries for text in summary.off_the_rules
+        )
 
     def _save_logs(self, folder: Path, logs: dict[str, str]) -> None:
         for name, text in logs.items():
@@ -240,36 +265,14 @@ class RunStore:
                 log.write(self.redact(text))
 
 
-def _make(out: Path | None) -> tuple[Path, list[Path]]:
-    """The run folder, and the folders that were made for it, innermost first."""
+def _new_output() -> OutputDir:
+    """A folder under `runs/`, named for the time, with a number if another command has taken that second."""
     stem = f"runs/{datetime.now():%Y-%m-%d_%H-%M-%S}"
-    for folder in [out] if out else (Path(f"{stem}_{n}" if n > 1 else stem) for n in itertools.count(1)):
-        made = [path for path in (folder, *folder.parents) if not path.exists()]
-        try:
-            folder.mkdir(parents=True, exist_ok=bool(out))
-        except OSError as error:
-            if out or not folder.is_dir():
-                raise InputError(f"Cannot make the run folder {folder}: {error.strerror}.") from error
-            continue
-        names = {path.name for path in folder.iterdir()}
-        if "run.json" not in names and names - DEBRIS - ({"logs", FAULTS} if LOCK in names else set()):
-            raise InputError(
-                f"--out {out} holds files that are not a run's, and they are never overwritten. "
-                "Choose a new folder."
-            )
-        return folder, made
+    for number in itertools.count(1):
+        if not (folder := Path(f"{stem}_{number}" if number > 1 else stem)).exists():
+            try:
+                return OutputDir(folder, RUN, "run")
+            except InputError:
+                if not folder.is_dir():
+                    raise
     raise AssertionError
-
-
-def _lock(folder: Path) -> int:
-    """The system frees it when the run ends, however that happens."""
-    try:
-        descriptor = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise InputError(f"Cannot write in the run folder {folder}: {error.strerror}.") from error
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        os.close(descriptor)
-        raise InputError(f"Another run is using {folder}. Wait for it, or choose a new --out.") from error
-    return descriptor

@@ -1,278 +1,202 @@
-"""`driveagent team`: each variation of a suite, driven by its egos together, into one run folder."""
+"""A team's run: the jobs that a suite makes, and the files that its episodes add to the run folder."""
 
-import json
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from driveagent_ros.core.documents import parse_json
-from driveagent_ros.core.errors import InputError, RunError, ServerError
-from driveagent_ros.core.files import read_limited, write_json, write_text
-from driveagent_ros.core.messages import PolicyInfo
+from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.files import write_text
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.episode.drivers import DriverSpec, TeamDrivers
-from driveagent_ros.episode.ego_session import EgoSpec
-from driveagent_ros.episode.interfaces import EpisodeCallback, StepRecord
-from driveagent_ros.episode.loop import Arena
-from driveagent_ros.episode.recorders.expert_labels import LessonRecorder
-from driveagent_ros.episode.recorders.logs import Recorder
-from driveagent_ros.episode.reflection_replay import Drive, Reviewer, Scorer
-from driveagent_ros.episode.runner import why_void
-from driveagent_ros.harness.run import check_routes, check_settings, connected, stored, trials
-from driveagent_ros.harness.store import Json, RunStore
-from driveagent_ros.harness.workers.events import Job, Ready
-from driveagent_ros.harness.workers.processes import ProcessGroup
+from driveagent_ros.episode.job import DriverSpec, EgoSpec, Job, JobResult, TeamSetup
+from driveagent_ros.harness.checks import check_routes, check_settings, trials
+from driveagent_ros.harness.store import RunStore
+from driveagent_ros.harness.transport import Workload
+from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.policies.runner import can_talk
-from driveagent_ros.runlog.paths import TEAM, TEAM_FORMAT_VERSION, episode_dir
-from driveagent_ros.scoring.results import is_success
-from driveagent_ros.team.channel import Channel
+from driveagent_ros.runlog.paths import EPISODE, MESSAGES, REFLECTION, TEAM, TEAM_FORMAT_VERSION, episode_dir
+from driveagent_ros.runlog.reader import read
+from driveagent_ros.runlog.team_schema import EpisodeSummary, MemorySummary, TeamSummary
+from driveagent_ros.runlog.writer import as_line, write
 from driveagent_ros.team.companion import MEMORY_HASH
 from driveagent_ros.team.memory import Memory
-from driveagent_ros.team.metrics import episode_metrics, team_metrics
-from driveagent_ros.team.suite import Suite, Variation
+from driveagent_ros.team.metrics import team_metrics
+from driveagent_ros.team.suite import Member, Suite
 
 
-def run_team(
-    suite: Suite,
-    settings: Settings,
-    team: TeamSettings,
-    tell: Callable[[Json], None] = lambda _: None,
-    fleet_kind: type[TeamDrivers] = TeamDrivers,
-) -> Json:
-    """Returns what goes in `team.json`. `tell` gets each episode's figures as it ends."""
-    settings = _for_suite(settings, suite, fleet_kind.transport)
-    _check(suite, settings, team)
-    variations = [suite.variation(settings.seed + number) for number in range(team.seeds)]
-    routes = [start.route for variation in variations for start in variation.starts]
-    check_routes(
-        list({member.route: suite.routes[member.route] for member in suite.members}.values()), settings
-    )
-    conditions = {"suite": suite.file.model_dump(mode="json", exclude={"route_file"}), **team.model_dump()}
-    memory = _memory(settings, team, variations)
-    with stored(settings, routes, conditions) as store, ExitStack() as exits:
-        jobs = {job.route.id: job for job in store.jobs}
-        episodes = {variation.seed: _finished(store, jobs, variation) for variation in variations}
-        if pending := [variation for variation in variations if not episodes[variation.seed]]:
-            processes, server = exits.enter_context(connected(settings))
-            exits.callback(server.release)
-            for town in sorted({route.town for route in routes}):
-                server.require_town(town)
-            fleet = exits.enter_context(closing(fleet_kind()))
-            squad = Squad(Arena(server, settings), suite, team, fleet, processes, memory)
-            store.open(Ready(server.name, squad.profile))
-            for variation in pending:
-                episodes[variation.seed] = figures = squad.drive(variation, store, jobs)
-                tell(figures)
-        result = {
-            "format_version": TEAM_FORMAT_VERSION,
-            "suite": suite.name,
-            "policy": store.run.policy["name"],
-            "with_messages": team.messages,
-            "loss": team.loss,
-            "memory": memory and _about(memory, team),
-            "simulator": store.run.simulator,
-            "privileged": store.run.privileged,
-            **team_metrics(list(episodes.values())),
-            "notes": [caveat.text for caveat in store.caveats],
-            "by_seed": list(episodes.values()),
-        }
-        write_json(store.folder / TEAM, result, durable=True)
-    return result | {"folder": str(store.folder)}
+@dataclass(frozen=True)
+class Team:
+    """A suite, and the conditions under which it is driven."""
 
+    suite: Suite
+    conditions: TeamSettings
 
-class Squad:
-    """A driver for each ego of a suite, and the channel between them."""
+    def driver_spec(self, member: Member, settings: Settings) -> DriverSpec:
+        has_radio = self.conditions.messages and not member.silent
+        has_memory = bool(settings.memory) and can_talk(member.policy or settings.policy)
+        return DriverSpec(member.name, member.policy, member.model, has_radio, has_memory)
 
-    def __init__(
-        self,
-        arena: Arena,
-        suite: Suite,
-        team: TeamSettings,
-        fleet: TeamDrivers,
-        processes: ProcessGroup,
-        memory: Memory | None,
-    ) -> None:
-        self._arena, self._fleet = arena, fleet
-        self._channel = Channel(suite.file.channel, team.loss)
-        self._posts = {
-            member: DriverSpec.of(member, arena.settings, team.messages) for member in suite.members
-        }
-        posts = sorted(set(self._posts.values()), key=str)
-        fleet.start(posts, self._channel, processes)
-        self.profile = _joint([fleet.drivers[post].profile for post in posts])
-        self._learning = None if team.frozen else memory
-        if self._learning:  # It will hold more when the run goes on.
-            self.profile.details.pop(MEMORY_HASH, None)
+    def driver_specs(self, settings: Settings) -> tuple[DriverSpec, ...]:
+        specs = {self.driver_spec(member, settings) for member in self.suite.members}
+        return tuple(sorted(specs, key=str))
 
-    def drive(self, variation: Variation, store: RunStore, jobs: dict[str, Job]) -> Json:
-        settings, entries = self._arena.settings, []
-        logs = {start.member.name: (Recorder(), _Speeds()) for start in variation.starts}
-        scorers = {start.member.name: Scorer() for start in variation.starts}
-        version = self._learning.read_version() if self._learning else None
-        for member, route, head_start_m in variation.starts:
-            post = self._posts[member]
-            driver, callbacks = self._fleet.drivers[post], [*logs[member.name], *self._fleet.callbacks(post)]
-            callbacks += [scorers[member.name]] if self._learning else []
-            callbacks += [LessonRecorder(settings)] if settings.lessons else []
-            folder = store.prepare(jobs[route.id])
-            for callback in callbacks:
-                callback.set_folder(folder)
-            has_cameras = (
-                driver.profile.needs_views
-                or settings.pictures
-                or settings.lessons
-                or self._fleet.shows_cameras
-            )
-            entries.append(EgoSpec(route, driver, callbacks, member.name, head_start_m, has_cameras, version))
-        self._channel.begin(variation.seed)
-        with _simulator_faults(variation, store):
-            outcomes = self._arena.drive_together(entries, variation.seed - settings.seed)
-        for outcome in outcomes.values():
-            if cause := outcome.route_result.fault or why_void(outcome.staging):
-                raise RunError(f"Seed {variation.seed} has no score. {cause}")
-        summaries = {}
-        for entry in entries:
-            job = jobs[entry.route.id]
-            summaries[entry.role] = logs[entry.role][0].summary(job, outcomes[entry.role])
-            store.commit(job, summaries[entry.role])
-        figures = {"seed": variation.seed, "layout": variation.layout}
-        figures |= episode_metrics(summaries, [speeds.mps for _, speeds in logs.values()], self._channel.log)
-        if self._learning:
-            drives = {
-                e.role: Drive(
-                    e, scorers[e.role].steps, outcomes[e.role], is_success(summaries[e.role]["record"])
+    def jobs(self, settings: Settings) -> list[Job]:
+        jobs, index = [], 0
+        for offset in range(self.conditions.seeds):
+            variation = self.suite.variation(settings.seed + offset)
+            egos = [
+                EgoSpec(
+                    start.route, index + number, self.driver_spec(start.member, settings), start.head_start_m
                 )
-                for e in entries
-            }
-            figures["learnt"] = self._reflect(self._learning, variation, drives, store)
-        self._save(episode_dir(store.folder, variation.seed), figures)
-        return figures
+                for number, start in enumerate(variation.starts)
+            ]
+            jobs.append(Job(tuple(egos), seed_offset=offset, layout=variation.layout))
+            index += len(egos)
+        return jobs
 
-    def _reflect(
-        self, memory: Memory, variation: Variation, drives: dict[str, Drive], store: RunStore
-    ) -> Json:
-        reviewer = Reviewer(self._arena, drives, variation.seed, store.folder.absolute().name)
-        with _simulator_faults(variation, store):
-            reviews = {
-                member.name: reviewer.review(member.name, self._fleet.policy_runner(self._posts[member]))
-                for member, _, _ in variation.starts
-                if self._posts[member].settings.memory
-            }
-        records = [record for review in reviews.values() for record in review.records]
-        memory.add(records)
-        folder = episode_dir(store.folder, variation.seed)
+    def checked(self, settings: Settings) -> Settings:
+        """The settings with the suite's routes and time limit. A team has traffic only if asked for."""
+        in_time = math.ceil(round(self.suite.file.time_limit_s / settings.decide_every, 6))
+        given = settings.model_fields_set
+        fixed = {
+            "route_file": self.suite.route_file,
+            "transport": settings.transport if "transport" in given else "direct",
+            "traffic": settings.traffic and "traffic" in given,
+            "max_decisions": min(settings.max_decisions or in_time, in_time),
+        }
+        settings = settings.model_copy(update=fixed)
+        check_settings(settings)
+        self._check_memory_and_messages(settings)
+        check_routes(
+            list({each.route: self.suite.routes[each.route] for each in self.suite.members}.values()),
+            settings,
+        )
+        return settings
+
+    def _check_memory_and_messages(self, settings: Settings) -> None:
+        policies = {member: member.policy or settings.policy for member in self.suite.members}
+        if self.conditions.frozen and not settings.memory:
+            raise InputError("--frozen needs --memory.")
+        if settings.memory and not any(map(can_talk, policies.values())):
+            raise InputError("No ego's policy can use --memory; vlm and line-of-sight can.")
+        if settings.memory and not self.conditions.frozen:
+            if settings.worker_count > 1 or settings.ray:
+                raise InputError(
+                    "Each episode reads what those before it have learnt, so a memory learns on one local "
+                    "worker. Leave out --workers and --ray, or give --frozen."
+                )
+            if settings.latency in ("measured", "realtime"):
+                raise InputError(
+                    "Reflection repeats an episode, so a memory learns only with --latency wait or a number."
+                )
+        for member, policy in policies.items():
+            if self.conditions.messages and not member.silent and not can_talk(policy):
+                raise InputError(
+                    f"The {policy} policy cannot use messages, and it drives {member.name}. "
+                    "Use vlm or line-of-sight, or leave out --messages and --loss."
+                )
+
+
+class TeamStore(RunStore):
+    """An episode is finished once its `episode.json` is there too."""
+
+    def __init__(self, settings: Settings, team: Team) -> None:
+        settings, self._team = team.checked(settings), team
+        jobs, self.episodes = team.jobs(settings), dict[int, EpisodeSummary]()
+        self._memory = _open_memory(settings, team.conditions, jobs)
+        self._learning = None if team.conditions.frozen else self._memory
+        suite = team.suite.file.model_dump(mode="json", exclude={"route_file"})
+        super().__init__(settings, jobs, {"suite": suite, **team.conditions.model_dump()})
+
+    @property
+    def workload(self) -> Workload:
+        team, name = self._team, self.folder.absolute().name
+        drivers, reach = team.driver_specs(self.settings), team.suite.file.channel
+        setup = TeamSetup(drivers, reach, team.conditions.loss, bool(self._learning), name)
+        return replace(super().workload, team=setup)
+
+    def is_finished(self, job: Job) -> bool:
+        return job.seed_offset in self.episodes and super().is_finished(job)
+
+    def open(self, ready: Ready) -> None:
+        if self._learning:  # It will hold more when the run goes on.
+            ready.profile.details.pop(MEMORY_HASH, None)
+        super().open(ready)
+
+    def prepare(self, job: Job) -> Job:
+        self.episodes.pop(job.seed_offset, None)
+        (self._episode_dir(job) / EPISODE).unlink(missing_ok=True)
+        version = self._learning.read_version() if self._learning else None
+        return replace(super().prepare(job), memory_version=version)
+
+    def commit(self, job: Job, result: JobResult) -> None:
+        assert result.team
+        super().commit(job, result)
+        folder = self._episode_dir(job)
         folder.mkdir(parents=True, exist_ok=True)
-        logs = {name: review.log for name, review in reviews.items()}
-        write_json(folder / "reflection.json", {"format_version": TEAM_FORMAT_VERSION, "egos": logs})
-        corrected = sum(record.kind != "good" for record in records)
-        failed = sum(not tried["passed"] for log in logs.values() for tried in log["corrections"])
-        return {"good": len(records) - corrected, "corrected": corrected, "failed_corrections": failed}
+        if self._learning and result.team.reflection:
+            self._learning.add(result.team.experience)
+            write(folder / REFLECTION, result.team.reflection)
+        write_text(folder / MESSAGES, "".join(map(as_line, result.team.messages)), durable=True)
+        write(folder / EPISODE, result.team.summary, durable=True)
+        self.episodes[job.seed_offset] = result.team.summary
 
-    def _save(self, folder: Path, figures: Json) -> None:
-        """`episode.json` comes last, and marks the episode as finished."""
-        folder.mkdir(parents=True, exist_ok=True)
-        lines = (json.dumps(sent.as_line()) + "\n" for sent in self._channel.log)
-        write_text(folder / "messages.jsonl", "".join(lines), durable=True)
-        write_json(folder / "episode.json", {"format_version": TEAM_FORMAT_VERSION, **figures}, durable=True)
+    def conclude(self) -> None:
+        if pending := self.pending:
+            cause = self.unscored.get(pending[0].egos[0].index, "").rstrip(".")
+            raise RunError(
+                f"{len(pending)} of {len(self.jobs)} episode(s) have no score. {cause}. "
+                f"Give the same command with --out {self.folder} to go on."
+            )
+        write(self.folder / TEAM, self.summary(), durable=True)
+
+    def summary(self) -> TeamSummary:
+        """Of a run whose episodes are all finished."""
+        episodes = [
+            summary.model_dump(mode="json", exclude={"format_version"}, exclude_unset=True)
+            for _, summary in sorted(self.episodes.items())
+        ]
+        return TeamSummary(
+            format_version=TEAM_FORMAT_VERSION,
+            suite=self._team.suite.name,
+            policy=self.run.policy["name"],
+            with_messages=self._team.conditions.messages,
+            loss=self._team.conditions.loss,
+            memory=self._memory_summary(),
+            simulator=self.run.simulator,
+            privileged=self.run.privileged,
+            **team_metrics(episodes),
+            notes=[caveat.text for caveat in self.caveats],
+            by_seed=episodes,
+        )
+
+    def _resume(self) -> None:
+        super()._resume()
+        for job in self.jobs:
+            try:
+                if summary := read(EpisodeSummary, self._episode_dir(job) / EPISODE):
+                    self.episodes[job.seed_offset] = summary
+            except InputError as error:
+                raise InputError(f"{error} Delete it to drive that episode again.") from error
+
+    def _episode_dir(self, job: Job) -> Path:
+        return episode_dir(self.folder, self.settings.seed + job.seed_offset)
+
+    def _memory_summary(self) -> MemorySummary | None:
+        if not self._memory:
+            return None
+        if self._learning:
+            self._learning.read_version()
+        return MemorySummary(
+            frozen=not self._learning, records=len(self._memory.records()), sha256=self._memory.sha256()
+        )
 
 
-class _Speeds(EpisodeCallback):
-    def __init__(self) -> None:
-        self.mps: list[float] = []
-
-    def observe(self, record: StepRecord) -> None:
-        self.mps.append(record.frame.tick.ego.speed_mps)
-
-
-@contextmanager
-def _simulator_faults(variation: Variation, store: RunStore) -> Iterator[None]:
-    try:
-        yield
-    except ServerError as error:
-        raise RunError(
-            f"Seed {variation.seed} has no score: {str(error).rstrip('.')}. "
-            f"Give the same command with --out {store.folder} to go on."
-        ) from error
-    except RuntimeError as error:  # The client raises nothing more exact.
-        raise RunError(
-            f"The simulator failed on seed {variation.seed}: {error}. "
-            f"Give the same command with --out {store.folder} to go on."
-        ) from error
-
-
-def _memory(settings: Settings, team: TeamSettings, variations: Sequence[Variation]) -> Memory | None:
+def _open_memory(settings: Settings, conditions: TeamSettings, jobs: Sequence[Job]) -> Memory | None:
     if not settings.memory:
         return None
-    if not team.frozen:
-        return Memory.begun(settings.memory, team.embedder)
+    if not conditions.frozen:
+        return Memory.begun(settings.memory, conditions.embedder)
     memory = Memory(settings.memory)
-    memory.refuse_leaks(trials((start.route, each.seed) for each in variations for start in each.starts))
+    memory.refuse_leaks(trials(jobs, settings.seed))
     return memory
-
-
-def _about(memory: Memory, team: TeamSettings) -> Json:
-    if not team.frozen:
-        memory.read_version()
-    return {"frozen": team.frozen, "records": len(memory.records()), "sha256": memory.sha256()}
-
-
-def _for_suite(settings: Settings, suite: Suite, transport: str) -> Settings:
-    in_time = math.ceil(round(suite.file.time_limit_s / settings.decide_every, 6))
-    # Background traffic keeps around one ego.
-    fixed = {"route_file": suite.route_file, "transport": transport, "traffic": False}
-    return settings.model_copy(
-        update=fixed | {"max_decisions": min(settings.max_decisions or in_time, in_time)}
-    )
-
-
-def _check(suite: Suite, settings: Settings, team: TeamSettings) -> None:
-    if len(settings.servers) > 1:
-        raise InputError("--carla names several servers, and a team shares one.")
-    check_settings(settings)
-    if team.frozen and not settings.memory:
-        raise InputError("--frozen needs --memory.")
-    if settings.memory and not any(can_talk(member.policy or settings.policy) for member in suite.members):
-        raise InputError("No ego's policy can use --memory; vlm and line-of-sight can.")
-    for member in suite.members:
-        policy = member.policy or settings.policy
-        if team.messages and not member.silent and not can_talk(policy):
-            raise InputError(
-                f"The {policy} policy cannot use messages, and it drives {member.name}. "
-                "Use vlm or line-of-sight, or leave out --messages and --loss."
-            )
-
-
-def _joint(profiles: Sequence[PolicyInfo]) -> PolicyInfo:
-    """One for the whole team, as `run.json` has room for."""
-    keys = sorted({key for each in profiles for key in each.details})
-    return PolicyInfo(
-        policy=_listed([each.policy for each in profiles]),
-        details={key: _listed([p.details[key] for p in profiles if key in p.details]) for key in keys},
-        needs_views=any(each.needs_views for each in profiles),
-        privileged=tuple(sorted({name for each in profiles for name in each.privileged})),
-        caveats=tuple(dict.fromkeys(text for each in profiles for text in each.caveats)),
-        sha256={name: digest for each in profiles for name, digest in each.sha256.items()},
-        tools=tuple(dict.fromkeys(offer for each in profiles for offer in each.tools)),
-    )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(sorted(set(names)))
-
-
-def _finished(store: RunStore, jobs: dict[str, Job], variation: Variation) -> Json:
-    """The figures of an episode that an earlier command drove to its end; else empty."""
-    path = episode_dir(store.folder, variation.seed) / "episode.json"
-    if not path.exists() or any(
-        jobs[start.route.id].index not in store.finished for start in variation.starts
-    ):
-        return {}
-    figures = parse_json(read_limited(path, "episode"), path)
-    try:
-        if figures.pop("format_version") == TEAM_FORMAT_VERSION:
-            team_metrics([figures])
-            return dict(figures)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        pass
-    raise InputError(f"{path} is damaged, or of a later format. Delete it to drive that episode again.")

@@ -19,8 +19,9 @@ from driveagent_ros.core.digests import path_digest, script_digests
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
 from driveagent_ros.core.messages import Control, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.hosted_agent import AgentContext, AgentCrashed, FullControl, HostedAgent
-from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.episode.job import DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.agent_sensors import AgentSensors, read_specs
 from driveagent_ros.leaderboard.checkout import explaining_imports
@@ -51,9 +52,9 @@ def with_implied(settings: Settings) -> Settings:
 
 
 @contextmanager
-def hosting(settings: Settings, _processes: ProcessGroup) -> Iterator[Driver]:
+def hosting(settings: Settings, _team: TeamSetup | None, _processes: ProcessGroup) -> Iterator[DriverSet]:
     confine_traffic_managers()
-    yield LeaderboardAgentHost(settings)
+    yield DriverSet({DriverSpec(): LeaderboardAgentHost(settings)})
 
 
 class LeaderboardAgentHost(HostedAgent):

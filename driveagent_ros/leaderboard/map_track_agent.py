@@ -91,6 +91,7 @@ class MapTrackAgent:
             route=dense_route.in_map_frame(),
             decide_every_s=self._settings.decide_every,
             latency=self._settings.latency,
+            seed=self._settings.seed,
         )
         self._navigator = Navigator(town_map.lane_map, self._briefing.route)
         self._driver.begin(self._briefing)

@@ -1,10 +1,11 @@
-"""The bridge node: the harness's driver on ROS. It holds the world until a control echoes the frame."""
+"""The bridge node: it publishes each tick, and holds the episode until a control answers that frame."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from rclpy.executors import SingleThreadedExecutor
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
@@ -13,7 +14,8 @@ from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo, Tick
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.interfaces import Driver, EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.driver import Driver
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
@@ -44,7 +46,7 @@ class Bridge(Driver, EpisodeCallback):
         channel: Channel | None = None,
     ) -> None:
         """`check_peers` raises if waiting has become pointless. A team's bridges share the last two."""
-        self._node = node
+        self.node = node
         self._settings = settings
         self._check_peers = check_peers
         self._executor = SingleThreadedExecutor(context=node.context)
@@ -62,6 +64,7 @@ class Bridge(Driver, EpisodeCallback):
         self._decision_source = make_decision_source(node, settings, channel)
         self._diagnostics = Diagnostics(node, [self._controls, *self._decision_source.subscribers], bag)
         self._stamp_ns = 0
+        self._shares_clock = clock is not None
         self._senders: dict[str, str] = {}
 
     def connect(self) -> None:
@@ -69,7 +72,7 @@ class Bridge(Driver, EpisodeCallback):
         notice_s = time.monotonic() + (NOTICE_EVERY_S if self._settings.owns_driver else FIRST_NOTICE_S)
         while absent := self._absent():
             if time.monotonic() > notice_s:
-                self._node.get_logger().info(f"Waiting for {absent}.{self._controls.hint()}")
+                self.node.get_logger().info(f"Waiting for {absent}.{self._controls.hint()}")
                 notice_s = time.monotonic() + NOTICE_EVERY_S
             self._spin(absent)
         if self._settings.driver != "agent":
@@ -106,6 +109,8 @@ class Bridge(Driver, EpisodeCallback):
         self._stamp_ns = tick.stamp_ns
         if self._bag:
             self._bag.stamp_ns = tick.stamp_ns
+            if self._shares_clock:
+                self._bag.write(topics.CLOCK, topics.STREAM, Clock(clock=convert.time(tick.stamp_ns)))
         if tick.frame == 0:
             self._briefings.send(self._briefing)
             self._sensors.publish_route(self._briefing, tick.stamp_ns)
@@ -118,7 +123,7 @@ class Bridge(Driver, EpisodeCallback):
         if frame.truth:
             self._send_truth(frame.truth)
         for view, depth_m in frame.depths.items():
-            header = convert.header(tick.stamp_ns, convert.optical_frame(view, self._node.ego))
+            header = convert.header(tick.stamp_ns, convert.optical_frame(view, self.node.ego))
             self._depths[view].publish(convert.image(header, depth_m))
         self._ticks.send(tick)
         self._wait(frame)
@@ -204,7 +209,7 @@ class Bridge(Driver, EpisodeCallback):
             said[topics.REASONING] = convert.reasoning(record.decision)
             said[topics.PLAN] = record.decision.plan_message().model_dump_json()
         for topic, text in said.items():
-            bag.write(self._node.resolve_topic_name(topic), topics.KEPT, String(data=text))
+            bag.write(self.node.resolve_topic_name(topic), topics.KEPT, String(data=text))
 
 
 def _braking(tick: Tick) -> Control:

@@ -84,6 +84,7 @@ class CameraAgentNode(PolicyNode):
             route=(),
             decide_every_s=self._settings.decide_every,
             latency="realtime",
+            seed=self._settings.seed,
         )
 
     def _find_cameras(self) -> None:

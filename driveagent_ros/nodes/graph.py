@@ -11,32 +11,36 @@ from typing import TYPE_CHECKING, Any
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import PolicySettings, Settings, ToolSettings
-from driveagent_ros.episode.interfaces import Driver
+from driveagent_ros.episode.driver import DriverSet
+from driveagent_ros.episode.job import HERO, DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.nodes.domain import claim_domain, stay_local
+from driveagent_ros.team.channel import Channel
 from driveagent_ros.tools.client import NODE_TOOLS
 
 if TYPE_CHECKING:
     from driveagent_ros.nodes.base import RecordNode
+    from driveagent_ros.nodes.bridge import Bridge
+    from driveagent_ros.nodes.sensors import SimClock
 
 
-def tool_nodes(settings: PolicySettings, talks: bool = False) -> dict[str, type[Record]]:
+def tool_nodes(settings: PolicySettings, has_radio: bool = False) -> dict[str, type[Record]]:
     """In any mode, the model's messages report what the detection tool finds."""
-    wanted = settings.uses_tools or (talks and settings.policy == "vlm")
+    wanted = settings.uses_tools or (has_radio and settings.policy == "vlm")
     return dict.fromkeys(NODE_TOOLS if wanted else (), ToolSettings)
 
 
-def driving_nodes(settings: Settings, talks: bool = False) -> dict[str, type[Record]]:
+def driving_nodes(settings: Settings, has_radio: bool = False) -> dict[str, type[Record]]:
     """The executables that a drive needs beside the bridge, each with the kind of its parameters."""
     nodes: dict[str, type[Record]] = {} if settings.driver == "control" else {"controller": Record}
     if settings.driver != "agent":
         return nodes
-    return {"agent": PolicySettings, **nodes, **tool_nodes(settings, talks)}
+    return {"agent": PolicySettings, **nodes, **tool_nodes(settings, has_radio)}
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A run's place on a ROS domain."""
+    """A run's ROS context, in which it starts its nodes."""
 
     context: Any
     domain: int
@@ -61,6 +65,22 @@ class Graph:
         self.exits.callback(node.destroy_node)
         return node
 
+    def bridge(
+        self,
+        name: str,
+        ego: str,
+        settings: Settings,
+        clock: "SimClock | None" = None,
+        channel: Channel | None = None,
+    ) -> "Bridge":
+        from driveagent_ros.nodes.bridge import Bridge
+
+        node = self.node(name, ego)
+        node.declare_settings(Settings, settings)
+        bridge = Bridge(node, settings, self.processes.check, clock, channel)
+        self.exits.callback(bridge.close)
+        return bridge
+
     def announce(self, node: "RecordNode") -> None:
         if self.domain:
             node.get_logger().info(f"On ROS domain {self.domain}.")
@@ -68,6 +88,7 @@ class Graph:
 
 @contextmanager
 def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
+    """Starts ROS on a domain that no other run holds."""
     if find_spec("rclpy") is None:
         raise InputError("There is no rclpy here. Source ROS 2, run `make setup`, or use --transport direct.")
     import rclpy
@@ -92,19 +113,15 @@ def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
 
 
 @contextmanager
-def over_ros(settings: Settings, processes: ProcessGroup) -> Iterator[Driver]:
+def over_ros(settings: Settings, _team: TeamSetup | None, processes: ProcessGroup) -> Iterator[DriverSet]:
+    """The ROS transport for a single ego."""
     with joined(settings, processes) as graph:
-        from driveagent_ros.nodes.bridge import Bridge
-
         for name, kind in driving_nodes(settings).items() if settings.start_nodes else ():
             graph.start(name, name, settings, kind)
-        node = graph.node("bridge")
-        node.declare_settings(Settings, settings)
-        bridge = Bridge(node, settings, processes.check)
-        graph.exits.callback(bridge.close)
+        bridge = graph.bridge("bridge", HERO, settings)
         bridge.connect()
-        graph.announce(node)
-        yield bridge
+        graph.announce(bridge.node)
+        yield DriverSet({DriverSpec(): bridge}, callbacks={DriverSpec(): [bridge]})
 
 
 def ros_arguments(settings: Settings, kind: type[Record]) -> list[str]:

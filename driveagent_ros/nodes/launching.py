@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from ament_index_python.packages import get_package_share_path
 from launch.action import Action
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -17,7 +16,7 @@ from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
 from pydantic import ValidationError
 
-from driveagent_ros.core.documents import compose_yaml
+from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
@@ -166,11 +165,7 @@ def _truth(name: str, text: str) -> bool:
 
 def _read(path: Path) -> dict[str, Any]:
     data = read_limited(path, "parameter file", MAX_TYPED_BYTES)
-    compose_yaml(data, path)  # For its limits.
-    try:
-        document = yaml.safe_load(data)
-    except yaml.YAMLError as error:
-        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    document = parse_yaml(data, path, typed_under=["ros__parameters"])
     match document:
         case {"/**": {"ros__parameters": dict(values)}, **others} if not others:
             if complaint := parameters.unknown(map(str, values)):

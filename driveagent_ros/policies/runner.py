@@ -1,15 +1,16 @@
-"""Chooses the policy, and turns its thoughts into timed decisions. Both transports use this."""
+"""Loads the policy that the settings name, and turns its answers into timed decisions."""
 
 import dataclasses
 import time
 import traceback
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from driveagent_ros.core import plugins
 from driveagent_ros.core.credentials import redact
-from driveagent_ros.core.digests import data_files_read
+from driveagent_ros.core.data_files import DataFileTracker
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
 from driveagent_ros.core.messages import Context, Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
@@ -48,20 +49,28 @@ def can_talk(policy: str) -> bool:
 
 
 class PolicyRunner:
-    """An exception from the policy becomes the `failure` of a decision, so that it crosses any transport."""
+    """Runs a policy for either transport. An exception from it becomes the `failure` of a decision."""
 
     def __init__(self, settings: PolicySettings, tool_client: ToolClient, radio: Radio | None = None) -> None:
         code = plugin_digests(settings)
+        self._data_files = DataFileTracker()
+        self._tracking: Callable[[], AbstractContextManager[None]] = (
+            self._data_files.tracking if code else nullcontext
+        )
         try:
-            with ExitStack() as stack:
-                data = stack.enter_context(data_files_read()) if code else {}
+            with self._tracking():
                 self._policy = _make_policy(settings, tool_client, radio)
                 profile = self._policy.profile()
         except (InputError, ServerError):
             raise
         except (Exception, SystemExit) as error:
             raise InputError(f"The {settings.policy} policy cannot be set up: {describe(error)}.") from error
-        digests = profile.sha256 | code | data | weight_digests(settings, profile.details)
+        digests = (
+            profile.sha256
+            | code
+            | self._data_files.take_changes()
+            | weight_digests(settings, profile.details)
+        )
         self.profile: PolicyInfo = profile.model_copy(update={"sha256": digests})
         self.reads_truth = self._policy.needs_truth
         self._blank = settings.blank_images
@@ -71,7 +80,8 @@ class PolicyRunner:
     def begin(self, briefing: EpisodeInfo) -> None:
         self._has_begun, self._failure = False, None
         try:
-            self._policy.begin(briefing)
+            with self._tracking():
+                self._policy.begin(briefing)
         except (Exception, SystemExit) as error:
             self._failure = _failure(error)
         self._has_begun = True
@@ -89,7 +99,8 @@ class PolicyRunner:
         failure, self._failure = self._failure, None
         if not failure:
             try:
-                thought = self._policy.decide(self._allowed(frame))
+                with self._tracking():
+                    thought = self._policy.decide(self._allowed(frame))
                 failure = _wrong_answer(thought)
             except (Exception, SystemExit) as error:
                 failure = _failure(error)
@@ -104,6 +115,7 @@ class PolicyRunner:
             time_s=frame.tick.time_s,
             latency_s=round(max(time.perf_counter() - started_s - thought.retry_s, 0.0), 4),
             failure=failure,
+            data_files=self._data_files.take_changes(),
             **fields,
         )
 

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from driveagent_ros.report import wording
-from driveagent_ros.runlog.reader import Route
+from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.scoring.results import faults, is_success
 
 # These count a missing route as zero. A penalty of zero would say something false, so others leave it out.
@@ -53,7 +53,7 @@ class Overview:
         self.calls: Counter[str] = Counter()
         self.failed_calls: Counter[str] = Counter()
 
-    def add(self, route: Route) -> Row:
+    def add(self, route: RouteLog) -> Row:
         for decision in route.decisions:
             self.latencies_s.append(decision.latency_s)
             self.counts.update(tool=decision.mode == "tool", plans=decision.plan is not None)
@@ -65,14 +65,14 @@ class Overview:
         self.rows.append(self._score(route))
         return self.rows[-1]
 
-    def _score(self, route: Route) -> Row:
+    def _score(self, route: RouteLog) -> Row:
         began = route.folder.is_dir()
-        if not (ending := route.ending):
+        if not (summary := route.summary):
             town = route.map.town if route.map else ""
             return Row(
                 route.id, town, "No score" if route.fault else "Unfinished" if began else "Not started", began
             )
-        result, record = ending.record, ending.record.model_dump()
+        result, record = summary.record, summary.record.model_dump()
         spoilers = {kind: len(entries) for kind, entries in faults(record).items()}
         for kind, entries in result.infractions.items():
             self.kinds[kind].count += len(entries)
@@ -81,13 +81,13 @@ class Overview:
         self.driven_km += result.meta.route_length * result.scores.get("score_route", 0) / 100 / 1000
         if route.id not in self._untimed:
             self.simulated_s += result.meta.duration_game
-            for part, seconds in ending.wall_by_part_s.items():
+            for part, seconds in summary.wall_by_part_s.items():
                 self.wall_by_part_s[part] += seconds
         outcome = (
             "success" if is_success(record) else "completed" if result.status == "Completed" else "failed"
         )
         return Row(
-            route.id, ending.town, result.status, began, ending.scenarios, result.scores, spoilers, outcome
+            route.id, summary.town, result.status, began, summary.scenarios, result.scores, spoilers, outcome
         )
 
     @property

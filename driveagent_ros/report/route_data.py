@@ -9,20 +9,20 @@ from driveagent_ros.report import wording
 from driveagent_ros.report.overview import Row
 from driveagent_ros.report.reasoning import passages
 from driveagent_ros.runlog.paths import VIDEO
-from driveagent_ros.runlog.reader import Route
-from driveagent_ros.runlog.schema import Decision, Tick
+from driveagent_ros.runlog.reader import RouteLog
+from driveagent_ros.runlog.schema import DecisionLine, TickLine
 
 Json = dict[str, Any]
 STOPPED = "The run stopped during it."
 
 
-def address(route: Route, name: str) -> str:
+def address(route: RouteLog, name: str) -> str:
     """Relative to the page, so that the folder can be moved."""
     return quote(f"routes/{route.folder.name}/{name}")
 
 
-def route_data(route: Route, row: Row) -> Json:
-    ticks, ending = route.ticks, route.ending
+def route_data(route: RouteLog, row: Row) -> Json:
+    ticks, summary = route.ticks, route.summary
     present = {f"pictures/{path.name}" for path in route.folder.glob("pictures/*")}
     pictures = {name: address(route, name) for name in present}
     numbers: dict[int | None, int] = {decision.frame: n for n, decision in enumerate(route.decisions)}
@@ -40,7 +40,7 @@ def route_data(route: Route, row: Row) -> Json:
             if key in row.scores
         ],
         "losses": _losses(row),
-        "notes": ending.notes if ending else [f"This route has no score. {route.fault or STOPPED}"],
+        "notes": summary.notes if summary else [f"This route has no score. {route.fault or STOPPED}"],
         "map": route.map and route.map.model_dump(),
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
         "ticks": {
@@ -69,7 +69,7 @@ def _losses(row: Row) -> list[tuple[str, float]]:
     return [(cause, points) for cause, points in losses if points >= 0.05]
 
 
-def _decision(decision: Decision, onset: tuple[int, Tick] | None, pictures: dict[str, str]) -> Json:
+def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictures: dict[str, str]) -> Json:
     return {
         **decision.model_dump(exclude={"frame", "tool_calls", "views"}),
         "onset_tick": onset and onset[0],
@@ -87,7 +87,7 @@ def _decision(decision: Decision, onset: tuple[int, Tick] | None, pictures: dict
     }
 
 
-def _incidents(route: Route, in_force: list[int | None]) -> list[Json]:
+def _incidents(route: RouteLog, in_force: list[int | None]) -> list[Json]:
     times_s, found = [tick.time_s for tick in route.ticks], []
     for incident in route.incidents:
         index = min(bisect_left(times_s, incident.time_s), len(times_s) - 1)
@@ -98,13 +98,13 @@ def _incidents(route: Route, in_force: list[int | None]) -> list[Json]:
     return found
 
 
-def _untimed(route: Route) -> list[tuple[str, list[str]]]:
+def _untimed(route: RouteLog) -> list[tuple[str, list[str]]]:
     """The entries of the record that have no moment on the timeline."""
-    if not route.ending:
+    if not route.summary:
         return []
     timed = {(incident.kind, incident.message) for incident in route.incidents}
     return [
         (wording.name(kind), rest)
-        for kind, messages in route.ending.record.infractions.items()
+        for kind, messages in route.summary.record.infractions.items()
         if (rest := [message for message in messages if (kind, message) not in timed])
     ]

@@ -1,116 +1,33 @@
-"""What a team's run adds to the report: its figures, and for each route the other egos, words and review."""
+"""What a team's run adds to the report: its metrics, and for each route the other egos, words and review."""
 
 from typing import Any
 
 from driveagent_ros.runlog.paths import TEAM
 from driveagent_ros.runlog.reader import RunFolder, read, read_log
-from driveagent_ros.runlog.schema import Stored
+from driveagent_ros.runlog.team_schema import EgoSummary, EpisodeSummary, MessageLine, Reflection, TeamSummary
 
 Json = dict[str, Any]
 
 
-class Ego(Stored):
-    route: str
-    status: str
-    score: float
-    infractions: dict[str, int]
-
-
-class Learnt(Stored):
-    good: int
-    corrected: int
-
-
-class Episode(Stored):
-    seed: int
-    layout: str
-    success: bool
-    collision: bool
-    deadlock_s: float
-    duration_s: float
-    messages: int
-    bytes: int
-    fates: dict[str, int]
-    egos: dict[str, Ego]
-    learnt: Learnt | None = None
-
-
-class MemoryFacts(Stored):
-    frozen: bool
-    records: int
-
-
-class Figures(Stored):
-    """`team.json`."""
-
-    suite: str
-    with_messages: bool
-    loss: float
-    memory: MemoryFacts | None = None
-    episodes: int
-    success_rate: float
-    collision_rate: float
-    deadlock_s: float
-    duration_s: float
-    worst_score: float
-    bytes: float
-    intervals: dict[str, tuple[float, float] | None]
-    messages: int
-    fates: dict[str, int]
-
-
-class Words(Stored):
-    text: str = ""
-
-
-class Line(Stored):
-    """Of `messages.jsonl`."""
-
-    time_s: float
-    sender: str
-    message: Words | None
-    fates: dict[str, str]
-
-
-class Trouble(Stored):
-    time_s: float
-    words: str
-
-
-class Correction(Stored):
-    time_s: float
-    plan: list[tuple[str, str]]
-    passed: bool
-
-
-class Review(Stored):
-    trouble: Trouble | None
-    corrections: list[Correction]
-
-
-class Reflection(Stored):
-    """`reflection.json`, which an episode has if the memory learnt from it."""
-
-    egos: dict[str, Review]
-
-
-class Team:
-    """A run that was stopped has its finished episodes, and no figures."""
+class TeamReport:
+    """A run that was stopped has its finished episodes, and no overall metrics."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self.figures = read(Figures, folder.path / TEAM)
-        found = [(read(Episode, path), path.parent) for path in folder.path.glob("episodes/*/episode.json")]
+        self.figures = read(TeamSummary, folder.path / TEAM)
+        found = [
+            (read(EpisodeSummary, path), path.parent) for path in folder.path.glob("episodes/*/episode.json")
+        ]
         self._dirs = {episode.seed: path for episode, path in found if episode}
         self.episodes = sorted((episode for episode, _ in found if episode), key=lambda each: each.seed)
         self._by_route = {ego.route: episode for episode in self.episodes for ego in episode.egos.values()}
         # An episode's routes come one after another.
-        self._loaded: tuple[Episode | None, list[Json], list[Json]] = None, [], []
+        self._loaded: tuple[EpisodeSummary | None, list[Json], list[Json]] = None, [], []
 
     def early_finishers(self) -> set[str]:
         """The routes of all but the last ego to finish in each episode, whose times cover the others'."""
         lasted_s = {
-            route: each.record.meta.duration_system for (route, _), each in self._folder.endings.items()
+            route: each.record.meta.duration_system for (route, _), each in self._folder.summaries.items()
         }
         episodes = ([ego.route for ego in episode.egos.values()] for episode in self.episodes)
         return {
@@ -127,19 +44,23 @@ class Team:
         others = [track for track in tracks if track["route"] != route_id]
         return {"others": others, "dialogue": dialogue, "review": self._review(episode, route_id)}
 
-    def _track(self, name: str, ego: Ego) -> Json:
+    def _track(self, name: str, ego: EgoSummary) -> Json:
         poses = [(*tick.position_m[:2], tick.yaw_rad) for tick in self._folder.route(ego.route).ticks]
         return {"name": name, "route": ego.route, "poses": [[round(x, 2) for x in pose] for pose in poses]}
 
-    def _review(self, episode: Episode, route_id: str) -> Json | None:
+    def _review(self, episode: EpisodeSummary, route_id: str) -> Json | None:
         name = next(name for name, ego in episode.egos.items() if ego.route == route_id)
         reflection = read(Reflection, self._dirs[episode.seed] / "reflection.json")
-        return reflection.egos[name].model_dump() if reflection and name in reflection.egos else None
+        return (
+            reflection.egos[name].model_dump(exclude={"steps"})
+            if reflection and name in reflection.egos
+            else None
+        )
 
-    def _dialogue(self, episode: Episode) -> list[Json]:
+    def _dialogue(self, episode: EpisodeSummary) -> list[Json]:
         """The messages that have words."""
         return [
-            {**line.model_dump(exclude={"message"}), "text": line.message.text}
-            for line in read_log(Line, self._dirs[episode.seed] / "messages.jsonl", whole=False)
-            if line.message and line.message.text
+            {**line.model_dump(exclude={"message"}), "text": line.message["text"]}
+            for line in read_log(MessageLine, self._dirs[episode.seed] / "messages.jsonl", whole=False)
+            if line.message and line.message.get("text")
         ]

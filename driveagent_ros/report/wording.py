@@ -1,6 +1,6 @@
 """How the page names things. A name that is not listed is spelt out from its key."""
 
-from driveagent_ros.runlog.schema import Run
+from driveagent_ros.runlog.schema import RunManifest
 
 SCORES = {
     "score_composed": "Driving score",
@@ -61,7 +61,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
 
 
-def latency(run: Run) -> str:
+def latency(run: RunManifest) -> str:
     if isinstance(run.latency, str):
         return LATENCIES.get(run.latency, "")
     return f"Each plan came into force {run.latency:g} s after its pictures were taken."

@@ -20,7 +20,7 @@ from driveagent_ros.report import wording
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
 from driveagent_ros.report.route_data import address, route_data
-from driveagent_ros.report.team import Team
+from driveagent_ros.report.team import TeamReport
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.reader import RunFolder
 
@@ -40,7 +40,7 @@ ROUTE_SCRIPT = "report.js"
 
 def write_report(run_dir: Path) -> Path:
     folder, sources = RunFolder(run_dir), []
-    team = Team(folder) if folder.run.team else None
+    team = TeamReport(folder) if folder.run.team else None
     overview = Overview(team.early_finishers() if team else ())
     for drive in folder.drives:
         route = folder.route(*drive)
@@ -56,7 +56,9 @@ def write_report(run_dir: Path) -> Path:
     return page
 
 
-def _render(folder: RunFolder, overview: Overview, team: Team | None, sources: list[tuple[str, str]]) -> str:
+def _render(
+    folder: RunFolder, overview: Overview, team: TeamReport | None, sources: list[tuple[str, str]]
+) -> str:
     templates = Environment(
         loader=FileSystemLoader(PAGE),
         autoescape=True,

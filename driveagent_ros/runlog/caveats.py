@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from driveagent_ros.core.text import listed
 from driveagent_ros.runlog.reader import RunFolder
-from driveagent_ros.runlog.schema import Ending, Run, drive_name
+from driveagent_ros.runlog.schema import RouteSummary, RunManifest, drive_name
 
 EMBEDDED = "driveagent sim"
 LOWER_BOUNDS = "They count as zero, so the means are only lower bounds."
@@ -21,15 +21,17 @@ class Caveat(NamedTuple):
 
 
 def caveats_of(folder: RunFolder) -> list[Caveat]:
-    return caveats(folder.run, folder.endings, folder.faults)
+    return caveats(folder.run, folder.summaries, folder.faults)
 
 
-def caveats(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, str]) -> list[Caveat]:
-    """`endings` has the drives with a score, and `faults` the cause for those that a fault left without."""
-    notes = ((drive, text) for drive, ending in endings.items() for text in ending.other_caveats)
-    departures = ((drive, text) for drive, ending in endings.items() for text in ending.off_the_rules)
+def caveats(
+    run: RunManifest, summaries: Mapping[Drive, RouteSummary], faults: Mapping[Drive, str]
+) -> list[Caveat]:
+    """`summaries` has the drives with a score, and `faults` the cause for those that a fault left without."""
+    notes = ((drive, text) for drive, summary in summaries.items() for text in summary.other_caveats)
+    departures = ((drive, text) for drive, summary in summaries.items() for text in summary.off_the_rules)
     by_heading = {
-        "Routes with no score": _unscored(run, endings, faults),
+        "Routes with no score": _unscored(run, summaries, faults),
         "These are not CARLA scores": _simulator(run),
         "Privileged": _privilege(run),
         "Off the official rules": [
@@ -40,10 +42,10 @@ def caveats(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, st
         "Blank images": _blank_images(run),
         "The policy": _policy(run),
         "Some tools were withheld": _withheld_tools(run),
-        "Unread answers": _unread(endings),
-        "Fallback braking": _fallbacks(endings),
+        "Unread answers": _unread(summaries),
+        "Fallback braking": _fallbacks(summaries),
         "On single routes": by_route(notes),
-        "Retries": _retries(endings),
+        "Retries": _retries(summaries),
     }
     return [Caveat(heading, text) for heading, texts in by_heading.items() for text in texts]
 
@@ -60,14 +62,16 @@ def missing_routes(planned: int, scored: int) -> str:
     return f"{planned - scored} of {planned} route(s) have no score. {LOWER_BOUNDS}"
 
 
-def _unscored(run: Run, endings: Mapping[Drive, Ending], faults: Mapping[Drive, str]) -> Iterator[str]:
+def _unscored(
+    run: RunManifest, summaries: Mapping[Drive, RouteSummary], faults: Mapping[Drive, str]
+) -> Iterator[str]:
     planned = len(run.routes) * run.repetitions
-    if len(endings) < planned:
-        yield missing_routes(planned, len(endings))
+    if len(summaries) < planned:
+        yield missing_routes(planned, len(summaries))
     yield from by_route((drive, f"No score. {cause.rstrip('.')}.") for drive, cause in faults.items())
 
 
-def _simulator(run: Run) -> Iterator[str]:
+def _simulator(run: RunManifest) -> Iterator[str]:
     if run.simulator.startswith(EMBEDDED):
         yield (
             f"Driven on {run.simulator}, whose pictures and physics are simpler than CARLA's. "
@@ -75,52 +79,52 @@ def _simulator(run: Run) -> Iterator[str]:
         )
 
 
-def _privilege(run: Run) -> Iterator[str]:
+def _privilege(run: RunManifest) -> Iterator[str]:
     if run.privileged:
         yield f"Privileged (read simulator truth): {', '.join(run.privileged)}."
 
 
-def _traffic(run: Run) -> Iterator[str]:
+def _traffic(run: RunManifest) -> Iterator[str]:
     if run.rules in ("leaderboard-1.0", "longest6") and run.settings.get("traffic", True):
         yield f"The traffic keeps around the ego, as on Leaderboard 2.x. Under {run.rules} it fills the town."
 
 
-def _blank_images(run: Run) -> Iterator[str]:
+def _blank_images(run: RunManifest) -> Iterator[str]:
     if run.settings.get("blank_images"):
         yield "Every picture for the model and its tools was blanked. The report shows what the cameras saw."
 
 
-def _policy(run: Run) -> Iterator[str]:
+def _policy(run: RunManifest) -> Iterator[str]:
     yield from run.policy_caveats
     if run.latency in ("measured", "realtime"):
         yield f"With --latency {run.latency}, the score depends on the speed of the machine."
 
 
-def _withheld_tools(run: Run) -> Iterator[str]:
+def _withheld_tools(run: RunManifest) -> Iterator[str]:
     return (f"The tool {t.name} is not offered to the model. {t.problem}" for t in run.tools if t.problem)
 
 
-def _unread(endings: Mapping[Drive, Ending]) -> Iterator[str]:
-    causes = _total(ending.unread for ending in endings.values())
+def _unread(summaries: Mapping[Drive, RouteSummary]) -> Iterator[str]:
+    causes = _total(summary.unread for summary in summaries.values())
     if causes:
-        decisions = sum(ending.decisions for ending in endings.values())
-        where = listed(drive_name(*drive) for drive, ending in endings.items() if ending.unread)
+        decisions = sum(summary.decisions for summary in summaries.values())
+        where = listed(drive_name(*drive) for drive, summary in summaries.items() if summary.unread)
         yield (
             f"{causes.total()} of {decisions} decision(s) gave no readable plan, so the car braked, "
             f"on route(s) {where}. Causes: {_counted(causes)}."
         )
 
 
-def _fallbacks(endings: Mapping[Drive, Ending]) -> Iterator[str]:
-    if causes := _total(ending.fallbacks for ending in endings.values()):
-        ticks = sum(ending.ticks for ending in endings.values())
+def _fallbacks(summaries: Mapping[Drive, RouteSummary]) -> Iterator[str]:
+    if causes := _total(summary.fallbacks for summary in summaries.values()):
+        ticks = sum(summary.ticks for summary in summaries.values())
         yield f"The car braked by fallback on {causes.total()} of {ticks} ticks: {_counted(causes)}."
 
 
-def _retries(endings: Mapping[Drive, Ending]) -> Iterator[str]:
-    if requests := sum(ending.retries for ending in endings.values()):
+def _retries(summaries: Mapping[Drive, RouteSummary]) -> Iterator[str]:
+    if requests := sum(summary.retries for summary in summaries.values()):
         yield f"{requests} request(s) to the model server failed, and were sent again."
-    if again := [drive_name(*drive) for drive, ending in endings.items() if ending.attempt > 1]:
+    if again := [drive_name(*drive) for drive, summary in summaries.items() if summary.attempt > 1]:
         yield f"Driven again from the start after a fault, which faults.jsonl names: {listed(again)}."
 
 

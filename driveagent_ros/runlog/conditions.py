@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.runlog.schema import Run
+from driveagent_ros.runlog.schema import RunManifest
 
 # These say where and how patiently a run is made, and change no drive.
 FREE_SETTINGS = {
@@ -23,7 +23,7 @@ _NOT_CONDITIONS = {
 SERVER = "model server"
 # Shards and repetitions of one experiment may differ in these.
 MAY_VARY = {"--seed", "--device", SERVER}
-MAX_SHOWN_CHARACTERS = 80
+MAX_SHOWN_CHARACTERS, MAX_NAMED = 80, 20
 
 
 def free_settings(settings: Mapping[str, Any]) -> set[str]:
@@ -31,7 +31,7 @@ def free_settings(settings: Mapping[str, Any]) -> set[str]:
     return FREE_SETTINGS | ({"command_timeout_s"} if settings["driver"] == "agent" else set())
 
 
-def conditions(run: Run) -> dict[str, str]:
+def conditions(run: RunManifest) -> dict[str, str]:
     settings = Settings().model_dump(mode="json") | run.settings
     settings |= {name: "given" for name in FILE_SETTINGS if settings[name]}
     details = dict(run.policy)
@@ -44,7 +44,7 @@ def conditions(run: Run) -> dict[str, str]:
     found |= {flag(name): show(value) for name, value in settings.items() if name not in ignored}
     del found["--policy"]
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
-    digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items()}
+    digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items() if digest}
     digests.pop("route_file", None)
     team = {flag(name): show(value) for name, value in (run.team or {}).items() if name != "seeds"}
     return found | details | team | {f"contents of {name}": digest for name, digest in digests.items()}
@@ -56,7 +56,9 @@ def differences(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[s
 
 
 def in_words(found: Mapping[str, tuple[str, str]]) -> str:
-    return "; ".join(f"{name} ({_short(a)} and {_short(b)})" for name, (a, b) in found.items())
+    named = [f"{name} ({_short(a)} and {_short(b)})" for name, (a, b) in found.items()]
+    more = [f"{len(named) - MAX_NAMED} more"] if len(named) > MAX_NAMED else []
+    return "; ".join([*named[:MAX_NAMED], *more])
 
 
 def flag(setting: str) -> str:

@@ -5,6 +5,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 FORMAT_VERSION = 1
+RUN, RESULTS, ROUTE = "run.json", "results.json", "route.json"
+TICKS, DECISIONS, MAP = "ticks.jsonl", "decisions.jsonl", "map.json"
+EPISODE, MESSAGES, REFLECTION = "episode.json", "messages.jsonl", "reflection.json"
 VIDEO = "video.mp4"
 SO_FAR = "so_far.json"
 FAULTS = "faults.jsonl"

@@ -10,34 +10,46 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import MIB, read_limited
 from driveagent_ros.core.record import explain
-from driveagent_ros.runlog.paths import FORMAT_VERSION, SO_FAR, route_dir
+from driveagent_ros.runlog.paths import (
+    DECISIONS,
+    FORMAT_VERSION,
+    MAP,
+    RESULTS,
+    ROUTE,
+    RUN,
+    SO_FAR,
+    TICKS,
+    route_dir,
+)
 from driveagent_ros.runlog.schema import (
-    Decision,
-    Ending,
-    Incident,
-    Map,
-    Result,
-    Results,
-    Run,
+    DecisionLine,
+    RouteMap,
+    RouteSummary,
+    RunManifest,
     SoFar,
     Stored,
-    Tick,
+    StoredIncident,
+    StoredRecord,
+    StoredResults,
+    TickLine,
     drive_name,
 )
 
 MAX_REASON_CHARACTERS = 200
+MAX_LOG_BYTES = 1024 * MIB
 
 
 @dataclass(frozen=True)
-class Route:
+class RouteLog:
     id: str
     folder: Path
-    ending: Ending | None
-    map: Map | None
-    ticks: list[Tick]
-    decisions: list[Decision]
-    incidents: list[Incident]
+    summary: RouteSummary | None
+    map: RouteMap | None
+    ticks: list[TickLine]
+    decisions: list[DecisionLine]
+    incidents: list[StoredIncident]
     fault: str | None = None
     """Why it has no score, where that is known."""
 
@@ -47,7 +59,7 @@ Model = TypeVar("Model", bound=Stored)
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        if not (path / "run.json").is_file():
+        if not (path / RUN).is_file():
             why = (
                 "it has no run.json"
                 if path.is_dir()
@@ -57,11 +69,11 @@ class RunFolder:
             )
             raise InputError(f"{path} is not a run folder: {why}.")
         self.path = path
-        self.run = _parse(Run, _bytes(path / "run.json"), path / "run.json")
+        self.run = _parse(RunManifest, _bytes(path / RUN), path / RUN)
 
     @cached_property
-    def _results(self) -> dict[tuple[str, int | None], Result]:
-        results = read(Results, self.path / "results.json")
+    def _results(self) -> dict[tuple[str, int | None], StoredRecord]:
+        results = read(StoredResults, self.path / RESULTS)
         return {(r.route_id, r.index): r for r in results.checkpoint.records} if results else {}
 
     @property
@@ -69,44 +81,46 @@ class RunFolder:
         """Each planned route's id, with each repetition."""
         return list(itertools.product(self.run.routes, range(self.run.repetitions)))
 
-    def ending(self, route_id: str, repetition: int = 0) -> Ending | None:
+    def summary(self, route_id: str, repetition: int = 0) -> RouteSummary | None:
         """None for a drive that has no score."""
-        ending = read_ending(route_dir(self.path, route_id, repetition))
-        if ending is None or ending.fault:
+        summary = read_summary(route_dir(self.path, route_id, repetition))
+        if summary is None or summary.fault:
             return None
         # A kill can come between route.json and results.json.
-        if record := self._results.get((ending.record.route_id, ending.record.index)):
-            return ending.model_copy(update={"record": record})
-        return ending
+        if record := self._results.get((summary.record.route_id, summary.record.index)):
+            return summary.model_copy(update={"record": record})
+        return summary
 
     @cached_property
-    def endings(self) -> dict[tuple[str, int], Ending]:
+    def summaries(self) -> dict[tuple[str, int], RouteSummary]:
         """Of the drives that have a score."""
-        return {drive: ending for drive in self.drives if (ending := self.ending(*drive))}
+        return {drive: summary for drive in self.drives if (summary := self.summary(*drive))}
 
     @cached_property
     def faults(self) -> dict[tuple[str, int], str]:
         """For each drive that a fault left with no score, the cause."""
         listed = {(each.route, each.repetition): each.cause for each in self.run.unscored}
-        absent = [drive for drive in self.drives if drive not in self.endings]
-        spoilt = {drive: read_ending(route_dir(self.path, *drive)) for drive in absent}
-        causes = {drive: listed.get(drive) or (ending and ending.fault) for drive, ending in spoilt.items()}
+        absent = [drive for drive in self.drives if drive not in self.summaries]
+        spoilt = {drive: read_summary(route_dir(self.path, *drive)) for drive in absent}
+        causes = {
+            drive: listed.get(drive) or (summary and summary.fault) for drive, summary in spoilt.items()
+        }
         return {drive: cause for drive, cause in causes.items() if cause}
 
-    def route(self, route_id: str, repetition: int = 0) -> Route:
+    def route(self, route_id: str, repetition: int = 0) -> RouteLog:
         """A route that never began has nothing but its name."""
         drive = route_id, repetition
-        folder, ending = route_dir(self.path, *drive), self.endings.get(drive)
-        ticks = read_log(Tick, folder / "ticks.jsonl", whole=bool(ending))
-        decisions = read_log(Decision, folder / "decisions.jsonl", whole=bool(ending))
-        so_far = ending or read_ending(folder) or read(SoFar, folder / SO_FAR)
-        incidents, roads = so_far.incidents if so_far else [], read(Map, folder / "map.json")
+        folder, summary = route_dir(self.path, *drive), self.summaries.get(drive)
+        ticks = read_log(TickLine, folder / TICKS, whole=bool(summary))
+        decisions = read_log(DecisionLine, folder / DECISIONS, whole=bool(summary))
+        so_far = summary or read_summary(folder) or read(SoFar, folder / SO_FAR)
+        incidents, roads = so_far.incidents if so_far else [], read(RouteMap, folder / MAP)
         fault = self.faults.get(drive)
-        return Route(drive_name(*drive), folder, ending, roads, ticks, decisions, incidents, fault)
+        return RouteLog(drive_name(*drive), folder, summary, roads, ticks, decisions, incidents, fault)
 
 
-def read_ending(route_folder: Path) -> Ending | None:
-    return read(Ending, route_folder / "route.json")
+def read_summary(route_folder: Path) -> RouteSummary | None:
+    return read(RouteSummary, route_folder / ROUTE)
 
 
 def read(model: type[Model], path: Path) -> Model | None:
@@ -126,10 +140,7 @@ def read_log(model: type[Model], path: Path, whole: bool) -> list[Model]:
 
 
 def _bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return read_limited(path, "file", MAX_LOG_BYTES)
 
 
 def _parse(model: type[Model], data: bytes, source: Path | str) -> Model:

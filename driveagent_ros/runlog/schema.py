@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     ModelWrapValidatorHandler,
     PrivateAttr,
+    model_serializer,
     model_validator,
 )
 
@@ -32,7 +33,7 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Offer(Stored):
+class StoredTool(Stored):
     name: str
     provider: str = ""
     privileged: bool = False
@@ -47,7 +48,7 @@ class Unscored(Stored):
     cause: str
 
 
-class Run(Stored):
+class RunManifest(Stored):
     """`run.json`. A resumed run writes it again, and so keeps the fields that it does not know."""
 
     model_config = ConfigDict(extra="allow")
@@ -62,7 +63,7 @@ class Run(Stored):
     departures: list[str]
     policy: Annotated[dict[str, str], Redacted]
     policy_caveats: list[str] = []
-    tools: list[Offer]
+    tools: list[StoredTool]
     sensors: list[str] = []
     routes: list[str]
     repetitions: int = Field(1, ge=1)
@@ -70,18 +71,19 @@ class Run(Stored):
     settings: Annotated[dict[str, Any], Redacted]
     sha256: dict[str, str] = {}
     driver_sha256: dict[str, str] = {}
+    changed_files: list[str] = []
     versions: dict[str, str]
     later_versions: list[dict[str, str]] = []
     team: dict[str, Any] | None = None
 
 
-class Meta(Stored):
+class RecordMeta(Stored):
     route_length: float
     duration_game: float
     duration_system: float
 
 
-class Result(Stored):
+class StoredRecord(Stored):
     """A route's record in `results.json`. The rule set chooses its fields, scores and kinds of infraction."""
 
     index: int | None = None
@@ -89,31 +91,34 @@ class Result(Stored):
     status: str
     scores: dict[str, float]
     infractions: dict[str, list[str]]
-    meta: Meta
+    meta: RecordMeta
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")
     @classmethod
-    def _keep_as_written(cls, value: Any, validate: ModelWrapValidatorHandler["Result"]) -> "Result":
+    def _keep_as_written(
+        cls, value: Any, validate: ModelWrapValidatorHandler["StoredRecord"]
+    ) -> "StoredRecord":
         result = validate(value)
         if isinstance(value, dict):
             result._written = value
         return result
 
+    @model_serializer
     def as_written(self) -> dict[str, Any]:
         """With every field, in the official order."""
         return self._written
 
 
 class Checkpoint(Stored):
-    records: list[Result]
+    records: list[StoredRecord]
 
 
-class Results(Stored):
+class StoredResults(Stored):
     checkpoint: Checkpoint = Field(alias="_checkpoint")
 
 
-class Incident(Stored):
+class StoredIncident(Stored):
     kind: str
     message: str
     time_s: float
@@ -122,26 +127,34 @@ class Incident(Stored):
 
 
 class SoFar(Stored):
-    incidents: list[Incident]
+    """`so_far.json`: the infractions of a drive that has not ended."""
+
+    incidents: list[StoredIncident]
 
 
-class Ending(SoFar):
+class RouteSummary(SoFar):
     """`route.json`, which only a route that was driven to its end has."""
 
     format_version: int
+    id: str = ""
+    repetition: int = 0
     town: str
     scenarios: list[str]
-    record: Result
+    record: StoredRecord
     notes: list[str]
     wall_by_part_s: dict[str, float]
     past_junction_percent: float | None = None
+    cut_short: bool = False
     stopped_by: str | None = None
     departures: list[str] = []
     """What makes this drive differ from the one that the official rules ask for."""
     caveats: list[str] | None = None
     """What else bears on its score. Release 0.1.0 has this among the notes."""
     decisions: int = 0
+    valid_plans: int = 0
+    tool_decisions: int = 0
     ticks: int = 0
+    fallback_ticks: int = 0
     unread: dict[str, int] = {}
     """Decisions that gave no plan, by cause."""
     fallbacks: dict[str, int] = {}
@@ -173,26 +186,30 @@ class Ending(SoFar):
         return next(filter(BRAKED_FOR_A_FAULT.match, self.notes), None)
 
 
-class Lane(Stored):
+class MapLane(Stored):
     centre_m: list[Point]
     width_m: float
     parking: bool = False
     junction: bool = False
 
 
-class StopLine(Stored):
+class MapStopLine(Stored):
     ends_m: tuple[Point, Point]
     is_light: bool
 
 
-class Map(Stored):
+class RouteMap(Stored):
+    """`map.json`: the route and the lanes around it, so that the report needs no town file."""
+
     town: str = ""
     route_m: list[Point]
-    lanes: list[Lane]
-    stop_lines: list[StopLine] = []
+    lanes: list[MapLane]
+    stop_lines: list[MapStopLine] = []
 
 
-class Tick(Stored):
+class TickLine(Stored):
+    """A line of `ticks.jsonl`."""
+
     frame: int
     time_s: float
     position_m: tuple[float, float, float]
@@ -201,29 +218,32 @@ class Tick(Stored):
     throttle: float
     steer: float
     brake: float
-    hand_brake: bool = False
-    reverse: bool = False
+    manoeuvre: str = "none"
     fallback: str | None = None
     plan_frame: int | None = None
+    hand_brake: bool = False
+    reverse: bool = False
     path_m: list[tuple[float, float, str]] | None = None
 
 
-class Call(Stored):
+class ToolCallLine(Stored):
     name: str
     params: dict[str, Any]
     text: str
     failed: bool = False
     picture: PictureName | None = None
+    region: tuple[float, float, float, float] | None = None
+    detections: list[dict[str, Any]] = []
 
 
-class HeardMessage(Stored):
+class StoredMessage(Stored):
     sender: str
     time_s: float
     text: str = ""
     hazards: list[str] = []
 
 
-class RetrievedMemory(Stored):
+class StoredMemory(Stored):
     id: str
     similarity: float
     scene: str
@@ -234,37 +254,59 @@ class RetrievedMemory(Stored):
     ego: str
 
 
-class Context(Stored):
+class StoredContext(Stored):
+    """The fields of `Context` that the report shows. The others are kept as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
     scene: str = ""
     warnings: list[str] = []
     told: list[str] = []
     intentions: list[str] = []
     unfinished: list[tuple[str, str]] = []
     kept: bool | None = None
-    memories: list[RetrievedMemory] = []
-    heard: list[HeardMessage] = []
-    said: HeardMessage | None = None
+    memories: list[StoredMemory] = []
+    heard: list[StoredMessage] = []
+    said: StoredMessage | None = None
 
 
-class Failure(Stored):
+class StoredFailure(Stored):
+    message: str = ""
     traceback: str = ""
 
 
-class Decision(Stored):
+class DecisionLine(Stored):
+    """A line of `decisions.jsonl`."""
+
     frame: int
     time_s: float
     mode: str
     text: str
-    tool_calls: list[Call]
+    tool_calls: list[ToolCallLine]
     plan: list[tuple[str, str]] | None
     latency_s: float
     answered_frame: int | None = None
     problem: str | None = None
     time_by_part_s: dict[str, float] = {}
     navigation: str = ""
+    speed_mps: float = 0.0
+    retries: int = 0
+    retry_s: float = 0.0
     views: PictureName | None = None
-    context: Context | None = None
+    context: StoredContext | None = None
     reasoning: str = ""
     prompt: str = ""
     tokens: dict[str, int] = {}
-    failure: Failure | None = None
+    failure: StoredFailure | None = None
+
+
+class FaultLine(Stored):
+    """A line of `faults.jsonl`. A fault while a worker starts has no route."""
+
+    time: str
+    worker: int
+    cause: str
+    route: str | None = None
+    repetition: int | None = None
+    attempt: int | None = None
+    logs: str | None = None

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from driveagent_ros.cli.main import app
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.harness.run import DEFAULT_ROUTES
+from driveagent_ros.harness.checks import DEFAULT_ROUTES
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.report import route_image
 

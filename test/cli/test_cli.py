@@ -10,7 +10,7 @@ import pytest
 
 from driveagent_ros.cli.options import resolve
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.harness.run import DEFAULT_ROUTES
+from driveagent_ros.harness.checks import DEFAULT_ROUTES
 
 from support.command import DRIVEAGENT, PATIENCE_S, TOUR, drive, driveagent, read_json
 

@@ -87,5 +87,5 @@ def test_a_stuck_car_is_stopped_on_request_and_the_result_is_marked(simulator, t
     assert store.records[0]["status"] == ("Failed - Stopped early as stuck" if stopped else "Completed")
     assert read_json(tmp_path / "results.json")["eligible"] != stopped
     departures = read_json(tmp_path / "run.json")["departures"]
-    assert departures == ["Route straight was ended by --stop-stuck 4."] * stopped
+    assert departures == ["Route straight: Ended by --stop-stuck 4, and scored as far as it got."] * stopped
     assert not stopped or len(read_log(tmp_path, "ticks")) == 80

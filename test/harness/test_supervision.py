@@ -6,7 +6,9 @@ import shlex
 import shutil
 import signal
 import subprocess
-from contextlib import closing
+import time
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import carla
@@ -17,7 +19,8 @@ from workers import TOKEN, head
 
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.harness.run import DEFAULT_ROUTES, supervise
+from driveagent_ros.harness.checks import DEFAULT_ROUTES
+from driveagent_ros.harness.run import supervise
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.harness.workers.watchdog import SEGMENT_LOCK
 
@@ -62,10 +65,19 @@ def again(out, **changes):
     return supervise(Settings(**same | {"transport": "direct", "out": out} | changes))
 
 
+def written_since(paths, time_ns):
+    with suppress(FileNotFoundError):
+        return any(path.stat().st_mtime_ns > time_ns for path in paths)
+    return False
+
+
 def strike(run, word, number):
     """Signal a process in mid-route, and wait until the attempt has been thrown away."""
     before = run.said.count("starts again")
-    run.wait_until(run.is_driving)
+    # A spoilt attempt's log stays until the next one begins, and that waits for its processes.
+    spoilt_ns = time.time_ns()
+    logs = partial(run.out.glob, "routes/*/ticks.jsonl")
+    run.wait_until(lambda: run.processes(word) and run.is_driving() and written_since(logs(), spoilt_ns))
     run.processes(word)[-1].send_signal(number)
     run.wait_until(lambda: run.said.count("starts again") > before)
 

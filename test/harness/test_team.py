@@ -8,11 +8,11 @@ import pytest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings, TeamSettings
 from driveagent_ros.harness.replay import replay_run
-from driveagent_ros.harness.team import run_team
 from driveagent_ros.team.suite import SUITES, read_suite
 
 from support import tiny_models
 from support.command import driveagent, read_json, read_log
+from support.teams import run_team
 
 # On this seed the pedestrian steps out too late to be braked for.
 SURPRISE = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}

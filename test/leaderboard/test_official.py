@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from driveagent_ros.harness.run import DEFAULT_ROUTES
+from driveagent_ros.harness.checks import DEFAULT_ROUTES
 from driveagent_ros.harness.workers.processes import ProcessGroup
 
 from support.command import PATIENCE_S, drive, driveagent, read_json

@@ -248,9 +248,8 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
             break
         # Its services answer once it is up.
         found = declared(ros, f"/car/{name}")
-        assert found.items() <= (defaults | given[name]).items() and ("seed" in found) == (
-            name != "controller"
-        )
+        assert found.items() <= (defaults | given[name] | {"rules": "bench2drive"}).items()
+        assert ("seed" in found) == (name != "controller")
     said = started["bridge"].finish()
     direct = ros.folder / "direct"
     expected = drive(

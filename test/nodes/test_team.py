@@ -10,7 +10,6 @@ from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
 
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.harness.team import run_team
 from driveagent_ros.report import write_report
 from driveagent_ros.team.suite import SUITES, read_suite
 
@@ -18,6 +17,7 @@ from support.command import driveagent, read_json, read_log
 from support.reports import MARKUP, chromium, edited, watched_page
 from support.ros_graph import LATCHED, outsider
 from support.rviz_checks import check_drawable, layout, named, shown_by
+from support.teams import run_team
 
 SURPRISE = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}
 MARKERS, MAP = "/driveagent/team/markers", "/driveagent/team/map"

@@ -24,9 +24,10 @@ from driveagent_ros.core.messages import (
     RoutePoint,
 )
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.interfaces import StepRecord
-from driveagent_ros.episode.recorders.logs import Recorder
+from driveagent_ros.episode.callback import StepRecord
+from driveagent_ros.episode.recorders.logs import LogRecorder
 from driveagent_ros.episode.recorders.video import VideoRecorder
+from driveagent_ros.harness.checks import route_jobs
 from driveagent_ros.harness.run import run
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.workers.events import Ready
@@ -110,9 +111,10 @@ def test_the_video_plays_in_the_routes_page_in_step_with_the_timeline(filmed):
 
 @pytest.fixture
 def callbacks(tmp_path):
-    store = RunStore(Settings(out=tmp_path / "run"), [RouteSpec("1", "T", ())])
+    store = RunStore(Settings(out=tmp_path / "run"), route_jobs([RouteSpec("1", "T", ())]))
     store.open(Ready("test", PolicyInfo(policy="test")))
-    folder, recorder = store.prepare(store.jobs[0]), Recorder()
+    store.prepare(store.jobs[0])
+    folder, recorder = store.folder / "routes" / "1", LogRecorder()
     route = (RoutePoint(position_m=samples.ZERO, yaw_rad=0, lane_id="1"),)
     briefing = EpisodeInfo(
         episode="test", route_id="1", town="T", lanes=(), stop_lines=(), route=route, decide_every_s=1

@@ -8,7 +8,8 @@ import pytest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
-from driveagent_ros.harness.run import DEFAULT_ROUTES, checked, run, supervise
+from driveagent_ros.harness.checks import DEFAULT_ROUTES, checked
+from driveagent_ros.harness.run import run, supervise
 from driveagent_ros.report import write_report
 
 from support.command import TOUR, drive, driveagent, read_json

@@ -8,8 +8,8 @@ import carla
 import pytest
 from pytest import approx
 
-from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.interfaces import EpisodeCallback
+from driveagent_ros.core.settings import RulesName, Settings
+from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.harness.run import run
 from driveagent_ros.scoring.rules import RULES
 
@@ -51,7 +51,7 @@ def test_blind_runs_a_red_light(simulator, tmp_path, rules, keys, values, penalt
     options = {"policy": "blind", "transport": "direct", "traffic": False, "carla": simulator}
     run(
         Settings(route_file=TOUR, routes="signal-straight", rules=rules, out=out, **options),
-        audience=AllRed(simulator),
+        callback=AllRed(simulator),
     )
     file = read_json(out / "results.json")
     [record] = file["_checkpoint"]["records"]
@@ -70,7 +70,7 @@ def test_blind_runs_a_red_light(simulator, tmp_path, rules, keys, values, penalt
 
 
 def test_the_setting_offers_every_rule_set():
-    assert get_args(Settings.model_fields["rules"].annotation) == tuple(RULES)
+    assert get_args(RulesName) == tuple(RULES)
 
 
 @pytest.mark.parametrize(("rules", "charged"), [("leaderboard-1.0", False), ("leaderboard-2.0", True)])

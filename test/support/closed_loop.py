@@ -20,9 +20,12 @@ from driveagent_ros.core.messages import Control, Decision, PolicyInfo
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
+from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.episode.direct_driver import DirectDriver
-from driveagent_ros.episode.interfaces import Driver, EpisodeCallback
-from driveagent_ros.episode.loop import Circuit
+from driveagent_ros.episode.driver import Driver
+from driveagent_ros.episode.ego_session import DrivenEgo
+from driveagent_ros.episode.job import EgoSpec
+from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.world.connection import CarlaConnection
 
@@ -198,7 +201,7 @@ def _decision(tick, plan):
 def drive(simulator):
     """Drives a route with a `Pilot`, a `Script` or a policy's name; on empty roads unless told otherwise."""
     server = CarlaConnection(simulator, None)
-    circuit = Circuit(server, Settings(), Pilot(), [])
+    runner = EpisodeRunner(server)
 
     def drive(route, driver, seconds=None, prepare=None, each_tick=None, **settings):
         settings = {"traffic": False, "decide_every": 0.5, "transport": "direct", **settings}
@@ -207,8 +210,8 @@ def drive(simulator):
         if isinstance(driver, str):
             driver = DirectDriver(Settings(policy=driver, **settings))
         log = Drive(server.client, prepare, each_tick)
-        circuit.settings, circuit.driver, circuit.callbacks = Settings(**settings), driver, [log]
-        circuit.drive(bundled(route) if isinstance(route, str) else route)
+        ego = EgoSpec(bundled(route) if isinstance(route, str) else route)
+        runner.run([DrivenEgo(ego, driver, [log])], Settings(**settings))
         return log
 
     yield drive

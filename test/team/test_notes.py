@@ -8,7 +8,6 @@ import pytest
 from driveagent_ros.agent.prompt import BUNDLED
 from driveagent_ros.core.messages import Context, Detection, Hindsight, RetrievedMemory
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.harness.team import run_team
 from driveagent_ros.learning.data.samples import Samples
 from driveagent_ros.team.perception import Tracker
 from driveagent_ros.team.scene import describe
@@ -20,6 +19,7 @@ from support.command import read_json, read_log
 from support.dataset_fixtures import printed
 from support.scripted_agent import FRAME, PLAN, agent_of, words
 from support.team_messages import GO, HALT, at, body, mates, turn
+from support.teams import run_team
 
 pytest_plugins = ["support.dataset_fixtures"]
 

@@ -8,7 +8,6 @@ import pytest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Decision, Incident, Thought
 from driveagent_ros.core.settings import Settings, TeamSettings
-from driveagent_ros.harness.team import run_team
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.team import reflection
 from driveagent_ros.team.memory import Memory
@@ -17,6 +16,7 @@ from driveagent_ros.team.suite import SUITES, read_suite
 
 from support.command import read_json, read_log
 from support.dataset_fixtures import GO, HALT
+from support.teams import run_team
 
 # On this seed the pedestrian steps out too late to be braked for.
 SURPRISE = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}

@@ -12,7 +12,7 @@ from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import EpisodeInfo, Frame, Tick
 from driveagent_ros.core.rig import RIG
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.episode.interfaces import EpisodeCallback, StepRecord
+from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.policies.expert.labeller import ExpertLabeller
 from driveagent_ros.policies.expert.prediction import speed_of
 from driveagent_ros.runlog.lessons import LESSONS, Lesson, Sighting
@@ -36,7 +36,7 @@ class LessonRecorder(EpisodeCallback):
     def begin(self, briefing: EpisodeInfo) -> None:
         self._teacher = ExpertLabeller(self._settings)
         self._teacher.begin(briefing)
-        self._rng = random.Random(f"{self._settings.seed + briefing.repetition} {briefing.route_id}")
+        self._rng = random.Random(f"{briefing.seed} {briefing.route_id}")
         self._stored: Tick | None = None
         self._moved_s = 0.0
         self._is_new = True

@@ -8,7 +8,7 @@ from av.video.reformatter import Colorspace
 
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.messages import Decision, EpisodeInfo
-from driveagent_ros.episode.interfaces import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.report.dashboard import SIZE_PX, Dashboard
 from driveagent_ros.runlog.paths import VIDEO
 

@@ -1,36 +1,24 @@
-"""What the run asks of a worker, and what a worker tells the run. All of it can cross to another host."""
+"""The events that a worker sends to the supervisor. All of them can be sent to another host."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from driveagent_ros.core.messages import Decision, Incident, PolicyInfo
-from driveagent_ros.runlog.schema import drive_name
-from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.episode.job import JobResult
 from driveagent_ros.scenarios.staging import Staging
 
 
 @dataclass(frozen=True)
-class Job:
-    """One repetition of one route."""
-
-    index: int
-    """Its place in `results.json`."""
-    route: RouteSpec
-    repetition: int = 0
-    attempt: int = 1
-
-    @property
-    def name(self) -> str:
-        return drive_name(self.route.id, self.repetition)
-
-
-@dataclass(frozen=True)
 class Waiting:
+    """The worker is waiting for something that may take long."""
+
     what: str
 
 
 @dataclass(frozen=True)
 class Ready:
+    """The worker has started, and can take a job."""
+
     simulator: str
     profile: PolicyInfo
     server_settings: dict[str, Any] = field(default_factory=dict)
@@ -52,18 +40,6 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Finished:
-    summary: dict[str, Any]
-    """What goes in `route.json`."""
-    fault: str | None = None
-    """What the simulator did wrong, if that ended the drive."""
-    unstaged: str | None = None
-    """Why the drive was no test, if none of its scenarios could be staged."""
-    needs_restart: bool = False
-    """Whether the client should make way for a new one: it has grown too much, or its driver has crashed."""
-
-
-@dataclass(frozen=True)
 class Staged:
     """What can be staged of each of a town's routes, by id."""
 
@@ -82,5 +58,5 @@ class Fault(Exception):
         self.cause, self.logs, self.kind = cause[:1].upper() + cause[1:].rstrip("."), logs or {}, kind
 
 
-WorkerEvent = Waiting | Ready | LogLine | Progress | Decision | Incident | Finished | Staged | None
+WorkerEvent = Waiting | Ready | LogLine | Progress | Decision | Incident | JobResult | Staged | None
 """None says that the worker is alive and has nothing to tell."""

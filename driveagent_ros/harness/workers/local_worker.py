@@ -1,4 +1,4 @@
-"""A worker's processes: a simulator, a client and its nodes. Any fault takes them all down.
+"""A worker on this machine: a simulator, a client and its nodes. Any fault stops them all.
 
 Its generators yield several times a second, so that whoever runs them can stop, or show that it lives.
 """
@@ -22,12 +22,12 @@ from driveagent_ros.agent.backends import is_url
 from driveagent_ros.core.errors import InputError, RouteError, RunError, ServerError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
+from driveagent_ros.episode.job import Job, JobResult
+from driveagent_ros.harness.transport import Workload
 from driveagent_ros.harness.workers.client import ClientConfig
 from driveagent_ros.harness.workers.events import (
     Fault,
     FaultKind,
-    Finished,
-    Job,
     LogLine,
     Ready,
     Staged,
@@ -43,30 +43,31 @@ from driveagent_ros.scenarios.route_file import RouteSpec
 CLIENT_MODULE = "driveagent_ros.cli.client"
 WAIT_S = 0.1
 # Time for a client to close its bag and video, and to clear the world.
-PARTING_S = 15.0
+SHUTDOWN_S = 15.0
 LOG_TAIL_BYTES = 1 << 18
 MAX_DOUBLINGS = 2
 NOTICE_AFTER_S = 60.0
 
 
 class LocalWorker:
-    def __init__(
-        self, settings: Settings, towns: Sequence[str], worker: int = 0, first: Ready | None = None
-    ) -> None:
+    def __init__(self, workload: Workload, number: int = 0, first: Ready | None = None) -> None:
         """`first` is from this worker's first start, if it has had one in a process that is lost."""
-        self.settings = settings
-        self._towns = tuple(towns)
-        self._launcher = ServerLauncher(settings, worker, has_started=first is not None)
+        self.workload = workload
+        self._launcher = ServerLauncher(workload.settings, number, has_started=first is not None)
         self._reaper = Reaper()
         self.scratch = Path(tempfile.mkdtemp(prefix="driveagent-"))
         self._logs_dir = self.scratch / "logs"
-        self._heartbeat = Heartbeat(self.scratch / "pulse")
+        self._heartbeat = Heartbeat(self.scratch / "heartbeat")
         self._processes: ProcessGroup | None = None
         self._client: ChildProcess | None = None
         self._segments: set[Path] = set()
         self._first = first
         self._is_idle = self._has_given_notice = False
-        self._register()
+        self._register_with_reaper()
+
+    @property
+    def settings(self) -> Settings:
+        return self.workload.settings
 
     def start(self) -> Iterator[WorkerEvent]:
         """Ends with `Ready`. Input that has worked once is not to blame when a later start fails."""
@@ -75,7 +76,7 @@ class LocalWorker:
             self._logs_dir.mkdir()
             self._processes = processes = ProcessGroup(self._logs_dir)
             self._launcher.start_server(processes, self.settings.maps)
-            self._register()
+            self._register_with_reaper()
             self._start_client(processes)
             self._heartbeat.beat(Phase.LOADING)
             watchdog = self._watchdog()
@@ -83,15 +84,14 @@ class LocalWorker:
                 watchdog.check()
                 time.sleep(POLL_S)
                 yield None
-            is_coming = self._first or self.settings.carla_command
+            may_be_starting = self._first or self.settings.carla_command
             self._send(
                 ClientConfig(
-                    self.settings,
+                    self.workload,
                     address,
-                    self._towns,
                     self._logs_dir,
-                    self.scratch / "pulse",
-                    self.settings.start_timeout_s if is_coming else 0.0,
+                    self.scratch / "heartbeat",
+                    self.settings.start_timeout_s if may_be_starting else 0.0,
                     self._first.server_settings if self._first else None,
                 )
             )
@@ -101,13 +101,13 @@ class LocalWorker:
                     self._first = self._first or event
                 yield event
 
-    def drive(self, job: Job, folder: Path) -> Iterator[WorkerEvent]:
-        """Ends with `Finished`."""
+    def drive(self, job: Job, run_dir: Path) -> Iterator[WorkerEvent]:
+        """Ends with `JobResult`."""
         with self._faults():
             self._heartbeat.beat(Phase.LOADING)
-            self._send((job, folder))
+            self._send((job, run_dir))
             # A machine that is only slow gets through in the end.
-            yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=Finished)
+            yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=JobResult)
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]:
         """Ends with `Staged`."""
@@ -124,7 +124,7 @@ class LocalWorker:
             self._note_segments()
             if self._is_idle:
                 self._send(None)
-                self._let_part(self._client)
+                self._wait_for_exit(self._client)
             processes.signal(self._client, signal.SIGKILL)
         processes.close()
         if self._client:
@@ -134,22 +134,22 @@ class LocalWorker:
         shutil.rmtree(self._logs_dir)
         while self._segments:
             self._segments.pop().unlink(missing_ok=True)
-        self._register()
+        self._register_with_reaper()
         return logs
 
     def close(self) -> dict[str, str]:
         if self._client and not self._is_idle:
             self._client.process.terminate()
-            self._let_part(self._client)
+            self._wait_for_exit(self._client)
         logs = self.stop()
         shutil.rmtree(self.scratch, ignore_errors=True)
         self._reaper.close()
         return logs
 
     @staticmethod
-    def _let_part(client: ChildProcess) -> None:
+    def _wait_for_exit(client: ChildProcess) -> None:
         with suppress(subprocess.TimeoutExpired):
-            client.process.wait(PARTING_S)
+            client.process.wait(SHUTDOWN_S)
 
     def _start_client(self, processes: ProcessGroup) -> None:
         ours, theirs = socket.socketpair()
@@ -158,36 +158,36 @@ class LocalWorker:
             self._client = processes.start(
                 "client", CLIENT_MODULE, [str(descriptor)], self._launcher.env, [descriptor]
             )
-        self._register()
+        self._register_with_reaper()
         self._output = self._client.log.open(encoding="utf-8", errors="replace")
-        self._link = Connection(ours.detach())
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._connection = Connection(ours.detach())
+        self._received: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._is_idle = False
         # On threads, since a client that freezes in mid-message would hold up its own watchdog.
-        threading.Thread(target=_receive, args=(self._link, self._inbox), daemon=True).start()
+        threading.Thread(target=_receive, args=(self._connection, self._received), daemon=True).start()
 
     def _send(self, message: Any) -> None:
-        def send(link: Connection) -> None:
+        def send(connection: Connection) -> None:
             with suppress(OSError):
-                link.send(message)
+                connection.send(message)
 
         self._is_idle = False
-        threading.Thread(target=send, args=(self._link,), daemon=True).start()
+        threading.Thread(target=send, args=(self._connection,), daemon=True).start()
 
-    def _watchdog(self, leniency: float = 1.0) -> Watchdog:
+    def _watchdog(self, factor: float = 1.0) -> Watchdog:
         assert self._processes
-        patience_s = {
+        timeouts_s = {
             Phase.LOADING: self.settings.start_timeout_s,
-            Phase.STEPPING: self.settings.hang_timeout_s * leniency,
+            Phase.STEPPING: self.settings.hang_timeout_s * factor,
             Phase.THINKING: _decision_limit_s(self.settings),
         }
-        return Watchdog(self._heartbeat, self._processes.all, patience_s)
+        return Watchdog(self._heartbeat, self._processes.all, timeouts_s)
 
     def _follow(self, watchdog: Watchdog, until: type) -> Iterator[WorkerEvent]:
         message = None
         while not isinstance(message, until):
             try:
-                message = self._inbox.get(timeout=WAIT_S)
+                message = self._received.get(timeout=WAIT_S)
             except queue.Empty:
                 message = None
             yield from (LogLine(line.rstrip()) for line in self._output.readlines())
@@ -197,7 +197,7 @@ class LocalWorker:
                 for server in filter(lambda child: child is not self._client, watchdog.processes):
                     server.check()
                 raise message
-            if self._inbox.empty():
+            if self._received.empty():
                 watchdog.check()
             if watchdog.thinking_s > NOTICE_AFTER_S and not self._has_given_notice:
                 self._has_given_notice = True
@@ -229,9 +229,9 @@ class LocalWorker:
     def _note_segments(self) -> None:
         if self._client and not (found := segments_of(self._client)) <= self._segments:
             self._segments |= found
-            self._register()
+            self._register_with_reaper()
 
-    def _register(self) -> None:
+    def _register_with_reaper(self) -> None:
         groups = [child.process.pid for child in self._processes.all] if self._processes else []
         self._reaper.register(groups, [self.scratch, *self._segments])
 
@@ -244,10 +244,10 @@ def _decision_limit_s(settings: Settings) -> float:
     return settings.policy_timeout_s + requests * (settings.model_timeout_s + MAX_PAUSE_S)
 
 
-def _receive(link: Connection, inbox: queue.SimpleQueue[Any]) -> None:
+def _receive(connection: Connection, received: queue.SimpleQueue[Any]) -> None:
     with suppress(EOFError, OSError):
         while True:
-            inbox.put(link.recv())
+            received.put(connection.recv())
 
 
 def _tail(log: Path) -> str:

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +17,19 @@ from driveagent_ros.agent.templates import template_files
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
-from driveagent_ros.harness.workers.events import Fault, Finished, Job, LogLine, Ready, Waiting, WorkerEvent
+from driveagent_ros.episode.job import Job, JobResult
+from driveagent_ros.harness.transport import Workload
+from driveagent_ros.harness.workers.events import Fault, LogLine, Ready, Waiting, WorkerEvent
 from driveagent_ros.harness.workers.local_ray import private_ray
-from driveagent_ros.harness.workers.local_worker import PARTING_S, LocalWorker
+from driveagent_ros.harness.workers.local_worker import SHUTDOWN_S, LocalWorker
 from driveagent_ros.harness.workers.reaper import Reaper
 from driveagent_ros.harness.workers.server_launcher import answers
-from driveagent_ros.harness.workers.watchdog import LOOK_EVERY_S, AwakeTimer
+from driveagent_ros.harness.workers.watchdog import CHECK_EVERY_S, AwakeTimer
 from driveagent_ros.scenarios.route_file import RouteSpec
 
 CHUNK_BYTES = 8 << 20
 NO_ROOM_AFTER_S = 30.0
-# Taking a frozen crew down is the longest that a healthy actor is busy.
+# Taking a frozen worker down is the longest that a healthy actor is busy.
 BUSY_S = 5.0
 
 
@@ -35,8 +37,7 @@ BUSY_S = 5.0
 class WorkerInputs:
     """What every worker needs."""
 
-    settings: Settings
-    towns: tuple[str, ...]
+    workload: Workload
     town_files: dict[str, bytes]
     prompt_files: dict[str, bytes]
     """The template first, and then what it includes."""
@@ -45,27 +46,27 @@ class WorkerInputs:
 
 @dataclass(frozen=True)
 class FileChunk:
-    """The next part of a file in the route's folder."""
+    """The next part of a file in the run folder."""
 
     name: str
     data: bytes
 
 
 class WorkerActor:
-    """The actor: a crew, asked for one piece of news at a time."""
+    """The Ray actor: a local worker that is asked for one event at a time."""
 
     def __init__(self, inputs: WorkerInputs, worker: int, threads: str | None, first: Ready | None) -> None:
         # Ray would hold a model to one thread, and so make it slower than it is in a run of one worker.
         os.environ.pop("OMP_NUM_THREADS", None)
         os.environ.update({"OMP_NUM_THREADS": threads} if threads else {})
         # A domain is claimed on one host only, so on a cluster no worker may hear beyond its own.
-        if inputs.settings.ray:
+        if inputs.workload.settings.ray:
             for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
                 os.environ.pop(name, None)
             os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
         with suppress(OSError):
             os.chdir(inputs.directory)
-        self._worker = LocalWorker(inputs.settings, inputs.towns, worker, first)
+        self._worker = LocalWorker(inputs.workload, worker, first)
         maps, prompt = self._worker.scratch / "maps", self._worker.scratch / "prompt"
         maps.mkdir()
         for town, data in inputs.town_files.items():
@@ -74,20 +75,21 @@ class WorkerActor:
             (prompt / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
             (prompt / name.lstrip("/")).write_bytes(data)
         here = {"maps": maps, "prompt": next((prompt / name for name in inputs.prompt_files), None)}
-        self._worker.settings = inputs.settings.model_copy(update=here)
+        settings = inputs.workload.settings.model_copy(update=here)
+        self._worker.workload = replace(inputs.workload, settings=settings)
 
     def start(self) -> None:
-        self._reports: Iterator[WorkerEvent | FileChunk] = self._worker.start()
+        self._events: Iterator[WorkerEvent | FileChunk] = self._worker.start()
 
     def drive(self, job: Job) -> None:
-        self._reports = self._drive(job)
+        self._events = self._drive(job)
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> None:
-        self._reports = self._worker.check_staging(routes)
+        self._events = self._worker.check_staging(routes)
 
-    def report(self) -> WorkerEvent | FileChunk | Exception:
+    def next_event(self) -> WorkerEvent | FileChunk | Exception:
         try:
-            return next(self._reports)
+            return next(self._events)
         except (Fault, InputError, OSError) as error:
             return error
 
@@ -98,11 +100,11 @@ class WorkerActor:
         return self._worker.close()
 
     def _drive(self, job: Job) -> Iterator[WorkerEvent | FileChunk]:
-        folder = self._worker.scratch / "route"
+        folder = self._worker.scratch / "run"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for event in self._worker.drive(job, folder):
-            if isinstance(event, Finished):
+            if isinstance(event, JobResult):
                 for path in filter(Path.is_file, sorted(folder.rglob("*"))):
                     with path.open("rb") as file:
                         for _ in range(path.stat().st_size // CHUNK_BYTES + 1):
@@ -127,28 +129,28 @@ class RayWorker:
         yield Waiting("Ray")
         started, timer, has_said = self._actor.start.remote(), AwakeTimer(), False
         # For as long as it takes: a cluster that has no room now may grow.
-        while not self._ray.wait([started], timeout=LOOK_EVERY_S)[0]:
-            if timer.look() > NO_ROOM_AFTER_S and not has_said:
+        while not self._ray.wait([started], timeout=CHECK_EVERY_S)[0]:
+            if timer.update() > NO_ROOM_AFTER_S and not has_said:
                 has_said = True
                 yield LogLine(f"Worker {self._arguments[1]} waits for room on the Ray cluster.")
             yield None
-        self._answer(started)
-        for event in self._reports(None):
+        self._wait_for(started)
+        for event in self._events(None):
             if isinstance(event, Ready):
                 self._first = self._first or event
             yield event
 
     def drive(self, job: Job, folder: Path) -> Iterator[WorkerEvent]:
-        self._answer(self._actor.drive.remote(job))
-        yield from self._reports(folder)
+        self._wait_for(self._actor.drive.remote(job))
+        yield from self._events(folder)
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]:
-        self._answer(self._actor.check_staging.remote(routes))
-        yield from self._reports(None)
+        self._wait_for(self._actor.check_staging.remote(routes))
+        yield from self._events(None)
 
     def stop(self) -> dict[str, str]:
         try:
-            return dict(self._answer(self._actor.stop.remote(), PARTING_S))
+            return dict(self._wait_for(self._actor.stop.remote(), SHUTDOWN_S))
         except Fault:
             return {}
 
@@ -156,13 +158,13 @@ class RayWorker:
         logs = {}
         if self._actor and self._is_placed:
             with suppress(Fault, RunError):
-                logs = self._answer(self._actor.close.remote(), PARTING_S)
-        self._dismiss()
+                logs = self._wait_for(self._actor.close.remote(), SHUTDOWN_S)
+        self._kill_actor()
         return dict(logs)
 
-    def _reports(self, folder: Path | None) -> Iterator[WorkerEvent]:
+    def _events(self, folder: Path | None) -> Iterator[WorkerEvent]:
         while True:
-            event = self._answer(self._actor.report.remote())
+            event = self._wait_for(self._actor.next_event.remote())
             if isinstance(event, Exception):
                 raise event
             if isinstance(event, FileChunk):
@@ -173,30 +175,31 @@ class RayWorker:
             else:
                 yield event
 
-    def _answer(self, future: Any, extra_s: float = 0.0) -> Any:
-        timer, patience_s = AwakeTimer(), self._settings.hang_timeout_s + BUSY_S + extra_s
-        while timer.look() < patience_s:
+    def _wait_for(self, future: Any, extra_s: float = 0.0) -> Any:
+        timer, timeout_s = AwakeTimer(), self._settings.hang_timeout_s + BUSY_S + extra_s
+        while timer.update() < timeout_s:
             try:
-                answer = self._ray.get(future, timeout=LOOK_EVERY_S)
+                answer = self._ray.get(future, timeout=CHECK_EVERY_S)
                 self._is_placed = True
                 return answer
             except self._ray.exceptions.GetTimeoutError:
                 continue
             except self._ray.exceptions.RayError as error:
-                self._dismiss()
+                self._kill_actor()
                 reason = str(error).strip().splitlines()[-1].partition(". ")[0]
                 raise Fault(f"The worker was lost: {reason}", {"ray.log": str(error)}) from error
-        self._dismiss()
-        raise Fault(f"The worker was silent for {patience_s:g} s")
+        self._kill_actor()
+        raise Fault(f"The worker was silent for {timeout_s:g} s")
 
-    def _dismiss(self) -> None:
+    def _kill_actor(self) -> None:
         if self._actor:
             self._ray.kill(self._actor)
         self._actor, self._is_placed = None, False
 
 
 @contextmanager
-def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[Callable[[int], RayWorker]]:
+def on_ray(workload: Workload, workers: int) -> Iterator[Callable[[int], RayWorker]]:
+    settings = workload.settings
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if settings.ray and settings.ray != "auto":
         # Ray itself would keep trying for many minutes.
@@ -235,13 +238,14 @@ def on_ray(settings: Settings, towns: Sequence[str], workers: int) -> Iterator[C
                 f"{workers} worker(s) with --worker-gpus {settings.worker_gpus:g} need more than "
                 f"the {gpus:g} GPU(s) of this machine."
             )
-        inputs = ray.put(_pack(settings, towns))
+        inputs = ray.put(_pack(workload))
         yield lambda worker: RayWorker(ray, settings, inputs, worker)
 
 
-def _pack(settings: Settings, towns: Sequence[str]) -> WorkerInputs:
+def _pack(workload: Workload) -> WorkerInputs:
+    settings, towns = workload.settings, workload.towns
     known = town_files(settings.maps)
     files = {town: known[town].read_bytes() for town in towns if town in known}
     templates = template_files(settings.prompt) if settings.prompt else {}
     prompt = {name: path.read_bytes() for name, path in templates.items()}
-    return WorkerInputs(settings, tuple(towns), files, prompt, Path.cwd())
+    return WorkerInputs(workload, files, prompt, Path.cwd())

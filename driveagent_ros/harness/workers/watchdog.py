@@ -1,4 +1,4 @@
-"""Tells a hang from a slow model."""
+"""Notices that a worker's processes have died, frozen or hung."""
 
 import re
 import time
@@ -14,7 +14,7 @@ from driveagent_ros.core.lifetime import STACKS_SIGNAL
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.harness.workers.processes import ChildProcess
 
-LOOK_EVERY_S = 0.5
+CHECK_EVERY_S = 0.5
 FROZEN_S = 2.0
 # Fast DDS removes a segment, of up to 64 MB of memory, only if its process ends in good order.
 SEGMENT_LOCK = re.compile(r"(/dev/shm/fast(?:dds|rtps)_[0-9a-f]{16})_el")
@@ -25,12 +25,12 @@ class AwakeTimer:
 
     def __init__(self) -> None:
         self.waited_s = 0.0
-        self._looked_s = time.monotonic()
+        self._updated_s = time.monotonic()
 
-    def look(self) -> float:
+    def update(self) -> float:
         now_s = time.monotonic()
-        self.waited_s += min(now_s - self._looked_s, 2 * LOOK_EVERY_S)
-        self._looked_s = now_s
+        self.waited_s += min(now_s - self._updated_s, 2 * CHECK_EVERY_S)
+        self._updated_s = now_s
         return self.waited_s
 
 
@@ -40,11 +40,11 @@ class PolicyHung(RunError):
 
 class Watchdog:
     def __init__(
-        self, heartbeat: Heartbeat, processes: Sequence[ChildProcess], patience_s: Mapping[Phase, float]
+        self, heartbeat: Heartbeat, processes: Sequence[ChildProcess], timeouts_s: Mapping[Phase, float]
     ) -> None:
         self._heartbeat = heartbeat
         self.processes = processes
-        self._patience_s = patience_s
+        self._timeouts_s = timeouts_s
         self._beats = -1
         self._silence = AwakeTimer()
         self._frozen: dict[int, AwakeTimer] = defaultdict(AwakeTimer)
@@ -54,7 +54,7 @@ class Watchdog:
         for child in self.processes:
             child.check()
         if time.monotonic() >= self._due_s:
-            self._due_s = time.monotonic() + LOOK_EVERY_S
+            self._due_s = time.monotonic() + CHECK_EVERY_S
             self._check_heartbeat()
             self._check_frozen()
 
@@ -62,16 +62,16 @@ class Watchdog:
         beats, phase = self._heartbeat.read()
         if beats != self._beats:
             self._beats, self._silence = beats, AwakeTimer()
-        elif phase in self._patience_s and self._silence.look() > self._patience_s[phase]:
+        elif phase in self._timeouts_s and self._silence.update() > self._timeouts_s[phase]:
             if phase is Phase.THINKING:
                 self._print_stacks()
                 raise PolicyHung(
-                    f"The policy hung: it gave no answer within {self._patience_s[phase]:g} s "
+                    f"The policy hung: it gave no answer within {self._timeouts_s[phase]:g} s "
                     "(--policy-timeout-s). The fault's logs show where"
                 )
             task, flag = ("a tick", "hang") if phase is Phase.STEPPING else ("loading", "start")
             raise RunError(
-                f"The simulator or its client hung: {task} took over {self._patience_s[phase]:g} s "
+                f"The simulator or its client hung: {task} took over {self._timeouts_s[phase]:g} s "
                 f"(--{flag}-timeout-s)"
             )
 
@@ -82,21 +82,21 @@ class Watchdog:
 
     def _print_stacks(self) -> None:
         for child in self.processes:
-            for process in _family(child) if child.name == "client" else ():
+            for process in _process_tree(child) if child.name == "client" else ():
                 with suppress(psutil.Error):
                     if process.pid == child.process.pid or _name(process, child) == "agent node":
                         process.send_signal(STACKS_SIGNAL)
-        time.sleep(LOOK_EVERY_S)
+        time.sleep(CHECK_EVERY_S)
 
     def _check_frozen(self) -> None:
         """This hang can be seen at once, however long the policy may think."""
         frozen = {}
         for child in self.processes:
-            for process in _family(child):
+            for process in _process_tree(child):
                 with suppress(psutil.Error):
                     if process.status() == psutil.STATUS_STOPPED:
                         frozen[process.pid] = timer = self._frozen[process.pid]
-                        if timer.look() > FROZEN_S:
+                        if timer.update() > FROZEN_S:
                             raise RunError(f"The {_name(process, child)} is frozen")
         self._frozen = defaultdict(AwakeTimer, frozen)
 
@@ -104,14 +104,14 @@ class Watchdog:
 def segments_of(child: ChildProcess) -> set[Path]:
     """The files of the shared memory that its ROS nodes have made."""
     found = set()
-    for process in _family(child):
+    for process in _process_tree(child):
         with suppress(psutil.Error):
             for match in filter(None, (SEGMENT_LOCK.fullmatch(file.path) for file in process.open_files())):
                 found |= {Path(match[0]), Path(match[1])}
     return found
 
 
-def _family(child: ChildProcess) -> list[psutil.Process]:
+def _process_tree(child: ChildProcess) -> list[psutil.Process]:
     with suppress(psutil.Error):
         process = psutil.Process(child.process.pid)
         return [process, *process.children(recursive=True)]

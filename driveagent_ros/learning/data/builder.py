@@ -36,8 +36,8 @@ from driveagent_ros.learning.data.samples import (
 from driveagent_ros.learning.data.splits import is_kept_out
 from driveagent_ros.runlog.lessons import LESSONS, Lesson
 from driveagent_ros.runlog.paths import route_dir
-from driveagent_ros.runlog.reader import RunFolder
-from driveagent_ros.runlog.schema import Stored
+from driveagent_ros.runlog.reader import RunFolder, read
+from driveagent_ros.runlog.team_schema import EpisodeSummary
 from driveagent_ros.tools.roi import RoI
 from driveagent_ros.tools.tool import Job
 
@@ -85,10 +85,10 @@ def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
         for route_id, repetition in folder.drives:
             if good is not None and route_id not in good:
                 continue
-            if not (ending := folder.ending(route_id, repetition)):
+            if not (summary := folder.summary(route_id, repetition)):
                 continue
-            if not any_town and (is_benchmark or is_kept_out(ending.town)):
-                what = "Bench2Drive's routes" if is_benchmark else ending.town
+            if not any_town and (is_benchmark or is_kept_out(summary.town)):
+                what = "Bench2Drive's routes" if is_benchmark else summary.town
                 raise InputError(
                     f"{run_dir} was driven on {what}, kept out for testing. --any-town takes it."
                 )
@@ -97,25 +97,14 @@ def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
                 # By content, so that a run may move, or be named twice.
                 name = hashlib.sha256(read_limited(path / LESSONS, "lessons")).hexdigest()[:16]
                 drives[name] = Drive(
-                    name, path, route_id, ending.town, run.simulator, run.policy["name"], bool(run.team)
+                    name, path, route_id, summary.town, run.simulator, run.policy["name"], bool(run.team)
                 )
     return list(drives.values())
 
 
-class _Episode(Stored):
-    success: bool
-    egos: dict[str, dict[str, object]]
-
-
-def _good_routes(run_dir: Path) -> set[object]:
-    found = set()
-    for path in run_dir.glob("episodes/*/episode.json"):
-        try:
-            episode = _Episode.model_validate_json(read_limited(path, "episode"))
-        except ValidationError as error:
-            raise InputError(f"In {path}, {explain(error)}.") from error
-        found |= {ego.get("route") for ego in episode.egos.values() if episode.success}
-    return found
+def _good_routes(run_dir: Path) -> set[str]:
+    episodes = (read(EpisodeSummary, path) for path in run_dir.glob("episodes/*/episode.json"))
+    return {ego.route for episode in episodes if episode and episode.success for ego in episode.egos.values()}
 
 
 class Builder:

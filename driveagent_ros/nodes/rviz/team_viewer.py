@@ -9,7 +9,7 @@ from rclpy.node import Node
 from visualization_msgs.msg import Marker, MarkerArray
 
 from driveagent_ros.core.messages import Context, EpisodeInfo, HeardMessage, Tick
-from driveagent_ros.episode.interfaces import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.publishers import BaggedPublisher
 from driveagent_ros.nodes.rviz import markers

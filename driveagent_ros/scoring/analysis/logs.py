@@ -7,28 +7,19 @@ import numpy as np
 
 from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.files import MIB, read_limited
-from driveagent_ros.runlog.paths import route_dir
+from driveagent_ros.core.files import read_limited
+from driveagent_ros.runlog.paths import ROUTE, TICKS, route_dir
+from driveagent_ros.runlog.reader import MAX_LOG_BYTES, read, read_log
+from driveagent_ros.runlog.schema import RouteSummary, TickLine
 from driveagent_ros.scoring.analysis.abilities import RouteFacts
-from driveagent_ros.scoring.analysis.result_file import Stored, Text, read_stored, validate
+from driveagent_ros.scoring.analysis.result_file import Lenient, validate
 from driveagent_ros.scoring.analysis.scoresheet import Row
 
-MAX_LOG_BYTES = 1024 * MIB
 MAX_LOG_VALUES = 20_000_000
 Vector = tuple[float, float, float]
 
 
-class _Ending(Stored):
-    scenarios: list[Text]
-    past_junction_percent: float | None = None
-
-
-class _Tick(Stored):
-    speed_mps: float
-    yaw_rad: float
-
-
-class _Step(Stored):
+class _Step(Lenient):
     acceleration: Vector
     angular_velocity: Vector
     forward_vector: Vector
@@ -36,10 +27,11 @@ class _Step(Stored):
 
 
 def route_facts(rows: list[Row]) -> dict[str, RouteFacts]:
-    endings = {row.route: read_stored(_Ending, path) for row in rows if (path := _in_run(row, "route.json"))}
+    summaries = {row.route: read(RouteSummary, path) for row in rows if (path := _in_run(row, ROUTE))}
     return {
-        route: RouteFacts(next(iter(ending.scenarios), ""), ending.past_junction_percent)
-        for route, ending in endings.items()
+        route: RouteFacts(next(iter(summary.scenarios), ""), summary.past_junction_percent)
+        for route, summary in summaries.items()
+        if summary
     }
 
 
@@ -47,7 +39,7 @@ def comfort(rows: list[Row], metrics_dir: Path | None) -> dict[str, float | None
     """The mean over the routes that have a log."""
     if metrics_dir and not metrics_dir.is_dir():
         raise InputError(f"--metrics {metrics_dir} is not a folder.")
-    logs = [path for row in rows if (path := _in_run(row, "ticks.jsonl") or _agent_log(row, metrics_dir))]
+    logs = [path for row in rows if (path := _in_run(row, TICKS) or _agent_log(row, metrics_dir))]
     if metrics_dir and rows and not logs:
         raise InputError(f"--metrics {metrics_dir} holds no <save_name>/metric_info.json of these routes.")
     pairs = [pair for path in logs if (pair := _comfort_of(path))]
@@ -71,14 +63,13 @@ def _agent_log(row: Row, metrics_dir: Path | None) -> Path | None:
 
 
 def _comfort_of(path: Path) -> tuple[float, float] | None:
-    data = read_limited(path, "log", MAX_LOG_BYTES)
-    log = None if path.suffix == ".jsonl" else parse_json(data, path, MAX_LOG_VALUES)
+    is_ours = path.name == TICKS
+    log = None if is_ours else parse_json(read_limited(path, "log", MAX_LOG_BYTES), path, MAX_LOG_VALUES)
     # SciPy's filters take a second to import, and most result files come without logs.
     from driveagent_ros.scoring.analysis.comfort import Motion, comfort_percent
 
-    if path.suffix == ".jsonl":
-        lines = {f"{path}, line {n},": line for n, line in enumerate(data.splitlines(), 1)}
-        ticks = [validate(_Tick, parse_json(line, at), at) for at, line in lines.items() if line.strip()]
+    if is_ours:
+        ticks = read_log(TickLine, path, whole=True)
         motion = Motion.from_track(
             np.array([t.speed_mps for t in ticks]), np.array([t.yaw_rad for t in ticks])
         )

@@ -15,9 +15,9 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.record import explain
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.conditions import conditions
-from driveagent_ros.runlog.paths import FORMAT_VERSION, route_dir
+from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.runlog.reader import RunFolder
-from driveagent_ros.runlog.schema import Run
+from driveagent_ros.runlog.schema import RunManifest
 from driveagent_ros.scoring.rules import (
     KINDS_2,
     OFF_LANE,
@@ -48,24 +48,24 @@ NothingIfTiny = AfterValidator(lambda value: value if value > 1e-30 else 0.0)
 Count = Annotated[int, Field(ge=0, le=MAX_ROUTES)]
 
 
-class Stored(BaseModel):
-    """Forks add fields of their own, which are ignored."""
+class Lenient(BaseModel):
+    """The base of the models of any evaluator's files. Forks add fields of their own, which are ignored."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-class Scores(Stored):
+class Scores(Lenient):
     score_route: Annotated[Percent, NothingIfTiny]
     score_penalty: float = Field(ge=0, le=1.000001)
     score_composed: Percent
 
 
-class Meta(Stored):
+class Meta(Lenient):
     route_length: Annotated[float, NothingIfTiny] = Field(default=0.0, ge=0, le=1e9)
     duration_game: float = 0.0
 
 
-class RouteRecord(Stored):
+class RouteRecord(Lenient):
     route_id: Text
     status: Text
     infractions: dict[Text, Texts]
@@ -108,12 +108,12 @@ class RouteRecord(Stored):
         return any(kind in priced and percent_in(message) is None for kind, message in self.entries)
 
 
-class _Checkpoint(Stored):
+class _Checkpoint(Lenient):
     records: Annotated[list[dict[str, Any]], FailFast()]
     progress: list[Count] = Field([], max_length=2)
 
 
-class _File(Stored):
+class _File(Lenient):
     checkpoint: _Checkpoint = Field(alias="_checkpoint")
     entry_status: Text | None = None
     merged_score: float | None = Field(None, alias="driving score")
@@ -141,7 +141,7 @@ class ResultFile:
     entry_status: str | None = None
     merged_score: float | None = None
     """Only a file from Bench2Drive's merging script has it."""
-    run: Run | None = None
+    run: RunManifest | None = None
     rules: str | None = None
     """Only our own files name them, and have the caveats and conditions of their run."""
     caveats: Sequence[str] = ()
@@ -221,10 +221,10 @@ def _attempts(records: list[RouteRecord], schema: Schema | None) -> list[Attempt
 def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
     """The routes' own files say more: `results.json` may lag, and 1.0's ids name no repetition."""
     attempts = [
-        Attempt(*drive, validate(RouteRecord, ending.record.as_written(), route_dir(folder.path, *drive)))
-        for drive, ending in folder.endings.items()
+        Attempt(*drive, validate(RouteRecord, summary.record.as_written(), route_dir(folder.path, *drive)))
+        for drive, summary in folder.summaries.items()
     ]
-    known = {route_id for route_id, _ in (*folder.endings, *folder.faults)}
+    known = {route_id for route_id, _ in (*folder.summaries, *folder.faults)}
     attempts += [attempt for attempt in file.attempts if attempt.route not in known]
     return replace(
         file,
@@ -237,19 +237,7 @@ def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
     )
 
 
-Model = TypeVar("Model", bound=Stored)
-
-
-def read_stored(model: type[Model], path: Path) -> Model:
-    """A JSON file of a run folder."""
-    value = parse_json(read_limited(path, "file"), path)
-    version = value.get("format_version") if isinstance(value, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade driveagent_ros."
-        )
-    return validate(model, value, path)
+Model = TypeVar("Model", bound=Lenient)
 
 
 def validate(model: type[Model], value: Any, source: Path | str) -> Model:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from driveagent_ros.core.errors import InputError
 
 FORMULA = re.compile(r"\s*[=+\-@]")
@@ -19,20 +17,36 @@ def write_table(rows: Sequence[dict[str, Any]], path: Path, sheet: str = "routes
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".xlsx"):
         raise InputError(f"--table {path} must end in .csv or .xlsx.")
-    table = pd.DataFrame([{name: _cell(value, suffix) for name, value in row.items()} for row in rows])
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [columns, *([_cell(row.get(name), suffix) for name in columns] for row in rows)]
     try:
         if suffix == ".csv":
-            # Excel reads UTF-8 only after a byte-order mark. Quotes keep a cell whole where ; separates.
-            table.to_csv(path, index=False, encoding="utf-8-sig", quoting=csv.QUOTE_NONNUMERIC)
-            return
-        with pd.ExcelWriter(path, engine="openpyxl") as writer:
-            table.to_excel(writer, sheet_name=sheet, index=False, freeze_panes=(1, 1))
-            for row in writer.sheets[sheet].iter_rows():
-                for cell in row:
-                    if isinstance(cell.value, str):
-                        cell.data_type = "s"
+            _write_csv(cells, path)
+        else:
+            _write_workbook(cells, path, sheet)
     except OSError as error:
         raise InputError(f"Cannot write the table {path}: {error.strerror or error}.") from error
+
+
+def _write_csv(cells: Sequence[Sequence[Any]], path: Path) -> None:
+    # Excel reads UTF-8 only after a byte-order mark. Quotes keep a cell whole where ; separates.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(cells)
+
+
+def _write_workbook(cells: Sequence[Sequence[Any]], path: Path, title: str) -> None:
+    from openpyxl import Workbook
+
+    workbook = Workbook()
+    sheet = workbook.worksheets[0]
+    sheet.title, sheet.freeze_panes = title, "B2"
+    for row in cells:
+        sheet.append(row)
+    for row in sheet.iter_rows():
+        for cell in row:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"
+    workbook.save(path)
 
 
 def _cell(value: Any, suffix: str) -> Any:

@@ -1,10 +1,9 @@
-"""Who takes part in an episode: one driver, and any number of watchers."""
+"""The interface of an episode's observers, and what they are given."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident, PolicyInfo
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.staging import Staging
 from driveagent_ros.scoring.criteria.evaluator import RouteResult
@@ -25,6 +24,8 @@ class StepRecord:
 
 @dataclass(frozen=True)
 class EpisodeResult:
+    """How one ego's drive ended."""
+
     route: RouteSpec
     route_result: RouteResult
     incidents: tuple[Incident, ...]
@@ -46,28 +47,8 @@ class EpisodeResult:
         return *self.staging.unstaged, *self.caveats, *filter(None, [self.unreached])
 
 
-class Driver(ABC):
-    """A policy and the controller, behind one transport or the other."""
-
-    profile: PolicyInfo
-
-    @abstractmethod
-    def begin(self, briefing: EpisodeInfo) -> None: ...
-
-    @abstractmethod
-    def step(self, frame: Frame) -> tuple[Control, Decision | None]: ...
-
-    def late_decision(self) -> Decision | None:
-        """Waits for the decision that was still being made when the drive ended, as in real time."""
-        return None
-
-    def caveats(self) -> list[str]:
-        """What the drive has shown of this driver that bears on its score."""
-        return []
-
-
 class EpisodeCallback:
-    """Sees the drive and cannot change it."""
+    """An observer of one ego's drive. It can ask for sensor data, and cannot change the drive."""
 
     def set_folder(self, route_folder: Path) -> None:
         """Called before each drive."""

@@ -1,0 +1,28 @@
+"""What the egos of one episode share."""
+
+import time
+from dataclasses import dataclass, field
+
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.episode.heartbeat import Heartbeat
+from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.connection import CarlaConnection
+from driveagent_ros.world.town_map import TownMap
+
+
+@dataclass(frozen=True)
+class EpisodeContext:
+    server: CarlaConnection
+    settings: Settings
+    heartbeat: Heartbeat
+    actor_pool: ActorPool
+    town_map: TownMap
+    seed_offset: int
+    memory_version: int | None
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+    started_s: float = field(default_factory=time.monotonic)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed + self.seed_offset

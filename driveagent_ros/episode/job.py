@@ -1,0 +1,112 @@
+"""What a worker is asked to drive, and what it gives back. All of it can be sent to another host."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.runlog.schema import RouteSummary, drive_name
+from driveagent_ros.runlog.team_schema import EpisodeSummary, MessageLine, Reflection
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.team.channel import Reach
+from driveagent_ros.team.experience import Experience
+
+HERO = "hero"
+
+
+@dataclass(frozen=True)
+class DriverSpec:
+    """How an ego's driver differs from the run's settings. Egos that agree in this share one driver."""
+
+    role: str = HERO
+    """The ego's role name, which is also its ROS namespace."""
+    policy: str | None = None
+    model: str | None = None
+    has_radio: bool = False
+    has_memory: bool = True
+
+    def settings(self, base: Settings) -> Settings:
+        own: dict[str, Any] = {"policy": self.policy or base.policy, "model": self.model or base.model}
+        return base.model_copy(update=own | ({} if self.has_memory else {"memory": None}))
+
+
+@dataclass(frozen=True)
+class EgoSpec:
+    """One ego of a job."""
+
+    route: RouteSpec
+    index: int = 0
+    """Its drive's place in `results.json`."""
+    driver: DriverSpec = DriverSpec()
+    head_start_m: float = 0.0
+    """It starts this far along its route."""
+
+    @property
+    def role(self) -> str:
+        return self.driver.role
+
+
+@dataclass(frozen=True)
+class Job:
+    """One episode: a list of egos that drive together in one town. A single ego is a list of one."""
+
+    egos: tuple[EgoSpec, ...]
+    repetition: int = 0
+    """Of a route. A team's egos have the seed in their routes' ids instead."""
+    seed_offset: int = 0
+    """What is added to the run's seed."""
+    layout: str | None = None
+    """The name of a team's layout; None for a single ego."""
+    attempt: int = 1
+    memory_version: int | None = None
+    """The version that every ego reads of a shared memory that is still learning."""
+
+    @property
+    def town(self) -> str:
+        return self.egos[0].route.town
+
+    @property
+    def name(self) -> str:
+        route_id = self.egos[0].route.id
+        return route_id.partition(".")[0] if self.layout else drive_name(route_id, self.repetition)
+
+    @property
+    def title(self) -> str:
+        return f"{'Episode' if self.layout else 'Route'} {self.name}"
+
+
+@dataclass(frozen=True)
+class TeamSetup:
+    """What a worker must know of a team before its first job."""
+
+    drivers: tuple[DriverSpec, ...]
+    reach: Reach
+    loss: float
+    learns: bool
+    """Whether each episode is reflected on, for the shared memory."""
+    run_name: str = ""
+
+
+@dataclass(frozen=True)
+class TeamResult:
+    """What an episode of a team adds to its egos' results."""
+
+    summary: EpisodeSummary
+    messages: list[MessageLine]
+    reflection: Reflection | None = None
+    experience: list[Experience] = field(default_factory=list)
+    """For the shared memory. The supervisor adds it, so that an attempt that a fault spoils adds nothing."""
+
+
+@dataclass(frozen=True)
+class JobResult:
+    summaries: dict[int, RouteSummary]
+    """By each ego's index."""
+    fault: str | None = None
+    """What the simulator did wrong, if that ended a drive."""
+    unstaged: str | None = None
+    """Why a drive was no test, if none of its scenarios could be staged."""
+    data_files: dict[str, str] = field(default_factory=dict)
+    """The digests of the files that the drivers have read meanwhile."""
+    team: TeamResult | None = None
+    needs_restart: bool = False
+    """Whether the client should be replaced: it has grown too much, or its driver has crashed."""

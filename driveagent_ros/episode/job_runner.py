@@ -1,0 +1,96 @@
+"""Drives jobs into a run folder, with a worker's drivers and the recorders that its settings ask for."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.episode.callback import EpisodeCallback
+from driveagent_ros.episode.driver import DriverSet
+from driveagent_ros.episode.ego_session import DrivenEgo
+from driveagent_ros.episode.hosted_agent import AgentCrashed
+from driveagent_ros.episode.job import EgoSpec, Job, JobResult, TeamSetup
+from driveagent_ros.episode.recorders.logs import LogRecorder
+from driveagent_ros.episode.runner import EpisodeRunner
+from driveagent_ros.runlog.paths import route_dir
+from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.staging import Staging
+
+MAX_NAMED_SCENARIOS = 3
+
+
+class JobRunner:
+    def __init__(
+        self,
+        runner: EpisodeRunner,
+        settings: Settings,
+        drivers: DriverSet,
+        team: TeamSetup | None = None,
+        callbacks: Sequence[EpisodeCallback] = (),
+    ) -> None:
+        """`callbacks` observe the first ego of each job."""
+        self._runner, self._settings, self._drivers, self._callbacks = runner, settings, drivers, callbacks
+        self._team = None
+        if team:
+            from driveagent_ros.episode.team_episode import TeamEpisodes  # Its statistics are slow to load.
+
+            self._team = TeamEpisodes(runner, settings, drivers, team)
+
+    def run(self, job: Job, run_dir: Path) -> JobResult:
+        logs = {ego.role: LogRecorder() for ego in job.egos}
+        team_callbacks = self._team.begin(job) if self._team else {}
+        with ExitStack() as exits:
+            egos: list[DrivenEgo] = []
+            for spec in job.egos:
+                callbacks = [logs[spec.role], *self._recorders(exits), *team_callbacks.get(spec.role, ())]
+                callbacks += [
+                    *self._drivers.callbacks.get(spec.driver, ()),
+                    *(() if egos else self._callbacks),
+                ]
+                folder = route_dir(run_dir, spec.route.id, job.repetition)
+                folder.mkdir(parents=True, exist_ok=True)
+                for callback in callbacks:
+                    callback.set_folder(folder)
+                egos.append(
+                    DrivenEgo(spec, self._drivers.drivers[spec.driver], callbacks, self._has_cameras(spec))
+                )
+            results = self._runner.run(egos, self._settings, job.seed_offset, job.memory_version)
+        endings = [result.route_result for result in results.values()]
+        found = JobResult(
+            summaries={ego.index: logs[ego.role].summary(job, ego, results[ego.role]) for ego in job.egos},
+            fault=next(filter(None, (ending.fault for ending in endings)), None),
+            unstaged=next(filter(None, (why_void(result.staging) for result in results.values())), None),
+            data_files={name: digest for log in logs.values() for name, digest in log.data_files.items()},
+            needs_restart=any(ending.status.endswith(AgentCrashed.ending) for ending in endings),
+        )
+        if self._team and not (found.fault or found.unstaged):
+            return replace(found, team=self._team.end(job, results, found.summaries))
+        return found
+
+    def check_staging(self, routes: Sequence[RouteSpec]) -> dict[str, Staging]:
+        return self._runner.check_staging(routes, self._settings.seed)
+
+    def _recorders(self, exits: ExitStack) -> list[EpisodeCallback]:
+        recorders: list[EpisodeCallback] = []
+        if self._settings.lessons:
+            from driveagent_ros.episode.recorders.expert_labels import LessonRecorder  # It brings the expert.
+
+            recorders.append(LessonRecorder(self._settings))
+        if self._settings.video:
+            from driveagent_ros.episode.recorders.video import VideoRecorder  # Its codecs are an extra.
+
+            recorders.append(exits.enter_context(closing(VideoRecorder())))
+        return recorders
+
+    def _has_cameras(self, ego: EgoSpec) -> bool:
+        """In a team, cameras that nothing reads would count against the server's limit on pixels."""
+        settings, needs_views = self._settings, self._drivers.drivers[ego.driver].profile.needs_views
+        is_watched = settings.pictures or settings.lessons or settings.video or self._drivers.shows_cameras
+        return not self._team or needs_views or is_watched
+
+
+def why_void(staging: Staging) -> str | None:
+    """A sentence, if none of the route's scenarios can be staged."""
+    reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
+    return f"None of its scenarios can be staged. {reasons}" if staging.is_void else None
