@@ -68,12 +68,12 @@ def marking(mark: str) -> dict[str, str]:
 
 
 class Run:
-    def __init__(self, out: Path, arguments: Sequence[object], env: Mapping[str, str]) -> None:
+    def __init__(self, out: Path, command: str, arguments: Sequence[object], env: Mapping[str, str]) -> None:
         self.out, self._log = out, out.with_name(f"{out.name}.log")
         out.parent.mkdir(parents=True, exist_ok=True)
         with self._log.open("w") as log:
             self.popen = subprocess.Popen(
-                [sys.executable, "-m", "driveagent_ros", "run", *map(str, arguments), "--out", out],
+                [sys.executable, "-m", "driveagent_ros", command, *map(str, arguments), "--out", out],
                 stdout=log,
                 stderr=log,
                 env={**os.environ, **env, **marking(str(out))},
@@ -116,8 +116,10 @@ class Run:
 
 
 @contextmanager
-def running(out: Path, *arguments: object, env: Mapping[str, str] = {}) -> Iterator[Run]:
-    run = Run(out, arguments, env)
+def running(
+    out: Path, *arguments: object, env: Mapping[str, str] = {}, command: str = "run"
+) -> Iterator[Run]:
+    run = Run(out, command, arguments, env)
     try:
         yield run
     finally:

@@ -24,6 +24,8 @@ SECRET = "hunter2x"
         ("mine:https://ada:{}@gpu", "mine:https://***@gpu"),
         ("http://gpu/v1?key={}&v=2", "http://gpu/v1?***"),
         ("docker run -e HF_TOKEN={} carla", "docker run -e HF_TOKEN=*** carla"),
+        ("env DB_PWD={0} SSHPASS={0} PASSPHRASE={0} ssh", "env DB_PWD=*** SSHPASS=*** PASSPHRASE=*** ssh"),
+        ("sshpass -p {} ssh gpu", "sshpass -p *** ssh gpu"),
         ("./serve --api-key {} --port 1", "./serve --api-key *** --port 1"),
         ("-p password:='{}'", "-p password:='***'"),
         ('{{"api_key": "{}", "max_tokens": 9}}', '{"api_key": "***", "max_tokens": 9}'),
@@ -47,6 +49,12 @@ def test_each_form_of_a_credential_is_hidden_and_stays_so(text, shown):
 )
 def test_other_text_is_left_alone(text):
     assert redact(text) == text
+
+
+def test_a_key_in_the_environment_is_hidden_wherever_it_stands(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", SECRET)
+    monkeypatch.setenv("PWD", "/home/ada/runs")
+    assert redact(f"KeyError: {SECRET} in /home/ada/runs") == "KeyError: *** in /home/ada/runs"
 
 
 def test_a_run_saves_and_prints_none_and_goes_on_with_a_new_password(tmp_path):

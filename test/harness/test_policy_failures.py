@@ -1,5 +1,6 @@
 """What a user's policy does wrong is its own failure, and a change to it is another run."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Faulty(Blind):
     def begin(self, briefing):
         super().begin(briefing)
         self.route = briefing.route_id
+        self.limit = Path(__file__).with_name("limit.txt").read_text()
 
     def decide(self, frame):
         import faulty_helper
@@ -54,7 +56,8 @@ def faulty(tmp_path, monkeypatch):
     """The environment in which the policy `faulty` is installed."""
     code = tmp_path / "code"
     code.mkdir()
-    for name, text in {"faulty.py": FAULTY, "faulty_helper.py": "GAIN = 1", "words.txt": "Drive."}.items():
+    files = {"faulty.py": FAULTY, "faulty_helper.py": "GAIN = 1", "words.txt": "Drive.", "limit.txt": "30"}
+    for name, text in files.items():
         (code / name).write_text(text)
     return install(code, "[driveagent_ros.policies]\nfaulty = faulty:Faulty\n")
 
@@ -67,7 +70,7 @@ def flags(simulator, routes, transport="direct"):
     ("route", "transport", "message"),
     [
         ("straight", "direct", "The policy raised KeyError: 'oops' ("),
-        ("straight", "ros", "faulty.py, line 24)."),
+        ("straight", "ros", "faulty.py, line 25)."),
         ("parking", "direct", "returned None, not a Thought. Is a return statement missing?"),
         ("crossing", "direct", "ValidationError: plan.0 cannot be 'Stop'"),
     ],
@@ -94,7 +97,7 @@ def test_a_hang_and_a_policys_own_server_leave_no_score_and_two_in_a_row_stop_th
     assert done.returncode == 1 and not read_json(out / "results.json")["_checkpoint"]["records"]
     assert causes["t-junction"]["cause"] == "My own server is down"
     assert "hung: it gave no answer within 12 s" in causes["hard-brake"]["cause"]
-    assert 'faulty.py", line 32 in decide' in (out / causes["hard-brake"]["logs"] / "client.log").read_text()
+    assert 'faulty.py", line 33 in decide' in (out / causes["hard-brake"]["logs"] / "client.log").read_text()
 
 
 def test_doctor_finds_a_policy_that_cannot_be_set_up(faulty, tmp_path):
@@ -109,10 +112,11 @@ def test_a_resume_refuses_other_code_and_data(faulty, simulator, tmp_path, monke
     settings = Settings(**where, policy="faulty", transport="direct", traffic=False, max_decisions=1)
     run(settings)
     shutil.rmtree(tmp_path / "run" / "routes" / "avenue")
-    for name, kind in (("faulty.py", "module"), ("faulty_helper.py", "module"), ("words.txt", "data file")):
+    for name in ("faulty.py", "faulty_helper.py", "words.txt", "limit.txt"):
+        what = f"module {name}" if name.endswith(".py") else f"data file {code / name}"
         text = Path(code, name).read_text()
         Path(code, name).write_text(f"{text}\n# Changed.")
-        with pytest.raises(InputError, match=f"another version of the {kind} {name}"):
+        with pytest.raises(InputError, match=re.escape(f"another version of the {what}")):
             run(settings)
         Path(code, name).write_text(text)
     assert len(run(settings).records) == 2

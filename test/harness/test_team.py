@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from runs import drives, faults, running
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings, TeamSettings
@@ -16,6 +17,7 @@ from support.teams import run_team
 
 # On this seed the pedestrian steps out too late to be braked for.
 SURPRISE = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}
+LEARNING = "--policy", "line-of-sight", "--memory", "m"
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +56,51 @@ def test_an_ego_hits_the_pedestrian_that_trucks_hide_and_the_expert_does_not(tea
     assert (result["episodes"], result["collisions"], result["success_rate"], result["bytes"]) == (1, 1, 0, 0)
     assert read_json(out / "run.json")["privileged"] == ["line-of-sight"]
     assert team("hidden-pedestrian", **SURPRISE | {"policy": "expert"})[0]["collisions"] == 0
+
+
+def test_an_episode_replays_and_a_changed_log_shows_where_it_differs(silent, simulator, tmp_path):
+    out = shutil.copytree(silent[1], tmp_path / "run")
+    assert [(each.text, each.differs) for each in replay_run(out, {}, simulator)] == [
+        (f"Route {route} is the same, in all {len(read_log(out, 'ticks', route))} ticks.", False)
+        for route in ("seed1.oncoming", "seed1.passing")
+    ]
+    log = out / "routes/seed1.passing/decisions.jsonl"
+    log.write_text(log.read_text().replace("Accelerate", "Stop"))
+    [finding] = replay_run(out, {}, simulator)
+    assert finding.differs and finding.text.startswith("Route seed1.passing first differs")
+
+
+def test_a_team_takes_a_settings_file_traffic_latency_bags_and_video(tmp_path):
+    config, out = tmp_path / "team.yaml", tmp_path / "run"
+    config.write_text("policy: blind\nseeds: 1\nlatency: 0.2\ntraffic: true\nmax-decisions: 9\n")
+    flags = "--max-decisions", 3, "--transport", "ros", "--bag", "--video", "--small-views"
+    done = driveagent("team", "left-turn", "--config", config, *flags, "--out", out)
+    assert done.returncode == 0, done.stderr
+    folders = list(out.glob("routes/*"))
+    assert len(folders) > 1 and read_json(out / "run.json")["settings"]["traffic"]
+    for folder in folders:
+        decisions = read_log(out, "decisions", folder.name)
+        assert [line["latency_s"] for line in decisions] == [0.2] * 3
+        assert any(folder.rglob("*.mcap")) and any(folder.glob("*.mp4"))
+    assert driveagent("replay", out).returncode == 0
+
+
+def test_two_workers_survive_a_killed_simulator_with_the_results_of_an_undisturbed_run(team, tmp_path):
+    expected, undisturbed = team("hidden-pedestrian", seeds=4, messages=True, **SURPRISE)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in SURPRISE.items()]
+    flags += ["--seeds=4", "--messages", "--workers=2"]
+    with running(tmp_path / "run", "hidden-pedestrian", *flags, command="team") as run:
+        run.wait_until(
+            lambda: (run.is_driving("seed1.*") and run.is_driving("seed2.*")) or run.is_driving("seed3.*")
+        )
+        for simulator in run.processes("driveagent_ros.sim"):
+            simulator.kill()
+        run.finish()
+    spoilt = [fault for fault in faults(run.out) if fault.get("route")]
+    assert spoilt and all(fault["cause"] == "The simulator was killed by signal 9" for fault in spoilt)
+    assert drives(run.out) == drives(undisturbed)
+    assert read_json(run.out / "team.json") | {"folder": str(undisturbed)} == expected
+    assert all(said(run.out, seed) == said(undisturbed, seed) for seed in range(1, 5))
 
 
 def test_the_command_lets_the_oncoming_ego_warn_it(tmp_path):
@@ -137,10 +184,8 @@ def test_a_run_goes_on_where_it_stopped_and_is_never_mixed_with_another(team):
     assert (out / "routes/seed0.eastbound/route.json").read_bytes() == kept
     with pytest.raises(InputError, match="holds a run with another suite"):
         team("left-turn", out=out, **settings)
-    with pytest.raises(InputError, match="only drives of one ego can be replayed"):
-        next(replay_run(out, {}, None))
     (out / "episodes/seed0/episode.json").write_text('{"format_version": 1}')
-    with pytest.raises(InputError, match="is damaged"):
+    with pytest.raises(InputError, match=r"episode\.json.*Delete it to drive that episode again"):
         team("crossing", out=out, **settings)
 
 
@@ -167,6 +212,8 @@ def test_a_start_that_cannot_be_made_is_bad_input_and_leaves_no_folder(team, tmp
         (["crossing", "--policy", "blind", "--loss", "0.5"], "The blind policy cannot use messages"),
         (["crossing", "--frozen"], "--frozen needs --memory"),
         (["crossing", "--policy", "blind", "--memory", "m"], "No ego's policy can use --memory"),
+        (["crossing", *LEARNING, "--workers", "2"], "a memory learns on one local worker"),
+        (["crossing", *LEARNING, "--latency", "measured"], "only with --latency wait or a number"),
         (["crossing", "--loss", "2"], "--loss cannot be 2.0"),
     ],
 )

@@ -84,6 +84,16 @@ def test_score_joins_shards_and_refuses_to_mix_policies_even_in_copied_files(run
             figures("score", *sources)
 
 
+def test_a_route_that_has_changed_under_the_same_id_is_not_mixed_or_compared_silently(simulator, tmp_path):
+    quick = {"policy": "blind", "transport": "direct", "carla": simulator, "max_decisions": 1}
+    runs = tmp_path / "one", tmp_path / "two"
+    for count, out in enumerate(runs, start=1):
+        run(Settings(route_file=with_scenarios(tmp_path / "r.xml", *[True] * count), **quick, out=out))
+    with pytest.raises(InputError, match=r"not parts of one run.*route demo"):
+        figures("score", *runs, "--duplicates", "repetitions")
+    assert "route demo" in figures("compare", *runs)["caveats"][0]
+
+
 def test_compare_names_the_settings_that_differ(runs):
     found = figures("compare", runs / "clean", runs / "straight")
     assert found["differences"]["--mode"] == {"a": "text", "b": "adaptive"}
