@@ -19,7 +19,7 @@ from driveagent_ros.scenarios.behaviours import (
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import Driver, cross
 from driveagent_ros.scenarios.parameters import Angle, Metres, Side, sign_of
-from driveagent_ros.scenarios.stage import CannotStage, Scenario, aside
+from driveagent_ros.scenarios.stage import HALF_CAR_M, CannotStage, Scenario, aside
 from driveagent_ros.world.actor_pool import lifted
 from driveagent_ros.world.lane_paths import LanePath, trace, turn_deg
 
@@ -71,6 +71,7 @@ class DynamicObjectCrossing(Crossing):
 
     def set_up(self) -> None:
         self._side, model = sign_of(self.parameters.direction), self.parameters.blocker_model
+        self.require_before_finish(self.parameters.distance + 1, "the pedestrian")
         self._lane = self.lane_ahead(self.parameters.distance)
         facing_deg = 0.0 if "vehicle" in model else 90.0
         self._blocker = self.spawn_near(model, self._lane, lambda at: roadside(at, self._side, facing_deg))
@@ -93,6 +94,7 @@ class ParkingCrossingPedestrian(Crossing):
 
     def set_up(self) -> None:
         self._side = sign_of(self.parameters.direction)
+        self.require_before_finish(self.parameters.distance + HALF_CAR_M + 0.5, "the pedestrian")
         lane = self.lane_ahead(self.parameters.distance)
         car = self.spawn_near(
             self.stage.actor_pool.cars(), lane, lambda at: aside(at, self._side * at.lane_width)
@@ -122,6 +124,7 @@ class HiddenPedestrian(Crossing):
     LEAD_S = (-0.5, 1.5)
 
     def set_up(self) -> None:
+        self.require_before_finish(self.parameters.distance, "the pedestrian")
         self._lane = self.lane_ahead(self.parameters.distance)
         beside = self.lane_beside(self._lane, 1)
         for number in range(self.TRUCKS):
@@ -170,7 +173,9 @@ class VehicleTurningRoute(Crossing):
     """A cyclist crosses from the right just after the next junction."""
 
     def set_up(self) -> None:
-        self._lane = self.lane_ahead(11, Crossroads(self).exit)
+        junction = Crossroads(self)
+        self.require_before_finish(junction.exit_m + 11, "the cyclist")
+        self._lane = self.lane_ahead(11, junction.exit)
         self._bicycle = self.spawn_near(BICYCLE, self._lane, lambda at: roadside(at, 1, 270))
         self._bicycle.apply_control(carla.VehicleControl(hand_brake=True))
 
@@ -183,6 +188,7 @@ class VehicleTurningRoutePedestrian(Crossing):
 
     def set_up(self) -> None:
         junction = Crossroads(self)
+        self.require_before_finish(junction.exit_m + 0.5, "the pedestrian")
         self._lane = self.lane_ahead(0.5, junction.exit)
         self._side = 1 if turn_deg(junction.entry, junction.exit) < 0 else -1
 
@@ -197,9 +203,9 @@ class Scenario3(Crossing):
 
     def play(self) -> Behaviour:
         count = len(_lanes_to_kerb(self.trigger))
-        lane = trace(self.trigger, 10.5 + 1.5 * count, to_junction=not self.trigger.is_junction, step_m=0.5)[
-            -1
-        ]
+        ahead = trace(self.trigger, 10.5 + 1.5 * count, to_junction=not self.trigger.is_junction, step_m=0.5)
+        self.require_before_finish((len(ahead) - 1) * 0.5, "the pedestrian")
+        lane = ahead[-1]
         walker = self.spawn_near(WALKER, lane, _at_kerb)
         start, here = self.stage.actor_pool.pose(walker).location, self.trigger.transform.location
         between = carla.Location(here + (start - here) * 0.9)
@@ -223,9 +229,10 @@ class Scenario4(Scenario3):
     """Leaderboard 1.0: a cyclist dashes across just after the next junction."""
 
     def set_up(self) -> None:
-        way_out = Crossroads(self).exit
-        self._count = len(_lanes_to_kerb(self.lane_ahead(8, way_out)))
-        self._lane = self.lane_ahead(8 + self._count, way_out)
+        junction = Crossroads(self)
+        self._count = len(_lanes_to_kerb(self.lane_ahead(8, junction.exit)))
+        self.require_before_finish(junction.exit_m + 8 + self._count, "the cyclist")
+        self._lane = self.lane_ahead(8 + self._count, junction.exit)
 
     def play(self) -> Behaviour:
         count, lane = self._count, self._lane

@@ -29,7 +29,11 @@ class Crossroads:
         self.inside = dense_route.waypoints[first : max(self._exit_index, first + 1)]
         self.entry = trace(dense_route.waypoints[max(first - 1, 0)], 3, to_junction=True, step_m=0.5)[-1]
         """Where the route's lane ends at it."""
-        self.exit = _way_out(dense_route.waypoints[self._exit_index])[-1]
+        way_out = _way_out(dense_route.waypoints[self._exit_index])
+        self.exit = way_out[-1]
+        self.exit_m = scenario.distance_to_m(self._exit_index) + len(way_out) - 1
+        """The distance from the trigger to `exit`, which is off the route if that ends in the junction."""
+        scenario.require_before_finish(scenario.distance_to_m(first), "the junction")
 
     def entries(self, arm: Arm) -> list[carla.Waypoint]:
         """The last points of that arm's lanes, from the middle of the road outwards."""

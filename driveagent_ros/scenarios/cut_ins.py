@@ -41,6 +41,7 @@ class ParkingCutIn(Kerbside):
         direction: Side = "right"
 
     def set_up(self) -> None:
+        self.require_before_finish(35, "the car that pulls out")
         self._lane = self.lane_ahead(35)
         self.park(self.bay(self.lane_ahead(28)))
         self._car = self.park(self.bay(self._lane))
@@ -62,6 +63,7 @@ class StaticCutIn(Kerbside):
     GAP_M = 11.0
 
     def set_up(self) -> None:
+        self.require_before_finish(self.parameters.distance + 2 * self.GAP_M, "the car that pulls out")
         self._lanes = [self.lane_ahead(self.parameters.distance + self.GAP_M * place) for place in range(6)]
         self._spots = [self.bay(lane, outwards=False) for lane in self._lanes]
 
@@ -116,6 +118,7 @@ class HighwayCutIn(Scenario):
 
     def set_up(self) -> None:
         self._junction = Crossroads(self)
+        self.require_before_finish(self._junction.exit_m, "the cut-in")
         start = self.lane_at(self.parameters.other_actor_location.location, "other_actor_location")
         self._ramp = towards(start, self._junction.exit.transform.location)
         if not any(lane.is_junction for lane in self._ramp):

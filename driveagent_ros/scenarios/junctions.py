@@ -8,7 +8,7 @@ from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, in_
 from driveagent_ros.scenarios.crossroads import Arm, Crossroads
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, flow
 from driveagent_ros.scenarios.parameters import Interval, Speed, between
-from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
+from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario
 from driveagent_ros.world.lane_paths import lane_around, lanes_across
 
 RED_FIRST_S = 5.0
@@ -143,6 +143,7 @@ class BlockedIntersection(AtJunction):
 
     def set_up(self) -> None:
         super().set_up()
+        self.require_before_finish(self.junction.exit_m + 5 - HALF_CAR_M, "the standing car")
         self._spot = self.lane_ahead(5, self.junction.exit).transform
 
     def play(self) -> Behaviour:

@@ -20,7 +20,7 @@ from driveagent_ros.scenarios.behaviours import (
 )
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed, flow
 from driveagent_ros.scenarios.parameters import Interval, Metres, Side, Speed, between, sign_of
-from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
+from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
 
 END_M = 50.0
@@ -99,6 +99,12 @@ class Obstacle(Scenario):
         """That far ahead, or just before the next junction."""
         return trace(start or self.trigger, distance_m, to_junction=True, step_m=1.0)[-1]
 
+    def obstacle_lane(self, what: str) -> carla.Waypoint:
+        """The point at `distance`, or the last before the next junction. The route has to reach it."""
+        ahead = trace(self.trigger, self.parameters.distance, to_junction=True, step_m=1.0)
+        self.require_before_finish(len(ahead) - 1 - HALF_CAR_M, what)
+        return ahead[-1]
+
     def warn(self, model: str) -> None:
         """A sign beside the road at the trigger, if there is anywhere to stand it."""
         lane = self.trigger
@@ -117,7 +123,7 @@ class Accident(Obstacle):
 
     def place(self) -> None:
         self.warn("static.prop.warningaccident")
-        police = self.on_this_road(self.parameters.distance)
+        police = self.obstacle_lane("the accident")
         self.first = self.on_this_road(10, police)
         self.last = self.on_this_road(6, self.first)
         spots = [aside(lane, self.side * 0.3 * lane.lane_width) for lane in (police, self.first, self.last)]
@@ -131,7 +137,7 @@ class ParkedObstacle(Obstacle):
 
     def place(self) -> None:
         self.warn("static.prop.warningaccident")
-        self.first = self.last = lane = self.on_this_road(self.parameters.distance)
+        self.first = self.last = lane = self.obstacle_lane("the parked car")
         self.park(aside(lane, self.side * 0.35 * lane.lane_width), lamps=HAZARD_LAMPS)
 
 
@@ -144,6 +150,8 @@ class ConstructionObstacle(Obstacle):
     near_m = 30.0
 
     def place(self) -> None:
+        # The trailer stands 5 m before the cones.
+        self.require_before_finish(self.parameters.distance - 5 - HALF_CAR_M, "the road works")
         self.warn("static.prop.warningconstruction")
         self.first = self.last = self.lane_ahead(self.parameters.distance)
 
@@ -180,6 +188,7 @@ class VehicleOpensDoorTwoWays(Obstacle):
     two_ways = True
 
     def place(self) -> None:
+        self.require_before_finish(self.parameters.distance, "the door")
         self.first = self.last = self.lane_ahead(self.parameters.distance)
         actor_pool = self.stage.actor_pool
         if not (
@@ -221,7 +230,7 @@ class HazardAtSideLane(Obstacle):
     length_m = 9.0
 
     def set_up(self) -> None:
-        first = self.on_this_road(self.parameters.distance)
+        first = self.obstacle_lane("the cyclists")
         self._riders = []
         for lane in (first, self.on_this_road(self.length_m, first)):
             way = LanePath.of(trace(lane, self.parameters.bicycle_drive_distance))
@@ -271,6 +280,8 @@ class InvadingTurn(Scenario):
     time_limit_s = TIME_LIMIT_S
 
     def set_up(self) -> None:
+        # The cones take up the far half of `distance`, and the cars reach a moving ego at about the nearest.
+        self.require_before_finish(self.parameters.distance / 2 + 15, "the narrowed lane")
         self._end = self.lane_ahead(self.parameters.distance + 30)
         source = oncoming_lane(self._end)
         self._width_m = oncoming_lane(self.trigger).lane_width

@@ -1,8 +1,6 @@
 """Holds a scenario's parameters in a route file to those that its type has."""
 
-import difflib
-import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -10,10 +8,9 @@ from pydantic import ValidationError
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.scenarios.route_file import ScenarioSpec
+from driveagent_ros.scenarios.spelling import near_miss_of
 from driveagent_ros.scenarios.stage import Scenario
 
-# One wrong letter in five. A name with another word in it, as `flow_distance` has, is no slip for `distance`.
-NEAR_MISS_RATIO, NEAR_MISS_EXTRA_LETTERS = 0.8, 2
 # Bench2Drive's and the Leaderboard's own route files give these, and ScenarioRunner reads none of them.
 OFFICIALLY_UNUSED = {
     "ControlLoss": {"direction", "distance", "speed"},
@@ -34,7 +31,7 @@ def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
     """Refuses a bad value, a near miss of a name, and a parameter with two values."""
     used = kind.parameter_names()
     for name in spec.parameters:
-        if meant := _meant(name, used):
+        if meant := near_miss_of(name, used):
             raise InputError(f"{_place(spec, name)} is not a parameter. Did you mean <{meant}>?")
     parameters = _validated(spec, kind, spec.parameters)
     last = {parameter.name: parameter for parameter in spec.written}
@@ -49,7 +46,7 @@ def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unus
     """Near misses are not among them, as those are refused."""
     used = kind.parameter_names()
     for name in spec.parameters:
-        if name in used or _meant(name, used):
+        if name in used or near_miss_of(name, used):
             continue
         start = f"{_place(spec, name)} is unused"
         if name in OFFICIALLY_UNUSED.get(spec.type, ()):
@@ -62,19 +59,6 @@ def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unus
 
 def _place(spec: ScenarioSpec, name: str) -> str:
     return f"{spec.source_of(name)}: in {spec.name}, <{name}>"
-
-
-def _meant(name: str, used: Set[str]) -> str | None:
-    if name in used:
-        return None
-    given, by_letters = _letters(name), {_letters(each): each for each in sorted(used)}
-    as_long = [each for each in by_letters if abs(len(each) - len(given)) <= NEAR_MISS_EXTRA_LETTERS]
-    alike = difflib.get_close_matches(given, as_long, n=1, cutoff=NEAR_MISS_RATIO)
-    return by_letters[alike[0]] if alike else None
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[-_.]", "", name.lower())
 
 
 def _validated(spec: ScenarioSpec, kind: type[Scenario], given: Mapping[str, object]) -> Record:

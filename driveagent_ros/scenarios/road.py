@@ -14,7 +14,7 @@ from driveagent_ros.scenarios.behaviours import (
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed
 from driveagent_ros.scenarios.junctions import emergency_vehicles
 from driveagent_ros.scenarios.parameters import Metres
-from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario
+from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario
 from driveagent_ros.world.lane_paths import LanePath, lane_around, trace
 
 DEBRIS = "static.prop.dirtdebris01"
@@ -27,6 +27,7 @@ class ControlLoss(Scenario):
     PATCH_RADIUS_M = 2.0
 
     def set_up(self) -> None:
+        self.require_before_finish(self.PATCHES_AT_M[0], "the first patch of debris")
         self._patches = [self.lane_ahead(distance_m).transform for distance_m in self.PATCHES_AT_M]
         for patch in self._patches:
             self.spawn_prop(DEBRIS, patch, "the debris")
@@ -76,6 +77,7 @@ class HardBreakRoute(Scenario):
         way = LanePath.of(trace(self.trigger, 125))
         if way.length_m < 30:
             raise CannotStage("there is no car ahead, and no road to put one on")
+        self.require_before_finish(25 - HALF_CAR_M, "the braking car")
         driver = Driver(self.stage, self.park(way.pose(25), lamps=LAMPS.Brake), way)
         yield from wait(self.HALT_S)
         yield from driver.drive(lambda: self.stage.ego.get_speed_limit() / 3.6)
@@ -114,12 +116,7 @@ class YieldToEmergencyVehicle(Scenario):
             in_turn(wait_until(is_clear_ahead), travels(car, 50)),
             driver.drive(lambda: stage.ego_mps + self.FASTER_MPS),
             # The end of the route ends it too, and a route is complete just before its last point.
-            wait_until(
-                lambda: (
-                    dense_route.along_m[stage.route_index]
-                    > max(0.99 * dense_route.length_m, dense_route.length_m - 10) - 2
-                )
-            ),
+            wait_until(lambda: dense_route.along_m[stage.route_index] > stage.finish_m - 2),
         )
         if is_behind():
             message = "Agent failed to yield to an emergency vehicle"

@@ -15,6 +15,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
+from driveagent_ros.scenarios.spelling import near_miss_of
 from driveagent_ros.world.planner import MAX_ROUTE_KM
 
 MAX_MAGNITUDE = 1e6
@@ -36,6 +37,10 @@ CHILDREN = {
     "weathers": {"weather"},
     "scenarios": {"scenario"},
 }
+# These are read at any depth within a route.
+READ_ANYWHERE = ("scenario", "waypoint", "weather")
+# A misspelling of one of these would drop keypoints or scenarios.
+CONTENT_TAGS = {"position", "waypoint", "waypoints", "scenario", "scenarios"}
 
 
 class Parameter(NamedTuple):
@@ -166,6 +171,7 @@ class _Reader:
         return Outline(bool(old), _length_m(tuple(map(self._position, old or new))))
 
     def route(self, element: etree._Element) -> RouteSpec:
+        self._refuse_misspelt_tags(element)
         old, new = self._keypoints(element)
         scenarios = element.findall(".//{*}scenario")
         if len(scenarios) > MAX_SCENARIOS:
@@ -245,11 +251,31 @@ class _Reader:
         default = DEFAULT_WEATHER_1_0 if is_1_0 else DEFAULT_WEATHER
         return tuple(sorted(found, key=lambda entry: entry[0])) or ((0.0, default),)
 
+    def _refuse_misspelt_tags(self, parent: etree._Element) -> None:
+        """Raises at a tag that was plainly meant to give a keypoint or a scenario, and would not be read."""
+        for child in parent.iterchildren("*"):
+            tag = _tag(child)
+            if tag == "position" and (_tag(parent) != "waypoints" or _tag(parent.getparent()) != "route"):
+                raise self.fault(child, "a <position> is read only directly in the route's <waypoints>")
+            if tag in ("position", *READ_ANYWHERE):
+                continue
+            is_known = tag in CHILDREN.get(_tag(parent), ())
+            holds_data = not {"x", "y", "z", "type"}.isdisjoint(child.attrib)
+            holds_positions = not is_known and child.find("{*}position") is not None
+            if (holds_data or holds_positions) and (meant := near_miss_of(tag, CONTENT_TAGS - {tag})):
+                # An element with coordinates or a type of its own is no list.
+                meant = meant.removesuffix("s") if holds_data else "waypoints"
+                if holds_positions or not _read_inside(child):
+                    raise InputError(
+                        f"{self._source(child)}: <{tag}> is not read here. Did you mean <{meant}>?"
+                    )
+            self._refuse_misspelt_tags(child)
+
     def _oddities(self, parent: etree._Element) -> Iterator[str]:
         for child in parent.iterchildren("*"):
             where, tag = self._source(child), _tag(child)
             if tag not in CHILDREN[_tag(parent)]:
-                yield f"{where}: unknown tag <{tag}> in <{_tag(parent)}>."
+                yield f"{where}: unknown tag <{tag}> in <{_tag(parent)}>. {_effect_of_unknown(child)}"
             elif tag in CHILDREN:
                 yield from self._oddities(child)
             elif tag == "scenario":
@@ -278,6 +304,20 @@ class _Reader:
 
     def _source(self, element: etree._Element) -> str:
         return f"{self._path}, line {element.sourceline}"
+
+
+def _read_inside(element: etree._Element) -> list[str]:
+    """The tags below this element that the reader takes up, whatever the element is."""
+    return [tag for tag in READ_ANYWHERE if element.find(f".//{{*}}{tag}") is not None]
+
+
+def _effect_of_unknown(element: etree._Element) -> str:
+    """A sentence that says what the reader does with an element that does not belong where it is."""
+    if _tag(element) in READ_ANYWHERE:
+        return "It is read all the same."
+    if inside := _read_inside(element):
+        return f"Each {' and '.join(f'<{tag}>' for tag in inside)} inside it is read all the same."
+    return "It is passed over."
 
 
 def _parameter(element: etree._Element) -> Parameter:

@@ -1,5 +1,6 @@
 """What a scenario can see and do, and the base of all scenarios."""
 
+import bisect
 import difflib
 import fnmatch
 import random
@@ -13,6 +14,7 @@ import carla
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
+from driveagent_ros.scoring.criteria.progress import Completion
 from driveagent_ros.world.actor_pool import BODIES, ActorPool, lifted
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lane_paths import STEP_M, trace
@@ -22,6 +24,7 @@ from driveagent_ros.world.traffic import Traffic, TrafficOrders
 TIME_LIMIT_S = 240.0
 ROOM_M = 7.0
 NEAR_LANE_M = 10.0
+HALF_CAR_M = 2.5
 LIFTS_M = {"vehicle": 0.2, "walker": 1.2}
 
 
@@ -44,6 +47,12 @@ class Stage:
     @property
     def dense_route(self) -> DenseRoute:
         return self.traffic.dense_route
+
+    @property
+    def finish_m(self) -> float:
+        """The distance along the route at which it counts as complete, just before its last point."""
+        length_m = self.dense_route.length_m
+        return max(Completion.FINISH_PERCENT / 100 * length_m, length_m - Completion.FINISH_M)
 
     @property
     def ego_mps(self) -> float:
@@ -84,6 +93,23 @@ class Scenario:
 
     def play(self) -> Behaviour:
         yield from ()
+
+    def distance_to_m(self, route_index: int) -> float:
+        """The distance to drive from the trigger to that point of the dense route."""
+        dense_route = self.stage.dense_route
+        first = dense_route.transforms[self.route_index]
+        trigger_m = first.get_forward_vector().dot(self.trigger.transform.location - first.location)
+        return float(dense_route.forward_m[route_index] - dense_route.forward_m[self.route_index] - trigger_m)
+
+    def require_before_finish(self, distance_m: float, what: str) -> None:
+        """Raises `CannotStage` if the drive ends before the ego's front is that far past the trigger."""
+        along_m = self.stage.dense_route.along_m
+        left_m = self.distance_to_m(min(bisect.bisect(along_m, self.stage.finish_m), len(along_m) - 1))
+        if distance_m > left_m + HALF_CAR_M:
+            raise CannotStage(
+                f"{what} would be beyond the end of the route, {distance_m:.0f} m past the trigger, "
+                f"where the drive ends after {max(left_m, 0):.0f} m"
+            )
 
     def lane_ahead(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
         """From the trigger, taking the straightest way at each fork. A negative distance is behind."""

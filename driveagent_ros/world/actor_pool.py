@@ -5,6 +5,8 @@ from functools import cached_property
 
 import carla
 
+from driveagent_ros.world.traffic_manager import SharedTrafficManager
+
 BODIES = ("vehicle.", "walker.", "static.")
 
 
@@ -15,6 +17,7 @@ class ActorPool:
         self.client = client
         self.world = world
         self.library = world.get_blueprint_library()
+        self.traffic_manager = SharedTrafficManager(client, world)
         self.actors: dict[int, carla.Actor] = {}
         self._put_at: dict[int, tuple[int, carla.Transform]] = {}
 

@@ -1,17 +1,11 @@
 """The cars that CARLA's Traffic Manager drives."""
 
-import os
 import random
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import carla
 
 from driveagent_ros.world.actor_pool import ActorPool, lifted
-from driveagent_ros.world.loopback import loopback_only
 
-FOLLOWING_GAP_M = 10.0
 # Clear of the road, yet too low for a car that appears at speed to be seen falling.
 LIFT_M = 0.15
 
@@ -21,18 +15,8 @@ class AutopilotVehicles:
         self._actor_pool = actor_pool
         self._random = random.Random(f"fleet {seed}")
         self._models = actor_pool.cars()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
-        # It warns, once a route, that it is building its own map.
-        with loopback_only(), _muted_stderr():
-            self._manager = actor_pool.client.get_trafficmanager(self._port)
-        self._manager.set_synchronous_mode(True)
-        self._manager.set_random_device_seed(seed)
-        self._manager.global_percentage_speed_difference(0.0)
-        self._manager.set_global_distance_to_leading_vehicle(FOLLOWING_GAP_M)
-        # It starts with one free-running step, and would forget for good any car that it was given
-        # during it, as no frame holds that car yet. A tick waits for that step to end.
-        actor_pool.world.tick()
+        self._manager = actor_pool.traffic_manager.get(seed)
+        self._port = self._manager.get_port()
 
     def add(self, spot: carla.Transform, speed_mps: float) -> carla.Vehicle | None:
         type_id = self._random.choice(self._models)
@@ -61,18 +45,3 @@ class AutopilotVehicles:
         car.set_autopilot(True, self._port)
         self._manager.auto_lane_change(car, False)
         self._manager.update_vehicle_lights(car, True)
-
-    def close(self) -> None:
-        self._manager.shut_down()
-
-
-@contextmanager
-def _muted_stderr() -> Iterator[None]:
-    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    try:
-        os.dup2(nowhere, 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        os.close(nowhere)

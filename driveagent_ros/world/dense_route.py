@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 
 import carla
 import numpy as np
@@ -25,6 +26,14 @@ class DenseRoute:
         steps_m = (a.distance(b) for a, b in itertools.pairwise(self.locations))
         self.along_m = list(itertools.accumulate(steps_m, initial=0.0))
         self.length_m = self.along_m[-1]
+
+    @cached_property
+    def forward_m(self) -> list[float]:
+        """The distance to each point, without the sideways and backward jumps that `along_m` counts."""
+        steps_m = (
+            forward.dot(point - before) for (before, _), (point, forward) in itertools.pairwise(self._gates)
+        )
+        return list(itertools.accumulate(steps_m, initial=0.0))
 
     def near(self, location: carla.Location, within_m: float) -> list[int]:
         """The points that near it, seen from above, in order."""

@@ -58,6 +58,8 @@ class _Car:
 
 
 class Traffic:
+    """One ego's background cars, up to `MAX_CARS`. The egos of an actor pool share one Traffic Manager."""
+
     def __init__(
         self, actor_pool: ActorPool, dense_route: DenseRoute, ego: carla.Actor, seed: int, ambient: bool
     ) -> None:
@@ -73,6 +75,7 @@ class Traffic:
         self._junction_exit = -1
         self._side_roads: list[carla.Waypoint] = []
         self._roads: carla.Map | None = None
+        actor_pool.traffic_manager.users.add(self)
 
     @property
     def cars(self) -> list[carla.Vehicle]:
@@ -181,12 +184,17 @@ class Traffic:
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:
-        if self._autopilot:
-            self._autopilot.close()
+        """Removes its cars if other egos drive on. The last ego's cars go when the pool is cleared."""
+        shared = self._actor_pool.traffic_manager
+        try:
+            for car in self.cars if shared.users - {self} else ():
+                self.remove(car)
+        finally:
             self._autopilot = None
+            shared.release(self)
 
     def _start(self) -> AutopilotVehicles:
-        """The first time, this resets the town's lights and takes a tick."""
+        """The first start among the actor pool's egos resets the town's lights and takes a tick."""
         self._autopilot = self._autopilot or AutopilotVehicles(self._actor_pool, self._seed)
         return self._autopilot
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from driveagent_ros.core.errors import InputError
@@ -71,3 +73,45 @@ def test_a_1_0_route_has_its_own_default_weather_and_zeros_in_a_given_one(tmp_pa
     assert (plain.town, plain.keypoints_m) == ("Town01", ((1, 2, 0), (3, 4, 0)))
     assert plain.weathers == ((0, {"sun_altitude_angle": 70, "cloudiness": 30}),)
     assert (rainy.weathers, rainy.oddities) == (((0, {"precipitation": 30}),), ())
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "cause"),
+    [
+        ("</waypoints>", '<postion x="5" y="4" z="0"/></waypoints>', "line 2: <postion> .* mean <position>"),
+        ("<position ", "<Position ", "line 2: <Position> .* mean <position>"),
+        ("<scenarios>", '<waypont x="5" y="4" z="0"/><scenarios>', "line 3: <waypont> .* mean <waypoint>"),
+        ("<scenarios>", '<waypoints x="5" y="4" z="0"/><scenarios>', "line 3: <waypoints> .* <waypoint>"),
+        ("<scenarios>", "<waypoits><position/></waypoits><scenarios>", "line 3: <waypoits> .* <waypoints>"),
+        ("<scenarios>", '<position x="5" y="4" z="0"/><scenarios>', "line 3: a <position> is read only"),
+        ("</scenarios>", '<senario type="Accident"/></scenarios>', "line 4: <senario> .* mean <scenario>"),
+        ("</route>", '<more><Scenario type="Accident"/></more></route>', "line 4: <Scenario> .* <scenario>"),
+    ],
+)
+def test_a_tag_that_would_drop_a_keypoint_or_scenario_is_refused(tmp_path, right, wrong, cause):
+    with pytest.raises(InputError, match=cause):
+        read_routes(saved(tmp_path, routes(1).replace(right, wrong)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "note"),
+    [
+        (
+            "scenarios>",
+            "Scenarios>",
+            "<Scenarios> in <route>. Each <scenario> inside it is read all the same.",
+        ),
+        ("</?scenarios>", "", "<scenario> in <route>. It is read all the same."),
+        ("</route>", "<Scenarios/></route>", "<Scenarios> in <route>. It is passed over."),
+        ("</waypoints>", '<rotation x="1"/></waypoints>', "<rotation> in <waypoints>. It is passed over."),
+    ],
+)
+def test_the_note_on_an_unknown_tag_says_what_becomes_of_it(tmp_path, old, new, note):
+    [route] = read_routes(saved(tmp_path, re.sub(old, new, routes(1))))
+    assert (len(route.keypoints_m), len(route.scenarios)) == (2, 1)
+    assert [text.partition(": unknown tag ")[2] for text in route.oddities] == [note]
+
+
+def test_every_well_formed_public_file_reads(public_data):
+    paths = [path for folder in ("routes", "wild") for path in (public_data / folder).glob("*.xml")]
+    assert paths and all(read_routes(path) for path in paths if "MALFORMED" not in path.name)

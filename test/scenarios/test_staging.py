@@ -1,5 +1,6 @@
 """What cannot be staged, what stands in for a missing model, and that the check and a drive agree."""
 
+import bisect
 import pickle
 from dataclasses import replace
 
@@ -17,10 +18,11 @@ from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lane_paths import LanePath, lanes_across, towards, trace
+from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.stand_ins import KINDS, SIZES_M, stand_in_for
 from driveagent_ros.world.town_map import TownCache
 
-from support.closed_loop import Pilot
+from support.closed_loop import Pilot, bundled, near, stopping_at
 from support.scenario_fixtures import ROUTES, typed
 
 pytest_plugins = ["support.closed_loop", "support.scenario_fixtures"]
@@ -101,7 +103,9 @@ def test_a_route_without_scenarios_is_not_void(tried):
 def test_a_scenario_beyond_200_m_is_tried_too(tried):
     route = ROUTES["StaticCutIn"]
     x_m, y_m, z_m = route.scenarios[0].trigger_m
-    route = with_second(route, type="AccidentTwoWays", trigger_m=(x_m + 260, y_m, z_m), parameters={})
+    route = with_second(
+        route, type="AccidentTwoWays", trigger_m=(x_m + 260, y_m, z_m), parameters={"distance": "10"}
+    )
     [staging] = tried(replace(route, keypoints_m=(route.keypoints_m[0], (x_m + 280, y_m, z_m))))
     assert staging.unstaged == ("second cannot be staged: the road has no oncoming lane.",)
 
@@ -139,7 +143,79 @@ def test_a_flow_may_end_in_a_junction_where_the_oncoming_lane_is_another_road(tr
     assert tried(short) == [Staging(planned=1)]
 
 
+class TestHazardBeyondTheEnd:
+    REASON = "would be beyond the end of the route"
+
+    @staticmethod
+    def crossing(distance):
+        route = bundled("crossing")
+        return replace(route, scenarios=(replace(route.scenarios[0], parameters={"distance": distance}),))
+
+    @staticmethod
+    def cut_short(route, roads, length_m):
+        """The route, ending that far along."""
+        keypoints = [carla.Location(*at_m) for at_m in route.keypoints_m]
+        dense_route = DenseRoute(RoutePlanner(roads).plan(keypoints))
+        end = dense_route.locations[bisect.bisect(dense_route.along_m, length_m)]
+        return replace(route, keypoints_m=(route.keypoints_m[0], (end.x, end.y, end.z)))
+
+    def test_the_check_and_a_drive_both_find_it(self, tried, play):
+        last, *beyond = tried(*map(self.crossing, ("96", "102", "120", "400")))
+        assert last == Staging(planned=1)
+        assert all(staging.is_void and self.REASON in staging.unstaged[0] for staging in beyond)
+        log = play(self.crossing("120"), Pilot(8), 0.5)
+        assert (log.scenario_manager.staging, log.tracks()) == (beyond[1], [])
+
+    @pytest.mark.parametrize(
+        ("town", "lengths_m"),
+        [
+            (
+                "Gridford",
+                {
+                    "Accident": 30,
+                    "AccidentTwoWays": 30,
+                    "BlockedIntersection": 50,
+                    "ConstructionObstacle": 30,
+                    "ControlLoss": 12,
+                    "HazardAtSideLane": 20,
+                    "InvadingTurn": 30,
+                    "ParkedObstacle": 30,
+                    "ParkingCrossingPedestrian": 30,
+                    "ParkingCutIn": 30,
+                    "Scenario3": 56,
+                    "Scenario4": 60,
+                    "VehicleOpensDoorTwoWays": 30,
+                    "VehicleTurningRoute": 55,
+                    "VehicleTurningRoutePedestrian": 62,
+                },
+            ),
+            ("Ringway", {"HighwayCutIn": 80, "StaticCutIn": 90}),
+        ],
+    )
+    def test_every_kind_of_hazard_is_found(self, tried, town, lengths_m):
+        roads = carla.Map(town, read_town(town_files(None)[town]))
+        found = tried(*(self.cut_short(ROUTES[kind], roads, at_m) for kind, at_m in lengths_m.items()))
+        reasons = {kind: " ".join(each.unstaged) for kind, each in zip(lengths_m, found, strict=True)}
+        assert {kind: reason for kind, reason in reasons.items() if self.REASON not in reason} == {}
+
+    def test_secondary_props_may_lie_beyond_it(self, tried):
+        roads = carla.Map("Gridford", read_town(town_files(None)["Gridford"]))
+        routes = [
+            self.cut_short(ROUTES[kind], roads, 50) for kind in ("Accident", "ControlLoss", "Scenario1")
+        ]
+        assert [staging.unstaged for staging in tried(*routes)] == [()] * 3
+
+
 class TestStandIns:
+    def test_one_flow_stands_in_for_two_on_a_one_way_road(self, play):
+        log = play(
+            typed("MergerIntoSlowTraffic", type="InterurbanAdvancedActorFlow"), Pilot(stopping_at(8)), 4
+        )
+        sentence = "MergerIntoSlowTraffic_1: the road is one-way, so it has one flow and not two."
+        assert log.scenario_manager.staging == Staging(1, (), (sentence,))
+        assert log.tracks() and all(abs(track[-1].heading_deg) < 45 for track in log.tracks())
+        assert log.tracks()[0].top_mps == near(9, 0.2)
+
     def test_a_stop_sign_stands_in_for_the_light_that_an_emergency_vehicle_runs(self, play):
         route = typed("VanillaNonSignalizedTurnEncounterStopsign", type="OppositeVehicleRunningRedLight")
         log = play(route, Pilot(8), 2)
