@@ -12,7 +12,7 @@ from carla_scenarios.generator.markup import Element, add
 POST_OFFSET_M = 0.9
 
 
-class Mark(NamedTuple):
+class RoadMark(NamedTuple):
     """The line on a lane's outer edge."""
 
     pattern: str
@@ -21,10 +21,10 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lane:
+class LaneLayout:
     kind: str
     width: Profile
-    mark: Mark
+    mark: RoadMark
 
 
 class SignalType(NamedTuple):
@@ -35,8 +35,11 @@ class SignalType(NamedTuple):
 LIGHT = SignalType("Signal_3Light_Post01", "1000001")
 STOP = SignalType("Sign_Stop", "206")
 SPEED_LIMIT = SignalType("Sign_Speed", "274")
-UNMARKED = Mark("none")
-ROADSIDE = (Lane("shoulder", [Cubic(0.0, 0.3)], Mark("curb")), Lane("sidewalk", [Cubic(0.0, 3.0)], UNMARKED))
+UNMARKED = RoadMark("none")
+ROADSIDE = (
+    LaneLayout("shoulder", [Cubic(0.0, 0.3)], RoadMark("curb")),
+    LaneLayout("sidewalk", [Cubic(0.0, 3.0)], UNMARKED),
+)
 
 
 def add_road(
@@ -48,7 +51,7 @@ def add_road(
     elevation: Profile,
     limit_kmh: int,
 ) -> Element:
-    """With empty `link`, `lanes`, `objects` and `signals`, since the schema fixes their order."""
+    """Adds a road with empty `link`, `lanes`, `objects` and `signals`, since the schema fixes their order."""
     road = add(root, "road", name=name, length=reference.length_m, id=road_id, junction=junction_id)
     add(road, "link")
     add(add(road, "type", s=0, type="town"), "speed", max=limit_kmh, unit="km/h")
@@ -70,13 +73,13 @@ def add_road(
 
 
 def add_section(
-    road: Element, s_m: float, centre_mark: Mark, left: Sequence[Lane], right: Sequence[Lane]
+    road: Element, s_m: float, centre_mark: RoadMark, left: Sequence[LaneLayout], right: Sequence[LaneLayout]
 ) -> dict[int, Element]:
-    """Lanes are listed from the centre outwards. Returns each one's empty `link`, by lane id."""
+    """Adds a lane section, given lanes from the centre outwards. Returns each one's empty `link` by id."""
     section = add(road.find("lanes"), "laneSection", s=s_m)
     sides = {
         "left": list(enumerate(left, start=1))[::-1],
-        "center": [(0, Lane("none", [], centre_mark))],
+        "center": [(0, LaneLayout("none", [], centre_mark))],
         "right": [(-number, lane) for number, lane in enumerate(right, start=1)],
     }
     links = {}
@@ -117,7 +120,7 @@ def _add_profile(parent: Element, tag: str, s_name: str, profile: Profile) -> No
         add(parent, tag, **{s_name: s_m}, a=a, b=b, c=c, d=d)
 
 
-def _add_mark(lane: Element, mark: Mark) -> None:
+def _add_mark(lane: Element, mark: RoadMark) -> None:
     add(
         lane,
         "roadMark",

@@ -9,14 +9,14 @@ from typing import NamedTuple
 TOLERANCE = 1e-6
 
 
-class Pose(NamedTuple):
+class Pose2D(NamedTuple):
     x_m: float
     y_m: float
     heading_rad: float
 
-    def moved(self, ahead_m: float = 0.0, left_m: float = 0.0, turn_rad: float = 0.0) -> "Pose":
+    def moved(self, ahead_m: float = 0.0, left_m: float = 0.0, turn_rad: float = 0.0) -> "Pose2D":
         cos, sin = math.cos(self.heading_rad), math.sin(self.heading_rad)
-        return Pose(
+        return Pose2D(
             self.x_m + ahead_m * cos - left_m * sin,
             self.y_m + ahead_m * sin + left_m * cos,
             self.heading_rad + turn_rad,
@@ -34,11 +34,11 @@ class Corner(NamedTuple):
 @dataclass(frozen=True)
 class Segment:
     s_m: float
-    start: Pose
+    start: Pose2D
     length_m: float
     curvature_per_m: float
 
-    def at(self, s_m: float) -> Pose:
+    def at(self, s_m: float) -> Pose2D:
         along_m, curvature = s_m - self.s_m, self.curvature_per_m
         if not curvature:
             return self.start.moved(along_m)
@@ -54,7 +54,7 @@ class Curve:
     def __init__(self, corners: Sequence[Corner]) -> None:
         self.segments: list[Segment] = []
         self.length_m = 0.0
-        self._end = Pose(corners[0].x_m, corners[0].y_m, bearing_rad(corners[0], corners[1]))
+        self._end = Pose2D(corners[0].x_m, corners[0].y_m, bearing_rad(corners[0], corners[1]))
         headings_rad = [bearing_rad(a, b) for a, b in pairwise(corners)]
         turns_rad = [math.remainder(b - a, math.tau) for a, b in pairwise(headings_rad)]
         for corner, turn_rad in zip(corners[1:], [*turns_rad, 0.0], strict=True):
@@ -66,7 +66,7 @@ class Curve:
             if corner.radius_m:
                 self._extend(corner.radius_m * abs(turn_rad), math.copysign(1 / corner.radius_m, turn_rad))
 
-    def at(self, s_m: float) -> Pose:
+    def at(self, s_m: float) -> Pose2D:
         return next(part for part in reversed(self.segments) if part.s_m <= s_m).at(s_m)
 
     def _off_course_rad(self, corner: Corner) -> float:
@@ -80,9 +80,9 @@ class Curve:
 
 
 class Arc(Curve):
-    """One that turns left if `turn_rad` is positive."""
+    """A circular arc, which turns left if `turn_rad` is positive."""
 
-    def __init__(self, start: Pose, radius_m: float, turn_rad: float) -> None:
+    def __init__(self, start: Pose2D, radius_m: float, turn_rad: float) -> None:
         self.segments, self.length_m, self._end = [], 0.0, start
         self._extend(radius_m * abs(turn_rad), math.copysign(1 / radius_m, turn_rad))
 
@@ -116,5 +116,5 @@ def value_at(profile: Profile, s_m: float) -> float:
     return a + ds_m * (b + ds_m * (c + ds_m * d))
 
 
-def bearing_rad(origin: Pose | Corner, target: Pose | Corner) -> float:
+def bearing_rad(origin: Pose2D | Corner, target: Pose2D | Corner) -> float:
     return math.atan2(target.y_m - origin.y_m, target.x_m - origin.x_m)

@@ -15,20 +15,20 @@ from itertools import accumulate
 from random import Random
 
 from carla_scenarios.generator.geometry import Corner
-from carla_scenarios.generator.network import Control, Junction, Street, Town
-from carla_scenarios.generator.route_file import Leg, Route, Scenario
+from carla_scenarios.generator.network import Junction, JunctionControl, Street, TownLayout
+from carla_scenarios.generator.route_file import Leg, RouteLayout, ScenarioLayout
 from carla_scenarios.generator.weather import CLEAR, DUSK, FOG, NIGHT, OVERCAST, RAIN
 
-T_JUNCTION = Scenario("T_Junction")
-CROSSING = Scenario(
+T_JUNCTION = ScenarioLayout("T_Junction")
+CROSSING = ScenarioLayout(
     "DynamicObjectCrossing",
     {"distance": 40, "direction": "right", "blocker_model": "static.prop.container", "crossing_angle": 0},
 )
 
 
-def build(random: Random) -> Town:
+def build(rng: Random) -> TownLayout:
     def draw_m(low: float, high: float) -> float:
-        return round(random.uniform(low, high))
+        return round(rng.uniform(low, high))
 
     # The lower bounds leave each route 35 m of road behind its start and 15 m beyond its end.
     west_m, avenue_m, market_m, east_m = accumulate([0.0, *(draw_m(130, 160) for _ in range(3))])
@@ -37,14 +37,14 @@ def build(random: Random) -> Town:
     def bend(x_m: float, y_m: float) -> list[Corner]:
         return [Corner(x_m, y_m, draw_m(18, 30))]
 
-    west = Junction("West Gate", west_m, high_m, Control.LIGHTS)
-    cross = Junction("High Cross", avenue_m, high_m, Control.LIGHTS)
-    market = Junction("Market Cross", market_m, high_m, Control.ALL_STOP)
-    east = Junction("East Gate", east_m, high_m, Control.LIGHTS)
-    avenue_foot = Junction("Avenue Foot", avenue_m, south_m, Control.LIGHTS)
-    avenue_head = Junction("Avenue Head", avenue_m, north_m, Control.LIGHTS)
-    market_foot = Junction("Market Foot", market_m, south_m, Control.MINOR_STOP)
-    market_head = Junction("Market Head", market_m, north_m, Control.NONE)
+    west = Junction("West Gate", west_m, high_m, JunctionControl.LIGHTS)
+    cross = Junction("High Cross", avenue_m, high_m, JunctionControl.LIGHTS)
+    market = Junction("Market Cross", market_m, high_m, JunctionControl.ALL_STOP)
+    east = Junction("East Gate", east_m, high_m, JunctionControl.LIGHTS)
+    avenue_foot = Junction("Avenue Foot", avenue_m, south_m, JunctionControl.LIGHTS)
+    avenue_head = Junction("Avenue Head", avenue_m, north_m, JunctionControl.LIGHTS)
+    market_foot = Junction("Market Foot", market_m, south_m, JunctionControl.MINOR_STOP)
+    market_head = Junction("Market Head", market_m, north_m, JunctionControl.NONE)
     streets = [
         Street("West High", west, cross),
         Street("Mid High", cross, market),
@@ -60,30 +60,38 @@ def build(random: Random) -> Town:
         Street("Northwest", avenue_head, west, bend(west_m, north_m)),
         Street("Northeast", market_head, east, bend(east_m, north_m)),
     ]
-    return Town("Gridford", streets)
+    return TownLayout("Gridford", streets)
 
 
-def demo(town: Town) -> Route:
+def demo(town: TownLayout) -> RouteLayout:
     legs = [Leg("West High", -45, reverse=True), Leg("Northwest", to_m=25, reverse=True)]
-    return Route("demo", town, CLEAR, legs, T_JUNCTION)
+    return RouteLayout("demo", town, CLEAR, legs, T_JUNCTION)
 
 
-def tour(town: Town) -> list[Route]:
+def tour(town: TownLayout) -> list[RouteLayout]:
     to_lights = Leg("West High", -60)
     to_inner_lane = [Leg("Lower Avenue", -135, -105, lane=2), Leg("Lower Avenue", -88)]
     return [
-        Route("straight", town, CLEAR, [Leg("Southwest", 35, 155, reverse=True)]),
-        Route("avenue", town, CLEAR, [Leg("Lower Avenue", 35, 155, lane=2)]),
-        Route("parking", town, DUSK, [Leg("Lower Market", 35, 135)]),
-        Route("signal-straight", town, CLEAR, [to_lights, Leg("Mid High", to_m=60)]),
-        Route("signal-left", town, NIGHT, [to_lights, Leg("Upper Avenue", to_m=60)]),
-        Route("signal-right", town, RAIN, [to_lights, Leg("Lower Avenue", to_m=60, lane=2, reverse=True)]),
-        Route("stop-sign", town, OVERCAST, [Leg("Mid High", -60), Leg("East High", to_m=40)]),
-        Route("lane-change", town, OVERCAST, [*to_inner_lane, Leg("West High", to_m=40, reverse=True)]),
-        Route("control-loss", town, RAIN, [Leg("Southeast", 35, 155, reverse=True)], Scenario("ControlLoss")),
-        Route("crossing", town, CLEAR, [Leg("Southwest", -145, -35)], CROSSING),
-        Route("hard-brake", town, FOG, [Leg("Southeast", -150, -30)], Scenario("HardBreakRoute")),
-        Route(
+        RouteLayout("straight", town, CLEAR, [Leg("Southwest", 35, 155, reverse=True)]),
+        RouteLayout("avenue", town, CLEAR, [Leg("Lower Avenue", 35, 155, lane=2)]),
+        RouteLayout("parking", town, DUSK, [Leg("Lower Market", 35, 135)]),
+        RouteLayout("signal-straight", town, CLEAR, [to_lights, Leg("Mid High", to_m=60)]),
+        RouteLayout("signal-left", town, NIGHT, [to_lights, Leg("Upper Avenue", to_m=60)]),
+        RouteLayout(
+            "signal-right", town, RAIN, [to_lights, Leg("Lower Avenue", to_m=60, lane=2, reverse=True)]
+        ),
+        RouteLayout("stop-sign", town, OVERCAST, [Leg("Mid High", -60), Leg("East High", to_m=40)]),
+        RouteLayout("lane-change", town, OVERCAST, [*to_inner_lane, Leg("West High", to_m=40, reverse=True)]),
+        RouteLayout(
+            "control-loss",
+            town,
+            RAIN,
+            [Leg("Southeast", 35, 155, reverse=True)],
+            ScenarioLayout("ControlLoss"),
+        ),
+        RouteLayout("crossing", town, CLEAR, [Leg("Southwest", -145, -35)], CROSSING),
+        RouteLayout("hard-brake", town, FOG, [Leg("Southeast", -150, -30)], ScenarioLayout("HardBreakRoute")),
+        RouteLayout(
             "t-junction",
             town,
             DUSK,

@@ -3,8 +3,8 @@
 from random import Random
 
 from carla_scenarios.generator.geometry import Corner
-from carla_scenarios.generator.network import Control, Junction, Street, Town
-from carla_scenarios.generator.route_file import Leg, Route
+from carla_scenarios.generator.network import Junction, JunctionControl, Street, TownLayout
+from carla_scenarios.generator.route_file import Leg, RouteLayout
 from carla_scenarios.generator.weather import CLEAR
 
 # Small enough that neighbouring bends always have room.
@@ -12,15 +12,15 @@ JITTER_M = 5.0
 RADIUS_SPREAD = 0.1
 
 
-def build(random: Random) -> Town:
+def build(rng: Random) -> TownLayout:
     def near_m(nominal_m: float) -> float:
-        return round(nominal_m + random.uniform(-JITTER_M, JITTER_M))
+        return round(nominal_m + rng.uniform(-JITTER_M, JITTER_M))
 
     def bend(x_m: float, y_m: float, radius_m: float) -> Corner:
-        return Corner(x_m, y_m, round(radius_m * random.uniform(1 - RADIUS_SPREAD, 1 + RADIUS_SPREAD), 1))
+        return Corner(x_m, y_m, round(radius_m * rng.uniform(1 - RADIUS_SPREAD, 1 + RADIUS_SPREAD), 1))
 
-    foot = Junction("Hill Foot", 0, 0, Control.LIGHTS)
-    top = Junction("Hill Top", near_m(30), near_m(270), Control.ALL_STOP, round(random.uniform(7, 9), 1))
+    foot = Junction("Hill Foot", 0, 0, JunctionControl.LIGHTS)
+    top = Junction("Hill Top", near_m(30), near_m(270), JunctionControl.ALL_STOP, round(rng.uniform(7, 9), 1))
     # The bends next to a junction share a coordinate with it, which keeps its arms square.
     avenue = [bend(foot.x_m, near_m(90), 120), bend(top.x_m, near_m(180), 120)]
     switchback = [
@@ -38,12 +38,14 @@ def build(random: Random) -> Town:
     ]
     streets = [
         Street("Hill Avenue", foot, top, avenue, lanes=2),
-        Street("Switchback", foot, top, switchback, crest_grade=round(random.uniform(0.05, 0.06), 3)),
+        Street("Switchback", foot, top, switchback, crest_grade=round(rng.uniform(0.05, 0.06), 3)),
         Street("Sweep", foot, top, sweep),
     ]
-    return Town("Hillcrest", streets)
+    return TownLayout("Hillcrest", streets)
 
 
-def tour(town: Town) -> list[Route]:
+def tour(town: TownLayout) -> list[RouteLayout]:
     tightest = max(town.roads["Switchback"].centre.segments, key=lambda part: abs(part.curvature_per_m))
-    return [Route("hill-bends", town, CLEAR, [Leg("Switchback", tightest.s_m - 90, tightest.s_m + 130)])]
+    return [
+        RouteLayout("hill-bends", town, CLEAR, [Leg("Switchback", tightest.s_m - 90, tightest.s_m + 130)])
+    ]

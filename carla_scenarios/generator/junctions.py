@@ -10,7 +10,7 @@ from carla_scenarios.generator.elements import (
     ROADSIDE,
     STOP,
     UNMARKED,
-    Lane,
+    LaneLayout,
     SignalType,
     add_road,
     add_section,
@@ -18,17 +18,17 @@ from carla_scenarios.generator.elements import (
 )
 from carla_scenarios.generator.geometry import Corner, Cubic, Curve
 from carla_scenarios.generator.markup import Element, add
-from carla_scenarios.generator.network import APRON_M, LANE_M, Arm, Control, Junction, Town
+from carla_scenarios.generator.network import APRON_M, LANE_M, Arm, Junction, JunctionControl, TownLayout
 
 # An exit's compass point, less that of the arm that the driver arrives by.
 RIGHT, STRAIGHT, LEFT = 1, 2, 3
 CROSSWALK_M = 2.5
-DRIVING = Lane("driving", [Cubic(0.0, LANE_M)], UNMARKED)
+DRIVING = LaneLayout("driving", [Cubic(0.0, LANE_M)], UNMARKED)
 
 
 @dataclass(frozen=True)
 class Movement:
-    """Lanes are numbered from 1 at the centre line."""
+    """One lane-to-lane path through a junction. Lanes are numbered from 1 at the centre line."""
 
     turn: int
     entry: Arm
@@ -49,7 +49,7 @@ class Movement:
         return Curve(corners)
 
 
-def add_junction(root: Element, town: Town, junction: Junction) -> None:
+def add_junction(root: Element, town: TownLayout, junction: Junction) -> None:
     junction_id, arms = town.junction_id(junction), town.arms[junction]
     record = add(root, "junction", id=junction_id, name=junction.name)
     light_ids = []
@@ -73,7 +73,7 @@ def add_junction(root: Element, town: Town, junction: Junction) -> None:
 
 
 def _movements(arms: dict[int, Arm], compass: int) -> Iterator[Movement]:
-    """From the rightmost to the leftmost."""
+    """The movements from one arm, from the rightmost to the leftmost."""
     entry = arms[compass]
     lanes = entry.road.street.lanes
     if exit_arm := arms.get((compass + RIGHT) % 4):
@@ -117,16 +117,18 @@ def _add_movement(
 
 
 def _signal_type(junction: Junction, arms: dict[int, Arm], compass: int) -> SignalType | None:
-    if junction.control is Control.LIGHTS:
+    if junction.control is JunctionControl.LIGHTS:
         return LIGHT
     is_stem = (compass + STRAIGHT) % 4 not in arms
-    if junction.control is Control.ALL_STOP or (junction.control is Control.MINOR_STOP and is_stem):
+    if junction.control is JunctionControl.ALL_STOP or (
+        junction.control is JunctionControl.MINOR_STOP and is_stem
+    ):
         return STOP
     return None
 
 
 def _add_control(roads: list[Element], signal_type: SignalType, signal_id: int) -> None:
-    """As in CARLA's towns, the post is valid for no lane and each movement refers to it."""
+    """Adds a light or sign. As in CARLA's towns, it is valid for no lane and each movement refers to it."""
     # A light stands beyond the crosswalk, where a car at the stop line still has it in view.
     s_m = APRON_M if signal_type == LIGHT else 0.0
     post = add_signal(roads[0], signal_type, signal_id, s_m, -(LANE_M + POST_OFFSET_M))

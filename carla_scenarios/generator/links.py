@@ -1,18 +1,25 @@
-"""Roads and junctions of any shape, for the towns that `Town` cannot lay out."""
+"""Roads and junctions of any shape, for the towns that `TownLayout` cannot lay out."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from carla_scenarios.generator.elements import UNMARKED, Lane, Mark, add_road, add_section
+from carla_scenarios.generator.elements import UNMARKED, LaneLayout, RoadMark, add_road, add_section
 from carla_scenarios.generator.geometry import Cubic, Curve
 from carla_scenarios.generator.markup import Element, add
-from carla_scenarios.generator.network import LANE_M, Control, Junction, Road, Street, Town
+from carla_scenarios.generator.network import (
+    LANE_M,
+    Junction,
+    JunctionControl,
+    RoadLayout,
+    Street,
+    TownLayout,
+)
 from carla_scenarios.generator.opendrive import blank_map
 from carla_scenarios.generator.streets import DIVIDER, EDGE
 
 LEVEL = [Cubic(0.0, 0.0)]
 # A route needs only a street's name and curve, so these streets end nowhere.
-NOWHERE = Junction("", 0, 0, Control.NONE)
+NOWHERE = Junction("", 0, 0, JunctionControl.NONE)
 
 
 class End(NamedTuple):
@@ -25,34 +32,34 @@ class End(NamedTuple):
     """That of the innermost lane that the link carries."""
 
 
-class Link(NamedTuple):
+class JunctionLink(NamedTuple):
     before: End
     after: End
     left_edge: Curve
     lanes: int = 1
 
 
-def driving(count: int, edge: Mark = EDGE) -> list[Lane]:
-    return [Lane("driving", [Cubic(0.0, LANE_M)], mark) for mark in [*[DIVIDER] * (count - 1), edge]]
+def driving(count: int, edge: RoadMark = EDGE) -> list[LaneLayout]:
+    return [LaneLayout("driving", [Cubic(0.0, LANE_M)], mark) for mark in [*[DIVIDER] * (count - 1), edge]]
 
 
-class Layout:
+class CustomTown:
     """A level town with one speed limit. Add every road before the first junction."""
 
     def __init__(self, name: str, limit_kmh: int) -> None:
-        self.town = Town(name, [])
+        self.town = TownLayout(name, [])
         self.root = blank_map(self.town)
         self._limit_kmh = limit_kmh
         self._elements: dict[str, Element] = {}
 
     def road(self, name: str, centre: Curve) -> Element:
-        """With no lanes yet."""
-        road = Road(len(self._elements) + 1, Street(name, NOWHERE, NOWHERE), centre, LEVEL)
+        """Adds a road with no lanes yet."""
+        road = RoadLayout(len(self._elements) + 1, Street(name, NOWHERE, NOWHERE), centre, LEVEL)
         self.town.roads[name] = road
         self._elements[name] = add_road(self.root, name, road.road_id, -1, centre, LEVEL, self._limit_kmh)
         return self._elements[name]
 
-    def junction(self, name: str, links: Sequence[Link]) -> None:
+    def junction(self, name: str, links: Sequence[JunctionLink]) -> None:
         junction_id = 100 * (len(self.root.findall("junction")) + 1)
         record = add(self.root, "junction", id=junction_id, name=name)
         for road, contact in dict.fromkeys(end[:2] for link in links for end in (link.before, link.after)):
@@ -65,7 +72,7 @@ class Layout:
         # The schema puts junctions after every road.
         self.root[:] = sorted(self.root, key=lambda element: element.tag == "junction")
 
-    def _add_link(self, record: Element, road_id: int, link: Link) -> None:
+    def _add_link(self, record: Element, road_id: int, link: JunctionLink) -> None:
         name, junction_id = record.get("name"), int(record.get("id"))
         road = add_road(self.root, name, road_id, junction_id, link.left_edge, LEVEL, self._limit_kmh)
         lanes = add_section(road, 0.0, UNMARKED, [], driving(link.lanes, UNMARKED))

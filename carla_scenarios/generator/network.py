@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from carla_scenarios.generator.geometry import EASE_PEAK, Corner, Curve, Pose, Profile, bearing_rad, eased
+from carla_scenarios.generator.geometry import EASE_PEAK, Corner, Curve, Pose2D, Profile, bearing_rad, eased
 
 LANE_M = 3.5
 KERB_RADIUS_M = 6.5
@@ -16,7 +16,7 @@ STREET_KMH = 30
 AVENUE_KMH = 50
 
 
-class Control(Enum):
+class JunctionControl(Enum):
     NONE = auto()
     LIGHTS = auto()
     ALL_STOP = auto()
@@ -26,12 +26,12 @@ class Control(Enum):
 
 @dataclass(frozen=True)
 class Junction:
-    """Level, with three or four arms along the compass points."""
+    """A level junction with three or four arms along the compass points."""
 
     name: str
     x_m: float
     y_m: float
-    control: Control
+    control: JunctionControl
     z_m: float = 0.0
 
 
@@ -42,7 +42,7 @@ class Street:
     end: Junction
     bends: Sequence[Corner] = ()
     lanes: int = 1
-    """In each direction."""
+    """The number of lanes in each direction."""
     parking: bool = False
     crest_grade: float = 0.0
     """If set, the street climbs to a crest on its way, this steeply at most."""
@@ -64,7 +64,7 @@ class Street:
 
 
 @dataclass(frozen=True, eq=False)
-class Road:
+class RoadLayout:
     road_id: int
     street: Street
     centre: Curve
@@ -75,11 +75,11 @@ class Road:
 class Arm:
     """One end of a road, as its junction sees it."""
 
-    road: Road
+    road: RoadLayout
     contact: str
     """OpenDRIVE's name for that end: `start` or `end`."""
-    mouth: Pose
-    """On the centre line, facing away from the junction."""
+    mouth: Pose2D
+    """The pose on the centre line, facing away from the junction."""
 
     @property
     def outbound_sign(self) -> int:
@@ -87,16 +87,16 @@ class Arm:
         return -1 if self.contact == "start" else 1
 
 
-class Town:
+class TownLayout:
     def __init__(self, name: str, streets: Sequence[Street]) -> None:
         self.name = name
-        self.roads: dict[str, Road] = {}
+        self.roads: dict[str, RoadLayout] = {}
         # By junction, then by compass point.
         self.arms: dict[Junction, dict[int, Arm]] = {}
         for road_id, street in enumerate(streets, start=1):
             start, end = _mouth(street, street.start, streets), _mouth(street, street.end, streets)
             centre = Curve([Corner(start.x_m, start.y_m), *street.bends, Corner(end.x_m, end.y_m)])
-            road = Road(road_id, street, centre, _elevation(street, centre.length_m))
+            road = RoadLayout(road_id, street, centre, _elevation(street, centre.length_m))
             self.roads[street.name] = road
             for junction, contact, mouth in (street.start, "start", start), (street.end, "end", end):
                 self.arms.setdefault(junction, {})[street.compass(junction)] = Arm(road, contact, mouth)
@@ -106,14 +106,16 @@ class Town:
         return 100 * (list(self.arms).index(junction) + 1)
 
 
-def _mouth(street: Street, junction: Junction, streets: Sequence[Street]) -> Pose:
+def _mouth(street: Street, junction: Junction, streets: Sequence[Street]) -> Pose2D:
     compass = street.compass(junction)
     crossing_m = max(
         other.half_width_m
         for other in streets
         if junction in (other.start, other.end) and (other.compass(junction) - compass) % 2
     )
-    return Pose(junction.x_m, junction.y_m, compass * math.pi / 2).moved(crossing_m + KERB_RADIUS_M + APRON_M)
+    return Pose2D(junction.x_m, junction.y_m, compass * math.pi / 2).moved(
+        crossing_m + KERB_RADIUS_M + APRON_M
+    )
 
 
 def _elevation(street: Street, length_m: float) -> Profile:

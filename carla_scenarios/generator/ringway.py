@@ -10,10 +10,17 @@ A cycle lane runs round the outside, so the slip road crosses it at both ends.
 from collections.abc import Sequence
 from random import Random
 
-from carla_scenarios.generator.elements import UNMARKED, Lane, Mark, add_road, add_section
+from carla_scenarios.generator.elements import UNMARKED, LaneLayout, RoadMark, add_road, add_section
 from carla_scenarios.generator.geometry import Corner, Cubic, Curve
 from carla_scenarios.generator.markup import Element, add
-from carla_scenarios.generator.network import LANE_M, Control, Junction, Road, Street, Town
+from carla_scenarios.generator.network import (
+    LANE_M,
+    Junction,
+    JunctionControl,
+    RoadLayout,
+    Street,
+    TownLayout,
+)
 from carla_scenarios.generator.opendrive import blank_map
 from carla_scenarios.generator.streets import DIVIDER, EDGE
 
@@ -28,10 +35,10 @@ SLIP_M = -(LANES * LANE_M + CYCLE_LANE_M + 1.0)
 JUNCTION_IDS = {"Exit": 100, "Entry": 200}
 
 
-def build(random: Random) -> Town:
-    east_m, north_m = round(random.uniform(250, 280)), round(random.uniform(190, 220))
-    leave = Junction("Exit", 0, 0, Control.NONE)
-    join = Junction("Entry", east_m, 0, Control.NONE)
+def build(rng: Random) -> TownLayout:
+    east_m, north_m = round(rng.uniform(250, 280)), round(rng.uniform(190, 220))
+    leave = Junction("Exit", 0, 0, JunctionControl.NONE)
+    join = Junction("Entry", east_m, 0, JunctionControl.NONE)
     ring = [(east_m + JUNCTION_M, 0, 0), (east_m + 280, 0, 90), (east_m + 280, north_m, 90)]
     ring += [(-380, north_m, 90), (-380, 0, 90), (0, 0, 0)]
     slip = [(JUNCTION_M, SLIP_M, 0), (70, SLIP_M, 80), (110, SLIP_M - 20, 80)]
@@ -41,14 +48,14 @@ def build(random: Random) -> Town:
         Street("Bypass", leave, join, lanes=LANES): [(JUNCTION_M, 0, 0), (east_m, 0, 0)],
         Street("Slip Road", leave, join): slip,
     }
-    # `Town` lays out two-way streets between square junctions, and these are neither.
-    town = Town("Ringway", [])
+    # `TownLayout` lays out two-way streets between square junctions, and these are neither.
+    town = TownLayout("Ringway", [])
     for road_id, (street, corners) in enumerate(streets.items(), start=1):
-        town.roads[street.name] = Road(road_id, street, Curve([Corner(*at) for at in corners]), LEVEL)
+        town.roads[street.name] = RoadLayout(road_id, street, Curve([Corner(*at) for at in corners]), LEVEL)
     return town
 
 
-def opendrive(town: Town) -> Element:
+def opendrive(town: TownLayout) -> Element:
     root = blank_map(town)
     for road in town.roads.values():
         street = road.street
@@ -69,15 +76,17 @@ def opendrive(town: Town) -> Element:
     return root
 
 
-def _lanes(count: int, marked: bool) -> list[Lane]:
-    marks = [*[DIVIDER] * (count - 1), EDGE if marked else Mark("broken")]
-    driving = [Lane("driving", [Cubic(0.0, LANE_M)], mark) for mark in marks]
+def _lanes(count: int, marked: bool) -> list[LaneLayout]:
+    marks = [*[DIVIDER] * (count - 1), EDGE if marked else RoadMark("broken")]
+    driving = [LaneLayout("driving", [Cubic(0.0, LANE_M)], mark) for mark in marks]
     if count == 1:
-        return driving if marked else [Lane("driving", driving[0].width, UNMARKED)]
-    return [*driving, Lane("biking", [Cubic(0.0, CYCLE_LANE_M)], marks[-1])]
+        return driving if marked else [LaneLayout("driving", driving[0].width, UNMARKED)]
+    return [*driving, LaneLayout("biking", [Cubic(0.0, CYCLE_LANE_M)], marks[-1])]
 
 
-def _connect(root: Element, record: Element, junction: Junction, before: Road, after: Road) -> None:
+def _connect(
+    root: Element, record: Element, junction: Junction, before: RoadLayout, after: RoadLayout
+) -> None:
     junction_id, number = int(record.get("id")), len(record)
     count = min(before.street.lanes, after.street.lanes)
     from_m, to_m = (

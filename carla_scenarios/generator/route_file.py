@@ -8,8 +8,8 @@ from lxml import etree
 
 from carla_scenarios.generator.geometry import value_at
 from carla_scenarios.generator.markup import Element, add
-from carla_scenarios.generator.network import LANE_M, Town
-from carla_scenarios.generator.weather import Weather
+from carla_scenarios.generator.network import LANE_M, TownLayout
+from carla_scenarios.generator.weather import WeatherPreset
 
 MAX_SPACING_M = 17.0
 # A keypoint inside a junction could snap to any of the lanes that cross there.
@@ -24,9 +24,9 @@ class Leg:
     from_m: float = JUNCTION_MARGIN_M
     to_m: float = -JUNCTION_MARGIN_M
     lane: float = 1
-    """Numbered from the centre line."""
+    """The lane's number, from 1 at the centre line."""
     reverse: bool = False
-    """From the street's end to its start."""
+    """Whether it runs from the street's end to its start."""
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,22 @@ Parameters = Mapping[str, str | float | tuple[float, float] | Place]
 
 
 @dataclass(frozen=True)
-class Scenario:
+class ScenarioLayout:
     kind: str
     parameters: Parameters = field(default_factory=dict)
     trigger_after_m: float = 12.0
 
 
 @dataclass(frozen=True)
-class Route:
+class RouteLayout:
     route_id: str
-    town: Town
-    weather: Weather
+    town: TownLayout
+    weather: WeatherPreset
     legs: Sequence[Leg]
-    scenario: Scenario | None = None
+    scenario: ScenarioLayout | None = None
 
 
-def route_file(routes: Sequence[Route]) -> Element:
+def route_file(routes: Sequence[RouteLayout]) -> Element:
     root = etree.Element("routes")
     for route in routes:
         element = add(root, "route", id=route.route_id, town=route.town.name)
@@ -72,7 +72,7 @@ def route_file(routes: Sequence[Route]) -> Element:
     return root
 
 
-def _add_keypoints(waypoints: Element, route: Route) -> None:
+def _add_keypoints(waypoints: Element, route: RouteLayout) -> None:
     for leg in route.legs:
         from_m, to_m = _span_m(route.town, leg)
         steps = math.ceil(round((to_m - from_m) / MAX_SPACING_M, 6))
@@ -81,7 +81,7 @@ def _add_keypoints(waypoints: Element, route: Route) -> None:
             add(waypoints, "position", x=x_m, y=y_m, z=z_m)
 
 
-def _add_scenario(scenarios: Element, route: Route, scenario: Scenario) -> None:
+def _add_scenario(scenarios: Element, route: RouteLayout, scenario: ScenarioLayout) -> None:
     element = add(scenarios, "scenario", name=f"{scenario.kind}_1", type=scenario.kind)
     leg = route.legs[0]
     x_m, y_m, z_m, yaw_deg = _in_carla(
@@ -99,7 +99,7 @@ def _add_scenario(scenarios: Element, route: Route, scenario: Scenario) -> None:
             add(element, name, value=value)
 
 
-def _span_m(town: Town, leg: Leg) -> tuple[float, float]:
+def _span_m(town: TownLayout, leg: Leg) -> tuple[float, float]:
     length_m = town.roads[leg.street].centre.length_m
     from_m, to_m = (at_m + length_m if at_m < 0 else at_m for at_m in (leg.from_m, leg.to_m))
     if not 0 <= from_m < to_m <= length_m:
@@ -107,7 +107,7 @@ def _span_m(town: Town, leg: Leg) -> tuple[float, float]:
     return from_m, to_m
 
 
-def _in_carla(town: Town, leg: Leg, along_m: float) -> tuple[float, float, float, float]:
+def _in_carla(town: TownLayout, leg: Leg, along_m: float) -> tuple[float, float, float, float]:
     """The lane centre's x, y and z in metres and yaw in degrees, in CARLA's left-handed frame."""
     road = town.roads[leg.street]
     s_m = road.centre.length_m - along_m if leg.reverse else along_m

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from carla_scenarios.generator.network import Town
-from carla_scenarios.generator.route_file import Leg, Parameters, Place, Route, Scenario
+from carla_scenarios.generator.network import TownLayout
+from carla_scenarios.generator.route_file import Leg, Parameters, Place, RouteLayout, ScenarioLayout
 from carla_scenarios.generator.weather import CLEAR
 
 Entry = tuple[str, Sequence[Leg]] | tuple[str, Sequence[Leg], Parameters]
@@ -34,9 +34,13 @@ def flow(start: Place, end: Place, speed_mps: float = 9) -> Parameters:
     return {**FLOW, "start_actor_flow": start, "end_actor_flow": end, "flow_speed": speed_mps}
 
 
-def routes(grid: Town, ring: Town) -> list[Route]:
-    def route(town: Town, kind: str, legs: Sequence[Leg], parameters: Parameters | None = None) -> Route:
-        return Route(kind, town, CLEAR, legs, Scenario(kind, parameters or {}, RUN_UPS_M.get(kind, 5)))
+def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
+    def route(
+        town: TownLayout, kind: str, legs: Sequence[Leg], parameters: Parameters | None = None
+    ) -> RouteLayout:
+        return RouteLayout(
+            kind, town, CLEAR, legs, ScenarioLayout(kind, parameters or {}, RUN_UPS_M.get(kind, 5))
+        )
 
     eastwards = flow(Place("North", -40), Place("Northeast", 30))
     in_gridford: list[Entry] = [

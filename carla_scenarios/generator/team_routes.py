@@ -1,24 +1,26 @@
 """The routes that the team suites give to their egos."""
 
-from carla_scenarios.generator.network import Town
-from carla_scenarios.generator.route_file import Leg, Route, Scenario
+from carla_scenarios.generator.network import TownLayout
+from carla_scenarios.generator.route_file import Leg, RouteLayout, ScenarioLayout
 from carla_scenarios.generator.weather import CLEAR
 
 
-def routes(grid: Town, crossroads: Town, roundabout: Town, ramps: Town) -> list[Route]:
+def routes(
+    grid: TownLayout, crossroads: TownLayout, roundabout: TownLayout, ramps: TownLayout
+) -> list[RouteLayout]:
     return [*_hidden_pedestrian(grid), *_crossroads(crossroads), *_roundabout(roundabout), *_ramps(ramps)]
 
 
-def _hidden_pedestrian(town: Town) -> list[Route]:
-    scenario = Scenario("HiddenPedestrian", {"distance": 68}, trigger_after_m=17)
+def _hidden_pedestrian(town: TownLayout) -> list[RouteLayout]:
+    scenario = ScenarioLayout("HiddenPedestrian", {"distance": 68}, trigger_after_m=17)
     return [
-        Route("past-the-trucks", town, CLEAR, [Leg("Lower Avenue", 8, 118)], scenario),
-        Route("oncoming", town, CLEAR, [Leg("Lower Avenue", -171, -61, lane=2, reverse=True)]),
+        RouteLayout("past-the-trucks", town, CLEAR, [Leg("Lower Avenue", 8, 118)], scenario),
+        RouteLayout("oncoming", town, CLEAR, [Leg("Lower Avenue", -171, -61, lane=2, reverse=True)]),
     ]
 
 
-def _crossroads(town: Town) -> list[Route]:
-    """Through West Cross. The avenue's cars are faster, and start farther back so as to meet the others."""
+def _crossroads(town: TownLayout) -> list[RouteLayout]:
+    """The routes through West Cross. The avenue's faster cars start farther back, to meet the others."""
     ways = {
         "eastbound": [Leg("Outer", -70, lane=2, reverse=True), Leg("Middle", to_m=25, lane=2)],
         "westbound": [Leg("Middle", -70, lane=2, reverse=True), Leg("Outer", to_m=25, lane=2)],
@@ -27,18 +29,20 @@ def _crossroads(town: Town) -> list[Route]:
         "southbound": [Leg("North", -55, reverse=True), Leg("South", to_m=20)],
         "eastbound-left": [Leg("Outer", -60, reverse=True), Leg("North", to_m=20)],
     }
-    return [Route(name, town, CLEAR, legs) for name, legs in ways.items()]
+    return [RouteLayout(name, town, CLEAR, legs) for name, legs in ways.items()]
 
 
-def _roundabout(town: Town) -> list[Route]:
+def _roundabout(town: TownLayout) -> list[RouteLayout]:
     ways = ("South", "West"), ("East", "West"), ("North", "East")
     return [
-        Route(f"{start}-to-{end}".lower(), town, CLEAR, [Leg(start, -60, reverse=True), Leg(end, to_m=15)])
+        RouteLayout(
+            f"{start}-to-{end}".lower(), town, CLEAR, [Leg(start, -60, reverse=True), Leg(end, to_m=15)]
+        )
         for start, end in ways
     ]
 
 
-def _ramps(town: Town) -> list[Route]:
+def _ramps(town: TownLayout) -> list[RouteLayout]:
     found = []
     for lanes in (1, 2, 3):
         starts = {f"ramp-{lanes}": (Leg(f"Ramp {lanes}", -90), lanes)}
@@ -47,5 +51,5 @@ def _ramps(town: Town) -> list[Route]:
             for lane in range(1, lanes + 1)
         }
         for name, (first, lane) in starts.items():
-            found.append(Route(name, town, CLEAR, [first, Leg(f"Merge {lanes}", 125, 150, lane)]))
+            found.append(RouteLayout(name, town, CLEAR, [first, Leg(f"Merge {lanes}", 125, 150, lane)]))
     return found

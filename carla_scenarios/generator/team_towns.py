@@ -3,11 +3,11 @@
 import math
 from itertools import pairwise
 
-from carla_scenarios.generator.elements import Lane, add_section
-from carla_scenarios.generator.geometry import Arc, Corner, Curve, Pose, eased
-from carla_scenarios.generator.links import End, Layout, Link, driving
+from carla_scenarios.generator.elements import LaneLayout, add_section
+from carla_scenarios.generator.geometry import Arc, Corner, Curve, Pose2D, eased
+from carla_scenarios.generator.links import CustomTown, End, JunctionLink, driving
 from carla_scenarios.generator.markup import add
-from carla_scenarios.generator.network import LANE_M, Control, Junction, Street, Town
+from carla_scenarios.generator.network import LANE_M, Junction, JunctionControl, Street, TownLayout
 from carla_scenarios.generator.streets import DIVIDER, EDGE, STREET_CENTRE
 
 ARMS = ("East", "North", "West", "South")
@@ -17,9 +17,12 @@ ARM_M = 100.0
 MERGE_M, TAPER_M, GORE_M = 120.0, 12.0, 10.0
 
 
-def meetham() -> Town:
+def meetham() -> TownLayout:
     """An avenue and a street that cross twice."""
-    west, east = Junction("West Cross", 0, 0, Control.NONE), Junction("East Cross", 130, 0, Control.NONE)
+    west, east = (
+        Junction("West Cross", 0, 0, JunctionControl.NONE),
+        Junction("East Cross", 130, 0, JunctionControl.NONE),
+    )
 
     def bends(*places_m: tuple[float, float]) -> list[Corner]:
         return [Corner(x_m, y_m, 25) for x_m, y_m in places_m]
@@ -30,41 +33,44 @@ def meetham() -> Town:
         Street("North", west, east, bends((0, 100), (130, 100))),
         Street("South", west, east, bends((0, -100), (130, -100))),
     ]
-    return Town("Meetham", streets)
+    return TownLayout("Meetham", streets)
 
 
-def roundwell() -> Layout:
+def roundwell() -> CustomTown:
     """A roundabout of one lane, with four arms."""
-    layout = Layout("Roundwell", 30)
+    layout = CustomTown("Roundwell", 30)
     # An entry is an arc that touches both its arm's centre line and the ring.
     spread_rad = math.asin(KERB_M / (RING_M + KERB_M))
     mouth_m, bend_rad = (RING_M + KERB_M) * math.cos(spread_rad), spread_rad - math.pi / 2
 
-    def on_ring(angle_rad: float) -> Pose:
-        return Pose(0, 0, angle_rad).moved(RING_M, turn_rad=math.pi / 2)
+    def on_ring(angle_rad: float) -> Pose2D:
+        return Pose2D(0, 0, angle_rad).moved(RING_M, turn_rad=math.pi / 2)
 
     for number, arm in enumerate(ARMS):
         angle_rad = number * math.pi / 2
-        ends = [Corner(*Pose(0, 0, angle_rad).moved(out_m)[:2]) for out_m in (mouth_m, mouth_m + ARM_M)]
+        ends = [Corner(*Pose2D(0, 0, angle_rad).moved(out_m)[:2]) for out_m in (mouth_m, mouth_m + ARM_M)]
         add_section(layout.road(arm, Curve(ends)), 0.0, STREET_CENTRE, driving(1), driving(1))
         piece = Arc(on_ring(angle_rad + spread_rad), RING_M, math.pi / 2 - 2 * spread_rad)
         add_section(layout.road(f"{arm} Ring", piece), 0.0, EDGE, [], driving(1))
     for number, arm in enumerate(ARMS):
         angle_rad = number * math.pi / 2
         before, after = End(f"{ARMS[number - 1]} Ring", "end"), End(f"{arm} Ring", "start")
-        fork, mouth = on_ring(angle_rad - spread_rad), Pose(0, 0, angle_rad).moved(mouth_m, turn_rad=math.pi)
+        fork, mouth = (
+            on_ring(angle_rad - spread_rad),
+            Pose2D(0, 0, angle_rad).moved(mouth_m, turn_rad=math.pi),
+        )
         links = [
-            Link(before, after, Arc(fork, RING_M, 2 * spread_rad)),
-            Link(before, End(arm, "start"), Arc(fork, KERB_M, bend_rad)),
-            Link(End(arm, "start", 1), after, Arc(mouth, KERB_M, bend_rad)),
+            JunctionLink(before, after, Arc(fork, RING_M, 2 * spread_rad)),
+            JunctionLink(before, End(arm, "start"), Arc(fork, KERB_M, bend_rad)),
+            JunctionLink(End(arm, "start", 1), after, Arc(mouth, KERB_M, bend_rad)),
         ]
         layout.junction(f"{arm} Gate", links)
     return layout
 
 
-def slipgate() -> Layout:
+def slipgate() -> CustomTown:
     """Three one-way roads, of one, two and three lanes. A ramp joins each, as an outer lane that ends."""
-    layout = Layout("Slipgate", 70)
+    layout = CustomTown("Slipgate", 70)
     edges_m = {lanes: (-80.0 * lanes, -80.0 * lanes - lanes * LANE_M) for lanes in (1, 2, 3)}
     for lanes, (y_m, ramp_y_m) in edges_m.items():
         approach = layout.road(f"Approach {lanes}", _eastwards(-170, -GORE_M, y_m))
@@ -72,7 +78,7 @@ def slipgate() -> Layout:
         ramp = [Corner(-168, ramp_y_m - 25), Corner(-45, ramp_y_m, 200), Corner(-GORE_M, ramp_y_m)]
         add_section(layout.road(f"Ramp {lanes}", Curve(ramp)), 0.0, EDGE, [], driving(1))
         merge = layout.road(f"Merge {lanes}", _eastwards(0, 260, y_m))
-        taper = Lane("driving", eased([(0.0, LANE_M), (TAPER_M, 0.0)]), EDGE)
+        taper = LaneLayout("driving", eased([(0.0, LANE_M), (TAPER_M, 0.0)]), EDGE)
         sections = [
             add_section(merge, 0.0, EDGE, [], driving(lanes + 1)),
             add_section(merge, MERGE_M - TAPER_M, EDGE, [], [*driving(lanes, DIVIDER), taper]),
@@ -85,8 +91,8 @@ def slipgate() -> Layout:
     for lanes, (y_m, ramp_y_m) in edges_m.items():
         inner, outer = (End(f"Merge {lanes}", "start", lane_id) for lane_id in (-1, -1 - lanes))
         links = [
-            Link(End(f"Approach {lanes}", "end"), inner, _eastwards(-GORE_M, 0, y_m), lanes),
-            Link(End(f"Ramp {lanes}", "end"), outer, _eastwards(-GORE_M, 0, ramp_y_m)),
+            JunctionLink(End(f"Approach {lanes}", "end"), inner, _eastwards(-GORE_M, 0, y_m), lanes),
+            JunctionLink(End(f"Ramp {lanes}", "end"), outer, _eastwards(-GORE_M, 0, ramp_y_m)),
         ]
         layout.junction(f"Gore {lanes}", links)
     return layout

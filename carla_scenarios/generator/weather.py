@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Weather(NamedTuple):
+class WeatherPreset(NamedTuple):
     cloudiness: float = 10
     fog_density: float = 0
     precipitation: float = 0
@@ -14,12 +14,12 @@ class Weather(NamedTuple):
     wind_intensity: float = 10
 
 
-CLEAR = Weather()
-OVERCAST = Weather(cloudiness=80, sun_altitude_angle=40)
-DUSK = Weather(cloudiness=30, fog_density=2, sun_altitude_angle=4, sun_azimuth_angle=200)
-NIGHT = Weather(sun_altitude_angle=-60)
-FOG = Weather(cloudiness=90, fog_density=55, sun_altitude_angle=25, wetness=20)
-RAIN = Weather(
+CLEAR = WeatherPreset()
+OVERCAST = WeatherPreset(cloudiness=80, sun_altitude_angle=40)
+DUSK = WeatherPreset(cloudiness=30, fog_density=2, sun_altitude_angle=4, sun_azimuth_angle=200)
+NIGHT = WeatherPreset(sun_altitude_angle=-60)
+FOG = WeatherPreset(cloudiness=90, fog_density=55, sun_altitude_angle=25, wetness=20)
+RAIN = WeatherPreset(
     cloudiness=95,
     fog_density=6,
     precipitation=70,

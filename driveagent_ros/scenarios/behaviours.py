@@ -1,6 +1,6 @@
-"""Behaviours, and the ways to put them together.
+"""Behaviours, which are generators that yield once a tick, and the functions that combine them.
 
-One that is cut short is just dropped, so none cleans up after itself: that is for `Scenario.undo`.
+A behaviour that is cut short is just dropped, so none cleans up after itself: that is for `Scenario.undo`.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,34 +30,36 @@ def forever() -> Behaviour:
 
 
 def step(behaviour: Behaviour) -> bool:
-    """Runs it for one tick. False once it has ended."""
+    """Runs the behaviour for one tick. Returns False once it has ended."""
     return next(behaviour, _DONE) is not _DONE
 
 
 def in_turn(*behaviours: Behaviour) -> Behaviour:
+    """Runs the behaviours in sequence."""
     for behaviour in behaviours:
         yield from behaviour
 
 
 def first_of(*behaviours: Behaviour) -> Behaviour:
-    """Side by side, until one ends."""
+    """Runs the behaviours in parallel until one ends."""
     while all(step(behaviour) for behaviour in behaviours):
         yield
 
 
 def all_of(*behaviours: Behaviour) -> Behaviour:
-    """Side by side, until all have ended."""
+    """Runs the behaviours in parallel until all have ended."""
     running = list(behaviours)
     while running := list(filter(step, running)):
         yield
 
 
 def during(main: Behaviour, *others: Behaviour) -> Behaviour:
-    """Side by side, until `main` ends."""
+    """Runs the behaviours in parallel until `main` ends."""
     return first_of(main, in_turn(all_of(*others), forever()))
 
 
 def travels(actor: carla.Actor, distance_m: float) -> Behaviour:
+    """Waits until the actor has covered that distance."""
     last = actor.get_location()
     while distance_m > 0:
         yield
@@ -66,7 +68,7 @@ def travels(actor: carla.Actor, distance_m: float) -> Behaviour:
 
 
 def nears(actor: carla.Actor, spot: carla.Location, within_m: float, within_s: float = 0.0) -> Behaviour:
-    """Until it is that far from the spot, or that long at the speed that it has."""
+    """Waits until the actor is within that distance of the spot, or that time at its current speed."""
     return wait_until(
         lambda: actor.get_location().distance(spot) < max(within_m, within_s * actor.get_velocity().length())
     )
@@ -77,7 +79,7 @@ def is_past(location: carla.Location, mark: carla.Transform) -> bool:
 
 
 def passes(actor: carla.Actor, mark: carla.Transform, within_m: float = 50.0) -> Behaviour:
-    """`within_m` keeps a place on the far side of a bend from counting."""
+    """Waits until the actor is past the mark. `within_m` keeps the far side of a bend from counting."""
     return wait_until(
         lambda: is_past(here := actor.get_location(), mark) and here.distance(mark.location) < within_m
     )

@@ -1,4 +1,4 @@
-"""Pedestrians and cyclists who cross the ego's path. The figures are ScenarioRunner's."""
+"""Pedestrians and cyclists who cross the ego's path. The constants are ScenarioRunner's."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,14 +30,16 @@ CLEARED_M = 30.0
 TRIES, RETRY_M = 6, 0.4
 
 
-class Crossing(Scenario):
+class CrossingScenario(Scenario):
+    """The base of scenarios in which a pedestrian or cyclist crosses the road."""
+
     def spawn_near(
         self,
         models: str | Sequence[str],
         lane: carla.Waypoint,
         spot_at: Callable[[carla.Waypoint], carla.Transform],
     ) -> carla.Actor:
-        """At the spot that goes with this point of the lane, or a little farther on if a post is there."""
+        """Spawns an actor at `spot_at(lane)`, or a little farther on if a post is there."""
         for tried in trace(lane, (TRIES - 1) * RETRY_M, step_m=RETRY_M):
             if actor := self.try_spawn(models, spot_at(tried)):
                 return actor
@@ -51,7 +53,10 @@ class Crossing(Scenario):
         speed_mps: float,
         distance_m: float = 0.0,
     ) -> Behaviour:
-        """Without a distance, it goes as far beyond the middle of the lane as it starts from it."""
+        """Sends the actor across when the ego is `within_s` away.
+
+        Without a distance, it goes as far beyond the middle of the lane as it starts from it.
+        """
         spot = lane.transform.location
         distance_m = distance_m or 2 * self.stage.actor_pool.pose(actor).location.distance_2d(spot)
         yield from nears(self.stage.ego, spot, NEAREST_START_M, within_s)
@@ -60,7 +65,7 @@ class Crossing(Scenario):
         yield from cross(self.stage, actor, speed_mps, distance_m)
 
 
-class DynamicObjectCrossing(Crossing):
+class DynamicObjectCrossing(CrossingScenario):
     """A pedestrian steps out from behind something on the pavement."""
 
     class Parameters(Record):
@@ -84,7 +89,7 @@ class DynamicObjectCrossing(Crossing):
         yield from self.cross_when_near(walker, self._lane, 2.1 + _head_start_s(angle_deg), 2.0)
 
 
-class ParkingCrossingPedestrian(Crossing):
+class ParkingCrossingPedestrian(CrossingScenario):
     """A pedestrian steps out from in front of a parked car."""
 
     class Parameters(Record):
@@ -111,7 +116,7 @@ class ParkingCrossingPedestrian(Crossing):
         yield from self.cross_when_near(walker, self._lane, 2.15 + _head_start_s(angle_deg), 2.0, 8.0)
 
 
-class HiddenPedestrian(Crossing):
+class HiddenPedestrian(CrossingScenario):
     """A pedestrian crosses in front of trucks that stand in the lane to the right. This one is ours."""
 
     class Parameters(Record):
@@ -139,7 +144,7 @@ class HiddenPedestrian(Crossing):
         yield from travels(self.stage.ego, CLEARED_M)
 
 
-class PedestrianCrossing(Crossing):
+class PedestrianCrossing(CrossingScenario):
     """Three pedestrians cross from the right at the mouth of the next junction."""
 
     # Ahead of, and to the right of, the middle of the pavement.
@@ -169,7 +174,7 @@ class PedestrianCrossing(Crossing):
         yield from all_of(*walks)
 
 
-class VehicleTurningRoute(Crossing):
+class VehicleTurningRoute(CrossingScenario):
     """A cyclist crosses from the right just after the next junction."""
 
     def set_up(self) -> None:
@@ -183,7 +188,7 @@ class VehicleTurningRoute(Crossing):
         return self.cross_when_near(self._bicycle, self._lane, 1.8, 1.8)
 
 
-class VehicleTurningRoutePedestrian(Crossing):
+class VehicleTurningRoutePedestrian(CrossingScenario):
     """A pedestrian crosses the road that the ego turns into, from the outside of the turn."""
 
     def set_up(self) -> None:
@@ -198,7 +203,7 @@ class VehicleTurningRoutePedestrian(Crossing):
         yield from self.cross_when_near(walker, self._lane, 2.2, 1.8, left.distance(right))
 
 
-class Scenario3(Crossing):
+class Scenario3(CrossingScenario):
     """Leaderboard 1.0: a pedestrian runs out from behind a vending machine."""
 
     def play(self) -> Behaviour:
@@ -217,7 +222,7 @@ class Scenario3(Crossing):
         yield from cross(self.stage, walker, 3 + 0.4 * (count + 1), distance_m)
 
     def _is_within(self, lane: carla.Waypoint, distance_m: float) -> Behaviour:
-        """Along the route, to its point nearest to `lane`."""
+        """Waits until the ego is that far, along the route, from the route's point nearest to `lane`."""
         stage, spot = self.stage, lane.transform.location
         points, along_m = stage.dense_route.transforms, stage.dense_route.along_m
         soon = range(self.route_index, min(self.route_index + 200, len(points)))
@@ -240,9 +245,11 @@ class Scenario4(Scenario3):
         bicycle.apply_control(carla.VehicleControl(hand_brake=True))
         start, distance_m = self.stage.actor_pool.pose(bicycle), self.trigger.lane_width * (1 + 1.1 * count)
         yield from self._is_within(lane, 13 + distance_m)
-        rider = Driver(self.stage, bicycle, LanePath.onwards([start.location], start, distance_m), heed=None)
-        yield from first_of(rider.drive(10.0), wait(10))
-        yield from all_of(rider.stop(), wait(5))
+        cyclist = Driver(
+            self.stage, bicycle, LanePath.onwards([start.location], start, distance_m), following_gap=None
+        )
+        yield from first_of(cyclist.drive(10.0), wait(10))
+        yield from all_of(cyclist.stop(), wait(5))
 
 
 def roadside(lane: carla.Waypoint, side: int, turned_deg: float, out_m: float = 1.5) -> carla.Transform:
@@ -264,7 +271,7 @@ def roadside(lane: carla.Waypoint, side: int, turned_deg: float, out_m: float = 
 
 
 def _head_start_s(angle_deg: float) -> float:
-    """A slanting path is longer."""
+    """The extra time that a pedestrian gets for a slanting path, which is longer."""
     return 0.1 * math.floor(angle_deg / 5)
 
 

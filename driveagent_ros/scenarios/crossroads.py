@@ -1,4 +1,4 @@
-"""The junction that a scenario's route comes to next: its arms, the ways through it and its lights."""
+"""The next junction on a scenario's route: its arms, the paths through it and its lights."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -20,6 +20,8 @@ SIGN_WITHIN_M = 15.0
 
 
 class Crossroads:
+    """The first junction at or after a scenario's trigger. Raises `CannotStage` if there is none."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._stage = scenario, scenario.stage
         dense_route = scenario.stage.dense_route
@@ -28,10 +30,10 @@ class Crossroads:
         first, self._exit_index = span
         self.inside = dense_route.waypoints[first : max(self._exit_index, first + 1)]
         self.entry = trace(dense_route.waypoints[max(first - 1, 0)], 3, to_junction=True, step_m=0.5)[-1]
-        """Where the route's lane ends at it."""
-        way_out = _way_out(dense_route.waypoints[self._exit_index])
-        self.exit = way_out[-1]
-        self.exit_m = scenario.distance_to_m(self._exit_index) + len(way_out) - 1
+        """The waypoint at which the route's lane enters the junction."""
+        lanes_to_exit = _lanes_to_exit(dense_route.waypoints[self._exit_index])
+        self.exit = lanes_to_exit[-1]
+        self.exit_m = scenario.distance_to_m(self._exit_index) + len(lanes_to_exit) - 1
         """The distance from the trigger to `exit`, which is off the route if that ends in the junction."""
         scenario.require_before_finish(scenario.distance_to_m(first), "the junction")
 
@@ -45,30 +47,34 @@ class Crossroads:
             )
         return sorted(found, key=lambda lane: abs(lane.lane_id))
 
-    def way_through(
+    def path_through(
         self, entry: carla.Waypoint, turning_deg: float, before_m: float, after_m: float
     ) -> LanePath:
-        """By the exit that is nearest to that turn. It starts no farther back than the junction before."""
-        if not (branches := [_way_out(lane) for lane in entry.next(1.0)]):
+        """The path from `entry` to the exit that best matches that turn.
+
+        It starts no farther back than the junction before.
+        """
+        if not (branches := [_lanes_to_exit(lane) for lane in entry.next(1.0)]):
             raise CannotStage("a lane ends at the junction")
         chosen = min(branches, key=lambda branch: abs(turn_deg(entry, branch[-1]) - turning_deg))
         before = trace(entry, -before_m, to_junction=True)
         return LanePath.of([*reversed(before), *chosen, *trace(chosen[-1], after_m)[1:]])
 
     def clear(self, hold_others: bool = False, space_m: float = 0.0) -> None:
-        """No background traffic goes ahead of the ego, or into the junction."""
+        """Keeps background traffic from going ahead of the ego or into the junction."""
         orders = self._scenario.orders
         orders.cleared_junctions.add(self.inside[0].junction_id)
         orders.hold_others = hold_others
         self.clear_approach(space_m)
 
     def clear_approach(self, space_m: float = 0.0) -> None:
-        self._scenario.orders.hang_back = True
+        """Keeps background traffic from going ahead of the ego."""
+        self._scenario.orders.stay_behind = True
         self._scenario.orders.extra_space_m = space_m
         self._stage.traffic.clear_ahead()
 
-    def is_left(self, by_m: float = 0.0) -> Behaviour:
-        """Until the ego has driven out of it, and that much farther."""
+    def ego_leaves(self, by_m: float = 0.0) -> Behaviour:
+        """Waits until the ego has driven out of the junction, and that much farther."""
         yield from wait_until(lambda: self._stage.route_index >= self._exit_index)
         yield from travels(self._stage.ego, by_m)
 
@@ -77,7 +83,7 @@ class Crossroads:
         return sorted(found, key=lambda light: light.id)
 
     def has_stop_sign(self) -> bool:
-        """For the ego's own way in."""
+        """Whether the ego's own approach has a stop sign."""
         line = self.entry.transform.location
         signs = self._stage.actor_pool.world.get_actors().filter("traffic.stop")
         triggers = (
@@ -86,7 +92,10 @@ class Crossroads:
         return any(line.distance(trigger) < SIGN_WITHIN_M for trigger in triggers)
 
     def has_painted_stop(self) -> bool:
-        """On any arm. The client lists no landmark for a STOP on the road, so this reads the town's file."""
+        """Whether any arm has STOP painted on it.
+
+        The client lists no landmark for that, so this reads the town's file.
+        """
         town = parse_town(self._stage.roads.to_opendrive().encode(), "the town", encoding="utf-8")
         stops = "road[@id = $road]/objects/object[contains(@name, 'Stencil_STOP')][@s > $low and @s < $high]"
         return any(
@@ -101,8 +110,11 @@ class Crossroads:
             raise CannotStage("its junction has no traffic lights")
         return min(lines, key=lambda entry: entry[0].transform.location.distance(here))[1]
 
-    def signal(self, *phases: tuple[Sequence[carla.TrafficLight], float | None]) -> Behaviour:
-        """In each phase, those lights are green and the rest red, for that many seconds or for good."""
+    def play_light_phases(self, *phases: tuple[Sequence[carla.TrafficLight], float | None]) -> Behaviour:
+        """Plays light phases.
+
+        In each, those lights are green and the rest red, for that many seconds or for good.
+        """
         lights = self.lights()
         for light in lights:
             times_s = light.get_green_time(), light.get_yellow_time(), light.get_red_time()
@@ -115,8 +127,8 @@ class Crossroads:
             yield from forever() if duration_s is None else wait(duration_s)
 
 
-def _way_out(lane: carla.Waypoint) -> list[carla.Waypoint]:
-    """Up to the first point that is not in a junction."""
+def _lanes_to_exit(lane: carla.Waypoint) -> list[carla.Waypoint]:
+    """The waypoints from `lane` up to the first that is not in a junction."""
     found = [lane]
     while found[-1].is_junction and len(found) < LONGEST_CROSSING_M and (ahead := trace(found[-1], 1.0)[1:]):
         found += ahead

@@ -1,4 +1,4 @@
-"""Cars that pull into the ego's lane, and the ego pulling out. The figures are ScenarioRunner's."""
+"""Cars that pull into the ego's lane, and the ego pulling out. The constants are ScenarioRunner's."""
 
 import math
 
@@ -17,8 +17,10 @@ PULL_OUT_M = 7.0
 LONGEST_S = 30.0
 
 
-class Kerbside(Scenario):
-    def bay(self, lane: carla.Waypoint, outwards: bool = True) -> carla.Transform:
+class RoadsideScenario(Scenario):
+    """The base of scenarios with cars that stand in the lane beside the ego's."""
+
+    def parking_spot(self, lane: carla.Waypoint, outwards: bool = True) -> carla.Transform:
         """A spot in the lane beside this one, on the side that `direction` gives, and facing its way."""
         side = sign_of(self.parameters.direction)
         beside = self.lane_beside(lane, side)
@@ -28,13 +30,13 @@ class Kerbside(Scenario):
     def pull_out(
         self, car: carla.Vehicle, lane: carla.Waypoint, speed_kmh: float, distance_m: float
     ) -> Behaviour:
-        way = LanePath.of(trace(lane, distance_m))
-        _, right_m = way.place_of(self.stage.actor_pool.pose(car).location)
-        driver = Driver(self.stage, car, way.shifted([0, PULL_OUT_M], [right_m, 0]))
+        path = LanePath.of(trace(lane, distance_m))
+        _, right_m = path.place_of(self.stage.actor_pool.pose(car).location)
+        driver = Driver(self.stage, car, path.shifted([0, PULL_OUT_M], [right_m, 0]))
         return first_of(driver.drive(speed_kmh / 3.6), wait(LONGEST_S))
 
 
-class ParkingCutIn(Kerbside):
+class ParkingCutIn(RoadsideScenario):
     """A parked car pulls out from behind another."""
 
     class Parameters(Record):
@@ -43,8 +45,8 @@ class ParkingCutIn(Kerbside):
     def set_up(self) -> None:
         self.require_before_finish(35, "the car that pulls out")
         self._lane = self.lane_ahead(35)
-        self.park(self.bay(self.lane_ahead(28)))
-        self._car = self.park(self.bay(self._lane))
+        self.park(self.parking_spot(self.lane_ahead(28)))
+        self._car = self.park(self.parking_spot(self._lane))
 
     def play(self) -> Behaviour:
         self.stage.traffic.leave_space(self.trigger, 45)
@@ -53,7 +55,7 @@ class ParkingCutIn(Kerbside):
         yield from self.pull_out(self._car, self._lane, 20, 30)
 
 
-class StaticCutIn(Kerbside):
+class StaticCutIn(RoadsideScenario):
     """The third of six cars that stand in the next lane pulls out."""
 
     class Parameters(Record):
@@ -65,7 +67,7 @@ class StaticCutIn(Kerbside):
     def set_up(self) -> None:
         self.require_before_finish(self.parameters.distance + 2 * self.GAP_M, "the car that pulls out")
         self._lanes = [self.lane_ahead(self.parameters.distance + self.GAP_M * place) for place in range(6)]
-        self._spots = [self.bay(lane, outwards=False) for lane in self._lanes]
+        self._spots = [self.parking_spot(lane, outwards=False) for lane in self._lanes]
 
     def play(self) -> Behaviour:
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 6 * self.GAP_M)
@@ -77,7 +79,7 @@ class StaticCutIn(Kerbside):
         yield from self.pull_out(cars[2], self._lanes[2], 60, 70)
 
 
-class ParkingExit(Kerbside):
+class ParkingExit(RoadsideScenario):
     """The ego starts parked between two cars, and has to join the traffic."""
 
     class Parameters(Record):
@@ -91,9 +93,9 @@ class ParkingExit(Kerbside):
     def set_up(self) -> None:
         if self.stage.dense_route.along_m[self.route_index] > 10:
             raise CannotStage("its trigger is not at the start of the route")
-        spot = self.bay(self.trigger)
-        self.park(self.bay(self.lane_ahead(self.parameters.front_vehicle_distance)))
-        self.park(self.bay(self.lane_ahead(-self.parameters.behind_vehicle_distance)))
+        spot = self.parking_spot(self.trigger)
+        self.park(self.parking_spot(self.lane_ahead(self.parameters.front_vehicle_distance)))
+        self.park(self.parking_spot(self.lane_ahead(-self.parameters.behind_vehicle_distance)))
         self.stage.actor_pool.move(self.stage.ego, lifted(spot, 0.2))
         self._passer = self.park(self.trigger.transform)
 
@@ -126,13 +128,13 @@ class HighwayCutIn(Scenario):
 
     def play(self) -> Behaviour:
         stage, merge = self.stage, self._junction.exit.transform
-        way = LanePath.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
-        mark_m = way.place_of(merge.location)[0] + self.LEAD_M
+        path = LanePath.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
+        mark_m = path.place_of(merge.location)[0] + self.LEAD_M
         self.orders.kept_clear.append(LanePath.of(self._ramp))
         self.orders.cleared_junctions.add(self._junction.inside[0].junction_id)
         self.orders.extra_space_m = 170
-        car = self.spawn(stage.actor_pool.cars(), way.pose(0), "the car on the ramp")
-        driver = Driver(stage, car, way, heed=None, sudden=True)
+        car = self.spawn(stage.actor_pool.cars(), path.pose(0), "the car on the ramp")
+        driver = Driver(stage, car, path, following_gap=None, instant_speed=True)
         while mark_m - driver.along_m > 5:
             here = stage.ego.get_location()
             to_go_m = here.distance(merge.location)
@@ -144,8 +146,8 @@ class HighwayCutIn(Scenario):
             yield
         speed_mps = 0.8 * stage.ego_mps
         width_m = self._junction.exit.lane_width
-        _, right_m = way.place_of(merge.location)
+        _, right_m = path.place_of(merge.location)
         over_m = math.copysign(min(abs(right_m), width_m), right_m)
         marks_m = [driver.along_m + max(speed_mps, 4.0) * after_s for after_s in (0.3, 2.3)]
-        driver.way, driver.sudden = way.shifted(marks_m, [0, over_m]), False
+        driver.path, driver.instant_speed = path.shifted(marks_m, [0, over_m]), False
         yield from first_of(driver.drive(speed_mps), wait(5.3))

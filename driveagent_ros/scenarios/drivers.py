@@ -1,4 +1,4 @@
-"""Behaviours that move a scenario's vehicles and pedestrians. The figures are ScenarioRunner's."""
+"""Behaviours that move a scenario's vehicles and pedestrians. The constants are ScenarioRunner's."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from driveagent_ros.world.actor_pool import lifted
 from driveagent_ros.world.lane_paths import LanePath
 
 THROTTLE, BRAKE = 0.75, 0.5
-AIM_M, AIM_S = 2.0, 0.3
+LOOKAHEAD_M, LOOKAHEAD_S = 2.0, 0.3
 TOUCHING_M = 0.05
 SHORTEST_GAP_M = 6.0
 # No two vehicles whose middles are this far apart can touch.
@@ -24,44 +24,49 @@ OUT_OF_REACH_M = 12.0
 LAMPS = carla.VehicleLightState
 
 
-class Heed(NamedTuple):
-    """A driver brakes for a vehicle in the way that is this near, plus this long at their own speed."""
+class FollowingGap(NamedTuple):
+    """The gap at which a driver brakes for a vehicle ahead: this distance, plus this time at its speed."""
 
     distance_m: float = 5.0
     time_s: float = 1.0
 
 
-USUAL_HEED = Heed()
+DEFAULT_FOLLOWING_GAP = FollowingGap()
 
 
 class Driver:
-    """Takes a vehicle along a way, whatever the lights and signs say.
+    """Drives a scenario's vehicle along a path, whatever the lights and signs say.
 
-    The speed is set outright, so that it is the same for every model and on every server. A `sudden` driver
-    has any speed at once; others gain and lose it as a car does.
+    The speed is set directly, so that it is the same for every model and on every server. With
+    `instant_speed` it has any speed at once; otherwise it accelerates and brakes as a car does.
     """
 
     def __init__(
         self,
         stage: Stage,
         actor: carla.Vehicle,
-        way: LanePath,
-        heed: Heed | None = USUAL_HEED,
-        sudden: bool = False,
+        path: LanePath,
+        following_gap: FollowingGap | None = DEFAULT_FOLLOWING_GAP,
+        instant_speed: bool = False,
     ) -> None:
-        self.actor, self.way, self.heed, self.sudden = actor, way, heed, sudden
+        self.actor, self.path, self.following_gap, self.instant_speed = (
+            actor,
+            path,
+            following_gap,
+            instant_speed,
+        )
         self._stage = stage
         self._half_length_m, self._half_width_m = actor.bounding_box.extent.x, actor.bounding_box.extent.y
         self._braking = False
         self.speed_mps = 0.0
-        self.along_m, _ = way.place_of(stage.actor_pool.pose(actor).location)
+        self.along_m, _ = path.place_of(stage.actor_pool.pose(actor).location)
 
     @property
     def arrived(self) -> bool:
-        return self.along_m >= self.way.length_m
+        return self.along_m >= self.path.length_m
 
     def drive(self, speed_mps: float | Callable[[], float]) -> Behaviour:
-        """To the end of the way."""
+        """Drives to the end of the path."""
         while not self.arrived:
             self.step(speed_mps() if callable(speed_mps) else speed_mps)
             yield
@@ -74,13 +79,13 @@ class Driver:
     def step(self, wanted_mps: float) -> None:
         actor_pool = self._stage.actor_pool
         pose, velocity = actor_pool.pose(self.actor), self.actor.get_velocity()
-        self.along_m, _ = self.way.line.project(pose.location.x, pose.location.y, self.along_m, 10.0)
-        if not actor_pool.is_fresh(self.actor) and velocity.length() < self.speed_mps - 1.0:
+        self.along_m, _ = self.path.line.project(pose.location.x, pose.location.y, self.along_m, 10.0)
+        if not actor_pool.is_awaiting_tick(self.actor) and velocity.length() < self.speed_mps - 1.0:
             self.speed_mps = velocity.length()  # It has hit something.
-        if self.heed:
-            wanted_mps = min(wanted_mps, self._allowed_mps(pose, self.heed))
+        if self.following_gap:
+            wanted_mps = min(wanted_mps, self._allowed_mps(pose, self.following_gap))
         self._set_brake_lamps(wanted_mps < max(self.speed_mps - 0.5, 0.1))
-        if not self.sudden:
+        if not self.instant_speed:
             drag_mps2 = vehicle.drag_mps2(self.speed_mps, 0.0)
             slowest_mps = self.speed_mps - (vehicle.brake_mps2(self.speed_mps, BRAKE) + drag_mps2) * TICK_S
             fastest_mps = self.speed_mps + max(vehicle.drive_mps2(THROTTLE) - drag_mps2, 0.5) * TICK_S
@@ -100,15 +105,18 @@ class Driver:
         return bool(_outline(self.actor, poses[0]).distance(_outline(other, poses[1])) < TOUCHING_M)
 
     def _steer(self, pose: carla.Transform) -> float:
-        """Pure pursuit."""
-        x_m, y_m = self.way.line.at(self.along_m + AIM_M + AIM_S * self.speed_mps).tolist()
+        """The steering command, by pure pursuit."""
+        x_m, y_m = self.path.line.at(self.along_m + LOOKAHEAD_M + LOOKAHEAD_S * self.speed_mps).tolist()
         x_m, y_m = x_m - pose.location.x, y_m - pose.location.y
         bearing_rad = math.atan2(y_m, x_m) - math.radians(pose.rotation.yaw)
         curvature_per_m = 2 * math.sin(bearing_rad) / max(math.hypot(x_m, y_m), 0.1)
         return vehicle.steer_for(curvature_per_m * self._half_length_m / vehicle.HALF_LENGTH_M)
 
-    def _allowed_mps(self, pose: carla.Transform, heed: Heed) -> float:
-        actor_pool, reach_m = self._stage.actor_pool, heed.distance_m + heed.time_s * self.speed_mps
+    def _allowed_mps(self, pose: carla.Transform, following_gap: FollowingGap) -> float:
+        actor_pool, reach_m = (
+            self._stage.actor_pool,
+            following_gap.distance_m + following_gap.time_s * self.speed_mps,
+        )
         allowed_mps = math.inf
         for other in actor_pool.actors.values():
             if other.id == self.actor.id or not other.type_id.startswith("vehicle."):
@@ -117,15 +125,15 @@ class Driver:
             offset, half_m = there.location - pose.location, other.bounding_box.extent
             if offset.length() > reach_m + self._half_length_m + half_m.x or abs(offset.z) > 3:
                 continue
-            along_m, right_m = self.way.line.project(
+            along_m, right_m = self.path.line.project(
                 there.location.x, there.location.y, self.along_m, reach_m + 10
             )
-            askew_rad = math.radians(there.rotation.yaw) - float(self.way.line.yaw_rad(along_m))
+            askew_rad = math.radians(there.rotation.yaw) - float(self.path.line.yaw_rad(along_m))
             across_m = half_m.x * abs(math.sin(askew_rad)) + half_m.y * abs(math.cos(askew_rad))
             if along_m > self.along_m + self._half_length_m and abs(right_m) < self._half_width_m + across_m:
                 # One who can change speed at once falls in behind, where the others would brake.
                 onward_mps = max(other.get_velocity().dot(pose.get_forward_vector()), 0.0)
-                allowed_mps = min(allowed_mps, onward_mps if self.sudden else 0.0)
+                allowed_mps = min(allowed_mps, onward_mps if self.instant_speed else 0.0)
         return allowed_mps
 
     def _set_brake_lamps(self, braking: bool) -> None:
@@ -137,37 +145,38 @@ class Driver:
 
 def flow(
     scenario: Scenario,
-    way: LanePath,
+    path: LanePath,
     speed_mps: float,
     gaps_m: Interval,
-    heed: Heed | None = None,
+    following_gap: FollowingGap | None = None,
     filled: bool = False,
     models: Sequence[str] | None = None,
 ) -> Behaviour:
-    """An endless file of vehicles. Without `heed` they hold their speed, until one touches the ego.
+    """Sends an endless stream of vehicles along a path.
 
-    A `filled` way has vehicles all along it from the start.
+    Without `following_gap` they hold their speed until one touches the ego. A `filled` path has vehicles all
+    along it from the start.
     """
     stage, drivers = scenario.stage, list[Driver]()
     choices = stage.actor_pool.cars() if models is None else models
-    flying = heed is None
+    holds_speed = following_gap is None
     dark = stage.actor_pool.world.get_weather().sun_altitude_angle < 15
 
     def draw_m() -> float:
         return max(scenario.chance.uniform(gaps_m.low, gaps_m.high), SHORTEST_GAP_M)
 
     def add(along_m: float) -> bool:
-        spot = way.pose(along_m)
+        spot = path.pose(along_m)
         if spot.location.distance(stage.ego.get_location()) < SHORTEST_GAP_M:
             return False
         if actor := scenario.try_spawn(choices, spot):
             actor.set_light_state(LAMPS(LAMPS.Position | LAMPS.LowBeam) if dark else LAMPS.NONE)
-            drivers.append(Driver(stage, actor, way, heed, sudden=flying))
+            drivers.append(Driver(stage, actor, path, following_gap, instant_speed=holds_speed))
         return actor is not None
 
     if filled:
         places_m = [draw_m()]
-        while places_m[-1] < way.length_m:
+        while places_m[-1] < path.length_m:
             places_m.append(places_m[-1] + draw_m())
         for along_m in reversed(places_m[:-1]):
             add(along_m)
@@ -175,11 +184,11 @@ def flow(
     while True:
         if (not drivers or drivers[-1].along_m > gap_m) and add(0.0):
             gap_m = draw_m()
-        can_flow = can_flow or bool(drivers) or _has_room(scenario, choices, way.pose(0.0))
-        if flying and any(driver.touches(stage.ego) for driver in drivers):
-            flying, heed = False, USUAL_HEED
+        can_flow = can_flow or bool(drivers) or _has_room(scenario, choices, path.pose(0.0))
+        if holds_speed and any(driver.touches(stage.ego) for driver in drivers):
+            holds_speed, following_gap = False, DEFAULT_FOLLOWING_GAP
             for driver in drivers:
-                driver.heed, driver.sudden = heed, False
+                driver.following_gap, driver.instant_speed = following_gap, False
         for driver in list(drivers):
             if driver.arrived:
                 drivers.remove(driver)
@@ -190,7 +199,10 @@ def flow(
 
 
 def _has_room(scenario: Scenario, models: Sequence[str], spot: carla.Transform) -> bool:
-    """False while an actor may be what is in the way, since that passes. Raises if the town itself is."""
+    """Whether a flow has room to start at the spot.
+
+    It is False while an actor may be in the way, since that passes. Raises if the town itself is.
+    """
     actor_pool = scenario.stage.actor_pool
     movers = (
         actor for actor in actor_pool.actors.values() if actor.type_id.startswith(("vehicle.", "walker."))
@@ -205,14 +217,16 @@ def _has_room(scenario: Scenario, models: Sequence[str], spot: carla.Transform) 
 
 
 def cross(stage: Stage, actor: carla.Actor, speed_mps: float, distance_m: float) -> Behaviour:
-    """A pedestrian or cyclist goes straight ahead, for as long as that distance should take, and is gone."""
+    """Moves a pedestrian or cyclist straight ahead for as long as that distance takes, then removes it."""
     start = stage.actor_pool.pose(actor)
     if actor.type_id.startswith("walker."):
         actor.apply_control(carla.WalkerControl(start.get_forward_vector(), speed_mps))
         yield from wait(distance_m / speed_mps)
     else:
-        rider = Driver(stage, actor, LanePath.onwards([start.location], start, distance_m), None, sudden=True)
-        yield from first_of(rider.drive(speed_mps), wait(distance_m / speed_mps))
+        cyclist = Driver(
+            stage, actor, LanePath.onwards([start.location], start, distance_m), None, instant_speed=True
+        )
+        yield from first_of(cyclist.drive(speed_mps), wait(distance_m / speed_mps))
     stage.actor_pool.remove(actor)
 
 

@@ -1,6 +1,6 @@
-"""Files of vehicles, between two places that the route file gives, for the ego to join or cross.
+"""Streams of vehicles, between two places that the route file gives, for the ego to join or cross.
 
-The figures are ScenarioRunner's.
+The constants are ScenarioRunner's.
 """
 
 import math
@@ -24,6 +24,8 @@ BESIDE_SINK_M = 20.0
 
 
 class FlowScenario(Scenario):
+    """The base of scenarios with a flow from `start_actor_flow` to `end_actor_flow`."""
+
     class Parameters(Record):
         start_actor_flow: Point
         end_actor_flow: Point
@@ -35,19 +37,19 @@ class FlowScenario(Scenario):
     def set_up(self) -> None:
         self.source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow")
         self.sink = self.lane_at(self.parameters.end_actor_flow.location, "end_actor_flow")
-        self.ways = self.find_ways()
+        self.paths = self.find_paths()
         self.junction = Crossroads(self)
 
-    def find_ways(self) -> list[LanePath]:
-        return [_way(self.source, self.sink)]
+    def find_paths(self) -> list[LanePath]:
+        return [_path(self.source, self.sink)]
 
     def flow_until(self, end: Behaviour, filled: bool) -> Behaviour:
-        self.orders.kept_clear += self.ways
+        self.orders.kept_clear += self.paths
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
-        return during(end, *(flow(self, way, speed_mps, gaps_m, filled=filled) for way in self.ways))
+        return during(end, *(flow(self, path, speed_mps, gaps_m, filled=filled) for path in self.paths))
 
     def space_m(self) -> float:
-        """Background traffic beyond the junction waits past the end of the flow."""
+        """The gap that makes background traffic beyond the junction wait past the end of the flow."""
         return float(self.junction.exit.transform.location.distance(self.sink.transform.location)) + 20
 
 
@@ -55,32 +57,32 @@ class MergerIntoSlowTraffic(FlowScenario):
     """The ego joins a flow from a ramp."""
 
     def play(self) -> Behaviour:
-        self.clear_the_way()
+        self.clear_traffic()
         sinks = (
             nears(self.stage.ego, lane.transform.location, AT_SINK_M) for lane in lanes_across(self.sink)
         )
         return self.flow_until(first_of(*sinks), filled=True)
 
-    def clear_the_way(self) -> None:
+    def clear_traffic(self) -> None:
         self.junction.clear(space_m=self.space_m())
 
 
 class MergerIntoSlowTrafficV2(MergerIntoSlowTraffic):
     """A flow joins the ego's road, and other traffic may use the junction."""
 
-    def clear_the_way(self) -> None:
+    def clear_traffic(self) -> None:
         self.junction.clear_approach(self.space_m())
 
 
 class EnterActorFlow(MergerIntoSlowTraffic):
     """The ego turns into a road with a flow in every lane."""
 
-    def find_ways(self) -> list[LanePath]:
-        ways = []
+    def find_paths(self) -> list[LanePath]:
+        paths = []
         for source, sink in zip(lanes_across(self.source), lanes_across(self.sink), strict=False):
             with suppress(CannotStage):  # A lane that must turn off elsewhere is no part of the flow.
-                ways.append(_way(source, sink))
-        return ways or super().find_ways()
+                paths.append(_path(source, sink))
+        return paths or super().find_paths()
 
 
 class HighwayExit(FlowScenario):
@@ -88,7 +90,7 @@ class HighwayExit(FlowScenario):
 
     def play(self) -> Behaviour:
         self.orders.kept_clear.append(lane_around(self.source, 60, 0))
-        return self.flow_until(self.junction.is_left(), filled=True)
+        return self.flow_until(self.junction.ego_leaves(), filled=True)
 
 
 class InterurbanActorFlow(FlowScenario):
@@ -99,36 +101,39 @@ class InterurbanActorFlow(FlowScenario):
         self.orders.oncoming_spacing_m = math.inf
         for lane in lanes_across(trace(self.junction.exit, 8)[-1], oncoming=True):
             self.orders.kept_clear.append(lane_around(lane, 60, 8))
-        return self.flow_until(self.junction.is_left(), filled=False)
+        return self.flow_until(self.junction.ego_leaves(), filled=False)
 
 
 class InterurbanAdvancedActorFlow(FlowScenario):
     """The ego crosses one flow to join the other."""
 
-    OTHER_WAY_M = (3.5, 7.0, 10.5)
+    ONCOMING_OFFSETS_M = (3.5, 7.0, 10.5)
 
-    def find_ways(self) -> list[LanePath]:
-        source, sink = self._other_way(self.sink), self._other_way(self.source)
+    def find_paths(self) -> list[LanePath]:
+        source, sink = self._find_oncoming_lane(self.sink), self._find_oncoming_lane(self.source)
         if source and sink:
-            return [*super().find_ways(), _way(source, sink)]
+            return [*super().find_paths(), _path(source, sink)]
         # ScenarioRunner's second flow then starts beside the first one's end, and never meets the ego.
         self.stand_ins.add("the road is one-way, so it has one flow and not two")
-        return super().find_ways()
+        return super().find_paths()
 
-    def _other_way(self, lane: carla.Waypoint) -> carla.Waypoint | None:
-        """In a junction, and on a divided road, the oncoming lane belongs to another OpenDRIVE road."""
+    def _find_oncoming_lane(self, lane: carla.Waypoint) -> carla.Waypoint | None:
+        """The oncoming lane beside this one.
+
+        In a junction or on a divided road, it is another OpenDRIVE road.
+        """
         if not lanes_across(lane, oncoming=True):
             heading = lane.transform.get_forward_vector()
-            for left_m in self.OTHER_WAY_M:
+            for left_m in self.ONCOMING_OFFSETS_M:
                 found = self.stage.roads.get_waypoint(aside(lane, -left_m).location, project_to_road=False)
                 if found and found.transform.get_forward_vector().dot(heading) < -0.7:
                     return found
         return next(iter(lanes_across(lane, oncoming=True)), None)
 
     def play(self) -> Behaviour:
-        self.junction.clear(space_m=self.ways[-1].length_m)
+        self.junction.clear(space_m=self.paths[-1].length_m)
         self.orders.oncoming_spacing_m = math.inf
-        end = self.ways[-1].pose(self.ways[-1].length_m)
+        end = self.paths[-1].pose(self.paths[-1].length_m)
         return self.flow_until(passes(self.stage.ego, end, within_m=10), filled=False)
 
 
@@ -146,20 +151,20 @@ class CrossingBicycleFlow(Scenario):
         self._junction = Crossroads(self)
         source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow", "Biking")
         before = trace(source, 1000, to_junction=True, step_m=0.5)
-        self._way = self._junction.way_through(before[-1], 0, (len(before) - 1) * 0.5, 40)
+        self._path = self._junction.path_through(before[-1], 0, (len(before) - 1) * 0.5, 40)
         self._light = self._junction.light_of(self._junction.entry) if self._junction.lights() else None
         self._bicycles = bicycles(self)
 
     def play(self) -> Behaviour:
         self._junction.clear(hold_others=True)
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
-        others = [flow(self, self._way, speed_mps, gaps_m, filled=True, models=self._bicycles)]
+        others = [flow(self, self._path, speed_mps, gaps_m, filled=True, models=self._bicycles)]
         if self._light:
-            others.append(self._junction.signal(([], RED_FIRST_S), ([self._light], None)))
-        return during(self._junction.is_left(), *others)
+            others.append(self._junction.play_light_phases(([], RED_FIRST_S), ([self._light], None)))
+        return during(self._junction.ego_leaves(), *others)
 
 
-def _way(source: carla.Waypoint, sink: carla.Waypoint) -> LanePath:
+def _path(source: carla.Waypoint, sink: carla.Waypoint) -> LanePath:
     lanes = towards(source, sink.transform.location)
     if len(lanes) < 2 or lanes[-1].transform.location.distance(sink.transform.location) > BESIDE_SINK_M:
         raise CannotStage("no lane leads from start_actor_flow to end_actor_flow")

@@ -1,4 +1,4 @@
-"""Scenarios at the route's next junction. The figures are ScenarioRunner's and Bench2Drive's."""
+"""Scenarios at the route's next junction. The constants are ScenarioRunner's and Bench2Drive's."""
 
 import math
 from typing import ClassVar
@@ -15,7 +15,9 @@ RED_FIRST_S = 5.0
 BEYOND_M = 10.0
 
 
-class AtJunction(Scenario):
+class JunctionScenario(Scenario):
+    """The base of scenarios that play at the route's next junction."""
+
     signalized = False
     """Whether it needs lights, and sets them."""
 
@@ -25,7 +27,7 @@ class AtJunction(Scenario):
             self.light = self.junction.light_of(self.junction.entry)
 
 
-class TurnThroughFlow(AtJunction):
+class TurnThroughFlow(JunctionScenario):
     """A flow from one arm has the right of way."""
 
     class Parameters(Record):
@@ -43,22 +45,22 @@ class TurnThroughFlow(AtJunction):
         super().set_up()
         lanes, speed_mps = self.junction.entries(self.arm), self.parameters.flow_speed
         self._entry = self.chance.choice(lanes) if self.arm == "opposite" else lanes[-1]
-        self._way = self.junction.way_through(
+        self._path = self.junction.path_through(
             self._entry, self.flow_turns_deg, self.before_s * speed_mps, self.after_s * speed_mps
         )
 
     def play(self) -> Behaviour:
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
         self.junction.clear(hold_others=not self.signalized, space_m=self.after_s * speed_mps + 20)
-        self.orders.kept_clear += [self._way, *(lane_around(w, 120, 0) for w in lanes_across(self._entry))]
+        self.orders.kept_clear += [self._path, *(lane_around(w, 120, 0) for w in lanes_across(self._entry))]
         if self.arm == "opposite":
             self.orders.oncoming_spacing_m = math.inf
-        others = [flow(self, self._way, speed_mps, gaps_m, filled=self.arm != "opposite")]
+        others = [flow(self, self._path, speed_mps, gaps_m, filled=self.arm != "opposite")]
         if self.signalized:
             theirs = self.junction.light_of(self._entry)
             first = [] if theirs.id == self.light.id else [theirs]
-            others.append(self.junction.signal((first, RED_FIRST_S), ([theirs, self.light], None)))
-        return during(self.junction.is_left(BEYOND_M), *others)
+            others.append(self.junction.play_light_phases((first, RED_FIRST_S), ([theirs, self.light], None)))
+        return during(self.junction.ego_leaves(BEYOND_M), *others)
 
 
 class NonSignalizedJunctionLeftTurn(TurnThroughFlow):
@@ -90,7 +92,7 @@ class SignalizedJunctionRightTurn(NonSignalizedJunctionRightTurn):
     signalized = True
 
 
-class OppositeVehicleTakingPriority(AtJunction):
+class OppositeVehicleTakingPriority(JunctionScenario):
     """An emergency vehicle shoots across just as the ego gets there."""
 
     class Parameters(Record):
@@ -100,25 +102,27 @@ class OppositeVehicleTakingPriority(AtJunction):
 
     def set_up(self) -> None:
         super().set_up()
-        self._way = self.junction.way_through(self.junction.entries(self.parameters.direction)[0], 0, 30, 10)
+        self._path = self.junction.path_through(
+            self.junction.entries(self.parameters.direction)[0], 0, 30, 10
+        )
         self._models = emergency_vehicles(self)
 
     def play(self) -> Behaviour:
         self.junction.clear(hold_others=not self.signalized)
-        self.orders.kept_clear.append(self._way)
-        lights = [self.junction.signal(([self.light], None))] if self.signalized else []
-        return during(in_turn(self._shoot_across(), self.junction.is_left()), *lights)
+        self.orders.kept_clear.append(self._path)
+        lights = [self.junction.play_light_phases(([self.light], None))] if self.signalized else []
+        return during(in_turn(self._shoot_across(), self.junction.ego_leaves()), *lights)
 
     def _shoot_across(self) -> Behaviour:
-        stage, way = self.stage, self._way
-        car = self.park(way.pose(0), self._models, LAMPS.Special1 | LAMPS.Special2)
+        stage, path = self.stage, self._path
+        car = self.park(path.pose(0), self._models, LAMPS.Special1 | LAMPS.Special2)
         spots = [lane.transform.location for lane in self.junction.inside]
         # Where the two paths merge, the first point that they share is the meeting place.
-        meeting = min(spots, key=lambda spot: max(abs(way.place_of(spot)[1]), 1.0))
+        meeting = min(spots, key=lambda spot: max(abs(path.place_of(spot)[1]), 1.0))
         yield from nears(stage.ego, meeting, 12.0, 2.2)
-        driver = Driver(stage, car, way, heed=None, sudden=True)
+        driver = Driver(stage, car, path, following_gap=None, instant_speed=True)
         crashed = in_turn(wait_until(lambda: driver.touches(stage.ego)), wait(0.1))
-        yield from first_of(driver.drive(self.SPEED_MPS), crashed, wait(way.length_m / self.SPEED_MPS))
+        yield from first_of(driver.drive(self.SPEED_MPS), crashed, wait(path.length_m / self.SPEED_MPS))
         stage.actor_pool.remove(car)
 
 
@@ -136,7 +140,7 @@ class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
         super().set_up()
 
 
-class BlockedIntersection(AtJunction):
+class BlockedIntersection(JunctionScenario):
     """A car stands just beyond the junction, until ten seconds after the ego has come up to it."""
 
     time_limit_s = TIME_LIMIT_S
@@ -153,39 +157,42 @@ class BlockedIntersection(AtJunction):
         yield from wait(10)
 
 
-class PriorityAtJunction(AtJunction):
+class PriorityAtJunction(JunctionScenario):
     """The ego's light is green until it is through."""
 
     signalized = True
 
     def play(self) -> Behaviour:
-        return during(self.junction.is_left(), self.junction.signal(([self.light], None)))
+        return during(self.junction.ego_leaves(), self.junction.play_light_phases(([self.light], None)))
 
 
-class VanillaSignalizedTurnEncounterGreenLight(AtJunction):
-    """Green for five seconds, then red for five, with no yellow between."""
-
-    signalized = True
-
-    def play(self) -> Behaviour:
-        return first_of(self.junction.is_left(BEYOND_M), self.junction.signal(([self.light], 5.0), ([], 5.0)))
-
-
-class VanillaSignalizedTurnEncounterRedLight(AtJunction):
-    """Red for five seconds, then green."""
+class VanillaSignalizedTurnEncounterGreenLight(JunctionScenario):
+    """The ego's light is green for five seconds, then red for five, with no yellow between."""
 
     signalized = True
 
     def play(self) -> Behaviour:
-        lights = self.junction.signal(([], RED_FIRST_S), ([self.light], None))
-        return during(self.junction.is_left(BEYOND_M), lights)
+        return first_of(
+            self.junction.ego_leaves(BEYOND_M),
+            self.junction.play_light_phases(([self.light], 5.0), ([], 5.0)),
+        )
 
 
-class VanillaNonSignalizedTurn(AtJunction):
+class VanillaSignalizedTurnEncounterRedLight(JunctionScenario):
+    """The ego's light is red for five seconds, then green."""
+
+    signalized = True
+
+    def play(self) -> Behaviour:
+        lights = self.junction.play_light_phases(([], RED_FIRST_S), ([self.light], None))
+        return during(self.junction.ego_leaves(BEYOND_M), lights)
+
+
+class VanillaNonSignalizedTurn(JunctionScenario):
     """Stages nothing: the junction and its traffic are the test."""
 
 
-class VanillaNonSignalizedTurnEncounterStopsign(AtJunction):
+class VanillaNonSignalizedTurnEncounterStopsign(JunctionScenario):
     """Stages nothing, but needs the town's stop sign."""
 
     def set_up(self) -> None:

@@ -17,7 +17,7 @@ from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
 from driveagent_ros.world.dense_route import DenseRoute
 
-_NAMED_ALIKE: tuple[type[Scenario], ...] = (
+_TYPES_NAMED_AFTER_CLASS: tuple[type[Scenario], ...] = (
     crossing.DynamicObjectCrossing,
     crossing.ParkingCrossingPedestrian,
     crossing.PedestrianCrossing,
@@ -66,15 +66,15 @@ _NAMED_ALIKE: tuple[type[Scenario], ...] = (
     road.YieldToEmergencyVehicle,
 )
 TYPES: dict[str, type[Scenario]] = {
-    **{kind.__name__: kind for kind in _NAMED_ALIKE},
+    **{kind.__name__: kind for kind in _TYPES_NAMED_AFTER_CLASS},
     "SequentialLaneChange": road.PlainDrive,
     "T_Junction": road.PlainDrive,
 }
 # No Leaderboard has these.
-OUR_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
+EXTRA_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
 TRIGGER_M = 2.0
 TRIGGER_DEG = 10.0
-BUILT_WITHIN_M = 200.0
+SET_UP_WITHIN_M = 200.0
 WINDOW_POINTS = 8
 NAMES_LISTED = 5
 UNSTAGED = "cannot be staged"
@@ -82,11 +82,11 @@ OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off
 
 
 def scenario_class(name: str) -> type[Scenario]:
-    """One of ours, or else one that a package has installed."""
-    if built_in := TYPES.get(name) or OUR_TYPES.get(name):
+    """The class of a scenario type: a built-in one, or else one that a package has installed."""
+    if built_in := TYPES.get(name) or EXTRA_TYPES.get(name):
         return built_in
     if name not in (installed := plugins.names("scenarios")):
-        alike = difflib.get_close_matches(name, [*TYPES, *OUR_TYPES, *installed], n=1)
+        alike = difflib.get_close_matches(name, [*TYPES, *EXTRA_TYPES, *installed], n=1)
         hint = f"Did you mean {alike[0]}?" if alike else "docs/scenarios.md lists the types."
         raise InputError(f"{name!r} is not a scenario type. {hint}")
     kind = plugins.load("scenarios", name)
@@ -107,7 +107,7 @@ def check_scenarios(routes: Sequence[RouteSpec]) -> None:
 
 
 def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
-    """With each unused parameter named among their oddities. They have passed `check_scenarios`."""
+    """The routes with a note on each unused parameter. They must have passed `check_scenarios`."""
 
     def noted(route: RouteSpec) -> RouteSpec:
         notes = (
@@ -121,7 +121,7 @@ def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
 
 
 def find_trigger(dense_route: DenseRoute, spec: ScenarioSpec) -> int | None:
-    """The first route point at which it can fire."""
+    """The index of the first route point at which the scenario's trigger can fire."""
     trigger, points = carla.Location(*spec.trigger_m), dense_route.transforms
     near = dense_route.near(trigger, 2 * TRIGGER_M)
     return next((index for index in near if _matches(points[index], trigger, spec.trigger_yaw_deg)), None)
@@ -129,7 +129,7 @@ def find_trigger(dense_route: DenseRoute, spec: ScenarioSpec) -> int | None:
 
 @dataclass(frozen=True)
 class Staging:
-    """How a route's scenarios fare on a server, whoever drives."""
+    """Which of a route's scenarios a server can stage, whoever drives."""
 
     planned: int
     unstaged: tuple[str, ...] = ()
@@ -139,28 +139,30 @@ class Staging:
 
     @property
     def is_void(self) -> bool:
-        """The route has scenarios, and none can be staged."""
+        """Whether the route has scenarios and none can be staged."""
         return 0 < self.planned == len(self.unstaged)
 
 
 class ScenarioManager:
+    """Sets up, triggers and ends the scenarios of one route as the ego drives along it."""
+
     def __init__(self, stage: Stage, route: RouteSpec, dense_route: DenseRoute, seed: int) -> None:
         self._stage, self._dense_route, self._specs = stage, dense_route, route.scenarios
         # These three are by a scenario's number in the route.
         self._reasons: dict[int, str] = {}
         self._unreached: dict[int, str] = {}
         self._stand_ins: dict[int, set[str]] = {}
-        self._cues: list[tuple[int, int, ScenarioSpec]] = []
+        self._pending: list[tuple[int, int, ScenarioSpec]] = []
         self._running: list[Behaviour] = []
         self._seed = seed
         for number, spec in enumerate(route.scenarios):
             if (index := find_trigger(dense_route, spec)) is None:
                 self._reasons[number] = OFF_ROUTE
             else:
-                self._cues.append((index, number, spec))
+                self._pending.append((index, number, spec))
                 self._unreached[number] = spec.name
-        self._cues.sort(key=lambda cue: cue[:2], reverse=True)
-        self._trigger_indices = [index for index, _, _ in self._cues]
+        self._pending.sort(key=lambda entry: entry[:2], reverse=True)
+        self._trigger_indices = [index for index, _, _ in self._pending]
         self._set_up_those_near()
 
     @property
@@ -171,7 +173,7 @@ class ScenarioManager:
 
     @property
     def staging(self) -> Staging:
-        """As far as the drive has come."""
+        """The staging result for the part of the route that has been driven."""
         specs, reasons = self._specs, self._reasons
         unstaged = (f"{specs[number].name} {UNSTAGED}: {reasons[number]}." for number in sorted(reasons))
         stand_ins = (
@@ -197,15 +199,15 @@ class ScenarioManager:
         self.advance_to(min(window, key=lambda index: points[index].distance_2d(here)))
 
     def advance_to(self, route_index: int) -> None:
-        """One tick, with the ego at that point of the dense route."""
+        """Runs one tick, with the ego at that point of the dense route."""
         self._stage.route_index = route_index
         self._set_up_those_near()
         self._running = list(filter(step, self._running))
 
     def _set_up_those_near(self) -> None:
         stage, along_m = self._stage, self._dense_route.along_m
-        while self._cues and along_m[self._cues[-1][0]] - along_m[stage.route_index] < BUILT_WITHIN_M:
-            index, number, spec = self._cues.pop()
+        while self._pending and along_m[self._pending[-1][0]] - along_m[stage.route_index] < SET_UP_WITHIN_M:
+            index, number, spec = self._pending.pop()
             trigger = stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
             rng, kind = random.Random(f"scenario {self._seed} {number}"), scenario_class(spec.type)
             scenario = kind(stage, trigger, index, read_parameters(spec, kind), rng)

@@ -1,4 +1,4 @@
-"""Something in the ego's lane that it has to drive round. The figures are ScenarioRunner's."""
+"""Obstacles in the ego's lane that it has to drive round. The constants are ScenarioRunner's."""
 
 import math
 from typing import ClassVar
@@ -18,7 +18,7 @@ from driveagent_ros.scenarios.behaviours import (
     wait,
     wait_until,
 )
-from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed, flow
+from driveagent_ros.scenarios.drivers import LAMPS, Driver, FollowingGap, flow
 from driveagent_ros.scenarios.parameters import Interval, Metres, Side, Speed, between, sign_of
 from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
@@ -31,11 +31,11 @@ CONE = "static.prop.constructioncone"
 DOOR = "static.prop.cardoor"
 BEACONS = LAMPS.Special1 | LAMPS.Special2 | LAMPS.Position
 HAZARD_LAMPS = LAMPS.LeftBlinker | LAMPS.RightBlinker | LAMPS.Position
-ONCOMING_HEED = Heed(10.0, 1.6)
+ONCOMING_FOLLOWING_GAP = FollowingGap(10.0, 1.6)
 
 
 class Obstacle(Scenario):
-    """A few seconds after the ego comes near, the traffic changes so that there is a way past."""
+    """The base of obstacle scenarios. A few seconds after the ego comes near, the traffic lets it past."""
 
     class Parameters(Record):
         distance: Metres = 120.0
@@ -60,24 +60,24 @@ class Obstacle(Scenario):
         self.place()
         if self.two_ways:
             self._oncoming = oncoming_lane(self.last)
-            self._oncoming_way(SHORTEST_REACH_M)
+            self._oncoming_path(SHORTEST_REACH_M)
 
     def place(self) -> None:
-        """Sets `first` and `last`."""
+        """Places the obstacle, and sets `first` and `last`."""
 
     def play(self) -> Behaviour:
         self.make_room()
         end = self.on_this_road(END_M, self.last).transform
-        yield from during(passes(self.stage.ego, end), self.offer_a_way_past())
+        yield from during(passes(self.stage.ego, end), self.open_passing_gap())
 
     def make_room(self) -> None:
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + self.length_m + 20)
 
-    def is_met(self) -> Behaviour:
+    def ego_approaches(self) -> Behaviour:
         return nears(self.stage.ego, self.first.transform.location, self.near_m)
 
-    def offer_a_way_past(self) -> Behaviour:
-        yield from self.is_met()
+    def open_passing_gap(self) -> Behaviour:
+        yield from self.ego_approaches()
         yield from wait(PAUSE_S)
         if not self.two_ways:
             self.orders.top_speed_kmh = self.parameters.speed
@@ -86,17 +86,17 @@ class Obstacle(Scenario):
         self.undo.callback(setattr, self.stage.exemptions, "wrong_way_allowed", False)
         self.orders.oncoming_spacing_m = math.inf
         limit_kmh = self.stage.ego.get_speed_limit()
-        way = self._oncoming_way(SHORTEST_REACH_M + 1.5 * limit_kmh)
-        yield from flow(self, way, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_HEED)
+        path = self._oncoming_path(SHORTEST_REACH_M + 1.5 * limit_kmh)
+        yield from flow(self, path, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_FOLLOWING_GAP)
 
-    def _oncoming_way(self, reach_m: float) -> LanePath:
+    def _oncoming_path(self, reach_m: float) -> LanePath:
         before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
         if len(lanes := [*reversed(before), *after[1:]]) < 2:
             raise CannotStage("it stands in a junction, where no oncoming flow can pass it")
         return LanePath.of(lanes)
 
     def on_this_road(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
-        """That far ahead, or just before the next junction."""
+        """The waypoint that far ahead, or just before the next junction."""
         return trace(start or self.trigger, distance_m, to_junction=True, step_m=1.0)[-1]
 
     def obstacle_lane(self, what: str) -> carla.Waypoint:
@@ -105,8 +105,8 @@ class Obstacle(Scenario):
         self.require_before_finish(len(ahead) - 1 - HALF_CAR_M, what)
         return ahead[-1]
 
-    def warn(self, model: str) -> None:
-        """A sign beside the road at the trigger, if there is anywhere to stand it."""
+    def place_warning_sign(self, model: str) -> None:
+        """Puts a warning sign beside the road at the trigger, if there is anywhere to stand it."""
         lane = self.trigger
         while lane and lane.lane_type in (carla.LaneType.Driving, carla.LaneType.Parking):
             # Past the centre line, a lane's own left and right are swapped.
@@ -122,7 +122,7 @@ class Accident(Obstacle):
     length_m = 16.0
 
     def place(self) -> None:
-        self.warn("static.prop.warningaccident")
+        self.place_warning_sign("static.prop.warningaccident")
         police = self.obstacle_lane("the accident")
         self.first = self.on_this_road(10, police)
         self.last = self.on_this_road(6, self.first)
@@ -136,7 +136,7 @@ class ParkedObstacle(Obstacle):
     """A car with its hazard lamps on."""
 
     def place(self) -> None:
-        self.warn("static.prop.warningaccident")
+        self.place_warning_sign("static.prop.warningaccident")
         self.first = self.last = lane = self.obstacle_lane("the parked car")
         self.park(aside(lane, self.side * 0.35 * lane.lane_width), lamps=HAZARD_LAMPS)
 
@@ -152,7 +152,7 @@ class ConstructionObstacle(Obstacle):
     def place(self) -> None:
         # The trailer stands 5 m before the cones.
         self.require_before_finish(self.parameters.distance - 5 - HALF_CAR_M, "the road works")
-        self.warn("static.prop.warningconstruction")
+        self.place_warning_sign("static.prop.warningconstruction")
         self.first = self.last = self.lane_ahead(self.parameters.distance)
 
     def make_room(self) -> None:
@@ -197,8 +197,8 @@ class VehicleOpensDoorTwoWays(Obstacle):
             else actor_pool.cars(has_dynamic_doors="true")
         ):
             raise CannotStage("the simulator has no car whose doors open")
-        bay = self.lane_beside(self.first, self.side)
-        self._car = self.park(aside(bay, -self.side * (bay.lane_width - 1) / 4), models)
+        parking_spot = self.lane_beside(self.first, self.side)
+        self._car = self.park(aside(parking_spot, -self.side * (parking_spot.lane_width - 1) / 4), models)
         if actor_pool.type_ids(DOOR):
             self.stand_ins.add(f"the simulator has no car whose doors open, so {DOOR} stands in")
         # ScenarioRunner needs no oncoming lane for this type, and Bench2Drive has it on a road with none.
@@ -206,7 +206,7 @@ class VehicleOpensDoorTwoWays(Obstacle):
             self.two_ways = False
             self.stand_ins.add("the road has no oncoming lane, so the door opens with no oncoming flow")
 
-    def is_met(self) -> Behaviour:
+    def ego_approaches(self) -> Behaviour:
         yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
         if self.stage.actor_pool.type_ids(DOOR):
             car, out_m = self._car.get_transform(), self._car.bounding_box.extent.y + 0.4
@@ -231,23 +231,23 @@ class HazardAtSideLane(Obstacle):
 
     def set_up(self) -> None:
         first = self.obstacle_lane("the cyclists")
-        self._riders = []
+        self._cyclists = []
         for lane in (first, self.on_this_road(self.length_m, first)):
-            way = LanePath.of(trace(lane, self.parameters.bicycle_drive_distance))
-            way = way.shifted([0], [0.275 * lane.lane_width])
-            self._riders.append(Driver(self.stage, self.park(way.pose(0), bicycles(self)), way))
+            path = LanePath.of(trace(lane, self.parameters.bicycle_drive_distance))
+            path = path.shifted([0], [0.275 * lane.lane_width])
+            self._cyclists.append(Driver(self.stage, self.park(path.pose(0), bicycles(self)), path))
 
     def play(self) -> Behaviour:
         self.make_room()
         self.orders.extra_space_m = 30
-        ego, (rear, front) = self.stage.ego, (rider.actor for rider in self._riders)
+        ego, (rear, front) = self.stage.ego, (cyclist.actor for cyclist in self._cyclists)
         overtaken = wait_until(
             lambda: (
                 is_past(ego.get_location(), front.get_transform())
                 and ego.get_location().distance(front.get_location()) < END_M
             )
         )
-        rides = (in_turn(r.drive(self.parameters.bicycle_speed / 3.6), r.stop()) for r in self._riders)
+        rides = (in_turn(r.drive(self.parameters.bicycle_speed / 3.6), r.stop()) for r in self._cyclists)
         yield from during(in_turn(overtaken, travels(ego, END_M + 3)), self._ease_traffic(rear), *rides)
 
     def _ease_traffic(self, rear: carla.Vehicle) -> Behaviour:
@@ -293,8 +293,10 @@ class InvadingTurn(Scenario):
         self.orders.oncoming_spacing_m = math.inf
         for step in range(math.ceil(distance_m / 10)):
             self.spawn(CONE, self._lane.pose(15 + 5 * step, 0.4 * self._width_m), "the cones")
-        way = self._lane.shifted([0, 8], [0, 0.7 - self._width_m / 2 - self.parameters.offset])
-        cars = flow(self, way, self.stage.ego.get_speed_limit() / 3.6, between(40, 40), Heed(10.0, 2.0))
+        path = self._lane.shifted([0, 8], [0, 0.7 - self._width_m / 2 - self.parameters.offset])
+        cars = flow(
+            self, path, self.stage.ego.get_speed_limit() / 3.6, between(40, 40), FollowingGap(10.0, 2.0)
+        )
         yield from during(passes(self.stage.ego, self._end.transform), cars)
 
 

@@ -1,4 +1,4 @@
-"""Holds a scenario's parameters in a route file to those that its type has."""
+"""Checks a scenario's parameters in a route file against those that its type has."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -21,14 +21,14 @@ OFFICIALLY_UNUSED = {
 }
 
 
-class Unused(NamedTuple):
+class UnusedParameter(NamedTuple):
     text: str
     is_official: bool
-    """Whether the official files have it too, so that it is no slip."""
+    """Whether the official files have it too, so that it is no typo."""
 
 
 def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
-    """Refuses a bad value, a near miss of a name, and a parameter with two values."""
+    """Returns the validated parameters. Refuses a bad value, a misspelt name and conflicting repeats."""
     used = kind.parameter_names()
     for name in spec.parameters:
         if meant := near_miss_of(name, used):
@@ -42,19 +42,21 @@ def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
     return parameters
 
 
-def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unused]:
-    """Near misses are not among them, as those are refused."""
+def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[UnusedParameter]:
+    """The parameters that the type does not read. Misspelt names are left out, as those are refused."""
     used = kind.parameter_names()
     for name in spec.parameters:
         if name in used or near_miss_of(name, used):
             continue
         start = f"{_place(spec, name)} is unused"
         if name in OFFICIALLY_UNUSED.get(spec.type, ()):
-            yield Unused(f"{start}, as it is in ScenarioRunner.", True)
+            yield UnusedParameter(f"{start}, as it is in ScenarioRunner.", True)
         elif name == "trigger_point":
-            yield Unused(f"{start}. Only the first one counts.", False)
+            yield UnusedParameter(f"{start}. Only the first one counts.", False)
         else:
-            yield Unused(f"{start}. {spec.type} takes {', '.join(sorted(used)) or 'no parameter'}.", False)
+            yield UnusedParameter(
+                f"{start}. {spec.type} takes {', '.join(sorted(used)) or 'no parameter'}.", False
+            )
 
 
 def _place(spec: ScenarioSpec, name: str) -> str:

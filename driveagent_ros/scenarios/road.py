@@ -1,4 +1,4 @@
-"""Scenarios on the open road. Their figures are ScenarioRunner's."""
+"""Scenarios on the open road. Their constants are ScenarioRunner's."""
 
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import (
@@ -11,7 +11,7 @@ from driveagent_ros.scenarios.behaviours import (
     wait,
     wait_until,
 )
-from driveagent_ros.scenarios.drivers import LAMPS, Driver, Heed
+from driveagent_ros.scenarios.drivers import LAMPS, Driver, FollowingGap
 from driveagent_ros.scenarios.junctions import emergency_vehicles
 from driveagent_ros.scenarios.parameters import Metres
 from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario
@@ -74,11 +74,11 @@ class HardBreakRoute(Scenario):
             traffic.resume(car)
 
     def _with_a_car_of_its_own(self) -> Behaviour:
-        way = LanePath.of(trace(self.trigger, 125))
-        if way.length_m < 30:
+        path = LanePath.of(trace(self.trigger, 125))
+        if path.length_m < 30:
             raise CannotStage("there is no car ahead, and no road to put one on")
         self.require_before_finish(25 - HALF_CAR_M, "the braking car")
-        driver = Driver(self.stage, self.park(way.pose(25), lamps=LAMPS.Brake), way)
+        driver = Driver(self.stage, self.park(path.pose(25), lamps=LAMPS.Brake), path)
         yield from wait(self.HALT_S)
         yield from driver.drive(lambda: self.stage.ego.get_speed_limit() / 3.6)
 
@@ -97,10 +97,10 @@ class YieldToEmergencyVehicle(Scenario):
 
     def play(self) -> Behaviour:
         stage, ego, dense_route = self.stage, self.stage.ego, self.stage.dense_route
-        way = lane_around(self.trigger, self.parameters.distance, 800)
-        self.orders.kept_clear += [way, lane_around(self._start, 60, 0)]
+        path = lane_around(self.trigger, self.parameters.distance, 800)
+        self.orders.kept_clear += [path, lane_around(self._start, 60, 0)]
         car = self.park(self._start.transform, self._models, LAMPS.Special1 | LAMPS.Special2)
-        driver = Driver(stage, car, way, Heed(10.0, 0.15), sudden=True)
+        driver = Driver(stage, car, path, FollowingGap(10.0, 0.15), instant_speed=True)
         length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
 
         def is_behind() -> bool:
@@ -124,7 +124,7 @@ class YieldToEmergencyVehicle(Scenario):
 
 
 class PlainDrive(Scenario):
-    """Stages nothing, as in Bench2Drive: the route and its traffic are the test, against the clock."""
+    """Stages nothing, as in Bench2Drive: the route and its traffic are the test, with a time limit."""
 
     time_limit_s = TIME_LIMIT_S
 

@@ -51,16 +51,18 @@ class Parameter(NamedTuple):
     line: int
 
 
-class Outline(NamedTuple):
-    """What a route's rule set is decided on."""
+class RouteSummary(NamedTuple):
+    """The facts about a route that decide its rule set."""
 
     is_1_0: bool
     length_m: float
-    """In straight lines from keypoint to keypoint."""
+    """The length in straight lines from keypoint to keypoint."""
 
 
 @dataclass(frozen=True)
 class ScenarioSpec:
+    """A scenario as its file gives it."""
+
     name: str
     type: str
     trigger_m: Vec
@@ -81,6 +83,8 @@ class ScenarioSpec:
 
 @dataclass(frozen=True)
 class RouteSpec:
+    """A route as its file gives it."""
+
     id: str
     town: str
     keypoints_m: tuple[Vec, ...]
@@ -93,11 +97,14 @@ class RouteSpec:
     candidates: tuple[ScenarioSpec, ...] = ()
     """The whole town's scenarios from a 1.0 scenario file. The dense route decides which take place."""
     oddities: tuple[str, ...] = ()
-    """What was passed over in the file, and may be a slip."""
+    """Warnings about what the file has that is unknown or unused, and may be a typo."""
 
 
 def read_routes(path: Path, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
-    """`subset` lists ids and ranges such as `1,4-7`, in file order. `town` replaces the file's own."""
+    """Reads a file's routes, in file order.
+
+    `subset` lists ids and ranges such as `1,4-7`. `town` replaces the file's own.
+    """
     return RouteFile(path).routes(subset, town)
 
 
@@ -113,12 +120,12 @@ class RouteFile:
         chosen = ids if subset is None else _choose(ids, subset, self.path)
         return [reader.route(self._elements[route_id]) for route_id in chosen]
 
-    def outlines(self) -> Iterator[Outline]:
-        """Of every route whose keypoints can be read. A fault in one must not stop a run of the others."""
+    def summaries(self) -> Iterator[RouteSummary]:
+        """A summary of each route whose keypoints can be read. A fault in one must not stop the others."""
         reader = _Reader(self.path, None)
         for element in self._elements.values():
             with suppress(InputError):
-                yield reader.outline(element)
+                yield reader.summary(element)
 
 
 def _route_elements(path: Path) -> dict[str, etree._Element]:
@@ -166,9 +173,9 @@ class _Reader:
         self._path = path
         self._town = town
 
-    def outline(self, element: etree._Element) -> Outline:
+    def summary(self, element: etree._Element) -> RouteSummary:
         old, new = self._keypoints(element)
-        return Outline(bool(old), _length_m(tuple(map(self._position, old or new))))
+        return RouteSummary(bool(old), _length_m(tuple(map(self._position, old or new))))
 
     def route(self, element: etree._Element) -> RouteSpec:
         self._refuse_misspelt_tags(element)
@@ -202,7 +209,7 @@ class _Reader:
         return InputError(f"{self._source(element)}: {problem}.")
 
     def _keypoints(self, element: etree._Element) -> tuple[list[etree._Element], list[etree._Element]]:
-        """Those of 1.0's form, and those of 2.x's. One of the lists is empty."""
+        """The keypoint elements of 1.0's form, and those of 2.x's. One of the lists is empty."""
         old, new = element.findall(".//{*}waypoint"), element.findall("{*}waypoints/{*}position")
         if old and new:
             raise self.fault(old[0], "a route has either <waypoint> or <position> elements, not both")

@@ -12,13 +12,16 @@ SHORT_ROUTE_M = 300.0
 
 
 def rules_for(path: Path) -> RulesName:
-    """Decided on the whole file, so that its shards agree. Raises where the file does not decide it."""
+    """The rule set that a route file implies. Raises where it implies none.
+
+    It is decided on the whole file, so that the file's shards agree.
+    """
     return rules_of(RouteFile(path))
 
 
 def rules_of(file: RouteFile) -> RulesName:
-    outlines, ask = list(file.outlines()), f"{file.path} does not say which rules apply"
-    generations = {outline.is_1_0 for outline in outlines}
+    summaries, ask = list(file.summaries()), f"{file.path} does not say which rules apply"
+    generations = {summary.is_1_0 for summary in summaries}
     if not generations:
         raise InputError(f"{ask}: none of its routes can be read.")
     if generations == {True}:
@@ -28,7 +31,7 @@ def rules_of(file: RouteFile) -> RulesName:
             f"{ask}: it mixes routes of Leaderboard 1.0 and 2.x. "
             "Give --rules leaderboard-1.0, longest6, leaderboard-2.0, leaderboard-2.1 or bench2drive."
         )
-    if (longest_m := max(outline.length_m for outline in outlines)) > SHORT_ROUTE_M:
+    if (longest_m := max(summary.length_m for summary in summaries)) > SHORT_ROUTE_M:
         raise InputError(
             f"{ask}: its routes are up to {longest_m:,.0f} m long, and Leaderboard 2.0 and 2.1 share their "
             "files. Give --rules leaderboard-2.0 or leaderboard-2.1, "

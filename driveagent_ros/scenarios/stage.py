@@ -14,7 +14,7 @@ import carla
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
-from driveagent_ros.scoring.criteria.progress import Completion
+from driveagent_ros.scoring.criteria.progress import RouteCompletion
 from driveagent_ros.world.actor_pool import BODIES, ActorPool, lifted
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lane_paths import STEP_M, trace
@@ -34,6 +34,8 @@ class CannotStage(Exception):
 
 @dataclass
 class Stage:
+    """The parts of one ego's episode that its scenarios can see and change."""
+
     actor_pool: ActorPool
     roads: carla.Map
     ego: carla.Vehicle
@@ -52,7 +54,7 @@ class Stage:
     def finish_m(self) -> float:
         """The distance along the route at which it counts as complete, just before its last point."""
         length_m = self.dense_route.length_m
-        return max(Completion.FINISH_PERCENT / 100 * length_m, length_m - Completion.FINISH_M)
+        return max(RouteCompletion.FINISH_PERCENT / 100 * length_m, length_m - RouteCompletion.FINISH_M)
 
     @property
     def ego_mps(self) -> float:
@@ -60,7 +62,10 @@ class Stage:
 
 
 class Scenario:
-    """`set_up` runs when the ego is near, and `play` from the trigger on. Then its actors are removed."""
+    """The base class of all scenarios.
+
+    `set_up` runs when the ego is near, and `play` from the trigger on. Then its actors are removed.
+    """
 
     Parameters: ClassVar[type[Record]] = Record
     time_limit_s: ClassVar[float | None] = None
@@ -77,15 +82,15 @@ class Scenario:
         self.parameters = parameters
         self.chance = rng
         self.orders = TrafficOrders()
-        """For the background traffic, from the trigger on."""
+        """Requests to the background traffic, which hold from the trigger on."""
         self.undo = ExitStack()
-        """Closed when the scenario is over."""
+        """Clean-up callbacks, which run when the scenario is over."""
         self.stand_ins: set[str] = set()
-        """Each says what the server or the town lacks, and what is done in its place."""
+        """Notes, each of which says what the server or the town lacks and what is done in its place."""
 
     @classmethod
     def parameter_names(cls) -> set[str]:
-        """Those that change what it does."""
+        """The names of the parameters that this type reads."""
         return set(cls.Parameters.model_fields)
 
     def set_up(self) -> None:
@@ -112,7 +117,10 @@ class Scenario:
             )
 
     def lane_ahead(self, distance_m: float, start: carla.Waypoint | None = None) -> carla.Waypoint:
-        """From the trigger, taking the straightest way at each fork. A negative distance is behind."""
+        """The waypoint that far from the trigger, going straightest at forks.
+
+        A negative distance is behind.
+        """
         found = trace(start or self.trigger, distance_m)
         if (len(found) - 1) * STEP_M < abs(distance_m) - 1e-3:
             raise CannotStage(f"the lane ends within {abs(distance_m):g} m")
@@ -125,13 +133,16 @@ class Scenario:
         return lane
 
     def lane_beside(self, lane: carla.Waypoint, side: int) -> carla.Waypoint:
-        """To the right for a positive `side`."""
+        """The neighbouring lane, on the right for a positive `side`."""
         if not (beside := lane.get_right_lane() if side > 0 else lane.get_left_lane()):
             raise CannotStage(f"there is no lane on the {'right' if side > 0 else 'left'}")
         return beside
 
     def try_spawn(self, models: str | Sequence[str], spot: carla.Transform) -> carla.Actor | None:
-        """One of these models, or of those that match this pattern, standing on the spot if that is free."""
+        """Spawns one of these models, or of those that match this pattern.
+
+        Returns None if the spot is taken.
+        """
         actor_pool = self.stage.actor_pool
         wanted = self.chance.choice(self._choices(models))
         type_id = self.model_for(wanted)
@@ -162,13 +173,16 @@ class Scenario:
         raise CannotStage(f"neither the simulator nor CARLA has a model {wanted!r}{hint}")
 
     def spawn_prop(self, model: str, spot: carla.Transform, what: str) -> carla.Actor:
-        """As `spawn`, but background traffic stays where it is."""
+        """Spawns an actor as `spawn` does, but leaves background traffic where it is."""
         if not (actor := self.try_spawn(model, spot)):
             raise CannotStage(f"there is no room for {what}")
         return actor
 
     def spawn(self, models: str | Sequence[str], spot: carla.Transform, what: str) -> carla.Actor:
-        """Background traffic makes way. `what` names the actor if there is no room even so."""
+        """Spawns an actor, removing background cars in its way.
+
+        `what` names it if there is no room even so.
+        """
         traffic = self.stage.traffic
         for car in traffic.cars:
             pose = self.stage.actor_pool.pose(car)

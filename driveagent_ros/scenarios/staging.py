@@ -6,7 +6,7 @@ from contextlib import closing
 import carla
 
 from driveagent_ros.scenarios.behaviours import Behaviour, step
-from driveagent_ros.scenarios.manager import BUILT_WITHIN_M, ScenarioManager, Staging
+from driveagent_ros.scenarios.manager import SET_UP_WITHIN_M, ScenarioManager, Staging
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Scenario, Stage
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
@@ -27,10 +27,11 @@ def check_staging(
     dense_route: DenseRoute,
     seed: int,
 ) -> Staging:
-    """`world` is the route's town, in synchronous mode. It is left as it was, but for a few ticks.
+    """Tries each of a route's scenarios, and reports those that cannot be staged.
 
-    Each scenario is cleared straight after its first step, so the only actors in its way are those that
-    would be there in every drive. A drive may therefore lose a scenario that passes here.
+    `world` is the route's town, in synchronous mode. It is left as it was, but for a few ticks. Each scenario
+    is cleared straight after its first step, so the only actors in its way are those that would be there in
+    every drive. A drive may therefore lose a scenario that passes here.
     """
     route = choose_scenarios(route, dense_route)
     if not route.scenarios:
@@ -42,7 +43,7 @@ def check_staging(
         try:
             world.tick()
             stage = Stage(actor_pool, town_map.roads, ego, traffic, carla.VehicleControl(brake=1))
-            scenario_manager = _FirstSteps(stage, route, dense_route, seed)
+            scenario_manager = _StagingManager(stage, route, dense_route, seed)
             for index in scenario_manager.stops():
                 # At the start it stays where it is, which may be where a scenario has parked it.
                 if index:
@@ -55,13 +56,15 @@ def check_staging(
     return scenario_manager.staging
 
 
-class _FirstSteps(ScenarioManager):
-    """A director that plays only the first tick of each scenario."""
+class _StagingManager(ScenarioManager):
+    """A scenario manager that plays only the first tick of each scenario."""
 
     def stops(self) -> list[int]:
         """The route points at which a scenario is still to be set up, or triggered."""
         along_m = self._dense_route.along_m
-        set_ups = {bisect.bisect_right(along_m, along_m[cue[0]] - BUILT_WITHIN_M) for cue in self._cues}
+        set_ups = {
+            bisect.bisect_right(along_m, along_m[entry[0]] - SET_UP_WITHIN_M) for entry in self._pending
+        }
         return sorted({*set_ups, *self._trigger_indices})
 
     def _play(self, scenario: Scenario) -> Behaviour:

@@ -56,11 +56,12 @@ class _Entry(BaseModel):
     available_event_configurations: Annotated[list[_Event], FailFast()]
 
 
-class _File(BaseModel):
+class _ScenarioFile(BaseModel):
     available_scenarios: Annotated[list[dict[str, Annotated[list[_Entry], FailFast()]]], FailFast()]
 
 
 def with_candidates(routes: Sequence[RouteSpec], path: Path) -> list[RouteSpec]:
+    """The routes, each with the scenarios that the file lists for its town."""
     by_town = _read(path)
     for route in routes:
         if not route.is_1_0:
@@ -81,9 +82,9 @@ def _with_those_of_its_town(route: RouteSpec, specs: tuple[ScenarioSpec, ...], p
 
 
 def choose_scenarios(route: RouteSpec, dense_route: DenseRoute) -> RouteSpec:
-    """One at each trigger on the route: the highest-numbered, or a drawn one if its room is taken."""
+    """Picks one scenario at each trigger: the highest-numbered, or a random one if its room is taken."""
     groups: list[list[ScenarioSpec]] = []
-    for spec in _on_course(route.candidates, dense_route):
+    for spec in _on_route(route.candidates, dense_route):
         if group := next((group for group in groups if _same_trigger(group[0], spec)), None):
             group.append(spec)
         else:
@@ -92,16 +93,16 @@ def choose_scenarios(route: RouteSpec, dense_route: DenseRoute) -> RouteSpec:
     for group in groups:
         spec = max(reversed(group), key=lambda spec: int(re.sub(r"\D", "", spec.type)[:9] or -1))
         group.remove(spec)
-        while group and _crowds(spec, chosen):
+        while group and _overlaps(spec, chosen):
             spec = group.pop(rng.choice(len(group)))
-        if not _crowds(spec, chosen):
+        if not _overlaps(spec, chosen):
             chosen.append(spec)
     return dataclasses.replace(route, scenarios=(*route.scenarios, *chosen), candidates=())
 
 
 def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
     try:
-        document = _File.model_validate(parse_json(read_limited(path, "scenario file"), path))
+        document = _ScenarioFile.model_validate(parse_json(read_limited(path, "scenario file"), path))
     except ValidationError as error:
         raise InputError(f"{path} is not a Leaderboard 1.0 scenario file: {explain(error)[:300]}.") from error
     by_town: dict[str, tuple[ScenarioSpec, ...]] = {}
@@ -130,7 +131,7 @@ def _read(path: Path) -> dict[str, tuple[ScenarioSpec, ...]]:
     return by_town
 
 
-def _on_course(candidates: Sequence[ScenarioSpec], dense_route: DenseRoute) -> list[ScenarioSpec]:
+def _on_route(candidates: Sequence[ScenarioSpec], dense_route: DenseRoute) -> list[ScenarioSpec]:
     points_m = np.array([(p.location.x, p.location.y, p.location.z) for p in dense_route.transforms])
     found = []
     for spec in candidates:
@@ -157,7 +158,7 @@ def _same_trigger(one: ScenarioSpec, other: ScenarioSpec) -> bool:
     return near and _same_way(one.trigger_yaw_deg, other)
 
 
-def _crowds(spec: ScenarioSpec, chosen: Sequence[ScenarioSpec]) -> bool:
+def _overlaps(spec: ScenarioSpec, chosen: Sequence[ScenarioSpec]) -> bool:
     taken_m = [place_m for other in chosen for place_m in (other.trigger_m, *other.other_actors_m)]
     pairs = itertools.product((spec.trigger_m, *spec.other_actors_m), taken_m)
     return any(math.dist(*pair) < SAME_PLACE_M for pair in pairs)

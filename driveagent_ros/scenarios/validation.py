@@ -36,11 +36,13 @@ BACKWARDS_M = 3.0
 class Problem(NamedTuple):
     text: str
     at_m: Vec | None = None
-    """In CARLA's frame."""
+    """Where the problem is, in CARLA's frame."""
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The result of checking one route."""
+
     route: RouteSpec
     dense_route: DenseRoute | None
     problems: list[Problem]
@@ -62,7 +64,7 @@ class Findings:
 
 
 def check_route(route: RouteSpec, town_map: TownMap | None) -> Findings:
-    """Without the town, only the file itself can be checked."""
+    """Checks a route. Without the town, only the file itself can be checked."""
     problems, dense_route = [Problem(text) for text in route.oddities], None
     if town_map:
         problems += _off_lane(route, town_map.roads)

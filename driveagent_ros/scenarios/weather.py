@@ -7,6 +7,8 @@ from driveagent_ros.scenarios.route_file import WEATHER_FIELDS, RouteSpec
 
 
 class RouteWeather:
+    """Sets the world's weather, interpolated by the percentage of the route that has been driven."""
+
     def __init__(self, world: carla.World, route: RouteSpec) -> None:
         self._world = world
         self._percentages = [percentage for percentage, _ in route.weathers]

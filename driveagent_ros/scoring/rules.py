@@ -42,7 +42,7 @@ NUMBER = r"\d{1,20}(?:\.\d+)?(?:e[-+]?\d{1,2})?"
 
 
 def percent_in(message: str) -> float | None:
-    """Result files keep the off-lane share and the relative speed nowhere but in their messages."""
+    """The percentage in a message. Result files keep off-lane share and relative speed nowhere else."""
     found = re.search(rf"(?<![\d.,])({NUMBER}) ?%", message)
     return float(found[1]) if found else None
 
@@ -53,6 +53,8 @@ def metres_in(message: str) -> float:
 
 
 class Penalty(NamedTuple):
+    """One infraction as the score sees it."""
+
     kind: str
     extent: float = 1.0
     """From 0 to 1: the share of the route driven off lane, or of the traffic's speed that was lacking."""
@@ -69,7 +71,7 @@ class Penalty(NamedTuple):
 
 @dataclass(frozen=True)
 class Criteria:
-    """How a drive is watched. None of it can be changed after the drive."""
+    """The thresholds that apply while a route is driven. None can be changed after the drive."""
 
     generation: Literal[1, 2]
     """ScenarioRunner's: the two differ in how collisions, stop signs, lanes and time are judged."""
@@ -83,6 +85,8 @@ class Criteria:
 
 @dataclass(frozen=True)
 class Rules:
+    """A benchmark's rule set: its criteria, its penalties and its result format."""
+
     name: str
     schema: Schema
     criteria: Criteria
@@ -98,10 +102,10 @@ class Rules:
         """Whether entries of this kind are measurements, and no infractions."""
         return kind == SLOW and SLOW not in self.costs
 
-    def factors(self, charges: Iterable[Penalty]) -> list[float]:
-        """What each charge multiplies the score by. Where weights add, that depends on those before it."""
+    def factors(self, penalties: Iterable[Penalty]) -> list[float]:
+        """What each penalty multiplies the score by. Where weights add, that depends on those before it."""
         factors, weight = [], 0.0
-        for kind, extent in charges:
+        for kind, extent in penalties:
             if kind == OFF_LANE:
                 factors.append(1 - extent)
             elif kind not in self.costs:
@@ -113,8 +117,8 @@ class Rules:
                 factors.append(self.costs[kind] if extent == 1 else 1 - (1 - self.costs[kind]) * extent)
         return factors
 
-    def penalty(self, charges: Iterable[Penalty]) -> float:
-        return math.prod(self.factors(charges), start=1.0)
+    def penalty(self, penalties: Iterable[Penalty]) -> float:
+        return math.prod(self.factors(penalties), start=1.0)
 
 
 _FACTORS_LONGEST6 = {

@@ -13,7 +13,7 @@ from pathlib import Path
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.lifetime import end_with_parent
 from driveagent_ros.core.towns import town_files
-from driveagent_ros.sim.actors import Refused
+from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.releases import choose_release
 from driveagent_ros.sim.rpc import Connection
 from driveagent_ros.sim.simulator import Simulator
@@ -72,7 +72,7 @@ def main() -> None:
     try:
         with contextlib.suppress(KeyboardInterrupt):
             asyncio.run(serve(arguments.host, arguments.port, arguments.maps, arguments.carla_version))
-    except (InputError, Refused) as error:
+    except (InputError, RpcError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
 

@@ -1,4 +1,4 @@
-"""The things in the world, and how each moves when nothing is in its way."""
+"""The server's actors, and how each moves when nothing is in its way."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from driveagent_ros.core import vehicle as lincoln
 from driveagent_ros.sim.models import Model, Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.scene import LightState
-from driveagent_ros.sim.signals import Signal
+from driveagent_ros.sim.signals import MapSignal
 
 ZERO: Vec = (0.0, 0.0, 0.0)
 DEFAULT_LIMIT_KMH = 30.0
@@ -17,8 +17,8 @@ SKID_MPS2 = 8.0
 WALKER_MPS2 = 20.0
 
 
-class Refused(Exception):
-    """The client gets this as a RuntimeError."""
+class RpcError(Exception):
+    """An error that the client receives as a RuntimeError."""
 
 
 class VehicleControl(NamedTuple):
@@ -60,7 +60,7 @@ class Actor:
 
 @dataclass(eq=False, kw_only=True)
 class Sign(Actor):
-    signal: Signal
+    signal: MapSignal
 
 
 @dataclass(eq=False, kw_only=True)
@@ -76,7 +76,7 @@ class Light(Sign):
 
 @dataclass(eq=False, kw_only=True)
 class Body(Actor):
-    """Something that is seen and can be hit. A plain Body is a prop."""
+    """An actor that is rendered and can be hit. A plain Body is a prop."""
 
     model: Model
     colour_rgb: tuple[int, int, int] = (200, 200, 200)
@@ -84,7 +84,7 @@ class Body(Actor):
     gravity: bool = True
     collides: bool = True
     constant_velocity_mps: Vec | None = None
-    """In the body's own frame."""
+    """A velocity that the client has fixed, in the body's own frame."""
     travelled_m: float = 0.0
 
     def advance(self, dt_s: float) -> None:
@@ -146,7 +146,7 @@ class Vehicle(Body):
     slip_rad: float = 0.0
     limit_kmh: float = DEFAULT_LIMIT_KMH
     road_limit_kmh: float | None = None
-    held_by: Sign | None = None
+    active_signal: Sign | None = None
 
     @property
     def centre_to_axle_m(self) -> float:

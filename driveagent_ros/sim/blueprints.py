@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from driveagent_ros.sim import wire
-from driveagent_ros.sim.actors import Refused
+from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.models import MODELS, Model, Tag
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
@@ -69,14 +69,16 @@ def definitions() -> list[list[Any]]:
 
 
 def check_attributes(attributes: list[list[Any]]) -> None:
-    """The client lets any text through as a number, and every other client gets these back."""
+    """Refuses malformed attributes. The client lets any text pass as a number, and other clients read it."""
     if len(attributes) > MAX_ATTRIBUTES:
-        raise Refused(f"an actor has more attributes than the limit of {MAX_ATTRIBUTES}")
+        raise RpcError(f"an actor has more attributes than the limit of {MAX_ATTRIBUTES}")
     for name, kind, text in attributes:
         if not ((type(name), type(kind), type(text)) == (str, int, str) and BOOL <= kind <= COLOUR):
-            raise Refused(f"the attribute {name!r} is malformed")
+            raise RpcError(f"the attribute {name!r} is malformed")
         if len(name) + len(text) > MAX_ATTRIBUTE_CHARACTERS:
-            raise Refused(f"an attribute is longer than the limit of {MAX_ATTRIBUTE_CHARACTERS:,} characters")
+            raise RpcError(
+                f"an attribute is longer than the limit of {MAX_ATTRIBUTE_CHARACTERS:,} characters"
+            )
         if kind == COLOUR:
             colour(text)
         elif kind in (INT, FLOAT):
@@ -86,13 +88,13 @@ def check_attributes(attributes: list[list[Any]]) -> None:
 def number(name: str, text: str) -> float:
     try:
         return wire.number(float(text))
-    except (Refused, ValueError):
-        raise Refused(f"the attribute {name} must be a number, not {text!r}") from None
+    except (RpcError, ValueError):
+        raise RpcError(f"the attribute {name} must be a number, not {text!r}") from None
 
 
 def colour(text: str) -> tuple[int, int, int]:
     if not (parts := re.fullmatch(r" *(\d{1,3}), *(\d{1,3}), *(\d{1,3}) *", text)):
-        raise Refused(f"a colour is written like 255,128,0, not {text!r}")
+        raise RpcError(f"a colour is written like 255,128,0, not {text!r}")
     red, green, blue = (min(int(part), 255) for part in parts.groups())
     return red, green, blue
 

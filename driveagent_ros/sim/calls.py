@@ -9,7 +9,7 @@ from driveagent_ros.sim.actors import (
     Actor,
     Body,
     Light,
-    Refused,
+    RpcError,
     Vehicle,
     VehicleControl,
     Walker,
@@ -40,8 +40,8 @@ BATCH_CALLS = (  # noqa: SIM905
 ).split()
 
 
-def unserved(name: str) -> Refused:
-    return Refused(f"driveagent sim does not serve the call {name!r}")
+def unserved(name: str) -> RpcError:
+    return RpcError(f"driveagent sim does not serve the call {name!r}")
 
 
 class Calls:
@@ -51,14 +51,14 @@ class Calls:
     def _actor(self, actor_id: int, kind: type[A]) -> A:
         actor = self._sim.world.actors.get(actor_id)
         if not isinstance(actor, kind):
-            raise Refused(f"there is no {kind.__name__.lower()} with id {actor_id}")
+            raise RpcError(f"there is no {kind.__name__.lower()} with id {actor_id}")
         return actor
 
     def _spawn(self, description: Wire, pose: Pose, parent: Actor | None) -> Wire:
         world = self._sim.world
         # The town's own actors, its signs and the spectator, do not count.
         if len(world.actors) - len(world.rules.signs) > MAX_ACTORS:
-            raise Refused(f"the world is at its limit of {MAX_ACTORS:,} spawned actors")
+            raise RpcError(f"the world is at its limit of {MAX_ACTORS:,} spawned actors")
         return self._sim.describe(self._sim.spawn(description, pose, parent))
 
     # The episode
@@ -93,7 +93,7 @@ class Calls:
         return []
 
     def update_day_night_cycle(self, _client: str, _active: bool) -> None:
-        """Street lamps always follow the sun."""
+        """Does nothing, as street lamps always follow the sun."""
 
     # The town
 
@@ -114,22 +114,26 @@ class Calls:
         return self._sim.world.town.xodr
 
     def get_required_files(self, _folder: str) -> Wire:
-        """None: the client would cache them under the real towns' names."""
+        """Lists no files, as the client would cache them under the real towns' names."""
         return []
 
     def project_point(self, origin: Wire, direction: Wire, reach_m: float) -> Wire:
         x_m, y_m, z_m = wire.vec(origin)
         if math.hypot(direction[0], direction[1]) > 1e-6 or direction[2] >= 0:
-            raise Refused("driveagent sim projects only straight down")
+            raise RpcError("driveagent sim projects only straight down")
         ground_m = self._sim.world.town.ground((x_m, y_m, z_m)).height_m
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
 
     def get_all_level_BBs(self, tag: int) -> Wire:
         boxes = []
-        for fixture in self._sim.world.fixtures:
-            if tag in (fixture.tag, ANY_TAG):
+        for static_object in self._sim.world.static_objects:
+            if tag in (static_object.tag, ANY_TAG):
                 boxes.append(
-                    wire.world_box(fixture.pose, (0, 0, fixture.half_extent_m[2]), fixture.half_extent_m)
+                    wire.world_box(
+                        static_object.pose,
+                        (0, 0, static_object.half_extent_m[2]),
+                        static_object.half_extent_m,
+                    )
                 )
         for body in self._sim.world.bodies:
             if tag in (body.tag, ANY_TAG):
@@ -197,7 +201,7 @@ class Calls:
         self._actor(actor_id, Body).push(wire.vec(impulse_ns))
 
     def add_actor_force(self, actor_id: int, force_n: Wire) -> None:
-        """It acts for one step."""
+        """Applies the force for one step."""
         self.add_actor_impulse(actor_id, [part * self._sim.settings.step_s for part in wire.vec(force_n)])
 
     def enable_actor_constant_velocity(self, actor_id: int, velocity: Wire) -> None:
@@ -229,7 +233,7 @@ class Calls:
         return chassis.steer_angle_deg(steer) if wheel in chassis.FRONT_WHEELS else 0.0
 
     def set_actor_autopilot(self, actor_id: int, _enabled: bool) -> None:
-        """The client itself hands the vehicle to its Traffic Manager."""
+        """Only checks the id, as the client itself hands the vehicle to its Traffic Manager."""
         self._actor(actor_id, Vehicle)
 
     def get_vehicle_light_state(self, actor_id: int) -> Wire:
@@ -276,7 +280,9 @@ class Calls:
 
         signal = self._actor(actor_id, Light).signal
         half_extent_m = (lights.HEAD_DEPTH_M / 2, lights.LENS_RADIUS_M, 1.5 * lights.LENS_PITCH_M)
-        heads = [head for post in self._sim.world.fixtures if post.signal is signal for head in post.heads]
+        heads = [
+            head for post in self._sim.world.static_objects if post.signal is signal for head in post.heads
+        ]
         return [wire.world_box(head, (0, 0, lights.HEAD_MIDDLE_M), half_extent_m) for head in heads]
 
     # Batches
@@ -286,7 +292,7 @@ class Calls:
         for command in commands:
             try:
                 results.append([[1, self._command(command, 0)]])
-            except Refused as error:
+            except RpcError as error:
                 results.append([[0, [str(error)]]])
         if do_tick:
             self._sim.step()
@@ -304,7 +310,7 @@ class Calls:
                 actor_id, *_ = self.spawn_actor(description, transform)
             for follow_up in follow_ups:
                 # Whatever becomes of these, the client must learn the id of the actor that now exists.
-                with contextlib.suppress(Refused):
+                with contextlib.suppress(RpcError):
                     self._command(follow_up, actor_id)
             return int(actor_id)
         if not hasattr(self, name):

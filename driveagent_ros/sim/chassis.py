@@ -13,13 +13,13 @@ CM_PER_M = 100
 
 
 def steer_angle_deg(steer: float) -> float:
-    """With the centre midway between the axles, the wheel's tangent is twice the slip's."""
+    """The front wheels' angle. With the centre midway between the axles, its tangent is twice the slip's."""
     slip_rad = lincoln.SLIP_RAD_PER_STEER * min(max(steer, -1.0), 1.0)
     return math.degrees(math.atan(2 * math.tan(slip_rad)))
 
 
 def physics(vehicle: Vehicle) -> list[Any]:
-    """Mass, wheel places and steering lock are the ones simulated; the rest are the client's defaults."""
+    """The physics control. Mass, wheel places and steering lock are as simulated; the rest are defaults."""
     side_m = vehicle.half_extent_m[1] - 0.25
     wheels = []
     for x_m, lock_deg in ((vehicle.centre_to_axle_m, steer_angle_deg(1.0)), (-vehicle.centre_to_axle_m, 0.0)):

@@ -9,7 +9,7 @@ import shapely
 
 from driveagent_ros.sim.actors import Actor, Body
 from driveagent_ros.sim.pose import Vec
-from driveagent_ros.sim.scenery import Fixture
+from driveagent_ros.sim.scenery import StaticObject
 
 
 class Contact(NamedTuple):
@@ -40,18 +40,18 @@ def overlap(a: Actor, b: Actor) -> tuple[float, float, float] | None:
 
 
 class Collider:
-    def __init__(self, fixtures: Sequence[Fixture]) -> None:
+    def __init__(self, static_objects: Sequence[StaticObject]) -> None:
         # As in CARLA, scenery is reported as actor 0.
         self._fixed = [
             Actor(
                 id=0,
-                type_id=fixture.type_id,
-                pose=fixture.pose,
-                box_centre_m=(0.0, 0.0, fixture.half_extent_m[2]),
-                half_extent_m=fixture.half_extent_m,
-                tag=fixture.tag,
+                type_id=static_object.type_id,
+                pose=static_object.pose,
+                box_centre_m=(0.0, 0.0, static_object.half_extent_m[2]),
+                half_extent_m=static_object.half_extent_m,
+                tag=static_object.tag,
             )
-            for fixture in fixtures
+            for static_object in static_objects
         ]
         self._index = shapely.STRtree(_bounds(self._fixed))
 

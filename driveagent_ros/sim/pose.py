@@ -19,7 +19,7 @@ class Pose(NamedTuple):
 
     @classmethod
     def of(cls, transform: Any) -> "Pose":
-        """From a `carla.Transform`."""
+        """The pose of a `carla.Transform`."""
         at, turn = transform.location, transform.rotation
         return cls(at.x, at.y, at.z, turn.pitch, turn.yaw, turn.roll)
 
@@ -28,7 +28,7 @@ class Pose(NamedTuple):
         return self.x_m, self.y_m, self.z_m
 
     def axes(self) -> tuple[Vec, Vec, Vec]:
-        """Forward, right and up. In plain floats, which beat arrays tenfold at this size."""
+        """The forward, right and up axes, in plain floats, which beat arrays tenfold at this size."""
         pitch, yaw, roll = map(math.radians, self[3:])
         cos_pitch, cos_yaw, cos_roll = math.cos(pitch), math.cos(yaw), math.cos(roll)
         sin_pitch, sin_yaw, sin_roll = math.sin(pitch), math.sin(yaw), math.sin(roll)
@@ -67,7 +67,7 @@ class Pose(NamedTuple):
         return Pose(self.x_m + x_m, self.y_m + y_m, self.z_m + z_m, *map(math.degrees, (pitch, yaw, roll)))
 
     def _compose_level(self, child: "Pose") -> "Pose":
-        """The usual case, for every sensor at every step."""
+        """The fast path of `compose` for a level parent, which every sensor takes at every step."""
         (x_m, y_m, z_m, _, yaw_deg, _), (ahead_m, right_m, up_m, pitch_deg, turn_deg, roll_deg) = self, child
         cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
         x_m, y_m = x_m + (cos * ahead_m - sin * right_m), y_m + (sin * ahead_m + cos * right_m)

@@ -48,7 +48,7 @@ RELEASES = {
 
 
 def choose_release(name: str | None) -> Release:
-    """By default, that of the installed client."""
+    """The named release, or by default that of the installed client."""
     installed = version("carla")
     release = RELEASES.get(name or installed)
     if release is None:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import msgpack
 
-from driveagent_ros.sim.actors import Refused
+from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.calls import Calls, unserved
 from driveagent_ros.sim.simulator import Simulator
 from driveagent_ros.sim.traffic_manager import TrafficManagerKeepAlive
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Requests:
-    """Cuts a client's bytes into calls. What is no call, or is past a limit, raises ValueError."""
+    """Splits a client's bytes into calls. Anything that is no call, or is past a limit, raises ValueError."""
 
     def __init__(self) -> None:
         self._unpacker = msgpack.Unpacker(
@@ -64,12 +64,14 @@ class Requests:
 
 
 class Connection(asyncio.Protocol):
+    """One client's RPC connection."""
+
     def __init__(self, simulator: Simulator, managers: dict[int, TrafficManagerKeepAlive]) -> None:
         self._sim = simulator
         self._managers = managers
         self._requests = Requests()
         self._backed_up = False
-        self._held: set[asyncio.Task[None]] = set()
+        self._delayed_replies: set[asyncio.Task[None]] = set()
         self._asked_port = 0
         self._warned: set[str] = set()
         calls = Calls(simulator)
@@ -84,13 +86,13 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         client_host = transport.get_extra_info("peername")[0]
-        self._escort = TrafficManagerKeepAlive(
+        self._keep_alive = TrafficManagerKeepAlive(
             client_host, is_local=client_host == transport.get_extra_info("sockname")[0]
         )
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._escort.stop()
-        for port in [port for port, escort in self._managers.items() if escort is self._escort]:
+        self._keep_alive.stop()
+        for port in [port for port, keep_alive in self._managers.items() if keep_alive is self._keep_alive]:
             self._destroy_manager(port)
 
     def data_received(self, data: bytes) -> None:
@@ -103,7 +105,7 @@ class Connection(asyncio.Protocol):
             self._transport.close()
 
     def pause_writing(self) -> None:
-        """A client that asks and never reads must not fill our memory with replies."""
+        """Stops reading, so that a client that never reads cannot fill our memory with replies."""
         self._backed_up = True
         self._transport.pause_reading()
 
@@ -113,10 +115,10 @@ class Connection(asyncio.Protocol):
         asyncio.get_running_loop().call_soon(self.data_received, b"")
 
     def _serve(self, call_id: int, name: str, is_async: bool, arguments: list[Any]) -> None:
-        needs_care = self._escort.needs_care(name, self._sim.settings.synchronous)
+        must_delay_reply = self._keep_alive.must_delay_reply(name, self._sim.settings.synchronous)
         try:
             result = self._call(name, arguments)
-        except Refused as error:
+        except RpcError as error:
             reason = str(error)[:MAX_REASON_CHARACTERS]
             result = [[0, [reason]]]
             # The client is not waiting, so only the log can say it.
@@ -126,10 +128,10 @@ class Connection(asyncio.Protocol):
         if is_async:
             return
         reply = msgpack.packb([1, call_id, None, result])
-        if needs_care:
-            task = asyncio.create_task(self._send_held(name, reply))
-            self._held.add(task)
-            task.add_done_callback(self._held.discard)
+        if must_delay_reply:
+            task = asyncio.create_task(self._send_delayed(name, reply))
+            self._delayed_replies.add(task)
+            task.add_done_callback(self._delayed_replies.discard)
         else:
             self._transport.write(reply)
 
@@ -138,18 +140,18 @@ class Connection(asyncio.Protocol):
             raise unserved(name)
         try:
             value = self._calls[name](*arguments)
-        except Refused as error:
-            raise Refused(f"{name}: {error}") from error
+        except RpcError as error:
+            raise RpcError(f"{name}: {error}") from error
         except Exception as error:
             # One client's bad arguments must not end the world for the others.
             log.exception("%s failed", name)
-            raise Refused(f"{name}: {error!r}") from error
+            raise RpcError(f"{name}: {error!r}") from error
         if name == "apply_batch":  # It wraps each command's result itself.
             return value
         return [[False]] if value is None else [[1, value]]
 
-    async def _send_held(self, name: str, reply: bytes) -> None:
-        await self._escort.hold(name)
+    async def _send_delayed(self, name: str, reply: bytes) -> None:
+        await self._keep_alive.wait_before_reply(name)
         self._transport.write(reply)
 
     def _is_manager_running(self, port: int) -> bool:
@@ -158,13 +160,13 @@ class Connection(asyncio.Protocol):
 
     def _add_manager(self, address: list[Any]) -> bool:
         # On a host with no route the client registers port 0.
-        port = self._escort.port = int(address[1] or self._asked_port) & 0xFFFF
-        self._managers[port] = self._escort
+        port = self._keep_alive.port = int(address[1] or self._asked_port) & 0xFFFF
+        self._managers[port] = self._keep_alive
         return True
 
     def _get_manager(self, port: int) -> list[Any]:
         return [self._managers[port].host, port] if port in self._managers else ["", 0]
 
     def _destroy_manager(self, port: int) -> None:
-        if escort := self._managers.pop(port, None):
-            escort.port = None
+        if keep_alive := self._managers.pop(port, None):
+            keep_alive.port = None

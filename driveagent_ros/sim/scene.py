@@ -53,6 +53,8 @@ class Weather(NamedTuple):
 
 @dataclass(frozen=True)
 class Figure:
+    """A vehicle, walker or prop as the renderer draws it."""
+
     actor_id: int
     model: Model
     pose: Pose
@@ -65,9 +67,9 @@ class Figure:
 class Scene:
     time_s: float
     weather: Weather
-    figures: tuple[Figure, ...]
+    actors: tuple[Figure, ...]
     lights: dict[str, LightState]
-    """By OpenDRIVE signal id."""
+    """The lights' states, by OpenDRIVE signal id."""
 
 
 @dataclass(frozen=True)

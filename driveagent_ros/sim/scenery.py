@@ -1,4 +1,4 @@
-"""What stands beside the roads."""
+"""Places the static objects beside the roads: signal posts, street lamps, buildings and trees."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface
 from driveagent_ros.sim.render.mesh import Floats, band
 from driveagent_ros.sim.render.roads import aprons
 from driveagent_ros.sim.render.terrain import Terrain
-from driveagent_ros.sim.signals import Signal, StopLine
+from driveagent_ros.sim.signals import MapSignal, SignalLine
 from driveagent_ros.sim.town import Town
 
 # Scenarios put props and people on a pavement's centre line, or beside the outer lane if it has none.
@@ -35,31 +35,31 @@ SIGN_TYPE_IDS = {"stop": "traffic.stop", "yield": "traffic.yield", "speed_limit"
 
 
 @dataclass(frozen=True)
-class Fixture:
+class StaticObject:
     """A solid box that never moves. The pose is the middle of its base."""
 
     type_id: str
     tag: Tag
     pose: Pose
     half_extent_m: Vec
-    signal: Signal | None = None
+    signal: MapSignal | None = None
     """The light or sign that this post carries."""
     heads: tuple[Pose, ...] = ()
     """The places on the road above which a mast holds a light, facing along the traffic."""
 
 
-def place_fixtures(town: Town) -> list[Fixture]:
-    """The same town always gets the same fixtures."""
-    site = _Site(survey(town))
-    random = np.random.default_rng(0)
-    posts = _masts(site, town.signals) + _signs(site, town.signals)
-    lamps = _street_lamps(site, posts)
-    buildings = _buildings(site, random, posts + lamps)
-    return posts + lamps + buildings + _trees(site, random, posts, lamps + buildings)
+def place_fixtures(town: Town) -> list[StaticObject]:
+    """Places a town's static objects. The same town always gets the same ones."""
+    free_space = _FreeSpace(survey(town))
+    rng = np.random.default_rng(0)
+    posts = _masts(free_space, town.signals) + _signs(free_space, town.signals)
+    lamps = _street_lamps(free_space, posts)
+    buildings = _buildings(free_space, rng, posts + lamps)
+    return posts + lamps + buildings + _trees(free_space, rng, posts, lamps + buildings)
 
 
-class _Site:
-    """Where there is room."""
+class _FreeSpace:
+    """The town's ground, indexed to find free places for static objects."""
 
     def __init__(self, sections: list[Section]) -> None:
         # The sides of a path across a junction are mostly road, unless it carries the pavement.
@@ -100,7 +100,7 @@ class _Site:
         return np.where(free.any(axis=1, keepdims=True), chosen_m, np.nan)
 
     def post_near(self, wanted: Pose, reach_m: float) -> Pose | None:
-        """Of two places equally near, prefers the one on the right of `wanted`."""
+        """The nearest free place for a post. Of two equally near, it prefers the one on the right."""
         bearings = np.radians(wanted.yaw_deg + 90 + np.array([0, 30, -30, 60, -60, 90, -90, 135, -135, 180]))
         ring = np.column_stack([np.cos(bearings), np.sin(bearings)])
         for radii_m in np.arange(0, reach_m, 0.25).reshape(-1, 4):
@@ -132,8 +132,8 @@ class _Site:
         return np.concatenate(points_m), np.concatenate(outwards)
 
 
-def _masts(site: _Site, signals: list[Signal]) -> list[Fixture]:
-    """Two for each approach: one over the stop line, one beyond the junction for those who wait."""
+def _masts(free_space: _FreeSpace, signals: list[MapSignal]) -> list[StaticObject]:
+    """Two light masts for each approach: one over the stop line, one beyond the junction for waiting cars."""
     masts = []
     for signal in signals:
         if signal.kind != "light":
@@ -141,28 +141,28 @@ def _masts(site: _Site, signals: list[Signal]) -> list[Fixture]:
         for road_id in sorted({line.road_id for line in signal.lines}):
             lines = [line for line in signal.lines if line.road_id == road_id]
             outer = _rightmost(lines)
-            far_m = max(site.junction_depth_m(outer.pose) + 1, REPEATER_NEAREST_M)
+            far_m = max(free_space.junction_depth_m(outer.pose) + 1, REPEATER_NEAREST_M)
             for ahead_m in (0.5, far_m):
                 wanted = outer.pose.compose(Pose(ahead_m, outer.width_m / 2 + 0.5))
                 if math.dist(wanted[:2], signal.post[:2]) < 4:
                     wanted = wanted._replace(x_m=signal.post.x_m, y_m=signal.post.y_m)
-                if foot := site.post_near(wanted, LONGEST_ARM_M):
+                if foot := free_space.post_near(wanted, LONGEST_ARM_M):
                     heads = tuple(line.pose.compose(Pose(ahead_m)) for line in lines)
                     half_m = (POST_HALF_M, POST_HALF_M, MAST_HEIGHT_M / 2)
                     masts.append(
-                        Fixture("traffic.traffic_light", Tag.TRAFFIC_LIGHT, foot, half_m, signal, heads)
+                        StaticObject("traffic.traffic_light", Tag.TRAFFIC_LIGHT, foot, half_m, signal, heads)
                     )
     return masts
 
 
-def _rightmost(lines: list[StopLine]) -> StopLine:
+def _rightmost(lines: list[SignalLine]) -> SignalLine:
     return max(lines, key=lambda line: lines[0].pose.to_local(line.pose.xyz_m)[1])
 
 
-def _signs(site: _Site, signals: list[Signal]) -> list[Fixture]:
-    signs: list[Fixture] = []
+def _signs(free_space: _FreeSpace, signals: list[MapSignal]) -> list[StaticObject]:
+    signs: list[StaticObject] = []
     for signal in signals:
-        if signal.kind == "light" or not (foot := site.post_near(signal.post, SIGN_REACH_M)):
+        if signal.kind == "light" or not (foot := free_space.post_near(signal.post, SIGN_REACH_M)):
             continue
         type_id = SIGN_TYPE_IDS[signal.kind].format(round(signal.limit_kmh))
         # Some towns record one sign twice, as a signal and as an object.
@@ -172,19 +172,23 @@ def _signs(site: _Site, signals: list[Signal]) -> list[Fixture]:
             and math.cos(math.radians(sign.pose.yaw_deg - foot.yaw_deg)) > 0.5
             for sign in signs
         ):
-            signs.append(Fixture(type_id, Tag.TRAFFIC_SIGN, foot, (0.05, 0.05, SIGN_HEIGHT_M / 2), signal))
+            signs.append(
+                StaticObject(type_id, Tag.TRAFFIC_SIGN, foot, (0.05, 0.05, SIGN_HEIGHT_M / 2), signal)
+            )
     return signs
 
 
-def _street_lamps(site: _Site, posts: list[Fixture]) -> list[Fixture]:
-    """Each faces the road."""
-    kerbs_m, outwards = site.roadside(LAMP_SPACING_M / 2, inner=True)
+def _street_lamps(free_space: _FreeSpace, posts: list[StaticObject]) -> list[StaticObject]:
+    """Street lamps along the kerbs, each facing the road."""
+    kerbs_m, outwards = free_space.roadside(LAMP_SPACING_M / 2, inner=True)
     setbacks_m = np.array([0.3, 0.45, 2.6, 3.1, 3.7, VERGE_M + 0.3])
-    feet_m = site.first_free(kerbs_m[:, None, :2] + setbacks_m[:, None] * outwards[:, None, :2])
-    usable = np.flatnonzero(~np.isnan(feet_m[:, 0]) & (kerbs_m[:, 2] - site.terrain.height_m(kerbs_m) < 1))
+    feet_m = free_space.first_free(kerbs_m[:, None, :2] + setbacks_m[:, None] * outwards[:, None, :2])
+    usable = np.flatnonzero(
+        ~np.isnan(feet_m[:, 0]) & (kerbs_m[:, 2] - free_space.terrain.height_m(kerbs_m) < 1)
+    )
     usable = usable[~_near(_outlines(posts), shapely.points(feet_m[usable]), 4.0)]
     return [
-        Fixture(
+        StaticObject(
             "static.pole",
             Tag.POLE,
             _facing((*feet_m[index], kerbs_m[index, 2]), -outwards[index]),
@@ -194,23 +198,25 @@ def _street_lamps(site: _Site, posts: list[Fixture]) -> list[Fixture]:
     ]
 
 
-def _buildings(site: _Site, random: np.random.Generator, posts: list[Fixture]) -> list[Fixture]:
-    """Close together behind pavements, few and far back elsewhere. Each faces the road."""
-    edges_m, outwards = site.roadside(4.0)
+def _buildings(
+    free_space: _FreeSpace, rng: np.random.Generator, posts: list[StaticObject]
+) -> list[StaticObject]:
+    """Buildings that face the road, close together behind pavements, and few and far back elsewhere."""
+    edges_m, outwards = free_space.roadside(4.0)
     count = len(edges_m)
-    urban = _near(site.footways, shapely.points(edges_m[:, :2]), 4.0)
-    halves_m = random.uniform((4, 4), (7.5, 10), (count, 2))
-    setbacks_m = np.where(urban, random.uniform(1.5, 4.5, count), random.uniform(9, 18, count))
+    urban = _near(free_space.footways, shapely.points(edges_m[:, :2]), 4.0)
+    halves_m = rng.uniform((4, 4), (7.5, 10), (count, 2))
+    setbacks_m = np.where(urban, rng.uniform(1.5, 4.5, count), rng.uniform(9, 18, count))
     centres_m = edges_m + outwards * (setbacks_m + halves_m[:, 0])[:, None]
-    storeys = np.where(urban, random.choice([2, 2, 3, 3, 4, 5, 7], count), random.choice([1, 2, 3], count))
+    storeys = np.where(urban, rng.choice([2, 2, 3, 3, 4, 5, 7], count), rng.choice([1, 2, 3], count))
     corners_m = _corners_m(centres_m, outwards, halves_m)
-    ground_m = site.terrain.height_m(corners_m.reshape(-1, 2)).reshape(-1, 4)
-    usable = np.flatnonzero((np.ptp(ground_m, axis=1) < 1.5) & (urban | (random.random(count) < 0.06)))
+    ground_m = free_space.terrain.height_m(corners_m.reshape(-1, 2)).reshape(-1, 4)
+    usable = np.flatnonzero((np.ptp(ground_m, axis=1) < 1.5) & (urban | (rng.random(count) < 0.06)))
     shapes = shapely.polygons(corners_m)
-    usable = usable[~_near(site.roads, shapes[usable], np.where(urban[usable], 1.2, VERGE_M + 1))]
+    usable = usable[~_near(free_space.roads, shapes[usable], np.where(urban[usable], 1.2, VERGE_M + 1))]
     usable = usable[~_near(_outlines(posts), shapes[usable], 0.7)]
     return [
-        Fixture(
+        StaticObject(
             "static.building",
             Tag.BUILDING,
             _facing((*centres_m[index, :2], ground_m[index].min()), -outwards[index]),
@@ -221,22 +227,22 @@ def _buildings(site: _Site, random: np.random.Generator, posts: list[Fixture]) -
 
 
 def _trees(
-    site: _Site, random: np.random.Generator, posts: list[Fixture], others: list[Fixture]
-) -> list[Fixture]:
-    """The box is the trunk."""
-    edges_m, outwards = site.roadside(9.0)
+    free_space: _FreeSpace, rng: np.random.Generator, posts: list[StaticObject], others: list[StaticObject]
+) -> list[StaticObject]:
+    """Trees beside the roads. A tree's box is its trunk."""
+    edges_m, outwards = free_space.roadside(9.0)
     count = len(edges_m)
-    urban = _near(site.footways, shapely.points(edges_m[:, :2]), 4.0)
-    setbacks_m = np.where(urban, 1.5, VERGE_M + 1.5) + random.exponential(5.0, count)
-    feet_m = edges_m + outwards * setbacks_m[:, None] + random.uniform(-1, 1, (count, 3))
-    feet_m[:, 2] = site.terrain.height_m(feet_m)
+    urban = _near(free_space.footways, shapely.points(edges_m[:, :2]), 4.0)
+    setbacks_m = np.where(urban, 1.5, VERGE_M + 1.5) + rng.exponential(5.0, count)
+    feet_m = edges_m + outwards * setbacks_m[:, None] + rng.uniform(-1, 1, (count, 3))
+    feet_m[:, 2] = free_space.terrain.height_m(feet_m)
     points = shapely.points(feet_m[:, :2])
-    blocked = _near(site.roads, points, np.where(urban, 1.2, VERGE_M + 0.5))
+    blocked = _near(free_space.roads, points, np.where(urban, 1.2, VERGE_M + 0.5))
     blocked |= _near(_outlines(posts), points, 7.0) | _near(_outlines(others), points, 2.2)
     usable = np.flatnonzero(~blocked)
-    heights_m, yaws_deg = random.uniform(5.5, 9, count).tolist(), random.uniform(0, 360, count).tolist()
+    heights_m, yaws_deg = rng.uniform(5.5, 9, count).tolist(), rng.uniform(0, 360, count).tolist()
     return [
-        Fixture(
+        StaticObject(
             "static.vegetation",
             Tag.VEGETATION,
             Pose(*feet_m[index].tolist())._replace(yaw_deg=yaws_deg[index]),
@@ -258,9 +264,9 @@ def _corners_m(centres_m: Floats, forwards: Floats, halves_m: Floats) -> Floats:
     return centres_m[:, None, :2] + np.stack(offsets_m, axis=1)
 
 
-def _outlines(fixtures: list[Fixture]) -> shapely.STRtree:
-    poses = np.array([fixture.pose for fixture in fixtures]).reshape(-1, 6)
-    halves_m = np.array([fixture.half_extent_m for fixture in fixtures]).reshape(-1, 3)
+def _outlines(static_objects: list[StaticObject]) -> shapely.STRtree:
+    poses = np.array([static_object.pose for static_object in static_objects]).reshape(-1, 6)
+    halves_m = np.array([static_object.half_extent_m for static_object in static_objects]).reshape(-1, 3)
     yaws = np.radians(poses[:, 4])
     forwards = np.column_stack([np.cos(yaws), np.sin(yaws)])
     return shapely.STRtree(shapely.polygons(_corners_m(poses, forwards, halves_m)))

@@ -9,7 +9,7 @@ import msgpack
 import numpy as np
 
 from driveagent_ros.sim import wire
-from driveagent_ros.sim.actors import Actor, Refused
+from driveagent_ros.sim.actors import Actor, RpcError
 from driveagent_ros.sim.blueprints import SENSORS, number
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import Camera
@@ -34,17 +34,17 @@ class Sensor:
         self._kind = actor.type_id.rsplit(".", 1)[1]
         self._period_s = self._number("sensor_tick")
         self._due_s = 0.0
-        self._random = np.random.default_rng(abs(int(self._number("noise_seed"))))
+        self._rng = np.random.default_rng(abs(int(self._number("noise_seed"))))
         self._is_camera = actor.type_id.startswith("sensor.camera.")
         self.pixels = int(self._number("image_size_x")) * int(self._number("image_size_y"))
         if self._is_camera:
             self._size_px = int(self._number("image_size_x")), int(self._number("image_size_y"))
             if not all(0 < side <= MAX_IMAGE_SIDE_PX for side in self._size_px):
-                raise Refused(
+                raise RpcError(
                     f"a camera's sides must be 1 to {MAX_IMAGE_SIDE_PX} pixels, not {self._size_px}"
                 )
             if not 0 < self._number("fov") < 180:
-                raise Refused("a camera's fov must be between 0 and 180 degrees")
+                raise RpcError("a camera's fov must be between 0 and 180 degrees")
 
     def is_due(self, dt_s: float) -> bool:
         self._due_s -= dt_s
@@ -86,7 +86,7 @@ class Sensor:
         ]
 
     def _noisy(self, value: float, deviation: str, bias: str = "") -> float:
-        return float(value + self._number(bias) + self._number(deviation) * self._random.standard_normal())
+        return float(value + self._number(bias) + self._number(deviation) * self._rng.standard_normal())
 
     def _number(self, name: str) -> float:
         return self._numbers.get(name, 0.0)
@@ -94,7 +94,7 @@ class Sensor:
 
 def check_pixels(sensors: Iterable[Sensor]) -> None:
     if sum(sensor.pixels for sensor in sensors) > MAX_MEGAPIXELS * 10**6:
-        raise Refused(f"the cameras together would pass the limit of {MAX_MEGAPIXELS} megapixels")
+        raise RpcError(f"the cameras together would pass the limit of {MAX_MEGAPIXELS} megapixels")
 
 
 def _packed(value: Any) -> Parts:

@@ -21,7 +21,7 @@ JUNCTION_REACH_M = 15.0
 
 
 @dataclass(frozen=True)
-class StopLine:
+class SignalLine:
     """Where a signal applies to one lane. The pose is on the lane's centre, facing along it."""
 
     road_id: int
@@ -31,16 +31,16 @@ class StopLine:
 
 
 @dataclass(frozen=True)
-class Signal:
+class MapSignal:
     signal_id: str
     kind: Kind
     post: Pose
     """The foot of the post, with the heading of the traffic that it governs."""
-    lines: tuple[StopLine, ...]
+    lines: tuple[SignalLine, ...]
     limit_kmh: float = 0.0
 
 
-def read_signals(roads: carla.Map, opendrive: etree._Element) -> list[Signal]:
+def read_signals(roads: carla.Map, opendrive: etree._Element) -> list[MapSignal]:
     signal_ids = set(opendrive.xpath("road/signals/signal/@id"))
     references = defaultdict(list)
     for landmark in roads.get_all_landmarks():
@@ -73,7 +73,7 @@ def read_light_groups(opendrive: etree._Element, light_ids: list[str]) -> list[l
     return groups + [[[light]] for light in free]
 
 
-def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> Signal | None:
+def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> MapSignal | None:
     first = landmarks[0]
     kind = KINDS[first.type]
     lines = {}
@@ -89,7 +89,7 @@ def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> Signal
     return _signal(first.id, kind, at.x, at.y, [lines[key] for key in sorted(lines)], limit_kmh)
 
 
-def _from_object(roads: carla.Map, element: etree._Element) -> Signal | None:
+def _from_object(roads: carla.Map, element: etree._Element) -> MapSignal | None:
     name = SPEED_OBJECT.match(element.get("name", ""))
     if not name:
         return None
@@ -109,12 +109,12 @@ def _from_object(roads: carla.Map, element: etree._Element) -> Signal | None:
 
 
 def _signal(
-    signal_id: str, kind: Kind, x_m: float, y_m: float, lines: list[StopLine], limit_kmh: float
-) -> Signal | None:
+    signal_id: str, kind: Kind, x_m: float, y_m: float, lines: list[SignalLine], limit_kmh: float
+) -> MapSignal | None:
     if not lines:
         return None
     lane = lines[0].pose
-    return Signal(signal_id, kind, Pose(x_m, y_m, lane.z_m, yaw_deg=lane.yaw_deg), tuple(lines), limit_kmh)
+    return MapSignal(signal_id, kind, Pose(x_m, y_m, lane.z_m, yaw_deg=lane.yaw_deg), tuple(lines), limit_kmh)
 
 
 def _driving_waypoint(roads: carla.Map, road_id: int, lane_id: int, s_m: float) -> carla.Waypoint | None:
@@ -143,6 +143,6 @@ def _junction_entry(waypoint: carla.Waypoint) -> carla.Waypoint:
     return waypoint
 
 
-def _line(waypoint: carla.Waypoint) -> StopLine:
+def _line(waypoint: carla.Waypoint) -> SignalLine:
     pose = Pose.of(waypoint.transform)._replace(pitch_deg=0.0, roll_deg=0.0)
-    return StopLine(waypoint.road_id, waypoint.lane_id, pose, waypoint.lane_width)
+    return SignalLine(waypoint.road_id, waypoint.lane_id, pose, waypoint.lane_width)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
-from driveagent_ros.sim.actors import Actor, Refused
+from driveagent_ros.sim.actors import Actor, RpcError
 from driveagent_ros.sim.blueprints import SENSORS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
@@ -30,7 +30,7 @@ RESUBSCRIBE_S = 1.0
 
 
 class Settings(NamedTuple):
-    """In wire order. Only the first three have an effect."""
+    """CARLA's world settings, in wire order. Only the first three have an effect."""
 
     synchronous: bool = False
     no_rendering: bool = False
@@ -46,11 +46,11 @@ class Settings(NamedTuple):
 
     @classmethod
     def of(cls, fields: list[Any]) -> "Settings":
-        """From the wire. Each field gets its proper type, since other clients read them back."""
+        """Decodes the settings. Each field gets its proper type, since other clients read them back."""
         sent = cls(*fields)
         step_s = wire.number(sent.fixed_step[1]) if sent.fixed_step[0] else 0.0
         if step_s and not MIN_STEP_S <= step_s <= MAX_STEP_S:
-            raise Refused(f"fixed_delta_seconds must be from {MIN_STEP_S:g} to {MAX_STEP_S:g}")
+            raise RpcError(f"fixed_delta_seconds must be from {MIN_STEP_S:g} to {MAX_STEP_S:g}")
         for value in sent[3:]:
             wire.number(value)
         sent = sent._replace(fixed_step=(True, step_s) if step_s else (False,))
@@ -72,7 +72,7 @@ class Simulator:
         self.episode_id = secrets.randbits(48)
         self.streams = {EPISODE_STREAM: Stream()}
         self._actor_ids = itertools.count(1)
-        self._library = StaticWorldCache()
+        self._static_worlds = StaticWorldCache()
         self.world = self._build(first_town)
         self._sensors: dict[int, Sensor] = {}
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
@@ -83,8 +83,8 @@ class Simulator:
         self.step()
 
     def request_town(self, name: str, reset_settings: bool) -> None:
-        """The switch waits until the client has subscribed again: a Traffic Manager crashes otherwise."""
-        self._next = self._build(name) if name else self._populate(self.world.grounds), reset_settings
+        """Queues a town change until the client has subscribed again: a Traffic Manager crashes otherwise."""
+        self._next = self._build(name) if name else self._populate(self.world.static_world), reset_settings
         self._switch_after_s = time.monotonic() + RESUBSCRIBE_S
 
     def subscribe(self, stream_id: int) -> bytes:
@@ -101,7 +101,7 @@ class Simulator:
             try:
                 sensor = Sensor(actor, next(self._stream_ids), self.release)
                 check_pixels([*self._sensors.values(), sensor])
-            except Refused:
+            except RpcError:
                 self.world.destroy(actor)
                 raise
             self._sensors[actor.id] = sensor
@@ -152,7 +152,7 @@ class Simulator:
             # A run without cameras never pays for the engine or the town's meshes.
             from driveagent_ros.sim.render.renderer import Renderer
 
-            self._renderer = Renderer(self.world.town, self.world.fixtures)
+            self._renderer = Renderer(self.world.town, self.world.static_objects)
         self._scene = self._scene or self.world.scene()
         return self._renderer.draw(self._scene, camera)
 
@@ -171,9 +171,9 @@ class Simulator:
             self.settings = Settings()
         return True
 
-    def _populate(self, grounds: StaticWorld) -> World:
-        """Where the client allows it, ids start afresh, so that a drive does not depend on earlier ones."""
-        return World(grounds, self._actor_ids if self.release.remembers_actors else itertools.count(1))
+    def _populate(self, static_world: StaticWorld) -> World:
+        """A new world. Where the client allows it, ids start afresh, so no drive depends on earlier ones."""
+        return World(static_world, self._actor_ids if self.release.remembers_actors else itertools.count(1))
 
     def _build(self, spelling: str) -> World:
         name = town_name(spelling)
@@ -183,7 +183,7 @@ class Simulator:
             elif name in self.towns:
                 xodr = read_town(self.towns[name])
             else:
-                raise Refused(unknown_town(name, list(self.towns)))
-            return self._populate(self._library.grounds(name, xodr))
+                raise RpcError(unknown_town(name, list(self.towns)))
+            return self._populate(self._static_worlds.get(name, xodr))
         except (InputError, LookupError, RuntimeError, TypeError, ValueError) as error:
-            raise Refused(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error
+            raise RpcError(f"{self.towns.get(name, name)} is not usable OpenDRIVE: {error}") from error

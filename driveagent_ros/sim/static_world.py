@@ -5,25 +5,28 @@ from driveagent_ros.sim.scenery import place_fixtures
 from driveagent_ros.sim.town import Town
 
 # In memory a town is some ten times its file. This holds about five small CARLA towns, or one large one.
-KEPT_XODR_BYTES = 12 << 20
+CACHED_XODR_BYTES = 12 << 20
 
 
 class StaticWorld:
     def __init__(self, town: Town) -> None:
         self.town = town
-        self.fixtures = place_fixtures(town)
-        self.collider = Collider(self.fixtures)
+        self.static_objects = place_fixtures(town)
+        self.collider = Collider(self.static_objects)
 
 
 class StaticWorldCache:
-    """Route files go back and forth between towns, and a town takes as long to build as a route to drive."""
+    """The static worlds last used.
+
+    Route files go back and forth between towns, and a town takes as long to build as a route to drive.
+    """
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, str], StaticWorld] = {}
+        self._cached: dict[tuple[str, str], StaticWorld] = {}
 
-    def grounds(self, name: str, xodr: str) -> StaticWorld:
-        grounds = self._kept.pop((name, xodr), None)
-        while self._kept and len(xodr) + sum(len(text) for _, text in self._kept) > KEPT_XODR_BYTES:
-            del self._kept[next(iter(self._kept))]
-        self._kept[name, xodr] = grounds = grounds or StaticWorld(Town(name, xodr))
-        return grounds
+    def get(self, name: str, xodr: str) -> StaticWorld:
+        static_world = self._cached.pop((name, xodr), None)
+        while self._cached and len(xodr) + sum(len(text) for _, text in self._cached) > CACHED_XODR_BYTES:
+            del self._cached[next(iter(self._cached))]
+        self._cached[name, xodr] = static_world = static_world or StaticWorld(Town(name, xodr))
+        return static_world

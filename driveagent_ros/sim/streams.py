@@ -19,7 +19,7 @@ class Stream:
     replay: bytes = b""
 
     def expect(self) -> None:
-        """`listen()` returns before its socket connects, so keep what it would miss."""
+        """Starts buffering messages, because `listen()` returns before its socket connects."""
         self.waiting.clear()
         self.expected_until_s = time.monotonic() + CONNECT_GRACE_S
 
@@ -46,7 +46,10 @@ class Stream:
 
 
 class Subscription(asyncio.Protocol):
-    """Never closed from our side, even for a dead sensor: the client would reconnect in a tight loop."""
+    """One client's connection to a stream.
+
+    We never close it, even for a dead sensor: the client would reconnect in a tight loop.
+    """
 
     def __init__(self, streams: dict[int, Stream]) -> None:
         self._streams = streams

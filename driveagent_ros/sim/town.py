@@ -21,6 +21,8 @@ CARLA_TOWN = re.compile(r"Town\d\d")
 
 
 class Ground(NamedTuple):
+    """The road surface under a point."""
+
     asked_at_m: Vec
     height_m: float
     lane: carla.Waypoint
@@ -28,7 +30,10 @@ class Ground(NamedTuple):
     centre: carla.Transform
 
     def slope_rad(self, yaw_deg: float) -> float:
-        """From heights, since the sign of a waypoint's pitch depends on the side of the road."""
+        """The slope at that heading.
+
+        It uses heights, as a waypoint's pitch changes sign with the road's side.
+        """
         here = self.centre
         if abs(math.remainder(here.rotation.pitch, 360)) < 1e-3 or not (ahead := self.lane.next(0.5)):
             return 0.0
@@ -51,11 +56,11 @@ class Town:
 
     @property
     def opendrive(self) -> etree._Element:
-        """Parsed anew each time: the tree is ten times the size of the file, and quick to make."""
+        """The XML tree, parsed anew each time: it is ten times the size of the file, and quick to make."""
         return parse_town(self.xodr.encode(), "it", encoding="utf-8")
 
     def ground(self, at_m: Vec) -> Ground:
-        """The search is in 3D, so bridges work."""
+        """The ground under a point. The search is in 3D, so bridges work."""
         lane = self.roads.get_waypoint(carla.Location(*at_m), True, ANY_LANE)
         kerb_m = KERB_HEIGHT_M if lane.lane_type == PAVEMENT else 0.0
         centre = lane.transform
@@ -63,7 +68,7 @@ class Town:
 
     @functools.cached_property
     def spawn_points(self) -> list[Pose]:
-        """Clear of junctions and of each other, the longest run of road ahead first."""
+        """Spawn points clear of junctions and of each other, the longest run of road ahead first."""
         found = []
         for entry, _ in self.roads.get_topology():
             if entry.is_junction or entry.lane_type != carla.LaneType.Driving:
@@ -80,7 +85,7 @@ class Town:
 
 
 def _read_road_limits(opendrive: etree._Element) -> dict[int, list[tuple[float, float]]]:
-    """By road id, (start along the road in metres, limit) pairs."""
+    """The speed limits by road id, as pairs of the start along the road in metres and the limit."""
     limits: dict[int, list[tuple[float, float]]] = {}
     for speed in opendrive.iterfind("road/type/speed"):
         if re.fullmatch(r"[\d.eE+-]+", speed.get("max", "")):  # It may also be "no limit".

@@ -1,7 +1,7 @@
 """Keeps a client's Traffic Manager alive.
 
 Its worker thread shares the client's connection and races with it in two ways (CARLA issue 9172
-is the first), which the real server's slowness mostly hides. One escort watches one connection.
+is the first), which the real server's slowness mostly hides. One instance watches one connection.
 """
 
 import asyncio
@@ -27,11 +27,11 @@ class TrafficManagerKeepAlive:
         self._idle = asyncio.Event()
         self._idle_since_s = 0.0
         self._resubscribed: asyncio.Event | None = None
-        self._alarm: asyncio.TimerHandle | None = None
-        self._rescue: asyncio.Task[None] | None = None
+        self._stall_timer: asyncio.TimerHandle | None = None
+        self._wake_task: asyncio.Task[None] | None = None
 
-    def needs_care(self, call: str, synchronous: bool) -> bool:
-        """Note a call as it arrives. If this is true, its reply must wait for `hold`."""
+    def must_delay_reply(self, call: str, synchronous: bool) -> bool:
+        """Notes a call as it arrives. If this returns True, its reply must await `wait_before_reply`."""
         self.stop()
         if self.port is None:
             return False
@@ -47,15 +47,15 @@ class TrafficManagerKeepAlive:
         elif call == "load_new_episode":
             self._stepped = False
         return bool(
-            self._rescue
+            self._wake_task
             or (call == "tick_cue" and synchronous)
             or call == "load_new_episode"
             or (call == "get_episode_settings" and self._resubscribed)
         )
 
-    async def hold(self, call: str) -> None:
-        if self._rescue:
-            await self._rescue
+    async def wait_before_reply(self, call: str) -> None:
+        if self._wake_task:
+            await self._wake_task
         elif call == "tick_cue":
             # The client wakes the worker without its mutex, so the worker must be asleep by then.
             await _within(self._idle, WORKER_WAIT_S)
@@ -63,7 +63,7 @@ class TrafficManagerKeepAlive:
             if (wait_s := self._idle_since_s + HEAD_START_S - time.monotonic()) > 0:
                 time.sleep(wait_s)
             if self._stepped:
-                self._alarm = asyncio.get_running_loop().call_later(STALL_S, self._start_rescue)
+                self._stall_timer = asyncio.get_running_loop().call_later(STALL_S, self._start_wake_task)
             self._stepped = False
         elif call == "load_new_episode":
             # The worker must not read the episode while the client replaces it, so park it. It may be
@@ -75,15 +75,18 @@ class TrafficManagerKeepAlive:
             await _within(self._resubscribed, STALL_S)
 
     def stop(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-            self._alarm = None
+        if self._stall_timer:
+            self._stall_timer.cancel()
+            self._stall_timer = None
 
-    def _start_rescue(self) -> None:
-        self._rescue = asyncio.create_task(self._wake_worker())
+    def _start_wake_task(self) -> None:
+        self._wake_task = asyncio.create_task(self._wake_worker())
 
     async def _wake_worker(self) -> None:
-        """Leaving synchronous mode repeats the lost wake-up. Replies wait, so it takes just one step."""
+        """Repeats a lost wake-up by leaving synchronous mode.
+
+        Replies wait, so the worker takes just one step.
+        """
         log.warning("The Traffic Manager on port %s missed a tick; waking it.", self.port)
         try:
             connecting = asyncio.open_connection(self._wake_host, self.port)
@@ -95,7 +98,7 @@ class TrafficManagerKeepAlive:
         except (OSError, asyncio.TimeoutError) as error:
             log.warning("The Traffic Manager did not answer: %r", error)
         finally:
-            self._rescue = None
+            self._wake_task = None
 
 
 async def _within(event: asyncio.Event, timeout_s: float) -> None:

@@ -1,4 +1,4 @@
-"""Lights and signs at work: the light cycles, and what each vehicle is told."""
+"""Runs the traffic light cycles, and tells each vehicle its speed limit and the signal that it is at."""
 
 import itertools
 import math
@@ -13,7 +13,7 @@ from driveagent_ros.sim.actors import Light, Sign, Vehicle
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import LightState
-from driveagent_ros.sim.signals import Signal, StopLine
+from driveagent_ros.sim.signals import MapSignal, SignalLine
 from driveagent_ros.sim.town import Town
 
 TRIGGER_SETBACK_M = 2.0
@@ -24,7 +24,7 @@ CELL_M = 50.0
 
 
 class LightGroup:
-    """A junction's phases take turns: green, yellow, then all red."""
+    """A junction's lights, whose phases take turns: green, yellow, then all red."""
 
     def __init__(self, phases: list[list[Light]]) -> None:
         self._phases = phases
@@ -69,7 +69,7 @@ class TrafficRules:
             LightGroup([[self.lights[signal_id] for signal_id in phase] for phase in phases])
             for phases in town.light_groups
         ]
-        self._lines: dict[tuple[int, int], list[tuple[Sign, StopLine, float, float]]] = defaultdict(list)
+        self._lines: dict[tuple[int, int], list[tuple[Sign, SignalLine, float, float]]] = defaultdict(list)
         for sign in self.signs:
             for line in sign.signal.lines:
                 column, row = _cell(line.pose)
@@ -82,7 +82,7 @@ class TrafficRules:
     def group_of(self, light: Light) -> LightGroup:
         return next(group for group in self.groups if light in group.lights)
 
-    def inform(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
+    def update_vehicle(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
         """Set the vehicle's speed limit, and the light or sign that it is at."""
         if stretches := self._road_limits_kmh.get(lane.road_id):
             on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
@@ -91,7 +91,7 @@ class TrafficRules:
 
         speed_mps = math.hypot(*vehicle.velocity_mps[:2])
         notice_m = NOTICE_M + NOTICE_S * speed_mps + braking_distance_m(speed_mps)
-        held_by = None
+        active_signal = None
         x_m, y_m, z_m, _, yaw_deg, _ = vehicle.pose
         for sign, line, cos, sin in self._lines.get(_cell(vehicle.pose), ()):
             at = line.pose
@@ -102,17 +102,19 @@ class TrafficRules:
             if sign.signal.kind == "speed_limit":
                 if abs(ahead_m) <= 1 + speed_mps * dt_s:
                     vehicle.limit_kmh = sign.signal.limit_kmh
-            elif ahead_m > 0 and (sign is vehicle.held_by or ahead_m < vehicle.half_extent_m[0] + notice_m):
-                held_by = sign
-        vehicle.held_by = held_by
+            elif ahead_m > 0 and (
+                sign is vehicle.active_signal or ahead_m < vehicle.half_extent_m[0] + notice_m
+            ):
+                active_signal = sign
+        vehicle.active_signal = active_signal
 
 
 def _cell(pose: Pose) -> tuple[int, int]:
     return int(pose.x_m // CELL_M), int(pose.y_m // CELL_M)
 
 
-def _actor(signal: Signal, actor_id: int) -> Sign:
-    """Clients find the governed lanes by sampling the trigger box along x, so x runs across them."""
+def _actor(signal: MapSignal, actor_id: int) -> Sign:
+    """A signal's actor. Clients find its lanes by sampling the trigger box along x, so x runs across them."""
     pose = signal.post._replace(yaw_deg=math.remainder(signal.post.yaw_deg + 90, 360))
     lines = [line for line in signal.lines if line.road_id == signal.lines[0].road_id]
     if signal.kind == "stop":

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
-from driveagent_ros.sim.actors import Actor, Light, Refused, Sign, Vehicle, Walker
+from driveagent_ros.sim.actors import Actor, Light, RpcError, Sign, Vehicle, Walker
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.scene import LightState
@@ -32,9 +32,9 @@ class Payload(IntEnum):
 
 
 def number(value: Any) -> float:
-    """One NaN would spread to every actor that touches its owner."""
+    """Returns a finite number or refuses it. One NaN would spread to every actor that touches its owner."""
     if not (isinstance(value, int | float) and abs(value) < LARGEST):
-        raise Refused(f"{value!r} is not a usable number")
+        raise RpcError(f"{value!r} is not a usable number")
     return float(value)
 
 
@@ -52,7 +52,7 @@ def transform(at: Pose) -> list[Any]:
 
 
 def token(stream_id: int, port: int) -> bytes:
-    """With no address in it, the client uses the host that it was given."""
+    """A stream token. It has no address, so the client uses the host that it was given."""
     return _TOKEN.pack(stream_id, port, 1, 0)
 
 
@@ -61,7 +61,7 @@ def box(actor: Actor) -> list[Any]:
 
 
 def world_box(at: Pose, centre_m: Vec, half_extent_m: Vec) -> list[Any]:
-    """`centre_m` is in the frame of `at`."""
+    """A bounding box in the world's frame. `centre_m` is in the frame of `at`."""
     return [at.compose(Pose(*centre_m)).xyz_m, half_extent_m, at[3:]]
 
 
@@ -95,10 +95,10 @@ def _own_state(it: Actor) -> bytes:
     if isinstance(it, Sign):
         return it.signal.signal_id.encode()[:31]
     if isinstance(it, Vehicle):
-        if isinstance(it.held_by, Light):
-            light = (it.held_by.state, True, it.held_by.id)
+        if isinstance(it.active_signal, Light):
+            light = (it.active_signal.state, True, it.active_signal.id)
         else:  # Red with no light is how the Traffic Manager learns of a stop or yield sign.
-            light = (LightState.RED if it.held_by else LightState.GREEN, False, 0)
+            light = (LightState.RED if it.active_signal else LightState.GREEN, False, 0)
         return _VEHICLE.pack(*it.control, it.limit_kmh, *light, 0)
     if isinstance(it, Walker):
         return _WALKER.pack(*it.control.direction, it.control.speed_mps, it.control.jump)

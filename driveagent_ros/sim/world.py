@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from driveagent_ros import __version__
-from driveagent_ros.sim.actors import ZERO, Actor, Body, Refused, Sign, Vehicle, Walker
+from driveagent_ros.sim.actors import ZERO, Actor, Body, RpcError, Sign, Vehicle, Walker
 from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
 from driveagent_ros.sim.contacts import Contact
 from driveagent_ros.sim.models import MODELS
@@ -21,22 +21,22 @@ BURIED_M = 3.0
 
 
 class World:
-    def __init__(self, grounds: StaticWorld, ids: Iterator[int]) -> None:
-        self.grounds = grounds
-        self.town = grounds.town
-        self.fixtures = grounds.fixtures
+    def __init__(self, static_world: StaticWorld, ids: Iterator[int]) -> None:
+        self.static_world = static_world
+        self.town = static_world.town
+        self.static_objects = static_world.static_objects
         self.weather = Weather()
         self.time_s = 0.0
         self.contacts: list[Contact] = []
         self._ids = ids
-        self._collider = grounds.collider
+        self._collider = static_world.collider
         # The attribute lets a result name its simulator; the version call must say what CARLA says.
         maker = ["simulator", STRING, f"driveagent sim {__version__}"]
         self.spectator = Actor(id=next(self._ids), type_id="spectator", pose=Pose(z_m=50), attributes=[maker])
         self.rules = TrafficRules(self.town, self._ids)
         self.actors: dict[int, Actor] = {actor.id: actor for actor in [self.spectator, *self.rules.signs]}
         self.bodies: list[Body] = []
-        self._underfoot: dict[Actor, Ground] = {}
+        self._ground_under: dict[Actor, Ground] = {}
         self._attached: list[Actor] = []
 
     def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
@@ -55,7 +55,7 @@ class World:
         elif type_id in MODELS:
             actor = self._spawn_body(common)
         else:
-            raise Refused(f"driveagent sim does not simulate {type_id!r}")
+            raise RpcError(f"driveagent sim does not simulate {type_id!r}")
         self.actors[actor.id] = actor
         if parent:
             self._attached.append(actor)
@@ -63,11 +63,11 @@ class World:
 
     def destroy(self, actor: Actor) -> None:
         if actor is self.spectator or isinstance(actor, Sign):
-            raise Refused(f"{actor.type_id} is part of the town")
+            raise RpcError(f"{actor.type_id} is part of the town")
         del self.actors[actor.id]
         self.bodies = [body for body in self.bodies if body is not actor]
         self._attached = [other for other in self._attached if other is not actor]
-        self._underfoot.pop(actor, None)
+        self._ground_under.pop(actor, None)
 
     def step(self, dt_s: float) -> None:
         self.time_s += dt_s
@@ -79,7 +79,7 @@ class World:
         self.contacts = self._collider.resolve(self.bodies)
         for body in self.bodies:
             if body in moving or isinstance(body, Vehicle):
-                self._meet_road(body, dt_s)
+                self._follow_ground(body, dt_s)
         for body, (then_x, then_y, then_z) in moving.items():
             x, y, z = body.velocity_mps
             body.acceleration_mps2 = ((x - then_x) / dt_s, (y - then_y) / dt_s, (z - then_z) / dt_s)
@@ -87,14 +87,14 @@ class World:
             actor.pose = cast(Actor, actor.parent).pose.compose(actor.mount)
 
     def scene(self) -> Scene:
-        figures = tuple(
+        actors = tuple(
             Figure(
                 b.id, b.model, b.pose, b.colour_rgb, b.lamps if isinstance(b, Vehicle) else 0, b.travelled_m
             )
             for b in self.bodies
         )
         lights = {signal_id: light.state for signal_id, light in self.rules.lights.items()}
-        return Scene(self.time_s, self.weather, figures, lights)
+        return Scene(self.time_s, self.weather, actors, lights)
 
     def _spawn_body(self, common: dict[str, Any]) -> Body:
         model = MODELS[common["type_id"]]
@@ -112,20 +112,20 @@ class World:
             body.colour_rgb = colour(paint)
         # CARLA places a prop wherever it is told to.
         if body.physics and not self._collider.is_free(body, self.bodies):
-            raise Refused("Spawn failed because of collision at spawn position")
+            raise RpcError("Spawn failed because of collision at spawn position")
         body.id = next(self._ids)
         self.bodies.append(body)
         return body
 
-    def _meet_road(self, body: Body, dt_s: float) -> None:
+    def _follow_ground(self, body: Body, dt_s: float) -> None:
         base_m = body.half_extent_m[2] - body.box_centre_m[2]
         x_m, y_m, z_m, _, yaw_deg, _ = body.pose
         # Searching the map is most of a step, and much of the traffic is standing.
-        ground = self._underfoot.get(body)
+        ground = self._ground_under.get(body)
         if ground is None or ground.asked_at_m != (x_m, y_m, z_m - base_m):
-            ground = self._underfoot[body] = self.town.ground((x_m, y_m, z_m - base_m))
+            ground = self._ground_under[body] = self.town.ground((x_m, y_m, z_m - base_m))
         if isinstance(body, Vehicle):
-            self.rules.inform(body, ground.lane, dt_s)
+            self.rules.update_vehicle(body, ground.lane, dt_s)
         if not (body.physics and body.gravity) or body.parent:
             return
         x_mps, y_mps, z_mps = body.velocity_mps

@@ -11,7 +11,7 @@ BODIES = ("vehicle.", "walker.", "static.")
 
 
 class ActorPool:
-    """Owns them, so that all are gone when the episode ends."""
+    """Spawns and owns an episode's actors, so that all are gone when the episode ends."""
 
     def __init__(self, client: carla.Client, world: carla.World) -> None:
         self.client = client
@@ -28,7 +28,7 @@ class ActorPool:
         parent: carla.Actor | None = None,
         **attributes: object,
     ) -> carla.Actor | None:
-        """None when the spot is taken."""
+        """Spawns an actor. Returns None when the spot is taken."""
         blueprint = self.library.find(type_id)
         for name, value in attributes.items():
             blueprint.set_attribute(name, str(value))
@@ -42,22 +42,25 @@ class ActorPool:
         actor.set_transform(transform)
         self._put_at[actor.id] = self.world.get_snapshot().frame, transform
 
-    def is_fresh(self, actor: carla.Actor) -> bool:
-        """Whether it was spawned or moved since the last tick, so that the client has no news of it yet."""
+    def is_awaiting_tick(self, actor: carla.Actor) -> bool:
+        """Whether the actor was spawned or moved since the last tick, so the client's state is stale."""
         if actor.id in self._put_at and self._put_at[actor.id][0] != self.world.get_snapshot().frame:
             del self._put_at[actor.id]
         return actor.id in self._put_at
 
     def has(self, actor: carla.Actor) -> bool:
         """Whether it is in the world."""
-        return bool(actor.is_alive) or self.is_fresh(actor)
+        return bool(actor.is_alive) or self.is_awaiting_tick(actor)
 
     def pose(self, actor: carla.Actor) -> carla.Transform:
-        """Unlike the actor's own, right from the moment that it is spawned or moved."""
-        return self._put_at[actor.id][1] if self.is_fresh(actor) else actor.get_transform()
+        """The actor's transform.
+
+        Unlike `get_transform`, it is right as soon as the actor is spawned or moved.
+        """
+        return self._put_at[actor.id][1] if self.is_awaiting_tick(actor) else actor.get_transform()
 
     def type_ids(self, pattern: str, **attributes: str) -> list[str]:
-        """Sorted, since the library's own order is not repeatable."""
+        """The matching blueprint ids, sorted, since the library's own order is not repeatable."""
         found = self.library.filter(pattern)
         for name, value in attributes.items():
             found = found.filter_by_attribute(name, value)

@@ -11,16 +11,18 @@ LIFT_M = 0.15
 
 
 class AutopilotVehicles:
+    """Spawns one ego's background cars and passes commands for them to the Traffic Manager."""
+
     def __init__(self, actor_pool: ActorPool, seed: int) -> None:
         self._actor_pool = actor_pool
-        self._random = random.Random(f"fleet {seed}")
+        self._rng = random.Random(f"fleet {seed}")
         self._models = actor_pool.cars()
         self._manager = actor_pool.traffic_manager.get(seed)
         self._port = self._manager.get_port()
 
     def add(self, spot: carla.Transform, speed_mps: float) -> carla.Vehicle | None:
-        type_id = self._random.choice(self._models)
-        paint = self._actor_pool.paint(type_id, self._random)
+        type_id = self._rng.choice(self._models)
+        paint = self._actor_pool.paint(type_id, self._rng)
         if car := self._actor_pool.spawn(
             type_id, lifted(spot, LIFT_M), None, role_name="background", **paint
         ):
@@ -32,11 +34,11 @@ class AutopilotVehicles:
         car.set_autopilot(False, self._port)
         self._actor_pool.remove(car)
 
-    def pace(self, car: carla.Vehicle, speed_kmh: float) -> None:
+    def set_speed(self, car: carla.Vehicle, speed_kmh: float) -> None:
         self._manager.set_desired_speed(car, speed_kmh)
 
     def halt(self, car: carla.Vehicle) -> None:
-        """As hard as the Traffic Manager itself brakes for a target speed of zero."""
+        """Brakes the car as hard as the Traffic Manager itself does for a target speed of zero."""
         car.set_autopilot(False, self._port)
         car.apply_control(carla.VehicleControl(brake=0.7, steer=car.get_control().steer))
         car.set_light_state(carla.VehicleLightState(car.get_light_state() | carla.VehicleLightState.Brake))

@@ -17,10 +17,12 @@ DEPTH_M_PER_BGR = np.array([65536, 256, 1], dtype=np.float32) * np.float32(1000 
 
 
 class Cameras(SensorGroup):
+    """The RGB or depth cameras of one vehicle's rig."""
+
     def __init__(
         self,
         actor_pool: ActorPool,
-        carrier: carla.Actor,
+        parent: carla.Actor,
         kind: Literal["rgb", "depth"],
         small: bool = False,
         views: Sequence[str] = rig.VIEWS,
@@ -40,7 +42,7 @@ class Cameras(SensorGroup):
             sensors[f"{kind}_{view}"] = actor_pool.spawn(
                 f"sensor.camera.{kind}",
                 where,
-                carrier,
+                parent,
                 role_name=f"{kind}_{view}",
                 image_size_x=width_px,
                 image_size_y=height_px,
@@ -55,7 +57,7 @@ class Cameras(SensorGroup):
         return {view: bgra[..., :3] @ DEPTH_M_PER_BGR for view, bgra in self._bgra(world_frame)}
 
     def _bgra(self, world_frame: int) -> Iterator[tuple[str, np.ndarray]]:
-        """Each array is good only during the loop: the client takes its buffer back with the image."""
+        """Each view's pixels, valid only during the loop: the client takes its buffer back with the image."""
         for name, image in self.collect(world_frame).items():
             pixels = np.frombuffer(image.raw_data, np.uint8).reshape(image.height, image.width, 4)
             yield name.partition("_")[2], pixels

@@ -1,4 +1,4 @@
-"""The link to a CARLA server, real or embedded."""
+"""The connection to a CARLA server, real or embedded."""
 
 import re
 import socket
@@ -16,12 +16,12 @@ from driveagent_ros.core.towns import read_town, town_files, town_name, unknown_
 
 RELEASES = ("0.9.15", "0.9.16")
 RELEASE = re.compile(r"\d+\.\d+\.\d+")
-GREETING_S = 10.0
+CONNECT_TIMEOUT_S = 10.0
 # The real server can take minutes to load a large town.
 CALL_TIMEOUT_S = 180.0
-CLEARING_S = 5.0
+CLEANUP_TIMEOUT_S = 5.0
 SETTLED_AT_S = 0.5
-CHANGED = "synchronous_mode", "fixed_delta_seconds", "no_rendering_mode", "spectator_as_ego"
+CHANGED_SETTINGS = "synchronous_mode", "fixed_delta_seconds", "no_rendering_mode", "spectator_as_ego"
 
 
 def parse_address(address: str) -> tuple[str, int]:
@@ -32,7 +32,7 @@ def parse_address(address: str) -> tuple[str, int]:
 
 
 def check_versions(address: str, server: str, client: str) -> None:
-    """A build from source reports a commit in place of a release, and is taken on trust."""
+    """Refuses a server of another release. A source build reports a commit instead, and is accepted."""
     theirs, ours = RELEASE.match(server), RELEASE.match(client)
     if theirs and ours and theirs[0] != ours[0]:
         python = " (on Python 3.10)" if theirs[0] == "0.9.15" else ""
@@ -46,15 +46,17 @@ def check_versions(address: str, server: str, client: str) -> None:
 
 
 class CarlaConnection:
+    """A client that loads towns in synchronous mode and restores the server's settings afterwards."""
+
     def __init__(self, address: str, maps_dir: Path | None, found: dict[str, Any] | None = None) -> None:
         """`found` is the `settings_found` of an earlier client that could not restore them."""
         host, port = self.address = parse_address(address)
         self._files = town_files(maps_dir)
         try:
             # The client itself would wait out its whole time-out.
-            socket.create_connection((host, port), timeout=GREETING_S).close()
+            socket.create_connection((host, port), timeout=CONNECT_TIMEOUT_S).close()
             self.client = carla.Client(host, port, worker_threads=2)
-            self.client.set_timeout(GREETING_S)
+            self.client.set_timeout(CONNECT_TIMEOUT_S)
             self.version = self.client.get_server_version()
         except (OSError, RuntimeError) as error:
             raise NoServer(
@@ -64,7 +66,9 @@ class CarlaConnection:
         check_versions(address, self.version, self.client.get_client_version())
         self.client.set_timeout(CALL_TIMEOUT_S)
         world = self.client.get_world()
-        self.settings_found = found or {name: getattr(world.get_settings(), name) for name in CHANGED}
+        self.settings_found = found or {
+            name: getattr(world.get_settings(), name) for name in CHANGED_SETTINGS
+        }
         self.name = world.get_spectator().attributes.get("simulator", f"CARLA {self.version}")
         # In reverse, so that Town01 wins over Town01_Opt.
         self._served = {
@@ -76,11 +80,11 @@ class CarlaConnection:
             raise InputError(unknown_town(name, [*self._served, *self._files]))
 
     def has_only_roads_of(self, town: str) -> bool:
-        """A real server builds a town that it lacks from its OpenDRIVE file, with no ground or buildings."""
+        """Whether a real server would build the town from its OpenDRIVE file, with no ground or buildings."""
         return town not in self._served and self.name.startswith("CARLA")
 
     def open_town(self, name: str) -> carla.World:
-        """A fresh synchronous world, always at the same simulated time."""
+        """Loads a fresh synchronous world, which always starts at the same simulated time."""
         self.require_town(name)
         world = self.client.get_world()
         settings = world.get_settings()
@@ -104,7 +108,7 @@ class CarlaConnection:
         return world
 
     def release(self) -> None:
-        """A server left synchronous would stand frozen for its next user."""
+        """Restores the server's settings. One left synchronous would stand frozen for its next user."""
         with self.impatient(), suppress(RuntimeError):
             world = self.client.get_world()
             settings = world.get_settings()
@@ -116,7 +120,8 @@ class CarlaConnection:
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
-        self.client.set_timeout(CLEARING_S)
+        """Shortens the client's time-out within the block, for clean-up calls."""
+        self.client.set_timeout(CLEANUP_TIMEOUT_S)
         try:
             yield
         finally:

@@ -28,6 +28,8 @@ def spawn_ego(actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -
 
 
 class Ego:
+    """The ego vehicle, with its collision sensor."""
+
     def __init__(self, actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -> None:
         self.actor = actor = spawn_ego(actor_pool, start, role)
         self.collision_events: list[CollisionEvent] = []

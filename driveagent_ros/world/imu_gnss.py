@@ -14,14 +14,14 @@ GNSS_TOLERANCE_M = 1.0
 
 
 class ImuGnss(SensorGroup):
-    def __init__(self, actor_pool: ActorPool, carrier: carla.Actor, roads: carla.Map) -> None:
+    def __init__(self, actor_pool: ActorPool, parent: carla.Actor, roads: carla.Map) -> None:
         super().__init__(
             {
-                kind: actor_pool.spawn(f"sensor.other.{kind}", carla.Transform(), carrier)
+                kind: actor_pool.spawn(f"sensor.other.{kind}", carla.Transform(), parent)
                 for kind in ("imu", "gnss")
             }
         )
-        self._carrier = carrier
+        self._parent = parent
         self._roads = roads
         self._origin_deg = roads.transform_to_geolocation(carla.Location()).latitude
         # CARLA 0.9.16 has north along its +y, and 0.9.15 along -y, which is the map frame's +y.
@@ -40,10 +40,10 @@ class ImuGnss(SensorGroup):
         )
 
     def check_gnss(self, world_frame: int) -> str | None:
-        """What is wrong, if the receiver is not where the map's own conversion puts the car."""
+        """Returns a message if the receiver is not where the map's own conversion puts the car."""
         if not (data := self.collect(world_frame)):
             return f"Nothing came from {' or '.join(self.missing)} at the start, so GNSS is unchecked."
-        fix, due = data["gnss"], self._roads.transform_to_geolocation(self._carrier.get_location())
+        fix, due = data["gnss"], self._roads.transform_to_geolocation(self._parent.get_location())
         north_m = (fix.latitude - due.latitude) * M_PER_DEG
         east_m = (fix.longitude - due.longitude) * M_PER_DEG * math.cos(math.radians(due.latitude))
         if (off_m := math.hypot(north_m, east_m)) > GNSS_TOLERANCE_M:

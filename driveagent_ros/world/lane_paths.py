@@ -12,12 +12,15 @@ from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.world.dense_route import DenseRoute
 
 STEP_M = 2.0
-FORK_SIGHT_M = 12.0
-ON_WAY_M = 1.75
+FORK_LOOKAHEAD_M = 12.0
+ON_PATH_M = 1.75
 
 
 class LanePath:
-    """Places are given along it and to its right. Beyond either end it carries straight on."""
+    """A polyline along lanes, on which a place is a distance along it and an offset to its right.
+
+    Beyond either end it carries straight on.
+    """
 
     def __init__(self, points_m: ArrayLike) -> None:
         self._points_m = np.asarray(points_m, dtype=float)
@@ -26,8 +29,8 @@ class LanePath:
         # CARLA's frame is mirrored, so a polyline's left is the right here.
         self.line = Polyline(self._points_m)
         self.length_m = self.line.length_m
-        self._low_m = (self._points_m.min(axis=0) - ON_WAY_M).tolist()
-        self._high_m = (self._points_m.max(axis=0) + ON_WAY_M).tolist()
+        self._low_m = (self._points_m.min(axis=0) - ON_PATH_M).tolist()
+        self._high_m = (self._points_m.max(axis=0) + ON_PATH_M).tolist()
 
     @classmethod
     def of(cls, waypoints: Sequence[carla.Waypoint]) -> "LanePath":
@@ -36,15 +39,15 @@ class LanePath:
 
     @classmethod
     def onwards(cls, spots: Sequence[carla.Location], last: carla.Transform, distance_m: float) -> "LanePath":
-        """Through `spots`, to a point straight ahead of `last`."""
+        """The path through `spots` to a point straight ahead of `last`."""
         end = last.location + last.get_forward_vector() * distance_m
         return cls([(spot.x, spot.y, spot.z) for spot in [*spots, end]])
 
     def shifted(self, along_m: Sequence[float], right_m: Sequence[float]) -> "LanePath":
-        """Moved sideways by these amounts at these places, and evenly between them."""
+        """The path moved sideways by these offsets at these distances, and linearly between them."""
         stations_m = np.arange(0.0, self.length_m + 1.0)
-        plan_m = self.line.at(stations_m, np.interp(stations_m, along_m, right_m))
-        return LanePath(np.c_[plan_m, np.interp(stations_m, self._along_m, self._points_m[:, 2])])
+        xy_m = self.line.at(stations_m, np.interp(stations_m, along_m, right_m))
+        return LanePath(np.c_[xy_m, np.interp(stations_m, self._along_m, self._points_m[:, 2])])
 
     def pose(self, along_m: float, right_m: float = 0.0) -> carla.Transform:
         x_m, y_m = self.line.at(along_m, right_m).tolist()
@@ -58,13 +61,13 @@ class LanePath:
     def place_of(self, location: carla.Location) -> tuple[float, float]:
         return self.line.project(location.x, location.y)
 
-    def carries(self, pose: carla.Transform) -> float | None:
-        """How far along it a car is, if that is on it and goes its way."""
+    def locate(self, pose: carla.Transform) -> float | None:
+        """How far along the path a car is, or None unless it is on the path and heading the same way."""
         at = pose.location
         if not (self._low_m[0] < at.x < self._high_m[0] and self._low_m[1] < at.y < self._high_m[1]):
             return None
         along_m, right_m = self.place_of(at)
-        if abs(right_m) > ON_WAY_M or not 0 <= along_m <= self.length_m:
+        if abs(right_m) > ON_PATH_M or not 0 <= along_m <= self.length_m:
             return None
         aligned = math.cos(float(self.line.yaw_rad(along_m)) - math.radians(pose.rotation.yaw)) > 0.7
         level = abs(np.interp(along_m, self._along_m, self._points_m[:, 2]) - at.z) < 3
@@ -74,14 +77,17 @@ class LanePath:
 def trace(
     start: carla.Waypoint, distance_m: float, to_junction: bool = False, step_m: float = STEP_M
 ) -> list[carla.Waypoint]:
-    """From `start`, backwards for a negative distance, by the straightest way and as far as there is one."""
+    """The waypoints from `start` for that distance, going straightest at forks, as far as the lane goes.
+
+    A negative distance goes backwards.
+    """
 
     def onward(lane: carla.Waypoint, by_m: float) -> list[carla.Waypoint]:
         return list(lane.next(by_m) if distance_m > 0 else lane.previous(by_m))
 
     def straightness(option: carla.Waypoint) -> float:
         heading = found[-1].transform.get_forward_vector()
-        later = onward(option, FORK_SIGHT_M) or [option]
+        later = onward(option, FORK_LOOKAHEAD_M) or [option]
         return max(float(lane.transform.get_forward_vector().dot(heading)) for lane in later)
 
     found, left_m = [start], abs(distance_m)
@@ -99,7 +105,7 @@ def lane_around(lane: carla.Waypoint, behind_m: float, ahead_m: float) -> LanePa
 
 
 def towards(start: carla.Waypoint, goal: carla.Location) -> list[carla.Waypoint]:
-    """The shortest way without a change of lane to `goal`, or to as near it as such a way comes."""
+    """The shortest path with no lane change to `goal`, or to as near it as such a path comes."""
     most_steps = (2 * start.transform.location.distance(goal) + 100) / STEP_M
     steps: list[tuple[carla.Waypoint, int]] = [(start, -1)]
     unseen, seen = deque([(0, 0)]), set()
@@ -114,11 +120,11 @@ def towards(start: carla.Waypoint, goal: carla.Location) -> list[carla.Waypoint]
                 seen.add(key)
                 steps.append((ahead, index))
                 unseen.append((len(steps) - 1, count + 1))
-    way = []
+    path = []
     while best >= 0:
         lane, best = steps[best]
-        way.append(lane)
-    return way[::-1]
+        path.append(lane)
+    return path[::-1]
 
 
 def lanes_across(waypoint: carla.Waypoint, oncoming: bool = False) -> list[carla.Waypoint]:
@@ -164,5 +170,5 @@ def junction_entries(inside: carla.Waypoint) -> list[carla.Waypoint]:
 
 
 def turn_deg(before: carla.Waypoint, after: carla.Waypoint) -> float:
-    """Positive to the right."""
+    """The change of heading between two waypoints, positive to the right."""
     return math.remainder(after.transform.rotation.yaw - before.transform.rotation.yaw, 360)

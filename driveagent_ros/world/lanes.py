@@ -91,7 +91,10 @@ def _sides(lane: Samples, other: Samples) -> dict[tuple[str, str], Track]:
 
 
 def _successors(last: carla.Waypoint, known: set[str]) -> tuple[str, ...]:
-    """Sections too short to sample are stepped over, and Town05 has several in a row."""
+    """The ids of the lanes that follow.
+
+    It skips sections too short to sample; Town05 has several in a row.
+    """
     found = set()
     ahead = last.next(0.01)
     for _ in range(MAX_STEPS_OVER):

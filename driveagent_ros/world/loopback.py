@@ -46,13 +46,13 @@ def loopback_only() -> Iterator[None]:
         while not _confine_new(seen, refusals) and not is_over.wait(POLL_S):
             pass
 
-    callback = threading.Thread(target=watch, name="loopback", daemon=True)
-    callback.start()
+    watcher = threading.Thread(target=watch, name="loopback", daemon=True)
+    watcher.start()
     try:
         yield
     finally:
         is_over.set()
-        callback.join()
+        watcher.join()
         _confine_new(seen, refusals)
     if refusals:
         raise InputError(
@@ -63,7 +63,7 @@ def loopback_only() -> Iterator[None]:
 
 @functools.cache
 def confine_traffic_managers() -> None:
-    """For code that is not ours: wraps each call of the `carla` package that can start a Traffic Manager."""
+    """Wraps each `carla` call that can start a Traffic Manager in `loopback_only`, for third-party code."""
     starters = carla.command.SetAutopilot, carla.command.SpawnActor
     apply_batch_sync = carla.Client.apply_batch_sync
 
@@ -111,7 +111,7 @@ def _new_sockets(seen: set[str]) -> Iterator[tuple[str, socket.socket]]:
 
 
 def _confine_new(seen: set[str], refusals: list[OSError]) -> bool:
-    """Whether there was a port to confine."""
+    """Confines each new listening port. Returns whether there was one."""
     ports = set()
     for name, each in _new_sockets(seen):
         host, port = each.getsockname()

@@ -1,4 +1,4 @@
-"""The route, in words."""
+"""Turn-by-turn navigation: the route as instructions in words."""
 
 import bisect
 import itertools
@@ -28,6 +28,8 @@ class _Crossing(NamedTuple):
 
 
 class Navigator:
+    """Tracks the ego along the route and gives the next instruction."""
+
     def __init__(self, lanes: LaneMap, route: Sequence[RoutePoint]) -> None:
         self._lanes = lanes
         self._route = route
@@ -93,7 +95,7 @@ class Navigator:
         return (x_m - point.position_m[0]) * cos + (y_m - point.position_m[1]) * sin > 0
 
     def _own_track(self, ego: EgoState) -> Track:
-        """Searching the map costs more than all the rest of an update, and the answer is mostly plain."""
+        """The ego's lane. A map search costs more than the rest of an update, so obvious cases skip it."""
         point = self._route[self.index]
         is_on_point = math.dist(ego.position_m, point.position_m) < ON_POINT_M
         if self._is_alone[self.index] and is_on_point and math.cos(ego.yaw_rad - point.yaw_rad) > ALIGNED:

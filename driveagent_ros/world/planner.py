@@ -29,7 +29,7 @@ class Unreachable(InputError):
 
 
 @dataclass
-class _Stretch:
+class _LaneSegment:
     """One lane, from its first point to the first point of a lane that follows it."""
 
     waypoints: list[carla.Waypoint]
@@ -43,19 +43,21 @@ class _Stretch:
 
 
 class RoutePlanner:
+    """A global route planner that runs A* over the town's lane graph."""
+
     def __init__(self, roads: carla.Map) -> None:
         self._roads = roads
         self._graph = nx.DiGraph()
-        self._by_lane: dict[str, _Stretch] = {}
-        stretches = [_Stretch(_sample(first, last)) for first, last in roads.get_topology()]
-        for stretch in stretches:
-            self._add(stretch)
-        for stretch in stretches:
-            if lane_id(stretch.waypoints[-1]) not in self._by_lane:
-                self._add_dead_end(stretch.waypoints[-1])
-        for stretch in stretches:
-            if not stretch.waypoints[0].is_junction:
-                self._add_lane_changes(stretch)
+        self._by_lane: dict[str, _LaneSegment] = {}
+        segments = [_LaneSegment(_sample(first, last)) for first, last in roads.get_topology()]
+        for segment in segments:
+            self._add(segment)
+        for segment in segments:
+            if lane_id(segment.waypoints[-1]) not in self._by_lane:
+                self._add_dead_end(segment.waypoints[-1])
+        for segment in segments:
+            if not segment.waypoints[0].is_junction:
+                self._add_lane_changes(segment)
 
     def plan(self, keypoints: Sequence[carla.Location]) -> list[carla.Waypoint]:
         return [waypoint for leg in self.legs(keypoints) for waypoint in leg]
@@ -80,15 +82,15 @@ class RoutePlanner:
         edges = [self._graph.edges[pair] for pair in itertools.pairwise([*nodes, final.end])]
         leg: list[carla.Waypoint] = []
         for number, edge in enumerate(edges, start=1):
-            stretch: _Stretch = edge["stretch"]
+            segment: _LaneSegment = edge["segment"]
             if edge["is_change"]:
-                inner = len(stretch.waypoints) - 2
-                index = min(max(stretch.nearest(here), 1) + LANE_CHANGE_POINTS, inner) if inner else -1
-                leg += [here, stretch.waypoints[index]]
+                inner = len(segment.waypoints) - 2
+                index = min(max(segment.nearest(here), 1) + LANE_CHANGE_POINTS, inner) if inner else -1
+                leg += [here, segment.waypoints[index]]
             else:
-                first, is_last = stretch.nearest(here), number == len(edges)
-                overshot = is_last and first > stretch.nearest(target)
-                for waypoint in stretch.waypoints[first:]:
+                first, is_last = segment.nearest(here), number == len(edges)
+                overshot = is_last and first > segment.nearest(target)
+                for waypoint in segment.waypoints[first:]:
                     leg.append(waypoint)
                     arrived = is_last and waypoint.transform.location.distance(goal) < ARRIVED_M
                     if arrived or (overshot and lane_id(waypoint) == lane_id(target)):
@@ -96,20 +98,20 @@ class RoutePlanner:
             here = leg[-1]
         return leg
 
-    def _add(self, stretch: _Stretch) -> None:
-        self._by_lane[lane_id(stretch.waypoints[0])] = stretch
-        weight = len(stretch.waypoints) - 1
-        self._graph.add_edge(stretch.start, stretch.end, weight=weight, stretch=stretch, is_change=False)
+    def _add(self, segment: _LaneSegment) -> None:
+        self._by_lane[lane_id(segment.waypoints[0])] = segment
+        weight = len(segment.waypoints) - 1
+        self._graph.add_edge(segment.start, segment.end, weight=weight, segment=segment, is_change=False)
 
     def _add_dead_end(self, first: carla.Waypoint) -> None:
         waypoints = [first]
         while (ahead := waypoints[-1].next(SPACING_M)) and lane_id(ahead[0]) == lane_id(first):
             waypoints.append(ahead[0])
-        self._add(_Stretch(waypoints))
+        self._add(_LaneSegment(waypoints))
 
-    def _add_lane_changes(self, stretch: _Stretch) -> None:
+    def _add_lane_changes(self, segment: _LaneSegment) -> None:
         for side, allowed in (("right", carla.LaneChange.Right), ("left", carla.LaneChange.Left)):
-            for waypoint in stretch.waypoints[1:-1]:
+            for waypoint in segment.waypoints[1:-1]:
                 marking = getattr(waypoint, f"{side}_lane_marking")
                 if not (marking and marking.lane_change & allowed):
                     continue
@@ -122,7 +124,7 @@ class RoutePlanner:
                     continue
                 if other.lane_id * waypoint.lane_id > 0 and (target := self._by_lane.get(lane_id(other))):
                     self._graph.add_edge(
-                        stretch.start, target.start, weight=0, stretch=target, is_change=True
+                        segment.start, target.start, weight=0, segment=target, is_change=True
                     )
                     break
 

@@ -19,15 +19,17 @@ CONNECT_S = 0.02
 
 
 class SensorGroup:
+    """Sensors whose data for one frame is collected together."""
+
     def __init__(self, sensors: Mapping[str, carla.Sensor]) -> None:
         self.sensors = sensors
         self.missing: tuple[str, ...] = ()
-        """Those that sent nothing for the frame last collected."""
+        """The sensors that sent nothing for the frame last collected."""
         self._arrived: dict[str, queue.SimpleQueue[carla.SensorData]] = {}
         self._losses_in_a_row = 0
 
     def set_listening(self, wanted: bool) -> None:
-        """Say whether the coming tick is to be measured."""
+        """Starts or stops the sensors for the coming tick."""
         if wanted and not self._arrived:
             self._arrived = {name: queue.SimpleQueue() for name in self.sensors}
             for name, sensor in self.sensors.items():
@@ -42,7 +44,7 @@ class SensorGroup:
         self.set_listening(False)
 
     def collect(self, world_frame: int) -> dict[str, carla.SensorData]:
-        """That frame from every sensor, or from none."""
+        """Returns that frame's data from every sensor, or nothing if any is missing."""
         deadline_s = time.monotonic() + WAIT_S
         found = {name: _take(arrived, world_frame, deadline_s) for name, arrived in self._arrived.items()}
         self.missing = tuple(name for name, data in found.items() if data is None)
@@ -68,8 +70,8 @@ class DroppedFrames:
     def __init__(self) -> None:
         self._by_sensor: Counter[str] = Counter()
 
-    def note(self, *feeds: SensorGroup) -> tuple[str, ...]:
-        missing = tuple(name for feed in feeds for name in feed.missing)
+    def note(self, *groups: SensorGroup) -> tuple[str, ...]:
+        missing = tuple(name for group in groups for name in group.missing)
         self._by_sensor.update(missing)
         return missing
 

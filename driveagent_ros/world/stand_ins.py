@@ -16,7 +16,10 @@ EMERGENCY = {
 
 
 def stand_in_for(wanted: str, available: Iterable[str]) -> str | None:
-    """The nearest in size of its kind, such as a van for a van. Failing that, any vehicle for a vehicle."""
+    """The available model nearest in size of the same kind, such as a van for a van.
+
+    Failing that, any vehicle stands in for a vehicle.
+    """
     if wanted not in SIZES_M:
         return None
 

@@ -1,4 +1,4 @@
-"""A town's roads with no server."""
+"""Loads a town's OpenDRIVE map with no server."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ Built = TypeVar("Built")
 
 
 def from_town(path: Path, build: Callable[[carla.Map], Built]) -> Built:
-    """Many of a file's faults show only once its lanes are walked, so `build` runs in here."""
+    """Loads the town and calls `build` on it, since many faults show only once its lanes are walked."""
     xodr = read_town(path)
     if not path.is_relative_to(BUNDLED):
         try_town(xodr, path)

@@ -1,4 +1,4 @@
-"""What is worked out once for a town, and serves all its routes."""
+"""The planner and lane map of a town, which are built once and serve all its routes."""
 
 import carla
 
@@ -7,7 +7,7 @@ from driveagent_ros.world.lanes import read_lanes
 from driveagent_ros.world.planner import RoutePlanner
 
 # At about a kilobyte each. This holds about four small CARLA towns, or one large one.
-KEPT_LANE_POINTS = 60_000
+CACHED_LANE_POINTS = 60_000
 
 
 class TownMap:
@@ -20,16 +20,17 @@ class TownMap:
 
 
 class TownCache:
-    """The atlases of the towns last driven in, since route files go back and forth between towns."""
+    """The maps of the towns last driven in, since route files go back and forth between towns."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, TownMap] = {}
+        self._cached: dict[str, TownMap] = {}
 
     def town_map(self, town: str, world: carla.World) -> TownMap:
-        town_map = self._kept.pop(town, None)
+        town_map = self._cached.pop(town, None)
         while (
-            sum(len(lane.centre_m) for kept in self._kept.values() for lane in kept.lanes) > KEPT_LANE_POINTS
+            sum(len(lane.centre_m) for cached in self._cached.values() for lane in cached.lanes)
+            > CACHED_LANE_POINTS
         ):
-            del self._kept[next(iter(self._kept))]
-        self._kept[town] = town_map = town_map or TownMap(town, world.get_map())
+            del self._cached[next(iter(self._cached))]
+        self._cached[town] = town_map = town_map or TownMap(town, world.get_map())
         return town_map

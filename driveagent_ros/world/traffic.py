@@ -1,4 +1,4 @@
-"""Background traffic that keeps around the ego. The figures are the Leaderboard's."""
+"""Background traffic that keeps around the ego. The constants are the Leaderboard's."""
 
 import math
 import random
@@ -16,14 +16,14 @@ EVERY_TICKS = 5
 SPACING_M = 15.0
 CARS_AHEAD = CARS_BEHIND = 2
 # Cars ahead wait for the ego once they are this much farther off than their place, for each m/s that it has.
-LEASH_S = 1.7
+LEAD_GAP_S = 1.7
 TOP_SPEED_KMH = 90.0
 ONCOMING_FROM_M, ONCOMING_SPACING_M = 80.0, 40.0
-JUNCTION_SIGHT_M, JUNCTION_SIGHT_S = 30.0, 1.5
-SIDE_ROAD_M, SIDE_ROAD_CARS, SIDE_ROAD_CHANCE = 40.0, 6, 0.8
+JUNCTION_LOOKAHEAD_M, JUNCTION_LOOKAHEAD_S = 30.0, 1.5
+SIDE_ROAD_M, SIDE_ROAD_CARS, SIDE_ROAD_PROBABILITY = 40.0, 6, 0.8
 NARROWEST_LANE_M = 2.25
-LANE_SIGHT_M = 150.0
-FORGOTTEN_M = 80.0
+LANE_RANGE_M = 150.0
+REMOVAL_DISTANCE_M = 80.0
 CLEARANCE_M = 8.0
 MAX_CARS = 40
 STEP_M = 5.0
@@ -43,7 +43,7 @@ class TrafficOrders:
     """Infinite for no more oncoming cars."""
     kept_clear: list[LanePath] = field(default_factory=list)
     cleared_junctions: set[int] = field(default_factory=set)
-    hang_back: bool = False
+    stay_behind: bool = False
     """Cars behind keep behind, and no more come."""
     hold_followers: bool = False
     hold_others: bool = False
@@ -69,7 +69,7 @@ class Traffic:
         self._ego = ego
         self._seed = seed
         self._ambient = ambient
-        self._random = random.Random(f"traffic {seed}")
+        self._rng = random.Random(f"traffic {seed}")
         self._autopilot: AutopilotVehicles | None = None
         self._cars: dict[int, _Car] = {}
         self._junction_exit = -1
@@ -79,7 +79,7 @@ class Traffic:
 
     @property
     def cars(self) -> list[carla.Vehicle]:
-        return [car.actor for car in self._living()]
+        return [car.actor for car in self._alive_cars()]
 
     def populate(self) -> None:
         if not self._ambient:
@@ -93,25 +93,27 @@ class Traffic:
     def advance(self, frame: int, route_index: int) -> None:
         if not (self._ambient and self._autopilot) or frame % EVERY_TICKS:
             return
-        self._thin_out()
+        self._remove_from_cleared_areas()
         speeds_kmh = dict.fromkeys(self._cars, self._ego.get_speed_limit())
-        if junction := next_junction(self.dense_route, route_index, self._junction_sight_m()):
+        if junction := next_junction(self.dense_route, route_index, self._junction_lookahead_m()):
             in_lanes = self._at_junction(*junction, speeds_kmh)
         else:
             in_lanes = self._on_road(self.dense_route.waypoints[route_index], speeds_kmh)
         ego = self._actor_pool.pose(self._ego)
-        for car in self._living():
+        for car in self._alive_cars():
             pose = self._actor_pool.pose(car.actor)
             offset = pose.location - ego.location
             left_behind = min(pose.get_forward_vector().dot(offset), -ego.get_forward_vector().dot(offset))
-            gone = offset.length() > (FORGOTTEN_M if left_behind > 0 else LANE_SIGHT_M)
+            gone = offset.length() > (REMOVAL_DISTANCE_M if left_behind > 0 else LANE_RANGE_M)
             if car.actor.id not in in_lanes and gone:
                 self.remove(car.actor)
             elif self._is_held(car, ego.get_forward_vector().dot(offset) < 0):
-                self._autopilot.pace(car.actor, 0.0)
+                self._autopilot.set_speed(car.actor, 0.0)
             else:
                 top_kmh = min((orders.top_speed_kmh for orders in self.orders), default=TOP_SPEED_KMH)
-                self._autopilot.pace(car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh))
+                self._autopilot.set_speed(
+                    car.actor, min(speeds_kmh.get(car.actor.id, self._limit_kmh), top_kmh)
+                )
 
     def add(
         self,
@@ -120,7 +122,7 @@ class Traffic:
         clearance_m: float = CLEARANCE_M,
         speed_mps: float = 0.0,
     ) -> carla.Vehicle | None:
-        """None where there is no room."""
+        """Spawns a background car on the lane. Returns None where there is no room."""
         spot = lane.transform
         if len(self._cars) >= MAX_CARS or lane.lane_width < NARROWEST_LANE_M or self._is_kept_clear(spot):
             return None
@@ -138,16 +140,16 @@ class Traffic:
             self._autopilot.remove(car)
 
     def remove_near(self, location: carla.Location, within_m: float, oncoming_only: bool = False) -> None:
-        for car in self._living():
+        for car in self._alive_cars():
             near = self._actor_pool.pose(car.actor).location.distance(location) < within_m
             if near and (car.role == "oncoming" or not oncoming_only):
                 self.remove(car.actor)
 
     def leave_space(self, lane: carla.Waypoint, space_m: float) -> None:
         """Move the cars in this lane on, so that the first is `space_m` ahead."""
-        if not self._living():
+        if not self._alive_cars():
             return
-        ahead = trace(lane, space_m + LANE_SIGHT_M, step_m=STEP_M)
+        ahead = trace(lane, space_m + LANE_RANGE_M, step_m=STEP_M)
         found = self._cars_on(LanePath.of(ahead))
         if found and (shift_m := space_m - found[0][0]) > 0:
             for _, car in found:
@@ -174,13 +176,13 @@ class Traffic:
         """The cars in front that go the ego's way."""
         return [
             car.actor
-            for car in self._living()
+            for car in self._alive_cars()
             if car.role == "alongside" and self._is_in_front(car) and self._car_from_ego_m(car) < within_m
         ]
 
     def mean_speed_mps(self) -> float | None:
         at_rest = carla.Vector3D()
-        speeds_mps = [car.actor.get_velocity().distance_2d(at_rest) for car in self._living()]
+        speeds_mps = [car.actor.get_velocity().distance_2d(at_rest) for car in self._alive_cars()]
         return sum(speeds_mps) / len(speeds_mps) if speeds_mps else None
 
     def close(self) -> None:
@@ -194,12 +196,18 @@ class Traffic:
             shared.release(self)
 
     def _start(self) -> AutopilotVehicles:
-        """The first start among the actor pool's egos resets the town's lights and takes a tick."""
+        """Starts the autopilot.
+
+        The first start in an actor pool resets the town's lights and takes a tick.
+        """
         self._autopilot = self._autopilot or AutopilotVehicles(self._actor_pool, self._seed)
         return self._autopilot
 
-    def _living(self) -> list[_Car]:
-        """The Traffic Manager destroys a car that has been stuck for long, and tells nobody."""
+    def _alive_cars(self) -> list[_Car]:
+        """The cars that still exist.
+
+        The Traffic Manager silently destroys one that has been stuck for long.
+        """
         for car in [car for car in self._cars.values() if not self._actor_pool.has(car.actor)]:
             del self._cars[car.actor.id]
             self._actor_pool.remove(car.actor)
@@ -213,19 +221,19 @@ class Traffic:
     def _ego_mps(self) -> float:
         return float(self._ego.get_velocity().length())
 
-    def _junction_sight_m(self) -> float:
-        return JUNCTION_SIGHT_M + JUNCTION_SIGHT_S * self._ego_mps
+    def _junction_lookahead_m(self) -> float:
+        return JUNCTION_LOOKAHEAD_M + JUNCTION_LOOKAHEAD_S * self._ego_mps
 
     def _on_road(self, here: carla.Waypoint, speeds_kmh: dict[int, float]) -> set[int]:
-        """Two cars ahead and two behind in every lane. Returns the ids of the cars in those lanes."""
+        """Keeps two cars ahead and two behind in every lane. Returns the ids of the cars in those lanes."""
         spacing_m = max((orders.spacing_m for orders in self.orders), default=SPACING_M)
         in_lanes = set()
         for lane in lanes_across(here):
             behind = trace(lane, -(CARS_BEHIND + 1) * spacing_m, to_junction=True, step_m=STEP_M)
             ego_m = (len(behind) - 1) * STEP_M
-            way = LanePath.of([*reversed(behind), *trace(lane, LANE_SIGHT_M, True, STEP_M)[1:]])
-            found = [(along_m - ego_m, car) for along_m, car in self._cars_on(way)]
-            found = self._lead([entry for entry in found if entry[0] > 0], 0.0, speeds_kmh) + [
+            path = LanePath.of([*reversed(behind), *trace(lane, LANE_RANGE_M, True, STEP_M)[1:]])
+            found = [(along_m - ego_m, car) for along_m, car in self._cars_on(path)]
+            found = self._limit_leaders([entry for entry in found if entry[0] > 0], 0.0, speeds_kmh) + [
                 entry for entry in found if entry[0] <= 0
             ]
             for ahead_m, car in found:
@@ -233,7 +241,7 @@ class Traffic:
                 if ahead_m <= 0:
                     speeds_kmh[car.actor.id] = self._follower_kmh(-ahead_m)
             last_m, last = min(found, key=lambda entry: entry[0], default=(0.0, None))
-            wanted = len(found) < CARS_AHEAD + CARS_BEHIND and not any(o.hang_back for o in self.orders)
+            wanted = len(found) < CARS_AHEAD + CARS_BEHIND and not any(o.stay_behind for o in self.orders)
             if wanted and min(last_m, 0.0) + ego_m > spacing_m:
                 speed_mps = min(self._ego_mps, last.actor.get_velocity().length() if last else math.inf)
                 self.add(behind[-1], "alongside", spacing_m, speed_mps)
@@ -241,7 +249,7 @@ class Traffic:
         spacing_m = max((o.oncoming_spacing_m for o in self.orders), default=ONCOMING_SPACING_M)
         if (
             math.isfinite(spacing_m)
-            and source.transform.location.distance(here.transform.location) > JUNCTION_SIGHT_M
+            and source.transform.location.distance(here.transform.location) > JUNCTION_LOOKAHEAD_M
         ):
             for lane in lanes_across(source, oncoming=True):
                 if not self._cars_on(LanePath.of(trace(lane, spacing_m, step_m=STEP_M))):
@@ -249,7 +257,7 @@ class Traffic:
         return in_lanes
 
     def _at_junction(self, entry: int, exit_index: int, speeds_kmh: dict[int, float]) -> set[int]:
-        """Cars come from the other arms, and others wait beyond the junction to lead the ego on."""
+        """Sends cars from the other arms, and has others wait beyond the junction to lead the ego on."""
         waypoints = self.dense_route.waypoints
         exits = [] if waypoints[exit_index].is_junction else lanes_across(waypoints[exit_index])
         first_m = 2 * SPACING_M + self._extra_space_m()
@@ -263,32 +271,32 @@ class Traffic:
         for source in self._side_roads:
             if sum(car.source is source for car in self._cars.values()) < SIDE_ROAD_CARS:
                 self.add(source, "crossing", SPACING_M)
-        if any(orders.hang_back for orders in self.orders):
+        if any(orders.stay_behind for orders in self.orders):
             for car in self._cars.values():
                 if car.role == "alongside" and not self._is_in_front(car):
                     speeds_kmh[car.actor.id] = self._follower_kmh(self._car_from_ego_m(car))
         in_lanes = set()
         for lane in exits:
-            found = self._cars_on(LanePath.of(trace(lane, first_m + LANE_SIGHT_M, True, STEP_M)))
-            in_lanes |= {car.actor.id for _, car in self._lead(found, first_m, speeds_kmh)}
+            found = self._cars_on(LanePath.of(trace(lane, first_m + LANE_RANGE_M, True, STEP_M)))
+            in_lanes |= {car.actor.id for _, car in self._limit_leaders(found, first_m, speeds_kmh)}
         return in_lanes
 
-    def _lead(
+    def _limit_leaders(
         self, found: list[tuple[float, _Car]], free_m: float, speeds_kmh: dict[int, float]
     ) -> list[tuple[float, _Car]]:
         """Keep the first few cars of a lane, and slow those that are past `free_m` and far from the ego."""
         for _, car in found[CARS_AHEAD:]:
             self.remove(car.actor)
-        leash_m = (CARS_AHEAD + 1) * SPACING_M + LEASH_S * self._ego_mps + self._extra_space_m()
+        max_gap_m = (CARS_AHEAD + 1) * SPACING_M + LEAD_GAP_S * self._ego_mps + self._extra_space_m()
         for along_m, car in found[:CARS_AHEAD]:
             car.role = "alongside"
             if along_m >= free_m - 1:
-                share = (leash_m - self._car_from_ego_m(car)) / SPACING_M
+                share = (max_gap_m - self._car_from_ego_m(car)) / SPACING_M
                 speeds_kmh[car.actor.id] = self._limit_kmh * min(max(share, 0.0), 1.0)
         return found[:CARS_AHEAD]
 
     def _follower_kmh(self, behind_m: float) -> float:
-        if any(orders.hang_back for orders in self.orders):
+        if any(orders.stay_behind for orders in self.orders):
             wanted_kmh = 3.6 * self._ego_mps + self._limit_kmh * (behind_m / SPACING_M - 1)
             return min(max(wanted_kmh, 0.0), self._limit_kmh)
         return self._limit_kmh * min(1 + behind_m / SPACING_M, 2.0)
@@ -302,12 +310,12 @@ class Traffic:
             if (
                 not is_own
                 and (len(back) - 1) * STEP_M >= SPACING_M
-                and self._random.random() < SIDE_ROAD_CHANCE
+                and self._rng.random() < SIDE_ROAD_PROBABILITY
             ):
                 sources.append(back[-1])
         return sources
 
-    def _thin_out(self) -> None:
+    def _remove_from_cleared_areas(self) -> None:
         junctions = {junction for orders in self.orders for junction in orders.cleared_junctions}
         for car in self.cars:
             pose = self._actor_pool.pose(car)
@@ -319,9 +327,9 @@ class Traffic:
             self._roads = self._actor_pool.world.get_map()
         return int(self._roads.get_waypoint(pose.location).junction_id)
 
-    def _cars_on(self, way: LanePath) -> list[tuple[float, _Car]]:
-        """With how far along it each is, in that order."""
-        places = ((way.carries(self._actor_pool.pose(car.actor)), car) for car in self._cars.values())
+    def _cars_on(self, path: LanePath) -> list[tuple[float, _Car]]:
+        """The cars on the path, each with its distance along it, in that order."""
+        places = ((path.locate(self._actor_pool.pose(car.actor)), car) for car in self._cars.values())
         return sorted(((at_m, car) for at_m, car in places if at_m is not None), key=lambda entry: entry[0])
 
     def _is_held(self, car: _Car, is_behind: bool) -> bool:
@@ -330,7 +338,7 @@ class Traffic:
         return any(orders.hold_others for orders in self.orders)
 
     def _is_kept_clear(self, pose: carla.Transform) -> bool:
-        return any(way.carries(pose) is not None for orders in self.orders for way in orders.kept_clear)
+        return any(path.locate(pose) is not None for orders in self.orders for path in orders.kept_clear)
 
     def _is_in_front(self, car: _Car) -> bool:
         ego = self._actor_pool.pose(self._ego)

@@ -1,4 +1,4 @@
-"""Reads what no sensor would give: every nearby actor and every light."""
+"""Reads the simulator's ground truth: every nearby actor and every light."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -48,12 +48,12 @@ def read_truth(
         ego=tick.ego,
         actors=tuple(actors),
         lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
-        signals=tuple(_faces(world, signals, here)) if with_signals else (),
+        signals=tuple(_signal_boxes(world, signals, here)) if with_signals else (),
     )
 
 
-def _plates(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]:
-    """A sign's actor is where the map says, and what the cameras see may stand metres from there."""
+def _sign_boxes(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]:
+    """The box of a sign's plate, which may stand metres from where the map puts the sign's actor."""
     posts = world.get_level_bbs(carla.CityObjectLabel.TrafficSigns)
     if not (post := min(posts, key=lambda post: post.location.distance(sign), default=None)):
         return []
@@ -61,13 +61,13 @@ def _plates(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]
     return [carla.BoundingBox(middle, carla.Vector3D(*[PLATE_RADIUS_M] * 3))]
 
 
-def _faces(world: carla.World, signals: Signals, here: carla.Location) -> Iterator[TrueActor]:
+def _signal_boxes(world: carla.World, signals: Signals, here: carla.Location) -> Iterator[TrueActor]:
     for label, kind in (("traffic light", signals.lights), ("stop sign", signals.stop_signs)):
         for signal in kind:
             if signal.location.distance(here) > RANGE_M:
                 continue
             is_light = kind is signals.lights
-            for box in signal.actor.get_light_boxes() if is_light else _plates(world, signal.location):
+            for box in signal.actor.get_light_boxes() if is_light else _sign_boxes(world, signal.location):
                 reach_m = max(box.extent.x, box.extent.y)
                 yield TrueActor(
                     id=signal.actor.id,

@@ -14,14 +14,14 @@ from driveagent_ros.world.truth import RANGE_M
 
 OPAQUE = (carla.CityObjectLabel.Buildings, carla.CityObjectLabel.Walls)
 # The middle of a box, and its corners drawn in a little, since no body fills them.
-MARKS = np.array([(0.0, 0.0, 0.0), *itertools.product((-0.8, 0.8), repeat=3)])
+SAMPLE_POINTS = np.array([(0.0, 0.0, 0.0), *itertools.product((-0.8, 0.8), repeat=3)])
 
 Floats = NDArray[np.float64]
 """For boxes, a row each: the centre, the half extents and the yaw, in the map frame."""
 
 
 class Visibility:
-    """All round, from the front camera's place. Actors, buildings and walls block it."""
+    """Line-of-sight tests in all directions from the front camera. Actors, buildings and walls occlude."""
 
     def __init__(self, world: carla.World) -> None:
         rows = [
@@ -36,23 +36,23 @@ class Visibility:
         self._fixed = np.array(rows).reshape(-1, 7)
 
     def hidden(self, ego: EgoState, actors: Sequence[TrueActor]) -> tuple[int, ...]:
-        """The ids of those with no mark in clear view."""
+        """The ids of the actors with no sample point in clear view."""
         eye_m = frames.from_body(RIG["front"].position_ego_m, ego.position_m, ego.roll_pitch_yaw_rad)
         reach_m = RANGE_M + np.hypot(*self._fixed[:, 3:5].T)
         near = self._fixed[np.hypot(*(self._fixed[:, :2] - eye_m[:2]).T) < reach_m]
         bodies = np.array([(*a.centre_m, *a.half_extent_m, a.yaw_rad) for a in actors]).reshape(-1, 7)
         found = []
         for number, (actor, box) in enumerate(zip(actors, bodies, strict=True)):
-            marks_m = box[:3] + _turned(MARKS * box[3:6], box[6])
-            if _blocked(eye_m, marks_m, np.vstack([near, np.delete(bodies, number, axis=0)])).all():
+            points_m = box[:3] + _turned(SAMPLE_POINTS * box[3:6], box[6])
+            if _blocked(eye_m, points_m, np.vstack([near, np.delete(bodies, number, axis=0)])).all():
                 found.append(actor.id)
         return tuple(found)
 
 
-def _blocked(eye_m: Floats, marks_m: Floats, boxes: Floats) -> NDArray[np.bool_]:
-    """For each mark, whether the line to it enters a box. One that the eye is in does not count."""
+def _blocked(eye_m: Floats, points_m: Floats, boxes: Floats) -> NDArray[np.bool_]:
+    """For each point, whether the line to it enters a box. A box that holds the eye does not count."""
     start_m = _turned(eye_m - boxes[:, :3], -boxes[:, 6])
-    lines_m = _turned((marks_m - eye_m)[:, None], -boxes[:, 6])
+    lines_m = _turned((points_m - eye_m)[:, None], -boxes[:, 6])
     lines_m[lines_m == 0] = 1e-12
     low, high = (-boxes[:, 3:6] - start_m) / lines_m, (boxes[:, 3:6] - start_m) / lines_m
     enters, leaves = np.minimum(low, high).max(axis=-1), np.maximum(low, high).min(axis=-1)

@@ -21,7 +21,7 @@ def notes(tmp_path, *lines, kind="DynamicObjectCrossing"):
 
 
 @pytest.mark.parametrize(
-    ("slip", "meant"),
+    ("typo", "meant"),
     [
         ("distnace", "distance"),
         ("directon", "direction"),
@@ -30,9 +30,9 @@ def notes(tmp_path, *lines, kind="DynamicObjectCrossing"):
         ("crossing-angle", "crossing_angle"),
     ],
 )
-def test_a_near_miss_is_refused_with_its_line_and_the_right_name(tmp_path, slip, meant):
-    with pytest.raises(InputError, match=rf"r\.xml, line 5: in it, <{slip}> .* Did you mean <{meant}>\?"):
-        notes(tmp_path, '<distance value="9"/>', f'<{slip} value="40"/>')
+def test_a_near_miss_is_refused_with_its_line_and_the_right_name(tmp_path, typo, meant):
+    with pytest.raises(InputError, match=rf"r\.xml, line 5: in it, <{typo}> .* Did you mean <{meant}>\?"):
+        notes(tmp_path, '<distance value="9"/>', f'<{typo} value="40"/>')
 
 
 def test_no_real_parameter_is_taken_for_a_near_miss_of_another():

@@ -66,16 +66,16 @@ class TestHardBreakRoute:
 
 
 def test_control_loss_tugs_the_car_at_three_patches_of_debris_as_the_seed_says(drive):
-    def tugs(seed):
+    def disturbed_track(seed):
         log = drive("control-loss", Pilot(20), seconds=7, seed=seed, each_tick=watch("static.prop.dirt*"))
         assert sorted(along_m for along_m, *_ in log.rows[0]["seen"]) == near([26, 60, 86], 0.5)
         return [(row["along_m"], row["left_m"]) for row in log.rows]
 
-    track = tugs(seed=0)
+    track = disturbed_track(seed=0)
     for patch_m in (26, 60, 86):
         assert max(abs(left_m) for along_m, left_m in track if patch_m - 8 < along_m < patch_m - 3) < 0.005
         assert max(abs(left_m) for along_m, left_m in track if patch_m < along_m < patch_m + 8) > 0.02
-    assert track == tugs(seed=0) != tugs(seed=1)
+    assert track == disturbed_track(seed=0) != disturbed_track(seed=1)
 
 
 class TestTJunction:

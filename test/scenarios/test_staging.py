@@ -119,13 +119,13 @@ def test_a_scenario_that_background_cars_can_play_is_not_failed_for_want_of_its_
 def test_a_flow_that_the_town_has_no_room_for_cannot_be_staged(tried, monkeypatch):
     class WalledIn(Scenario):
         def play(self):
-            way = LanePath.of(trace(self.lane_ahead(30), 30))
-            # By a cast of its own, so that to the flow it is part of the town.
+            path = LanePath.of(trace(self.lane_ahead(30), 30))
+            # By an actor pool of its own, so that to the flow it is part of the town.
             town = ActorPool(self.stage.actor_pool.client, self.stage.actor_pool.world)
-            self.undo.callback(town.remove, town.spawn("static.prop.container", way.pose(0)))
-            return flow(self, way, 10, between(20, 30))
+            self.undo.callback(town.remove, town.spawn("static.prop.container", path.pose(0)))
+            return flow(self, path, 10, between(20, 30))
 
-    monkeypatch.setitem(scenario_manager.OUR_TYPES, "WalledIn", WalledIn)
+    monkeypatch.setitem(scenario_manager.EXTRA_TYPES, "WalledIn", WalledIn)
     [staging] = tried(typed("Accident", type="WalledIn"))
     assert staging.is_void and "no room for a vehicle where its flow starts" in staging.unstaged[0]
 

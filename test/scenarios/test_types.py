@@ -1,6 +1,6 @@
 """Every scenario type, on its own route: its event happens, and `blind` meets its hazard.
 
-Routes trigger 5 m from their start. Expected figures are ScenarioRunner's.
+Routes trigger 5 m from their start. Expected values are ScenarioRunner's.
 """
 
 import itertools
@@ -240,7 +240,7 @@ class TestFlows:
             assert log.changes("light")[-2:] == ["Red", "Green"]
             assert first_s(log, "light", "Green") == near(first_s(log, "blocking") + 5, 0.15)
 
-    def test_a_flow_takes_heed_once_it_has_hit_the_ego(self, play):
+    def test_a_flow_starts_braking_once_it_has_hit_the_ego(self, play):
         log = play("InterurbanActorFlow", Pilot(stopping_at(68, 10)), 16)
         assert log.kinds[0] == "collisions_vehicle"
         assert min(track[-1].speed_mps for track in log.tracks()) == 0

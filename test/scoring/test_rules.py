@@ -36,17 +36,17 @@ def test_one_infraction(kind, message, penalties):
 
 
 def test_2_0_multiplies_and_2_1_adds_all_but_the_off_lane_share():
-    charges = [Penalty("collisions_vehicle")] * 2 + [Penalty(OFF_LANE, 0.1), Penalty("red_light")]
-    assert RULES["leaderboard-2.0"].penalty(charges) == pytest.approx(0.9 * 0.6 * 0.6 * 0.7)
-    assert RULES["leaderboard-2.1"].penalty(charges) == pytest.approx(0.9 / (1 + 0.7 + 0.7 + 0.4))
+    penalties = [Penalty("collisions_vehicle")] * 2 + [Penalty(OFF_LANE, 0.1), Penalty("red_light")]
+    assert RULES["leaderboard-2.0"].penalty(penalties) == pytest.approx(0.9 * 0.6 * 0.6 * 0.7)
+    assert RULES["leaderboard-2.1"].penalty(penalties) == pytest.approx(0.9 / (1 + 0.7 + 0.7 + 0.4))
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.sampled_from(NAMES), st.lists(st.builds(Penalty, st.sampled_from(KINDS_2), st.floats(0, 1))))
-def test_no_infraction_helps_and_their_order_is_of_no_account(name, charges):
+def test_no_infraction_helps_and_their_order_is_of_no_account(name, penalties):
     rules = RULES[name]
-    assert all(0 <= factor <= 1 for factor in rules.factors(charges))
-    assert rules.penalty(charges) == pytest.approx(rules.penalty(sorted(charges)))
+    assert all(0 <= factor <= 1 for factor in rules.factors(penalties))
+    assert rules.penalty(penalties) == pytest.approx(rules.penalty(sorted(penalties)))
 
 
 def test_an_unknown_name_is_refused_with_the_five():

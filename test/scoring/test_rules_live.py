@@ -35,7 +35,7 @@ def road():
 
 @pytest.fixture
 def judge(road):
-    """Shows a referee one state a tick, until the drive ends. `state` gives the arguments of `sample`."""
+    """Shows an evaluator one state a tick, until the drive ends. `state` gives the arguments of `sample`."""
     roads, dense_route = road
     start = dense_route.waypoints[0].transform
 
@@ -49,7 +49,7 @@ def judge(road):
         for frame in range(20_000):
             evaluator.update(sample(frame, **state(frame)))
             if evaluator.ending:
-                return evaluator.route_result([CollisionEvent(*bump) for bump in collision_events])
+                return evaluator.route_result([CollisionEvent(*event) for event in collision_events])
         raise AssertionError("The drive never ended.")
 
     return judge
@@ -65,9 +65,9 @@ def kinds(route_result):
 
 
 def test_only_2_x_calls_a_clean_drive_perfect(judge):
-    verdicts = [judge(rules, cruise()) for rules in RULES]
-    assert [v.status for v in verdicts] == ["Completed", "Perfect", "Perfect", "Completed", "Completed"]
-    assert {route_result.score for route_result in verdicts} == {100}
+    results = [judge(rules, cruise()) for rules in RULES]
+    assert [v.status for v in results] == ["Completed", "Perfect", "Perfect", "Completed", "Completed"]
+    assert {route_result.score for route_result in results} == {100}
 
 
 def test_1_0_measures_a_route_between_its_keypoints(judge):
@@ -205,7 +205,7 @@ class TestSimulatorFaults:
 
 @pytest.mark.parametrize("rules", [ONE, TWO])
 @pytest.mark.parametrize("late_ticks", [0, 3, 50])
-def test_verdicts_on_the_way_and_late_events_do_not_change_the_count(road, rules, late_ticks):
+def test_results_on_the_way_and_late_events_do_not_change_the_count(road, rules, late_ticks):
     roads, dense_route = road
     start = dense_route.waypoints[0].transform
     # The second is too near the first to count, and the fourth too soon after the third, on the same car.

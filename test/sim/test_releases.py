@@ -64,7 +64,7 @@ def test_ids_are_not_used_again_as_the_old_client_would_take_new_actors_for_old(
 
 def test_latitude_falls_as_y_grows_in_0_9_15():
     roads = carla.Map("Gridford", town_files(None)["Gridford"].read_text())
-    # The figures are the 0.9.15 client's own.
+    # The constants are the 0.9.15 client's own.
     assert RELEASES["0.9.15"].geolocate(roads, (1000, 3000, 3)) == pytest.approx((-0.02694946, 0.00898315, 3))
 
 

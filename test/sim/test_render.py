@@ -16,7 +16,7 @@ from driveagent_ros.sim.models import MODELS, Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.renderer import Renderer
 from driveagent_ros.sim.scene import Camera, Figure, Lamps, LightState, Scene, Weather
-from driveagent_ros.sim.scenery import Fixture, place_fixtures
+from driveagent_ros.sim.scenery import StaticObject, place_fixtures
 from driveagent_ros.sim.town import Town
 
 SEDAN = "vehicle.lincoln.mkz_2020"
@@ -31,11 +31,11 @@ WEATHERS = {"day": DAY, "night": NIGHT, "fog": FOG, "rain": RAIN}
 HUES = {LightState.RED: 1, LightState.YELLOW: 21, LightState.GREEN: 72}
 
 
-class Studio:
-    def __init__(self, name, folder=BUNDLED_DIR / "towns", fixtures=None):
+class TownRenderer:
+    def __init__(self, name, folder=BUNDLED_DIR / "towns", static_objects=None):
         self.town = Town(name, (folder / f"{name}.xodr").read_text())
-        self.fixtures = place_fixtures(self.town) if fixtures is None else fixtures
-        self.renderer = Renderer(self.town, self.fixtures)
+        self.static_objects = place_fixtures(self.town) if static_objects is None else static_objects
+        self.renderer = Renderer(self.town, self.static_objects)
         self.close = self.renderer.close
 
     def signals(self, kind):
@@ -45,27 +45,27 @@ class Studio:
         waypoint = self.town.roads.get_waypoint(carla.Location(*line.pose.xyz_m))
         return Pose.of(waypoint.previous(distance_m)[0].transform)
 
-    def bgr(self, camera, *figures, weather=DAY, lights=None, time_s=0.0):
-        return self.renderer.draw(Scene(time_s, weather, figures, lights or {}), camera)[..., :3]
+    def bgr(self, camera, *actors, weather=DAY, lights=None, time_s=0.0):
+        return self.renderer.draw(Scene(time_s, weather, actors, lights or {}), camera)[..., :3]
 
-    def tags(self, camera, *figures):
-        return self.bgr(replace(camera, kind="semantic_segmentation"), *figures)[..., 2]
+    def tags(self, camera, *actors):
+        return self.bgr(replace(camera, kind="semantic_segmentation"), *actors)[..., 2]
 
-    def depth_m(self, camera, *figures):
+    def depth_m(self, camera, *actors):
         """By the formula in CARLA's sensor reference."""
-        return self.bgr(replace(camera, kind="depth"), *figures) @ [65536, 256, 1] * 1000 / (2**24 - 1)
+        return self.bgr(replace(camera, kind="depth"), *actors) @ [65536, 256, 1] * 1000 / (2**24 - 1)
 
 
 @pytest.fixture(scope="module")
 def grid():
-    with closing(Studio("Gridford")) as studio:
-        yield studio
+    with closing(TownRenderer("Gridford")) as town_renderer:
+        yield town_renderer
 
 
 @pytest.fixture(scope="module")
 def hills():
-    with closing(Studio("Hillcrest")) as studio:
-        yield studio
+    with closing(TownRenderer("Hillcrest")) as town_renderer:
+        yield town_renderer
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def camera_at(ground, width_px=800, fov_deg=70.0, **turn_deg):
     return Camera("rgb", ground.compose(Pose(z_m=EYE_M, **turn_deg)), width_px, width_px * 9 // 16, fov_deg)
 
 
-def figure(ground, type_id=SEDAN, lamps=0, actor_id=2, **offset):
+def actor_at(ground, type_id=SEDAN, lamps=0, actor_id=2, **offset):
     model = MODELS[type_id]
     lift_m = model.half_extent_m[2] - model.centre_z_m
     return Figure(actor_id, model, ground.compose(Pose(z_m=lift_m, **offset)), BLUE_RGB, lamps)
@@ -115,9 +115,9 @@ def extent_px(mask):
 )
 def test_a_wall_is_where_a_pinhole_puts_it(road, width_px, fov_deg, turn_deg):
     camera = camera_at(road, width_px, fov_deg, **turn_deg)
-    wall = Fixture("static.building", Tag.BUILDING, road.compose(Pose(34, yaw_deg=180)), (4, 6, 3.6))
-    with closing(Studio("Gridford", fixtures=[wall])) as studio:
-        seen, depth_m = studio.tags(camera) == Tag.BUILDING, studio.depth_m(camera)
+    wall = StaticObject("static.building", Tag.BUILDING, road.compose(Pose(34, yaw_deg=180)), (4, 6, 3.6))
+    with closing(TownRenderer("Gridford", static_objects=[wall])) as town_renderer:
+        seen, depth_m = town_renderer.tags(camera) == Tag.BUILDING, town_renderer.depth_m(camera)
     for side in (-1, 1):
         # One pixel covers less than a tenth of a metre there.
         assert seen[pixel(camera, road, 30, side * 5.8, 3)]
@@ -136,10 +136,10 @@ def test_depth_runs_along_the_optical_axis_and_the_sky_is_1000_m(grid, road):
 
 def test_a_street_has_carlas_tags(grid, road):
     camera = camera_at(road)
-    picture = grid.renderer.draw(Scene(0, DAY, (), {}), replace(camera, kind="semantic_segmentation"))
-    tags = picture[..., 2]
-    assert not picture[..., :2].any()
-    assert (picture[..., 3] == 255).all()
+    image = grid.renderer.draw(Scene(0, DAY, (), {}), replace(camera, kind="semantic_segmentation"))
+    tags = image[..., 2]
+    assert not image[..., :2].any()
+    assert (image[..., 3] == 255).all()
     assert tags[pixel(camera, road, 10, 0)] == 1
     assert tags[pixel(camera, road, 15, 7, 0.15)] == 2
     assert tags[pixel(camera, road, 8, -1.61)] == 24
@@ -184,7 +184,7 @@ def test_a_model_fills_its_bounding_box(grid, road, type_id):
     model = MODELS[type_id]
     # From the side and far away, so that the box's outline is its near face.
     camera = replace(camera_at(road, fov_deg=10), pose=road.compose(Pose(z_m=model.half_extent_m[2] + 0.3)))
-    shown = figure(road, type_id, x_m=50, yaw_deg=90)
+    shown = actor_at(road, type_id, x_m=50, yaw_deg=90)
     top, bottom, left, right = extent_px(np.isin(grid.tags(camera, shown), (model.tag, Tag.RIDER)))
     px_per_m = 400 / math.tan(math.radians(5)) / 50
     length_m, _, height_m = 2 * np.array(model.half_extent_m)
@@ -197,13 +197,13 @@ def test_walkers_wear_colours_that_stand_out_from_the_road(grid, road):
     camera = camera_at(road)
     for type_id in (type_id for type_id, model in MODELS.items() if model.is_walker):
         # The server paints whatever has no colour attribute grey.
-        person = replace(figure(road, type_id, x_m=10), colour_rgb=(200, 200, 200))
+        person = replace(actor_at(road, type_id, x_m=10), colour_rgb=(200, 200, 200))
         assert np.ptp(grid.bgr(camera, person)[pixel(camera, road, 10, 0, 1.3)]) > 50, type_id
 
 
 def test_a_lorry_hides_a_person(grid, road):
-    camera, person = camera_at(road), figure(road, "walker.pedestrian.0001", x_m=20)
-    lorry = figure(road, "vehicle.carlamotors.carlacola", actor_id=3, x_m=12)
+    camera, person = camera_at(road), actor_at(road, "walker.pedestrian.0001", x_m=20)
+    lorry = actor_at(road, "vehicle.carlamotors.carlacola", actor_id=3, x_m=12)
     chest = pixel(camera, road, 20, 0, 1.3)
     assert grid.tags(camera, person)[chest] == Tag.PEDESTRIAN
     assert grid.depth_m(camera, person)[chest] == pytest.approx(19.9, abs=0.15)
@@ -212,15 +212,15 @@ def test_a_lorry_hides_a_person(grid, road):
 
 
 def test_a_building_hides_a_car(grid):
-    house = next(fixture for fixture in grid.fixtures if fixture.tag == Tag.BUILDING)
+    house = next(static_object for static_object in grid.static_objects if static_object.tag == Tag.BUILDING)
     depth_m = house.half_extent_m[0]
     camera = camera_at(house.pose.compose(Pose(depth_m + 12, yaw_deg=180)))
-    assert Tag.CAR in grid.tags(camera, figure(house.pose, x_m=depth_m + 3))
-    assert Tag.CAR not in grid.tags(camera, figure(house.pose, x_m=-depth_m - 3))
+    assert Tag.CAR in grid.tags(camera, actor_at(house.pose, x_m=depth_m + 3))
+    assert Tag.CAR not in grid.tags(camera, actor_at(house.pose, x_m=-depth_m - 3))
 
 
 def test_the_rig_does_not_see_its_own_car_but_a_chase_camera_does(grid, road):
-    ego = figure(road, actor_id=1)
+    ego = actor_at(road, actor_id=1)
     for mount in RIG.values():
         x_m, left_m, z_m = mount.position_ego_m
         pose = road.compose(Pose(x_m, -left_m, z_m, yaw_deg=-math.degrees(mount.yaw_ego_rad)))
@@ -228,11 +228,11 @@ def test_the_rig_does_not_see_its_own_car_but_a_chase_camera_does(grid, road):
     assert Tag.CAR in grid.tags(replace(camera_at(road.compose(Pose(-8))), carrier_id=1), ego)
 
 
-def lit_hues(studio, camera, signal, state, weather=DAY):
-    """The hues of the pixels that the signal lights up, in a picture shrunk to a small model's size."""
+def lit_hues(town_renderer, camera, signal, state, weather=DAY):
+    """The hues of the pixels that the signal lights up, in a image shrunk to a small model's size."""
     dark, lit = (
         cv2.resize(
-            studio.bgr(camera, weather=weather, lights={signal.signal_id: shown}),
+            town_renderer.bgr(camera, weather=weather, lights={signal.signal_id: shown}),
             (384, 216),
             interpolation=cv2.INTER_AREA,
         )
@@ -253,10 +253,10 @@ def test_a_lights_colour_survives_shrinking(grid, avenue_line, weather, distance
 
 @pytest.mark.parametrize("distance_m", [2, 40])
 def test_every_light_shows_to_its_own_lane(grid, hills, distance_m):
-    for studio in (grid, hills):
-        for signal in studio.signals("light"):
-            camera = camera_at(studio.before(signal.lines[0], distance_m))
-            assert len(lit_hues(studio, camera, signal, LightState.GREEN)) >= 4, signal.signal_id
+    for town_renderer in (grid, hills):
+        for signal in town_renderer.signals("light"):
+            camera = camera_at(town_renderer.before(signal.lines[0], distance_m))
+            assert len(lit_hues(town_renderer, camera, signal, LightState.GREEN)) >= 4, signal.signal_id
 
 
 def test_other_arms_lights_do_not_show(grid):
@@ -269,7 +269,7 @@ def test_other_arms_lights_do_not_show(grid):
 
 def test_a_stop_sign_is_red_and_a_speed_sign_white(grid):
     for kind, is_red in (("stop", True), ("speed_limit", False)):
-        sign = next(f for f in grid.fixtures if f.signal and f.signal.kind == kind)
+        sign = next(f for f in grid.static_objects if f.signal and f.signal.kind == kind)
         camera = camera_at(sign.pose.compose(Pose(-10, -3)))
         row, column = pixel(camera, sign.pose, 0, 0, 2.6)
         middle = np.s_[row - 20 : row + 20, column - 20 : column + 20]
@@ -281,7 +281,7 @@ def test_a_stop_sign_is_red_and_a_speed_sign_white(grid):
 @pytest.mark.parametrize("weather", WEATHERS)
 def test_brake_lights_show_from_behind(grid, road, weather):
     def bright_red_px(lamps, yaw_deg=0):
-        car = figure(road, lamps=lamps, x_m=15, yaw_deg=yaw_deg)
+        car = actor_at(road, lamps=lamps, x_m=15, yaw_deg=yaw_deg)
         bgr = grid.bgr(camera_at(road), car, weather=WEATHERS[weather])
         return ((bgr[..., 2] > 225) & (bgr[..., 1] < 130)).sum()
 
@@ -290,7 +290,7 @@ def test_brake_lights_show_from_behind(grid, road, weather):
 
 
 def test_night_is_dark_except_in_the_headlights(grid, road):
-    camera, ego = replace(camera_at(road), carrier_id=1), figure(road, actor_id=1)
+    camera, ego = replace(camera_at(road), carrier_id=1), actor_at(road, actor_id=1)
     night = grid.bgr(camera, ego, weather=NIGHT)
     assert night.mean() < 0.5 * grid.bgr(camera, ego).mean()
     ahead = pixel(camera, road, 10, 0)
@@ -302,7 +302,7 @@ def test_fog_hides_far_things_more_than_near_ones(grid, road):
 
     def contrast(ahead_m, weather):
         boot = pixel(camera, road, ahead_m - 2.45, 0, 0.8)
-        cars = (replace(figure(road, x_m=ahead_m), colour_rgb=(grey,) * 3) for grey in (255, 0))
+        cars = (replace(actor_at(road, x_m=ahead_m), colour_rgb=(grey,) * 3) for grey in (255, 0))
         white, black = (grid.bgr(camera, car, weather=weather)[boot].mean() for car in cars)
         return white - black
 
@@ -327,12 +327,12 @@ def test_rain_falls_and_wets_the_road(grid, road):
     assert changed[tags == Tag.BUILDING].mean() < 0.01
 
 
-def test_a_picture_depends_only_on_its_scene_and_camera(grid, road):
-    scene = Scene(3.0, RAIN._replace(sun_altitude_deg=-20), (figure(road, lamps=Lamps.BRAKE, x_m=9),), {})
-    with closing(Studio("Gridford")) as fresh:
+def test_a_image_depends_only_on_its_scene_and_camera(grid, road):
+    scene = Scene(3.0, RAIN._replace(sun_altitude_deg=-20), (actor_at(road, lamps=Lamps.BRAKE, x_m=9),), {})
+    with closing(TownRenderer("Gridford")) as fresh:
         for kind in ("rgb", "depth", "semantic_segmentation"):
             camera = replace(camera_at(road), kind=kind)
-            grid.bgr(camera_at(road.compose(Pose(40)), 320), figure(road, x_m=50), weather=FOG)
+            grid.bgr(camera_at(road.compose(Pose(40)), 320), actor_at(road, x_m=50), weather=FOG)
             assert np.array_equal(grid.renderer.draw(scene, camera), fresh.renderer.draw(scene, camera))
 
 
@@ -346,8 +346,8 @@ def test_hill_roads_lie_at_their_height(hills):
 
 @pytest.fixture(scope="module")
 def town04(public_data):
-    with closing(Studio("Town04", public_data / "maps")) as studio:
-        yield studio
+    with closing(TownRenderer("Town04", public_data / "maps")) as town_renderer:
+        yield town_renderer
 
 
 def test_a_bridge_roofs_the_road_below(town04):
@@ -369,10 +369,10 @@ def test_the_ground_has_no_holes(town04):
 @pytest.mark.parametrize(("yaw_deg", "roll_deg"), [(0, 0), (12, 15)])
 def test_a_wall_has_a_window_in_each_bay_of_each_storey(road, yaw_deg, roll_deg):
     # Four bays wide and two storeys high.
-    wall = Fixture("static.building", Tag.BUILDING, road.compose(Pose(24, yaw_deg=180)), (4, 5.8, 3.6))
+    wall = StaticObject("static.building", Tag.BUILDING, road.compose(Pose(24, yaw_deg=180)), (4, 5.8, 3.6))
     camera = camera_at(road, 1600, yaw_deg=yaw_deg, roll_deg=roll_deg)
-    with closing(Studio("Gridford", fixtures=[wall])) as studio:
-        grey = studio.bgr(camera).mean(axis=2)
+    with closing(TownRenderer("Gridford", static_objects=[wall])) as town_renderer:
+        grey = town_renderer.bgr(camera).mean(axis=2)
     for bay, storey in np.ndindex(4, 2):
         right_m, floor_m = 2.9 * (bay - 1.5) + 0.2, 0.35 + 3.2 * storey
         window, plaster = (grey[pixel(camera, road, 20, right_m, floor_m + up_m)] for up_m in (1.7, 0.25))
@@ -381,8 +381,8 @@ def test_a_wall_has_a_window_in_each_bay_of_each_storey(road, yaw_deg, roll_deg)
 
 def test_loading_town_after_town_takes_no_more_memory():
     def resident_mb_after_a_town():
-        with closing(Studio("Ringway", fixtures=[])) as studio:
-            studio.tags(Camera("rgb", Pose(z_m=EYE_M), 2048, 2048, 70))
+        with closing(TownRenderer("Ringway", static_objects=[])) as town_renderer:
+            town_renderer.tags(Camera("rgb", Pose(z_m=EYE_M), 2048, 2048, 70))
         return psutil.Process().memory_info().rss / 1e6
 
     # A frame buffer of this size is 34 MB.

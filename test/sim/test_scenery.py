@@ -1,4 +1,4 @@
-"""Where fixtures stand, checked against LibCarla's own idea of where the lanes are."""
+"""Where static objects stand, checked against LibCarla's own idea of where the lanes are."""
 
 import math
 from collections import Counter
@@ -29,15 +29,15 @@ def town(request):
 
 
 @pytest.fixture(scope="module")
-def fixtures(town):
+def static_objects(town):
     return place_fixtures(town)
 
 
 @pytest.fixture(scope="module")
-def outlines(fixtures):
+def outlines(static_objects):
     corners_m = [
         rectangle(-f.half_extent_m[0], *f.half_extent_m[:2], 0) @ f.pose.rotation().T + f.pose.xyz_m
-        for f in fixtures
+        for f in static_objects
     ]
     return shapely.STRtree(shapely.polygons(np.array(corners_m)[..., :2]))
 
@@ -56,55 +56,65 @@ def lane_points(town, *lane_types):
     return shapely.points(table[:, :2]), table[:, 2]
 
 
-def test_nothing_stands_on_a_driving_or_parking_lane(town, fixtures, outlines):
+def test_nothing_stands_on_a_driving_or_parking_lane(town, static_objects, outlines):
     centres, widths_m = lane_points(town, carla.LaneType.Driving, carla.LaneType.Parking)
     assert len(centres) > 1000
-    assert [fixtures[index] for index in set(outlines.query(centres, "dwithin", widths_m / 2)[1])] == []
+    assert [static_objects[index] for index in set(outlines.query(centres, "dwithin", widths_m / 2)[1])] == []
 
 
-def test_the_middle_of_each_pavement_is_free(town, fixtures, outlines):
+def test_the_middle_of_each_pavement_is_free(town, static_objects, outlines):
     centres, _ = lane_points(town, carla.LaneType.Sidewalk)
-    assert [fixtures[index] for index in set(outlines.query(centres, "dwithin", WALKER_RADIUS_M)[1])] == []
+    assert [
+        static_objects[index] for index in set(outlines.query(centres, "dwithin", WALKER_RADIUS_M)[1])
+    ] == []
 
 
-def test_in_a_junction_things_stand_only_on_pavements(town, fixtures):
+def test_in_a_junction_things_stand_only_on_pavements(town, static_objects):
     asphalt = shapely.STRtree(footprints(aprons(survey(town)).arrays()[0]))
-    feet = shapely.points([fixture.pose[:2] for fixture in fixtures])
+    feet = shapely.points([static_object.pose[:2] for static_object in static_objects])
     for index in set(asphalt.query(feet, "intersects")[0]):
-        foot = carla.Location(*fixtures[index].pose.xyz_m)
+        foot = carla.Location(*static_objects[index].pose.xyz_m)
         pavement = town.roads.get_waypoint(foot, lane_type=carla.LaneType.Sidewalk)
-        assert pavement, fixtures[index]
-        assert foot.distance_2d(pavement.transform.location) < pavement.lane_width / 2 + 0.3, fixtures[index]
+        assert pavement, static_objects[index]
+        assert foot.distance_2d(pavement.transform.location) < pavement.lane_width / 2 + 0.3, static_objects[
+            index
+        ]
 
 
-def test_streets_are_lined_and_buildings_stand_clear(fixtures, outlines):
-    counts = Counter(fixture.tag for fixture in fixtures)
+def test_streets_are_lined_and_buildings_stand_clear(static_objects, outlines):
+    counts = Counter(static_object.tag for static_object in static_objects)
     assert min(counts[Tag.BUILDING], counts[Tag.POLE], counts[Tag.VEGETATION]) >= 10
     pairs = outlines.query(outlines.geometries, "intersects").T
-    assert [fixtures[a] for a, b in pairs if a != b and fixtures[a].tag == Tag.BUILDING] == []
+    assert [static_objects[a] for a, b in pairs if a != b and static_objects[a].tag == Tag.BUILDING] == []
 
 
-def test_each_lane_with_a_light_has_a_head_over_its_line_and_one_beyond(town, fixtures):
+def test_each_lane_with_a_light_has_a_head_over_its_line_and_one_beyond(town, static_objects):
     for signal in town.signals:
-        heads = [head for fixture in fixtures if fixture.signal is signal for head in fixture.heads]
+        heads = [
+            head
+            for static_object in static_objects
+            if static_object.signal is signal
+            for head in static_object.heads
+        ]
         for line in signal.lines if signal.kind == "light" else ():
             offsets_m = [line.pose.to_local(head.xyz_m) for head in heads]
             ahead_m = [x_m for x_m, y_m, _ in offsets_m if abs(y_m) < 0.1]
             assert min(ahead_m) < 1 < 14 < max(ahead_m), signal.signal_id
 
 
-def test_each_sign_has_a_post_that_faces_its_traffic(town, fixtures):
+def test_each_sign_has_a_post_that_faces_its_traffic(town, static_objects):
     for signal in town.signals:
         if signal.kind != "light":
             assert any(
-                fixture.signal
-                and (fixture.signal.kind, fixture.signal.limit_kmh) == (signal.kind, signal.limit_kmh)
-                and math.dist(fixture.pose.xyz_m, signal.post.xyz_m) < 20
-                and fixture.pose.rotation()[:, 0] @ signal.post.rotation()[:, 0] > 0.5
-                for fixture in fixtures
+                static_object.signal
+                and (static_object.signal.kind, static_object.signal.limit_kmh)
+                == (signal.kind, signal.limit_kmh)
+                and math.dist(static_object.pose.xyz_m, signal.post.xyz_m) < 20
+                and static_object.pose.rotation()[:, 0] @ signal.post.rotation()[:, 0] > 0.5
+                for static_object in static_objects
             ), signal.signal_id
 
 
-def test_a_town_always_gets_the_same_fixtures():
+def test_a_town_always_gets_the_same_static_objects():
     xodr = (BUNDLED_DIR / "towns/Hillcrest.xodr").read_text()
     assert place_fixtures(Town("Hillcrest", xodr)) == place_fixtures(Town("Hillcrest", xodr))

@@ -107,7 +107,7 @@ def test_an_uploaded_town_is_served(client):
 
 
 @pytest.mark.parametrize("message", [b"GET / HTTP/1.1\r\n\r\n", b"\xc1", msgpack.packb([0, 1, "version"])])
-def test_a_stranger_is_hung_up_on(address, client, message):
+def test_a_client_of_another_protocol_is_disconnected(address, client, message):
     with socket.create_connection(address, timeout=30) as link:
         link.sendall(message)
         assert link.recv(1) == b""

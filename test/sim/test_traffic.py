@@ -25,12 +25,12 @@ HANG_S = 60
 RED = carla.TrafficLightState.Red
 
 
-def apart(function, *arguments):
+def in_subprocess(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(watched, function, *arguments).result()
+        return pool.submit(with_hang_timeout, function, *arguments).result()
 
 
-def watched(function, *arguments):
+def with_hang_timeout(function, *arguments):
     faulthandler.enable()
     faulthandler.dump_traceback_later(HANG_S, exit=True)
     return function(*arguments)
@@ -84,7 +84,7 @@ def watch_traffic(address):
 
 
 def test_traffic_keeps_its_lane_and_stops_and_goes_at_lights_and_signs(simulator):
-    passed, off_centre_m, nearest_m = apart(watch_traffic, simulator)
+    passed, off_centre_m, nearest_m = in_subprocess(watch_traffic, simulator)
     at_lights = [(on_red, stopped) for is_light, on_red, stopped in passed if is_light]
     at_signs = [stopped for is_light, _, stopped in passed if not is_light]
     assert sum(stopped for _, stopped in at_lights) >= 3
@@ -115,8 +115,8 @@ def drive_episodes(address, towns):
 
 
 def test_the_same_calls_give_the_same_drive_whatever_came_before(simulator):
-    first, _, again = apart(drive_episodes, simulator, ["Gridford", "Hillcrest", "Gridford"])
-    [elsewhere] = apart(drive_episodes, simulator, ["Gridford"])
+    first, _, again = in_subprocess(drive_episodes, simulator, ["Gridford", "Hillcrest", "Gridford"])
+    [elsewhere] = in_subprocess(drive_episodes, simulator, ["Gridford"])
     assert first[20][0] != first[90][0]
     assert first == again == elsewhere
 
@@ -150,10 +150,10 @@ def keep_manager_across_loads(address, synchronous, manager_synchronous):
     "synchronous", [(True, True), (True, False), (False, False)], ids=["both wait", "world waits", "both run"]
 )
 def test_a_manager_outlives_load_world(simulator, synchronous):
-    assert min(apart(keep_manager_across_loads, simulator, *synchronous)) > 2
+    assert min(in_subprocess(keep_manager_across_loads, simulator, *synchronous)) > 2
 
 
-def test_the_stock_client_finds_the_reference_figures(simulator, public_data):
+def test_the_stock_client_finds_the_reference_values(simulator, public_data):
     command = [sys.executable, STOCK_CLIENT, simulator, "--ticks", "100"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stdout + result.stderr

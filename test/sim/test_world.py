@@ -18,7 +18,7 @@ RED, YELLOW, GREEN = (
 )
 
 
-class Stage:
+class SimClient:
     """A synchronous client, with short ways to say what every test says."""
 
     def __init__(self, address):
@@ -76,11 +76,11 @@ class Stage:
 
 
 @pytest.fixture
-def stage(simulator):
-    stage = Stage(simulator)
-    stage.load("Gridford")
-    yield stage
-    stage.close()
+def sim(simulator):
+    sim = SimClient(simulator)
+    sim.load("Gridford")
+    yield sim
+    sim.close()
 
 
 def pixels(image):
@@ -97,55 +97,53 @@ def pixels(image):
         ({"hand_brake": True}, 0, 1),
     ],
 )
-def test_the_gear_decides_which_way_a_car_goes(stage, control, direction, gear):
-    car = stage.spawn()
+def test_the_gear_decides_which_way_a_car_goes(sim, control, direction, gear):
+    car = sim.spawn()
     car.apply_control(VehicleControl(throttle=0.8, **control))
-    stage.tick(1)
-    assert np.sign(round(car.get_velocity().dot(stage.start.get_forward_vector()), 1)) == direction
+    sim.tick(1)
+    assert np.sign(round(car.get_velocity().dot(sim.start.get_forward_vector()), 1)) == direction
     assert car.get_control().gear == gear
 
 
-def test_the_reported_wheels_and_mass_predict_the_motion(stage):
-    car = stage.spawn()
+def test_the_reported_wheels_and_mass_predict_the_motion(sim):
+    car = sim.spawn()
     physics = car.get_physics_control()
     front, _, rear, _ = physics.wheels
     wheelbase_m = front.position.distance(rear.position) / 100
     car.apply_control(VehicleControl(steer=1.0))
-    stage.tick()
+    sim.tick()
     lock_rad = math.radians(car.get_wheel_steer_angle(carla.VehicleWheelLocation.FL_Wheel))
     assert math.degrees(lock_rad) == pytest.approx(front.max_steer_angle)
 
-    car.add_impulse(stage.start.get_forward_vector() * physics.mass * 2)
-    stage.tick()
+    car.add_impulse(sim.start.get_forward_vector() * physics.mass * 2)
+    sim.tick()
     assert car.get_velocity().length() == pytest.approx(2, rel=0.15)
-    stage.tick(0.5)
+    sim.tick(0.5)
     forward_mps = car.get_velocity().dot(car.get_transform().get_forward_vector())
     yaw_rate_dps = math.degrees(forward_mps * math.tan(lock_rad) / wheelbase_m)
     assert car.get_angular_velocity().z == pytest.approx(yaw_rate_dps, rel=0.01)
 
 
-def test_a_car_follows_a_hill(stage):
-    stage.load("Hillcrest")
-    lanes = [(lane, lane.next(10)[0]) for lane in stage.roads.generate_waypoints(5) if not lane.is_junction]
+def test_a_car_follows_a_hill(sim):
+    sim.load("Hillcrest")
+    lanes = [(lane, lane.next(10)[0]) for lane in sim.roads.generate_waypoints(5) if not lane.is_junction]
     foot, top = max(lanes, key=lambda pair: pair[1].transform.location.z - pair[0].transform.location.z)
     rise_m = top.transform.location.z - foot.transform.location.z
     assert rise_m > 0.3
-    car = stage.spawn(at=Transform(foot.transform.location + Location(z=0.3), foot.transform.rotation))
+    car = sim.spawn(at=Transform(foot.transform.location + Location(z=0.3), foot.transform.rotation))
     car.apply_control(VehicleControl(throttle=0.8))
-    stage.tick(1.5)
+    sim.tick(1.5)
     at = car.get_transform()
     assert at.location.z > foot.transform.location.z + 0.1
-    assert at.location.z == pytest.approx(
-        stage.roads.get_waypoint(at.location).transform.location.z, abs=0.02
-    )
+    assert at.location.z == pytest.approx(sim.roads.get_waypoint(at.location).transform.location.z, abs=0.02)
     assert at.rotation.pitch == pytest.approx(math.degrees(math.atan(rise_m / 10)), rel=0.2)
 
 
-def test_a_walker_walks_where_it_is_told(stage):
-    walker = stage.spawn("walker.pedestrian.0001", stage.ahead(0, z_m=1))
-    walker.apply_control(carla.WalkerControl(stage.start.get_forward_vector(), 1.5))
-    stage.tick(2)
-    assert walker.get_location().distance_2d(stage.ahead(3).location) < 0.1
+def test_a_walker_walks_where_it_is_told(sim):
+    walker = sim.spawn("walker.pedestrian.0001", sim.ahead(0, z_m=1))
+    walker.apply_control(carla.WalkerControl(sim.start.get_forward_vector(), 1.5))
+    sim.tick(2)
+    assert walker.get_location().distance_2d(sim.ahead(3).location) < 0.1
     assert walker.get_location().z == pytest.approx(walker.bounding_box.extent.z)
 
 
@@ -153,35 +151,35 @@ def test_a_walker_walks_where_it_is_told(stage):
     "type_id",
     ["vehicle.audi.tt", "vehicle.bh.crossbike", "walker.pedestrian.0001", "static.prop.streetbarrier"],
 )
-def test_a_car_hits_what_is_in_its_way(stage, type_id):
-    car, other = stage.spawn(), stage.spawn(type_id, stage.ahead(10, z_m=0.2))
-    hits = stage.listen("sensor.other.collision", car)
-    stage.tick(0.5)
+def test_a_car_hits_what_is_in_its_way(sim, type_id):
+    car, other = sim.spawn(), sim.spawn(type_id, sim.ahead(10, z_m=0.2))
+    hits = sim.listen("sensor.other.collision", car)
+    sim.tick(0.5)
     assert hits.empty()
     car.apply_control(VehicleControl(throttle=1.0))
-    stage.tick(2.5)
-    forward = stage.start.get_forward_vector()
+    sim.tick(2.5)
+    forward = sim.start.get_forward_vector()
     hit = hits.get(timeout=30)
     assert (hit.actor.id, hit.other_actor.id, hit.other_actor.type_id) == (car.id, other.id, type_id)
     assert hit.normal_impulse.dot(forward) < 0
     assert forward.dot(other.get_location() - car.get_location()) > car.bounding_box.extent.x
 
 
-def test_a_taken_spot_is_refused_unless_its_owner_is_parked_underground(stage):
-    car = stage.spawn()
+def test_a_taken_spot_is_refused_unless_its_owner_is_parked_underground(sim):
+    car = sim.spawn()
     with pytest.raises(RuntimeError, match="collision at spawn position"):
-        stage.spawn(at=stage.ahead(4))
+        sim.spawn(at=sim.ahead(4))
     car.set_simulate_physics(False)
-    car.set_location(stage.ahead(0, z_m=-200).location)
-    stage.spawn(at=stage.ahead(4))
+    car.set_location(sim.ahead(0, z_m=-200).location)
+    sim.spawn(at=sim.ahead(4))
     assert car.get_location().z < -199
 
 
-def test_a_batch_answers_each_command_by_itself(stage):
-    walker = command.SpawnActor(stage.blueprint("walker.pedestrian.0001"), stage.ahead(10, z_m=1))
-    results = stage.client.apply_batch_sync(
+def test_a_batch_answers_each_command_by_itself(sim):
+    walker = command.SpawnActor(sim.blueprint("walker.pedestrian.0001"), sim.ahead(10, z_m=1))
+    results = sim.client.apply_batch_sync(
         [
-            command.SpawnActor(stage.blueprint("sensor.camera.rgb", fov="wide"), Transform()),
+            command.SpawnActor(sim.blueprint("sensor.camera.rgb", fov="wide"), Transform()),
             command.ApplyTorque(1, Vector3D(1, 0, 0)),
             walker.then(command.ApplyVehicleControl(command.FutureActor, VehicleControl())),
         ],
@@ -189,11 +187,11 @@ def test_a_batch_answers_each_command_by_itself(stage):
     )
     assert "fov must be a number" in results[0].error
     assert "add_actor_torque" in results[1].error
-    assert [results[2].actor_id] == [actor.id for actor in stage.world.get_actors().filter("walker.*")]
+    assert [results[2].actor_id] == [actor.id for actor in sim.world.get_actors().filter("walker.*")]
 
 
-def test_a_junctions_lights_take_turns(stage):
-    light = stage.world.get_actors().filter("traffic.traffic_light")[0]
+def test_a_junctions_lights_take_turns(sim):
+    light = sim.world.get_actors().filter("traffic.traffic_light")[0]
     group = light.get_group_traffic_lights()
     for member in group:
         member.set_green_time(0.5)
@@ -202,7 +200,7 @@ def test_a_junctions_lights_take_turns(stage):
     light.reset_group()
     seen = {member.id: [] for member in group}
     for _ in range(40 * len(group)):
-        stage.tick()
+        sim.tick()
         for member in group:
             if seen[member.id][-1:] != [member.state]:
                 seen[member.id].append(member.state)
@@ -213,50 +211,50 @@ def test_a_junctions_lights_take_turns(stage):
 
     light.freeze(True)
     light.set_state(YELLOW)
-    stage.tick(2)
+    sim.tick(2)
     assert light.state == YELLOW
 
 
 @pytest.mark.parametrize("town", ["Gridford", "Town01", "Town10HD"])
-def test_clients_find_each_light_from_its_lanes_and_back(stage, town, request):
+def test_clients_find_each_light_from_its_lanes_and_back(sim, town, request):
     if town != "Gridford":
         request.getfixturevalue("public_data")
-        stage.load(town)
-    lights = stage.world.get_actors().filter("traffic.traffic_light")
+        sim.load(town)
+    lights = sim.world.get_actors().filter("traffic.traffic_light")
     assert len(lights) > 10
-    car = stage.spawn()
+    car = sim.spawn()
     for light in lights:
         stops = light.get_stop_waypoints()
         assert stops
         for stop in stops:
             before = stop.previous(2)[0]
-            assert light.id in [it.id for it in stage.world.get_traffic_lights_from_waypoint(before, 30)]
+            assert light.id in [it.id for it in sim.world.get_traffic_lights_from_waypoint(before, 30)]
             car.set_transform(stop.previous(1)[0].transform)
-            stage.tick()
+            sim.tick()
             assert car.get_traffic_light().id == light.id
         boxes = light.get_light_boxes()
         assert boxes
         assert all(box.location.distance(stops[0].transform.location) < 50 for box in boxes)
 
 
-def test_a_speed_sign_sets_the_limit_of_a_car_that_passes_it(stage, public_data):
-    stage.load("Town01")
-    sign = stage.world.get_actors().filter("traffic.speed_limit.90")[0]
-    lane = stage.roads.get_waypoint(sign.get_transform().transform(sign.trigger_volume.location))
-    car = stage.spawn(at=lane.previous(5)[0].transform)
+def test_a_speed_sign_sets_the_limit_of_a_car_that_passes_it(sim, public_data):
+    sim.load("Town01")
+    sign = sim.world.get_actors().filter("traffic.speed_limit.90")[0]
+    lane = sim.roads.get_waypoint(sign.get_transform().transform(sign.trigger_volume.location))
+    car = sim.spawn(at=lane.previous(5)[0].transform)
     assert car.get_speed_limit() == 30
     car.apply_control(VehicleControl(throttle=1.0))
-    stage.tick(2)
+    sim.tick(2)
     assert car.get_speed_limit() == 90
 
 
-def test_the_three_cameras_agree_on_a_car_ahead(stage):
-    car = stage.spawn()
-    stage.spawn(at=stage.ahead(10), color="255,0,0")
+def test_the_three_cameras_agree_on_a_car_ahead(sim):
+    car = sim.spawn()
+    sim.spawn(at=sim.ahead(10), color="255,0,0")
     mount = Transform(Location(2.5, 0, 0.6))
     rgb, depth, tags = (
         pixels(
-            stage.read(stage.listen(f"sensor.camera.{kind}", car, mount, image_size_x=160, image_size_y=90))
+            sim.read(sim.listen(f"sensor.camera.{kind}", car, mount, image_size_x=160, image_size_y=90))
         ).astype(int)
         for kind in ("rgb", "depth", "semantic_segmentation")
     )
@@ -269,21 +267,21 @@ def test_the_three_cameras_agree_on_a_car_ahead(stage):
     assert red > 1.5 * max(green, blue)
 
 
-def test_a_camera_on_a_spring_arm_faces_its_carrier(stage):
+def test_a_camera_on_a_spring_arm_faces_its_carrier(sim):
     mount = Transform(Location(6, 4, 3), Rotation(pitch=5))
-    tags = stage.listen(
-        "sensor.camera.semantic_segmentation", stage.spawn(), mount, carla.AttachmentType.SpringArmGhost
+    tags = sim.listen(
+        "sensor.camera.semantic_segmentation", sim.spawn(), mount, carla.AttachmentType.SpringArmGhost
     )
-    assert pixels(stage.read(tags))[300, 400, 2] == carla.CityObjectLabel.Car
+    assert pixels(sim.read(tags))[300, 400, 2] == carla.CityObjectLabel.Car
 
 
-def test_the_imu_and_gnss_measure_a_turning_car(stage):
-    car = stage.spawn()
-    imu, gnss = stage.listen("sensor.other.imu", car), stage.listen("sensor.other.gnss", car)
+def test_the_imu_and_gnss_measure_a_turning_car(sim):
+    car = sim.spawn()
+    imu, gnss = sim.listen("sensor.other.imu", car), sim.listen("sensor.other.gnss", car)
     car.apply_control(VehicleControl(throttle=1.0, steer=0.1))
-    stage.tick(0.5)
+    sim.tick(0.5)
     before_mps = car.get_velocity().length()
-    reading, speed_mps = stage.read(imu), car.get_velocity().length()
+    reading, speed_mps = sim.read(imu), car.get_velocity().length()
     assert reading.accelerometer.x == pytest.approx((speed_mps - before_mps) / TICK_S, rel=0.05)
     assert reading.accelerometer.y > 0.3
     assert reading.accelerometer.z == pytest.approx(9.81)
@@ -293,26 +291,26 @@ def test_the_imu_and_gnss_measure_a_turning_car(stage):
         (forward.x, forward.y), abs=1e-4
     )
 
-    fix, expected = stage.read(gnss), stage.roads.transform_to_geolocation(car.get_location())
+    fix, expected = sim.read(gnss), sim.roads.transform_to_geolocation(car.get_location())
     assert (fix.latitude, fix.longitude) == pytest.approx((expected.latitude, expected.longitude), abs=1e-8)
 
 
-def test_a_slow_sensor_skips_frames(stage):
-    fixes = stage.listen("sensor.other.gnss", stage.spawn(), sensor_tick=0.2)
-    stage.tick(1.5)
+def test_a_slow_sensor_skips_frames(sim):
+    fixes = sim.listen("sensor.other.gnss", sim.spawn(), sensor_tick=0.2)
+    sim.tick(1.5)
     frames = [fixes.get(timeout=30).frame for _ in range(6)]
     assert list(np.diff(frames[1:])) == [4] * 4
 
 
-def test_level_boxes_are_in_the_worlds_frame(stage):
-    car = stage.spawn()
-    [box] = stage.world.get_level_bbs(carla.CityObjectLabel.Car)
+def test_level_boxes_are_in_the_worlds_frame(sim):
+    car = sim.spawn()
+    [box] = sim.world.get_level_bbs(carla.CityObjectLabel.Car)
     assert box.location.distance(car.get_transform().transform(car.bounding_box.location)) < 0.01
-    assert stage.world.get_level_bbs(carla.CityObjectLabel.Buildings)
+    assert sim.world.get_level_bbs(carla.CityObjectLabel.Buildings)
 
 
-def test_a_second_client_joins_a_waiting_world_and_drives_in_it(stage, simulator):
-    car = stage.spawn()
+def test_a_second_client_joins_a_waiting_world_and_drives_in_it(sim, simulator):
+    car = sim.spawn()
     host, port = simulator.split(":")
     other = carla.Client(host, int(port), worker_threads=2)
     world = other.get_world()
@@ -320,5 +318,5 @@ def test_a_second_client_joins_a_waiting_world_and_drives_in_it(stage, simulator
     [seen] = world.get_actors().filter("vehicle.*")
     assert (seen.id, seen.type_id) == (car.id, LINCOLN)
     other.apply_batch_sync([command.ApplyVehicleControl(seen, VehicleControl(throttle=1.0))])
-    stage.tick(1)
+    sim.tick(1)
     assert car.get_velocity().length() > 5

@@ -26,7 +26,7 @@ from support.closed_loop import LANE_M, bundled, near
 GRIDFORD = BUNDLED / "towns" / "Gridford.xodr"
 
 
-def course_of(planner, route):
+def dense_route_of(planner, route):
     return DenseRoute(planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m]))
 
 
@@ -56,7 +56,7 @@ def test_route_lengths_match_those_of_real_carla_runs(public_data, towns, count,
     }
     routes = read_routes(public_data / "routes" / "bench2drive220.xml", ",".join(real_m))
     assert len(routes) == count
-    lengths_m = {route.id: course_of(planners[route.town], route).length_m for route in routes}
+    lengths_m = {route.id: dense_route_of(planners[route.town], route).length_m for route in routes}
     assert lengths_m == pytest.approx(real_m, **tolerance)
 
 
@@ -109,7 +109,7 @@ WORDS = [
 
 @pytest.mark.parametrize(("route_id", "along_m", "lanes_left", "words"), WORDS)
 def test_navigation_in_words(route_id, along_m, lanes_left, words):
-    dense_route = course_of(gridford().planner, bundled(route_id))
+    dense_route = dense_route_of(gridford().planner, bundled(route_id))
     points = dense_route.in_map_frame()
     navigator = Navigator(gridford().lane_map, points)
     for point, at_m in zip(points, dense_route.along_m, strict=True):
@@ -120,7 +120,7 @@ def test_navigation_in_words(route_id, along_m, lanes_left, words):
 
 
 def test_lane_changes_in_a_row_are_asked_for_15_m_apart_and_add_no_distance():
-    own_lane = course_of(gridford().planner, bundled("avenue")).in_map_frame()
+    own_lane = dense_route_of(gridford().planner, bundled("avenue")).in_map_frame()
     route = list(own_lane[:60])
     for lane, lanes_left, points in (("4/0/-1", 1, own_lane[59:60]), ("4/0/1", 2, own_lane[59:])):
         route += [

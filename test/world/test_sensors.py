@@ -1,4 +1,4 @@
-"""Pictures on the wire, sensors that fail, and servers of another version."""
+"""Images on the wire, sensors that fail, and servers of another version."""
 
 import carla
 import numpy as np
@@ -19,13 +19,13 @@ from support.closed_loop import drive as drive
 
 
 @pytest.mark.parametrize("frame_id", ["", "a", "ab", "abc", "hero/rgb_front_optical", "caméra"])
-def test_a_picture_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
+def test_a_image_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
     pixels = np.random.default_rng(0).integers(0, 255, (5, 14, 3), np.uint8)[:, ::2]
     header = convert.header(7_000_000_123, frame_id)
     assert deserialize_message(convert.image_cdr(header, pixels), Image) == convert.image(header, pixels)
 
 
-class Watching(Script):
+class FrameRecorder(Script):
     profile = PolicyInfo(policy="watching", needs_views=True)
 
     def __init__(self):
@@ -37,12 +37,12 @@ class Watching(Script):
         return super().step(frame)
 
 
-def lose(monkeypatch, pictures):
-    """The back camera's pictures of these ordinals never reach the harness."""
+def lose(monkeypatch, images):
+    """The back camera's images of these ordinals never reach the harness."""
     collect, count = sensor_group.SensorGroup.collect, iter(range(100))
 
     def lossy(self, world_frame):
-        if "rgb_back" in self._arrived and next(count) in pictures:
+        if "rgb_back" in self._arrived and next(count) in images:
             waiting = {name: [queue.get(timeout=60)] for name, queue in self._arrived.items()}
             for name in waiting.keys() - {"rgb_back"}:
                 self._arrived[name].put(*waiting[name])
@@ -54,10 +54,10 @@ def lose(monkeypatch, pictures):
     monkeypatch.setattr(sensor_group.SensorGroup, "collect", lossy)
 
 
-def test_a_lost_picture_that_the_driver_needed_is_a_fault(drive, monkeypatch):
+def test_a_lost_image_that_the_driver_needed_is_a_fault(drive, monkeypatch):
     lose(monkeypatch, {1})
     with pytest.raises(RunError, match="lost a frame of rgb_back"):
-        drive("straight", driver := Watching(), seconds=1)
+        drive("straight", driver := FrameRecorder(), seconds=1)
     assert driver.frames[0] == (True, 6, ()) and len(driver.frames) == 10
 
 

@@ -25,21 +25,21 @@ DOOR = "static.prop.cardoor"
 
 
 class Collisions:
-    """Asked again and again during a drive, it goes over only what is new."""
+    """The collision criterion. It is asked repeatedly during a drive, and goes over only what is new."""
 
-    def __init__(self, older: bool) -> None:
-        self._kind = _Tally1 if older else _Tally
+    def __init__(self, is_1_0: bool) -> None:
+        self._kind = _CollisionCounter1 if is_1_0 else _CollisionCounter
         self._settled = self._kind()
         self._by_frame: dict[int, list[CollisionEvent]] = defaultdict(list)
-        self._bumps_seen = 0
+        self._events_seen = 0
 
     def count(
         self, collision_events: Sequence[CollisionEvent], samples: Sequence[Sample]
     ) -> tuple[Infraction, ...]:
-        for bump in collision_events[self._bumps_seen :]:
-            self._bumps_seen += 1
-            self._by_frame[bump.world_frame].append(bump)
-            if self._settled.judged and bump.world_frame <= samples[self._settled.judged].world_frame:
+        for event in collision_events[self._events_seen :]:
+            self._events_seen += 1
+            self._by_frame[event.world_frame].append(event)
+            if self._settled.judged and event.world_frame <= samples[self._settled.judged].world_frame:
                 self._settled = self._kind()
         self._settled.judge(self._by_frame, samples, len(samples) - OPEN_TICKS)
         whole = copy.copy(self._settled)
@@ -47,8 +47,11 @@ class Collisions:
         return whole.found
 
 
-class _Tally:
-    """As Leaderboard 2.x and Bench2Drive count. It holds nothing mutable, so a shallow copy is its own."""
+class _CollisionCounter:
+    """Counts collisions as Leaderboard 2.x and Bench2Drive do.
+
+    It holds nothing mutable, so a shallow copy is independent.
+    """
 
     def __init__(self) -> None:
         self.found: tuple[Infraction, ...] = ()
@@ -71,34 +74,34 @@ class _Tally:
 
     def _tick(self, before: Sample, sample: Sample, collision_events: list[CollisionEvent]) -> None:
         self._spots = tuple(spot for spot in self._spots if before.location.distance(spot) <= SAME_SPOT_M)
-        for bump in collision_events:
-            if bump.other_id != self._last_id and not self._spots and before.speed_mps >= STANDING_MPS:
-                self._note(bump, before.location, sample)
+        for event in collision_events:
+            if event.other_id != self._last_id and not self._spots and before.speed_mps >= STANDING_MPS:
+                self._note(event, before.location, sample)
 
-    def _note(self, bump: CollisionEvent, spot: carla.Location, sample: Sample) -> None:
+    def _note(self, event: CollisionEvent, spot: carla.Location, sample: Sample) -> None:
         self._spots += (spot,)
         # All scenery is actor 0, so that id is never remembered.
-        self._last_id, self._last_frame = bump.other_id or self._last_id, sample.frame
-        if kind := _kind(bump.other_type_id):
-            self.found += (_collision(kind, bump, spot, sample),)
+        self._last_id, self._last_frame = event.other_id or self._last_id, sample.frame
+        if kind := _kind(event.other_type_id):
+            self.found += (_collision(kind, event, spot, sample),)
 
 
-class _Tally1(_Tally):
-    """Leaderboard 1.0 remembers several spots, and charges a standing car too."""
+class _CollisionCounter1(_CollisionCounter):
+    """Counts collisions as Leaderboard 1.0 does: it remembers several spots, and charges a standing car."""
 
     def _tick(self, before: Sample, sample: Sample, collision_events: list[CollisionEvent]) -> None:
         here = before.location
         self._spots = tuple(spot for spot in self._spots if here.distance_2d(spot) <= SAME_SPOT_M)
-        for bump in collision_events:
+        for event in collision_events:
             is_near = any(here.distance_2d(spot) <= NEAR_SPOT_M for spot in self._spots)
-            if bump.other_id != self._last_id and not is_near and _kind(bump.other_type_id):
-                self._note(bump, here, sample)
+            if event.other_id != self._last_id and not is_near and _kind(event.other_type_id):
+                self._note(event, here, sample)
 
 
-def _collision(kind: str, bump: CollisionEvent, spot: carla.Location, sample: Sample) -> Infraction:
+def _collision(kind: str, event: CollisionEvent, spot: carla.Location, sample: Sample) -> Infraction:
     message = (
-        f"Agent collided against object with type={bump.other_type_id} "
-        f"and id={bump.other_id} at {place(spot)}"
+        f"Agent collided against object with type={event.other_type_id} "
+        f"and id={event.other_id} at {place(spot)}"
     )
     return Infraction(kind, message, sample.frame)
 

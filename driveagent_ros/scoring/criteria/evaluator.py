@@ -1,4 +1,4 @@
-"""Watches one drive under one rule set."""
+"""Evaluates one drive under one rule set, tick by tick."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ from driveagent_ros.scoring.criteria.infractions import Infraction, Sample, pena
 from driveagent_ros.scoring.criteria.lanes import OutsideLanes
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 from driveagent_ros.scoring.criteria.plausibility import Plausibility
-from driveagent_ros.scoring.criteria.progress import Blocked, Completion, Deviation, RelativeSpeed
+from driveagent_ros.scoring.criteria.progress import Blocked, Deviation, RelativeSpeed, RouteCompletion
 from driveagent_ros.scoring.criteria.signals import RedLights, StopSigns, StopSigns1
 from driveagent_ros.scoring.criteria.timeouts import EarnedTimeout, FixedTimeout
 from driveagent_ros.scoring.rules import BENCH2DRIVE, Rules, rules_named
@@ -35,11 +35,13 @@ ENDINGS = {
 
 @dataclass(frozen=True)
 class RouteResult:
+    """The status, route completion and infractions of one drive."""
+
     status: str
     completion_percent: float
     infractions: tuple[Infraction, ...]
     length_m: float
-    """As the rules measure it."""
+    """The route's length as the rules measure it."""
     ticks: int
     rules: Rules = BENCH2DRIVE
     fault: str | None = None
@@ -52,7 +54,7 @@ class RouteResult:
 
     @property
     def factors(self) -> list[float]:
-        """One for each infraction. Their product is the penalty."""
+        """The score factor of each infraction. Their product is the penalty."""
         return self.rules.factors(entry.charge for entry in self.infractions)
 
     @property
@@ -61,6 +63,8 @@ class RouteResult:
 
 
 class RouteEvaluator:
+    """Runs all the criteria on each tick's sample, and decides when the drive ends."""
+
     def __init__(
         self,
         roads: carla.Map,
@@ -73,22 +77,22 @@ class RouteEvaluator:
     ) -> None:
         self.rules = rules_named(rules)
         criteria = self.rules.criteria
-        older = criteria.generation == 1
+        is_1_0 = criteria.generation == 1
         # Leaderboard 1.0's scenarios have no say in its criteria.
-        self._exemptions = Exemptions() if older or exemptions is None else exemptions
+        self._exemptions = Exemptions() if is_1_0 or exemptions is None else exemptions
         self._events_seen = 0
-        self.completion = Completion(dense_route, criteria)
+        self.completion = RouteCompletion(dense_route, criteria)
         self.ending: str | None = None
         self._fault: str | None = None
         self._length_m = dense_route.length_m
-        if older and keypoints_m:
+        if is_1_0 and keypoints_m:
             self._length_m = sum(itertools.starmap(math.dist, itertools.pairwise(keypoints_m)))
         self._past_junction_percent = past_junction_percent(
             [point.is_junction for point in dense_route.waypoints]
         )
         nearest = NearestLanes(roads)
         self._plausibility = Plausibility(nearest)
-        self._collisions = Collisions(older)
+        self._collisions = Collisions(is_1_0)
         self._lanes = OutsideLanes(nearest, dense_route, criteria, self._exemptions)
         self._speed = RelativeSpeed(dense_route, self.completion, criteria) if criteria.speed_parts else None
         signs = signals.stop_signs
@@ -97,8 +101,8 @@ class RouteEvaluator:
             self._lanes.update,
             *([self._speed.update] if self._speed else []),
             RedLights(roads, signals.lights, criteria).update,
-            (StopSigns1(roads, signs) if older else StopSigns(nearest, signs)).update,
-            (FixedTimeout if older else EarnedTimeout)(dense_route).update,
+            (StopSigns1(roads, signs) if is_1_0 else StopSigns(nearest, signs)).update,
+            (FixedTimeout if is_1_0 else EarnedTimeout)(dense_route).update,
             Deviation(dense_route).update,
             Blocked(criteria, self._exemptions).update,
         ]
@@ -130,7 +134,7 @@ class RouteEvaluator:
         return frames.vector_from_carla(self._samples[frame].location)
 
     def route_result(self, collision_events: Sequence[CollisionEvent], final: bool = True) -> RouteResult:
-        """Unless it is `final`, the last part of the route is still open, and its speed is not judged.
+        """The result so far. Unless it is `final`, the speed in the route's last part is not judged.
 
         From one call to the next, `collision_events` may only grow.
         """

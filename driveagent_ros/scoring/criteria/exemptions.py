@@ -1,4 +1,4 @@
-"""What a route's scenarios tell the referee."""
+"""The exemptions and events that a route's scenarios pass to the evaluator."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,7 +8,7 @@ EventKind = Literal["scenario_timeouts", "yield_emergency_vehicle_infractions"]
 
 @dataclass
 class Exemptions:
-    """Scenarios write it, and the referee reads it on every tick."""
+    """State that scenarios write, and that the evaluator reads on every tick."""
 
     wrong_way_allowed: bool = False
     """An obstacle can be passed only through the oncoming lane."""

@@ -1,4 +1,4 @@
-"""What the criteria see, and what they find."""
+"""The input of the criteria, a sample of the ego's state, and their output, an infraction."""
 
 import math
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ class Sample:
 class Infraction:
     kind: str
     message: str
-    """In the official wording, which existing scripts take numbers from."""
+    """The message in the official wording, which existing scripts take numbers from."""
     frame: int
     off_lane_share: float = 0.0
 

@@ -24,7 +24,10 @@ class NearestLanes:
         return self._driving
 
     def parking(self, sample: Sample, within_m: float) -> carla.Waypoint | None:
-        """None if there is none that near. A search costs more the farther off the nearest is."""
+        """The nearest parking lane within that distance, if any.
+
+        A search costs more the farther off it is.
+        """
         here = sample.location
         if self._no_parking_within_m - here.distance(self._searched_from) - SLACK_M > within_m:
             return None

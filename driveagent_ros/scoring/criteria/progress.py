@@ -11,7 +11,9 @@ from driveagent_ros.world.dense_route import DenseRoute
 STANDING_MPS = 0.1
 
 
-class Completion:
+class RouteCompletion:
+    """The route completion criterion."""
+
     FINISH_PERCENT = 99
     FINISH_M = 10.0
 
@@ -35,6 +37,8 @@ class Completion:
 
 
 class Deviation:
+    """Ends a drive that strays too far from the route."""
+
     LOST_M = 30.0
     ASTRAY_M = 15.0
     ASTRAY_SHARE = 0.3
@@ -60,6 +64,8 @@ class Deviation:
 
 
 class Blocked:
+    """Ends a drive in which the ego stands still for too long."""
+
     def __init__(self, criteria: Criteria, exemptions: Exemptions) -> None:
         self._limit_s = criteria.blocked_s
         self._exemptions = exemptions
@@ -76,11 +82,15 @@ class Blocked:
 
 
 class RelativeSpeed:
-    """2.x charges each part of the route that was driven slower than the traffic. Bench2Drive logs all."""
+    """The minimum speed criterion.
+
+    Leaderboard 2.x charges each part of the route that was driven slower than the traffic. Bench2Drive logs
+    every part.
+    """
 
     LAST_PART_SHARE = 0.95
 
-    def __init__(self, dense_route: DenseRoute, completion: Completion, criteria: Criteria) -> None:
+    def __init__(self, dense_route: DenseRoute, completion: RouteCompletion, criteria: Criteria) -> None:
         self._criteria = criteria
         self._dense_route = dense_route
         self._completion = completion

@@ -13,8 +13,8 @@ from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.signals import Signal
 
 
-class _Nearby:
-    """Saves going through a whole town's signals at every tick."""
+class _NearbySignals:
+    """A cache of the signals near the ego, which saves going through the whole town's at every tick."""
 
     MARGIN_M = 20.0
 
@@ -24,7 +24,7 @@ class _Nearby:
         self._listed: list[Signal] = []
 
     def of(self, here: carla.Location) -> list[Signal]:
-        """All whose triggers are in range, and some more, in the order given."""
+        """All the signals whose triggers are in range, and some more, in the order given."""
         if self._listed_at is None or here.distance(self._listed_at) > self.MARGIN_M / 2:
             reach_m = self._range_m + self.MARGIN_M
             self._listed_at = carla.Location(here)
@@ -33,14 +33,14 @@ class _Nearby:
 
 
 class RedLights:
-    """The car's tail, not its nose, must not cross the line on red."""
+    """The red light criterion: the car's tail, not its nose, must not cross the line on red."""
 
     RANGE_M = 15.0
 
     def __init__(self, roads: carla.Map, lights: Sequence[Signal], criteria: Criteria) -> None:
         self._half_widths = criteria.stop_line_half_widths
         self._roads = roads
-        self._lights = _Nearby(lights, self.RANGE_M)
+        self._lights = _NearbySignals(lights, self.RANGE_M)
         self._last_run: Signal | None = None
 
     def update(self, sample: Sample) -> Infraction | None:
@@ -69,7 +69,7 @@ class RedLights:
 
 
 class StopSigns:
-    """The car must stand still at some moment between entering a sign's zone and leaving it."""
+    """The stop sign criterion: the car must stand still at some moment within the sign's zone."""
 
     RANGE_M = 4.0
     STEP_M = 0.5
@@ -78,7 +78,7 @@ class StopSigns:
 
     def __init__(self, lanes: NearestLanes, signs: Sequence[Signal]) -> None:
         self._lanes = lanes
-        self._signs = _Nearby(signs, self.RANGE_M)
+        self._signs = _NearbySignals(signs, self.RANGE_M)
         self._armed: Signal | None = None
         self._stopped = False
         self._last_run: Signal | None = None
@@ -117,7 +117,10 @@ class StopSigns:
 
 
 class StopSigns1:
-    """Leaderboard 1.0 takes a stop anywhere in the last 20 m, and charges only a car that passes the post."""
+    """Leaderboard 1.0's stop sign criterion.
+
+    It takes a stop anywhere in the last 20 m, and charges only a car that passes the post.
+    """
 
     RANGE_M = 50.0
     STEP_M = 1.0
@@ -159,7 +162,7 @@ class StopSigns1:
 
 
 def _in_box(point: carla.Location, centre: carla.Location, extent: carla.Vector3D) -> bool:
-    """As in ScenarioRunner, the box keeps to the world's axes whatever the sign's rotation."""
+    """Whether the point is in the box, which as in ScenarioRunner ignores the sign's rotation."""
     return bool(abs(point.x - centre.x) < extent.x and abs(point.y - centre.y) < extent.y)
 
 

@@ -8,7 +8,7 @@ from driveagent_ros.world.dense_route import DenseRoute
 
 
 class FixedTimeout:
-    """Leaderboard 1.0 sets it from the route's length."""
+    """Leaderboard 1.0's time limit, which is set from the route's length."""
 
     START_S = 5.0
     S_PER_M = 0.8
@@ -24,7 +24,10 @@ class FixedTimeout:
 
 
 class EarnedTimeout:
-    """Leaderboard 2.x adds, for each metre gained, the time that it takes at a tenth of the speed limit."""
+    """Leaderboard 2.x's time limit.
+
+    Each metre gained adds the time it takes at a tenth of the speed limit.
+    """
 
     START_S = 300.0
     LIMIT_SHARE = 0.1

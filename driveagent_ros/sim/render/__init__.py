@@ -1,1 +1,1 @@
-"""Camera pictures of the embedded server, drawn on the CPU."""
+"""Camera images of the embedded server, drawn on the CPU."""

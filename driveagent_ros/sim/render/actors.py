@@ -1,4 +1,4 @@
-"""The figures of a scene as a scene graph."""
+"""The vehicles, walkers and props of a scene as scene graph nodes."""
 
 import functools
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from driveagent_ros.sim.render import engine, people, props, vehicles
 from driveagent_ros.sim.render.mesh import Rgb
 from driveagent_ros.sim.scene import Camera, Figure
 
-CACHED_LOOKS = 1024
+CACHED_MESHES = 1024
 # A camera this close to its carrier's box is mounted on the body, and would see little else.
 MOUNT_REACH_M = (0.3, 0.3, 0.7)
 
@@ -16,26 +16,26 @@ MOUNT_REACH_M = (0.3, 0.3, 0.7)
 class ActorNodes:
     def __init__(self, solids: engine.Node, glowing: engine.Node) -> None:
         self._roots = solids.attach_new_node("bodies"), glowing.attach_new_node("lamps")
-        self._body = functools.lru_cache(CACHED_LOOKS)(_body)
-        self._lamps = functools.lru_cache(CACHED_LOOKS)(_lamps)
+        self._body = functools.lru_cache(CACHED_MESHES)(_body)
+        self._lamps = functools.lru_cache(CACHED_MESHES)(_lamps)
         self._placed: dict[int, tuple[Figure, list[engine.Node]]] = {}
         self._hidden: list[engine.Node] = []
 
-    def show(self, figures: Iterable[Figure], time_s: float) -> None:
+    def show(self, actors: Iterable[Figure], time_s: float) -> None:
         for root in self._roots:
             root.node().remove_all_children()
         self._placed = {}
-        for figure in figures:
-            model = figure.model
-            phase = people.phase_of(figure.travelled_m) if model.shape in ("person", "bicycle") else 0
-            looks = [self._body(model, figure.colour_rgb, phase)]
+        for actor in actors:
+            model = actor.model
+            phase = people.phase_of(actor.travelled_m) if model.shape in ("person", "bicycle") else 0
+            meshes = [self._body(model, actor.colour_rgb, phase)]
             if model.is_vehicle:
-                looks.append(self._lamps(model, vehicles.shown_lamps(int(figure.lamps), time_s)))
-            nodes = [root.attach_new_node("figure") for root in self._roots[: len(looks)]]
-            for node, look in zip(nodes, looks, strict=True):
-                engine.place(node, figure.pose)
-                look.instance_to(node)
-            self._placed[figure.actor_id] = figure, nodes
+                meshes.append(self._lamps(model, vehicles.shown_lamps(int(actor.lamps), time_s)))
+            nodes = [root.attach_new_node("figure") for root in self._roots[: len(meshes)]]
+            for node, mesh in zip(nodes, meshes, strict=True):
+                engine.place(node, actor.pose)
+                mesh.instance_to(node)
+            self._placed[actor.actor_id] = actor, nodes
 
     def clear_view(self, camera: Camera) -> Figure | None:
         """Hides the camera's carrier if it is in the way, and returns the carrier either way."""

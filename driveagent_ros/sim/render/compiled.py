@@ -17,7 +17,10 @@ config.CACHE_DIR = config.CACHE_DIR or str(cache_folder("numba") or "")
 
 
 def compiled(function: Function) -> Function:
-    """Numba's cache notices a change only in the function's own file, so pass what others define."""
+    """Compiles a function with Numba.
+
+    Its cache notices a change only in the function's own file, so pass in what other files define.
+    """
     options: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(cache=bool(config.CACHE_DIR), **options)(function))

@@ -23,9 +23,9 @@ EXPOSURES = (
 ZENITHS = ((20, 10, 6), (76, 42, 28), (150, 102, 72), (204, 140, 88), (216, 142, 78))
 HORIZONS = ((40, 28, 24), (100, 88, 122), (136, 166, 226), (216, 214, 214), (238, 220, 198))
 LAMPS_ON_BELOW_DEG = 4.0
-CLEAR_SIGHT_M = 1500.0
-THICKEST_FOG_SIGHT_M = 32.0
-HEAVIEST_RAIN_SIGHT_M = 260.0
+CLEAR_VISIBILITY_M = 1500.0
+THICKEST_FOG_VISIBILITY_M = 32.0
+HEAVIEST_RAIN_VISIBILITY_M = 260.0
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Daylight:
     cloud: float
     lamplight: float
     """How much lamps and headlights add: 0 by day, 1 at night."""
-    sight_m: float
+    visibility_m: float
     """The air lets through 1/e of the light over this distance."""
-    clear_m: float
+    fog_start_m: float
     """Where the fog starts."""
     rain: float
     wet: float
@@ -78,8 +78,13 @@ class Daylight:
             horizon=by_altitude(HORIZONS, 0.9 * gloom, 0.1 * gloom + 0.12 * rain),
             cloud=cloud,
             lamplight=float(np.interp(altitude_deg, (-8, LAMPS_ON_BELOW_DEG), (1, 0))),
-            sight_m=1 / (1 / CLEAR_SIGHT_M + fog**1.5 / THICKEST_FOG_SIGHT_M + rain / HEAVIEST_RAIN_SIGHT_M),
-            clear_m=max(weather.fog_distance_m, 0.0),
+            visibility_m=1
+            / (
+                1 / CLEAR_VISIBILITY_M
+                + fog**1.5 / THICKEST_FOG_VISIBILITY_M
+                + rain / HEAVIEST_RAIN_VISIBILITY_M
+            ),
+            fog_start_m=max(weather.fog_distance_m, 0.0),
             rain=rain,
             wet=max(_share(weather.wetness), puddles, rain),
             puddles=puddles,

@@ -13,14 +13,14 @@ TAG_OF_ALPHA = (np.arange(256) % GLOW_BIT // TAG_STEP).astype(np.uint8)
 TAG_OF_ALPHA[TAG_OF_ALPHA == Tag.NONE] = Tag.SKY
 
 
-def depth_picture(depth_m: NDArray[np.float32]) -> NDArray[np.uint8]:
+def depth_image(depth_m: NDArray[np.float32]) -> NDArray[np.uint8]:
     steps = np.minimum(depth_m * np.float32(2**24 / DEPTH_RANGE_M), DEPTH_STEPS).astype("<u4")
     steps |= 0xFF000000
     return cv2.cvtColor(steps.view(np.uint8).reshape(*depth_m.shape, 4), cv2.COLOR_RGBA2BGRA)
 
 
-def semantic_picture(bgra: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    picture = np.zeros(bgra.shape, np.uint8)
-    picture[..., 2] = TAG_OF_ALPHA[bgra[..., 3]]
-    picture[..., 3] = 255
-    return picture
+def semantic_image(bgra: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    image = np.zeros(bgra.shape, np.uint8)
+    image[..., 2] = TAG_OF_ALPHA[bgra[..., 3]]
+    image[..., 3] = 255
+    return image

@@ -22,7 +22,7 @@ FAR_M = 1000.0
 Z_STEPS = 1 << 20
 Z_STEPS_PER_OFFSET = 16
 Z_STEPS_PER_INVERSE_M = Z_STEPS / (1 / NEAR_M - 1 / FAR_M)
-KEPT_SIZES = 4
+CACHED_SIZES = 4
 # Off the vertical, so that the walls of a box differ even with no sun.
 TO_BRIGHTEST_SKY = (-0.42, 0.24, 0.875)
 MIRROR = np.array([1.0, -1.0, 1.0])
@@ -37,26 +37,29 @@ garbage-collect-states false
 """
 
 
-class Frame(NamedTuple):
-    """Bottom row first, and good until the next is drawn. A colour's alpha is `mesh.alpha_of` the surface."""
+class RasterFrame(NamedTuple):
+    """The rasteriser's colour and depth buffers, bottom row first, valid until the next is drawn.
+
+    A colour's alpha is `mesh.alpha_of` the surface.
+    """
 
     colours: NDArray[np.int32]
     z: NDArray[np.int32]
 
 
 class Sunlight(NamedTuple):
-    """Shades faces as in full daylight; `finish` sets the exposure."""
+    """The light that shades faces as in full daylight; `postprocess` sets the exposure."""
 
     to_sun: Vec
     sunshine: float
 
     @property
     def levels(self) -> Vec:
-        """From all round, from the brightest sky and from the sun."""
+        """The ambient level, and the levels from the brightest sky and from the sun."""
         return 0.66 - 0.1 * self.sunshine, 0.3 - 0.14 * self.sunshine, 0.4 * self.sunshine
 
     def on(self, normals: Floats) -> Floats:
-        """As the rasteriser would light faces with these normals."""
+        """The brightness that the rasteriser would give faces with these normals."""
         facing = np.maximum(normals @ np.transpose([TO_BRIGHTEST_SKY, self.to_sun]), 0)
         return np.asarray(self.levels[0] + facing @ self.levels[1:])
 
@@ -85,7 +88,7 @@ def pull_forward(node: Node, offset: int) -> None:
 
 
 def place(node: Node, pose: Pose) -> None:
-    """Panda3D's frame is CARLA's with y negated."""
+    """Sets a node's transform. Panda3D's frame is CARLA's with y negated."""
     matrix = np.eye(4)
     matrix[:3, :3] = pose.rotation().T * MIRROR * MIRROR[:, None]
     matrix[3, :3] = MIRROR * pose.xyz_m
@@ -122,7 +125,7 @@ def node_of(mesh: Mesh) -> Node:
 
 
 def mipmaps(bgra: Bytes) -> list[Bytes]:
-    """A square picture whose side is a power of two, and each halving of it, bottom row first."""
+    """A square image whose side is a power of two, and each halving of it, bottom row first."""
     levels = []
     for level in range(len(bgra).bit_length()):
         size_px = (len(bgra) >> level,) * 2
@@ -141,17 +144,17 @@ def texture_of(bgra: Bytes) -> Any:
     whole, *smaller = mipmaps(bgra)
     texture.set_ram_image(whole.tobytes())
     for level, small in enumerate(smaller, start=1):
-        image = p3d.PTA_uchar.empty_array(0)
-        image.set_data(small.tobytes())
-        texture.set_ram_mipmap_image(level, image)
+        data = p3d.PTA_uchar.empty_array(0)
+        data.set_data(small.tobytes())
+        texture.set_ram_mipmap_image(level, data)
     return texture
 
 
 @functools.cache
 def _pipe() -> Any:
-    """Panda3D's settings and display modules belong to the process, so they are loaded once."""
+    """Panda3D's graphics pipe. Its settings and display modules belong to the process, so they load once."""
     p3d.load_prc_file_data("driveagent", SETTINGS)
-    # OpenCV's workers spin between the short calls of one picture, on a core that the model needs.
+    # OpenCV's workers spin between the short calls of one image, on a core that the model needs.
     cv2.setNumThreads(1)
     pipe = p3d.GraphicsPipeSelection.get_global_ptr().make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
     if pipe is None:
@@ -188,12 +191,12 @@ class Engine:
             light.set_direction(-p3d.LVector3f(point(source)))
 
     def colours(self, camera: Camera) -> NDArray[np.int32]:
-        """As in a `Frame`."""
+        """Renders only the colour buffer, laid out as in a `RasterFrame`."""
         return self._aim(camera, 1).draw(self._eye, keep_z=False)
 
-    def render(self, camera: Camera, rows_per_px: int = 1) -> Frame:
+    def render(self, camera: Camera, rows_per_px: int = 1) -> RasterFrame:
         buffer = self._aim(camera, rows_per_px)
-        return Frame(buffer.draw(self._eye, keep_z=True), buffer.fetch_z())
+        return RasterFrame(buffer.draw(self._eye, keep_z=True), buffer.fetch_z())
 
     def _aim(self, camera: Camera, rows_per_px: int) -> "_Buffer":
         width_px, height_px = camera.width_px, camera.height_px * rows_per_px
@@ -253,11 +256,11 @@ class _Buffer:
 
 @functools.cache
 def _buffer(width_px: int, height_px: int) -> _Buffer:
-    """One for each size, for good: the rasteriser does not free a buffer that is closed."""
+    """The buffer of that size, kept for good: the rasteriser does not free one that is closed."""
     return _Buffer(width_px, height_px)
 
 
-@functools.lru_cache(KEPT_SIZES)
+@functools.lru_cache(CACHED_SIZES)
 def _memory(shape: tuple[int, int]) -> list[Any]:
-    """For colours and for z, so that neither has to be copied out of the other's way."""
+    """Separate memory for colours and for z, so that neither has to be copied out of the other's way."""
     return [p3d.PTA_uchar.empty_array(4 * math.prod(shape)) for _ in range(2)]

@@ -48,10 +48,10 @@ class Facades:
         self._walls = Walls._make(map(np.ascontiguousarray, (*columns, styles)))
         self._bgr = colours[:, 2::-1] / 255
         self._tints = np.empty((0, 3), np.float32)
-        self._pictures = [_pictures(len(parts), lit) for lit in (False, True)]
+        self._images = [_images(len(parts), lit) for lit in (False, True)]
         self._lit = False
         self.numbered = Mesh(Tag.BUILDING, glows=True)
-        """For the rasteriser to draw, with its lights off."""
+        """The walls coloured by their numbers, for the rasteriser to draw with its lights off."""
         numbers = np.arange(len(corners_m))[:, None]
         self.numbered.quads(corners_m, (numbers >> (12, 6, 0) & 63) * 4 + 2, self._walls.normals)
 
@@ -60,17 +60,17 @@ class Facades:
         self._tints, self._lit = np.ascontiguousarray(tints, np.float32), lit
 
     def paint(self, colours: Packed, camera: Camera) -> None:
-        """In place, on a `Frame`'s colours."""
+        """Textures the walls in a `RasterFrame`'s colours, in place."""
         forward, right, up = np.array(camera.pose.axes())
         right, up = right / engine.focal_px(camera), up / engine.focal_px(camera)
         first = forward + right * (0.5 - camera.width_px / 2) + up * (0.5 - camera.height_px / 2)
         view = np.array([camera.pose.xyz_m, first, right, up])
-        _paint(colours, view, self._walls, self._tints, self._pictures[self._lit], MARK, SIDE_PX)
+        _paint(colours, view, self._walls, self._tints, self._images[self._lit], MARK, SIDE_PX)
 
 
-def _pictures(styles: int, lit: bool) -> Packed:
-    """A row for each style: its picture at every level of detail, the finest first."""
-    levels = (engine.mipmaps(buildings.facade_picture(style, lit)) for style in range(styles))
+def _images(styles: int, lit: bool) -> Packed:
+    """A row for each style: its image at every level of detail, the finest first."""
+    levels = (engine.mipmaps(buildings.facade_texture(style, lit)) for style in range(styles))
     return np.array([np.concatenate([engine.packed(level).ravel() for level in each]) for each in levels])
 
 
@@ -80,11 +80,14 @@ def _paint(
     view: Floats,
     walls: Walls,
     tints: NDArray[np.float32],
-    pictures: Packed,
+    images: Packed,
     mark: int,
     side_px: int,
 ) -> None:
-    """`view` is the eye, the first pixel's ray, and what a step right and a step up add to that."""
+    """Textures each wall pixel.
+
+    `view` is the eye, the first pixel's ray, and what a step right and a step up add to that.
+    """
     width_px, texels = colours.shape[1], np.empty(SPAN_PX, np.int32)
     for y in range(len(colours)):
         row = colours[y]
@@ -99,14 +102,14 @@ def _paint(
                 wall = (colour >> 18 & 63) << 12 | (colour >> 10 & 63) << 6 | colour >> 2 & 63
                 if colour >> 26 & 63 == mark >> 2 and wall < len(tints):
                     run = texels[: end - x]
-                    _look_up(run, start + x, y, view, walls, wall, pictures[walls.styles[wall]], side_px)
+                    _look_up(run, start + x, y, view, walls, wall, images[walls.styles[wall]], side_px)
                     _tint(run, tints[wall, 0], tints[wall, 1], tints[wall, 2], span[x:end])
                 x = end
 
 
 @compiled
 def _look_up(
-    run: Packed, x: int, y: int, view: Floats, walls: Walls, wall: int, picture: Packed, side_px: int
+    run: Packed, x: int, y: int, view: Floats, walls: Walls, wall: int, image: Packed, side_px: int
 ) -> None:
     gap_m = facing = turn = across = across_0 = across_step = up = up_0 = up_step = up_row = 0.0
     for axis in range(3):
@@ -121,7 +124,7 @@ def _look_up(
             up_step + step * up_per_m,
             up_row + view[3, axis] * up_per_m,
         )
-    # Whole pictures are added, so that nothing in sight is at a negative place.
+    # Whole images are added, so that nothing in sight is at a negative place.
     across_0 += walls.texels_at_corner[wall, 0] + side_px
     up_0 += walls.texels_at_corner[wall, 1] + side_px
     middle = max(facing + turn * (SPAN_PX / 2 - x % SPAN_PX), facing / 2, 1e-4)
@@ -138,7 +141,7 @@ def _look_up(
         line = i32(f32(up_0 * shrink) + depth_m * (f32(up) + f32(up_step) * steps))
         run[index] = first + (line & last) * (last + 1) + (column & last)
     for index in range(len(run)):
-        run[index] = picture[np.uint32(run[index])]
+        run[index] = image[np.uint32(run[index])]
 
 
 @compiled

@@ -5,7 +5,7 @@ import numpy as np
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Mesh, rectangle
-from driveagent_ros.sim.scenery import LAMP_HEIGHT_M, Fixture
+from driveagent_ros.sim.scenery import LAMP_HEIGHT_M, StaticObject
 
 STEEL_RGB = (112, 116, 120)
 BARK_RGB = (92, 72, 54)
@@ -15,10 +15,10 @@ TREE_HEIGHT_M = 7.0
 
 
 def tree_kinds() -> list[Mesh]:
-    """Each `TREE_HEIGHT_M` tall."""
+    """The tree meshes, each `TREE_HEIGHT_M` tall."""
     kinds = []
     for seed, rgb in enumerate(LEAVES_RGB):
-        random = np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         mesh = Mesh(Tag.VEGETATION)
         mesh.tube((0, 0, -0.6), (0, 0, 3.6), 0.24, BARK_RGB, sides=4, end_radius_m=0.14)
         if rgb == LEAVES_RGB[-1]:
@@ -27,9 +27,9 @@ def tree_kinds() -> list[Mesh]:
         else:
             mesh.ball((0, 0, 5.4), (1.7, 1.7, 1.7), rgb, sides=6)
             for x_m, y_m in ((0.9, 0.4), (-0.8, -0.5)):
-                mesh.ball((x_m, y_m, random.uniform(3.9, 4.4)), (1.4, 1.6, 1.2), rgb, sides=6)
+                mesh.ball((x_m, y_m, rng.uniform(3.9, 4.4)), (1.4, 1.6, 1.2), rgb, sides=6)
         colours = mesh.arrays()[1]
-        colours[:, :3] = colours[:, :3] * random.uniform(0.85, 1.15, (len(colours), 1))
+        colours[:, :3] = colours[:, :3] * rng.uniform(0.85, 1.15, (len(colours), 1))
         kinds.append(mesh)
     return kinds
 
@@ -53,6 +53,6 @@ def lamp_bulb() -> Mesh:
     return mesh
 
 
-def lit_spot_m(lamp: Fixture) -> Vec:
+def lit_spot_m(lamp: StaticObject) -> Vec:
     """The middle of the lamp's pool of light, which its reflector throws out over the road."""
     return lamp.pose.compose(Pose(LAMP_ARM_M + 1.5)).xyz_m

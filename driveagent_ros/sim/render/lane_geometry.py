@@ -59,18 +59,18 @@ class Section:
         return runs
 
     def along(self, line: Floats, s_m: Floats) -> Floats:
-        """A line that has a point for each sample, read at other places."""
+        """Interpolates a line that has a point for each sample at other values of s."""
         return np.column_stack([np.interp(s_m, self.s_m, column) for column in line.T])
 
 
-_SURVEYED: "weakref.WeakKeyDictionary[Town, list[Section]]" = weakref.WeakKeyDictionary()
+_SECTIONS_BY_TOWN: "weakref.WeakKeyDictionary[Town, list[Section]]" = weakref.WeakKeyDictionary()
 
 
 def survey(town: Town) -> list[Section]:
-    """Once for each town, though both its scenery and its pictures ask."""
-    if town not in _SURVEYED:
-        _SURVEYED[town] = _measure_all(town)
-    return _SURVEYED[town]
+    """The town's lane sections, cached because both its scenery and its renderer need them."""
+    if town not in _SECTIONS_BY_TOWN:
+        _SECTIONS_BY_TOWN[town] = _measure_all(town)
+    return _SECTIONS_BY_TOWN[town]
 
 
 def _measure_all(town: Town) -> list[Section]:
@@ -131,7 +131,7 @@ def _measure(
 
 
 def _rights(centres_m: Floats, yaws: Floats) -> Floats:
-    """A lane's own heading is skewed where it widens, so the line through the centres is preferred."""
+    """Unit vectors across the road. They follow the lane centres, as a widening lane's heading is skewed."""
     across_m = centres_m[-1] - centres_m[0]
     span_m = np.linalg.norm(across_m, axis=1, keepdims=True)
     rights = np.column_stack([-np.sin(yaws), np.cos(yaws), np.zeros_like(yaws)])

@@ -1,4 +1,4 @@
-"""How much light falls at each point of a coarse grid over the picture, and how much of it is mirrored."""
+"""How much light falls at each point of a coarse grid over the image, and how much of it is mirrored."""
 
 import math
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ MOTTLE_PX_PER_M = 7.0
 
 
 class Rays(NamedTuple):
-    """The ray of a row and column is `by_row[:, row] + by_column[:, column]`, in the world's frame."""
+    """The view rays, in the world's frame. One is `by_row[:, row] + by_column[:, column]`."""
 
     eye_m: Field
     by_row: Field
@@ -25,7 +25,7 @@ class Rays(NamedTuple):
 
 
 class Surfaces(NamedTuple):
-    """By a pixel's alpha."""
+    """Lookup tables of surface properties, indexed by a pixel's alpha."""
 
     is_ground: NDArray[np.bool_]
     z_pull: Field
@@ -33,8 +33,8 @@ class Surfaces(NamedTuple):
     gloss: Field
 
 
-class Plan(NamedTuple):
-    """Values over the ground, seen from above."""
+class GroundMap(NamedTuple):
+    """A grid of values over the ground, seen from above."""
 
     values: NDArray[Any]
     left_m: float
@@ -42,28 +42,28 @@ class Plan(NamedTuple):
     px_per_m: float
 
 
-class Light(NamedTuple):
+class Illumination(NamedTuple):
     exposure: Field
     """For each channel, the gain in plain daylight."""
     lamplight: np.float32
     """The gain that a lamp adds at most."""
     wet: np.float32
     puddles: np.float32
-    sight_m: np.float32
+    visibility_m: np.float32
     nose: Field
     """The headlights' place, and their forward, right and up axes. No rows if there are none."""
 
 
 @compiled
-def light_up(
+def compute_lighting(
     colours: Packed,
     z: Packed,
     z_scale: tuple[np.float32, np.float32],
     rays: Rays,
     surfaces: Surfaces,
-    light: Light,
-    shade: Plan,
-    pools: Plan,
+    light: Illumination,
+    shade: GroundMap,
+    pools: GroundMap,
     noise: Field,
 ) -> tuple[Packed, NDArray[np.uint8]]:
     """Each channel's gain, packed, and the mirrored share out of 255. All have their top row first."""
@@ -101,7 +101,7 @@ def light_up(
                 surface[column] = sunlit * (f32(1) + mottle) * (f32(1) - f32(0.3) * light.wet * gloss)
                 if light.wet and gloss:
                     slope = abs(rays.by_row[2, row] + rays.by_column[2, column])
-                    grazing = _decay(depth_m[column] / light.sight_m) / (f32(1) + f32(3) * slope)
+                    grazing = _decay(depth_m[column] / light.visibility_m) / (f32(1) + f32(3) * slope)
                     puddle = _share((f32(0.6) * light.puddles - grain) * f32(6))
                     mirrored = gloss * grazing * (f32(0.24) * light.wet + f32(0.16) * puddle)
                     mirrors[row, column] = i32(f32(255) * mirrored + f32(0.5))
@@ -136,20 +136,23 @@ def _add_headlights(x_m: Field, y_m: Field, z_m: Field, nose: Field, lamps: Fiel
 
 
 @compiled
-def _read(plan: Plan, x_m: Any, y_m: Any) -> Any:
-    """Zero beyond its edge."""
-    x, y = (x_m - f32(plan.left_m)) * f32(plan.px_per_m), (y_m - f32(plan.top_m)) * f32(plan.px_per_m)
-    last = f32(len(plan.values) - 1)
+def _read(ground_map: GroundMap, x_m: Any, y_m: Any) -> Any:
+    """Samples a ground map bilinearly. It is zero beyond its edge."""
+    x, y = (
+        (x_m - f32(ground_map.left_m)) * f32(ground_map.px_per_m),
+        (y_m - f32(ground_map.top_m)) * f32(ground_map.px_per_m),
+    )
+    last = f32(len(ground_map.values) - 1)
     if not (0 <= x < last and 0 <= y < last):
         return f32(0)
     column, row = np.uint32(x), np.uint32(y)
     right, lower = np.uint32(column + 1), np.uint32(row + 1)
-    return _between(plan.values, row, lower, column, right, x - f32(column), y - f32(row))
+    return _between(ground_map.values, row, lower, column, right, x - f32(column), y - f32(row))
 
 
 @compiled
 def _repeated(tile: Field, x: Any, y: Any) -> Any:
-    """The tile's side is a power of two."""
+    """Samples a repeating tile, whose side is a power of two."""
     column, row, last = math.floor(x), math.floor(y), len(tile) - 1
     rows = np.uint32(row & last), np.uint32(row + 1 & last)
     columns = np.uint32(column & last), np.uint32(column + 1 & last)

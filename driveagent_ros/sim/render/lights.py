@@ -10,7 +10,7 @@ from driveagent_ros.sim.render import engine
 from driveagent_ros.sim.render.furniture import STEEL_RGB
 from driveagent_ros.sim.render.mesh import BACKWARD, Mesh, circle, fan, upright
 from driveagent_ros.sim.scene import LightState
-from driveagent_ros.sim.scenery import MAST_HEIGHT_M, Fixture
+from driveagent_ros.sim.scenery import MAST_HEIGHT_M, StaticObject
 
 HOUSING_RGB = (24, 25, 26)
 # From the top down.
@@ -20,7 +20,7 @@ LENSES_RGB = {
     LightState.YELLOW: (255, 176, 16),
     LightState.GREEN: (24, 255, 120),
 }
-# Larger than life, because a model reads pictures that have been scaled down.
+# Larger than life, because a model reads images that have been scaled down.
 LENS_RADIUS_M = 0.26
 LENS_PITCH_M = 0.56
 HEAD_DEPTH_M = 0.3
@@ -30,15 +30,15 @@ BEAM_HALF_ANGLE_DEG = 42.0
 VISIBLE_M = 250.0
 
 
-def mast(fixture: Fixture) -> Mesh:
-    """In the world's frame, with every lens dark."""
+def mast(static_object: StaticObject) -> Mesh:
+    """A light's mast in the world's frame, with every lens dark."""
     mesh = Mesh(Tag.POLE)
-    x_m, y_m, z_m = fixture.pose.xyz_m
+    x_m, y_m, z_m = static_object.pose.xyz_m
     mesh.tube((x_m, y_m, z_m - 1.2), (x_m, y_m, z_m + MAST_HEIGHT_M), 0.13, STEEL_RGB, end_radius_m=0.1)
     head = Mesh(Tag.TRAFFIC_LIGHT)
     head.box((0, 0, HEAD_MIDDLE_M), (HEAD_DEPTH_M / 2, LENS_RADIUS_M + 0.1, 1.6 * LENS_PITCH_M), HOUSING_RGB)
     joint_m = (x_m, y_m, z_m + MAST_HEIGHT_M - 0.2)
-    for pose in sorted(fixture.heads, key=lambda pose: math.dist(pose[:2], (x_m, y_m))):
+    for pose in sorted(static_object.heads, key=lambda pose: math.dist(pose[:2], (x_m, y_m))):
         mesh.add(head, pose)
         # Behind the head, so that the arm crosses no lens.
         next_m = pose.compose(Pose(HEAD_DEPTH_M / 2 + 0.06, 0, MAST_HEIGHT_M - 0.2)).xyz_m
@@ -60,10 +60,10 @@ def _lenses(lit: LightState) -> Mesh:
 class Lenses:
     """Shows each head's colour to a camera in front of it."""
 
-    def __init__(self, parent: engine.Node, fixtures: list[Fixture]) -> None:
+    def __init__(self, parent: engine.Node, static_objects: list[StaticObject]) -> None:
         self._root = parent.attach_new_node("lenses")
-        self._looks = {state: engine.node_of(_lenses(state)) for state in LightState}
-        self._heads = [(f.signal.signal_id, head) for f in fixtures if f.signal for head in f.heads]
+        self._meshes = {state: engine.node_of(_lenses(state)) for state in LightState}
+        self._heads = [(f.signal.signal_id, head) for f in static_objects if f.signal for head in f.heads]
         self._nodes = [self._root.attach_new_node("head") for _ in self._heads]
         for node, (_, head) in zip(self._nodes, self._heads, strict=True):
             engine.place(node, head)
@@ -80,4 +80,4 @@ class Lenses:
             node.node().remove_all_children()
             node.reparent_to(self._root)
             state = states.get(signal_id, LightState.OFF) if in_beam[index] else LightState.OFF
-            self._looks[state].instance_to(node)
+            self._meshes[state].instance_to(node)

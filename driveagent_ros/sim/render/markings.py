@@ -9,7 +9,7 @@ import shapely
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.render.lane_geometry import Marking, Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band, rectangle
-from driveagent_ros.sim.signals import StopLine
+from driveagent_ros.sim.signals import SignalLine
 from driveagent_ros.sim.town import Town
 
 WHITE_RGB = (236, 236, 232)
@@ -69,7 +69,7 @@ def _lane_line(mesh: Mesh, section: Section, marking: Marking) -> None:
             mesh.quads(np.concatenate(quads_m), PAINTS_RGB.get(marking.colour, WHITE_RGB))
 
 
-def _stop_line(mesh: Mesh, town: Town, line: StopLine, broken: bool) -> None:
+def _stop_line(mesh: Mesh, town: Town, line: SignalLine, broken: bool) -> None:
     if broken:
         middles_m = np.arange(0.45, line.width_m - 0.2, 0.85) - line.width_m / 2
         bars_m = np.array([rectangle(-STOP_LINE_M, 0, 0.27, 0, y_m) for y_m in middles_m]).reshape(-1, 4, 3)
@@ -79,7 +79,7 @@ def _stop_line(mesh: Mesh, town: Town, line: StopLine, broken: bool) -> None:
 
 
 def _crossings(roads: carla.Map) -> list[Floats]:
-    """LibCarla lists all outlines in a row, each closed by its first point."""
+    """The outlines of the crosswalks. LibCarla lists them all in a row, each closed by its first point."""
     outlines, outline = [], []
     for at in roads.get_crosswalks():
         outline.append((at.x, at.y, at.z))
@@ -102,7 +102,7 @@ def _zebra(mesh: Mesh, town: Town, outline_m: Floats) -> None:
 
 
 def _draped(town: Town, corners_m: Floats) -> Floats:
-    """At the height of the road, which may slope."""
+    """The corners moved to the height of the road, which may slope."""
     draped_m = corners_m.reshape(-1, 3).copy()
     for corner_m in draped_m:
         if waypoint := town.roads.get_waypoint(carla.Location(*corner_m.tolist())):

@@ -80,7 +80,7 @@ class Mesh:
     def quads(
         self, corners_m: ArrayLike, rgb: ArrayLike, facing: ArrayLike = UP, uvs: ArrayLike | None = None
     ) -> None:
-        """Each quad is wound to be seen from the side that `facing` points to."""
+        """Adds quads, each wound to be seen from the side that `facing` points to."""
         corners = np.array(corners_m, float).reshape(-1, 4, 3)
         coordinates = np.zeros((len(corners), 4, 2))
         colours = np.empty((len(corners), 4), np.uint8)

@@ -23,12 +23,12 @@ TROUSERS_RGB = ((44, 58, 98), (48, 48, 52), (150, 132, 100), (70, 90, 130), (86,
 
 
 def phase_of(travelled_m: float) -> int:
-    """Phase 0 is standing straight."""
+    """The frame of the walk cycle after that distance. Phase 0 is standing straight."""
     return round(travelled_m / STRIDE_M * PHASES) % PHASES
 
 
 def walker(model: Model, phase: int) -> Mesh:
-    """As in CARLA, the blueprint's number decides the clothes."""
+    """A walker's mesh. As in CARLA, the blueprint's number decides the clothes."""
     shirt_rgb = SHIRTS_RGB[int(model.type_id.rsplit(".", 1)[1]) % len(SHIRTS_RGB)]
     angle = phase * math.tau / PHASES
     hip_m = np.array([0, 0, 0.97 - 0.06 * math.sin(angle) ** 2])
@@ -101,7 +101,7 @@ def _body(
     legs_m: ArrayLike,
     arms_m: ArrayLike,
 ) -> Mesh:
-    """Limbs are left then right, each its middle joint and its end."""
+    """A person's mesh. Limbs are given left then right, each as its middle joint and its end."""
     look = zlib.crc32(model.type_id.encode())
     skin_rgb, hair_rgb, trousers_rgb = (
         choices[look % len(choices)] for choices in (SKINS_RGB, HAIRS_RGB, TROUSERS_RGB)

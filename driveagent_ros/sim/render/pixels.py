@@ -1,4 +1,4 @@
-"""The one pass over a whole picture: light, fog, sky and glare. A pixel is BGRA packed in an int32.
+"""The one pass over a whole image: light, fog, sky and glare. A pixel is BGRA packed in an int32.
 
 Each row stays in the cache while loops without branches, which the compiler vectorises, work on it.
 """
@@ -18,33 +18,36 @@ GLOW_CARRY = 4
 OPAQUE = -1 << 24
 
 
-class Air(NamedTuple):
-    """A pixel is `z_steps_m / (z - z_pull + z_far)` metres away."""
+class Fog(NamedTuple):
+    """The fog's parameters. A pixel is `z_steps_m / (z - z_pull + z_far)` metres away."""
 
     z_steps_m: np.float32
     z_pull: np.float32
     z_far: np.float32
-    clear_m: np.float32
-    sight_m: np.float32
+    fog_start_m: np.float32
+    visibility_m: np.float32
     horizon: NDArray[np.float32]
 
 
 class Layer(NamedTuple):
-    """As wide as the picture, with fewer rows, which are stretched down it. It may have none."""
+    """A layer as wide as the image, with fewer rows, which are stretched down it. It may have none."""
 
     rows: Packed
     px_per_row: float
 
 
 @compiled
-def develop(colours: Packed, z: Packed, air: Air, gain: Layer, sky: Layer, glare: Layer) -> Packed:
-    """`colours` and `z` have their bottom row first, and the layers and the result their top row."""
+def composite(colours: Packed, z: Packed, fog: Fog, gain: Layer, sky: Layer, glare: Layer) -> Packed:
+    """Combines the frame with its light, fog, sky and glare.
+
+    `colours` and `z` have their bottom row first, and the layers and the result their top row.
+    """
     height_px, width_px = colours.shape
-    picture, stretched = np.empty_like(colours), np.empty(width_px, np.int32)
+    image, stretched = np.empty_like(colours), np.empty(width_px, np.int32)
     for y in range(height_px - 1, -1, -1):
-        drawn, row = colours[height_px - 1 - y], picture[y]
+        drawn, row = colours[height_px - 1 - y], image[y]
         _stretch(gain, y, stretched)
-        _set_listening(drawn, z[height_px - 1 - y], stretched, air, row)
+        _expose(drawn, z[height_px - 1 - y], stretched, fog, row)
         if y < len(sky.rows) * sky.px_per_row:
             _stretch(sky, y, stretched)
             for x in range(width_px):
@@ -53,7 +56,7 @@ def develop(colours: Packed, z: Packed, air: Air, gain: Layer, sky: Layer, glare
         if len(glare.rows):
             _stretch(glare, y, stretched)
             _add(stretched.view(np.uint8), row.view(np.uint8))
-    return picture
+    return image
 
 
 @compiled
@@ -67,15 +70,15 @@ def _stretch(layer: Layer, y: int, out: Packed) -> None:
 
 
 @compiled
-def _set_listening(drawn: Packed, z: Packed, gains: Packed, air: Air, out: Packed) -> None:
-    blue, green, red = air.horizon[0], air.horizon[1], air.horizon[2]
-    per_m = f32(1) / air.sight_m
+def _expose(drawn: Packed, z: Packed, gains: Packed, fog: Fog, out: Packed) -> None:
+    blue, green, red = fog.horizon[0], fog.horizon[1], fog.horizon[2]
+    per_m = f32(1) / fog.visibility_m
     for x in range(len(out)):
         colour, gain = drawn[x], gains[x]
         glows = colour < 0
         gain = i32(GAIN_ONE * 0x010101) if glows else gain
-        nearness = max(f32(z[x]) - air.z_pull, f32(0)) * (f32(GLOW_CARRY) if glows else f32(1))
-        haze = max(air.z_steps_m / (nearness + air.z_far) - air.clear_m, f32(0)) * per_m
+        nearness = max(f32(z[x]) - fog.z_pull, f32(0)) * (f32(GLOW_CARRY) if glows else f32(1))
+        haze = max(fog.z_steps_m / (nearness + fog.z_far) - fog.fog_start_m, f32(0)) * per_m
         # exp(-haze), to within a level of brightness.
         root = f32(1) + haze * (f32(1 / 2) + haze * (f32(1 / 8) + haze * f32(1 / 40)))
         passed = f32(1) / (root * root)

@@ -1,6 +1,6 @@
-"""Turns a rasterised frame into a photograph: exposure, shadows, lamps, wet roads, sky, fog and rain.
+"""Turns a rasterised frame into a camera image: exposure, shadows, lamps, wet roads, sky, fog and rain.
 
-Light varies slowly across a picture, so it is worked out on a coarse grid and stretched over the frame.
+Light varies slowly across a image, so it is worked out on a coarse grid and stretched over the frame.
 """
 
 import math
@@ -16,11 +16,11 @@ from driveagent_ros.sim.render import engine, lighting
 from driveagent_ros.sim.render.compiled import f32
 from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.encodings import TAG_OF_ALPHA
-from driveagent_ros.sim.render.engine import Bytes, Frame, packed, unpacked
+from driveagent_ros.sim.render.engine import Bytes, RasterFrame, packed, unpacked
 from driveagent_ros.sim.render.mesh import GLOW_BIT
-from driveagent_ros.sim.render.pixels import GAIN_ONE, Air, Layer, Packed, develop
+from driveagent_ros.sim.render.pixels import GAIN_ONE, Fog, Layer, Packed, composite
 from driveagent_ros.sim.render.shadow_map import ShadowMap
-from driveagent_ros.sim.render.sky import Field, noise, sky_picture
+from driveagent_ros.sim.render.sky import Field, noise, sky_image
 from driveagent_ros.sim.scene import Camera, Figure
 
 GRID_ROWS = 225
@@ -35,7 +35,7 @@ def _by_alpha(values: dict[int, float]) -> Field:
 
 
 GROUND = _by_alpha(dict.fromkeys((Tag.ROAD, Tag.ROAD_LINE, Tag.SIDEWALK, Tag.TERRAIN), 1.0)) > 0
-# The ranks of `Stage.separate_ground`.
+# The ranks of `TownNodes.separate_ground`.
 PULLED = 2 - _by_alpha({Tag.ROAD: 1, Tag.SIDEWALK: 1, Tag.TERRAIN: 2})
 MOTTLE = _by_alpha({Tag.ROAD: 0.09, Tag.ROAD_LINE: 0.09, Tag.SIDEWALK: 0.06, Tag.TERRAIN: 0.24})
 GLOSS = _by_alpha({Tag.ROAD: 1.0, Tag.ROAD_LINE: 1.0, Tag.SIDEWALK: 0.6})
@@ -43,40 +43,40 @@ GLOSS = _by_alpha({Tag.ROAD: 1.0, Tag.ROAD_LINE: 1.0, Tag.SIDEWALK: 0.6})
 HALO = (np.arange(256) >= GLOW_BIT) & ~np.isin(TAG_OF_ALPHA, (Tag.BUILDING, Tag.TRAFFIC_SIGN))
 
 
-class View(NamedTuple):
+class CameraView(NamedTuple):
     camera: Camera
     carrier: Figure | None
     time_s: float
     ground_offset: int
 
 
-def finish(frame: Frame, view: View, light: Daylight, plan: ShadowMap) -> Bytes:
+def postprocess(frame: RasterFrame, view: CameraView, light: Daylight, shadows: ShadowMap) -> Bytes:
     camera = view.camera
     step_px = max(min(camera.width_px, camera.height_px) // GRID_ROWS, 1)
     picked = slice(step_px // 2, None, step_px)
     colours, z = (np.ascontiguousarray(whole[::-1][picked, picked]) for whole in frame)
     rays, z_pull = _rays(camera, picked), f32(view.ground_offset * engine.Z_STEPS_PER_OFFSET)
     surfaces = lighting.Surfaces(GROUND, PULLED * z_pull, MOTTLE, GLOSS)
-    gains, mirrors = lighting.light_up(
-        colours, z, Z_SCALE, rays, surfaces, _sources(view, light), plan.shade, plan.pools, noise()
+    gains, mirrors = lighting.compute_lighting(
+        colours, z, Z_SCALE, rays, surfaces, _sources(view, light), shadows.shade, shadows.pools, noise()
     )
-    air = Air(Z_SCALE[0], z_pull, Z_SCALE[1], f32(light.clear_m), f32(light.sight_m), light.horizon)
+    fog = Fog(Z_SCALE[0], z_pull, Z_SCALE[1], f32(light.fog_start_m), f32(light.visibility_m), light.horizon)
     sky = _sky(colours, rays, light)
 
-    def developed(drawn: Frame, glare: Packed) -> Bytes:
+    def composited(drawn: RasterFrame, glare: Packed) -> Bytes:
         height_px, width_px = drawn.z.shape
         px_per_row = height_px / len(gains)
         layers = (gains, px_per_row), (sky, SKY_STEP * px_per_row), (glare, px_per_row)
-        return unpacked(develop(*drawn, air, *(Layer(_widened(rows, width_px), px) for rows, px in layers)))
+        return unpacked(composite(*drawn, fog, *(Layer(_widened(rows, width_px), px) for rows, px in layers)))
 
     glare = NO_ROWS
     if light.wet or light.lamplight:
-        small = developed(Frame(colours[::-1].copy(), z[::-1].copy()), NO_ROWS)
+        small = composited(RasterFrame(colours[::-1].copy(), z[::-1].copy()), NO_ROWS)
         glare = packed(_glare(small, unpacked(colours), mirrors, camera, light))
-    picture = developed(frame, glare)
+    image = composited(frame, glare)
     if light.rain:
-        _rain(picture, view, light)
-    return picture
+        _rain(image, view, light)
+    return image
 
 
 def _rays(camera: Camera, picked: slice) -> lighting.Rays:
@@ -89,23 +89,23 @@ def _rays(camera: Camera, picked: slice) -> lighting.Rays:
     return lighting.Rays(*(np.array(part, np.float32) for part in parts))
 
 
-def _sources(view: View, light: Daylight) -> lighting.Light:
+def _sources(view: CameraView, light: Daylight) -> lighting.Illumination:
     nose = np.empty((0, 3), np.float32)
     # The headlights are on whenever it is dark, as a policy has no switch for them.
     if view.carrier and view.carrier.model.is_vehicle:
         pose = view.carrier.pose.compose(Pose(view.carrier.model.half_extent_m[0] - 1.0, 0, 0.7))
         nose = np.array([pose.xyz_m, *pose.axes()], np.float32)
     gains = light.exposure * GAIN_ONE, f32(light.lamplight * GAIN_ONE)
-    return lighting.Light(*gains, f32(light.wet), f32(light.puddles), f32(light.sight_m), nose)
+    return lighting.Illumination(*gains, f32(light.wet), f32(light.puddles), f32(light.visibility_m), nose)
 
 
 def _sky(colours: Packed, rays: lighting.Rays, light: Daylight) -> Packed:
-    """Down to the grid's last row that shows it, or to the horizon: a gap may be too thin for the grid."""
+    """The sky down to the grid's last row that shows it, or to the horizon: a gap may be too thin for it."""
     rises = rays.by_row[2] + rays.by_column[2].max() > 0
     is_open = (colours == 0).any(axis=1) | rises
     rows = np.flatnonzero(is_open).max(initial=0) + 1 + SKY_STEP
     return packed(
-        sky_picture(rays.by_row[:, :rows:SKY_STEP, None] + rays.by_column[:, None, ::SKY_STEP], light)
+        sky_image(rays.by_row[:, :rows:SKY_STEP, None] + rays.by_column[:, None, ::SKY_STEP], light)
     )
 
 
@@ -127,18 +127,16 @@ def _glare(small: Bytes, drawn: Bytes, mirrors: Bytes, camera: Camera, light: Da
         horizon_row = rows / 2 + focal_rows * math.tan(math.radians(camera.pose.pitch_deg))
         mirrored = np.clip(2 * horizon_row - np.arange(top, rows), 0, rows - 1).astype(int)
         weights = cv2.cvtColor(mirrors[top:], cv2.COLOR_GRAY2BGRA)
-        image = cv2.multiply(cv2.blur(small[mirrored], (5, 11)), weights, scale=1 / 255)
-        glare[top:] = cv2.add(glare[top:], image)
+        reflection = cv2.multiply(cv2.blur(small[mirrored], (5, 11)), weights, scale=1 / 255)
+        glare[top:] = cv2.add(glare[top:], reflection)
     return glare
 
 
-def _rain(picture: Bytes, view: View, light: Daylight) -> None:
-    height_px, width_px = picture.shape[:2]
-    random = np.random.default_rng(zlib.crc32(np.array([view.time_s, *view.camera.pose], float).tobytes()))
+def _rain(image: Bytes, view: CameraView, light: Daylight) -> None:
+    height_px, width_px = image.shape[:2]
+    rng = np.random.default_rng(zlib.crc32(np.array([view.time_s, *view.camera.pose], float).tobytes()))
     count = int(RAIN_STREAKS * light.rain * width_px / 1600)
-    tops_px = random.random((count, 2)) * (width_px, height_px)
-    falls_px = random.uniform(0.012, 0.04, (count, 1)) * height_px * (0.12, 1)
+    tops_px = rng.random((count, 2)) * (width_px, height_px)
+    falls_px = rng.uniform(0.012, 0.04, (count, 1)) * height_px * (0.12, 1)
     bgr = (0.8 * light.horizon + 40).tolist()
-    cv2.polylines(
-        picture, np.stack([tops_px, tops_px + falls_px], axis=1).astype(np.int32), False, (*bgr, 255)
-    )
+    cv2.polylines(image, np.stack([tops_px, tops_px + falls_px], axis=1).astype(np.int32), False, (*bgr, 255))

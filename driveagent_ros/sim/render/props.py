@@ -84,10 +84,10 @@ def _container(mesh: Mesh) -> None:
 
 
 def _debris(mesh: Mesh) -> None:
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     ring = np.insert(circle(10), 2, 0, axis=1)
     mesh.loft([ring, ring * 0.6 + (0, 0, 0.55)], (124, 98, 70))
-    for x, y, shade in random.uniform((-0.7, -0.7, 70), (0.7, 0.7, 170), (10, 3)).tolist():
+    for x, y, shade in rng.uniform((-0.7, -0.7, 70), (0.7, 0.7, 170), (10, 3)).tolist():
         mesh.ball((x, y, 0.5), (0.13, 0.15, 0.54), (int(shade), int(shade * 0.9), int(shade * 0.78)), sides=5)
 
 

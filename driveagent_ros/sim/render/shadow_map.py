@@ -10,11 +10,11 @@ from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.furniture import lit_spot_m
-from driveagent_ros.sim.render.lighting import Plan
+from driveagent_ros.sim.render.lighting import GroundMap
 from driveagent_ros.sim.render.mesh import Floats, circle, rectangle
 from driveagent_ros.sim.render.sky import Field
 from driveagent_ros.sim.scene import Figure, Lamps
-from driveagent_ros.sim.scenery import Fixture
+from driveagent_ros.sim.scenery import StaticObject
 
 SIDE_M = 224.0
 SHADOW_PX_PER_M = 5.0
@@ -29,55 +29,57 @@ BEAM_POOL_AHEAD_M = 7.0
 
 
 def centre_for(eye: Pose) -> tuple[float, ...]:
-    """Snapped, so that the cameras of one rig can share a plan."""
+    """The centre of the shadow map, snapped so that the cameras of one rig can share it."""
     return tuple(round(at_m / step_m) * step_m for at_m, step_m in zip(eye.xyz_m, SNAP_M, strict=True))
 
 
 class Casters:
-    """The fixtures, in the form that plans are drawn from."""
+    """The static objects' hulls and lamp positions, from which shadow maps are drawn."""
 
-    def __init__(self, fixtures: list[Fixture]) -> None:
-        self.hulls_m = np.array([_hull_m(fixture) for fixture in fixtures]).reshape(-1, 8, 3)
-        self.lamps_m = np.array([lit_spot_m(f) for f in fixtures if f.tag == Tag.POLE]).reshape(-1, 3)
+    def __init__(self, static_objects: list[StaticObject]) -> None:
+        self.hulls_m = np.array([_hull_m(static_object) for static_object in static_objects]).reshape(
+            -1, 8, 3
+        )
+        self.lamps_m = np.array([lit_spot_m(f) for f in static_objects if f.tag == Tag.POLE]).reshape(-1, 3)
 
 
 class ShadowMap:
     def __init__(
-        self, casters: Casters, figures: list[Figure], light: Daylight, centre_m: tuple[float, ...]
+        self, casters: Casters, actors: list[Figure], light: Daylight, centre_m: tuple[float, ...]
     ) -> None:
         self.centre_m = centre_m
         self._corner_m = np.array(centre_m[:2]) - SIDE_M / 2
-        figures = [f for f in figures if abs(f.pose.z_m - centre_m[2]) < SAME_LEVEL_M]
+        actors = [f for f in actors if abs(f.pose.z_m - centre_m[2]) < SAME_LEVEL_M]
         left_m, top_m = self._corner_m.tolist()
         # The share of daylight that is lost, out of 255.
-        self.shade = Plan(self._draw_shade(casters, figures, light), left_m, top_m, SHADOW_PX_PER_M)
-        pools = self._draw_pools(casters, figures) if light.lamplight else np.zeros((1, 1), np.float32)
-        self.pools = Plan(pools, left_m, top_m, LAMP_PX_PER_M)
+        self.shade = GroundMap(self._draw_shade(casters, actors, light), left_m, top_m, SHADOW_PX_PER_M)
+        pools = self._draw_pools(casters, actors) if light.lamplight else np.zeros((1, 1), np.float32)
+        self.pools = GroundMap(pools, left_m, top_m, LAMP_PX_PER_M)
 
-    def _draw_shade(self, casters: Casters, figures: list[Figure], light: Daylight) -> NDArray[np.uint8]:
-        plan = np.zeros((int(SIDE_M * SHADOW_PX_PER_M),) * 2, np.uint8)
-        boxes_m = np.array([_box_m(f.pose, *f.model.half_extent_m, 0.82) for f in figures if f.model.solid])
+    def _draw_shade(self, casters: Casters, actors: list[Figure], light: Daylight) -> NDArray[np.uint8]:
+        ground_map = np.zeros((int(SIDE_M * SHADOW_PX_PER_M),) * 2, np.uint8)
+        boxes_m = np.array([_box_m(f.pose, *f.model.half_extent_m, 0.82) for f in actors if f.model.solid])
         boxes_m = boxes_m.reshape(-1, 8, 3)
         if light.sunshine:
             slant = np.array(light.to_sun[:2]) / max(light.to_sun[2], 1 / LONGEST_SHADOW_PER_M)
             hulls_m = np.concatenate([casters.hulls_m, boxes_m])
-            self._fill(plan, hulls_m[..., :2] - hulls_m[..., 2:] * slant, 0.36 * light.sunshine)
-        # Even without sun, the dark patch under a figure shows where it stands.
-        self._fill(plan, boxes_m[:, :4, :2], 0.4 + 0.15 * light.sunshine)
-        return plan
+            self._fill(ground_map, hulls_m[..., :2] - hulls_m[..., 2:] * slant, 0.36 * light.sunshine)
+        # Even without sun, the dark patch under an actor shows where it stands.
+        self._fill(ground_map, boxes_m[:, :4, :2], 0.4 + 0.15 * light.sunshine)
+        return ground_map
 
-    def _fill(self, plan: NDArray[np.uint8], outlines_m: Floats, shade: float) -> None:
+    def _fill(self, ground_map: NDArray[np.uint8], outlines_m: Floats, shade: float) -> None:
         outlines_m = outlines_m - self._corner_m
         inside = ((outlines_m > 0) & (outlines_m < SIDE_M)).all(axis=2).any(axis=1)
         for outline in (outlines_m[inside] * SHADOW_PX_PER_M * 2**SUBPIXEL_BITS).astype(np.int32):
-            cv2.fillConvexPoly(plan, cv2.convexHull(outline), 255 * shade, cv2.LINE_AA, SUBPIXEL_BITS)
+            cv2.fillConvexPoly(ground_map, cv2.convexHull(outline), 255 * shade, cv2.LINE_AA, SUBPIXEL_BITS)
 
-    def _draw_pools(self, casters: Casters, figures: list[Figure]) -> Field:
+    def _draw_pools(self, casters: Casters, actors: list[Figure]) -> Field:
         lamps_m = casters.lamps_m[(np.abs(casters.lamps_m - self.centre_m)[:, :2] < SIDE_M / 2).all(axis=1)]
         pools = [(x_m, y_m, POOL_RADIUS_M, 0.7) for x_m, y_m, _ in lamps_m]
-        for figure in figures:
-            if figure.lamps & (Lamps.LOW_BEAM | Lamps.HIGH_BEAM):
-                spot = figure.pose.compose(Pose(figure.model.half_extent_m[0] + BEAM_POOL_AHEAD_M))
+        for actor in actors:
+            if actor.lamps & (Lamps.LOW_BEAM | Lamps.HIGH_BEAM):
+                spot = actor.pose.compose(Pose(actor.model.half_extent_m[0] + BEAM_POOL_AHEAD_M))
                 pools.append((spot.x_m, spot.y_m, 3.5, 0.45))
         x_m, y_m, radii_m, peaks = np.array(pools).reshape(-1, 4).T[..., None]
         steps_m = np.arange(0, SIDE_M, 1 / LAMP_PX_PER_M)
@@ -90,7 +92,7 @@ class ShadowMap:
 def _box_m(
     pose: Pose, half_length_m: float, half_width_m: float, half_height_m: float, share: float = 1.0
 ) -> Floats:
-    """Corners on the plan, with their heights above the box's own base."""
+    """A box's corners on the ground plane, with their heights above its own base."""
     cos, sin = math.cos(math.radians(pose.yaw_deg)), math.sin(math.radians(pose.yaw_deg))
     rings_m = [
         rectangle(-half_length_m, half_length_m, share * half_width_m, z * half_height_m)
@@ -99,9 +101,9 @@ def _box_m(
     return np.concatenate(rings_m) @ np.array([(cos, sin, 0), (-sin, cos, 0), (0, 0, 1)]) + (*pose[:2], 0)
 
 
-def _hull_m(fixture: Fixture) -> Floats:
-    if fixture.tag != Tag.VEGETATION:
-        return _box_m(fixture.pose, *fixture.half_extent_m)
-    height_m = 2 * fixture.half_extent_m[2]
-    crown_m = circle(8) * 0.3 * height_m + fixture.pose[:2]
+def _hull_m(static_object: StaticObject) -> Floats:
+    if static_object.tag != Tag.VEGETATION:
+        return _box_m(static_object.pose, *static_object.half_extent_m)
+    height_m = 2 * static_object.half_extent_m[2]
+    crown_m = circle(8) * 0.3 * height_m + static_object.pose[:2]
     return np.column_stack([crown_m, np.tile((0.6, 0.75), 4) * height_m])

@@ -8,10 +8,10 @@ from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.render.furniture import STEEL_RGB
 from driveagent_ros.sim.render.mesh import BACKWARD, FORWARD, Floats, Mesh, alpha_of, circle, fan, upright
 from driveagent_ros.sim.scenery import SIGN_HEIGHT_M
-from driveagent_ros.sim.signals import Signal
+from driveagent_ros.sim.signals import MapSignal
 
 SIDE_PX = 128
-# Larger than life, because a model reads pictures that have been scaled down.
+# Larger than life, because a model reads images that have been scaled down.
 RADIUS_M = 0.6
 RED_BGR = (36, 30, 200)
 WHITE_BGR = (245, 245, 245)
@@ -23,42 +23,42 @@ OUTLINES: dict[str, Floats] = {
 }
 
 
-def sign_picture(signal: Signal) -> NDArray[np.uint8]:
-    """BGRA. It glows, as a real sign throws back the headlights."""
-    picture = np.full((SIDE_PX, SIDE_PX, 3), WHITE_BGR if signal.kind == "stop" else RED_BGR, np.uint8)
+def sign_texture(signal: MapSignal) -> NDArray[np.uint8]:
+    """A sign's BGRA texture. It glows, as a real sign reflects the headlights."""
+    image = np.full((SIDE_PX, SIDE_PX, 3), WHITE_BGR if signal.kind == "stop" else RED_BGR, np.uint8)
     outline = OUTLINES[signal.kind]
     share, bgr = {"stop": (0.92, RED_BGR), "yield": (0.6, WHITE_BGR)}.get(signal.kind, (0.78, WHITE_BGR))
     inner = outline.mean(axis=0) + (outline - outline.mean(axis=0)) * share
-    cv2.fillConvexPoly(picture, np.rint((inner * (1, -1) + 1) * SIDE_PX / 2).astype(np.int32), bgr)
+    cv2.fillConvexPoly(image, np.rint((inner * (1, -1) + 1) * SIDE_PX / 2).astype(np.int32), bgr)
     if signal.kind == "stop":
-        write(picture, "STOP", (14, 44, 100, 40), WHITE_BGR)
+        write(image, "STOP", (14, 44, 100, 40), WHITE_BGR)
     elif signal.kind == "yield":
-        write(picture, "YIELD", (37, 34, 54, 16), BLACK_BGR)
+        write(image, "YIELD", (37, 34, 54, 16), BLACK_BGR)
     else:
-        write(picture, str(round(signal.limit_kmh)), (28, 38, 72, 52), BLACK_BGR)
-    return np.dstack([picture, np.full(picture.shape[:2], alpha_of(Tag.TRAFFIC_SIGN, glows=True), np.uint8)])
+        write(image, str(round(signal.limit_kmh)), (28, 38, 72, 52), BLACK_BGR)
+    return np.dstack([image, np.full(image.shape[:2], alpha_of(Tag.TRAFFIC_SIGN, glows=True), np.uint8)])
 
 
 def write(
-    picture: NDArray[np.uint8], text: str, box_px: tuple[int, int, int, int], bgr: tuple[int, ...]
+    image: NDArray[np.uint8], text: str, box_px: tuple[int, int, int, int], bgr: tuple[int, ...]
 ) -> None:
     """Stretches the text to fill (left, top, width, height), whichever font this OpenCV has."""
     ink = np.zeros((200, 120 * len(text)), np.uint8)
     cv2.putText(ink, text, (20, 140), cv2.FONT_HERSHEY_SIMPLEX, 3.5, 255, 12, cv2.LINE_AA)
     left, top, width, height = cv2.boundingRect(ink)
     ink = cv2.resize(ink[top : top + height, left : left + width], box_px[2:], interpolation=cv2.INTER_AREA)
-    area = picture[box_px[1] :, box_px[0] :][: box_px[3], : box_px[2]]
+    area = image[box_px[1] :, box_px[0] :][: box_px[3], : box_px[2]]
     area[:] = area + (np.array(bgr) - area) * (ink[..., None] / 255)
 
 
-def sign_face(signal: Signal) -> Mesh:
-    """Like the post, in the frame of the traffic that reads it."""
+def sign_face(signal: MapSignal) -> Mesh:
+    """A sign's face, which like its post is in the frame of the traffic that reads it."""
     mesh, outline = Mesh(), OUTLINES[signal.kind]
     mesh.quads(fan(_plate_m(outline)), (255, 255, 255), BACKWARD, fan((outline + 1) / 2))
     return mesh
 
 
-def sign_post(signal: Signal) -> Mesh:
+def sign_post(signal: MapSignal) -> Mesh:
     mesh = Mesh(Tag.POLE)
     mesh.tube((0, 0, -1.2), (0, 0, SIGN_HEIGHT_M - RADIUS_M), 0.05, STEEL_RGB, sides=4)
     mesh.tag = Tag.TRAFFIC_SIGN

@@ -17,15 +17,15 @@ FOG_TOP_M = 45.0
 
 @functools.cache
 def noise() -> Field:
-    """Smooth, repeating, and evenly spread from 0 to 1."""
+    """A noise texture that is smooth, repeating, and evenly spread from 0 to 1."""
     frequencies = np.hypot(*np.meshgrid(np.fft.fftfreq(NOISE_PX), np.fft.rfftfreq(NOISE_PX), indexing="ij"))
     white = np.fft.rfft2(np.random.default_rng(0).normal(size=(NOISE_PX, NOISE_PX)))
     field = np.fft.irfft2(white / (frequencies + 0.015) ** 2)
     return (field.argsort(axis=None).argsort().reshape(field.shape) / field.size).astype(np.float32)
 
 
-def sky_picture(rays: Field, light: Daylight) -> NDArray[np.uint8]:
-    """BGRA for world directions (3, height, width)."""
+def sky_image(rays: Field, light: Daylight) -> NDArray[np.uint8]:
+    """The sky's BGRA colours for world directions (3, height, width)."""
     x, y, z = rays / np.sqrt((rays * rays).sum(axis=0))
     up = np.maximum(z, 0)
     reach = CLOUD_SCALE_PX / (up + 0.14)
@@ -35,7 +35,7 @@ def sky_picture(rays: Field, light: Daylight) -> NDArray[np.uint8]:
     sunward = np.maximum(x * light.to_sun[0] + y * light.to_sun[1] + z * light.to_sun[2] - 0.9, 0) * 10
     sun = (50 * sunward**4 + np.clip((sunward - 0.992) * 60000, 0, 200)) * light.sunshine * (1 - cover)
     blue = 1 - np.exp(-3.5 * up)
-    seen = np.exp(-FOG_TOP_M / light.sight_m / (up + 0.01))
+    seen = np.exp(-FOG_TOP_M / light.visibility_m / (up + 0.01))
     channels = []
     for horizon, zenith, sun_tint in zip(light.horizon, light.zenith, (0.6, 0.9, 1.0), strict=True):
         clear = horizon + (zenith - horizon) * blue

@@ -43,12 +43,12 @@ class Terrain:
         self.lowest_m = float(self._heights_m.min())
 
     def height_m(self, at_m: Floats) -> Floats:
-        """For points (n, 2) or (n, 3)."""
+        """The land's height at points (n, 2) or (n, 3)."""
         cells = (at_m[:, :2] - self._origin_m) / self._cell_m
         return ndimage.map_coordinates(self._heights_m, cells.T, order=1, mode="nearest")
 
     def relief(self) -> Mesh:
-        """Empty in a level town, where `plain` is all there is."""
+        """The mesh of banks and cuttings. It is empty in a level town, where `plain` is all there is."""
         mesh = Mesh(Tag.TERRAIN)
         if np.ptp(self._heights_m) < 0.01:
             return mesh

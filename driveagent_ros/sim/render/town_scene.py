@@ -11,7 +11,7 @@ from driveagent_ros.sim.render.lane_geometry import survey
 from driveagent_ros.sim.render.markings import markings
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.terrain import Terrain
-from driveagent_ros.sim.scenery import Fixture
+from driveagent_ros.sim.scenery import StaticObject
 from driveagent_ros.sim.town import Town
 
 TILE_M = 48.0
@@ -23,7 +23,7 @@ DETAIL_M = 160.0
 
 
 class TownNodes:
-    def __init__(self, root: engine.Node, town: Town, fixtures: list[Fixture]) -> None:
+    def __init__(self, root: engine.Node, town: Town, static_objects: list[StaticObject]) -> None:
         sections = survey(town)
         terrain = Terrain(sections)
         self.lowest_m = terrain.lowest_m
@@ -41,9 +41,9 @@ class TownNodes:
         tile(land, terrain.relief(), LAND_M)
         engine.node_of(terrain.plain()).reparent_to(land)
         tile(self.solids, roads.supports(sections, terrain), BUILDINGS_M)
-        self.facades = self._add_buildings([f for f in fixtures if f.tag == Tag.BUILDING])
-        self._bulbs = self._add_furniture(fixtures)
-        self._add_signals(fixtures)
+        self.facades = self._add_buildings([f for f in static_objects if f.tag == Tag.BUILDING])
+        self._bulbs = self._add_furniture(static_objects)
+        self._add_signals(static_objects)
 
     def floor_m(self, eye: Pose) -> float:
         """The height of the highest road below the eye and near it."""
@@ -52,7 +52,7 @@ class TownNodes:
         return float(z_m[(np.abs(y_m - eye.y_m) < TILE_M) & (z_m < eye.z_m)].max(initial=self.lowest_m))
 
     def separate_ground(self, offset: int) -> None:
-        """Land, paving and paint lie in one plane, so each is pulled `offset` ahead of the last."""
+        """Pulls paving `offset` ahead of land, and paint ahead of paving, as all lie in one plane."""
         paint, paved = self._ground_layers
         engine.pull_forward(paved, offset)
         engine.pull_forward(paint, 2 * offset)
@@ -66,41 +66,41 @@ class TownNodes:
         else:
             self._bulbs.hide()
 
-    def _add_buildings(self, fixtures: list[Fixture]) -> Facades:
-        random = np.random.default_rng(0)
+    def _add_buildings(self, static_objects: list[StaticObject]) -> Facades:
+        rng = np.random.default_rng(0)
         windowed, trim = [Mesh() for _ in buildings.WINDOWS_PX], Mesh()
-        for count, fixture in enumerate(fixtures, start=1):
-            buildings.add_building(windowed if 4 * count <= MAX_WALLS else None, trim, fixture, random)
+        for count, static_object in enumerate(static_objects, start=1):
+            buildings.add_building(windowed if 4 * count <= MAX_WALLS else None, trim, static_object, rng)
         tile(self.solids, trim, BUILDINGS_M, 3 * TILE_M)
         facades = Facades(windowed)
         tile(self.solids, facades.numbered, BUILDINGS_M, 3 * TILE_M).set_light_off()
         return facades
 
-    def _add_furniture(self, fixtures: list[Fixture]) -> engine.Node:
+    def _add_furniture(self, static_objects: list[StaticObject]) -> engine.Node:
         trees, lamps, bulbs = Mesh(), Mesh(), Mesh()
         kinds, lamp, bulb = furniture.tree_kinds(), furniture.street_lamp(), furniture.lamp_bulb()
-        for index, fixture in enumerate(fixtures):
-            if fixture.tag == Tag.VEGETATION:
-                scale = 2 * fixture.half_extent_m[2] / furniture.TREE_HEIGHT_M
-                trees.add(kinds[index % len(kinds)], fixture.pose, scale)
-            elif fixture.tag == Tag.POLE:
-                lamps.add(lamp, fixture.pose)
-                bulbs.add(bulb, fixture.pose)
+        for index, static_object in enumerate(static_objects):
+            if static_object.tag == Tag.VEGETATION:
+                scale = 2 * static_object.half_extent_m[2] / furniture.TREE_HEIGHT_M
+                trees.add(kinds[index % len(kinds)], static_object.pose, scale)
+            elif static_object.tag == Tag.POLE:
+                lamps.add(lamp, static_object.pose)
+                bulbs.add(bulb, static_object.pose)
         tile(self.solids, trees, TREES_M)
         tile(self.solids, lamps, DETAIL_M)
         return tile(self.glowing, bulbs, TREES_M)
 
-    def _add_signals(self, fixtures: list[Fixture]) -> None:
+    def _add_signals(self, static_objects: list[StaticObject]) -> None:
         posts = Mesh()
         faces: dict[str, tuple[Mesh, p3d.Texture]] = {}
-        for fixture in fixtures:
-            if fixture.heads:
-                posts.add(lights.mast(fixture))
-            elif signal := fixture.signal:
-                posts.add(signs.sign_post(signal), fixture.pose)
-                if fixture.type_id not in faces:
-                    faces[fixture.type_id] = Mesh(), engine.texture_of(signs.sign_picture(signal))
-                faces[fixture.type_id][0].add(signs.sign_face(signal), fixture.pose)
+        for static_object in static_objects:
+            if static_object.heads:
+                posts.add(lights.mast(static_object))
+            elif signal := static_object.signal:
+                posts.add(signs.sign_post(signal), static_object.pose)
+                if static_object.type_id not in faces:
+                    faces[static_object.type_id] = Mesh(), engine.texture_of(signs.sign_texture(signal))
+                faces[static_object.type_id][0].add(signs.sign_face(signal), static_object.pose)
         tile(self.solids, posts, lights.VISIBLE_M)
         for mesh, texture in faces.values():
             tile(self.glowing, mesh, lights.VISIBLE_M).set_texture(texture)

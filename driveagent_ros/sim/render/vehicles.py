@@ -24,8 +24,11 @@ END_WIDTH = 0.9
 STANDOFF_M = 0.015
 
 
-class Profile(NamedTuple):
-    """Along the vehicle from -1 at the tail to 1 at the nose; heights are shares of its height."""
+class BodyProfile(NamedTuple):
+    """A car's side profile.
+
+    Lengths run from -1 at the tail to 1 at the nose; heights are shares of its own.
+    """
 
     waist: float
     nose: float
@@ -35,12 +38,12 @@ class Profile(NamedTuple):
 
 
 PROFILES = {
-    "sedan": Profile(0.65, 0.52, (-0.74, 0.48), (-0.42, 0.12), 0.34),
-    "coupe": Profile(0.64, 0.50, (-0.84, 0.40), (-0.34, 0.04), 0.33),
-    "hatchback": Profile(0.62, 0.52, (-0.96, 0.52), (-0.74, 0.18), 0.31),
-    "suv": Profile(0.60, 0.56, (-0.97, 0.46), (-0.90, 0.22), 0.40),
-    "van": Profile(0.56, 0.50, (0.20, 0.90), (0.20, 0.66), 0.36),
-    "truck": Profile(0.54, 0.52, (0.38, 0.94), (0.38, 0.82), 0.44),
+    "sedan": BodyProfile(0.65, 0.52, (-0.74, 0.48), (-0.42, 0.12), 0.34),
+    "coupe": BodyProfile(0.64, 0.50, (-0.84, 0.40), (-0.34, 0.04), 0.33),
+    "hatchback": BodyProfile(0.62, 0.52, (-0.96, 0.52), (-0.74, 0.18), 0.31),
+    "suv": BodyProfile(0.60, 0.56, (-0.97, 0.46), (-0.90, 0.22), 0.40),
+    "van": BodyProfile(0.56, 0.50, (0.20, 0.90), (0.20, 0.66), 0.36),
+    "truck": BodyProfile(0.54, 0.52, (0.38, 0.94), (0.38, 0.82), 0.44),
 }
 
 
@@ -86,7 +89,9 @@ def car(model: Model, rgb: Rgb) -> Mesh:
     return mesh
 
 
-def _cabin(mesh: Mesh, profile: Profile, length_m: float, width_m: float, height_m: float, rgb: Rgb) -> None:
+def _cabin(
+    mesh: Mesh, profile: BodyProfile, length_m: float, width_m: float, height_m: float, rgb: Rgb
+) -> None:
     (foot_back, foot_front), (roof_back, roof_front) = profile.cabin_foot, profile.cabin_roof
     roof_m = height_m * (0.9 if foot_back > 0 else 1.0)
     foot = rectangle(
@@ -105,7 +110,7 @@ def _cabin(mesh: Mesh, profile: Profile, length_m: float, width_m: float, height
 
 def shown_lamps(lamps: int, time_s: float) -> int:
     """The mask with blinkers and beacons as they are at this moment."""
-    # An odd period, so that pictures taken twice a second do not always catch the dark phase.
+    # An odd period, so that images taken twice a second do not always catch the dark phase.
     if time_s % 0.7 > 0.45:
         lamps &= ~int(Lamps.LEFT_BLINKER | Lamps.RIGHT_BLINKER | Lamps.SPECIAL_1 | Lamps.SPECIAL_2)
     return lamps
