@@ -73,7 +73,8 @@ def test_a_bad_parameter_is_refused_by_name(kind, parameters, message):
 def test_a_scenario_that_does_not_take_place_is_named_and_leaves_nothing_behind(play, route, changes, reason):
     log = play(typed(route, **changes), Pilot(0), 0.5)
     [problem] = log.outcome.problems
-    assert problem.startswith(f"{route}_1 did not take place") and reason in problem
+    what = "cannot be staged" if changes else "did not take place"
+    assert problem.startswith(f"{route}_1 {what}") and reason in problem
     assert bool(log.tracks()) == (not changes)
 
 

@@ -71,7 +71,7 @@ def test_every_type_is_staged_on_its_own_route(tried, town):
 
 
 @pytest.mark.parametrize(
-    ("route", "reason", "is_void"),
+    ("route", "reason", "all_fail"),
     [
         (typed("Accident", trigger_yaw_deg=0.0), "off the route", True),
         (typed("BlockedIntersection", type="OppositeVehicleRunningRedLight"), "no traffic lights", True),
@@ -82,10 +82,10 @@ def test_every_type_is_staged_on_its_own_route(tried, town):
         (typed("YieldToEmergencyVehicle", parameters={"distance": "0"}), "no room", True),
     ],
 )
-def test_the_check_and_a_drive_agree_on_what_cannot_be_staged(tried, play, route, reason, is_void):
+def test_the_check_and_a_drive_agree_on_what_cannot_be_staged(tried, play, route, reason, all_fail):
     [staging] = tried(route)
     [sentence] = staging.unstaged
-    assert reason in sentence and staging.is_void == is_void
+    assert reason in sentence and staging.is_void == all_fail
     assert pickle.loads(pickle.dumps(staging)) == staging == play(route, Pilot(8), 2).scenario_manager.staging
 
 

@@ -70,7 +70,8 @@ def test_blind_runs_a_red_light(simulator, tmp_path, rules, keys, values, penalt
 
 
 def test_the_setting_offers_every_rule_set():
-    assert get_args(Settings.model_fields["rules"].annotation) == tuple(RULES)
+    names, _ = get_args(Settings.model_fields["rules"].annotation)
+    assert get_args(names) == tuple(RULES)
 
 
 @pytest.mark.parametrize(("rules", "charged"), [("leaderboard-1.0", False), ("leaderboard-2.0", True)])

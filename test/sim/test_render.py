@@ -229,7 +229,7 @@ def test_the_rig_does_not_see_its_own_car_but_a_chase_camera_does(grid, road):
 
 
 def lit_hues(town_renderer, camera, signal, state, weather=DAY):
-    """The hues of the pixels that the signal lights up, in a image shrunk to a small model's size."""
+    """The hues of the pixels that the signal lights up, in an image shrunk to a small model's size."""
     dark, lit = (
         cv2.resize(
             town_renderer.bgr(camera, weather=weather, lights={signal.signal_id: shown}),
@@ -327,7 +327,7 @@ def test_rain_falls_and_wets_the_road(grid, road):
     assert changed[tags == Tag.BUILDING].mean() < 0.01
 
 
-def test_a_image_depends_only_on_its_scene_and_camera(grid, road):
+def test_an_image_depends_only_on_its_scene_and_camera(grid, road):
     scene = Scene(3.0, RAIN._replace(sun_altitude_deg=-20), (actor_at(road, lamps=Lamps.BRAKE, x_m=9),), {})
     with closing(TownRenderer("Gridford")) as fresh:
         for kind in ("rgb", "depth", "semantic_segmentation"):

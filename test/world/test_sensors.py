@@ -19,7 +19,7 @@ from support.closed_loop import drive as drive
 
 
 @pytest.mark.parametrize("frame_id", ["", "a", "ab", "abc", "hero/rgb_front_optical", "caméra"])
-def test_a_image_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
+def test_an_image_packed_for_the_wire_is_the_message_that_ros_would_make(frame_id):
     pixels = np.random.default_rng(0).integers(0, 255, (5, 14, 3), np.uint8)[:, ::2]
     header = convert.header(7_000_000_123, frame_id)
     assert deserialize_message(convert.image_cdr(header, pixels), Image) == convert.image(header, pixels)

@@ -1,4 +1,4 @@
-"""Buildings: boxes whose walls repeat a image of windows."""
+"""Buildings: boxes whose walls repeat an image of windows."""
 
 import cv2
 import numpy as np

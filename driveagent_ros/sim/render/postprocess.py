@@ -1,6 +1,6 @@
 """Turns a rasterised frame into a camera image: exposure, shadows, lamps, wet roads, sky, fog and rain.
 
-Light varies slowly across a image, so it is worked out on a coarse grid and stretched over the frame.
+Light varies slowly across an image, so it is worked out on a coarse grid and stretched over the frame.
 """
 
 import math
