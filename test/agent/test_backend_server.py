@@ -189,7 +189,11 @@ def test_retries_pause_for_longer_each_time_or_as_asked_and_are_counted(scripted
         (fails(503), "HTTP 503: no", 2),
         (fails(400, "Unsupported: temperature"), "HTTP 400: Unsupported", 1),
         (fails(200, "The provider is down"), "provider is down", 2),
-        (says("", "abort"), "OpenAI-compatible", 2),
+        (says("", "abort"), "finish_reason abort", 2),
+        (says(PLAN[:30], "error"), "finish_reason error", 2),
+        (says(None, "content_filter"), "content filter .finish_reason content_filter", 1),
+        (says(PLAN[:30], "content_filter"), "content filter", 1),
+        ((200, {"choices": [{"finish_reason": "content_filter"}]}), "content filter", 1),
         (HANG_UP, "broke off", 2),
     ],
 )
@@ -199,6 +203,28 @@ def test_a_server_that_fails_leaves_no_thought(scripted, answer, words, requests
     with pytest.raises(ModelError, match=words):
         agent.decide(FRAME)
     assert len(scripted.asked) == requests
+
+
+def said_by(model):
+    status, body = says(PLAN)
+    return status, body | {"model": model}
+
+
+def test_a_model_that_changes_in_mid_run_is_a_fault_that_names_both(scripted):
+    scripted.start_answers = [said_by("only-may")]
+    scripted.answers = [said_by("only-may"), says(PLAN), said_by(f"only-june\n{KEY}")]
+    agent = agent_of(scripted.url)
+    assert agent.decide(FRAME).plan and agent.decide(FRAME).plan
+    for _ in range(2):  # The new name never becomes the expected one.
+        with pytest.raises(ModelError, match=r"changed its model from 'only-may' to 'only-june \[key\]'"):
+            agent.decide(FRAME)
+
+
+@pytest.mark.parametrize("name", ["only-may", "only", None])
+def test_the_name_in_the_replies_is_recorded_beside_the_served_one(scripted, name):
+    scripted.start_answers = [said_by(name)]
+    details = agent_of(scripted.url).profile().details
+    assert (details["served_model"], details.get("reply_model")) == ("only", name)
 
 
 @pytest.mark.parametrize("answer", [SILENCE, DRIP])

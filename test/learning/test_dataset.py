@@ -19,6 +19,7 @@ from driveagent_ros.learning.data import rule_traces
 from driveagent_ros.learning.data.builder import Builder, Options
 from driveagent_ros.learning.data.model_traces import clean
 from driveagent_ros.learning.data.samples import Manifest, Samples, Trace
+from driveagent_ros.learning.eval.judge import Judge
 
 from support.chat_server import fails, says
 from support.command import read_json, read_log
@@ -164,6 +165,14 @@ def test_a_teacher_words_the_traces_and_after_its_failure_the_dataset_goes_on(tm
     assert manifest.traces_by == "the model only"
     assert manifest.shards["1"].dropped == {"the teacher's words broke a rule": 1}
     assert Samples([tmp_path / "out"]).column("description") == ["A red light is near."] * 2
+
+
+def test_a_content_filter_costs_a_teacher_or_a_judge_one_sample(tmp_path):
+    filtered = says(None, "content_filter")
+    with serving(filtered, says(TOLD.format("A red light is near.")), filtered) as server:
+        [sample] = Samples([dataset_of(tmp_path, three_needs(), teacher=server.url)])
+        assert Judge(server.url, None).grade(sample, "Stop.") is None
+    assert sample.tick.frame == 40
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,18 @@ class RequestFailed(ModelError):
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
 
+class UnusableReply(RequestFailed):
+    """A well-formed reply that must not be scored, and that asking again would not mend."""
+
+    @property
+    def may_pass(self) -> bool:
+        return False
+
+
+class ContentFiltered(UnusableReply):
+    """The server's content filter withheld the reply, or a part of it."""
+
+
 class ChatClient:
     def __init__(self, url: str, timeout_s: float, retries: int) -> None:
         self.url = _checked(url)
@@ -77,6 +89,12 @@ class ChatClient:
         )
         return re.sub(spellings if is_secret else rf"(?<!\w)({spellings})(?!\w)", "[key]", text)
 
+    def printable(self, text: str) -> str:
+        """Makes a server's text fit for a message: one short line, without the key."""
+        # Hidden before it is cut, or the cut could leave a part of the key.
+        line = " ".join(self.hide_key(text).split())[:MAX_REASON_CHARACTERS]
+        return "".join(filter(str.isprintable, line))
+
     def _once(self, path: str, body: Any, read: Callable[[Any], Result]) -> Result:
         # No failure has a cause attached, since a traceback would print it, key and all.
         try:
@@ -92,9 +110,7 @@ class ChatClient:
             document = json.loads(document)
         # Gateways report the failure of the server behind them with HTTP 200.
         if not response.is_success or (isinstance(document, dict) and document.get("error")):
-            # Hidden before it is cut, or the cut could leave a part of the key.
-            words = " ".join(self.hide_key(_words(document)).split())[:MAX_REASON_CHARACTERS]
-            words = "".join(filter(str.isprintable, words))
+            words = self.printable(_words(document))
             failure = self._failure(f"answered with HTTP {response.status_code}: {words}".rstrip(":. "))
             failure.status = None if response.is_success else response.status_code
             failure.words, failure.retry_after_s = words, _retry_after_s(response.headers)

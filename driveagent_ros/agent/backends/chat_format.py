@@ -18,6 +18,8 @@ class Completion(NamedTuple):
     reasoning: str
     is_cut_off: bool
     tokens: dict[str, int]
+    model: str
+    """The name that the reply gives its model, or "" if it gives none."""
 
 
 def messages(turns: Sequence[Turn]) -> list[dict[str, Any]]:
@@ -35,11 +37,12 @@ def grammar_field(kind: str, rules: Rules, schema: Schema) -> dict[str, Any]:
     return {GRAMMAR_FIELDS[kind]: value}
 
 
+def finish_reason(document: Any) -> str:
+    return str(document["choices"][0].get("finish_reason") or "")
+
+
 def read_completion(document: Any) -> Completion:
-    choice = document["choices"][0]
-    message, reason = choice["message"], choice.get("finish_reason")
-    if reason in ("error", "abort"):
-        raise ValueError("the server gave the answer up")
+    message, model = document["choices"][0]["message"], document.get("model")
     content = message.get("content") or message.get("refusal") or ""
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     thinking = [_thinking(part) for part in parts if part["type"] in ("thinking", "reasoning")]
@@ -52,8 +55,9 @@ def read_completion(document: Any) -> Completion:
     return Completion(
         text="".join(part["text"] for part in parts if part["type"] in ("text", "output_text")),
         reasoning=_thinking(message.get("reasoning") or message.get("reasoning_content") or thinking).strip(),
-        is_cut_off=reason in ("length", "max_tokens", "model_length"),
+        is_cut_off=finish_reason(document) in ("length", "max_tokens", "model_length"),
         tokens={name: count for name, count in counts.items() if isinstance(count, int)},
+        model=model if isinstance(model, str) else "",
     )
 
 

@@ -10,7 +10,14 @@ from typing import Any
 from driveagent_ros.agent import parser
 from driveagent_ros.agent.backend import Backend, ModelError, Request, Turn, Usage
 from driveagent_ros.agent.backends import chat_format
-from driveagent_ros.agent.backends.chat_client import KEY_VARIABLE, UNREACHABLE, ChatClient, RequestFailed
+from driveagent_ros.agent.backends.chat_client import (
+    KEY_VARIABLE,
+    UNREACHABLE,
+    ChatClient,
+    ContentFiltered,
+    RequestFailed,
+    UnusableReply,
+)
 from driveagent_ros.agent.backends.chat_format import GRAMMAR_FIELDS, Completion
 from driveagent_ros.agent.boxes import box_unit_of
 from driveagent_ros.agent.grammar import strict_object
@@ -55,6 +62,8 @@ class ServerBackend(Backend):
         self._dropped: list[str] = []
         self._grammar: str | None = None
         self._probe_tokens: int | None = None
+        self._reply_model = ""
+        """The first name that a reply gave its model."""
         self._is_settled = False
         """Until then, a parameter that the server refuses is renamed or left out."""
 
@@ -99,10 +108,27 @@ class ServerBackend(Backend):
             body = {name: value for name, value in body.items() if name not in self._dropped}
             body = {name: value for name, value in (body | self._own_fields).items() if value is not None}
             try:
-                return self._client.request("/chat/completions", body, chat_format.read_completion, usage)
+                return self._client.request("/chat/completions", body, self._read_completion, usage)
             except RequestFailed as failure:
                 if self._is_settled or failure.status not in REFUSALS or not self._adapt(failure.words):
                     raise
+
+    def _read_completion(self, document: Any) -> Completion:
+        """Refuses a reply that the server cut short, or that another model wrote: neither is the driver's."""
+        server, reason = f"the model server at {self._client.url}", chat_format.finish_reason(document)
+        if reason.startswith("content_filter"):
+            raise ContentFiltered(
+                f"{server} withheld the answer with its content filter"
+                f" (finish_reason {self._client.printable(reason)})"
+            )
+        if reason in ("abort", "error"):
+            raise RequestFailed(f"{server} did not finish the answer (finish_reason {reason})")
+        completion = chat_format.read_completion(document)
+        self._reply_model = self._reply_model or completion.model
+        if completion.model not in ("", self._reply_model):
+            first, now = map(self._client.printable, (self._reply_model, completion.model))
+            raise UnusableReply(f"{server} changed its model from {first!r} to {now!r}")
+        return completion
 
     def _adapt(self, words: str) -> bool:
         """Changes the parameter that a refusal names. False if it names none that is ours to change."""
@@ -154,6 +180,9 @@ class ServerBackend(Backend):
         self.details["token_limit"] = (
             f"{self._limit_field}={self.max_tokens}" if self._limit_field else "not sent"
         )
+        # The served name may be an alias. This is saved even if the two agree, so that a resume sees a swap.
+        if self._reply_model:
+            self.details["reply_model"] = self._client.printable(self._reply_model)
         if self.details["grammar"] == "none":
             self.caveats += (
                 "The model answered under no grammar, so it had to keep the answer's form itself.",

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 
 from driveagent_ros.agent.backend import ModelError, Part, Request, Turn
+from driveagent_ros.agent.backends.chat_client import ContentFiltered
 from driveagent_ros.agent.dialect import SECTIONS
 from driveagent_ros.agent.grammar import MAX_WORDS, WORD
 from driveagent_ros.core import pictures
@@ -35,7 +36,7 @@ class ModelTraceWriter:
         self.name = f"the model {self._server.details['served_model']}"
 
     def retell(self, tick: Tick, views: Mapping[str, RgbImage], answer: Answer, seed: int) -> Trace | None:
-        """None if the teacher's words fail a rule."""
+        """None if the teacher's words fail a rule, or its server withholds them."""
         parts: list[Part] = []
         for name, picture in views.items():
             size_px = self._server.fit(pictures.size_px(picture), name == "front")
@@ -48,6 +49,8 @@ class ModelTraceWriter:
         )
         try:
             return clean(self._server.reply(Request([Turn("user", [*parts, task])], "", seed)), answer.trace)
+        except ContentFiltered:  # It would be withheld again, so the command could never go on.
+            return None
         except ModelError as error:
             raise RunError(f"The teacher failed: {error}. The same command goes on from here.") from error
 

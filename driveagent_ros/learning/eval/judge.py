@@ -5,6 +5,7 @@ import re
 from statistics import fmean
 
 from driveagent_ros.agent.backend import ModelError, Request, Turn
+from driveagent_ros.agent.backends.chat_client import ContentFiltered
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.learning.data.samples import Sample
@@ -38,6 +39,8 @@ class Judge:
         shown = pictures.resize(front, self._server.fit(pictures.size_px(front), True))
         try:
             return read_grades(self._server.reply(Request([Turn("user", [shown, task])], "", 0)))
+        except ContentFiltered:  # It would be withheld again, so the command could never go on.
+            return None
         except ModelError as error:
             raise RunError(f"The judge failed: {error}. The same command goes on from here.") from error
 
