@@ -22,6 +22,10 @@ from driveagent_ros.core.settings import PolicySettings
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write, or to go on with.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
 ServedModel = Annotated[str | None, typer.Option(help="The model to ask that server for, if it has several.")]
+HeldOut = Annotated[
+    str, typer.Option(metavar="TOWNS", help='Towns kept for testing, separated by commas; "" for none.')
+]
+BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town10HD"
 METRICS = {
     "first_frame": "First frame",
     "first_frame_relaxed": "First frame, relaxed",
@@ -48,11 +52,13 @@ def practice(
         str | None,
         typer.Option(help="Only scenario types with one of these in their names: Pedestrian,CutIn."),
     ] = None,
+    held_out: HeldOut = BUNDLED_DRIVER_TEST_TOWNS,
 ) -> None:
     """Write random routes, with scenarios and weather, to collect lessons on."""
     from driveagent_ros.learning.data.route_generator import write_practice
+    from driveagent_ros.learning.data.splits import read_towns
 
-    print(plain(str(write_practice(out, towns, routes, seed, maps, types))))
+    print(plain(str(write_practice(out, towns, routes, seed, maps, types, read_towns(held_out)))))
 
 
 def dataset(
@@ -65,15 +71,18 @@ def dataset(
         typer.Option(metavar="URL", help="A model server that words the reasoning; else rules do."),
     ] = None,
     teacher_model: ServedModel = None,
-    any_town: Annotated[bool, typer.Option(help="Take the towns and routes that are kept out too.")] = False,
+    held_out: HeldOut = BUNDLED_DRIVER_TEST_TOWNS,
+    any_town: Annotated[bool, typer.Option(help="Take held-out towns and Bench2Drive's routes too.")] = False,
 ) -> None:
     """Make a dataset of the lessons in run folders, or add to one."""
     from driveagent_ros.learning.data.builder import Builder, Options, find_drives
+    from driveagent_ros.learning.data.splits import is_among, read_towns
 
-    drives = find_drives(runs, any_town)
+    test_towns = read_towns(held_out)
+    drives = find_drives(runs, test_towns, any_town)
     if not drives:
         raise InputError("These runs have no finished route.")
-    builder = Builder(out, Options(small, every, teacher, teacher_model))
+    builder = Builder(out, Options(small, every, teacher, teacher_model, test_towns))
     with _progress() as progress:
         for _ in progress.track(builder.build(drives), len(drives), description="Drives"):
             pass
@@ -83,6 +92,8 @@ def dataset(
         counts = sum((Counter(getattr(shard, name)) for shard in shards), Counter())
         print(f"{title}: {', '.join(f'{what} {count}' for what, count in counts.most_common()) or 'none'}.")
     print(plain(f"Plans by {builder.manifest.plans_by}. Traces by {builder.manifest.traces_by}."))
+    if used := [town for town in test_towns if is_among(town, builder.manifest.towns)]:
+        print(plain(f"Not held out, since the dataset has drives there: {', '.join(used)}."))
 
 
 def train(

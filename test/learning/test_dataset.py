@@ -118,6 +118,30 @@ def test_what_is_kept_out_is_refused_unless_asked_for(driven, tmp_path, file, ol
     with pytest.raises(InputError, match=f"was driven on {named}, kept out for testing"):
         printed("dataset", folder, "--out", tmp_path / "out")
     assert "1 samples" in printed("dataset", folder, "--out", tmp_path / "out", "--any-town", "--every", 99)
+    still_held_out = ("Town05", "Town06") if "Town" in named else ("Town05", "Town06", "Town10HD")
+    assert Manifest.read(tmp_path / "out").held_out == still_held_out
+    assert "from 1 drives" in printed("dataset", driven[0], "--out", tmp_path / "out", "--every", 99)
+
+
+def test_the_held_out_towns_are_a_setting_that_the_dataset_keeps(driven, tmp_path):
+    command = "dataset", driven[0], "--out", tmp_path, "--every", 99
+    with pytest.raises(InputError, match="was driven on Gridford, kept out for testing"):
+        printed(*command, "--held-out", "Ringway, gridford")
+    printed(*command, "--held-out", "Ringway,Town03_Opt,")
+    assert read_json(tmp_path / "dataset.json")["held_out"] == ["Ringway", "Town03"]
+    with pytest.raises(InputError, match="Go on with --held-out Ringway,Town03,"):
+        printed(*command)
+    said = printed(*command, "--held-out", "Town03,Town04,Ringway,Gridford", "--any-town")
+    assert said.endswith("Not held out, since the dataset has drives there: Gridford.\n")
+    assert Manifest.read(tmp_path).held_out == ("Ringway", "Town03", "Town04")
+
+
+def test_a_dataset_of_format_1_takes_more_drives(driven, tmp_path):
+    out = shutil.copytree(STORED, tmp_path / "dataset")
+    assert Manifest.read(out).held_out is None
+    assert "from 2 drives" in printed("dataset", driven[0], "--out", out, "--small")
+    assert Manifest.read(out).held_out == ("Town05", "Town06", "Town10HD")
+    assert len(Samples([out])) > len(Samples([STORED]))
 
 
 def test_a_label_whose_cause_no_camera_shows_is_dropped(tmp_path):
@@ -248,3 +272,12 @@ def test_a_town_that_is_kept_out_has_no_practice_routes(town, tmp_path):
     with pytest.raises(InputError, match=f"{town} is kept out for testing"):
         printed("practice", "Gridford", town, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_practice_holds_out_the_towns_that_it_is_given_and_no_others(tmp_path):
+    (tmp_path / "Town05.xodr").write_bytes((BUNDLED / "towns" / "Gridford.xodr").read_bytes())
+    flags = "--routes", 1, "--maps", tmp_path, "--out", tmp_path / "out", "--held-out", "Gridford"
+    with pytest.raises(InputError, match="Gridford is kept out for testing"):
+        printed("practice", "Gridford", *flags)
+    printed("practice", "Town05", *flags)
+    assert 'town="Town05"' in (tmp_path / "out" / "routes.xml").read_text()

@@ -33,7 +33,7 @@ from driveagent_ros.learning.data.samples import (
     Shard,
     shard_path,
 )
-from driveagent_ros.learning.data.splits import is_kept_out
+from driveagent_ros.learning.data.splits import is_among
 from driveagent_ros.runlog.lessons import LESSONS, Lesson
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.runlog.reader import RunFolder
@@ -60,6 +60,7 @@ class Options:
     every: int = 1
     teacher: str | None = None
     teacher_model: str | None = None
+    held_out: tuple[str, ...] = ()
 
 
 class Drive(NamedTuple):
@@ -72,7 +73,7 @@ class Drive(NamedTuple):
     imitated: bool = False
 
 
-def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
+def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: bool) -> list[Drive]:
     """The finished ones. Of a team's, only those of its good episodes."""
     drives = {}
     for run_dir in run_dirs:
@@ -87,7 +88,7 @@ def find_drives(run_dirs: Sequence[Path], any_town: bool) -> list[Drive]:
                 continue
             if not (ending := folder.ending(route_id, repetition)):
                 continue
-            if not any_town and (is_benchmark or is_kept_out(ending.town)):
+            if not any_town and (is_benchmark or is_among(ending.town, held_out)):
                 what = "Bench2Drive's routes" if is_benchmark else ending.town
                 raise InputError(
                     f"{run_dir} was driven on {what}, kept out for testing. --any-town takes it."
@@ -153,9 +154,18 @@ class Builder:
                     f"{self._out} holds a dataset with {name.replace('_', ' ')} {before}, not {now}. "
                     "Go on with the same options, or choose a new --out."
                 )
+        # Or leaving the flag out once would let a held-out town in.
+        if lost := [town for town in saved.held_out or () if not is_among(town, self._options.held_out)]:
+            raise InputError(
+                f"{self._out} was begun with {', '.join(lost)} held out. "
+                f"Go on with --held-out {','.join(saved.held_out or ())}, or choose a new --out."
+            )
         self.manifest = saved
 
     def _save(self) -> None:
+        # A town that --any-town let in is held out no longer.
+        held_out = tuple(town for town in self._options.held_out if not is_among(town, self.manifest.towns))
+        self.manifest = self.manifest.model_copy(update={"held_out": held_out})
         write_json(self._out / MANIFEST, self.manifest.model_dump(), durable=True)
 
     def _add(self, drive: Drive) -> None:

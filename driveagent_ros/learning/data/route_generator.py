@@ -27,7 +27,7 @@ from driveagent_ros.learning.data.scenario_placer import (
     at_merge,
     on_street,
 )
-from driveagent_ros.learning.data.splits import is_kept_out
+from driveagent_ros.learning.data.splits import is_among
 from driveagent_ros.world.town_file import from_town
 
 GENERATED = re.compile(r"(Gridford|Hillcrest|Ringway)_(\d+)")
@@ -116,12 +116,20 @@ KINDS: dict[str, tuple[float, Search]] = {
 
 
 def write_practice(
-    out: Path, towns: Sequence[str], count: int, seed: int, maps: Path | None, types: str | None = None
+    out: Path,
+    towns: Sequence[str],
+    count: int,
+    seed: int,
+    maps: Path | None,
+    types: str | None = None,
+    held_out: Sequence[str] = (),
 ) -> Path:
     """`count` routes in each town. The towns go in `out`/towns, so that one `--maps` finds them all."""
     kinds = list(KINDS) if types is None else _named(types)
-    if kept := [town for town in towns if is_kept_out(town)]:
-        raise InputError(f"{kept[0]} is kept out for testing, so it has no practice routes.")
+    if refused := [town for town in towns if is_among(town, held_out)]:
+        raise InputError(
+            f"{refused[0]} is kept out for testing, so it has no practice routes. --held-out names such towns."
+        )
     files = {town: _town(town, maps) for town in towns}
     route_file = out / "routes.xml"
     if route_file.exists():

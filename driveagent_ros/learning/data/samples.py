@@ -156,7 +156,13 @@ class Manifest(Record):
     traces_by: str
     small: bool
     every: int
+    held_out: tuple[str, ...] | None = None
+    """The towns of `--held-out` of which it holds no drive. None if it was made before this was recorded."""
     shards: dict[str, Shard] = {}  # noqa: RUF012
+
+    @property
+    def towns(self) -> set[str]:
+        return {shard.town for shard in self.shards.values()}
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
