@@ -6,7 +6,8 @@ from driveagent_ros.agent import parser
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo, Thought
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.team.companion import ContextBuilder, Talker
+from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.context_builder import ContextBuilder
 from driveagent_ros.team.perception import EgoPerception, Tracker
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History

@@ -15,8 +15,9 @@ from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResul
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.tools.client import NODE_TOOLS, ToolClient, ToolServer, failure
+from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History, Retrieval
+from driveagent_ros.tools.server import NODE_TOOLS, ToolServer, failure
 from driveagent_ros.tools.tool import Tool, ToolError
 
 MAX_NAME_CHARACTERS = 100

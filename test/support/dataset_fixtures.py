@@ -16,9 +16,10 @@ from driveagent_ros.cli.main import app
 from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Direction, Speed, make_plan
 from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.learning.data.builder import Builder, Drive, Options
 from driveagent_ros.runlog.lessons import LESSONS, Advice, Fact, Lesson, Sighting
-from driveagent_ros.tools import client as tool_client
+from driveagent_ros.tools import server as tool_server
 
 from support import samples
 from support.chat_server import Scripted
@@ -95,10 +96,10 @@ def serving(*answers):
 @contextmanager
 def classroom_in(cache):
     """Keeps datasets out of the user's cache, and spares loading the depth model and the detector."""
-    provider_of, modelless = tool_client.provider_of, tool_client.ToolSettings(tools="simulator")
+    provider_of, modelless = tool_server.provider_of, ToolSettings(tools="simulator")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(datasets.config, "HF_DATASETS_CACHE", cache)
-        patch.setattr(tool_client, "provider_of", lambda kind, _: provider_of(kind, modelless))
+        patch.setattr(tool_server, "provider_of", lambda kind, _: provider_of(kind, modelless))
         patch.delenv("OPENAI_API_KEY", raising=False)
         yield patch
 

@@ -17,7 +17,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import depth, networks
-from driveagent_ros.tools.client import ToolServer
+from driveagent_ros.tools.server import ToolServer
 
 from support import tool_calls
 
@@ -150,7 +150,7 @@ def test_missing_weights_are_reported_before_torch_is_imported(tmp_path, monkeyp
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     script = (
-        "import sys; from driveagent_ros.tools.client import *;"
+        "import sys; from driveagent_ros.tools.server import *;"
         "print([o.problem for o in LocalWorkshop(ToolSettings()).offers()], 'torch' in sys.modules)"
     )
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

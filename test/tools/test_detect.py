@@ -13,9 +13,9 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import detector_input, lifted_boxes
-from driveagent_ros.tools.client import ToolServer
 from driveagent_ros.tools.depth import DepthTool
 from driveagent_ros.tools.detection import BOX_RGB, DetectionTool
+from driveagent_ros.tools.server import ToolServer
 from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.connection import CarlaConnection

@@ -17,8 +17,8 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools.client import ToolServer
 from driveagent_ros.tools.detection import DetectionTool
+from driveagent_ros.tools.server import ToolServer
 
 from support import samples, tool_calls
 

@@ -15,7 +15,8 @@ from driveagent_ros.core.messages import Frame, ToolRequest, ToolResult, TrueAct
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.runner import PolicyRunner
-from driveagent_ros.tools.client import LocalToolClient, ToolServer
+from driveagent_ros.tools.client import LocalToolClient
+from driveagent_ros.tools.server import ToolServer
 from driveagent_ros.tools.tool import Tool, ViewParams
 
 from support import samples

@@ -12,7 +12,8 @@ from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, 
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
 from driveagent_ros.team.communicator import VULNERABLE, Known
-from driveagent_ros.team.companion import ContextBuilder, Talker
+from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.context_builder import ContextBuilder
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
 from driveagent_ros.team.scene import place_in_words
 
