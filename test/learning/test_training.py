@@ -164,7 +164,7 @@ def test_half_of_each_forced_group_takes_each_mode_and_calls_real_tools(trained)
 def test_the_command_leaves_each_stages_adapter_a_log_and_curves(trained, data, recipes):
     out, said, _ = trained
     names = sorted(path.name for path in out.iterdir())
-    assert names == ["ams", "curves.png", "fcm", "log.jsonl", "sft", "trainer.json"]
+    assert names == ["ams", "curves.png", "fcm", "log.jsonl", "sft", "training.json"]
     log = [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
     assert [line["stage"] for line in log] == ["sft"] * 150 + ["fcm"] * 2 + ["ams"] * 2
     assert log[149]["grounding loss"] < log[0]["grounding loss"]
@@ -183,7 +183,10 @@ def test_the_adapter_alone_brings_its_base_layout_prompt_and_temperature(trained
     agent, (near, far, _) = Agent(settings, LocalToolClient(settings), backend), Samples([data])
     thought, turns = agent.think(near.frame(), near.history(), random.Random(0))
     assert thought.plan in (HALT, GO)
-    assert "<reasoning>I must not pass the line.</reasoning>" in thought.text or thought.mode == "tool"
+    # So small a model may choose either mode, and has learnt the reasoning in the one that this sample has.
+    in_text = Agent(settings.model_copy(update={"mode": "text"}), LocalToolClient(settings), backend)
+    said, _ = in_text.think(near.frame(), near.history(), random.Random(0))
+    assert parser.read_section(said.text, "reasoning") == "I must not pass the line."
     assert [picture.shape[1::-1] for picture in pictures_of(turns[:1])] == [(128, 64)] + [(64, 32)] * 5
     assert turns[0].parts[-1].strip().startswith("Manoeuvre: ")
     assert agent.decide(far.frame()).plan
