@@ -10,8 +10,7 @@ from driveagent_ros.core.messages import Detection, Frame, Tick, ToolRequest
 from driveagent_ros.team.communicator import VULNERABLE
 from driveagent_ros.team.message import Body
 from driveagent_ros.tools.client import ToolClient
-from driveagent_ros.tools.detection import DetectionTool
-from driveagent_ros.tools.ground_truth_detection import ROAD_USERS
+from driveagent_ros.tools.detection import ROAD_USERS, DetectionTool
 
 SAME_M = 1.0
 # A detector reads little more than this, and the picture is packed and unpacked at every decision.

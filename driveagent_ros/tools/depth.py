@@ -1,4 +1,4 @@
-"""The depth tool's picture, and its two providers."""
+"""The depth tool, its colour image, and its default provider, a depth model."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from driveagent_ros.core.messages import ToolResult
 from driveagent_ros.core.rig import Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools.checkpoints import read_config
-from driveagent_ros.tools.tool import Job, Tool, ToolError
+from driveagent_ros.tools.tool import Job, Tool
 
 # ColorBrewer's Spectral scheme, from red to violet.
 SPECTRAL_RGB = np.array(
@@ -69,13 +69,3 @@ class ModelDepth(DepthTool):
             return in_metres(f"Estimated depth of {job.params.view_index}.", estimate)
         text = f"Relative depth of {job.params.view_index}, with no unit."
         return ToolResult(text=text, picture_png=pictures.encode(colour(estimate)))
-
-
-class SimulatorDepth(DepthTool):
-    privileged = True
-    provider = "simulator"
-
-    def run(self, job: Job) -> ToolResult:
-        if job.depth_m is None:
-            raise ToolError("Depth is there for the six current views only.")
-        return in_metres(f"True depth of the {job.view} view.", job.depth_m)

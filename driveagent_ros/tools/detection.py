@@ -15,6 +15,7 @@ from driveagent_ros.core.messages import Detection, ToolResult
 from driveagent_ros.core.rig import RIG, RgbImage
 from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
+ROAD_USERS = ("car", "van", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
 SIGNS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
 NEAR_M = 0.2

@@ -11,7 +11,6 @@ from driveagent_ros.core.rig import RIG, Depth
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.tool import Job, ToolError
 
-ROAD_USERS = ("car", "van", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
 SEEN_PX = 6
 SKIN_M = 0.1
 ABOVE_ROAD_M = 0.15
@@ -29,7 +28,7 @@ class SimulatorDetection(detection.DetectionTool):
         boxes = [
             box
             for box in visible_boxes(job.truth, detection.camera_of(job), job.depth_m)
-            if box.label in ROAD_USERS
+            if box.label in detection.ROAD_USERS
             or any(word.removesuffix("s") in box.label for word in asked if word[2:])
         ]
         return detection.result(job, boxes)

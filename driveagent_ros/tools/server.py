@@ -12,9 +12,10 @@ from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Tru
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import Depth
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools.depth import DepthTool, ModelDepth, SimulatorDepth
+from driveagent_ros.tools.depth import DepthTool, ModelDepth
 from driveagent_ros.tools.detany3d import DetAny3D
 from driveagent_ros.tools.detection import DetectionTool
+from driveagent_ros.tools.ground_truth_depth import SimulatorDepth
 from driveagent_ros.tools.ground_truth_detection import SimulatorDetection
 from driveagent_ros.tools.lifted_boxes import LiftedDetection
 from driveagent_ros.tools.roi import RoI
