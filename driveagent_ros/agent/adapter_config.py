@@ -1,4 +1,4 @@
-"""What an adapter needs besides its weights: how much of the model it uses, and how it is shown the road."""
+"""An adapter's `driver.json`: which layers of the base model it uses, and at which sizes it sees images."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,17 +7,17 @@ from pydantic import Field
 
 from driveagent_ros.core.record import Record
 
-LAYOUT_FILE, PROMPT_FILE = "driver.json", "prompt.jinja"
+CONFIG_FILE, PROMPT_FILE = "driver.json", "prompt.jinja"
 BUNDLED_DRIVER = Path(__file__).parent / "driver"
 Side = Annotated[int, Field(ge=28, le=4096)]
 
 
 class AdapterConfig(Record):
-    """Whatever is None stays as the model has it."""
+    """The settings that an adapter was trained with. A field that is None keeps the base model's value."""
 
     version: Literal[1] = 1
     model: str | None = None
-    """The adapter's base."""
+    """The base model's hub name or folder."""
     vision_layers: int | None = Field(None, ge=1)
     small_encoder: bool = False
     """Whether the adapter brings a vision encoder of its own."""

@@ -1,4 +1,4 @@
-"""DriveAgent-R1's loop: look, think in text or with tools, and plan."""
+"""DriveAgent-R1's reasoning loop: it prompts the model, runs the tools that it calls, and reads its plan."""
 
 import random
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from driveagent_ros.core.stopwatch import Stopwatch
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 from driveagent_ros.tools.roi import RoI, RoIInThousandths
-from driveagent_ros.tools.toolbox import Session, Toolbox
+from driveagent_ros.tools.toolbox import Toolbox, ToolSession
 
 MAX_TURN_CHARACTERS = 20_000
 MAX_REASONING_CHARACTERS = 100_000
@@ -34,6 +34,8 @@ GREY = 128
 
 
 class Agent(Policy):
+    """The policy that drives with a vision-language model."""
+
     needs_views = True
 
     def __init__(
@@ -53,23 +55,23 @@ class Agent(Policy):
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
         self._grammar = Grammar(tags, modes, tools, settings.max_sentences or self._backend.max_sentences)
-        self._sharp_views = settings.dialect == "repository"
+        self._high_res_views = settings.dialect == "repository"
         constants = {
             "tools": tools,
             "modes": modes,
             "tags": tags,
             "box_unit": self._box_unit,
             "max_tool_calls": settings.max_tool_calls,
-            "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._sharp_views),
+            "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._high_res_views),
         }
         template = settings.prompt or self._backend.prompt or BUNDLED / f"{settings.dialect}.jinja"
         self.prompt = Prompt(template, constants)
         self._prompt_digests = template_digests(template)
-        turns, first = self.prompt.rehearse(self._grey_view), TurnGrammar(self._grammar)
+        turns, first = self.prompt.dry_run(self._grey_view), TurnGrammar(self._grammar)
         self._backend.start(Request(turns, first.lark(), settings.seed, turn_grammar=first))
 
-    def _grey_view(self, _view: str, sharp: bool) -> RgbImage:
-        width_px, height_px = self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), sharp)
+    def _grey_view(self, _view: str, high_res: bool) -> RgbImage:
+        width_px, height_px = self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), high_res)
         return np.full((height_px, width_px, 3), GREY, np.uint8)
 
     def profile(self) -> PolicyInfo:
@@ -95,9 +97,9 @@ class Agent(Policy):
         self._route_id, self._repetition = briefing.route_id, briefing.repetition
         self._last_answer = ""
 
-    def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
+    def remember(self, stamp_ns: int, view: str, image: RgbImage) -> None:
         if self._toolbox:
-            self._history.add(stamp_ns, view, picture)
+            self._history.add(stamp_ns, view, image)
 
     def decide(self, frame: Frame) -> Thought:
         return self.decide_with(frame, None)
@@ -116,12 +118,15 @@ class Agent(Policy):
         context: Context | None = None,
         likely: str = "",
     ) -> tuple[Thought, list[Turn]]:
-        """With the whole conversation. It changes nothing in the agent, so threads may share one."""
-        stopwatch, usage = Stopwatch(), Usage()
-        session = Session(self._toolbox, frame, history, self._fit) if self._toolbox else None
+        """Makes one decision, and returns it with the whole conversation.
 
-        def show(view: str, sharp: bool) -> RgbImage:
-            size_px = self._backend.fit(pictures.size_px(frame.views[view]), sharp)
+        It changes nothing in the agent, so threads may share one.
+        """
+        stopwatch, usage = Stopwatch(), Usage()
+        session = ToolSession(self._toolbox, frame, history, self._fit) if self._toolbox else None
+
+        def show(view: str, high_res: bool) -> RgbImage:
+            size_px = self._backend.fit(pictures.size_px(frame.views[view]), high_res)
             if session:
                 session.seen_px[view] = size_px
             return pictures.resize(frame.views[view], size_px)
@@ -161,25 +166,27 @@ class Agent(Policy):
         return thought, turns
 
     def _grammar_for(self, context: Context | None) -> Grammar:
-        """A small model would give the failed plan again, whatever it is told."""
+        """Forbids the first speeds that have failed, since a small model would give the same plan again,
+        whatever it is told.
+        """
         if not (context and context.hindsight):
             return self._grammar
         tried = {plan[0].speed for plan in context.hindsight.failed}
         return replace(self._grammar, first_speeds=[speed for speed in Speed if speed not in tried])
 
-    def _fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        return self._backend.fit(size_px, sharp or self._sharp_views)
+    def _fit(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+        return self._backend.fit(size_px, high_res or self._high_res_views)
 
     def _converse(
         self,
         turns: list[Turn],
         said: list[str],
-        session: Session | None,
+        session: ToolSession | None,
         rules: Grammar,
         rng: random.Random,
         make_request: Callable[..., Request],
     ) -> str:
-        """Returns the last reply, whole."""
+        """Alternates the model's turns and tool calls, and returns the last reply in full."""
         grammar, limit = TurnGrammar(rules), self.settings.max_tool_calls
         while True:
             request = make_request(tuple(turns), grammar.lark(), rng.getrandbits(31), turn_grammar=grammar)
@@ -200,7 +207,7 @@ class Agent(Policy):
 
 
 def _for_log(text: str, max_characters: int) -> str:
-    """A long text loses its middle, since its end holds the plan."""
+    """Shortens a text for the log. A long text loses its middle, since its end holds the plan."""
     if len(text) > max_characters:
         text = f"{text[: max_characters // 2]} [...] {text[-max_characters // 2 :]}"
     # A server can send half of a surrogate pair, which no log could hold.

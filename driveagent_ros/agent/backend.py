@@ -20,11 +20,11 @@ from driveagent_ros.core.stopwatch import Stopwatch
 Part = str | RgbImage
 # Qwen2.5-VL's grid, and DriveAgent-R1's pixel budget. A server of that model leaves such sizes alone.
 PATCH_PX = 28
-SHARP_PIXELS = 259_200
-GLANCE_PIXELS = 112_896
+HIGH_RES_PIXELS = 259_200
+LOW_RES_PIXELS = 112_896
 TEMPERATURE = 0.7
 MAX_PAUSE_S = 30.0
-"""Before a failed request to a server is sent again."""
+"""The longest wait before a failed request to a server is sent again."""
 
 
 class ModelError(ServerError):
@@ -33,7 +33,9 @@ class ModelError(ServerError):
 
 @contextmanager
 def as_model_error() -> Iterator[None]:
-    """For our own local back ends, whose failure, such as running out of memory, is not the driver's."""
+    """Turns a local back end's failure, such as running out of memory, into a fault, since it is not the
+    driver's.
+    """
     try:
         yield
     except (ModelError, InputError):
@@ -45,7 +47,7 @@ def as_model_error() -> Iterator[None]:
 
 @dataclass
 class Usage:
-    """What a back end reports beside its replies, over the turns of one decision."""
+    """The token counts, reasoning and retries of one decision, summed over its turns."""
 
     tokens: Counter[str] = field(default_factory=Counter)
     reasoning: list[str] = field(default_factory=list)
@@ -61,15 +63,19 @@ class Usage:
 
 
 class Turn(NamedTuple):
+    """One chat message, of text and images."""
+
     role: str
     parts: Sequence[Part]
 
 
 @dataclass(frozen=True)
 class Request:
+    """The input for one reply of the model."""
+
     turns: Sequence[Turn]
     grammar: str
-    """What the reply may be, in llguidance's Lark. A back end may ignore it."""
+    """The grammar that constrains the reply, in llguidance's Lark. A back end may ignore it."""
     seed: int
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     state_features: StateFeatures = UNKNOWN
@@ -77,7 +83,7 @@ class Request:
     likely: str = ""
     """A guess at the reply. It is never shown to the model, and can only save time."""
     turn_grammar: TurnGrammar | None = None
-    """What `grammar` was made from, for a back end that needs another syntax."""
+    """The source of `grammar`, for a back end that needs another syntax."""
     usage: Usage = field(default_factory=Usage)
 
     @property
@@ -85,20 +91,23 @@ class Request:
         return [part for turn in self.turns for part in turn.parts if not isinstance(part, str)]
 
 
-def within_budget(size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+def within_budget(size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+    """Scales an image size down to the pixel budget, in whole patches."""
     width_px, height_px = size_px
-    scale = min(math.sqrt((SHARP_PIXELS if sharp else GLANCE_PIXELS) / (width_px * height_px)), 1.0)
+    scale = min(math.sqrt((HIGH_RES_PIXELS if high_res else LOW_RES_PIXELS) / (width_px * height_px)), 1.0)
     columns, rows = (max(int(side_px * scale / PATCH_PX + 1e-9), 1) for side_px in size_px)
     return columns * PATCH_PX, rows * PATCH_PX
 
 
 class Backend(ABC):
+    """A model runtime that answers chat requests."""
+
     max_sentences = 3
-    """In each section, unless the user says otherwise."""
+    """The most sentences in each section of an answer, unless the user says otherwise."""
     prompt: Path | None = None
     """The template that the model was trained on, if it brings one."""
     box_unit: BoxUnit = "pixels"
-    """In which the model gives a box, unless the user says otherwise."""
+    """The unit in which the model gives a box, unless the user says otherwise."""
     caveats: tuple[str, ...] = ()
     """Sentences on whatever about this back end bears on a score."""
 
@@ -107,15 +116,18 @@ class Backend(ABC):
         self.temperature = TEMPERATURE if settings.temperature is None else settings.temperature
         self.max_tokens = settings.max_tokens or MAX_TOKENS
         self.details = {"model": name}
-        """Saved in `run.json`."""
+        """What identifies the model. It is saved in `run.json`."""
 
-    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        """The size at which the model sees a picture. Tool results are sharp, and the six views are not."""
-        return within_budget(size_px, sharp)
+    def fit(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+        """Returns the size at which the model sees an image.
+
+        Tool results are high resolution, and the six views are low.
+        """
+        return within_budget(size_px, high_res)
 
     def start(self, request: Request) -> None:  # noqa: B027
         """Called before the first decision with a request of the run's shape, for a back end to try."""
 
     @abstractmethod
     def reply(self, request: Request) -> str:
-        """The assistant's next turn, up to and including `</call_tool>` or `</meta actions>`."""
+        """Returns the assistant's next turn, up to and including `</call_tool>` or `</meta actions>`."""

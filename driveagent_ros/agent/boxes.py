@@ -14,12 +14,12 @@ _IN_THOUSANDTHS = re.compile(r"qwen[-_ ]?(2[-_ ]?vl|3(?![0-9]*b))", re.IGNORECAS
 
 
 def box_unit_of(model: str) -> BoxUnit:
-    """From a transformers model type, or the name under which a model is served."""
+    """Infers the unit from a transformers model type, or from the name under which a model is served."""
     return "thousandths" if _IN_THOUSANDTHS.search(model.rstrip("/").rpartition("/")[2]) else "pixels"
 
 
 class ThousandthsToolClient:
-    """Tells the RoI tool, which may be another node, that the model saw each picture as 1000 x 1000."""
+    """Tells the RoI tool, which may be another node, that the model saw each image as 1000 x 1000."""
 
     def __init__(self, tool_client: ToolClient) -> None:
         self._tool_client = tool_client

@@ -1,4 +1,4 @@
-"""DriveAgent-R1's two spellings: the paper's, and the training repository's."""
+"""The answer's tags in DriveAgent-R1's two dialects: the paper's, and the training repository's."""
 
 from driveagent_ros.core.messages import Mode
 

@@ -25,12 +25,14 @@ PROSE, CALL = Rule("PROSE"), Rule("call")
 
 @dataclass(frozen=True)
 class Grammar:
+    """The options of a whole answer's grammar."""
+
     tags: Mapping[Mode, str]
     modes: Sequence[Mode]
     tools: Sequence[type[Tool]]
     max_sentences: int
     first_speeds: Sequence[Speed] = tuple(Speed)
-    """A correction leaves out those that have been tried."""
+    """The speeds that the plan may start with. A correction leaves out those that have been tried."""
 
     def opening(self) -> str:
         return TurnGrammar(self).lark()
@@ -38,11 +40,11 @@ class Grammar:
 
 @dataclass(frozen=True)
 class TurnGrammar:
-    """What one turn may be."""
+    """The grammar of one turn of the model."""
 
     answer: Grammar
     section: str | None = None
-    """The one in which the last turn called a tool; None for the first turn."""
+    """The section in which the last turn called a tool; None for the first turn."""
     may_call: bool = True
 
     def lark(self) -> str:
@@ -84,7 +86,10 @@ class TurnGrammar:
         return rules
 
     def schema(self) -> Schema:
-        """For a server that takes no grammar. It has no lengths, and a call follows the description."""
+        """Returns the turn as a JSON schema, for a server that takes no grammar.
+
+        It has no lengths, and a call follows the description.
+        """
         answer, words = self.answer, {"type": "string"}
         options: list[Schema] = []
         definitions: Schema = {}
@@ -108,7 +113,7 @@ class TurnGrammar:
         return strict_object({"answer": {"anyOf": options}}) | ({"$defs": definitions} if definitions else {})
 
     def from_json(self, text: str) -> str:
-        """An answer under the schema, in the tags of any other. Other text is left as it is."""
+        """Rewrites an answer that follows the JSON schema in the usual tags. Other text is left as it is."""
         mode: Mode = "tool" if self.section else "text"
         try:
             said = json.loads(text)["answer"]
@@ -144,7 +149,10 @@ class TurnGrammar:
 
 
 def strict_object(properties: Mapping[str, Any]) -> Schema:
-    """OpenAI's strict mode wants every property required, and no others allowed."""
+    """Builds an object's schema.
+
+    OpenAI's strict mode wants every property required, and no others allowed.
+    """
     return {
         "type": "object",
         "properties": dict(properties),
@@ -162,7 +170,10 @@ def _params(tool: type[Tool]) -> Schema:
 
 
 def _words(text: object) -> str:
-    """A model that was asked for tags may write them into a string too, where they must stay words."""
+    """Replaces angle brackets.
+
+    A model that was asked for tags may write them into a string too, where they must stay words.
+    """
     return str(text).replace("<", "\u2039").replace(">", "\u203a")
 
 

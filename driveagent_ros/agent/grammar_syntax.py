@@ -12,7 +12,7 @@ Schema = dict[str, Any]
 
 @dataclass(frozen=True)
 class Rule:
-    """A reference. In Lark, a name in capitals is one lexeme."""
+    """A reference to a rule. In Lark, a name in capitals is one lexeme."""
 
     name: str
 
@@ -42,7 +42,7 @@ class Repeat:
 # A string stands for itself, and a list for its parts in order.
 Expression = str | Rule | Regex | Json | OneOf | Repeat | list["Expression"]
 Rules = Mapping[str, Expression]
-"""By name. The grammar begins at `start`."""
+"""A grammar's rules by name. It begins at `start`."""
 
 _REGEX_PART = re.compile(r"\[(?:\\.|[^\]\\])+\]|\{\d+(?:,\d*)?\}\??|[*+?]\??|\(\?:|\\.|.", re.DOTALL)
 _CLASSES = {r"\d": "0-9", r"\w": "A-Za-z0-9_", r"\s": " "}
@@ -94,7 +94,10 @@ def _spell(part: Expression, is_gbnf: bool) -> str:
 
 
 def _regex_as_gbnf(pattern: str) -> str:
-    """The two differ in little but the quotes round literal characters."""
+    """Translates a regular expression to GBNF.
+
+    The two differ in little but the quotes round literal characters.
+    """
     spelt = ""
     for part in _REGEX_PART.findall(pattern):
         if part[0] in "*+?" or (part[0] == "{" and len(part) > 1):
@@ -118,7 +121,10 @@ def _class_escape(escape: str) -> str:
 
 
 def _of_schema(schema: Schema, definitions: Schema) -> Expression:
-    """Types, choices and lengths. The tool checks the rest, such as a number's range."""
+    """Translates a JSON schema's types, choices and lengths.
+
+    The tool checks the rest, such as a number's range.
+    """
     match schema:
         case {"$ref": str(reference)}:
             name = reference.rpartition("/")[2]

@@ -25,13 +25,15 @@ _WHOLE_CALL = re.compile(rf"<call_tool>((?:(?!<call_tool>).)*?){CALL_END}", re.D
 _FENCE = re.compile(r"\A`+(?:json\b|python\b)?|`+\Z", re.IGNORECASE)
 
 
-class Call(NamedTuple):
+class ParsedCall(NamedTuple):
+    """A tool call as the model wrote it."""
+
     name: str
     params_json: str
 
 
 def without_thinking(answer: str, is_cut_off: bool = False) -> str:
-    """With blanks in place of a reasoning model's `<think>` blocks, so that all else keeps its place."""
+    """Replaces a reasoning model's `<think>` blocks with blanks, so that all else keeps its place."""
     pieces, place = [], 0
     for end in _THINK_END.finditer(answer):
         # A chat template may open the block itself, so that the answer only closes it.
@@ -47,7 +49,7 @@ def without_thinking(answer: str, is_cut_off: bool = False) -> str:
 
 
 def end_turn(text: str, is_cut_off: bool = False) -> str:
-    """Up to the end of the first tool call, since the model has made up whatever follows one."""
+    """Cuts a reply at the end of its first tool call, since the model has made up whatever follows one."""
     said = without_thinking(text, is_cut_off)
     for call in _WHOLE_CALL.finditer(said):
         if re.search(r"\w", _TAG.sub("", call[1])):  # Else it quotes the prompt's skeleton.
@@ -71,22 +73,25 @@ def read_section(answer: str, name: str) -> str:
 
 
 def prose(answer: str) -> str:
-    """Its words, without tags, calls and the plan."""
+    """Returns an answer's words, without tags, calls and the plan."""
     return " ".join(_TAG.sub(" ", _CALL.sub(" ", _PLAN.sub(" ", answer))).split())
 
 
-def read_call(turn: str) -> Call | None:
-    """A call counts only when it ends the turn. A part that is missing is empty."""
+def read_call(turn: str) -> ParsedCall | None:
+    """Returns the tool call that ends the turn, if one does. A part that is missing is empty."""
     said = without_thinking(turn).encode(errors="replace").decode().rstrip("` \t\r\n")
     if not said.endswith(CALL_END):
         return None
     body = said.removesuffix(CALL_END).rpartition("<call_tool>")[2]
     name, params = (_unfenced(_between(body, tag)) for tag in ("tool_name", "params"))
-    return Call(name, params) if name or params else _json_call(_unfenced(body))
+    return ParsedCall(name, params) if name or params else _json_call(_unfenced(body))
 
 
 def read_plan(answer: str, is_cut_off: bool = False) -> Plan:
-    """The answer's one plan. A draft in its thinking, or a quoted skeleton, is none."""
+    """Returns the answer's one plan, or raises NoPlan.
+
+    A draft in its thinking, or a quoted skeleton, is none.
+    """
     said = without_thinking(answer, is_cut_off)
     try:
         if not said.strip():
@@ -106,14 +111,14 @@ def _has_tagged_plan(said: str) -> bool:
     return True
 
 
-def _json_call(body: str) -> Call:
+def _json_call(body: str) -> ParsedCall:
     try:
         match json.loads(body):
             case {"tool_name": str(name), "params": params} | {"name": str(name), "arguments": params}:
-                return Call(name, json.dumps(params))
+                return ParsedCall(name, json.dumps(params))
     except (ValueError, RecursionError):
         pass
-    return Call("", "")
+    return ParsedCall("", "")
 
 
 def _unfenced(text: str) -> str:

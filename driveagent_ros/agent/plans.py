@@ -83,7 +83,7 @@ class NoPlan(Exception):
 class _Action(NamedTuple):
     token: Speed | Direction
     group: int
-    """Those with no quote, bracket or line end between them share one."""
+    """Actions with no quote, bracket or line end between them share a group."""
 
 
 class _Candidate(NamedTuple):
@@ -94,7 +94,10 @@ class _Candidate(NamedTuple):
 
 
 def find_plan(answer: str, is_cut_off: bool = False) -> Plan:
-    """`answer` is without a reasoning model's thinking. One that was cut off needs a closed plan."""
+    """Returns the plan, or raises NoPlan.
+
+    `answer` is without a reasoning model's thinking. One that was cut off needs a closed plan.
+    """
     text = answer.lower().translate(_MARKS).replace("&lt;", "<").replace("&gt;", ">")
     text = text.replace("\\n", "\n").replace("\\", "")
     text = re.sub(" +", " ", text)
@@ -145,7 +148,7 @@ def _candidates(text: str) -> list[_Candidate]:
 
 
 def _read_body(body: str) -> Plan | str:
-    """What stands between the plan's tags. Words may surround the list, if they add nothing to it."""
+    """Reads the text between the plan's tags. Words may surround the list, if they add nothing to it."""
     reading = _read(body)
     if reading == BAD_STEP and len(lists := _lists(body)) == 1:
         start, end = lists[0]
@@ -177,7 +180,7 @@ def _lists(text: str) -> list[tuple[int, int]]:
 
 
 def _brackets(text: str) -> Iterator[tuple[int, int]]:
-    """The outermost pairs."""
+    """Yields the outermost pairs of square brackets."""
     opened: list[int] = []
     pairs: list[tuple[int, int]] = []
     for mark in re.finditer(r"[\[\]]", text):

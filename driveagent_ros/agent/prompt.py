@@ -17,9 +17,9 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, Navigation, Tick
 from driveagent_ros.core.rig import VIEWS, RgbImage
 
-# Stands where a picture goes. Text from outside has it taken out.
+# Stands where an image goes. Text from outside has it taken out.
 SLOT = "\x00"
-PICTURE_MARK = "<image>"
+IMAGE_MARK = "<image>"
 # Unseen blanks after a tag would keep Jinja from dropping its line. Those after text are the author's own.
 AFTER_TAG = re.compile(r"(?<=[%#]})[ \t]+(?=[\r\n])")
 FAULTS = (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError)
@@ -27,25 +27,29 @@ Show = Callable[[str, bool], RgbImage]
 
 
 def quoted(text: str | None) -> str:
-    """One line in which a text cannot leave its quotes, nor open or close a tag of a model's answer."""
+    """Quotes a text on one line, so that it cannot leave its quotes, nor open or close a tag of a model's
+    answer.
+    """
     return json.dumps(text).replace("<", r"\u003c").replace(">", r"\u003e")
 
 
 def as_text(turns: Sequence[Turn]) -> str:
-    """What the model was given, without its own turns, and with a mark for each picture."""
+    """What the model was given, without its own turns, and with a mark for each image."""
     return "\n\n".join(
-        f"{role}: " + "".join(part if isinstance(part, str) else PICTURE_MARK for part in parts)
+        f"{role}: " + "".join(part if isinstance(part, str) else IMAGE_MARK for part in parts)
         for role, parts in turns
         if role != "assistant"
     )
 
 
 class Prompt:
+    """A compiled prompt template."""
+
     def __init__(self, path: Path, constants: Mapping[str, Any]) -> None:
         self._path = path
         sources = read_templates(path)
         self.files = {name: source.path for name, source in sources.items()}
-        """All that the prompt is made from. They are read here, so a later edit changes nothing."""
+        """The template's files by name. They are read here, so a later edit changes nothing."""
         environment = SandboxedEnvironment(
             loader=jinja2.DictLoader({name: source.text for name, source in sources.items()}),
             undefined=jinja2.StrictUndefined,
@@ -65,12 +69,12 @@ class Prompt:
             raise InputError(f"The prompt template {path} has no {{% block {min(missing)} %}}.")
         self._blocks = environment.get_template(NOTES).blocks | self._template.blocks
 
-    def rehearse(self, show: Show | None = None) -> list[Turn]:
+    def dry_run(self, show: Show | None = None) -> list[Turn]:
         """Finds a template's faults before the drive starts, and returns an opening like the drive's."""
-        speck = np.zeros((1, 1, 3), np.uint8)
-        show = show or (lambda _view, _sharp: speck)
+        pixel = np.zeros((1, 1, 3), np.uint8)
+        show = show or (lambda _view, _sharp: pixel)
         turns = self._opening(show, Navigation(text="follow the road"), 0.0, 0.0, "none")
-        self.tool_result(1, "", speck)
+        self.tool_result(1, "", pixel)
         self._parts("notes", {"context": Context()}, [])
         return turns
 
@@ -103,8 +107,8 @@ class Prompt:
         turns = [Turn(role, self._parts(role, values, shown)) for role in ("system", "user")]
         return [turn for turn in turns if turn.parts]
 
-    def tool_result(self, count: int, result: str, picture: RgbImage | None) -> Turn:
-        shown = [] if picture is None else [picture]
+    def tool_result(self, count: int, result: str, image: RgbImage | None) -> Turn:
+        shown = [] if image is None else [image]
         values = {"count": count, "result": result.replace(SLOT, ""), "picture": SLOT * len(shown)}
         return Turn("user", self._parts("tool_result", values, shown))
 

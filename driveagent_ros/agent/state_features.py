@@ -1,4 +1,7 @@
-"""What a prompt says in words, as numbers. A model of two layers cannot learn to read digits on a CPU."""
+"""The ego's speed and navigation as a feature vector.
+
+A model of two layers cannot learn to read the prompt's digits on a CPU.
+"""
 
 import math
 from typing import get_args
@@ -15,7 +18,10 @@ BRAKING_MPS2 = 2.5
 
 
 def state_features_of(tick: Tick) -> StateFeatures:
-    """Each is of about the size of 1. Speed and distance come at several scales, to spare learning those."""
+    """Returns features that are scaled to about 1.
+
+    Speed and distance come at several scales, to spare learning those.
+    """
     way, speed_mps, limit_mps = tick.navigation, tick.ego.speed_mps, tick.ego.speed_limit_mps
     junction_m = 200.0 if way.turn_in_m is None else max(way.turn_in_m, 0.0)
     return (

@@ -45,7 +45,10 @@ def read_templates(path: Path) -> dict[str, Source]:
 
 
 def _find(name: str, folder: Path) -> Path | None:
-    """A missing file is left to Jinja, since an include may allow that."""
+    """Looks for a template in `folder`, and then among the bundled ones.
+
+    A missing file is left to Jinja, since an include may allow that.
+    """
     try:
         paths = [base.joinpath(*split_template_path(name)) for base in (folder, BUNDLED)]
         return next(filter(Path.is_file, paths), None)

@@ -75,14 +75,14 @@ def dataset(
     any_town: Annotated[bool, typer.Option(help="Take held-out towns and Bench2Drive's routes too.")] = False,
 ) -> None:
     """Make a dataset of the lessons in run folders, or add to one."""
-    from driveagent_ros.learning.data.builder import Builder, Options, find_drives
+    from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions, find_drives
     from driveagent_ros.learning.data.splits import is_among, read_towns
 
     test_towns = read_towns(held_out)
     drives = find_drives(runs, test_towns, any_town)
     if not drives:
         raise InputError("These runs have no finished route.")
-    builder = Builder(out, Options(small, every, teacher, teacher_model, test_towns))
+    builder = DatasetBuilder(out, DatasetOptions(small, every, teacher, teacher_model, test_towns))
     with _progress() as progress:
         for _ in progress.track(builder.build(drives), len(drives), description="Drives"):
             pass
@@ -126,7 +126,7 @@ def train(
     from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start
-    plan = TrainingJob(
+    job = TrainingJob(
         chosen, datasets, out, [n for n in STAGES if n in named], start, device, loaders, checkpoint_every_s
     )
     with _progress() as progress:
@@ -134,14 +134,14 @@ def train(
 
         def report(line: dict[str, Any]) -> None:
             stage, step, steps = line["stage"], line["step"], line["steps"]
-            figures = ", ".join(f"{name} {value:.3f}" for name, value in list(line.items())[3:])
+            values = ", ".join(f"{name} {value:.3f}" for name, value in list(line.items())[3:])
             if stage not in bars:
                 bars[stage] = progress.add_task("", total=steps, completed=step)
-            progress.update(bars[stage], completed=step, description=f"{TITLES[stage]}: {figures}")
+            progress.update(bars[stage], completed=step, description=f"{TITLES[stage]}: {values}")
             if progress.disable:
-                print(f"{TITLES[stage]} step {step} of {steps}: {figures}", flush=True)
+                print(f"{TITLES[stage]} step {step} of {steps}: {values}", flush=True)
 
-        trainer = Trainer(plan, report)
+        trainer = Trainer(job, report)
         adapter = trainer.run()
     if trainer.is_main:
         print(plain(f"Curves: {out / 'curves.png'}\nDrive it: driveagent run --adapter {adapter}"))
@@ -187,12 +187,12 @@ def _table(title: str, rows: list[dict[str, Any]]) -> Table:
     table = Table("", *(row["mode"].capitalize() for row in rows), title=title)
     for name, label in METRICS.items():
         if any(name in row for row in rows):
-            figures = [
+            values = [
                 [100 * row[name][key] for key in ("mean", "low", "high")] if name in row else None
                 for row in rows
             ]
             table.add_row(
-                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in figures)
+                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in values)
             )
     return table
 

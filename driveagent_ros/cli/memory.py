@@ -1,4 +1,4 @@
-"""`driveagent memory`."""
+"""The `driveagent memory` command, which lists and exports a shared memory."""
 
 import json
 from collections import Counter

@@ -1,14 +1,17 @@
-"""Drives a plan. It sees the plan, the ego's own state and the lane map: no other actor and no light."""
+"""The controller, which turns a plan into throttle, brake and steer.
+
+It sees the plan, the ego's own state and the lane map: no other actor and no light.
+"""
 
 import math
 from collections.abc import Sequence
 
 from driveagent_ros.control.lateral import HORIZON_M, LateralPlanner, ReferencePath
 from driveagent_ros.control.longitudinal import (
-    LOSS_MPS2,
+    DECEL_MPS2,
     LongitudinalController,
     SpeedState,
-    bend_speeds_mps,
+    curve_speeds_mps,
     next_speed_state,
 )
 from driveagent_ros.core import vehicle
@@ -23,6 +26,8 @@ PREVIEW_STEP_S = 0.25
 
 
 class Controller:
+    """Executes the latest plan whose latency has passed."""
+
     def __init__(self, briefing: EpisodeInfo) -> None:
         self._latency = briefing.latency
         self._lanes = LaneMap(briefing.lanes, briefing.stop_lines)
@@ -39,19 +44,19 @@ class Controller:
         return tick.decision_due and self._latency != "realtime" and tick.frame not in self._held
 
     def step(self, tick: Tick) -> Control:
-        """Call it once for each tick."""
+        """Returns this tick's control. Call it once for each tick."""
         is_new = self._release(tick.frame)
         ego, message = tick.ego, self._in_force
         steps: Sequence[Step] = ()
         if message and message.plan:
             steps = message.plan[(tick.frame - message.frame) // ticks(STEP_S) :]
         directions = [step.direction for step in steps] or [Direction.STRAIGHT]
-        way = self._lateral_planner.update(ego, directions, ego.speed_mps * TICK_S)
+        reference = self._lateral_planner.update(ego, directions, ego.speed_mps * TICK_S)
         if steps:
-            braking_m = ego.speed_mps**2 / (2 * LOSS_MPS2)
-            bend_mps = float(bend_speeds_mps(way.path, way.along_m, braking_m + 10)[0])
-            throttle, brake = self._pedals.press(
-                steps[0].speed, ego.speed_mps, ego.speed_limit_mps, bend_mps, self._to_stop_line_m(way)
+            braking_m = ego.speed_mps**2 / (2 * DECEL_MPS2)
+            curve_mps = float(curve_speeds_mps(reference.path, reference.along_m, braking_m + 10)[0])
+            throttle, brake = self._pedals.update(
+                steps[0].speed, ego.speed_mps, ego.speed_limit_mps, curve_mps, self._to_stop_line_m(reference)
             )
         else:
             throttle, brake = self._pedals.halt()
@@ -59,12 +64,12 @@ class Controller:
             episode=tick.episode,
             frame=tick.frame,
             throttle=throttle,
-            steer=_pursue(way, ego),
+            steer=_pure_pursuit_steer(reference, ego),
             brake=brake,
             manoeuvre=self._lateral_planner.manoeuvre,
             fallback=None if steps else "stale plan" if message and message.plan else "no plan",
             plan_frame=message.frame if message else None,
-            path_m=self._preview(way, ego, steps) if is_new else (),
+            path_m=self._preview(reference, ego, steps) if is_new else (),
         )
 
     def _release(self, frame: int) -> bool:
@@ -74,9 +79,9 @@ class Controller:
             self._held = {f: held for f, held in self._held.items() if f > max(due)}
         return bool(due)
 
-    def _to_stop_line_m(self, way: ReferencePath) -> float:
-        start_m = -way.along_m
-        for track in way.tracks:
+    def _to_stop_line_m(self, reference: ReferencePath) -> float:
+        start_m = -reference.along_m
+        for track in reference.tracks:
             for line in () if track.backwards else self._lanes.stop_lines.get(track.lane_id, ()):
                 if start_m + line.along_m > 0:
                     return start_m + line.along_m - vehicle.HALF_LENGTH_M
@@ -84,29 +89,38 @@ class Controller:
         return math.inf
 
     def _preview(
-        self, way: ReferencePath, ego: EgoState, steps: Sequence[Step]
+        self, reference: ReferencePath, ego: EgoState, steps: Sequence[Step]
     ) -> tuple[tuple[float, float, Speed], ...]:
-        """Along the lanes chosen so far: a lane change in a later step is not shown."""
-        bends_mps = bend_speeds_mps(way.path, way.along_m, HORIZON_M)
-        line_m = self._to_stop_line_m(way)
-        pace, ahead_m, points = SpeedState(ego.speed_mps), 0.0, []
+        """Predicts the plan's path along the lanes chosen so far.
+
+        A lane change in a later step is not shown.
+        """
+        curves_mps = curve_speeds_mps(reference.path, reference.along_m, HORIZON_M)
+        line_m = self._to_stop_line_m(reference)
+        speed_state, ahead_m, points = SpeedState(ego.speed_mps), 0.0, []
         for token, _ in steps:
             for _ in range(round(STEP_S / PREVIEW_STEP_S)):
-                x_m, y_m = way.path.at(way.along_m + ahead_m, way.left_m(ahead_m)).round(2).tolist()
-                points.append((x_m, y_m, token))
-                bend_mps = bends_mps[min(int(ahead_m), len(bends_mps) - 1)]
-                pace = next_speed_state(
-                    pace, token, ego.speed_limit_mps, bend_mps, line_m - ahead_m, PREVIEW_STEP_S
+                x_m, y_m = (
+                    reference.path.at(reference.along_m + ahead_m, reference.left_m(ahead_m))
+                    .round(2)
+                    .tolist()
                 )
-                ahead_m += pace.speed_mps * PREVIEW_STEP_S
+                points.append((x_m, y_m, token))
+                curve_mps = curves_mps[min(int(ahead_m), len(curves_mps) - 1)]
+                speed_state = next_speed_state(
+                    speed_state, token, ego.speed_limit_mps, curve_mps, line_m - ahead_m, PREVIEW_STEP_S
+                )
+                ahead_m += speed_state.speed_mps * PREVIEW_STEP_S
         return tuple(points)
 
 
-def _pursue(way: ReferencePath, ego: EgoState) -> float:
+def _pure_pursuit_steer(reference: ReferencePath, ego: EgoState) -> float:
     """Pure pursuit from the rear axle."""
     reach_m = min(max(LOOKAHEAD_M + LOOKAHEAD_S * ego.speed_mps, LOOKAHEAD_RANGE_M[0]), LOOKAHEAD_RANGE_M[1])
     ahead_m = reach_m - vehicle.CENTRE_TO_REAR_AXLE_M
-    x_m, y_m = (way.path.at(way.along_m + ahead_m, way.left_m(ahead_m)) - ego.position_m[:2]).tolist()
+    x_m, y_m = (
+        reference.path.at(reference.along_m + ahead_m, reference.left_m(ahead_m)) - ego.position_m[:2]
+    ).tolist()
     cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
     forward_m, left_m = x_m * cos + y_m * sin + vehicle.CENTRE_TO_REAR_AXLE_M, y_m * cos - x_m * sin
     return -vehicle.steer_for(2 * left_m / max(forward_m**2 + left_m**2, 1e-6))

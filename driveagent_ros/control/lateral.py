@@ -1,4 +1,4 @@
-"""What the direction tokens mean: which lanes the car follows next."""
+"""Lateral planning: turns the direction tokens into the lanes that the car follows next."""
 
 import math
 from collections.abc import Sequence
@@ -43,6 +43,8 @@ class ReferencePath(NamedTuple):
 
 
 class LateralPlanner:
+    """Tracks the ego's lane, and starts turns and lane changes."""
+
     def __init__(self, lanes: LaneMap, route: Sequence[RoutePoint]) -> None:
         self._lanes = lanes
         self._join = lru_cache(maxsize=16)(lanes.join)
@@ -55,7 +57,7 @@ class LateralPlanner:
         self._turning = Direction.STRAIGHT
         self._changing = Direction.STRAIGHT
         self._offset_m = 0.0
-        self._spent = Direction.STRAIGHT
+        self._used_token = Direction.STRAIGHT
         """A turn token that has had its effect, and has no more until a Straight."""
 
     @property
@@ -67,7 +69,10 @@ class LateralPlanner:
         return "none"
 
     def update(self, ego: EgoState, tokens: Sequence[Direction], moved_m: float) -> ReferencePath:
-        """`tokens` are those of the step now running and of the steps after it."""
+        """Returns the path to follow.
+
+        `tokens` are those of the step now running and of the steps after it.
+        """
         offset_per_m = sideways_per_m(ego.speed_mps)
         self._offset_m = math.copysign(max(abs(self._offset_m) - offset_per_m * moved_m, 0.0), self._offset_m)
         self._locate(ego)
@@ -76,8 +81,10 @@ class LateralPlanner:
         tracks, exit_taken = self._look_ahead(tokens)
         now = tokens[0]
         if now in (Direction.STRAIGHT, self._changing, exit_taken) or self._committed():
-            self._spent = now
-        elif (now != self._spent or self._changing != Direction.STRAIGHT) and self._change_lane(ego, now):
+            self._used_token = now
+        elif (now != self._used_token or self._changing != Direction.STRAIGHT) and self._change_lane(
+            ego, now
+        ):
             tracks, _ = self._look_ahead(tokens)
         if self.manoeuvre == "none" and self._leave_ending_lane(ego):
             tracks, _ = self._look_ahead(tokens)
@@ -127,8 +134,8 @@ class LateralPlanner:
             within = self._lanes.in_junction(last) and len(tracks) == 1
             if not within and (passages := self._lanes.passages(last)):
                 offered = {passage.direction for passage in passages} - {Direction.STRAIGHT}
-                heard = tokens if ahead_m <= JUNCTION_REACH_M and not taken else ()
-                token = next((token for token in heard if token in offered), None)
+                in_reach = tokens if ahead_m <= JUNCTION_REACH_M and not taken else ()
+                token = next((token for token in in_reach if token in offered), None)
                 taken = taken or token
                 passage = self._choose(passages, token or Direction.STRAIGHT)
                 more = list(passage.tracks)
@@ -163,18 +170,21 @@ class LateralPlanner:
         return min(self._lanes.following(track), key=cost, default=None)
 
     def _change_lane(self, ego: EgoState, side: Direction) -> bool:
-        """The opposite token aborts a change by this too: the lane on that side is the one it left."""
+        """Starts a lane change, if it can.
+
+        The opposite token aborts a change in the same way: the lane on that side is the one it left.
+        """
         target = self._lanes.beside(cast(Track, self._track), side)
         if target is None or self._ends_soon(target, ego):
             return False
         self._track, self._along_m = target, None
         self._project(ego)
         self._offset_m = self._left_m
-        self._changing = self._spent = side
+        self._changing = self._used_token = side
         return True
 
     def _leave_ending_lane(self, ego: EgoState) -> bool:
-        """A lane that tapers out is followed into the next one that runs the same way."""
+        """Moves from a lane that tapers out into the next one that runs the same way."""
         track = cast(Track, self._track)
         if self._committed() or not self._ends_soon(track, ego):
             return False
@@ -185,7 +195,7 @@ class LateralPlanner:
         return False
 
     def _ends_soon(self, track: Track, ego: EgoState) -> bool:
-        """Whether it leads nowhere, within the length of a lane change from the car's nose."""
+        """Whether the lane ends within the length of a lane change from the car's nose."""
         to_go_m = USUAL_LANE_M / sideways_per_m(ego.speed_mps) + HALF_LENGTH_M
         to_go_m += self._lanes.line(track).project(*ego.position_m[:2])[0]
         onward: Track | None = track

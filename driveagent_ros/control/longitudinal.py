@@ -1,4 +1,4 @@
-"""What the speed tokens mean, and the PID loop that holds the car to it."""
+"""Longitudinal control: turns the speed tokens into a target speed, and tracks it with a PID loop."""
 
 import math
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from driveagent_ros.core.actions import Speed
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.polyline import Polyline
 
-GAIN_MPS2 = 2.0
-LOSS_MPS2 = 2.5
+ACCEL_MPS2 = 2.0
+DECEL_MPS2 = 2.5
 CRAWL_MPS = 1.5
 EMERGENCY_MPS = 3.0
 ROLLING_MPS = 0.5
@@ -20,7 +20,7 @@ LINE_REACH_M = 10.0
 LINE_GAP_M = 0.3
 LINE_MPS2 = 1.5
 LATERAL_MPS2 = 3.0
-BEND_WINDOW_M = 4.0
+CURVE_WINDOW_M = 4.0
 
 # Feed-forward does most of the work; these take up slopes and the real car's differences.
 PROPORTIONAL_PER_S, INTEGRAL_PER_S2, DERIVATIVE = 2.0, 0.5, 0.05
@@ -29,7 +29,7 @@ MAX_LAG_MPS = 1.5
 
 
 class SpeedState(NamedTuple):
-    """The speed that the car should have, and how it came by it."""
+    """The target speed, and the token that led to it."""
 
     speed_mps: float
     token: Speed | None = None
@@ -37,56 +37,61 @@ class SpeedState(NamedTuple):
 
 
 def next_speed_state(
-    pace: SpeedState, token: Speed, limit_mps: float, bend_mps: float, line_m: float, dt_s: float
+    speed_state: SpeedState, token: Speed, limit_mps: float, curve_mps: float, line_m: float, dt_s: float
 ) -> SpeedState:
-    """`line_m` runs from the front bumper to the next stop line, and is infinite if there is none."""
-    speed_mps = pace.speed_mps
+    """Advances the target speed by `dt_s` under a token.
+
+    `line_m` runs from the front bumper to the next stop line, and is infinite if there is none.
+    """
+    speed_mps = speed_state.speed_mps
     if token == Speed.STOP:
-        if pace.token == Speed.STOP:
+        if speed_state.token == Speed.STOP:
             # An emergency stop that eased off at walking pace would roll into what it braked for.
-            rolls = not pace.full_brake and line_m < LINE_REACH_M
+            rolls = not speed_state.full_brake and line_m < LINE_REACH_M
         else:
             rolls = ROLLING_MPS < speed_mps <= EMERGENCY_MPS and line_m < LINE_REACH_M
         if rolls and line_m > LINE_GAP_M:
             return SpeedState(min(speed_mps, math.sqrt(2 * LINE_MPS2 * (line_m - LINE_GAP_M))), token)
         return SpeedState(max(speed_mps - vehicle.brake_mps2(speed_mps) * dt_s, 0.0), token, True)
-    slower_mps = speed_mps - LOSS_MPS2 * dt_s
+    slower_mps = speed_mps - DECEL_MPS2 * dt_s
     if token == Speed.ACCELERATE:
-        speed_mps = min(speed_mps + GAIN_MPS2 * dt_s, max(limit_mps, slower_mps))
+        speed_mps = min(speed_mps + ACCEL_MPS2 * dt_s, max(limit_mps, slower_mps))
     elif token == Speed.DECELERATE:
         speed_mps = min(speed_mps, max(CRAWL_MPS, slower_mps))
     # An exit chosen late needs harder braking than a bend seen coming.
-    return SpeedState(min(speed_mps, max(bend_mps, pace.speed_mps - 2 * LOSS_MPS2 * dt_s)), token)
+    return SpeedState(min(speed_mps, max(curve_mps, speed_state.speed_mps - 2 * DECEL_MPS2 * dt_s)), token)
 
 
-def bend_speeds_mps(path: Polyline, from_m: float, length_m: float) -> NDArray[np.float64]:
-    """For each metre, the speed from which every bend ahead can still be taken in comfort."""
+def curve_speeds_mps(path: Polyline, from_m: float, length_m: float) -> NDArray[np.float64]:
+    """Returns, for each metre, the highest speed from which every curve ahead can be taken in comfort."""
     ahead_m = np.arange(0.0, length_m)
-    turns_rad = path.yaw_rad(from_m + ahead_m + BEND_WINDOW_M / 2) - path.yaw_rad(
-        from_m + ahead_m - BEND_WINDOW_M / 2
+    turns_rad = path.yaw_rad(from_m + ahead_m + CURVE_WINDOW_M / 2) - path.yaw_rad(
+        from_m + ahead_m - CURVE_WINDOW_M / 2
     )
-    squared = LATERAL_MPS2 * BEND_WINDOW_M / np.maximum(np.abs(turns_rad), 1e-3)
-    slack = 2 * LOSS_MPS2 * ahead_m
+    squared = LATERAL_MPS2 * CURVE_WINDOW_M / np.maximum(np.abs(turns_rad), 1e-3)
+    slack = 2 * DECEL_MPS2 * ahead_m
     return np.sqrt(np.minimum.accumulate((squared + slack)[::-1])[::-1] - slack)
 
 
 class LongitudinalController:
+    """A feed-forward and PID speed controller."""
+
     def __init__(self) -> None:
-        self.pace = SpeedState(0.0)
+        self.speed_state = SpeedState(0.0)
         self._integral_m = 0.0
         self._error_mps = 0.0
 
-    def press(
-        self, token: Speed, speed_mps: float, limit_mps: float, bend_mps: float, line_m: float
+    def update(
+        self, token: Speed, speed_mps: float, limit_mps: float, curve_mps: float, line_m: float
     ) -> tuple[float, float]:
-        """The throttle and brake for this tick."""
+        """Returns the throttle and brake for this tick."""
         # A token starts from the speed that the car has; repeating it must not let errors add up.
-        lag_mps = MAX_LAG_MPS if token == self.pace.token else 0.0
-        wanted_mps = min(max(self.pace.speed_mps, speed_mps - lag_mps), speed_mps + lag_mps)
-        self.pace = next_speed_state(
-            self.pace._replace(speed_mps=wanted_mps), token, limit_mps, bend_mps, line_m, TICK_S
+        lag_mps = MAX_LAG_MPS if token == self.speed_state.token else 0.0
+        wanted_mps = min(max(self.speed_state.speed_mps, speed_mps - lag_mps), speed_mps + lag_mps)
+        self.speed_state = next_speed_state(
+            self.speed_state._replace(speed_mps=wanted_mps), token, limit_mps, curve_mps, line_m, TICK_S
         )
-        if self.pace.full_brake or self.pace.speed_mps < 0.05:
+        if self.speed_state.full_brake or self.speed_state.speed_mps < 0.05:
             self._integral_m = self._error_mps = 0.0
             return 0.0, 1.0
         error_mps = wanted_mps - speed_mps
@@ -96,8 +101,8 @@ class LongitudinalController:
         correction_mps2 = (
             PROPORTIONAL_PER_S * error_mps + INTEGRAL_PER_S2 * self._integral_m + DERIVATIVE * change_mps2
         )
-        return vehicle.pedals(speed_mps, (self.pace.speed_mps - wanted_mps) / TICK_S + correction_mps2)
+        return vehicle.pedals(speed_mps, (self.speed_state.speed_mps - wanted_mps) / TICK_S + correction_mps2)
 
     def halt(self) -> tuple[float, float]:
-        self.pace = SpeedState(0.0, Speed.STOP, True)
+        self.speed_state = SpeedState(0.0, Speed.STOP, True)
         return 0.0, 1.0

@@ -6,7 +6,7 @@ from driveagent_ros.core.settings import PolicySettings
 
 
 def connect(role: str, url: str, model: str | None, temperature: float | None = None) -> ServerBackend:
-    """A refusal names the role's own flags."""
+    """Connects to the server of a teacher or a judge. A refusal names the role's own flags."""
     try:
         return ServerBackend(url, PolicySettings(model=url, served_model=model, temperature=temperature))
     except (InputError, ServerError) as error:

@@ -1,1 +1,1 @@
-"""The expert, the blind floor, and the choice of policy."""
+"""The built-in policies, and the runner that chooses among them."""

@@ -1,4 +1,4 @@
-"""The floor: it follows navigation at full speed and looks at nothing."""
+"""The lower baseline: a policy that follows navigation at full speed and looks at nothing."""
 
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
 from driveagent_ros.core.lanes import LaneMap

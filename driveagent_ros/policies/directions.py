@@ -15,7 +15,9 @@ FORECAST_TURN_WITHIN_M = 15.0
 def directions(
     tick: Tick, lanes: LaneMap, travelled_m: Sequence[float], side: Direction | None
 ) -> list[Direction]:
-    """One for each step, given how far the car will have gone by then, and the side to move over to now."""
+    """Returns a direction for each step, given how far the car will have gone by then, and the side to move
+    over to now.
+    """
     turn, turn_in_m = tick.navigation.turn, tick.navigation.turn_in_m
     tokens = [side or _turn_now(tick, lanes) or Direction.STRAIGHT]
     for gone_m in travelled_m[1:]:

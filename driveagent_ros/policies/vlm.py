@@ -1,4 +1,7 @@
-"""The agent, with what it remembers and is told. With messages and memory off it is the plain agent."""
+"""The `vlm` policy: the agent, with V2V messages and the shared memory.
+
+With both off it is the plain agent.
+"""
 
 import random
 
@@ -14,8 +17,11 @@ from driveagent_ros.tools.history import History
 
 
 class VlmPolicy(Talker, Agent):
-    """Its answer serves three more ends at no further call: the description is its message, the
-    prediction holds its neighbours' intentions, and the reasoning is what the memory keeps."""
+    """The agent in a team.
+
+    Its answer serves three more ends at no further call: the description is its message, the prediction holds
+    its neighbours' intentions, and the reasoning is what the memory keeps.
+    """
 
     def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
         Agent.__init__(self, settings, tool_client)

@@ -1,1 +1,1 @@
-"""What egos remember and tell each other. It knows nothing of the simulator."""
+"""Cooperative driving: V2V messages, each ego's working memory, and the shared memory."""

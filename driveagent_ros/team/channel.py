@@ -1,4 +1,4 @@
-"""Carries messages between egos, with a range, a delay, a size limit and seeded loss."""
+"""A simulated V2V channel, with a range, a delay, a size limit and seeded packet loss."""
 
 import math
 import random
@@ -22,13 +22,13 @@ Fate = Literal["delivered", "out of range", "lost", "too large", "malformed"]
 
 
 class Reach(Record):
-    """What a channel can do."""
+    """A channel's range, delay and size limit."""
 
     range_m: float = Field(150.0, gt=0, le=10_000)
     delay_s: float = Field(0.1, ge=TICK_S, le=MAX_DELAY_S)
-    """At least a tick, so that no ego hears what another decides on the same one."""
+    """The delay is at least a tick, so that no ego hears what another decides on the same one."""
     max_bytes: int = Field(1000, ge=512, le=65_536)
-    """The least leaves room for a state, a plan and a way."""
+    """The lowest limit leaves room for a state, a plan and a path."""
 
 
 class Packet(Record):
@@ -52,9 +52,11 @@ class Radio(Protocol):
 
 @dataclass
 class Transmission:
+    """A packet that was sent, and whether each receiver got it."""
+
     packet: Packet
     fates: dict[str, Fate] = field(default_factory=dict)
-    """By receiver. One whose drive ended first is left out."""
+    """The outcome for each receiver. One whose drive ended first is left out."""
 
     def as_line(self) -> dict[str, Any]:
         packet, message = self.packet, _decode(self.packet.payload)
@@ -68,7 +70,10 @@ class Transmission:
 
 
 class Channel:
-    """A packet's fate depends only on it, the receiver and the seed, so a receiver can work it out."""
+    """Delivers packets.
+
+    The outcome depends only on the packet, the receiver and the seed, so a receiver can work it out.
+    """
 
     def __init__(self, reach: Reach, loss: float = 0.0) -> None:
         self.reach = reach
@@ -101,14 +106,14 @@ class Channel:
             self._read[receiver] += 1
             if packet.sender in (receiver, OUTSIDER):
                 continue
-            fate = self._mishap(packet, receiver, tick.ego.position_m)
+            fate = self._drop_reason(packet, receiver, tick.ego.position_m)
             if not fate and (message := _decode(packet.payload)):
                 heard.append(Utterance(packet.sender, round(packet.frame * TICK_S, 2), message))
                 fate = "delivered"
             sent.fates[receiver] = fate or "malformed"
         return sorted(heard, key=lambda utterance: (utterance.time_s, utterance.sender))
 
-    def _mishap(self, packet: Packet, receiver: str, position_m: Vec) -> Fate | None:
+    def _drop_reason(self, packet: Packet, receiver: str, position_m: Vec) -> Fate | None:
         if len(packet.payload) > self.reach.max_bytes:
             return "too large"
         if math.dist(packet.position_m, position_m) > self.reach.range_m:

@@ -11,37 +11,40 @@ from driveagent_ros.team.message import (
     MAX_HAZARDS,
     MAX_TEXT_CHARACTERS,
     WAY_POINTS,
-    Body,
+    MovingBox,
     PeerMessage,
     Point,
     Utterance,
     point_to_ego,
 )
-from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory, Trace
+from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory, TrackedObject
 
 # Past the next decision. It covers the longest delay, so nothing is stale when it is first read.
 REMEMBERED_S = MAX_DELAY_S
 # Less than that, so that a peer who missed nothing never forgets the ego.
 SILENCE_S = 1.5
-SURPRISE_M = 0.5
+PREDICTION_ERROR_M = 0.5
 MOVING_MPS = 0.3
 VULNERABLE = ("pedestrian", "bicycle")
 
 
-class Known(NamedTuple):
-    """Something near the ego, where it should be by now."""
+class KnownObject(NamedTuple):
+    """An object near the ego, at its predicted present position."""
 
     id: int
-    body_ego: Body
+    body_ego: MovingBox
     age_s: float
     told_by: str | None
     peer: str | None
     way_ego_m: tuple[Point, ...]
-    """Where it was and meant to drive, if it is a peer that has lately said so."""
+    """Its last position and intended path, if it is a peer that has lately sent them."""
 
 
 class Communicator:
-    """Make one for each episode. At each decision call `perceive`, and once there is a plan, `speak`."""
+    """Receives and sends one ego's messages.
+
+    Make one for each episode. At each decision call `perceive`, and once there is a plan, `speak`.
+    """
 
     def __init__(self, radio: Radio | None, decide_every_s: float) -> None:
         self.semantic = SemanticMemory(REMEMBERED_S + decide_every_s)
@@ -50,22 +53,24 @@ class Communicator:
         self._last: Utterance | None = None
         self._heard: list[Utterance] = []
 
-    def perceive(self, tick: Tick, seen_ego: Sequence[Body]) -> list[Known]:
-        """All that the ego knows of, from this look, earlier ones and its peers."""
+    def perceive(self, tick: Tick, seen_ego: Sequence[MovingBox]) -> list[KnownObject]:
+        """Returns every object that the ego knows of: from these detections, from earlier ones and from its
+        peers.
+        """
         self._heard = heard = self._radio.receive(tick) if self._radio else []
         seen = [body.to_map(tick.ego) for body in seen_ego]
         self.semantic.update(tick.time_s, _own_body(tick.ego), seen, heard)
         self.episodic.note(*heard)
-        return [self._known(trace, tick) for trace in self.semantic.traces.values()]
+        return [self._known(tracked, tick) for tracked in self.semantic.objects.values()]
 
     def speak(
         self, tick: Tick, plan: Plan | None, way_m: Sequence[Point] = (), text: str = ""
     ) -> PeerMessage | None:
-        """Returns what was sent, if the draft was worth sending."""
+        """Drafts a message, and sends and returns it if it holds new information."""
         sent = None
         if self._radio:
             draft = self._draft(tick, plan, way_m, text).within(self._radio.max_bytes)
-            if self._is_news(draft, tick.time_s):
+            if self._has_new_information(draft, tick.time_s):
                 self._radio.send(tick, draft.encode())
                 sent, self._last = draft, Utterance(self._radio.name, tick.time_s, draft)
                 self.episodic.note(self._last)
@@ -74,21 +79,21 @@ class Communicator:
 
     def talk(self, tick: Tick) -> Context:
         """What was heard and said at this decision."""
-        said = self._last.remark() if self._last and self._last.time_s == tick.time_s else None
-        return Context(heard=tuple(utterance.remark() for utterance in self._heard), said=said)
+        said = self._last.as_heard() if self._last and self._last.time_s == tick.time_s else None
+        return Context(heard=tuple(utterance.as_heard() for utterance in self._heard), said=said)
 
-    def _known(self, trace: Trace, tick: Tick) -> Known:
-        last, way_m = self.semantic.peers.get(trace.peer or ""), list[Point]()
+    def _known(self, tracked: TrackedObject, tick: Tick) -> KnownObject:
+        last, way_m = self.semantic.peers.get(tracked.peer or ""), list[Point]()
         if last and last.message.way_m and tick.time_s - last.time_s <= self.semantic.span_s:
             way_m = [last.message.state.centre_m[:2], *last.message.way_m]
-        body_ego, age_s = trace.at(tick.time_s).to_ego(tick.ego), tick.time_s - trace.time_s
+        body_ego, age_s = tracked.at(tick.time_s).to_ego(tick.ego), tick.time_s - tracked.time_s
         way_ego_m = tuple(point_to_ego(point_m, tick.ego) for point_m in way_m)
-        return Known(trace.id, body_ego, age_s, trace.told_by, trace.peer, way_ego_m)
+        return KnownObject(tracked.id, body_ego, age_s, tracked.told_by, tracked.peer, way_ego_m)
 
     def _draft(self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str) -> PeerMessage:
         own = _own_body(tick.ego)
-        # Hearsay is not passed on, and peers speak for themselves.
-        seen = [t.body for t in self.semantic.traces.values() if t.time_s == tick.time_s and not t.peer]
+        # What peers reported is not passed on, and peers speak for themselves.
+        seen = [t.body for t in self.semantic.objects.values() if t.time_s == tick.time_s and not t.peer]
         hazards = [body for body in seen if body.label in VULNERABLE or body.speed_mps > MOVING_MPS]
         hazards.sort(key=lambda body: (body.label not in VULNERABLE, body.apart_m(own)))
         return PeerMessage(
@@ -101,11 +106,11 @@ class Communicator:
         )
 
     def _has_just_spoken(self) -> bool:
-        """As in CoELA, no ego has the word twice running."""
+        """Whether the last decision sent text. As in CoELA, no ego sends text twice running."""
         last, actions = self._last, self.episodic.actions
         return bool(last and last.message.text and last.time_s == actions[-1].time_s)
 
-    def _is_news(self, draft: PeerMessage, time_s: float) -> bool:
+    def _has_new_information(self, draft: PeerMessage, time_s: float) -> bool:
         """Whether a peer who has the last message would learn anything."""
         if self._last is None or (age_s := time_s - self._last.time_s) >= SILENCE_S:
             return True
@@ -114,14 +119,14 @@ class Communicator:
             return True
         expected = [body.after(age_s) for body in (told.state, *told.hazards)]
         return any(
-            all(body.label != other.label or body.apart_m(other) > SURPRISE_M for other in expected)
+            all(body.label != other.label or body.apart_m(other) > PREDICTION_ERROR_M for other in expected)
             for body in (draft.state, *draft.hazards)
         )
 
 
-def _own_body(ego: EgoState) -> Body:
+def _own_body(ego: EgoState) -> MovingBox:
     x_m, y_m, z_m = ego.position_m
-    return Body(
+    return MovingBox(
         label="car",
         centre_m=(x_m, y_m, z_m + HALF_HEIGHT_M),
         yaw_rad=ego.yaw_rad,

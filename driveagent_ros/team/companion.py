@@ -25,4 +25,4 @@ class Talker(Policy):
 
     @abstractmethod
     def correct(self, frame: Frame, context: Context) -> Thought:
-        """Decide again, knowing `context.hindsight`. It must not rest on an episode that is under way."""
+        """Decides again, knowing `context.hindsight`. It must not rest on an episode that is under way."""

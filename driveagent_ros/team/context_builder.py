@@ -9,18 +9,21 @@ from driveagent_ros.core.actions import STEP_S, Direction, Plan, Step
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Context, EpisodeInfo, Tick
 from driveagent_ros.team.channel import Radio
-from driveagent_ros.team.communicator import Communicator, Known
+from driveagent_ros.team.communicator import Communicator, KnownObject
 from driveagent_ros.team.memory import Memory
-from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, Point, Utterance
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, Point, Utterance
 from driveagent_ros.team.scene import describe, place_in_words
 from driveagent_ros.team.time_to_collision import Track
 
 
 class ContextBuilder:
-    """Make one for each episode. At each decision call `before`, and with the plan, `after`."""
+    """Builds each decision's `Context` from messages and memory.
+
+    Make one for each episode. At each decision call `before`, and with the plan, `after`.
+    """
 
     def __init__(self, briefing: EpisodeInfo, radio: Radio | None, memory: Memory | None) -> None:
-        self._mate = Communicator(radio, briefing.decide_every_s)
+        self._communicator = Communicator(radio, briefing.decide_every_s)
         self._memory, self.is_on = memory, bool(radio or memory)
         self._track = Track(briefing.route)
         self._lanes = LaneMap(briefing.lanes) if briefing.lanes else None
@@ -30,10 +33,10 @@ class ContextBuilder:
 
     @property
     def dialogue(self) -> Sequence[Utterance]:
-        return self._mate.episodic.dialogue
+        return self._communicator.episodic.dialogue
 
-    def before(self, tick: Tick, seen_ego: Sequence[Body]) -> tuple[list[Known], Context]:
-        known = self._mate.perceive(tick, seen_ego)
+    def before(self, tick: Tick, seen_ego: Sequence[MovingBox]) -> tuple[list[KnownObject], Context]:
+        known = self._communicator.perceive(tick, seen_ego)
         self._track.follow(tick.ego)
         scene = describe(tick, [each.body_ego for each in known], self._track)
         return known, Context(
@@ -41,9 +44,9 @@ class ContextBuilder:
             warnings=scene.warnings,
             progress_percent=self._track.progress_percent,
             possible=self._possible(tick),
-            recent=tuple(action.step for action in self._mate.episodic.actions if action.step),
+            recent=tuple(action.step for action in self._communicator.episodic.actions if action.step),
             unfinished=self._unfinished(tick),
-            peers=tuple(_peer(last, tick) for _, last in sorted(self._mate.semantic.peers.items())),
+            peers=tuple(_peer(last, tick) for _, last in sorted(self._communicator.semantic.peers.items())),
             told=tuple(
                 f"{k.told_by} saw {place_in_words(k.body_ego)}" for k in known if k.told_by and not k.peer
             ),
@@ -54,10 +57,10 @@ class ContextBuilder:
     def after(
         self, tick: Tick, context: Context, plan: Plan | None, text: str, way_m: Sequence[Point] = ()
     ) -> Context:
-        """Speaks, if there is news. Without `way_m` the ego announces its route."""
+        """Sends a message, if there is new information. Without `way_m` the ego announces its route."""
         way_m = way_m or self._track.ahead_m(WAY_STEP_M * np.arange(1.0, WAY_POINTS + 1)).tolist()
-        self._mate.speak(tick, plan, way_m, text)
-        self._last, talk = (tick.time_s, plan), self._mate.talk(tick)
+        self._communicator.speak(tick, plan, way_m, text)
+        self._last, talk = (tick.time_s, plan), self._communicator.talk(tick)
         kept = plan[0] == context.unfinished[0] if plan and context.unfinished else None
         return context.model_copy(update={"kept": kept, "heard": talk.heard, "said": talk.said})
 

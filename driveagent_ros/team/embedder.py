@@ -1,4 +1,4 @@
-"""Turns a scene's words into a vector of length 1."""
+"""Embeds a scene's description as a unit vector."""
 
 from functools import cache, lru_cache
 
@@ -9,7 +9,10 @@ from driveagent_ros.core.devices import loading
 
 
 class Embedder:
-    """A mean over the tokens, as sentence-transformers does it. On the CPU, since the texts are short."""
+    """A sentence embedder with mean pooling, as in sentence-transformers.
+
+    It runs on the CPU, since the texts are short.
+    """
 
     def __init__(self, name: str) -> None:
         transformers.logging.set_verbosity_error()
@@ -28,5 +31,5 @@ class Embedder:
 
 @cache
 def embedder(name: str) -> Embedder:
-    """The egos of one process share it."""
+    """Returns the embedder of this name, which the egos of one process share."""
     return Embedder(name)

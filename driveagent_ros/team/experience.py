@@ -13,6 +13,8 @@ RANKS: dict[Kind, int] = {"good": 0, "efficiency": 1, "safety": 2}
 
 
 class Origin(Record):
+    """The drive and the moment that a record came from."""
+
     trial: str
     """See `trial_of`."""
     run: str
@@ -24,8 +26,10 @@ class Origin(Record):
 
 
 class Experience(Record):
+    """A scene, and a plan that worked in it."""
+
     scene: str
-    """The key: a store has one record for each."""
+    """The scene's description, which is the key: a store has one record for each."""
     kind: Kind
     """A good decision, or what a correction was made for."""
     planning: str
@@ -41,12 +45,12 @@ class Experience(Record):
     def id(self) -> str:
         return hashlib.sha256(self.scene.encode()).hexdigest()[:12]
 
-    def recollection(self, similarity: float) -> RetrievedMemory:
+    def as_retrieved(self, similarity: float) -> RetrievedMemory:
         fields = self.model_dump(include={"scene", "plan", "failed_plan", "planning", "trouble"})
         return RetrievedMemory(id=self.id, similarity=round(similarity, 3), ego=self.origin.ego, **fields)
 
 
 def trial_of(town: str, keypoints_m: Sequence[Sequence[float]], seed: int) -> str:
-    """Names a drive by what it is, so that a test is known again under another file or id."""
+    """Hashes a drive's town, keypoints and seed, so that it is recognised under another file or id."""
     rounded = [[round(part_m) for part_m in point_m[:2]] for point_m in keypoints_m]
     return hashlib.sha256(repr((town, rounded, seed)).encode()).hexdigest()[:16]

@@ -20,12 +20,15 @@ FORMAT_VERSION = 1
 MANIFEST, LOCK, TABLE = "memory.json", "memory.lock", "experience"
 # KoMA's count. It has no floor, and so recalls something however unlike the scene.
 NEAREST, LEAST_SIMILARITY = 2, 0.8
-# A good decision never replaces a record, and no correction replaces a weightier one.
+# A good decision never replaces a record, and no correction replaces one of higher rank.
 REPLACES = "source.rank > 0 AND source.rank >= target.rank"
 
 
 class Memory:
-    """It reads one version, whatever others write meanwhile: the latest, until `read_version`."""
+    """The vector store of experiences.
+
+    It reads one version, whatever others write meanwhile: the latest, until `read_version`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -36,13 +39,13 @@ class Memory:
 
     @classmethod
     def begun(cls, folder: Path, embedder_name: str) -> "Memory":
-        """The one that is there, with its own embedder, or else a new one."""
+        """Opens the memory that is in the folder, with its own embedder, or else creates one."""
         if not (folder / MANIFEST).exists():
             _create(folder, embedder_name)
         return cls(folder)
 
     def read_version(self, version: int | None = None) -> int:
-        """With none, the latest that there now is."""
+        """Switches to a version, or with None to the latest that there now is."""
         with self._faults():
             if version is None:
                 self._table.checkout_latest()
@@ -56,7 +59,7 @@ class Memory:
             return sorted(map(Experience.model_validate_json, texts), key=lambda record: record.scene)
 
     def sha256(self) -> str:
-        """Of what it holds, and not of the order in which that was written."""
+        """Returns a hash of the contents, which does not depend on the order in which they were written."""
         lines = [self.embedder_name, *(record.model_dump_json() for record in self.records())]
         return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
@@ -65,7 +68,7 @@ class Memory:
         with self._faults():
             query = self._table.search(vector).distance_type("cosine").select(["record", "_distance"])
             return tuple(
-                Experience.model_validate_json(row["record"]).recollection(1 - row["_distance"])
+                Experience.model_validate_json(row["record"]).as_retrieved(1 - row["_distance"])
                 for row in query.limit(NEAREST).to_list()
                 if 1 - row["_distance"] >= LEAST_SIMILARITY
             )
@@ -76,7 +79,10 @@ class Memory:
         return embedder(self.embedder_name).embed(scene)
 
     def add(self, records: Iterable[Experience]) -> None:
-        """All or none. Of several for one scene the weightiest counts, and of those the first."""
+        """Adds the records atomically.
+
+        Of several for one scene the highest rank counts, and of those the first.
+        """
         best: dict[str, Experience] = {}
         for record in sorted(records, key=lambda record: -RANKS[record.kind]):
             best.setdefault(record.scene, record)
@@ -97,7 +103,10 @@ class Memory:
             merge.when_matched_update_all(where=REPLACES).when_not_matched_insert_all().execute(rows)
 
     def refuse_leaks(self, trials: Mapping[str, str]) -> None:
-        """`trials` holds the name of each drive under test, by its `trial_of`."""
+        """Raises if a record came from a drive under test.
+
+        `trials` holds the name of each drive under test, by its `trial_of`.
+        """
         leaks = [record.origin.trial for record in self.records() if record.origin.trial in trials]
         if leaks:
             raise InputError(
@@ -137,7 +146,10 @@ def _read_manifest(folder: Path) -> str:
 
 
 def _create(folder: Path, embedder_name: str) -> None:
-    """The manifest comes last, so a creation that was killed is simply made again."""
+    """Creates an empty memory.
+
+    The manifest comes last, so a creation that was killed is simply made again.
+    """
     import pyarrow as pa
 
     from driveagent_ros.team.embedder import embedder

@@ -23,7 +23,7 @@ Point = tuple[Metres, Metres]
 
 
 def point_to_ego(point_m: Point, ego: EgoState) -> Point:
-    """x forward and y left."""
+    """Converts a map point to the ego's frame: x forward and y left."""
     turned_m = (complex(*point_m) - complex(*ego.position_m[:2])) * cmath.rect(1, -ego.yaw_rad)
     return turned_m.real, turned_m.imag
 
@@ -33,20 +33,20 @@ def point_to_map(point_ego_m: Point, ego: EgoState) -> Point:
     return turned_m.real, turned_m.imag
 
 
-class Body(Record):
+class MovingBox(Record):
     """An upright box that moves. It is in the map frame, unless the name that holds it ends in `_ego`."""
 
     label: str = Field(pattern=r"^[a-z0-9_]{1,32}$")
-    """One word, since a peer's label is shown without quotes."""
+    """The class. It is one word, since a peer's label is shown without quotes."""
     centre_m: tuple[Metres, Metres, Metres]
     yaw_rad: float
     half_extent_m: tuple[HalfSize, HalfSize, HalfSize]
     velocity_mps: tuple[Rate, Rate]
-    """Over the ground, whatever the frame."""
+    """The velocity over the ground, whatever the frame."""
     beacons: bool = False
 
     @classmethod
-    def of(cls, actor: TrueActor) -> "Body":
+    def of(cls, actor: TrueActor) -> "MovingBox":
         return cls(
             label=re.sub("[^a-z0-9]", "_", actor.label.lower())[:32],
             velocity_mps=actor.velocity_mps[:2],
@@ -57,28 +57,28 @@ class Body(Record):
     def speed_mps(self) -> float:
         return math.hypot(*self.velocity_mps)
 
-    def after(self, time_s: float) -> "Body":
-        """If it keeps its velocity."""
+    def after(self, time_s: float) -> "MovingBox":
+        """Predicts the box at constant velocity."""
         (x_m, y_m, z_m), (x_mps, y_mps) = self.centre_m, self.velocity_mps
         return self.model_copy(update={"centre_m": (x_m + x_mps * time_s, y_m + y_mps * time_s, z_m)})
 
-    def apart_m(self, other: "Body") -> float:
+    def apart_m(self, other: "MovingBox") -> float:
         return math.dist(self.centre_m, other.centre_m)
 
-    def to_ego(self, ego: EgoState) -> "Body":
-        """Its height is then from the ground under the ego's middle."""
+    def to_ego(self, ego: EgoState) -> "MovingBox":
+        """Converts to the ego's frame, in which height is from the ground under the ego's middle."""
         return self._moved(point_to_ego(self.centre_m[:2], ego), -ego.position_m[2], -ego.yaw_rad)
 
-    def to_map(self, ego: EgoState) -> "Body":
+    def to_map(self, ego: EgoState) -> "MovingBox":
         return self._moved(point_to_map(self.centre_m[:2], ego), ego.position_m[2], ego.yaw_rad)
 
-    def rounded(self) -> "Body":
-        """To centimetres, which saves most of its bytes."""
+    def rounded(self) -> "MovingBox":
+        """Rounds to centimetres, which saves most of its bytes."""
         vectors = ("centre_m", "half_extent_m", "velocity_mps")
         update = {name: tuple(round(part, 2) for part in getattr(self, name)) for name in vectors}
         return self.model_copy(update={**update, "yaw_rad": round(self.yaw_rad, 3)})
 
-    def _moved(self, place_m: Point, up_m: float, by_rad: float) -> "Body":
+    def _moved(self, place_m: Point, up_m: float, by_rad: float) -> "MovingBox":
         velocity_mps = complex(*self.velocity_mps) * cmath.rect(1, by_rad)
         update = {
             "centre_m": (*place_m, self.centre_m[2] + up_m),
@@ -89,14 +89,14 @@ class Body(Record):
 
 
 class PeerMessage(Record):
-    """It names no actor by the simulator's id, which no car could know."""
+    """A V2V message. It names no actor by the simulator's id, which no car could know."""
 
     version: Literal[1]
-    state: Body
+    state: MovingBox
     plan: Plan | None
     way_m: tuple[Point, ...] = Field((), max_length=WAY_POINTS)
-    """Where it means to drive, every `WAY_STEP_M`. A plan names no exit beyond its own 8 s."""
-    hazards: tuple[Body, ...] = Field((), max_length=MAX_HAZARDS)
+    """The sender's intended path, every `WAY_STEP_M`. A plan names no exit beyond its own 8 s."""
+    hazards: tuple[MovingBox, ...] = Field((), max_length=MAX_HAZARDS)
     """What the sender sees for itself, the most urgent first."""
     text: str = Field("", max_length=MAX_TEXT_CHARACTERS)
 
@@ -105,7 +105,10 @@ class PeerMessage(Record):
         return self.model_dump_json(exclude_defaults=True).encode()
 
     def within(self, max_bytes: int) -> "PeerMessage":
-        """Cut down as far as it must and can be: first the lesser hazards, then the text, then the last."""
+        """Shrinks the message towards `max_bytes`.
+
+        It drops the lesser hazards, then the text, then the last hazard.
+        """
         message = self
         while len(message.encode()) > max_bytes and (message.hazards or message.text):
             drops_text = message.text and len(message.hazards) < 2
@@ -115,12 +118,14 @@ class PeerMessage(Record):
 
 
 class Utterance(NamedTuple):
+    """A message, with its sender and time."""
+
     sender: str
     time_s: float
     """When it was sent."""
     message: PeerMessage
 
-    def remark(self) -> HeardMessage:
+    def as_heard(self) -> HeardMessage:
         labels = tuple(body.label for body in self.message.hazards)
         return HeardMessage(sender=self.sender, time_s=self.time_s, text=self.message.text, hazards=labels)
 

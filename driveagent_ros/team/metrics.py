@@ -1,4 +1,4 @@
-"""How a team did, in one episode and over many."""
+"""A team's metrics, for one episode and over many."""
 
 import itertools
 import math
@@ -17,13 +17,15 @@ from driveagent_ros.team.channel import Transmission
 Json = dict[str, Any]
 # Cars that give way to each other often crawl, as Decelerate never stops one.
 CRAWLING_MPS = 2.0
-# A shorter spell is the start, or a moment's doubt.
+# A shorter spell is the start, or hesitation.
 DEADLOCK_S = 2.0
 MEANS = ("deadlock_s", "duration_s", "bytes", "worst_score")
 
 
 def deadlock_s(speeds_mps: Sequence[Sequence[float]]) -> float:
-    """From each ego's speed on each tick that it drove: the time in long spells in which several crawled."""
+    """Returns the time spent in long spells in which several egos crawled, from each ego's speed on each tick
+    that it drove.
+    """
     at_each_tick = itertools.zip_longest(*speeds_mps, fillvalue=math.inf)
     locked = (sum(speed_mps < CRAWLING_MPS for speed_mps in row) > 1 for row in at_each_tick)
     spells_s = (len(list(spell)) * TICK_S for is_locked, spell in itertools.groupby(locked) if is_locked)
@@ -33,7 +35,7 @@ def deadlock_s(speeds_mps: Sequence[Sequence[float]]) -> float:
 def episode_metrics(
     summaries: Mapping[str, Json], speeds_mps: Sequence[Sequence[float]], sent: Sequence[Transmission]
 ) -> Json:
-    """`summaries` holds each ego's `route.json`, by its name."""
+    """Returns one episode's metrics. `summaries` holds each ego's `route.json`, by its name."""
     records = {name: summaries[name]["record"] for name in sorted(summaries)}
     crashes_s = [
         incident["time_s"]
@@ -65,7 +67,7 @@ def episode_metrics(
 
 
 def team_metrics(episodes: Sequence[Json]) -> Json:
-    """Rates are out of 100, and the rest are means for an episode."""
+    """Aggregates the episodes' metrics. Rates are out of 100, and the rest are means for an episode."""
     count = len(episodes)
     successes, collisions = (sum(episode[key] for episode in episodes) for key in ("success", "collision"))
     series = {name: [episode[name] for episode in episodes] for name in MEANS}

@@ -1,4 +1,4 @@
-"""What an ego sees for itself: the detection tool's boxes, followed from one decision to the next."""
+"""An ego's own perception: the detection tool's boxes, tracked from one decision to the next."""
 
 import math
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Detection, Frame, Tick, ToolRequest
 from driveagent_ros.team.communicator import VULNERABLE
-from driveagent_ros.team.message import Body
+from driveagent_ros.team.message import MovingBox
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.detection import ROAD_USERS, DetectionTool
 
 SAME_M = 1.0
-# A detector reads little more than this, and the picture is packed and unpacked at every decision.
+# A detector reads little more than this, and the image is packed and unpacked at every decision.
 WATCHED_PX = (800, 450)
 FASTEST_MPS = {"pedestrian": 5.0, "bicycle": 12.0}
 FASTEST_VEHICLE_MPS = 30.0
@@ -22,6 +22,8 @@ SMOOTHING = 0.8
 
 
 class EgoPerception:
+    """Runs the detection tool on the watched views."""
+
     def __init__(self, tool_client: ToolClient, views: Sequence[str]) -> None:
         self._tool_client, self._views = tool_client, views
         self.offer = next(offer for offer in tool_client.offers() if offer.name == DetectionTool.name)
@@ -29,18 +31,18 @@ class EgoPerception:
             raise InputError(f"Messages and memory need the detection tool. {self.offer.problem}")
 
     def detect(self, frame: Frame) -> list[Detection]:
-        """Each road user once, though views overlap."""
+        """Returns each road user once, though views overlap."""
         tick, found = frame.tick, list[Detection]()
         for number, view in enumerate(self._views, start=1):
-            picture = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))
+            image = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))
             request = ToolRequest(
                 episode=tick.episode,
                 frame=tick.frame,
                 call=-number,  # The model's own calls count up from zero.
                 stamp_ns=tick.stamp_ns,
                 view=view,
-                picture_png=pictures.encode(picture),
-                seen_size_px=pictures.size_px(picture),
+                picture_png=pictures.encode(image),
+                seen_size_px=pictures.size_px(image),
                 params={"view_index": view},
             )
             for box in self._tool_client.call(DetectionTool.name, request).detections:
@@ -50,21 +52,27 @@ class EgoPerception:
         return found
 
 
-class _Followed(NamedTuple):
-    body: Body
+class _TrackedBox(NamedTuple):
+    body: MovingBox
     has_velocity: bool
 
 
 class Tracker:
-    """Gives boxes their velocities. Make one for each episode."""
+    """A nearest-neighbour tracker that estimates the boxes' velocities. Make one for each episode."""
 
     def __init__(self) -> None:
-        self._last: list[_Followed] = []
+        self._last: list[_TrackedBox] = []
         self._time_s = -math.inf
 
-    def update(self, tick: Tick, boxes: Sequence[Detection]) -> list[Body]:
-        """In the ego's frame. A vehicle counts from its second sighting, lest it be taken to stand."""
-        gap_s, now = tick.time_s - self._time_s, [_Followed(_body(b).to_map(tick.ego), False) for b in boxes]
+    def update(self, tick: Tick, boxes: Sequence[Detection]) -> list[MovingBox]:
+        """Returns the tracked boxes in the ego's frame.
+
+        A vehicle counts from its second detection, or it would seem to stand still.
+        """
+        gap_s, now = (
+            tick.time_s - self._time_s,
+            [_TrackedBox(_body(b).to_map(tick.ego), False) for b in boxes],
+        )
         pairs = sorted(
             (new.body.apart_m(old.body.after(gap_s)), number, before)
             for number, new in enumerate(now)
@@ -83,14 +91,14 @@ class Tracker:
                 kept * old.velocity_mps[axis] + (1 - kept) * (new.centre_m[axis] - old.centre_m[axis]) / gap_s
                 for axis in (0, 1)
             )
-            now[number] = _Followed(new.model_copy(update={"velocity_mps": velocity_mps}), True)
+            now[number] = _TrackedBox(new.model_copy(update={"velocity_mps": velocity_mps}), True)
         self._last, self._time_s = now, tick.time_s
         return [body.to_ego(tick.ego) for body, is_known in now if is_known or body.label in VULNERABLE]
 
 
-def _body(box: Detection) -> Body:
+def _body(box: Detection) -> MovingBox:
     length_m, width_m, height_m = box.size_m
-    return Body(
+    return MovingBox(
         label=box.label,
         centre_m=box.centre_ego_m,
         yaw_rad=box.yaw_ego_rad,

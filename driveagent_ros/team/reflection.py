@@ -8,34 +8,41 @@ from typing import Literal, NamedTuple
 
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
 from driveagent_ros.core.messages import Decision, Incident, Truth
-from driveagent_ros.team.message import Body
+from driveagent_ros.team.message import MovingBox
 from driveagent_ros.team.time_to_collision import Track
 
 # KoMA's scale: safety rises from 0 to 10 between these times to collision, and under 5 is bad.
 UNSAFE_S, SAFE_S, TOP, BAD = 1.5, 3.0, 10.0, 5.0
 SIGNAL_M = 45.0
-# A shorter spell of slowness is a moment's doubt.
-DAWDLING_S = 4.0
+# A shorter spell of slowness is only hesitation.
+SLOW_SPELL_S = 4.0
 HORIZON_S = STEPS * STEP_S
 BLAMED_EVERY_S, MAX_BLAMED = 1.0, 4
-CHARGED = ("collisions", "red_light", "stop_infraction")
+PENALISED = ("collisions", "red_light", "stop_infraction")
 
 
 class Scored(NamedTuple):
+    """A decision, with its safety and efficiency from 0 to 10."""
+
     decision: Decision
     safety: float
     efficiency: float
 
 
 class Trouble(NamedTuple):
+    """The first thing that went wrong in a drive."""
+
     kind: Literal["safety", "efficiency"]
     time_s: float
     words: str
 
 
 def score(decision: Decision, truth: Truth, track: Track) -> Scored:
-    """Of the moment of a decision. Slowness is free while the car gains speed, or has a reason."""
-    ego, bodies = truth.ego, [Body.of(actor) for actor in truth.actors]
+    """Scores the moment of a decision.
+
+    Slowness is not penalised while the car gains speed, or has a reason.
+    """
+    ego, bodies = truth.ego, [MovingBox.of(actor) for actor in truth.actors]
     track.follow(ego)
     contact_s = min(track.contacts_s(ego.speed_mps, bodies, SAFE_S), default=math.inf)
     safety = TOP * min(max((contact_s - UNSAFE_S) / (SAFE_S - UNSAFE_S), 0.0), 1.0)
@@ -53,15 +60,15 @@ def score(decision: Decision, truth: Truth, track: Track) -> Scored:
 
 def find_trouble(steps: Sequence[Scored], incidents: Sequence[Incident]) -> Trouble | None:
     """The first infraction, or else the first near miss, or else the first long spell of slowness."""
-    if charged := _charged(incidents):
-        first = min(charged, key=lambda incident: incident.time_s)
+    if penalised := _penalised(incidents):
+        first = min(penalised, key=lambda incident: incident.time_s)
         what = first.kind.replace("collisions_", "a collision: ").replace("_", " ")
         return Trouble("safety", first.time_s, what)
     if near := next((step for step in steps if step.safety < BAD), None):
         return Trouble("safety", near.decision.time_s, "a near miss")
     for is_slow, spell in itertools.groupby(steps, lambda step: step.efficiency < BAD):
         times_s = [step.decision.time_s for step in spell]
-        if is_slow and times_s[-1] - times_s[0] >= DAWDLING_S:
+        if is_slow and times_s[-1] - times_s[0] >= SLOW_SPELL_S:
             return Trouble("efficiency", times_s[0], "needless slowness")
     return None
 
@@ -81,8 +88,11 @@ def suspects(steps: Sequence[Scored], trouble: Trouble) -> list[Decision]:
 
 
 def trial_end_s(blamed: Decision, trouble: Trouble) -> float:
-    """A corrected plan is held until the trouble is past, or for as long as it lasts."""
-    past_s = trouble.time_s + (STEP_S if trouble.kind == "safety" else DAWDLING_S)
+    """Returns when a correction's replay ends.
+
+    A corrected plan is held until the trouble is past, or for as long as it lasts.
+    """
+    past_s = trouble.time_s + (STEP_S if trouble.kind == "safety" else SLOW_SPELL_S)
     return min(past_s, blamed.time_s + HORIZON_S)
 
 
@@ -93,12 +103,12 @@ def judge(
 
     `before` and `after` hold the steps that follow the blamed decision, in the drive and in its replay.
     """
-    if _charged(incidents) or not after:
+    if _penalised(incidents) or not after:
         return None
     safety, efficiency = min(step.safety for step in after), fmean(step.efficiency for step in after)
     is_slow = trouble.kind == "efficiency" and efficiency <= fmean(s.efficiency for s in before[: len(after)])
     return None if safety < BAD or is_slow else (safety, round(efficiency, 1))
 
 
-def _charged(incidents: Sequence[Incident]) -> list[Incident]:
-    return [incident for incident in incidents if incident.kind.startswith(CHARGED)]
+def _penalised(incidents: Sequence[Incident]) -> list[Incident]:
+    return [incident for incident in incidents if incident.kind.startswith(PENALISED)]

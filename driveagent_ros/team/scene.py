@@ -7,7 +7,7 @@ from typing import NamedTuple
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.team.communicator import MOVING_MPS, VULNERABLE
-from driveagent_ros.team.message import Body
+from driveagent_ros.team.message import MovingBox
 from driveagent_ros.team.time_to_collision import Track
 
 SPEEDS_MPS = {"standing": 0.5, "crawling": 3.0, "slow": 6.0, "at a moderate speed": 9.5, "fast": math.inf}
@@ -17,20 +17,20 @@ HORIZON_S = 6.0
 # A standing ego is warned of what it would meet if it set off.
 LEAST_MPS = 4.0
 # People change their pace, so one counts as anywhere within this time of its forecast.
-DOUBT_S, ROOM_M = 1.5, 0.4
+MARGIN_S, ROOM_M = 1.5, 0.4
 OWN_LANE_M, JUNCTION_M = 1.8, 30.0
 MAX_THINGS = 3
 
 
-class Scene(NamedTuple):
+class SceneDescription(NamedTuple):
     text: str
     warnings: tuple[str, ...]
-    """Of what is on a collision course, the most urgent first."""
+    """Warnings of what is on a collision course, the most urgent first."""
 
 
-def describe(tick: Tick, bodies_ego: Sequence[Body], track: Track) -> Scene:
+def describe(tick: Tick, bodies_ego: Sequence[MovingBox], track: Track) -> SceneDescription:
     ego = tick.ego
-    widened = [_with_doubt(body.to_map(ego)) for body in bodies_ego]
+    widened = [_with_margin(body.to_map(ego)) for body in bodies_ego]
     contacts_s = track.contacts_s(max(ego.speed_mps, LEAST_MPS), widened, HORIZON_S)
     ranked = sorted(
         zip(contacts_s, bodies_ego, strict=True),
@@ -44,16 +44,16 @@ def describe(tick: Tick, bodies_ego: Sequence[Body], track: Track) -> Scene:
             continue
         side = "" if abs(y_m) < OWN_LANE_M else " on the left" if y_m > 0 else " on the right"
         place = f"{_band(math.hypot(x_m, y_m), RANGES_M)} {'ahead' if x_m >= 0 else 'behind'}{side}"
-        dense_route = ", on a collision course" * meets
-        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{dense_route}.")
+        collision = ", on a collision course" * meets
+        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{collision}.")
         if meets and x_m >= 0:
             warnings.append(f"{motion} {body.label}, {_band(contact_s, URGENCIES_S)}")
     things = list(sentences.values())[:MAX_THINGS] or ["The road is clear."]
     own = f"I am {_band(ego.speed_mps, SPEEDS_MPS)}{_doing(tick)}."
-    return Scene(" ".join([own, *things]), tuple(dict.fromkeys(warnings))[:MAX_THINGS])
+    return SceneDescription(" ".join([own, *things]), tuple(dict.fromkeys(warnings))[:MAX_THINGS])
 
 
-def place_in_words(body_ego: Body) -> str:
+def place_in_words(body_ego: MovingBox) -> str:
     x_m, y_m, _ = body_ego.centre_m
     along, across = "ahead" if x_m >= 0 else "behind", "left" if y_m >= 0 else "right"
     return f"a {body_ego.label} {abs(x_m):.0f} m {along} and {abs(y_m):.0f} m to the {across}"
@@ -72,7 +72,7 @@ def _doing(tick: Tick) -> str:
     return ""
 
 
-def _motion(body_ego: Body) -> str:
+def _motion(body_ego: MovingBox) -> str:
     forward_mps, left_mps = body_ego.velocity_mps
     if body_ego.speed_mps < MOVING_MPS:
         return "standing"
@@ -83,11 +83,11 @@ def _motion(body_ego: Body) -> str:
     return "leading" if body_ego.centre_m[0] >= 0 else "following"
 
 
-def _with_doubt(body: Body) -> Body:
+def _with_margin(body: MovingBox) -> MovingBox:
     if body.label not in VULNERABLE:
         return body
     length_m, width_m, height_m = body.half_extent_m
-    half_m = length_m + ROOM_M + DOUBT_S * body.speed_mps, width_m + ROOM_M, height_m
+    half_m = length_m + ROOM_M + MARGIN_S * body.speed_mps, width_m + ROOM_M, height_m
     yaw_rad = math.atan2(*body.velocity_mps[::-1]) if body.speed_mps > MOVING_MPS else body.yaw_rad
     return body.model_copy(update={"half_extent_m": half_m, "yaw_rad": yaw_rad})
 

@@ -44,6 +44,8 @@ Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
 
 
 class Member(Record):
+    """One ego of a layout."""
+
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")
     """The car's role name, and fit to be a ROS namespace."""
     route: Text
@@ -54,6 +56,8 @@ class Member(Record):
 
 
 class Layout(Record):
+    """The egos that drive together in an episode."""
+
     name: Text
     egos: tuple[Member, ...]
 
@@ -67,6 +71,8 @@ class Layout(Record):
 
 
 class SuiteFile(Record):
+    """The schema of a suite's YAML file."""
+
     version: Literal[1]
     route_file: Text
     time_limit_s: float = Field(60.0, gt=0, le=3600)
@@ -85,11 +91,13 @@ class SuiteFile(Record):
 class Start(NamedTuple):
     member: Member
     route: RouteSpec
-    """Under an id of its own, which names the seed and the ego."""
+    """The route, under an id of its own that names the seed and the ego."""
     head_start_m: float
 
 
 class Variation(NamedTuple):
+    """The episode that one seed gives."""
+
     seed: int
     layout: str
     starts: list[Start]
@@ -97,6 +105,8 @@ class Variation(NamedTuple):
 
 @dataclass(frozen=True)
 class Suite:
+    """A suite file, with its routes."""
+
     name: str
     file: SuiteFile
     route_file: Path
@@ -107,7 +117,10 @@ class Suite:
         return [member for layout in self.file.layouts for member in layout.egos]
 
     def variation(self, seed: int) -> Variation:
-        """Each ego draws by its name, so their order in the file does not matter."""
+        """Returns a seed's episode.
+
+        Each ego draws by its name, so their order in the file does not matter.
+        """
         layout, starts = self.file.layouts[seed % len(self.file.layouts)], []
         for member in sorted(layout.egos, key=lambda member: member.name):
             route = replace(self.routes[member.route], id=f"seed{seed}.{member.name}")
@@ -117,7 +130,7 @@ class Suite:
 
 
 def read_suite(name: str) -> Suite:
-    """A bundled suite's name, or a file."""
+    """Reads a suite, given a bundled suite's name or a file."""
     bundled = {path.stem: path for path in sorted(SUITES.glob("*.yaml"))}
     path = bundled.get(name) or Path(name).expanduser()
     if not path.exists():

@@ -1,4 +1,4 @@
-"""When an ego that keeps to its route would meet things that keep their velocity."""
+"""Time to collision between an ego that keeps to its route and objects that keep their velocity."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from driveagent_ros.core.messages import EgoState, RoutePoint
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
-from driveagent_ros.team.message import Body
+from driveagent_ros.team.message import MovingBox
 
 STEP_S = 0.1
 SEARCH_M = 100.0
@@ -39,7 +39,7 @@ class Track:
         """Points in the map frame, as far to the side of the route as the ego now is."""
         return self._line.at(self._along_m + by_m, self._left_m)
 
-    def contacts_s(self, speed_mps: float, bodies: Sequence[Body], horizon_s: float) -> list[float]:
+    def contacts_s(self, speed_mps: float, bodies: Sequence[MovingBox], horizon_s: float) -> list[float]:
         """For each body in the map frame, when its box would first touch the ego's; else infinity."""
         times_s = np.arange(0.0, horizon_s, STEP_S)
         own_m = self.ahead_m(speed_mps * times_s) @ (1, 1j)

@@ -20,6 +20,8 @@ class ToolClient(Protocol):
 
 
 class LocalToolClient:
+    """Calls tool servers in the same process."""
+
     def __init__(self, settings: ToolSettings) -> None:
         self._settings = settings
         self._tool_servers: dict[str, ToolServer] = {}

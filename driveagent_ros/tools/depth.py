@@ -25,13 +25,16 @@ NEAREST_M = 0.1
 
 
 def colour(inverse_depth: NDArray[np.floating]) -> RgbImage:
-    """Dull red is the nearest point of this picture, and deep violet the farthest."""
+    """Colours a depth map. Dull red is the nearest point of this image, and deep violet the farthest."""
     nearness = (inverse_depth - inverse_depth.min()) / max(float(np.ptp(inverse_depth)), 1e-9)
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]
 
 
 def in_metres(heading: str, depth_m: Depth) -> ToolResult:
-    """The text reads the band just under the horizon, where whatever stands on the road shows."""
+    """Returns the result for a metric depth map.
+
+    The text reads the band just under the horizon, where whatever stands on the road shows.
+    """
     height_px = len(depth_m)
     band_m = depth_m[height_px // 2 : height_px * 11 // 20 + 1]
     thirds_m = np.array_split(band_m, 3, axis=1) if band_m.shape[1] >= 3 else [band_m] * 3
@@ -44,7 +47,7 @@ def in_metres(heading: str, depth_m: Depth) -> ToolResult:
 
 
 def is_metric(name: str) -> bool:
-    """Raises InputError unless that is a Depth Anything checkpoint."""
+    """Whether the model gives metres. It raises InputError unless that is a Depth Anything checkpoint."""
     return read_config("depth model", name, "depth_anything").get("depth_estimation_type") == "metric"
 
 

@@ -1,4 +1,4 @@
-"""Depth Anything V2, from a picture to a map of the same size."""
+"""Depth Anything V2, from an image to a map of the same size."""
 
 import cv2
 import numpy as np
@@ -34,16 +34,19 @@ class DepthAnything(torch.nn.Module):
         return head([feature.float() for feature in features], rows, columns)
 
     @torch.inference_mode()
-    def estimate(self, picture: RgbImage) -> NDArray[np.float32]:
+    def estimate(self, image: RgbImage) -> NDArray[np.float32]:
         """Metres along the optical axis if the model is metric; else inverse depth, which has no unit."""
-        size_px = pictures.size_px(picture)
-        fitted = pictures.resize(picture, self._input_px(size_px))
+        size_px = pictures.size_px(image)
+        fitted = pictures.resize(image, self._input_px(size_px))
         pixels = networks.normalised(fitted, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
         estimate = self(pixels.to(self.network.device))[0].cpu().numpy()
         return cv2.resize(estimate, size_px, interpolation=cv2.INTER_LINEAR)
 
     def _input_px(self, size_px: tuple[int, int]) -> tuple[int, int]:
-        """As upstream: the shorter side is the one trained on, and both are whole patches."""
+        """Returns the network's input size.
+
+        As upstream: the shorter side is the one trained on, and both are whole patches.
+        """
         side_px, patch_px = self.network.config.backbone_config.image_size, self.network.config.patch_size
         scale = min(side_px / min(size_px), MAX_ASPECT * side_px / max(size_px))
         width_px, height_px = (max(round(side * scale / patch_px), 2) * patch_px for side in size_px)

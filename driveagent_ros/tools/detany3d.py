@@ -20,7 +20,7 @@ from driveagent_ros.tools.tool import Job
 CLASSES = ("car", "truck", "bus", "motorcycle", "bicycle", "person", "pedestrian", "traffic sign")
 EMPTY_SCENE = "No objects detected"
 HEALTH_WAIT_S = 10.0
-# The server shrinks a picture to this long side, and then crops it to whole patches about its centre.
+# The server shrinks an image to this long side, and then crops it to whole patches about its centre.
 LONG_SIDE_PX = 896
 PATCH_PX = 14
 
@@ -28,7 +28,7 @@ Row = tuple[float, float, float]
 Positive = Annotated[float, Field(gt=0)]
 
 
-class Reply(BaseModel):
+class DetAny3DReply(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     bboxes_3d: list[tuple[float, float, float, float, float, float, float]]
@@ -68,7 +68,7 @@ class DetAny3D(detection.DetectionTool):
         if answer.get("error") == EMPTY_SCENE:
             return detection.result(job, [])
         try:
-            boxes = _calibrated(Reply.model_validate(answer), view, pictures.size_px(job.picture))
+            boxes = _calibrated(DetAny3DReply.model_validate(answer), view, pictures.size_px(job.picture))
         except ValueError as error:
             raise ServerError(f"{self.provider} sent a reply that is not a list of boxes.") from error
         return detection.result(job, boxes)
@@ -99,14 +99,21 @@ class DetAny3D(detection.DetectionTool):
         return answer
 
 
-def _calibrated(reply: Reply, view: str, size_px: tuple[int, int]) -> list[Detection]:
-    """The server guesses the lens. Each box keeps its pixel and its size there, under the true lens."""
+def _calibrated(reply: DetAny3DReply, view: str, size_px: tuple[int, int]) -> list[Detection]:
+    """Corrects the boxes for the camera intrinsics, which the server only guesses.
+
+    Each box keeps its pixel and its size in the image.
+    """
     scale = LONG_SIDE_PX / max(size_px)
     width_px, height_px = (int(side_px * scale + 0.5) for side_px in size_px)
-    true_lens = RIG[view].intrinsics(width_px, height_px)
-    true_lens[:2, 2] -= [side // 2 - side // PATCH_PX * PATCH_PX // 2 for side in (width_px, height_px)]
-    guessed_lens = np.array(reply.camera_matrix[0])
-    correction = np.linalg.solve(true_lens, guessed_lens) * true_lens[1, 1] / guessed_lens[1, 1]
+    true_intrinsics = RIG[view].intrinsics(width_px, height_px)
+    true_intrinsics[:2, 2] -= [side // 2 - side // PATCH_PX * PATCH_PX // 2 for side in (width_px, height_px)]
+    guessed_intrinsics = np.array(reply.camera_matrix[0])
+    correction = (
+        np.linalg.solve(true_intrinsics, guessed_intrinsics)
+        * true_intrinsics[1, 1]
+        / guessed_intrinsics[1, 1]
+    )
     return [
         Detection(
             label=label.strip()[: detection.MAX_PHRASE_CHARACTERS] or "object",

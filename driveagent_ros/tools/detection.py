@@ -1,4 +1,4 @@
-"""What every provider of 3D detection shares: its parameters, and its picture."""
+"""What every provider of 3D detection shares: its parameters, and its image."""
 
 import itertools
 import math
@@ -60,14 +60,12 @@ def to_pixels(
 
 
 def result(job: Job, boxes: Sequence[Detection]) -> ToolResult:
-    picture = job.picture.copy()
+    image = job.picture.copy()
     nearest_first = sorted(boxes, key=_range_m)
-    outlines = [
-        (box.label, _edges_px(box, camera_of(job), pictures.size_px(picture))) for box in nearest_first
-    ]
-    _draw(picture, [(label, edges_px) for label, edges_px in outlines if len(edges_px)])
+    outlines = [(box.label, _edges_px(box, camera_of(job), pictures.size_px(image))) for box in nearest_first]
+    _draw(image, [(label, edges_px) for label, edges_px in outlines if len(edges_px)])
     text = "; ".join(f"{box.label} at {_range_m(box):.0f} m" for box in nearest_first) or "Nothing was found"
-    return ToolResult(text=f"{text}.", picture_png=pictures.encode(picture), detections=tuple(nearest_first))
+    return ToolResult(text=f"{text}.", picture_png=pictures.encode(image), detections=tuple(nearest_first))
 
 
 def _range_m(box: Detection) -> float:
@@ -75,7 +73,7 @@ def _range_m(box: Detection) -> float:
 
 
 def _edges_px(box: Detection, view: str, size_px: tuple[int, int]) -> NDArray[np.int32]:
-    """The parts of the box's edges that are in the picture."""
+    """The parts of the box's edges that are in the image."""
     corners_m = RIG[view].to_optical(corners_ego_m(box))
     edges_px = []
     for edge in EDGES:
@@ -90,23 +88,23 @@ def _edges_px(box: Detection, view: str, size_px: tuple[int, int]) -> NDArray[np
     return np.array(edges_px, np.int32)
 
 
-def _draw(picture: RgbImage, nearest_first: list[tuple[str, NDArray[np.int32]]]) -> None:
+def _draw(image: RgbImage, nearest_first: list[tuple[str, NDArray[np.int32]]]) -> None:
     # Thick enough to survive being shrunk for the model, but not so as to bury a distant object.
-    scale = picture.shape[1] / 1600
+    scale = image.shape[1] / 1600
     font = cv2.FONT_HERSHEY_SIMPLEX, 1.2 * scale
     for _, edges_px in nearest_first:
         thickness = 4 if np.ptp(edges_px[..., 1]) > SMALL_PX * scale else 2
-        cv2.polylines(picture, list(edges_px), False, BOX_RGB, max(round(thickness * scale), 1), cv2.LINE_AA)
-    labelled = np.zeros(picture.shape[:2], bool)
+        cv2.polylines(image, list(edges_px), False, BOX_RGB, max(round(thickness * scale), 1), cv2.LINE_AA)
+    labelled = np.zeros(image.shape[:2], bool)
     for label, edges_px in nearest_first:
         (width_px, height_px), below_px = cv2.getTextSize(label, *font, 2)
         left, bottom = edges_px.reshape(-1, 2).min(axis=0).tolist()
-        left, tall_px = max(min(left, picture.shape[1] - width_px), 0), height_px + below_px
+        left, tall_px = max(min(left, image.shape[1] - width_px), 0), height_px + below_px
         # In a crowd a label moves up a row, or is left out, rather than cover a nearer one.
         for row in range(LABEL_ROWS):
             top = max(bottom - (row + 1) * tall_px, 0)
             area = np.s_[top : top + tall_px, left : left + width_px]
             if not labelled[area].any():
-                labelled[area], picture[area] = True, BOX_RGB
-                cv2.putText(picture, label, (left, top + height_px), *font, (0, 0, 0), 2, cv2.LINE_AA)
+                labelled[area], image[area] = True, BOX_RGB
+                cv2.putText(image, label, (left, top + height_px), *font, (0, 0, 0), 2, cv2.LINE_AA)
                 break

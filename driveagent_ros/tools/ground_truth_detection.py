@@ -12,7 +12,7 @@ from driveagent_ros.tools import detection
 from driveagent_ros.tools.tool import Job, ToolError
 
 SEEN_PX = 6
-SKIN_M = 0.1
+BOX_MARGIN_M = 0.1
 ABOVE_ROAD_M = 0.15
 
 
@@ -49,10 +49,10 @@ def box_of(actor: TrueActor, ego: EgoState) -> Detection:
 
 
 def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[float] = (0, 0, 1, 1)) -> int:
-    """How many of the depth picture's points lie inside the box. `within` saves searching all of it."""
+    """How many of the depth image's points lie inside the box. `within` saves searching all of it."""
     mount, (height_px, width_px) = RIG[view], depth_m.shape
     corners_m = mount.to_optical(detection.corners_ego_m(box))
-    nearest_m, farthest_m = corners_m[:, 2].min() - SKIN_M, corners_m[:, 2].max() + SKIN_M
+    nearest_m, farthest_m = corners_m[:, 2].min() - BOX_MARGIN_M, corners_m[:, 2].max() + BOX_MARGIN_M
     left, top, right, bottom = np.multiply(within, (width_px, height_px) * 2).astype(int)
     part_m = depth_m[top : bottom + 1, left : right + 1]
     rows, columns = np.nonzero((part_m > max(nearest_m, detection.NEAR_M)) & (part_m < farthest_m))
@@ -64,5 +64,7 @@ def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[floa
     points_ego_m = mount.to_ego(rays * depth_m[rows, columns, None])
     local_m = frames.to_body(points_ego_m, box.centre_ego_m, (0.0, 0.0, box.yaw_ego_rad))
     half_m = np.array(box.size_m) / 2
-    inside = (np.abs(local_m) < half_m + SKIN_M).all(axis=1) & (local_m[:, 2] > ABOVE_ROAD_M - half_m[2])
+    inside = (np.abs(local_m) < half_m + BOX_MARGIN_M).all(axis=1) & (
+        local_m[:, 2] > ABOVE_ROAD_M - half_m[2]
+    )
     return int(inside.sum())

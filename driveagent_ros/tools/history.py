@@ -15,43 +15,49 @@ from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
 # A user's own cameras do not fire on our ticks.
 TOLERANCE_NS = NS_PER_S // 4
-MAX_PICTURES = (HISTORY_S + 1) * TICKS_PER_S
+MAX_IMAGES = (HISTORY_S + 1) * TICKS_PER_S
 
 
 class History:
-    """As JPEG, and at most one picture of a view for each tick, so its size has a bound."""
+    """A buffer of recent images.
+
+    It holds JPEGs, and at most one of a view for each tick, so its size has a bound.
+    """
 
     def __init__(self) -> None:
-        self._views: dict[str, deque[tuple[int, bytes]]] = defaultdict(lambda: deque(maxlen=MAX_PICTURES))
+        self._views: dict[str, deque[tuple[int, bytes]]] = defaultdict(lambda: deque(maxlen=MAX_IMAGES))
         self._lock = threading.Lock()
 
-    def add(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
+    def add(self, stamp_ns: int, view: str, image: RgbImage) -> None:
         with self._lock:
             kept = self._views[view]
             if kept and stamp_ns < kept[-1][0]:  # A bag has looped, or the clock was restarted.
                 kept.clear()
             if not kept or stamp_ns - kept[-1][0] >= TICK_NS:
-                kept.append((stamp_ns, pictures.encode(picture, ".jpg")))
+                kept.append((stamp_ns, pictures.encode(image, ".jpg")))
             while kept[0][0] < stamp_ns - HISTORY_S * NS_PER_S - TOLERANCE_NS:
                 kept.popleft()
 
     @classmethod
     def of(cls, stamp_ns: int, jpegs: Mapping[str, bytes]) -> "History":
-        """One that holds a single moment."""
+        """Makes a history that holds a single moment."""
         history = cls()
         for view, jpeg in jpegs.items():
             history._views[view].append((stamp_ns, jpeg))
         return history
 
     def frozen(self) -> "History":
-        """In real time pictures keep coming while the model thinks, and would push out the oldest."""
+        """Returns a snapshot.
+
+        In real time images keep coming while the model thinks, and would push out the oldest.
+        """
         copy = History()
         with self._lock:
             copy._views.update({view: kept.copy() for view, kept in self._views.items()})
         return copy
 
     def get(self, view: str, stamp_ns: int, since_ns: int = 0) -> RgbImage:
-        """The nearest in time, of those taken from `since_ns` on."""
+        """Returns the image nearest in time, of those taken from `since_ns` on."""
         near = [(abs(at_ns - stamp_ns), jpeg) for at_ns, jpeg in self._views[view] if at_ns >= since_ns]
         if not near or min(near)[0] > TOLERANCE_NS:
             raise ToolError(f"There is no {view} picture from that time.")

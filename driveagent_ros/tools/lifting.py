@@ -1,4 +1,4 @@
-"""Lifts a box in a picture to the likeliest upright box in the ego's frame.
+"""Lifts a box in an image to the likeliest upright box in the ego's frame.
 
 One least-squares fit weighs all that is known: the box's outline through the camera's calibration,
 the ground that it stands on, the usual size of its kind, and a metric depth map if there is one.
@@ -27,7 +27,7 @@ DEPTH_SHARE = 0.12
 YAW_RAD = 0.15
 # Proportions vary less than scale: by this share of a shape's spread.
 PROPORTION_SHARE = 0.7
-# Headings from the ego's, each with what it adds to the misfit: most traffic runs along its road or across.
+# Headings from the ego's, each with what it adds to the residual: most traffic runs along its road or across.
 HEADINGS = ((0.0, 0.0), (math.pi / 2, 1.5), (math.pi / 4, 4.0), (-math.pi / 4, 4.0))
 BORDER_SHARE = 0.01
 MAX_RANGE_M = 150.0
@@ -35,6 +35,8 @@ MAX_RANGE_M = 150.0
 
 @dataclass(frozen=True)
 class Shape:
+    """The size prior of an object class."""
+
     size_m: Vec
     """The usual length, width and height."""
     spread: float
@@ -52,10 +54,13 @@ UNKNOWN = Shape((1.0, 1.0, 1.0), 1.0)
 def lift(
     label: str, box: Array, shape: Shape, view: str, aspect: float, depth_m: Depth | None = None
 ) -> tuple[Detection, float]:
-    """`box` is left, top, right and bottom, from 0 to 1. Also returns the misfit, a sum of squares."""
+    """Returns the 3D box and the fit's residual, a sum of squares.
+
+    `box` is left, top, right and bottom, from 0 to 1.
+    """
     fit = _Fit(box, shape, view, aspect, depth_m)
     has_heading = shape.size_m[0] > 1.5 * shape.size_m[1]
-    misfit, state = min(
+    residual, state = min(
         (fit.solve(*heading) for heading in (HEADINGS if has_heading else HEADINGS[:1])),
         key=lambda solution: solution[0],
     )
@@ -66,11 +71,14 @@ def lift(
         size_m=size_m.tolist(),
         yaw_ego_rad=math.remainder(yaw_rad + RIG[view].yaw_ego_rad, math.pi),
     )
-    return lifted, misfit
+    return lifted, residual
 
 
 class _Fit:
-    """In the optical frame. The state is bearing, log depth, base height, log size ratios and yaw."""
+    """The least-squares problem, in the optical frame.
+
+    The state is bearing, log depth, base height, log size ratios and yaw.
+    """
 
     def __init__(self, box: Array, shape: Shape, view: str, aspect: float, depth_m: Depth | None) -> None:
         self._mount, self._shape = RIG[view], shape
@@ -78,7 +86,7 @@ class _Fit:
         self._edges = (box - 0.5) * span * np.array([1, 1 / aspect] * 2)
         self._extent = np.maximum(self._edges[2:] - self._edges[:2], EDGE_RAD)
         self._slack = np.tile(EDGE_RAD + EDGE_SHARE * self._extent, 2)
-        # An edge on the picture's border only says that the object reaches at least that far.
+        # An edge on the image's border only says that the object reaches at least that far.
         cut = np.r_[box[:2] < BORDER_SHARE, box[2:] > 1 - BORDER_SHARE]
         self._least = np.where(cut & [True, True, False, False], 0.0, -np.inf)
         self._most = np.where(cut & [False, False, True, True], 0.0, np.inf)
@@ -132,7 +140,9 @@ class _Fit:
 
 
 def _surface_m(box: Array, depth_m: Depth) -> float:
-    """The nearer part of the box's middle, since the background shows round a thin object."""
+    """Returns the depth of the nearer part of the box's middle, since the background shows round a thin
+    object.
+    """
     middle = (0.7 * box + 0.3 * np.roll(box, 2)) * np.tile(np.array(depth_m.shape[::-1]) - 1, 2)
     left, top, right, bottom = middle.astype(int)
     return max(float(np.percentile(depth_m[top : bottom + 1, left : right + 1], 30)), NEAR_M)

@@ -1,4 +1,4 @@
-"""What the tools' networks share: loading, and pictures as tensors."""
+"""What the tools' networks share: loading, and images as tensors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from driveagent_ros.core.rig import RgbImage
 
 
 def load(architecture: Any, source: str, wanted_device: str) -> Any:
-    """In float32: each network chooses the parts that can do with less."""
+    """Loads a network in float32. Each network chooses the parts that can do with less."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = choose_device(torch, wanted_device)
@@ -30,7 +30,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
 
 
-def normalised(picture: RgbImage, mean: Sequence[float], deviation: Sequence[float]) -> torch.Tensor:
-    """A batch of one."""
-    pixels = (torch.tensor(picture) / 255 - torch.tensor(mean)) / torch.tensor(deviation)
+def normalised(image: RgbImage, mean: Sequence[float], deviation: Sequence[float]) -> torch.Tensor:
+    """Returns the image as a normalised batch of one."""
+    pixels = (torch.tensor(image) / 255 - torch.tensor(mean)) / torch.tensor(deviation)
     return pixels.permute(2, 0, 1)[None]

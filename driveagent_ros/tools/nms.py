@@ -1,4 +1,4 @@
-"""Sifts a detector's many overlapping boxes down to one for each object."""
+"""Non-maximum suppression: reduces a detector's overlapping boxes to one for each object."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,59 +6,71 @@ from typing import NamedTuple
 import numpy as np
 
 from driveagent_ros.tools.lifting import Array
-from driveagent_ros.tools.object_classes import STANDARD, Kind
+from driveagent_ros.tools.object_classes import STANDARD, ObjectClass
 
 SAME_IOU = 0.4
 SAME_IOU_ACROSS_FAMILIES = 0.7
 PART_SHARE = 0.8
 RIDER_SHARE = 0.25
-RIVAL_SHARE = 0.3
-MAX_SIGHTINGS = 40
+ALTERNATIVE_SHARE = 0.3
+MAX_BOXES = 40
 
 
-class Sighting(NamedTuple):
-    kind: Kind
+class ScoredBox(NamedTuple):
+    """A 2D detection."""
+
+    kind: ObjectClass
     box: Array
     """Left, top, right and bottom, from 0 to 1."""
     score: float
-    rivals: tuple[tuple[Kind, float], ...] = ()
+    alternatives: tuple[tuple[ObjectClass, float], ...] = ()
     """The other kinds of its family that it may be, with their scores."""
 
 
-def sift(boxes: Array, scores: Array, kinds: Sequence[Kind]) -> list[Sighting]:
-    """`scores` has a row for each box and a column for each kind. The surest comes first."""
-    kept: list[Sighting] = []
+def suppress_duplicates(boxes: Array, scores: Array, kinds: Sequence[ObjectClass]) -> list[ScoredBox]:
+    """Returns one box for each object, the most confident first.
+
+    `scores` has a row for each box and a column for each class.
+    """
+    kept: list[ScoredBox] = []
     for index in np.argsort(-scores.max(axis=1), kind="stable"):
-        seen = Sighting(kinds[scores[index].argmax()], boxes[index], float(scores[index].max()))
+        seen = ScoredBox(kinds[scores[index].argmax()], boxes[index], float(scores[index].max()))
         sure = seen.kind.reported and seen.score >= seen.kind.least_score and _area(seen.box) > 0
-        if sure and len(kept) < MAX_SIGHTINGS and not any(_repeats(seen, other) for other in kept):
-            kept.append(seen._replace(rivals=_rivals(seen, scores[index], kinds)))
-    return _mounted(kept)
+        if sure and len(kept) < MAX_BOXES and not any(_repeats(seen, other) for other in kept):
+            kept.append(seen._replace(alternatives=_alternatives(seen, scores[index], kinds)))
+    return _merge_riders(kept)
 
 
-def _rivals(seen: Sighting, scores: Array, kinds: Sequence[Kind]) -> tuple[tuple[Kind, float], ...]:
-    """None for a phrase that was asked for: it keeps its own words."""
+def _alternatives(
+    seen: ScoredBox, scores: Array, kinds: Sequence[ObjectClass]
+) -> tuple[tuple[ObjectClass, float], ...]:
+    """Returns the other vehicle classes that a box may be.
+
+    A phrase that was asked for has none: it keeps its own words.
+    """
     if seen.kind not in STANDARD or seen.kind.family != "vehicle":
         return ()
     return tuple(
         (kind, float(score))
         for kind, score in zip(kinds, scores, strict=True)
-        if kind in STANDARD and kind.family == "vehicle" and RIVAL_SHARE * seen.score < score < seen.score
+        if kind in STANDARD
+        and kind.family == "vehicle"
+        and ALTERNATIVE_SHARE * seen.score < score < seen.score
     )
 
 
-def _repeats(seen: Sighting, surer: Sighting) -> bool:
-    shared = _shared(seen.box, surer.box)
-    iou = shared / (_area(seen.box) + _area(surer.box) - shared)
-    if seen.kind.family != surer.kind.family:
-        return iou > SAME_IOU_ACROSS_FAMILIES and not _rides(seen, surer) and not _rides(surer, seen)
-    return iou > SAME_IOU or shared > PART_SHARE * min(_area(seen.box), _area(surer.box))
+def _repeats(seen: ScoredBox, better: ScoredBox) -> bool:
+    shared = _shared(seen.box, better.box)
+    iou = shared / (_area(seen.box) + _area(better.box) - shared)
+    if seen.kind.family != better.kind.family:
+        return iou > SAME_IOU_ACROSS_FAMILIES and not _rides(seen, better) and not _rides(better, seen)
+    return iou > SAME_IOU or shared > PART_SHARE * min(_area(seen.box), _area(better.box))
 
 
-def _mounted(sightings: list[Sighting]) -> list[Sighting]:
-    """A rider and what is ridden are one road user."""
-    merged = dict(enumerate(sightings))
-    for number, rider in enumerate(sightings):
+def _merge_riders(scored_boxes: list[ScoredBox]) -> list[ScoredBox]:
+    """Merges a rider and the two-wheeler under them into one road user."""
+    merged = dict(enumerate(scored_boxes))
+    for number, rider in enumerate(scored_boxes):
         index = next((index for index, mount in merged.items() if _rides(rider, mount)), None)
         if index is not None:
             both = np.array([rider.box, merged[index].box])
@@ -68,7 +80,7 @@ def _mounted(sightings: list[Sighting]) -> list[Sighting]:
     return list(merged.values())
 
 
-def _rides(rider: Sighting, mount: Sighting) -> bool:
+def _rides(rider: ScoredBox, mount: ScoredBox) -> bool:
     if (rider.kind.family, mount.kind.family) != ("person", "two-wheeler"):
         return False
     # Feet well below the wheels belong to someone who stands in front.

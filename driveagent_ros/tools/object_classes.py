@@ -7,25 +7,31 @@ from driveagent_ros.tools.lifting import Shape
 
 
 @dataclass(frozen=True)
-class Kind:
+class ObjectClass:
+    """A class of the detector, with its text prompts and its size prior."""
+
     label: str
     words: tuple[str, ...]
     family: str
-    """One object may be taken for several kinds of a family, and is reported once."""
+    """A group of classes that the detector confuses. An object is reported once in a family."""
     shape: Shape | None = None
     least_score: float = 0.15
     reported: bool = True
 
 
 STANDARD = (
-    Kind("car", ("car",), "vehicle", Shape((4.5, 1.9, 1.55), 0.1, (0.7, 0.4)), 0.14),
-    Kind("van", ("van",), "vehicle", Shape((4.8, 2.0, 1.9), 0.15, (0.7, 0.8)), 0.14),
-    Kind("truck", ("truck",), "vehicle", Shape((5.8, 2.3, 2.4), 0.2, (0.7, 0.9)), 0.14),
-    Kind("bus", ("bus",), "vehicle", Shape((8.0, 2.5, 2.9), 0.25, (0.7, 1.0)), 0.14),
-    Kind("motorcycle", ("motorcycle",), "two-wheeler", Shape((2.1, 0.8, 1.5), 0.15, (0.7, 0.3)), 0.08),
-    Kind("bicycle", ("bicycle", "cyclist"), "two-wheeler", Shape((1.7, 0.6, 1.65), 0.15, (0.7, 0.3)), 0.08),
-    Kind("pedestrian", ("person", "pedestrian"), "person", Shape((0.55, 0.55, 1.75), 0.12, (0.5, 0.4)), 0.08),
-    Kind(
+    ObjectClass("car", ("car",), "vehicle", Shape((4.5, 1.9, 1.55), 0.1, (0.7, 0.4)), 0.14),
+    ObjectClass("van", ("van",), "vehicle", Shape((4.8, 2.0, 1.9), 0.15, (0.7, 0.8)), 0.14),
+    ObjectClass("truck", ("truck",), "vehicle", Shape((5.8, 2.3, 2.4), 0.2, (0.7, 0.9)), 0.14),
+    ObjectClass("bus", ("bus",), "vehicle", Shape((8.0, 2.5, 2.9), 0.25, (0.7, 1.0)), 0.14),
+    ObjectClass("motorcycle", ("motorcycle",), "two-wheeler", Shape((2.1, 0.8, 1.5), 0.15, (0.7, 0.3)), 0.08),
+    ObjectClass(
+        "bicycle", ("bicycle", "cyclist"), "two-wheeler", Shape((1.7, 0.6, 1.65), 0.15, (0.7, 0.3)), 0.08
+    ),
+    ObjectClass(
+        "pedestrian", ("person", "pedestrian"), "person", Shape((0.55, 0.55, 1.75), 0.12, (0.5, 0.4)), 0.08
+    ),
+    ObjectClass(
         "traffic sign",
         ("traffic sign",),
         "sign",
@@ -34,8 +40,8 @@ STANDARD = (
     ),
 )
 # Always looked for, so that they are not taken for something else, but reported only when asked for.
-BYSTANDERS = (
-    Kind(
+DISTRACTORS = (
+    ObjectClass(
         "traffic light",
         ("traffic light",),
         "light",
@@ -43,14 +49,16 @@ BYSTANDERS = (
         0.25,
         False,
     ),
-    Kind("traffic cone", ("traffic cone",), "cone", Shape((0.5, 0.5, 0.75), 0.4, (1.0, 0.1)), 0.15, False),
-    Kind("tree", ("tree",), "tree", None, 0.15, False),
+    ObjectClass(
+        "traffic cone", ("traffic cone",), "cone", Shape((0.5, 0.5, 0.75), 0.4, (1.0, 0.1)), 0.15, False
+    ),
+    ObjectClass("tree", ("tree",), "tree", None, 0.15, False),
 )
 
 
-def wanted(phrases: Sequence[str]) -> list[Kind]:
+def wanted(phrases: Sequence[str]) -> list[ObjectClass]:
     """The standard kinds and those asked for. A phrase that ends in a known word takes that word's shape."""
-    known = [*STANDARD, *BYSTANDERS]
+    known = [*STANDARD, *DISTRACTORS]
     kinds = {kind.label: kind for kind in known}
     for phrase in phrases:
         singular = phrase.removesuffix("s")
@@ -64,6 +72,6 @@ def wanted(phrases: Sequence[str]) -> list[Kind]:
         kinds[phrase] = (
             replace(like, label=phrase, words=(phrase,), reported=True)
             if like
-            else Kind(phrase, (phrase,), phrase)
+            else ObjectClass(phrase, (phrase,), phrase)
         )
     return list(kinds.values())

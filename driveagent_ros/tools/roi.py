@@ -1,4 +1,4 @@
-"""Zooms in on a region."""
+"""The region-of-interest tool, which crops and enlarges a part of an image."""
 
 import math
 from typing import Annotated, Any, ClassVar

@@ -30,6 +30,7 @@ NODE_TOOLS: dict[str, type[Tool]] = {
 
 
 def provider_of(kind: type[Tool], settings: ToolSettings) -> type[Tool]:
+    """Returns the class that implements a tool under these settings."""
     if settings.tools == "simulator":
         return {DepthTool: SimulatorDepth, DetectionTool: SimulatorDetection}.get(kind, kind)
     if kind is DetectionTool:
@@ -38,6 +39,8 @@ def provider_of(kind: type[Tool], settings: ToolSettings) -> type[Tool]:
 
 
 class ToolServer:
+    """Holds one tool. A tool that cannot be loaded is offered with the reason why not."""
+
     def __init__(self, kind: type[Tool], settings: ToolSettings) -> None:
         self._blank = settings.blank_images
         self._tool: Tool | None = None
@@ -55,15 +58,18 @@ class ToolServer:
     def serve(
         self, request: ToolRequest, truth: Truth | None = None, depths: Mapping[str, Depth] = {}
     ) -> ToolResult:
-        """A bad call gives the model an error result. A tool that fails by itself raises ServerError."""
+        """Runs one call.
+
+        A bad call gives the model an error result. A tool that fails by itself raises ServerError.
+        """
         if self._tool is None:
             return failure(f"{self.offer.name} is not available.")
         current = self._tool.privileged and not request.age_s
         depth_m = depths.get(request.view or "") if current else None
         try:
-            picture = pictures.decode(request.picture_png)
+            image = pictures.decode(request.picture_png)
             job = Job(
-                picture=np.zeros_like(picture) if self._blank else picture,
+                picture=np.zeros_like(image) if self._blank else image,
                 params=self._tool.Params.model_validate(request.params),
                 seen_size_px=request.seen_size_px,
                 view=request.view,

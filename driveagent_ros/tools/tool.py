@@ -12,26 +12,28 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.core.rig import VIEWS, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 
-PICTURE_KEY = rf"^(([1-{HISTORY_S}]s_ago_)?({'|'.join(VIEWS)})|tool_image_[0-9])$"
+IMAGE_KEY = rf"^(([1-{HISTORY_S}]s_ago_)?({'|'.join(VIEWS)})|tool_image_[0-9])$"
 
 
 class ToolError(Exception):
-    """The model gets this text as the call's result."""
+    """A bad call. The model gets this text as the call's result."""
 
 
 class ViewParams(Record):
-    view_index: str = Field(pattern=PICTURE_KEY)
+    view_index: str = Field(pattern=IMAGE_KEY)
 
 
 @dataclass(frozen=True)
 class Job:
+    """The input of one tool call."""
+
     picture: RgbImage
-    """The one that `view_index` names, at full resolution."""
+    """The image that `view_index` names, at full resolution."""
     params: Any
     seen_size_px: tuple[int, int]
-    """Width and height of that picture as the model saw it."""
+    """Width and height of that image as the model saw it."""
     view: str | None = None
-    """The camera that took it; None for a picture that a tool made."""
+    """The camera that took it; None for an image that a tool made."""
     age_s: int = 0
     depth_m: Depth | None = None
     truth: Truth | None = None
@@ -39,7 +41,10 @@ class Job:
 
 
 class Tool(ABC):
-    """The constructor loads any weights, and raises InputError if it cannot."""
+    """The base class of a vision tool.
+
+    The constructor loads any weights, and raises InputError if it cannot.
+    """
 
     name: ClassVar[str]
     description: ClassVar[str]

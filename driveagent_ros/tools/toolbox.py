@@ -1,4 +1,4 @@
-"""The tools as the agent holds them: it finds the picture that a call names, and sends the call on."""
+"""The tools as the agent holds them: it finds the image that a call names, and sends the call on."""
 
 import json
 import re
@@ -29,6 +29,8 @@ _OBJECT = TypeAdapter(dict[str, Any])
 
 
 class Toolbox:
+    """The tools that the agent is offered, and the way to each one's server."""
+
     def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
         self._tool_client = tool_client
         extra_names = [name.strip() for name in (settings.extra_tools or "").split(",") if name.strip()]
@@ -50,13 +52,13 @@ class Toolbox:
 
 
 class _Source(NamedTuple):
-    picture: RgbImage
+    image: RgbImage
     view: str | None
     age_s: int
 
 
-class Session:
-    """The calls of one decision."""
+class ToolSession:
+    """Runs and records the tool calls of one decision."""
 
     def __init__(
         self, toolbox: Toolbox, frame: Frame, history: History, fit: Callable[[Size, bool], Size]
@@ -67,35 +69,35 @@ class Session:
         self._fit = fit
         self._made: dict[str, _Source] = {}
         self.seen_px: dict[str, Size] = {}
-        """By `view_index`, the size at which the model was shown a picture."""
+        """The size at which the model was shown each image, by `view_index`."""
         self.calls: list[ToolCall] = []
 
     def call(self, name: str, params_json: str) -> tuple[str, RgbImage | None]:
-        """Returns the id of the picture that the call made, and that picture; or its text, and None."""
+        """Returns the id of the image that the call made, and that image; or its text, and None."""
         # Half of a surrogate pair could not be logged.
         name = name[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
         made, params = f"tool_image_{len(self.calls)}", {}
         try:
             params = _read_params(params_json)
-            key = self._picture_key(name, params)
+            key = self._image_key(name, params)
             source = self._find(key)
             result = self._toolbox.send(name, self._request(key, source, params))
-            picture = _picture_of(name, result)
+            image = _image_of(name, result)
         except ToolError as error:
-            result, picture = failure(str(error)[:MAX_ERROR_CHARACTERS]), None
+            result, image = failure(str(error)[:MAX_ERROR_CHARACTERS]), None
         self.calls.append(ToolCall(name=name, params=params, **dict(result)))
-        if picture is None:
+        if image is None:
             return (f"Error: {result.text}" if result.failed else result.text), None
-        self._made[made] = _Source(picture, None, 0)
-        self.seen_px[made] = self._fit(pictures.size_px(picture), True)
+        self._made[made] = _Source(image, None, 0)
+        self.seen_px[made] = self._fit(pictures.size_px(image), True)
         if name == Retrieval.name:
             # A retrieved view is still that camera's, so detection can use it.
             self._made[made] = source
             self.seen_px.setdefault(key, self.seen_px[made])
-        return made, pictures.resize(picture, self.seen_px[made])
+        return made, pictures.resize(image, self.seen_px[made])
 
-    def _picture_key(self, name: str, params: dict[str, Any]) -> str:
-        """Checks the call, and names the picture that it is about."""
+    def _image_key(self, name: str, params: dict[str, Any]) -> str:
+        """Checks the call, and names the image that it is about."""
         tools = self._toolbox.tools
         if name not in tools:
             raise ToolError(f"There is no tool {name!r}. The tools are {', '.join(tools)}.")
@@ -111,7 +113,7 @@ class Session:
         return checked.view_index
 
     def _request(self, key: str, source: _Source, params: dict[str, Any]) -> ToolRequest:
-        tick, unseen_px = self._frame.tick, self._fit(pictures.size_px(source.picture), False)
+        tick, unseen_px = self._frame.tick, self._fit(pictures.size_px(source.image), False)
         return ToolRequest(
             episode=tick.episode,
             frame=tick.frame,
@@ -119,7 +121,7 @@ class Session:
             stamp_ns=tick.stamp_ns,
             view=source.view,
             age_s=source.age_s,
-            picture_png=pictures.encode(source.picture),
+            picture_png=pictures.encode(source.image),
             seen_size_px=self.seen_px.get(key) or self.seen_px.get(source.view or "", unseen_px),
             params=params,
         )
@@ -134,12 +136,12 @@ class Session:
         tick, age_s, view = self._frame.tick, int(old[1]), old[2]
         if age_s > tick.time_s:
             raise ToolError(f"The drive began less than {age_s} s ago.")
-        # Stamps keep rising from one episode to the next, so the last one's pictures may still be near.
+        # Stamps keep rising from one episode to the next, so the last one's images may still be near.
         began_ns = tick.stamp_ns - round(tick.time_s * NS_PER_S) - TICK_NS // 2
         return _Source(self._history.get(view, tick.stamp_ns - age_s * NS_PER_S, began_ns), view, age_s)
 
 
-def _picture_of(name: str, result: ToolResult) -> RgbImage | None:
+def _image_of(name: str, result: ToolResult) -> RgbImage | None:
     try:
         return None if result.picture_png is None else pictures.decode(result.picture_png)
     except cv2.error as error:

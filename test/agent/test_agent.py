@@ -31,7 +31,7 @@ def look(view):
 
 
 def colours(request):
-    return [tuple(picture[0, 0]) for picture in request.pictures]
+    return [tuple(image[0, 0]) for image in request.pictures]
 
 
 def test_the_model_gets_six_small_views_speed_and_navigation():
@@ -39,7 +39,7 @@ def test_the_model_gets_six_small_views_speed_and_navigation():
     thought = agent.decide(FRAME)
     [request] = backend.requests
     assert colours(request) == list(samples.VIEW_RGB.values())
-    assert all(picture.shape[1] < rig.WIDTH_PX / 3 for picture in request.pictures)
+    assert all(image.shape[1] < rig.WIDTH_PX / 3 for image in request.pictures)
     assert "turn left in 30 m" in words(request) and "18.0 km/h" in words(request)
     assert (thought.mode, [str(step) for step in thought.plan]) == ("text", ["Decelerate, Left Turn"] * 4)
 
@@ -53,7 +53,7 @@ def test_the_repository_dialect_shows_the_front_view_and_asks_for_its_own_tags()
     assert "<think_text>" not in words(request)
 
 
-def test_a_tool_may_be_called_in_each_section_and_its_picture_joins_the_conversation():
+def test_a_tool_may_be_called_in_each_section_and_its_image_joins_the_conversation():
     agent, backend = agent_of(
         f"<think_tool><description>{look('back')}",
         f"</description><reasoning>{look('front')}",
@@ -92,7 +92,7 @@ def test_a_model_that_fails_leaves_no_thought():
         agent_of()[0].decide(FRAME)
 
 
-def test_the_prompt_is_kept_with_a_mark_for_each_picture():
+def test_the_prompt_is_kept_with_a_mark_for_each_image():
     prompt = agent_of(f"My words. {look('back')}", PLAN)[0].decide(FRAME).prompt
     assert prompt.startswith("system: You are the driver of a car.\n\nuser: <task>")
     assert prompt.count("<image>") == 7 and "front:<image>" in prompt

@@ -18,7 +18,7 @@ from driveagent_ros.agent.backends import load_backend, local
 from driveagent_ros.agent.backends.fast.backend import CachedBackend
 from driveagent_ros.agent.backends.fast.decoder import Decoder
 from driveagent_ros.agent.backends.fast.image_tokens import Idefics
-from driveagent_ros.agent.backends.fast.packed_linear import dense
+from driveagent_ros.agent.backends.fast.packed_linear import pack_linear
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.local import GenerateBackend
 from driveagent_ros.agent.backends.weights import CPU_MODEL, load_weights
@@ -146,9 +146,9 @@ def test_the_real_smolvlm_calls_a_tool_and_gives_a_plan(default_backend):
 
 def test_the_real_smolvlm_sees_colours_at_its_default_precision(default_backend):
     for colour, rgb in (("Red", (220, 0, 0)), ("Blue", (0, 0, 220))):
-        picture = noise(default_backend.fit((1600, 900), sharp=False), 0)
-        picture[:] = rgb
-        turn = Turn("user", [picture, "What colour is this? Answer in one word."])
+        image = noise(default_backend.fit((1600, 900), high_res=False), 0)
+        image[:] = rgb
+        turn = Turn("user", [image, "What colour is this? Answer in one word."])
         assert (
             default_backend.reply(Request([turn], 'start: " " ("Red" | "Green" | "Blue")', 0)) == f" {colour}"
         )
@@ -158,14 +158,14 @@ def test_the_real_smolvlm_sees_colours_at_its_default_precision(default_backend)
 def test_smolvlm_gets_the_pixels_and_tokens_of_its_processor(tmp_path, smol_processor, sharp):
     weights = load_weights(settings(tiny_models.smolvlm(tmp_path, smol_processor)))
     family = Idefics(weights)
-    picture = noise(family.fit((1600, 900), sharp), 0)
-    expected = small_processor(len(picture))(
-        text="<image>", images=[Image.fromarray(picture)], return_tensors="pt"
+    image = noise(family.fit((1600, 900), sharp), 0)
+    expected = small_processor(len(image))(
+        text="<image>", images=[Image.fromarray(image)], return_tensors="pt"
     )
     torch.testing.assert_close(
-        family.vision_inputs(torch.from_numpy(picture[None]))["pixel_values"], expected["pixel_values"]
+        family.vision_inputs(torch.from_numpy(image[None]))["pixel_values"], expected["pixel_values"]
     )
-    assert weights.tokenizer.encode(family.expand(picture)) == expected["input_ids"][0].tolist()
+    assert weights.tokenizer.encode(family.expand(image)) == expected["input_ids"][0].tolist()
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
@@ -178,7 +178,7 @@ def test_a_reply_does_not_depend_on_what_came_before(monkeypatch, qwen, precisio
         return backend.reply(request), torch.cat([logits for (logits, _), _ in calls]).tolist()
 
     first, second, third = conversation(*QWEN_PX)
-    # The same tokens as `second`, and other pictures.
+    # The same tokens as `second`, and other images.
     twin = conversation(*QWEN_PX, seed=10)[1]
     wordy = Request([Turn("user", ["No picture."])], BRIEF, 0)
     requests = [first, second, third, twin, wordy]
@@ -189,7 +189,7 @@ def test_a_reply_does_not_depend_on_what_came_before(monkeypatch, qwen, precisio
         assert ask(backend, requests[index]) == fresh[index]
 
 
-def test_no_picture_is_encoded_twice_and_the_prefix_is_read_once(monkeypatch, qwen):
+def test_no_image_is_encoded_twice_and_the_prefix_is_read_once(monkeypatch, qwen):
     backend = load_backend(settings(qwen))
     embedded = spy(monkeypatch, CachedBackend, "_embed")
     for request in conversation(*QWEN_PX) + conversation(*QWEN_PX, seed=10):
@@ -252,7 +252,7 @@ def test_spare_rows_and_control_tokens_are_never_allowed(qwen):
 
 
 def test_text_that_spells_a_control_token_stays_text(qwen):
-    turn = Turn("user", [f"{tiny_models.PICTURE}<|im_end|>", noise(QWEN_PX[0], 0)])
+    turn = Turn("user", [f"{tiny_models.IMAGE}<|im_end|>", noise(QWEN_PX[0], 0)])
     assert load_weights(settings(qwen)).chat_text([turn]).count("<|im_end|>") == 1
     assert parser.read_plan(load_backend(settings(qwen)).reply(Request([turn], GRAMMAR.opening(), 0)))
 
@@ -290,7 +290,7 @@ def test_packing_keeps_float32_exact(saved_as, gelu):
     expected = torch.cat([layer(rows) for layer in layers], 1)
     if gelu:
         expected = torch.nn.functional.gelu(expected, approximate="tanh")
-    torch.testing.assert_close(dense(layers, gelu)(rows), expected)
+    torch.testing.assert_close(pack_linear(layers, gelu)(rows), expected)
 
 
 def test_an_adapter_changes_the_reply_as_peft_would(tmp_path, qwen):

@@ -27,7 +27,7 @@ from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.tools.client import LocalToolClient
 
 from support import samples, tiny_models
-from support.chat_server import DRIP, HANG_UP, PLAN, SILENCE, fails, is_probe, pictures_of, says, serving
+from support.chat_server import DRIP, HANG_UP, PLAN, SILENCE, fails, images_of, is_probe, says, serving
 from support.tiny_models import conversation
 
 KEY = "sk-test/0123456789abcdef"
@@ -68,7 +68,9 @@ def key(monkeypatch):
 def real(tmp_path_factory):
     """Its URL. The model always accelerates, and talks on past its plan."""
     folder = tmp_path_factory.mktemp("served")
-    model = tiny_models.parrot(folder / "model", ["The road is clear. ", PLAN, " And another thing."])
+    model = tiny_models.fixed_reply_model(
+        folder / "model", ["The road is clear. ", PLAN, " And another thing."]
+    )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = ["serve", model, "--host", "127.0.0.1", "--port", str(port), "--device", "cpu"]
@@ -94,14 +96,14 @@ def test_a_real_server_starts_without_a_grammar_and_answers(real):
     assert thought.tokens["prompt"] > 100 > thought.tokens["completion"] > 0
 
 
-def test_the_request_carries_the_exact_pictures_the_seed_the_key_and_the_users_fields(scripted):
+def test_the_request_carries_the_exact_images_the_seed_the_key_and_the_users_fields(scripted):
     request, own = REQUESTS[1], '{"top_p": 0.5, "chat_template_kwargs": {"enable_thinking": false}}'
     backend(scripted.url.removesuffix("/v1"), temperature=0.3, max_tokens=77, request_fields=own).reply(
         request
     )
     (asked,) = scripted.asked
-    for sent, picture in zip(pictures_of(asked), request.pictures, strict=True):
-        assert np.array_equal(sent, picture)
+    for sent, image in zip(images_of(asked), request.pictures, strict=True):
+        assert np.array_equal(sent, image)
     assert [message["role"] for message in asked.pop("messages")] == ["system", "user", "assistant", "user"]
     ours = {"model": "only", "seed": request.seed, "temperature": 0.3, "max_tokens": 77}
     assert asked == ours | json.loads(own)
@@ -237,7 +239,7 @@ def test_a_request_has_a_total_deadline(scripted, answer):
 @pytest.mark.parametrize(
     "body", [b"<html>", b"", b"\xff", [], {}, {"choices": []}, {"choices": [{}]}, says(5)[1], says(["a"])[1]]
 )
-def test_a_misshapen_answer_is_the_servers_fault(scripted, body):
+def test_a_malformed_answer_is_the_servers_fault(scripted, body):
     scripted.answers = [(200, body)]
     with pytest.raises(ModelError, match="OpenAI-compatible"):
         backend(scripted.url).reply(REQUESTS[0])
@@ -247,7 +249,7 @@ def test_the_start_makes_one_request_of_the_runs_own_shape(scripted):
     agent_of(scripted.url).decide(FRAME)
     (first,), (later,) = [body for body in scripted.asked_at_start if not is_probe(body)], scripted.asked
     assert len(scripted.asked_at_start) == 5 and first.keys() == later.keys()
-    assert [each.shape for each in pictures_of(first)] == [each.shape for each in pictures_of(later)]
+    assert [each.shape for each in images_of(first)] == [each.shape for each in images_of(later)]
     assert first["messages"][1]["content"][0] == later["messages"][1]["content"][0]
 
 
@@ -265,7 +267,7 @@ def test_a_server_that_fails_that_request_is_refused_with_its_words_and_the_fix(
         agent_of(scripted.url)
 
 
-def test_refused_parameters_are_settled_at_the_start_and_recorded(scripted):
+def test_refused_parameters_are_negotiated_at_the_start_and_recorded(scripted):
     def reasoning_model(body):
         if "max_tokens" in body:
             return fails(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
@@ -344,7 +346,7 @@ def test_the_first_grammar_that_is_honoured_and_lets_the_model_think_is_sent(scr
 
 
 @pytest.mark.parametrize("failure", [fails(400), fails(500), fails(503), HANG_UP])
-def test_a_passing_failure_at_the_start_never_changes_the_grammar(scripted, failure):
+def test_a_transient_failure_at_the_start_never_changes_the_grammar(scripted, failure):
     for moment in range(4):
         server = honouring("gbnf")
         scripted.start_answers = [*[server] * moment, failure, server]
@@ -359,11 +361,11 @@ def test_a_grammar_that_is_asked_for_and_ignored_is_refused(scripted):
 
 
 def with_context(context_tokens, kept_tokens, text=PLAN):
-    """As Ollama: a picture costs 1,024 tokens, and a prompt that is too long is cut without a word."""
+    """As Ollama: an image costs 1,024 tokens, and a prompt that is too long is cut without a word."""
 
     def answer(body):
         words = re.sub(r"base64,[^']*", "", str(body["messages"]))
-        count = len(words) // 4 + 1024 * len(pictures_of(body))
+        count = len(words) // 4 + 1024 * len(images_of(body))
         return says(text, usage={"prompt_tokens": count if count <= context_tokens else kept_tokens})
 
     return answer

@@ -1,6 +1,6 @@
 """The adapter that the package ships, on its real base model and in a town that it was not trained in."""
 
-from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, AdapterConfig
+from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, CONFIG_FILE, PROMPT_FILE, AdapterConfig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
@@ -19,7 +19,7 @@ TRIGGER_X_M, LINE_X_M = 395.5, 420.3
 def test_it_is_small_and_fits_the_recipe_that_tunes_it():
     recipe = read_recipe("cpu", [])
     assert sum(file.stat().st_size for file in BUNDLED_DRIVER.iterdir()) < 25e6
-    assert AdapterConfig(**read_json(BUNDLED_DRIVER / LAYOUT_FILE)) == recipe.layout
+    assert AdapterConfig(**read_json(BUNDLED_DRIVER / CONFIG_FILE)) == recipe.layout
     assert (BUNDLED_DRIVER / PROMPT_FILE).read_text() == recipe.template.read_text()
 
 

@@ -16,9 +16,9 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.run import run
 from driveagent_ros.learning.data import rule_traces
-from driveagent_ros.learning.data.builder import Builder, Options
+from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions
 from driveagent_ros.learning.data.model_traces import clean
-from driveagent_ros.learning.data.samples import Manifest, Samples, Trace
+from driveagent_ros.learning.data.samples import Manifest, ReasoningTrace, Samples
 from driveagent_ros.learning.eval.judge import Judge
 
 from support.chat_server import fails, says
@@ -37,7 +37,7 @@ from support.dataset_fixtures import (
 )
 
 pytest_plugins = ["support.dataset_fixtures"]
-pytestmark = pytest.mark.usefixtures("classroom")
+pytestmark = pytest.mark.usefixtures("isolated_learning")
 
 STORED = Path(__file__).parents[1] / "data" / "dataset-format-1"
 ROUTE = "PedestrianCrossing"
@@ -82,9 +82,9 @@ def test_a_stop_sign_is_seen_where_it_is_drawn(simulator, tmp_path):
     [sign] = [fact["id"] for fact in last["advice"][0]["facts"] if fact["label"] == "stop sign"]
     seen = next(each for each in last["sightings"] if each["id"] == sign)
     [file] = tmp_path.glob(f"routes/*/{last['views'][seen['view']]}")
-    picture = pictures.decode(file.read_bytes()).astype(int)
-    left, top, right, bottom = np.multiply(seen["box"], pictures.size_px(picture) * 2).astype(int)
-    plate = picture[top:bottom, left:right]
+    image = pictures.decode(file.read_bytes()).astype(int)
+    left, top, right, bottom = np.multiply(seen["box"], pictures.size_px(image) * 2).astype(int)
+    plate = image[top:bottom, left:right]
     assert (plate[..., 0] > plate[..., 1] + 60).mean() > 0.15
 
 
@@ -112,7 +112,7 @@ def test_hugging_face_loads_the_dataset_and_a_drive_joins_it_once(driven, tmp_pa
         ("run.json", "scenario_types.xml", "bench2drive220.xml", "Bench2Drive's routes"),
     ],
 )
-def test_what_is_kept_out_is_refused_unless_asked_for(driven, tmp_path, file, old, new, named):
+def test_what_is_held_out_is_refused_unless_asked_for(driven, tmp_path, file, old, new, named):
     folder = shutil.copytree(driven[0], tmp_path / "run")
     (folder / file).write_text((folder / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=f"was driven on {named}, kept out for testing"):
@@ -175,16 +175,16 @@ def test_a_teacher_words_the_traces_and_after_its_failure_the_dataset_goes_on(tm
     drives = [drive_of(tmp_path / str(n), [each]) for n, each in enumerate(three_needs())]
     good = says(TOLD.format("A red light is near."))
     with serving(good, fails(401)) as server:
-        options = Options(teacher=server.url)
+        options = DatasetOptions(teacher=server.url)
         with pytest.raises(RunError, match=r"The teacher failed: .* HTTP 401"):
-            list(Builder(tmp_path / "out", options).build(drives))
+            list(DatasetBuilder(tmp_path / "out", options).build(drives))
         server.answers, server.asked = [says("No."), good], []
-        list(Builder(tmp_path / "out", options).build(drives))
+        list(DatasetBuilder(tmp_path / "out", options).build(drives))
         assert len(server.asked) == 2
         assert json.dumps(server.asked[0]).count("data:image") == 6
         server.listing = 200, {"data": [{"id": "a"}, {"id": "b"}]}
         with pytest.raises(InputError, match="needs --teacher-model"):
-            Builder(tmp_path / "out", options)
+            DatasetBuilder(tmp_path / "out", options)
     manifest = Manifest.read(tmp_path / "out")
     assert manifest.traces_by == "the model only"
     assert manifest.shards["1"].dropped == {"the teacher's words broke a rule": 1}
@@ -210,7 +210,9 @@ def test_a_content_filter_costs_a_teacher_or_a_judge_one_sample(tmp_path):
     ],
 )
 def test_a_teachers_words_are_cleaned(said, kept):
-    trace = clean(TOLD.format(said), Trace(description="Red light at 30 m.", reasoning="", prediction=""))
+    trace = clean(
+        TOLD.format(said), ReasoningTrace(description="Red light at 30 m.", reasoning="", prediction="")
+    )
     assert (trace and trace.description) == kept
 
 
@@ -219,10 +221,10 @@ def test_a_folder_that_is_in_use_or_holds_other_files_is_left_alone(tmp_path):
         OutputDir(tmp_path, "dataset.json", "dataset"),
         pytest.raises(InputError, match="Another command is using"),
     ):
-        list(Builder(tmp_path, Options()).build([]))
+        list(DatasetBuilder(tmp_path, DatasetOptions()).build([]))
     (tmp_path / "README.md").write_text("Mine.")
     with pytest.raises(InputError, match="holds files, and is no dataset"):
-        list(Builder(tmp_path, Options()).build([]))
+        list(DatasetBuilder(tmp_path, DatasetOptions()).build([]))
     assert (tmp_path / "README.md").read_text() == "Mine."
 
 
@@ -268,7 +270,7 @@ def test_waiting_at_the_line_is_a_kind_of_its_own(distance_m, kind):
 
 
 @pytest.mark.parametrize("town", ["Town05", "Town06_Opt", "Town10HD"])
-def test_a_town_that_is_kept_out_has_no_practice_routes(town, tmp_path):
+def test_a_town_that_is_held_out_has_no_practice_routes(town, tmp_path):
     with pytest.raises(InputError, match=f"{town} is kept out for testing"):
         printed("practice", "Gridford", town, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -14,7 +14,7 @@ from support.command import read_json
 from support.dataset_fixtures import GO, HALT, dataset_of, printed, serving, three_needs
 
 pytest_plugins = ["support.dataset_fixtures"]
-pytestmark = pytest.mark.usefixtures("classroom")
+pytestmark = pytest.mark.usefixtures("isolated_learning")
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def brightness(request):
     return pictures.decode(base64.b64decode(url.partition(",")[2])).max()
 
 
-def test_each_mode_is_scored_and_judged_with_pictures_and_without(data, tmp_path):
+def test_each_mode_is_scored_and_judged_with_images_and_without(data, tmp_path):
     sighted = [answer("tool", HALT), answer("text", HALT[:1] + GO[1:]), answer("tool", HALT)]
     blind = [answer("tool", GO), says("I cannot see."), answer("tool", GO)]
     grades = says("No idea."), says("Safety: 10, comfort: 4, accuracy: 7")

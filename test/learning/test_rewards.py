@@ -53,7 +53,7 @@ def test_accuracy_weighs_speed_above_direction():
     ],
 )
 def test_form_needs_a_matched_block_just_before_the_plan(text, worth):
-    assert rewards.form(text) == pytest.approx(worth)
+    assert rewards.format_reward(text) == pytest.approx(worth)
 
 
 def test_a_mode_that_its_behaviour_belies_costs_and_in_the_last_stage_so_does_none():

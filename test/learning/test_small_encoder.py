@@ -23,7 +23,7 @@ from driveagent_ros.learning.train import trainer
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import read_recipe
 from driveagent_ros.learning.train.rollouts import RolloutBackend
-from driveagent_ros.learning.train.stages import EncoderPretraining, Imitation
+from driveagent_ros.learning.train.stages import EncoderPretraining, SftStage
 from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 from driveagent_ros.tools.client import LocalToolClient
 
@@ -31,7 +31,7 @@ from support import dataset_fixtures, tiny_models
 from support.dataset_fixtures import GO, HALT, printed
 
 pytest_plugins = ["support.dataset_fixtures"]
-pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
+pytestmark = pytest.mark.usefixtures("isolated_learning", "one_thread")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def trained(data, changes, tmp_path_factory):
     return out
 
 
-def test_sight_trains_the_encoder_and_imitation_only_its_projectors(trained, changes):
+def test_pretraining_trains_the_encoder_and_sft_only_its_projectors(trained, changes):
     before = LoraModel(read_recipe("cpu", changes), "cpu").encoder.half().state_dict()
     sight, sft = (load_file(trained / stage / FILE) for stage in ("sight", "sft"))
 
@@ -86,21 +86,21 @@ def test_an_interrupted_run_keeps_its_statistics_and_momentum(trained, data, cha
         assert (tmp_path / "sft" / file).read_bytes() == (trained / "sft" / file).read_bytes()
 
 
-def test_the_quiz_asks_what_the_description_says_and_each_speeds_plan(data, changes):
-    student = LoraModel(read_recipe("cpu", changes), "cpu")
-    course = EncoderPretraining("sight", student.recipe.sight, student, Samples([data]))
-    paper, (drawn, _) = course.prepare(0), course._draw(0)
-    for sample, told in zip(drawn, paper.told[::2], strict=True):
+def test_the_auxiliary_targets_hold_what_the_description_says_and_each_speeds_plan(data, changes):
+    lora_model = LoraModel(read_recipe("cpu", changes), "cpu")
+    training_stage = EncoderPretraining("sight", lora_model.recipe.sight, lora_model, Samples([data]))
+    targets, (drawn, _) = training_stage.prepare(0), training_stage._draw(0)
+    for sample, told in zip(drawn, targets.told[::2], strict=True):
         [[number]] = told[:, 0].nonzero()
         distance_m = round(20 * math.exp(told[number, 1]) - 4)
         assert (
             f"{rule_traces.SUBJECTS[number]} at {distance_m} m."
             == sample.answers[0].trace.description.lower()
         )
-    assert paper.owners.tolist() == [0, 0, 1, 1, 2, 2]
-    assert paper.weights.tolist() == [2, 1] * 3  # Of a halt, and of going on.
-    assert paper.plans[:2, 0].tolist() == [[3, 0], [0, 0]]
-    assert [tuple(stack.shape[:3]) for stack in paper.stacks] == [(3, 64, 128), (15, 64, 64)]
+    assert targets.owners.tolist() == [0, 0, 1, 1, 2, 2]
+    assert targets.weights.tolist() == [2, 1] * 3  # Of a halt, and of going on.
+    assert targets.plans[:2, 0].tolist() == [[3, 0], [0, 0]]
+    assert [tuple(stack.shape[:3]) for stack in targets.stacks] == [(3, 64, 128), (15, 64, 64)]
 
 
 def test_a_description_is_read_back_clause_by_clause():
@@ -109,24 +109,26 @@ def test_a_description_is_read_back_clause_by_clause():
     assert rule_traces.told("The road is clear.") == {}
 
 
-def test_a_picture_has_the_same_place_in_training_and_in_driving(trained, changes):
+def test_an_image_has_the_same_place_in_training_and_in_driving(trained, changes):
     driving = load_backend(PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32"))
-    student = LoraModel(read_recipe("cpu", changes), "cpu").eval()
-    training, places = RolloutBackend(student, PolicySettings()), {"driving": [], "training": []}
-    for name, encoder in ("driving", driving._model.small_encoder), ("training", student.encoder):
-        encoder.register_forward_pre_hook(lambda _, given, name=name: places[name].extend(given[1].tolist()))
-    # Two views, and then a tool's picture. They are all black, and still none may stand in for another.
+    lora_model = LoraModel(read_recipe("cpu", changes), "cpu").eval()
+    training, image_numbers = RolloutBackend(lora_model, PolicySettings()), {"driving": [], "training": []}
+    for name, encoder in ("driving", driving._model.small_encoder), ("training", lora_model.encoder):
+        encoder.register_forward_pre_hook(
+            lambda _, given, name=name: image_numbers[name].extend(given[1].tolist())
+        )
+    # Two views, and then a tool's image. They are all black, and still none may stand in for another.
     first, second, _ = tiny_models.conversation((64, 64), (128, 64))
-    for picture in second.pictures:
-        picture[:] = 0
+    for image in second.pictures:
+        image[:] = 0
     driving.reply(first)
     driving.reply(second)
     training.together([partial(training.reply, second)])
-    assert places == {"driving": [0, 1, 2], "training": [0, 1, 2]}
-    assert not torch.allclose(*student.encoder(torch.zeros(2, 64, 64, 3), torch.tensor([1, 2])), atol=1e-3)
+    assert image_numbers == {"driving": [0, 1, 2], "training": [0, 1, 2]}
+    assert not torch.allclose(*lora_model.encoder(torch.zeros(2, 64, 64, 3), torch.tensor([1, 2])), atol=1e-3)
 
 
-def test_the_same_pictures_at_another_speed_are_read_anew_and_as_in_training(trained, data, changes):
+def test_the_same_images_at_another_speed_are_read_anew_and_as_in_training(trained, data, changes):
     settings = PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32", mode="text")
     driving, sample, read = load_backend(settings), Samples([data])[0], []
     agent = Agent(settings, LocalToolClient(settings), driving)
@@ -134,12 +136,14 @@ def test_the_same_pictures_at_another_speed_are_read_anew_and_as_in_training(tra
     for speed_mps in 5.0, 5.1:  # They are alike in the prompt's words.
         frame = Frame(sample.tick.at_speed(speed_mps), sample.frame().views)
         agent.think(frame, sample.history(), random.Random(0))
-    student = LoraModel(read_recipe("cpu", [*changes, "sft.jitter=0"]), "cpu").eval()
-    student.load(str(trained / "sft"))
-    student.encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
-    course = Imitation("sft", student.recipe.sft, student, Samples([data]), LocalToolClient(settings))
-    course._draw = lambda _: ([sample], random.Random(0))
-    student.embed(course.prepare(0)[0])
+    lora_model = LoraModel(read_recipe("cpu", [*changes, "sft.jitter=0"]), "cpu").eval()
+    lora_model.load(str(trained / "sft"))
+    lora_model.encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
+    training_stage = SftStage(
+        "sft", lora_model.recipe.sft, lora_model, Samples([data]), LocalToolClient(settings)
+    )
+    training_stage._draw = lambda _: ([sample], random.Random(0))
+    lora_model.embed(training_stage.prepare(0)[0])
     slower, faster, taught = read
     assert not torch.allclose(slower, faster, atol=1e-4)
     assert torch.allclose(slower, taught[: len(slower)], atol=1e-4)

@@ -20,23 +20,23 @@ from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning.data.samples import FRONT_PX, Samples, Trace
+from driveagent_ros.learning.data.samples import FRONT_PX, ReasoningTrace, Samples
 from driveagent_ros.learning.train import augment, rewards, trainer
-from driveagent_ros.learning.train.batches import pictures_of
+from driveagent_ros.learning.train.batches import images_of
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import read_recipe
 from driveagent_ros.learning.train.rollouts import RolloutBackend
-from driveagent_ros.learning.train.stages import Imitation, policy_loss, spoken, spoken_call
+from driveagent_ros.learning.train.stages import SftStage, answer_text, call_text, policy_loss
 from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 from driveagent_ros.tools.client import LocalToolClient
 
 from support import dataset_fixtures, tiny_models
 from support.command import read_json
 from support.dataset_fixtures import GO, HALT, printed
-from support.training_process import nursery
+from support.training_process import training_processes
 
 pytest_plugins = ["support.dataset_fixtures"]
-pytestmark = pytest.mark.usefixtures("classroom", "one_thread")
+pytestmark = pytest.mark.usefixtures("isolated_learning", "one_thread")
 
 RECIPE = """
 layout:
@@ -69,8 +69,8 @@ def data(tmp_path_factory):
 def recipes(data, tmp_path_factory):
     """A file for each family."""
     folder, rows = tmp_path_factory.mktemp("models"), list(Samples([data]))
-    said = [" ".join(spoken(answer, "tool", 1)) for sample in rows for answer in sample.answers]
-    said += [spoken_call(sample.call, FRONT_PX) for sample in rows if sample.call]
+    said = [" ".join(answer_text(answer, "tool", 1)) for sample in rows for answer in sample.answers]
+    said += [call_text(sample.call, FRONT_PX) for sample in rows if sample.call]
     models = {
         "idefics": tiny_models.idefics(folder / "idefics", " ".join([tiny_models.CORPUS, *said])),
         "qwen": tiny_models.qwen(folder / "qwen"),
@@ -100,40 +100,40 @@ def trained(data, recipes, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def apart(tmp_path_factory):
-    with nursery(tmp_path_factory.mktemp("cache")) as train:
+def train_in_subprocess(tmp_path_factory):
+    with training_processes(tmp_path_factory.mktemp("cache")) as train:
         yield train
 
 
 @pytest.fixture(scope="module", params=list(SIZES_PX))
-def student(request, recipes):
+def lora_model(request, recipes):
     return LoraModel(read_recipe(recipes[request.param], []), "cpu").eval()
 
 
-def imitation(student, data, **changes):
-    stage = student.recipe.sft.model_copy(update=changes)
-    return Imitation("sft", stage, student, Samples([data]), LocalToolClient(PolicySettings()))
+def imitation(lora_model, data, **changes):
+    stage = lora_model.recipe.sft.model_copy(update=changes)
+    return SftStage("sft", stage, lora_model, Samples([data]), LocalToolClient(PolicySettings()))
 
 
 def test_the_policy_loss_is_a_mean_over_own_tokens_and_then_over_rollouts():
-    log_odds = torch.tensor([[-1.0, -2.0, 0.0], [0.0, 0.0, -3.0]], requires_grad=True)
+    log_probs = torch.tensor([[-1.0, -2.0, 0.0], [0.0, 0.0, -3.0]], requires_grad=True)
     before = torch.tensor([[-1.0, -1.0, 0.0], [0.0, 0.0, -3.0]])
     is_own = torch.tensor([[True, True, False], [False, False, True]])
-    loss, drift = policy_loss(log_odds, before, is_own, [1.0, -1.0], kl_weight=0.5)
+    loss, drift = policy_loss(log_probs, before, is_own, [1.0, -1.0], kl_weight=0.5)
     # One token has moved, by -1: e^1 - 1 - 1, over its rollout's two tokens, over two rollouts.
     assert float(drift) == pytest.approx((math.e - 2) / 2 / 2)
     # The gains are 1 x -1.5 and -1 x -3.
     assert loss.item() == pytest.approx(0.5 * (math.e - 2) / 4 - (-1.5 + 3) / 2)
     loss.backward()
-    assert log_odds.grad[is_own].tolist() == pytest.approx([-1 / 4, -1 / 4 - 0.5 * (math.e - 1) / 4, 1 / 2])
+    assert log_probs.grad[is_own].tolist() == pytest.approx([-1 / 4, -1 / 4 - 0.5 * (math.e - 1) / 4, 1 / 2])
 
 
 def test_each_stage_raises_the_likelihood_of_what_it_rewards(trained, data, recipes):
-    student = LoraModel(read_recipe(recipes["idefics"], []), "cpu").eval()
-    course = imitation(student, data, forced_share=0)
-    batch = student.collate(
+    lora_model = LoraModel(read_recipe(recipes["idefics"], []), "cpu").eval()
+    training_stage = imitation(lora_model, data, forced_share=0)
+    batch = lora_model.collate(
         [
-            course.conversation(sample, answer, {}, random.Random(0))
+            training_stage.conversation(sample, answer, {}, random.Random(0))
             for sample in Samples([data])
             for answer in sample.answers
         ]
@@ -141,9 +141,9 @@ def test_each_stage_raises_the_likelihood_of_what_it_rewards(trained, data, reci
     found = {}
     for stage in ("untrained", "sft", "fcm", "ams"):
         if stage != "untrained":
-            student.load(str(trained[0] / stage))
+            lora_model.load(str(trained[0] / stage))
         with torch.no_grad():
-            found[stage] = student(batch).log_odds.sum(1).view(-1, 2).mean(0)
+            found[stage] = lora_model(batch).log_probs.sum(1).view(-1, 2).mean(0)
     assert found["untrained"].max() < -100
     assert found["sft"].min() > -30
     leads = {stage: float(halt - go) for stage, (halt, go) in found.items()}
@@ -164,7 +164,7 @@ def test_half_of_each_forced_group_takes_each_mode_and_calls_real_tools(trained)
 def test_the_command_leaves_each_stages_adapter_a_log_and_curves(trained, data, recipes):
     out, said, _ = trained
     names = sorted(path.name for path in out.iterdir())
-    assert names == ["ams", "curves.png", "fcm", "log.jsonl", "sft", "training.json"]
+    assert names == ["ams", "curves.png", "fcm", "log.jsonl", "sft", "training.json", "training.lock"]
     log = [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
     assert [line["stage"] for line in log] == ["sft"] * 150 + ["fcm"] * 2 + ["ams"] * 2
     assert log[149]["grounding loss"] < log[0]["grounding loss"]
@@ -187,7 +187,7 @@ def test_the_adapter_alone_brings_its_base_layout_prompt_and_temperature(trained
     in_text = Agent(settings.model_copy(update={"mode": "text"}), LocalToolClient(settings), backend)
     said, _ = in_text.think(near.frame(), near.history(), random.Random(0))
     assert parser.read_section(said.text, "reasoning") == "I must not pass the line."
-    assert [picture.shape[1::-1] for picture in pictures_of(turns[:1])] == [(128, 64)] + [(64, 32)] * 5
+    assert [image.shape[1::-1] for image in images_of(turns[:1])] == [(128, 64)] + [(64, 32)] * 5
     assert turns[0].parts[-1].strip().startswith("Manoeuvre: ")
     assert agent.decide(far.frame()).plan
     assert load_backend(settings.model_copy(update={"temperature": 0.5})).temperature == 0.5
@@ -213,7 +213,7 @@ def test_a_run_that_does_not_fit_is_refused(trained, data, recipes, monkeypatch,
 
 
 def test_a_killed_run_resumes_and_ends_as_an_undisturbed_one(
-    trained, data, recipes, apart, tmp_path, monkeypatch
+    trained, data, recipes, train_in_subprocess, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(trainer, "draw_curves", lambda *_: None)  # It is slower than these steps.
     changes = ["sft.steps=4", "sft.accumulate=2", "sft.jitter=0.2", "sft.learning_rate=1e-3", "fcm.group=2"]
@@ -222,7 +222,7 @@ def test_a_killed_run_resumes_and_ends_as_an_undisturbed_one(
         recipe, [data], tmp_path / "killed", ["sft", "fcm"], start, "cpu", checkpoint_every_s=0
     )
     for last in ("sft", 3), ("fcm", 2):
-        assert apart(killed, last) == -signal.SIGKILL
+        assert train_in_subprocess(killed, last) == -signal.SIGKILL
     resumed, calm = [], []
     Trainer(killed, resumed.append).run()
     Trainer(dataclasses.replace(killed, out=tmp_path / "calm"), calm.append).run()
@@ -233,12 +233,14 @@ def test_a_killed_run_resumes_and_ends_as_an_undisturbed_one(
     assert len({(tmp_path / "calm" / stage / WEIGHTS).read_bytes() for stage in ("sft", "fcm")}) == 2
 
 
-def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(data, recipes, apart, tmp_path):
+def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(
+    data, recipes, train_in_subprocess, tmp_path
+):
     model = read_recipe(recipes["qwen"], []).layout.model
     sizes = ["layout.sharp_px=[112, 56]", "layout.glance_px=[56, 28]", "prompt=compact"]
     changes = [f"layout.model={model}", *sizes, "sft.accumulate=1", "sft.epochs=4", "sft.learning_rate=1e-2"]
     plan = TrainingJob(read_recipe("qwen-paper", changes), [data], tmp_path, ["sft"], device="cpu", loaders=1)
-    assert apart(plan) == 0
+    assert train_in_subprocess(plan) == 0
     adapter, lines = (
         tmp_path / "sft",
         list(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())),
@@ -257,51 +259,53 @@ def test_a_run_that_diverges_stops_and_saves_no_adapter(data, recipes, tmp_path)
     assert not (tmp_path / "sft").exists()
 
 
-def test_only_the_models_own_tokens_have_a_weight(student, data):
+def test_only_the_models_own_tokens_have_a_weight(lora_model, data):
     sample = Samples([data])[1]
-    turns = imitation(student, data, forced_share=0).conversation(
+    turns = imitation(lora_model, data, forced_share=0).conversation(
         sample, sample.answers[0], {}, random.Random()
     )
     asked, rest = (turn.parts[0] for turn in turns if turn.role == "assistant")
     # As where a prompt's example, or a tool's words, repeat the answer.
     echo = [Turn("user", [asked, rest, *turns[0].parts]), turns[1], Turn("user", [rest]), turns[3]]
-    batch = student.collate([turns, echo, turns[:1]], first_step_weight=8)
+    batch = lora_model.collate([turns, echo, turns[:1]], first_step_weight=8)
     for ids, weights in zip(batch.ids[:2], batch.weights, strict=False):
-        own = student.weights.text(ids[weights > 0].tolist())
+        own = lora_model.weights.text(ids[weights > 0].tolist())
         assert own.replace(" ", "") == (asked + rest).replace(" ", "")
-        assert student.weights.text(ids[weights == 8].tolist()).strip("'") == "Stop, Straight"
+        assert lora_model.weights.text(ids[weights == 8].tolist()).strip("'") == "Stop, Straight"
     assert [int(batch.weights[row].nonzero().max()) + 1 for row in (0, 1)] == batch.lengths[:2]
     assert not batch.weights[2].any()
     with torch.no_grad():
-        together, alone = student(batch).log_odds, student(student.collate([turns])).log_odds[0]
+        together, alone = lora_model(batch).log_probs, lora_model(lora_model.collate([turns])).log_probs[0]
     assert torch.equal(together != 0, batch.weights > 0)
     assert torch.allclose(together[0, : len(alone)], alone, atol=1e-3)
 
 
-def test_a_share_of_the_vocabulary_always_holds_the_models_own_words(student, data, monkeypatch):
-    monkeypatch.setattr(student, "own_words", [])
-    batch, _ = imitation(student, data, rival_share=1e-9, grounding_weight=0).prepare(0)
-    is_own, rivals = batch.weights > 0, student.own_words
-    assert set(student.weights.tokenizer.encode("Accelerate, Straight", add_special_tokens=False)) & {*rivals}
+def test_a_share_of_the_vocabulary_always_holds_the_models_own_words(lora_model, data, monkeypatch):
+    monkeypatch.setattr(lora_model, "own_words", [])
+    batch, _ = imitation(lora_model, data, rival_share=1e-9, grounding_weight=0).prepare(0)
+    is_own, rivals = batch.weights > 0, lora_model.own_words
+    assert set(lora_model.weights.tokenizer.encode("Accelerate, Straight", add_special_tokens=False)) & {
+        *rivals
+    }
     with torch.no_grad():
-        whole, few = student(batch).log_odds, student(batch, rival_share=1e-9).log_odds
-        monkeypatch.setattr(student, "own_words", [])
-        fewest = student(batch, rival_share=1e-9).log_odds
-        monkeypatch.setattr(student, "own_words", list(range(student.model.lm_head.out_features)))
-        assert torch.allclose(student(batch, rival_share=1e-9).log_odds, whole, atol=1e-4)
+        whole, few = lora_model(batch).log_probs, lora_model(batch, rival_share=1e-9).log_probs
+        monkeypatch.setattr(lora_model, "own_words", [])
+        fewest = lora_model(batch, rival_share=1e-9).log_probs
+        monkeypatch.setattr(lora_model, "own_words", list(range(lora_model.model.lm_head.out_features)))
+        assert torch.allclose(lora_model(batch, rival_share=1e-9).log_probs, whole, atol=1e-4)
     assert (whole < few)[is_own].all()
     assert (few < fewest)[is_own].all()
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_shifted_picture_takes_its_marks_along(seed):
-    picture = np.zeros((100, 200, 3), np.uint8)
-    picture[20:80, 80:120] = 255
+def test_a_shifted_image_takes_its_marks_along(seed):
+    image = np.zeros((100, 200, 3), np.uint8)
+    image[20:80, 80:120] = 255
     marks = [
         dataset_fixtures.seen(dataset_fixtures.LIGHT, "front", box)
         for box in (dataset_fixtures.LARGE, (0, 0, 1, 1))
     ]
-    moved, (mark, whole) = augment.shifted(picture, marks, 0.5, random.Random(seed))
+    moved, (mark, whole) = augment.random_shift(image, marks, 0.5, random.Random(seed))
     rows, columns = moved[..., 0].nonzero()
     assert mark.box != dataset_fixtures.LARGE
     assert np.multiply(mark.box, (200, 100) * 2) == pytest.approx(
@@ -310,37 +314,37 @@ def test_a_shifted_picture_takes_its_marks_along(seed):
     assert 0 <= min(whole.box) <= max(whole.box) <= 1
 
 
-class Understudy(RolloutBackend):
+class ScriptedBackend(RolloutBackend):
     """Says its lines, if the grammar lets it."""
 
     def learn(self, turns):
         self.lines = [turn.parts[0] for turn in turns if turn.role == "assistant"]
 
     def reply(self, request):
-        line, weights = self.lines.pop(0), self._student.weights
-        guide = self.guide = getattr(self, "guide", None) or GrammarMask(weights)
-        guide.start(request.grammar)
-        guide.accept(weights.tokenizer.encode(line, add_special_tokens=False))
-        return line if guide.finished else ""
+        line, weights = self.lines.pop(0), self._lora_model.weights
+        grammar_mask = self.grammar_mask = getattr(self, "guide", None) or GrammarMask(weights)
+        grammar_mask.start(request.grammar)
+        grammar_mask.accept(weights.tokenizer.encode(line, add_special_tokens=False))
+        return line if grammar_mask.finished else ""
 
 
 @pytest.mark.parametrize("prompt", ["compact", "paper"])
-def test_a_taught_conversation_is_the_one_that_the_agent_would_have(student, data, prompt, monkeypatch):
-    monkeypatch.setattr(student, "recipe", student.recipe.model_copy(update={"prompt": prompt}))
+def test_a_taught_conversation_is_the_one_that_the_agent_would_have(lora_model, data, prompt, monkeypatch):
+    monkeypatch.setattr(lora_model, "recipe", lora_model.recipe.model_copy(update={"prompt": prompt}))
     backend, tool_client, modes = (
-        Understudy(student, PolicySettings()),
+        ScriptedBackend(lora_model, PolicySettings()),
         LocalToolClient(PolicySettings()),
         set(),
     )
-    wordy = Trace(
+    wordy = ReasoningTrace(
         description="It is wet. It is 2.5 m wide.", reasoning="I must wait.", prediction="It will dry."
     )
     for is_forced in (False, True):
-        course = imitation(student, data, forced_share=is_forced)
+        training_stage = imitation(lora_model, data, forced_share=is_forced)
         for sample in Samples([data]):
             answer = sample.answers[1].model_copy(update={"speed_mps": 2.0})
             answer = answer.model_copy(update={"trace": wordy}) if is_forced else answer
-            taught = course.conversation(sample, answer, {}, random.Random(sample.tick.frame))
+            taught = training_stage.conversation(sample, answer, {}, random.Random(sample.tick.frame))
             mode = parser.read_mode(next(turn.parts[0] for turn in taught if turn.role == "assistant"))
             assert is_forced or mode == ("text" if sample.need == "none" else "tool")
             modes.add((is_forced, mode))
@@ -349,18 +353,18 @@ def test_a_taught_conversation_is_the_one_that_the_agent_would_have(student, dat
             agent = backend.agent(mode if is_forced else "adaptive", tool_client)
             thought, turns = agent.think(frame, sample.history(), random.Random(0))
             assert (thought.plan, thought.problem) == (GO, None)
-            assert student.family.spell(turns) == student.family.spell(taught)
-            for real, stored in zip(pictures_of(turns), pictures_of(taught), strict=True):
+            assert lora_model.family.expanded_text(turns) == lora_model.family.expanded_text(taught)
+            for real, stored in zip(images_of(turns), images_of(taught), strict=True):
                 assert np.abs(real.astype(int) - stored).mean() < 2  # A tool's result is stored as JPEG.
     assert len(modes) == 4
 
 
-def test_rollouts_in_a_batch_equal_the_driving_back_ends_one_at_a_time(student):
-    layout = student.recipe.layout
+def test_rollouts_in_a_batch_equal_the_driving_back_ends_one_at_a_time(lora_model):
+    layout = lora_model.recipe.layout
     requests = tiny_models.conversation(layout.glance_px, layout.sharp_px)
     requests += tiny_models.conversation(layout.sharp_px[::-1], layout.sharp_px, seed=5)[:1]
     requests += [Request([Turn("user", ["Is the road clear?"])], tiny_models.BRIEF, 9)]
-    backend = RolloutBackend(student, PolicySettings(temperature=1e-5))
+    backend = RolloutBackend(lora_model, PolicySettings(temperature=1e-5))
     together = backend.together([partial(backend.reply, request) for request in requests])
     alone = load_backend(PolicySettings(model=layout.model, device="cpu", precision="float32", temperature=0))
     assert together == [alone.reply(request) for request in requests]
@@ -389,8 +393,8 @@ def test_ctrl_c_leaves_no_rollout_waiting(recipes, when, monkeypatch):
 
 
 def test_idefics_features_are_the_models_own_and_go_row_by_row(recipes):
-    student = LoraModel(read_recipe(recipes["idefics"], []), "cpu").eval()
-    family, model = student.family, student.model
+    lora_model = LoraModel(read_recipe(recipes["idefics"], []), "cpu").eval()
+    family, model = lora_model.family, lora_model.model
     with torch.no_grad():
         for side_px in (128, 64):
             squares = torch.from_numpy(np.stack([tiny_models.noise((side_px,) * 2, seed) for seed in (0, 1)]))
@@ -400,7 +404,7 @@ def test_idefics_features_are_the_models_own_and_go_row_by_row(recipes):
                 torch.cat(list(own)),
                 atol=1e-4,
             )
-        # With no layer to mix the patches, a square of the picture moves its own token alone.
+        # With no layer to mix the patches, a square of the image moves its own token alone.
         model.model.vision_model.encoder.layers = torch.nn.ModuleList()
         wide = torch.zeros(2, 64, 128, 3)
         wide[1, 32:, 64:96] = 255

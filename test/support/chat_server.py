@@ -23,7 +23,7 @@ def fails(status, message="no", headers=None):
     return status, {"error": {"message": message}}, {"retry-after-ms": "1"} if headers is None else headers
 
 
-def pictures_of(body):
+def images_of(body):
     parts = [p for m in body["messages"] if isinstance(m["content"], list) for p in m["content"]]
     urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
     return [pictures.decode(base64.b64decode(url.partition(",")[2])) for url in urls]
@@ -34,9 +34,9 @@ def is_probe(body):
 
 
 def is_start(body):
-    """Whether an agent sends it while it is made: a probe, or the run's own prompt with grey pictures."""
-    shown = pictures_of(body)
-    return is_probe(body) or (bool(shown) and all((picture == GREY).all() for picture in shown))
+    """Whether an agent sends it while it is made: a probe, or the run's own prompt with grey images."""
+    shown = images_of(body)
+    return is_probe(body) or (bool(shown) and all((image == GREY).all() for image in shown))
 
 
 class Scripted(ThreadingHTTPServer):

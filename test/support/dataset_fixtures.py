@@ -17,7 +17,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Direction, Speed, make_plan
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.learning.data.builder import Builder, Drive, Options
+from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions, RecordedDrive
 from driveagent_ros.runlog.lessons import LESSONS, Advice, Fact, Lesson, Sighting
 from driveagent_ros.tools import server as tool_server
 
@@ -35,7 +35,7 @@ def seen(fact, view, box):
 
 
 def lesson(frame, facts=(), sightings=(), plans=(GO,), **advice):
-    """A plan after the first is for the same speed, so nothing tells a student which of them is wanted."""
+    """A plan after the first is for the same speed, so nothing tells a model which of them is wanted."""
     return Lesson(
         tick=samples.tick(frame, speed_mps=5.0),
         views={view: f"lessons/{frame}_{view}.jpg" for view in VIEWS},
@@ -66,11 +66,15 @@ def drive_of(folder, lessons):
         for view, file in each.views.items():
             (folder / file).write_bytes(pictures.encode(view_of(each.tick.frame, view), ".jpg"))
     (folder / LESSONS).write_text("".join(each.model_dump_json() + "\n" for each in lessons))
-    return Drive(folder.name, folder, "by-hand", "Gridford", "none", "expert")
+    return RecordedDrive(folder.name, folder, "by-hand", "Gridford", "none", "expert")
 
 
 def dataset_of(folder, lessons, **options):
-    list(Builder(folder / "dataset", Options(**options)).build([drive_of(folder / "drive", lessons)]))
+    list(
+        DatasetBuilder(folder / "dataset", DatasetOptions(**options)).build(
+            [drive_of(folder / "drive", lessons)]
+        )
+    )
     return folder / "dataset"
 
 
@@ -94,7 +98,7 @@ def serving(*answers):
 
 
 @contextmanager
-def classroom_in(cache):
+def isolated_learning_in(cache):
     """Keeps datasets out of the user's cache, and spares loading the depth model and the detector."""
     provider_of, modelless = tool_server.provider_of, ToolSettings(tools="simulator")
     with pytest.MonkeyPatch.context() as patch:
@@ -105,8 +109,8 @@ def classroom_in(cache):
 
 
 @pytest.fixture(scope="module")
-def classroom(tmp_path_factory):
-    with classroom_in(tmp_path_factory.mktemp("cache")):
+def isolated_learning(tmp_path_factory):
+    with isolated_learning_in(tmp_path_factory.mktemp("cache")):
         yield
 
 

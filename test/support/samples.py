@@ -1,4 +1,4 @@
-"""Messages and pictures for tests that need no simulator."""
+"""Messages and images for tests that need no simulator."""
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def plain(rgb):
 
 
 def frame(number=0, **fields):
-    """Each view is one colour, so that a picture tells which view it came from."""
+    """Each view is one colour, so that an image tells which view it came from."""
     return Frame(tick(number, **fields), {view: plain(rgb) for view, rgb in VIEW_RGB.items()})
 
 

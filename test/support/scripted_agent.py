@@ -11,7 +11,7 @@ PLAN = f"<meta actions>{['Decelerate, Left Turn'] * 4}</meta actions>"
 FRAME = samples.frame(speed_mps=5.0)
 
 
-class Dictated(Backend):
+class DictatedBackend(Backend):
     def __init__(self, replies):
         super().__init__("dictated", PolicySettings())
         self.replies, self.requests = list(replies), []
@@ -24,7 +24,7 @@ class Dictated(Backend):
 
 
 def agent_of(*replies, **options):
-    chosen, backend = PolicySettings(**{"tools": "simulator", **options}), Dictated(replies)
+    chosen, backend = PolicySettings(**{"tools": "simulator", **options}), DictatedBackend(replies)
     return Agent(chosen, LocalToolClient(chosen), backend), backend
 
 

@@ -5,7 +5,7 @@ from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import EgoState, Navigation, Tick
 from driveagent_ros.team.channel import Channel, Reach
 from driveagent_ros.team.communicator import Communicator
-from driveagent_ros.team.message import Body, PeerMessage
+from driveagent_ros.team.message import MovingBox, PeerMessage
 
 GO, HALT = (make_plan([speed] * 4, [Direction.STRAIGHT] * 4) for speed in (Speed.KEEP, Speed.STOP))
 
@@ -24,17 +24,17 @@ def at(time_s, x_m=0.0, y_m=0.0, yaw_rad=0.0):
 
 def body(x_m, y_m=0.0, label="pedestrian", velocity_mps=(0, 0)):
     size = {"yaw_rad": 0, "half_extent_m": (0.2, 0.2, 0.9)}
-    return Body(label=label, centre_m=(x_m, y_m, 0.9), velocity_mps=velocity_mps, **size)
+    return MovingBox(label=label, centre_m=(x_m, y_m, 0.9), velocity_mps=velocity_mps, **size)
 
 
 def message(**fields):
     return PeerMessage(version=1, state=body(0, label="car"), plan=GO, **fields)
 
 
-def mates(*names, **reach):
+def communicators(*names, **reach):
     channel = Channel(Reach(**reach))
     return [Communicator(channel.radio(name), 0.5) for name in names]
 
 
-def turn(mate, tick, seen_ego=(), plan=GO, **saying):
-    return mate.perceive(tick, seen_ego), mate.speak(tick, plan, **saying)
+def turn(communicator, tick, seen_ego=(), plan=GO, **saying):
+    return communicator.perceive(tick, seen_ego), communicator.speak(tick, plan, **saying)

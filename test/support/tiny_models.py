@@ -18,7 +18,7 @@ GRAMMAR = Grammar(TAGS["paper"], ["text"], [], max_sentences=1)
 # Free words, forced words and a choice. A random model would talk for as long as the real grammar lets it.
 BRIEF = r'start: /( [a-z]{1,9}){4}/ ". The road is " ("clear" | "red") /( [a-z]{1,9}){3}/ "."'
 CONTROL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>"]
-PICTURE, VIDEO = "<|image_pad|>", "<|video_pad|>"
+IMAGE, VIDEO = "<|image_pad|>", "<|video_pad|>"
 TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{% for part in message.content %}"
     "{{ part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' }}"
@@ -38,7 +38,7 @@ SMOL_TEMPLATE = (
 )
 # As in the real Qwen2.5-VL, the output layer has more rows than there are tokens.
 SPARE_ROWS = 70
-# Far above the usual 0.02, so that positions and pictures move the logits.
+# Far above the usual 0.02, so that positions and images move the logits.
 SPREAD = 0.2
 
 
@@ -50,7 +50,7 @@ def make_tokenizer(tags=(), special=False, corpus=CORPUS):
     trained.train_from_iterator([corpus], trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     bpe = json.loads(trained.to_str())["model"]
     tokenizer = transformers.Qwen2Tokenizer(bpe["vocab"], [tuple(pair) for pair in bpe["merges"]])
-    tokenizer.add_tokens([*CONTROL, PICTURE, VIDEO], special_tokens=True)
+    tokenizer.add_tokens([*CONTROL, IMAGE, VIDEO], special_tokens=True)
     tokenizer.add_tokens(list(tags), special_tokens=special)
     tokenizer.chat_template = TEMPLATE
     return tokenizer
@@ -99,7 +99,7 @@ def qwen(folder, version="2.5", tokenizer=None, spare_rows=SPARE_ROWS):
     config = kind(
         text_config=_text_config(tokenizer, spare_rows) | {"rope_parameters": rope},
         vision_config={"depth": 2, "num_heads": 2, **sizes},
-        image_token_id=number(PICTURE),
+        image_token_id=number(IMAGE),
         video_token_id=number(VIDEO),
         vision_start_token_id=number("<|vision_start|>"),
         vision_end_token_id=number("<|vision_end|>"),
@@ -126,7 +126,7 @@ def llava(folder, tokenizer=None):
     config = transformers.LlavaConfig(
         text_config=transformers.LlamaConfig(**_text_config(tokenizer)),
         vision_config=transformers.CLIPVisionConfig(image_size=56, patch_size=14, **sizes),
-        image_token_index=tokenizer.convert_tokens_to_ids(PICTURE),
+        image_token_index=tokenizer.convert_tokens_to_ids(IMAGE),
     )
     processor = transformers.LlavaProcessor(
         CLIPImageProcessorPil(size={"shortest_edge": 56}, crop_size={"height": 56, "width": 56}),
@@ -135,12 +135,12 @@ def llava(folder, tokenizer=None):
         vision_feature_select_strategy="default",
         num_additional_image_tokens=1,
         chat_template=TEMPLATE,
-        image_token=PICTURE,
+        image_token=IMAGE,
     )
     return _save(folder, config, processor)
 
 
-def parrot(folder, phrases):
+def fixed_reply_model(folder, phrases):
     """A LLaVA whose weights are set so that it says these phrases, whatever it is asked."""
     tokenizer = make_tokenizer(phrases)
     model = transformers.AutoModelForImageTextToText.from_pretrained(llava(folder, tokenizer))
@@ -160,7 +160,7 @@ def parrot(folder, phrases):
 
 
 def smolvlm(folder, processor, kind="Idefics3"):
-    """With the real model's tokenizer and picture sizes."""
+    """With the real model's tokenizer and image sizes."""
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
     config = getattr(transformers, f"{kind}Config")(
         text_config=_text_config(processor.tokenizer, spare_rows=0) | {"model_type": "llama"},
@@ -215,7 +215,7 @@ def noise(size_px, seed):
 
 
 def conversation(glance_px, sharp_px, seed=0, grammar=BRIEF):
-    """The requests of one decision: two views, then a tool's picture, then a tool's words."""
+    """The requests of one decision: two views, then a tool's image, then a tool's words."""
     views = ["Look. front:", noise(glance_px, seed), "back:", noise(glance_px, seed + 1), "What is ahead?"]
     turns = [Turn("system", ["You are the driver of a car."]), Turn("user", views)]
     requests = [Request(tuple(turns), grammar, seed=1)]

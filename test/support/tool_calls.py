@@ -13,7 +13,7 @@ from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.tools.client import LocalToolClient
 from driveagent_ros.tools.history import History
-from driveagent_ros.tools.toolbox import Session, Toolbox
+from driveagent_ros.tools.toolbox import Toolbox, ToolSession
 
 from support import samples
 
@@ -26,9 +26,9 @@ RETRIEVE, ROI, DEPTH, DETECT = NAMES = (
 )
 
 
-def fit(size_px, sharp):
-    """A whole view is seen at 400 x 225, or at 800 x 450 when it is sharp."""
-    scale = min((800 if sharp else 400) / size_px[0], 1)
+def fit(size_px, high_res):
+    """A whole view is seen at 400 x 225, or at 800 x 450 at high resolution."""
+    scale = min((800 if high_res else 400) / size_px[0], 1)
     return max(round(size_px[0] * scale), 1), max(round(size_px[1] * scale), 1)
 
 
@@ -40,15 +40,15 @@ def toolbox(truth=None, depths=None, **fields):
 
 
 def session(frame, history=None, tools=None):
-    return Session(tools or toolbox(), frame, history or History(), fit)
+    return ToolSession(tools or toolbox(), frame, history or History(), fit)
 
 
 def call(session, name, **params):
     return session.call(name, json.dumps(params))
 
 
-def colour(picture):
-    return pytest.approx(picture.mean(axis=(0, 1)).tolist(), abs=3)
+def colour(image):
+    return pytest.approx(image.mean(axis=(0, 1)).tolist(), abs=3)
 
 
 def seeded(examples):
@@ -99,9 +99,9 @@ def calls(draw, names=NAMES):
 
 
 def survives(tools, some_calls, size_px=(320, 180)):
-    """Each call gets a short answer that the log can hold, and not from a bench's last resort."""
-    picture = np.random.default_rng(0).integers(0, 255, (9, 16, 3), np.uint8)
-    frame = Frame(samples.tick(40), dict.fromkeys(VIEWS, pictures.resize(picture, size_px)))
+    """Each call gets a short answer that the log can hold, and not from a tool server's last resort."""
+    image = np.random.default_rng(0).integers(0, 255, (9, 16, 3), np.uint8)
+    frame = Frame(samples.tick(40), dict.fromkeys(VIEWS, pictures.resize(image, size_px)))
     history = History()
     history.add(samples.tick(20).stamp_ns, "front", frame.views["front"])
     decision = session(frame, history, tools)

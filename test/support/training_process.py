@@ -16,16 +16,16 @@ import torch
 
 from driveagent_ros.learning.train import trainer
 
-from support.dataset_fixtures import classroom_in
+from support.dataset_fixtures import isolated_learning_in
 
 PATIENCE_S = 300
 
 
 @contextmanager
-def nursery(cache):
+def training_processes(cache):
     """Yields a function that trains to a plan, is killed after the step `last`, and returns its exit code."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        yield lambda plan, last=None: pool.submit(_fork, cache, plan, last).result()
+        yield lambda job, last=None: pool.submit(_fork, cache, job, last).result()
 
 
 def _fork(*arguments):
@@ -38,12 +38,12 @@ def _fork(*arguments):
     return child.exitcode
 
 
-def _train(cache, plan, last):
+def _train(cache, job, last):
     def report(line):
         if (line["stage"], line["step"]) == last:
             os.kill(os.getpid(), signal.SIGKILL)
 
     torch.set_num_threads(1)
-    with classroom_in(cache) as patch:
+    with isolated_learning_in(cache) as patch:
         patch.setattr(trainer, "draw_curves", lambda *_: None)
-        trainer.Trainer(plan, report).run()
+        trainer.Trainer(job, report).run()

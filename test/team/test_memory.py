@@ -59,7 +59,7 @@ def test_the_nearest_scenes_are_recalled_and_only_the_same_one_is_alike(tmp_path
 
 
 @pytest.mark.parametrize("at_once", [False, True])
-def test_a_scene_keeps_its_weightiest_record(tmp_path, at_once):
+def test_a_scene_keeps_its_highest_ranking_record(tmp_path, at_once):
     records = [record(TRUCK, kind) for kind in ("good", "safety", "efficiency", "good")]
     records += [record(WALKER, ego="first"), record(WALKER, ego="second")]
     for batch in [records] if at_once else zip(records):

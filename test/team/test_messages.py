@@ -11,7 +11,7 @@ from driveagent_ros.team.message import Utterance
 from driveagent_ros.team.metrics import deadlock_s
 
 from support.closed_loop import near
-from support.team_messages import GO, HALT, at, body, mates, message, turn
+from support.team_messages import GO, HALT, at, body, communicators, message, turn
 
 
 def test_a_message_arrives_once_after_the_delay_and_never_at_its_sender():
@@ -66,7 +66,7 @@ def test_loss_follows_the_seed_and_not_the_order_of_senders():
 
 
 def test_positions_arrive_in_the_receivers_frame_and_brought_up_to_date():
-    a, b = mates("a", "b")
+    a, b = communicators("a", "b")
     # `a` faces north at (100, 0), and sees someone 20 m ahead who walks to its left, which is west.
     turn(a, at(0, 100, 0, math.pi / 2), [body(20, velocity_mps=(0, 2))], way_m=[(100, 10)])
     peer, walker = b.perceive(at(0.5, 130, 20, math.pi), [])
@@ -78,7 +78,7 @@ def test_positions_arrive_in_the_receivers_frame_and_brought_up_to_date():
 
 
 def test_a_thing_that_is_both_seen_and_told_of_is_one_and_the_ego_is_none():
-    a, b = mates("a", "b")
+    a, b = communicators("a", "b")
     turn(a, at(0), [body(20), body(40, label="car", velocity_mps=(1, 0))])
     turn(b, at(0, 40))
     known = b.perceive(at(0.5, 40), [body(-20.3), body(-40, label="car")])
@@ -89,7 +89,7 @@ def test_a_thing_that_is_both_seen_and_told_of_is_one_and_the_ego_is_none():
 
 
 def test_what_goes_out_of_sight_is_tracked_for_a_while_and_a_peers_last_state_is_kept():
-    a, b = mates("a", "b")
+    a, b = communicators("a", "b")
     turn(a, at(0, 50), plan=HALT)
     [first] = b.perceive(at(0, 0), [body(10, velocity_mps=(1, 0))])
     [later] = [known for known in b.perceive(at(2), []) if not known.peer]
@@ -98,8 +98,8 @@ def test_what_goes_out_of_sight_is_tracked_for_a_while_and_a_peers_last_state_is
     assert (b.semantic.peers["a"].time_s, b.semantic.peers["a"].message.plan) == (0, HALT)
 
 
-def test_a_draft_is_sent_only_if_it_is_news_or_the_ego_has_long_been_silent():
-    [a] = mates("a")
+def test_a_draft_is_sent_only_if_it_is_new_or_the_ego_has_long_been_silent():
+    [a] = communicators("a")
     moments = [
         (at(0), [], GO, True),
         (at(0.5), [body(9, label="truck")], GO, False),
@@ -114,15 +114,15 @@ def test_a_draft_is_sent_only_if_it_is_news_or_the_ego_has_long_been_silent():
     assert [bool(turn(a, *moment[:3])[1]) for moment in moments] == [moment[3] for moment in moments]
 
 
-def test_hearsay_is_not_passed_on():
-    a, b = mates("a", "b")
+def test_what_a_peer_reported_is_not_passed_on():
+    a, b = communicators("a", "b")
     turn(a, at(0), [body(20)])
     known, sent = turn(b, at(0.5, 40))
     assert (len(known), sent.hazards) == (2, ())
 
 
-def test_the_last_actions_and_words_are_kept_and_no_ego_has_the_word_twice_running():
-    a, b = mates("a", "b")
+def test_the_last_actions_and_words_are_kept_and_no_ego_sends_text_twice_running():
+    a, b = communicators("a", "b")
     for number in range(12):
         turn(a, at(number / 2), plan=(GO, HALT)[number % 2], text=f"word {number}")
     b.perceive(at(6, 30), [])
@@ -132,7 +132,7 @@ def test_the_last_actions_and_words_are_kept_and_no_ego_has_the_word_twice_runni
 
 
 def test_a_draft_is_cut_to_the_size_limit_and_keeps_the_nearest_pedestrian():
-    [a] = mates("a", max_bytes=512)
+    [a] = communicators("a", max_bytes=512)
     cars = [body(5 + 4 * number, 4, "car", (5, 0)) for number in range(40)]
     way_m = [(1234.5, 1234.5)] * 6
     _, sent = turn(a, at(0), [*cars, body(60), body(30)], way_m=way_m, text="é" * 999)

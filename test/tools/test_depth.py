@@ -66,11 +66,11 @@ def tool_server(name, **settings):
     return ToolServer(depth.DepthTool, ToolSettings(depth_model=str(name), **{"device": "cpu", **settings}))
 
 
-def ask(tool_server, picture=FRONT):
+def ask(tool_server, image=FRONT):
     moment = {"episode": "test", "frame": 0, "call": 0, "stamp_ns": 0, "seen_size_px": (448, 252)}
     return tool_server.serve(
         ToolRequest(
-            **moment, view="front", picture_png=pictures.encode(picture), params={"view_index": "front"}
+            **moment, view="front", picture_png=pictures.encode(image), params={"view_index": "front"}
         )
     )
 
@@ -101,12 +101,12 @@ def test_the_text_gives_the_nearest_thing_in_each_third():
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.03)])
 def test_the_hub_model_computes_what_transformers_does(checkpoints, monkeypatch, dtype, tolerance):
     monkeypatch.setattr(networks, "fast_dtype", lambda _: dtype)
-    picture = pictures.resize(FRONT, (224, 126))
-    pixels = torch.tensor((picture / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
+    image = pictures.resize(FRONT, (224, 126))
+    pixels = torch.tensor((image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
     stock = DepthAnythingForDepthEstimation.from_pretrained(checkpoints["metric"])
     expected_m = stock(pixels.permute(2, 0, 1)[None]).predicted_depth[0].detach().numpy()
     assert np.ptp(expected_m) > 5
-    estimate_m = hub_load(checkpoint=checkpoints["metric"], metric=True).estimate(picture)
+    estimate_m = hub_load(checkpoint=checkpoints["metric"], metric=True).estimate(image)
     np.testing.assert_allclose(estimate_m, expected_m, rtol=tolerance)
 
 
@@ -150,8 +150,9 @@ def test_missing_weights_are_reported_before_torch_is_imported(tmp_path, monkeyp
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     script = (
-        "import sys; from driveagent_ros.tools.server import *;"
-        "print([o.problem for o in LocalWorkshop(ToolSettings()).offers()], 'torch' in sys.modules)"
+        "import sys; from driveagent_ros.tools.client import LocalToolClient;"
+        "from driveagent_ros.core.settings import ToolSettings;"
+        "print([o.problem for o in LocalToolClient(ToolSettings()).offers()], 'torch' in sys.modules)"
     )
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert said.count("it has not been downloaded") == 2 and said.split()[-1] == "False"

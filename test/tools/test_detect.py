@@ -1,4 +1,4 @@
-"""Detection from pictures and from truth, on one staged street."""
+"""Detection from images and from truth, on one staged street."""
 
 import math
 from types import SimpleNamespace
@@ -76,7 +76,7 @@ def true(kind=DetectionTool):
     return ToolServer(kind, ToolSettings(tools="simulator"))
 
 
-def ask(tool_server, street, view="front", age_s=0, picture=None, **params):
+def ask(tool_server, street, view="front", age_s=0, image=None, **params):
     request = ToolRequest(
         episode="test",
         frame=0,
@@ -84,7 +84,7 @@ def ask(tool_server, street, view="front", age_s=0, picture=None, **params):
         stamp_ns=0,
         view=view,
         age_s=age_s,
-        picture_png=pictures.encode(street.views[view or "front"] if picture is None else picture),
+        picture_png=pictures.encode(street.views[view or "front"] if image is None else image),
         seen_size_px=(672, 364),
         params={"view_index": view or "tool_image_0", **params},
     )
@@ -118,9 +118,9 @@ def test_a_true_box_is_drawn_round_its_car(street):
 
 def test_true_depth_shows_the_truck_nearer_than_the_sky(street):
     result = ask(true(DepthTool), street)
-    picture = pictures.decode(result.picture_png).astype(int)
+    image = pictures.decode(result.picture_png).astype(int)
     assert "10 m in the middle" in result.text
-    assert picture[-1, 400, 0] > 150 and picture[225, 400, 1] > 100 and picture[0, 400, 1] < 20
+    assert image[-1, 400, 0] > 150 and image[225, 400, 1] > 100 and image[0, 400, 1] < 20
 
 
 @pytest.mark.parametrize("kind", [DepthTool, DetectionTool])
@@ -148,7 +148,7 @@ def test_phrases_add_to_the_standard_classes(owl, street):
 
 
 def test_no_text_breaks_the_detector(owl, street, monkeypatch):
-    # The picture is the same each time, so its slow half of the network runs once.
+    # The image is the same each time, so its slow half of the network runs once.
     network = owl._tool._owl
     with torch.inference_mode():
         patches = network._patches(detector_input.compose(street.views["front"], 768))
@@ -164,11 +164,11 @@ def test_no_text_breaks_the_detector(owl, street, monkeypatch):
     check()
 
 
-def test_a_blank_picture_holds_nothing_whatever_the_truth_is(owl, street):
-    assert ask(owl, street, picture=samples.plain((0, 0, 0))).text == "Nothing was found."
+def test_a_blank_image_holds_nothing_whatever_the_truth_is(owl, street):
+    assert ask(owl, street, image=samples.plain((0, 0, 0))).text == "Nothing was found."
 
 
-def test_a_picture_with_no_calibration_is_refused(owl, street):
+def test_an_image_with_no_calibration_is_refused(owl, street):
     assert "camera's whole view" in ask(owl, street, view=None).text
 
 

@@ -1,4 +1,4 @@
-"""From boxes in a picture to boxes on the road, with no model."""
+"""From boxes in an image to boxes on the road, with no model."""
 
 import math
 
@@ -11,7 +11,7 @@ from driveagent_ros.core.rig import RIG, VIEWS
 from driveagent_ros.tools import detection, detector_input, object_classes
 from driveagent_ros.tools.lifted_boxes import place
 from driveagent_ros.tools.lifting import UNKNOWN, Shape, lift
-from driveagent_ros.tools.nms import Sighting, sift
+from driveagent_ros.tools.nms import ScoredBox, suppress_duplicates
 from driveagent_ros.tools.tool import Job
 
 from support import samples
@@ -50,7 +50,7 @@ def test_a_crossing_car_is_turned_across_the_road():
 
 
 @pytest.mark.parametrize("spot_m", [(7.0, 3.6), (7.0, -3.6), (6.0, 0.0)])
-def test_a_box_that_the_picture_cuts_reaches_beyond_it(spot_m):
+def test_a_box_that_the_image_cuts_reaches_beyond_it(spot_m):
     seen = outline(standing(*spot_m))
     assert {0.0, 1.0} & set(seen)
     assert lift("car", seen, BRICK, "front", ASPECT)[0].centre_ego_m[:2] == pytest.approx(spot_m, abs=0.4)
@@ -74,11 +74,11 @@ def test_depth_places_what_neither_size_nor_ground_can():
 
 @pytest.mark.parametrize("view", ["front", "back"])
 def test_the_egos_own_bodywork_is_no_car(view):
-    assert place([Sighting(KINDS["car"], np.array([0.0, 0.88, 1.0, 1.0]), 0.9)], view, ASPECT, None) == []
+    assert place([ScoredBox(KINDS["car"], np.array([0.0, 0.88, 1.0, 1.0]), 0.9)], view, ASPECT, None) == []
 
 
 def test_size_corrects_a_car_that_was_taken_for_a_bus():
-    seen = Sighting(KINDS["bus"], outline(standing(15, 0)), 0.3, ((KINDS["car"], 0.2),))
+    seen = ScoredBox(KINDS["bus"], outline(standing(15, 0)), 0.3, ((KINDS["car"], 0.2),))
     assert [box.label for box in place([seen], "front", ASPECT, None)] == ["car"]
 
 
@@ -87,19 +87,19 @@ def test_any_outline_lifts_to_a_finite_box():
     for number in range(60):
         corners = np.sort(rng.uniform(-0.3, 1.3, (2, 2)).clip(0, 1), axis=0).ravel()
         shape = rng.choice([UNKNOWN, KINDS["bus"].shape, KINDS["traffic sign"].shape])
-        box, misfit = lift("x", corners, shape, "front", ASPECT, np.zeros((9, 16)) if number % 2 else None)
-        assert math.isfinite(misfit) and min(box.size_m) > 0
+        box, residual = lift("x", corners, shape, "front", ASPECT, np.zeros((9, 16)) if number % 2 else None)
+        assert math.isfinite(residual) and min(box.size_m) > 0
 
 
-def sifted(*rows):
+def suppressed(*rows):
     scores = np.array([[score * (label == name) for name in KINDS] for label, score, _ in rows])
-    found = sift(np.array([box for *_, box in rows]), scores, list(KINDS.values()))
+    found = suppress_duplicates(np.array([box for *_, box in rows]), scores, list(KINDS.values()))
     return [(seen.kind.label, seen.box.tolist()) for seen in found]
 
 
 def test_one_object_is_reported_once_and_its_neighbours_are_kept():
     car, walker = [0.4, 0.5, 0.6, 0.7], [0.45, 0.5, 0.5, 0.75]
-    assert sifted(
+    assert suppressed(
         ("van", 0.3, [0.41, 0.5, 0.61, 0.7]),
         ("car", 0.5, car),
         ("car", 0.2, [0.42, 0.6, 0.48, 0.7]),
@@ -111,21 +111,21 @@ def test_one_object_is_reported_once_and_its_neighbours_are_kept():
 
 def test_a_rider_joins_the_bicycle_and_someone_in_front_of_it_does_not():
     bicycle = "bicycle", 0.2, [0.4, 0.55, 0.5, 0.7]
-    assert sifted(bicycle, ("pedestrian", 0.4, [0.43, 0.48, 0.47, 0.66])) == [
+    assert suppressed(bicycle, ("pedestrian", 0.4, [0.43, 0.48, 0.47, 0.66])) == [
         ("bicycle", [0.4, 0.48, 0.5, 0.7])
     ]
-    assert len(sifted(bicycle, ("pedestrian", 0.4, [0.43, 0.48, 0.48, 0.85]))) == 2
+    assert len(suppressed(bicycle, ("pedestrian", 0.4, [0.43, 0.48, 0.48, 0.85]))) == 2
 
 
-def test_both_panes_of_the_canvas_lead_back_to_the_same_place():
-    picture = samples.plain((0, 0, 0))
-    picture[450:540, 880:1040] = 255
-    bright = detector_input.compose(picture, 768)[..., 0] > 127
+def test_both_parts_of_the_detectors_input_lead_back_to_the_same_place():
+    image = samples.plain((0, 0, 0))
+    image[450:540, 880:1040] = 255
+    bright = detector_input.compose(image, 768)[..., 0] > 127
     boxes = []
     for top, pane in ((0, bright[:448]), (448, bright[448:])):
         rows, columns = np.nonzero(pane)
         boxes.append([columns.min(), top + rows.min(), columns.max() + 1, top + rows.max() + 1])
-    found, whole = detector_input.to_picture(np.array([*boxes, (700, 500, 768, 600)]) / 768)
+    found, whole = detector_input.to_image(np.array([*boxes, (700, 500, 768, 600)]) / 768)
     np.testing.assert_allclose(found[:2], [(0.55, 0.5, 0.65, 0.6)] * 2, atol=0.003)
     assert whole.tolist() == [True, True, False]
 

@@ -22,7 +22,7 @@ from driveagent_ros.tools.server import ToolServer
 
 from support import samples, tool_calls
 
-FOCAL_PX = 448 / math.tan(math.radians(35))  # Of the front camera, in the server's 896 x 504 picture.
+FOCAL_PX = 448 / math.tan(math.radians(35))  # Of the front camera, in the server's 896 x 504 image.
 DRIPPING = 200, "a byte at a time, for ever"
 RED = (200, 0, 0)
 
@@ -77,7 +77,7 @@ def detect(tool_server, view="front", **params):
     )
 
 
-def test_the_request_holds_the_picture_the_standard_classes_and_the_phrases(server):
+def test_the_request_holds_the_image_the_standard_classes_and_the_phrases(server):
     detect(tool_server(server.url), object_text="Cone . car . road barrier")
     path, _, body = server.seen[-1]
     assert path == "/detect"

@@ -40,11 +40,11 @@ def test_every_view_is_found_at_every_age():
     history = filled(range(151))
     for view in VIEWS:
         for age_s, when in enumerate(["current", "1s_ago", "2s_ago", "3s_ago", "4s_ago", "5s_ago"]):
-            key, picture = call(session(frame(150), history), RETRIEVE, view_index=view, frame_index=when)
-            assert (key, colour(picture)) == ("tool_image_0", rgb(view, 150 - 20 * age_s))
+            key, image = call(session(frame(150), history), RETRIEVE, view_index=view, frame_index=when)
+            assert (key, colour(image)) == ("tool_image_0", rgb(view, 150 - 20 * age_s))
 
 
-def test_an_old_view_keeps_its_resolution_and_is_shown_sharply():
+def test_an_old_view_keeps_its_resolution_and_is_shown_at_high_resolution():
     history, stripes = History(), samples.plain((0, 0, 0))
     stripes[:, ::2] = 255
     history.add(0, "back", stripes)
@@ -70,13 +70,13 @@ def test_nothing_older_than_five_seconds_is_kept_or_served():
 
 @pytest.mark.parametrize("period_ns", [TICK_NS, TICK_NS // 10, 0])
 def test_memory_is_bounded_however_fast_or_long_a_camera_runs(period_ns):
-    history, picture = History(), small("front", 0)
+    history, image = History(), small("front", 0)
     for number in range(2000):
-        history.add(number * period_ns, "front", picture)
-    assert 0 < history.size_bytes <= 106 * len(pictures.encode(picture, ".jpg"))
+        history.add(number * period_ns, "front", image)
+    assert 0 < history.size_bytes <= 106 * len(pictures.encode(image, ".jpg"))
 
 
-def test_the_nearest_picture_serves_but_not_across_a_gap():
+def test_the_nearest_image_serves_but_not_across_a_gap():
     history = filled([0, 3, 40], ["front"])
     assert colour(history.get("front", 2 * TICK_NS)) == rgb("front", 3)
     for view, stamp_ns in (("front", NS_PER_S), ("back", 0)):
@@ -85,13 +85,13 @@ def test_the_nearest_picture_serves_but_not_across_a_gap():
 
 
 def test_a_new_episode_sees_nothing_of_the_last():
-    history = filled([*range(100), 120])  # The new one began at tick 100, and its first pictures were lost.
+    history = filled([*range(100), 120])  # The new one began at tick 100, and its first images were lost.
     decision = session(frame(120, frame=20, time_s=1.0), history)
     assert "began less than 2 s ago" in call(decision, RETRIEVE, view_index="front", frame_index="2s_ago")[0]
     assert "no front picture" in call(decision, RETRIEVE, view_index="front", frame_index="1s_ago")[0]
 
 
-def test_a_new_episode_sees_its_own_first_picture():
+def test_a_new_episode_sees_its_own_first_image():
     decision = session(frame(120, frame=20, time_s=1.0), filled(range(121)))
     assert colour(call(decision, RETRIEVE, view_index="front", frame_index="1s_ago")[1]) == rgb("front", 100)
 
@@ -101,7 +101,7 @@ def test_a_clock_that_restarts_empties_the_pool():
     assert history.size_bytes == filled([0], ["front"]).size_bytes
 
 
-def test_a_frozen_pool_outlasts_the_pictures_that_follow():
+def test_a_frozen_pool_outlasts_the_images_that_follow():
     history = filled(range(101), ["front"])
     frozen = history.frozen()
     history.add(300 * TICK_NS, "front", small("front", 300))

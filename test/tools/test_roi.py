@@ -1,4 +1,4 @@
-"""RoI inspection. The model sees a 1600 x 900 view at 400 x 225, and a tool's picture at up to 800 x 450."""
+"""RoI inspection. The model sees a 1600 x 900 view at 400 x 225, and a tool's image at up to 800 x 450."""
 
 import numpy as np
 import pytest
@@ -22,8 +22,8 @@ def decision():
 
 
 def inspect(decision, bbox, view_index="front"):
-    answer, picture = call(decision, ROI, view_index=view_index, bbox=bbox)
-    return answer if picture is None else picture
+    answer, image = call(decision, ROI, view_index=view_index, bbox=bbox)
+    return answer if image is None else image
 
 
 def test_the_box_is_in_the_pixels_that_the_model_saw(decision):
@@ -62,7 +62,7 @@ def test_a_crop_can_be_cropped(decision):
     assert (inspect(decision, [320, 0, 640, 160], "tool_image_0") == AMBER).all()
 
 
-def test_the_whole_picture_is_a_box(decision):
+def test_the_whole_image_is_a_box(decision):
     inspect(decision, [0, 0, 400, 225])
     assert decision.calls[0].text.startswith("1600 x 900 ")
 

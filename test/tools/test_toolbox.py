@@ -73,8 +73,8 @@ def think(monkeypatch, **fields):
     monkeypatch.setattr(agent, "load_backend", lambda _: model)
     policy_runner = PolicyRunner(settings, tool_client)
     policy_runner.begin(samples.briefing())
-    for view, picture in samples.frame().views.items():
-        policy_runner.remember(0, view, picture)
+    for view, image in samples.frame().views.items():
+        policy_runner.remember(0, view, image)
     return policy_runner.profile, policy_runner.decide(samples.frame(20)).tool_calls, model.request
 
 
@@ -106,18 +106,18 @@ def test_tools_backed_by_the_simulator_are_marked_privileged(monkeypatch):
     profile, made, request = think(monkeypatch, tools="simulator")
     assert profile.privileged == (DEPTH, DETECT) and profile.needs_truth and profile.needs_depth
     assert "9 m in the middle" in made[3].text and made[4].text == "car at 12 m."
-    assert len(request.pictures) == 11 and all(picture.any() for picture in request.pictures)
+    assert len(request.pictures) == 11 and all(image.any() for image in request.pictures)
 
 
 def test_blanking_hides_every_view_the_history_and_the_truth(monkeypatch):
     _, made, request = think(monkeypatch, tools="simulator", blank_images=True)
-    *views, depth_picture, boxes = request.pictures
-    assert len(views) == 9 and not any(picture.any() for picture in [*views, boxes])
-    assert (depth_picture == depth_picture[0, 0]).all() and "9 m" not in made[3].text
+    *views, depth_image, boxes = request.pictures
+    assert len(views) == 9 and not any(image.any() for image in [*views, boxes])
+    assert (depth_image == depth_image[0, 0]).all() and "9 m" not in made[3].text
     assert made[4].text == "Nothing was found." and not any(one.failed for one in made)
 
 
-def test_a_bench_blanks_the_picture_even_if_the_agent_did_not():
+def test_a_tool_server_blanks_the_image_even_if_the_agent_did_not():
     decision = session(samples.frame(), tools=toolbox(blank_images=True))
     assert not call(decision, ROI, view_index="front", bbox=[0, 0, 90, 90])[1].any()
 
@@ -166,11 +166,11 @@ def test_a_plug_in_cannot_take_the_name_of_another_tool(monkeypatch):
         plug_in(monkeypatch, print, name=DEPTH)
 
 
-def test_pictures_are_numbered_by_call_and_a_retrieved_view_keeps_its_camera():
+def test_images_are_numbered_by_call_and_a_retrieved_view_keeps_its_camera():
     decision = session(samples.frame(), tools=toolbox(TRUTH, DEPTHS, tools="simulator"))
     assert call(decision, DETECT, view_index="tool_image_0")[0] == "Error: There is no picture tool_image_0."
-    key, picture = call(decision, RETRIEVE, view_index="front", frame_index="current")
-    assert (key, colour(picture)) == ("tool_image_1", list(samples.VIEW_RGB["front"]))
+    key, image = call(decision, RETRIEVE, view_index="front", frame_index="current")
+    assert (key, colour(image)) == ("tool_image_1", list(samples.VIEW_RGB["front"]))
     call(decision, DETECT, view_index=key)
     assert decision.calls[2].text == "car at 12 m."
     assert call(decision, DETECT, view_index="tool_image_2")[0].startswith("Error: ")

@@ -8,7 +8,10 @@ from driveagent_ros.core.settings import PolicySettings
 
 
 def is_url(model: str) -> bool:
-    """A mistyped one too, since other messages would repeat it, with any password that it holds."""
+    """Whether `--model` is a URL.
+
+    A mistyped one counts, since other messages would repeat it, with any password that it holds.
+    """
     return bool(re.match(r"\s*(https?:|[a-z]+://|[^/:]+:[^/]*@)", model, re.IGNORECASE))
 
 

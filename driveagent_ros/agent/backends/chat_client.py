@@ -26,20 +26,20 @@ SECRET_CHARACTERS = 8
 MAX_REASON_CHARACTERS = 400
 MAX_BODY_BYTES = 16 * MIB
 FIRST_PAUSE_S = 1.0
-MISSHAPEN = "did not answer as an OpenAI-compatible server does"
+MALFORMED = "did not answer as an OpenAI-compatible server does"
 UNREACHABLE = "cannot be reached"
 Result = TypeVar("Result")
 
 
 class RequestFailed(ModelError):
-    """With the HTTP status and the server's words, if it gave any."""
+    """A failed request, with the HTTP status and the server's message, if it gave any."""
 
     status: int | None = None
     words = ""
     retry_after_s: float | None = None
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
 
@@ -47,7 +47,7 @@ class UnusableReply(RequestFailed):
     """A well-formed reply that must not be scored, and that asking again would not mend."""
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         return False
 
 
@@ -56,6 +56,8 @@ class ContentFiltered(UnusableReply):
 
 
 class ChatClient:
+    """The HTTP client of one model server."""
+
     def __init__(self, url: str, timeout_s: float, retries: int) -> None:
         self.url = _checked(url)
         self._timeout_s, self._retries = timeout_s, retries
@@ -65,14 +67,17 @@ class ChatClient:
         self._tls = httpx2.create_ssl_context()
 
     def request(self, path: str, body: Any, read: Callable[[Any], Result], usage: Usage) -> Result:
-        """A GET if there is no body. `read` takes the answer's JSON, and raises if it is misshapen."""
+        """Sends a request with retries: a POST, or a GET if there is no body.
+
+        `read` takes the answer's JSON, and raises if it is malformed.
+        """
         attempt = 0
         while True:
             started_s = time.perf_counter()
             try:
                 return self._once(path, body, read)
             except RequestFailed as failure:
-                if attempt == self._retries or not failure.may_pass:
+                if attempt == self._retries or not failure.is_transient:
                     raise
                 asked_s = failure.retry_after_s
             time.sleep(min(FIRST_PAUSE_S * 2**attempt if asked_s is None else asked_s, MAX_PAUSE_S))
@@ -118,15 +123,15 @@ class ChatClient:
         try:
             return read(document)
         except (ValueError, TypeError, AttributeError, LookupError):
-            raise self._failure(MISSHAPEN) from None
+            raise self._failure(MALFORMED) from None
 
     def _failure(self, reason: str) -> RequestFailed:
         return RequestFailed(f"the model server at {self.url} {reason}")
 
     def _within_deadline(self, path: str, body: Any) -> tuple[httpx2.Response, bytes]:
-        """httpx limits each read and not their sum, so the request is a task that can be cancelled.
-
-        It has a thread of its own, since the caller's may already run an event loop.
+        """Sends one request under a total deadline. httpx limits each read and not their sum, so the request
+        is a task that can be cancelled. It has a thread of its own, since the caller's may already run an
+        event loop.
         """
         outcome: Future[tuple[httpx2.Response, bytes]] = Future()
 
@@ -152,7 +157,7 @@ class ChatClient:
             async for chunk in response.aiter_bytes():
                 data += chunk
                 if len(data) > MAX_BODY_BYTES:
-                    raise self._failure(MISSHAPEN)
+                    raise self._failure(MALFORMED)
             return response, bytes(data)
 
 

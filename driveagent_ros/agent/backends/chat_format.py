@@ -13,7 +13,9 @@ from driveagent_ros.core import pictures
 GRAMMAR_FIELDS = {"lark": "structured_outputs", "gbnf": "grammar", "json-schema": "response_format"}
 
 
-class Completion(NamedTuple):
+class ChatCompletion(NamedTuple):
+    """A server's parsed reply."""
+
     text: str
     reasoning: str
     is_cut_off: bool
@@ -41,7 +43,7 @@ def finish_reason(document: Any) -> str:
     return str(document["choices"][0].get("finish_reason") or "")
 
 
-def read_completion(document: Any) -> Completion:
+def read_completion(document: Any) -> ChatCompletion:
     message, model = document["choices"][0]["message"], document.get("model")
     content = message.get("content") or message.get("refusal") or ""
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -52,7 +54,7 @@ def read_completion(document: Any) -> Completion:
         "completion": usage.get("completion_tokens"),
         "reasoning": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
     }
-    return Completion(
+    return ChatCompletion(
         text="".join(part["text"] for part in parts if part["type"] in ("text", "output_text")),
         reasoning=_thinking(message.get("reasoning") or message.get("reasoning_content") or thinking).strip(),
         is_cut_off=finish_reason(document) in ("length", "max_tokens", "model_length"),

@@ -1,4 +1,4 @@
-"""Holds a local model to the grammar, token by token."""
+"""Grammar-constrained decoding for a local model, with llguidance."""
 
 import copy
 
@@ -15,13 +15,15 @@ SPECIAL_MARK = b"\xff"
 
 
 class GrammarMask:
+    """Follows one answer, and says which tokens the grammar allows next."""
+
     def __init__(self, weights: Weights) -> None:
         self._size = weights.model.get_output_embeddings().out_features
         self._vocabulary = _vocabulary(weights, max(self._size, len(weights.tokenizer)))
         self._compiled: dict[str, llguidance.LLMatcher] = {}
 
     def fork(self) -> "GrammarMask":
-        """Another, to follow an answer of its own. The vocabulary takes a second to build."""
+        """Returns a mask for another answer. It shares the vocabulary, which takes a second to build."""
         fork = copy.copy(self)
         fork._compiled = {}
         return fork
@@ -45,7 +47,7 @@ class GrammarMask:
         return tokens
 
     def allowed_start(self, tokens: list[int]) -> list[int]:
-        """As many of these as may come next."""
+        """Returns the longest prefix of `tokens` that the grammar allows next."""
         return tokens[: self._matcher.validate_tokens(tokens)]
 
     def allowed(self) -> torch.Tensor:
@@ -73,11 +75,11 @@ def _vocabulary(weights: Weights, size: int) -> llguidance.LLTokenizer:
         else SPECIAL_MARK * vocabulary.is_special_token(number) + vocabulary.decode_bytes([number])
         for number in range(size)
     ]
-    respelt = _Respelt(spellings, vocabulary)
-    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(respelt))
+    patched = _PatchedVocabulary(spellings, vocabulary)
+    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(patched))
 
 
-class _Respelt:
+class _PatchedVocabulary:
     bos_token_id = None
 
     def __init__(self, tokens: list[bytes], original: llguidance.LLTokenizer) -> None:

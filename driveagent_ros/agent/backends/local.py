@@ -1,4 +1,4 @@
-"""Any transformers VLM, through its own processor and `generate`."""
+"""Loads a local model, and runs any transformers VLM through its own processor and `generate`."""
 
 from typing import Any
 
@@ -34,6 +34,8 @@ def load_local(settings: PolicySettings) -> Backend:
 
 
 class GenerateBackend(Backend):
+    """The back end for a model family that has no fast path."""
+
     def __init__(self, weights: Weights, settings: PolicySettings, processor: Any = None) -> None:
         super().__init__(weights.name, settings)
         self._weights = weights
@@ -49,9 +51,7 @@ class GenerateBackend(Backend):
             has_start = text.startswith(self._weights.tokenizer.bos_token or "\0")
             inputs = self._processor(
                 text=[text],
-                images=[[Image.fromarray(picture) for picture in request.pictures]]
-                if request.pictures
-                else None,
+                images=[[Image.fromarray(image) for image in request.pictures]] if request.pictures else None,
                 add_special_tokens=not has_start,
                 return_tensors="pt",
             ).to(model.device, model.dtype)

@@ -18,7 +18,7 @@ from driveagent_ros.agent.backends.chat_client import (
     RequestFailed,
     UnusableReply,
 )
-from driveagent_ros.agent.backends.chat_format import GRAMMAR_FIELDS, Completion
+from driveagent_ros.agent.backends.chat_format import GRAMMAR_FIELDS, ChatCompletion
 from driveagent_ros.agent.boxes import box_unit_of
 from driveagent_ros.agent.grammar import strict_object
 from driveagent_ros.core.errors import InputError, ServerError
@@ -40,7 +40,10 @@ LONGER_CONTEXT = (
 
 
 class ServerBackend(Backend):
-    """It sends no stop strings, which would also end a model that quotes a tag while it thinks."""
+    """The back end for a model server.
+
+    It sends no stop strings, which would also end a model that quotes a tag while it thinks.
+    """
 
     def __init__(self, url: str, settings: PolicySettings) -> None:
         self._client = ChatClient(url, settings.model_timeout_s, settings.model_retries)
@@ -64,12 +67,17 @@ class ServerBackend(Backend):
         self._probe_tokens: int | None = None
         self._reply_model = ""
         """The first name that a reply gave its model."""
-        self._is_settled = False
-        """Until then, a parameter that the server refuses is renamed or left out."""
+        self._is_negotiated = False
+        """Whether the run's parameters are fixed.
+
+        Until then, one that the server refuses is renamed or left out.
+        """
 
     def start(self, request: Request) -> None:
         try:
-            completion = self._ask(request, self._grammar) if self._is_settled else self._settle(request)
+            completion = (
+                self._ask(request, self._grammar) if self._is_negotiated else self._negotiate(request)
+            )
             self._check_prompt_is_whole(request, completion)
         except RequestFailed as failure:
             raise self._start_error(failure) from None
@@ -77,7 +85,7 @@ class ServerBackend(Backend):
     def reply(self, request: Request) -> str:
         usage = request.usage
         completion = self._ask(request, self._grammar)
-        self._is_settled = True
+        self._is_negotiated = True
         count = completion.tokens.get("prompt", 0)
         if self._may_be_truncated(count) and count <= usage.last_prompt_tokens:
             raise ModelError(self._truncation(count))
@@ -89,7 +97,7 @@ class ServerBackend(Backend):
             text = request.turn_grammar.from_json(text)
         return self._client.hide_key(parser.end_turn(text, completion.is_cut_off), is_answer=True)
 
-    def _ask(self, request: Request, grammar: str | None, max_tokens: int | None = None) -> Completion:
+    def _ask(self, request: Request, grammar: str | None, max_tokens: int | None = None) -> ChatCompletion:
         with request.stopwatch.part("prompt"):
             fields = {"messages": chat_format.messages(request.turns), "seed": request.seed}
             if grammar and (turn := request.turn_grammar):
@@ -100,7 +108,7 @@ class ServerBackend(Backend):
         request.stopwatch.seconds["server"] -= request.usage.retry_s - lost_s
         return completion
 
-    def _complete(self, fields: dict[str, Any], max_tokens: int, usage: Usage) -> Completion:
+    def _complete(self, fields: dict[str, Any], max_tokens: int, usage: Usage) -> ChatCompletion:
         while True:
             body = {"model": self._name, "temperature": self.temperature, **fields}
             if self._limit_field:
@@ -110,10 +118,10 @@ class ServerBackend(Backend):
             try:
                 return self._client.request("/chat/completions", body, self._read_completion, usage)
             except RequestFailed as failure:
-                if self._is_settled or failure.status not in REFUSALS or not self._adapt(failure.words):
+                if self._is_negotiated or failure.status not in REFUSALS or not self._adapt(failure.words):
                     raise
 
-    def _read_completion(self, document: Any) -> Completion:
+    def _read_completion(self, document: Any) -> ChatCompletion:
         """Refuses a reply that the server cut short, or that another model wrote: neither is the driver's."""
         server, reason = f"the model server at {self._client.url}", chat_format.finish_reason(document)
         if reason.startswith("content_filter"):
@@ -151,7 +159,7 @@ class ServerBackend(Backend):
             self._limit_field = None
         return True
 
-    def _settle(self, request: Request) -> Completion:
+    def _negotiate(self, request: Request) -> ChatCompletion:
         """Fixes the parameters and the grammar of the whole run, and returns the answer under them."""
         wanted = self.settings.server_grammar
         has_own = any(self._own_fields.get(field) for field in GRAMMAR_FIELDS.values())
@@ -171,7 +179,7 @@ class ServerBackend(Backend):
                 " or it would keep the model from thinking. Leave the flag out."
             )
         completion = completion or self._ask(request, None)
-        self._is_settled = True
+        self._is_negotiated = True
         self._record(has_own)
         return completion
 
@@ -191,7 +199,7 @@ class ServerBackend(Backend):
             self.details["dropped_parameters"] = names = " and ".join(sorted(self._dropped))
             self.caveats += (f"The model server refused {names}, so its own default applied.",)
 
-    def _try_grammar(self, kind: str, request: Request, plain: Completion) -> Completion | None:
+    def _try_grammar(self, kind: str, request: Request, plain: ChatCompletion) -> ChatCompletion | None:
         """The answer under this kind of grammar, if the server enforces it and the model still thinks."""
         probe = _unless_refused(self._probe, kind)
         if not probe or PROBE_WORD not in probe.text or (_thinks(plain) and not _thinks(probe)):
@@ -205,8 +213,8 @@ class ServerBackend(Backend):
             completion if not said or said.startswith("{" if kind == "json-schema" else "<think_") else None
         )
 
-    def _probe(self, grammar: str | None) -> Completion:
-        """A tiny request, greedy so that each start finds the same."""
+    def _probe(self, grammar: str | None) -> ChatCompletion:
+        """Sends a tiny request, greedy so that each start finds the same."""
         turns = [Turn("user", [PROBE_QUESTION])]
         fields = {"messages": chat_format.messages(turns), "seed": 0, "temperature": 0}
         if grammar:
@@ -217,8 +225,11 @@ class ServerBackend(Backend):
             return self._complete(fields, self.max_tokens, Usage())
         return completion
 
-    def _check_prompt_is_whole(self, request: Request, completion: Completion) -> None:
-        """A server that drops part of a prompt counts no fewer tokens when the prompt is shortened."""
+    def _check_prompt_is_whole(self, request: Request, completion: ChatCompletion) -> None:
+        """Raises if the server truncates the prompt.
+
+        Such a server counts no fewer tokens when the prompt is shortened.
+        """
         count = completion.tokens.get("prompt", 0)
         texts = [part for turn in request.turns for part in turn.parts if isinstance(part, str)]
         longest = max(texts, key=len, default="")
@@ -233,7 +244,10 @@ class ServerBackend(Backend):
             raise ServerError(f"T{self._truncation(count)[1:]}.")
 
     def _may_be_truncated(self, count: int, least: int = 0) -> bool:
-        """A prompt is cut to the context's length or to half of it. A fixed count says nothing."""
+        """Whether a prompt's token count suggests truncation.
+
+        A prompt is cut to the context's length or to half of it. A fixed count says nothing.
+        """
         is_round = count > 1000 and (count + 8) % 1024 <= 16
         is_counted = count > 0 and self._probe_tokens not in (None, count)
         return is_counted and (self._is_ollama or is_round or count < least)
@@ -245,7 +259,7 @@ class ServerBackend(Backend):
         )
 
     def _choose_model(self) -> tuple[str, dict[str, Any]]:
-        """Its name, and what the server's list says of it."""
+        """Returns the served model's name, and its entry in the server's list."""
         wanted = self.settings.served_model
         try:
             models = self._client.request("/models", None, _read_models, Usage())
@@ -292,12 +306,15 @@ def _read_models(document: Any) -> dict[str, dict[str, Any]]:
     return {str(model["id"]): model for model in document["data"] or ()}
 
 
-def _thinks(completion: Completion) -> bool:
+def _thinks(completion: ChatCompletion) -> bool:
     return bool(completion.reasoning) or parser.without_thinking(completion.text) != completion.text
 
 
-def _unless_refused(ask: Callable[[str | None], Completion], grammar: str) -> Completion | None:
-    """None if the grammar is what the server refuses. A passing failure must not cost a run its grammar."""
+def _unless_refused(ask: Callable[[str | None], ChatCompletion], grammar: str) -> ChatCompletion | None:
+    """Asks under a grammar, and returns None if the grammar is what the server refuses.
+
+    A transient failure must not cost a run its grammar.
+    """
     for is_last in (False, True):
         try:
             return ask(grammar)

@@ -11,9 +11,12 @@ TOKEN_PX, CELLS = 64, 4
 """A token's square, and the cells along each of its sides."""
 WIDTH, HIDDEN, COLUMNS = 128, 256, 8
 KINDS, BODIES = 12, 4
-"""Of things that it marks in each cell. The first few are bodies; the others are signals and roles."""
-PLACES = 7
-"""The six first pictures, and any later one."""
+"""The classes that are detected in each cell.
+
+The first `BODIES` are objects; the others are signals and roles.
+"""
+IMAGE_SLOTS = 7
+"""The image numbers that have an embedding: the six first images, and one for any later image."""
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, side: int = 3) -> nn.Module:
@@ -31,14 +34,17 @@ class _Residual(nn.Module):
 
 
 class DetectionHead(nn.Module):
-    """From pixels to a grid of marks: each kind's log odds, then a log distance and a speed."""
+    """A dense detector.
+
+    For each grid cell it gives each class's logit, then a log distance and a speed: the marks.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         stem = _convolution(3, 24, 4, side=4)
         self.fine = nn.Sequential(stem, _convolution(24, 32, 2), _Residual(32), _convolution(32, 64, 2))
         self.where = nn.Conv2d(4, 64, 1)
-        self.which = nn.Embedding(2 * PLACES, 64)
+        self.which = nn.Embedding(2 * IMAGE_SLOTS, 64)
         nn.init.normal_(self.which.weight, std=0.3)
         self.cells = _Residual(64)
         coarse = _convolution(64, 96, 2), _Residual(96), _convolution(96, 128, 2), _Residual(128)
@@ -47,16 +53,18 @@ class DetectionHead(nn.Module):
         assert self.marks.bias is not None
         nn.init.constant_(self.marks.bias[:KINDS], -5)
 
-    def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    def forward(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
         weight = self.where.weight
-        # In training it sees half of all pictures in a mirror, and is told which.
-        is_mirrored = torch.rand(len(pictures), device=weight.device) < 0.5 if self.training else None
+        # In training it sees half of all images in a mirror, and is told which.
+        is_mirrored = torch.rand(len(images), device=weight.device) < 0.5 if self.training else None
         grid = self.fine(
-            _mirrored(pictures.to(weight.device), is_mirrored, 2).to(weight).movedim(3, 1) / 64 - 1.8
+            _mirrored(images.to(weight.device), is_mirrored, 2).to(weight).movedim(3, 1) / 64 - 1.8
         )
-        # Where a thing is in the picture tells its distance and its lane, and which picture tells its side.
-        where, places = _coordinates(grid), places.to(weight.device).clamp(max=PLACES - 1)
-        which = self.which(places if is_mirrored is None else places + PLACES * is_mirrored)
+        # Where an object is in the image tells its distance and its lane, and which image tells its side.
+        where, image_numbers = _coordinates(grid), image_numbers.to(weight.device).clamp(max=IMAGE_SLOTS - 1)
+        which = self.which(
+            image_numbers if is_mirrored is None else image_numbers + IMAGE_SLOTS * is_mirrored
+        )
         cells = self.cells(grid + self.where(3 * torch.cat([where, where.abs()])) + which[..., None, None])
         return _mirrored(self.marks(self.mix(torch.cat([cells, self.context(cells)], dim=1))), is_mirrored, 3)
 
@@ -71,42 +79,48 @@ def _coordinates(grid: torch.Tensor) -> torch.Tensor:
 
 
 class ConvEncoder(nn.Module):
-    """Its features come from the marks alone. With more to go on, it learns a hundred drives by heart."""
+    """Encodes images from the detector's output alone. With more to go on, it overfits a hundred drives."""
 
     def __init__(self) -> None:
         super().__init__()
         self.marker = DetectionHead()
         self.square = nn.Conv2d(KINDS, WIDTH, 1)
-        self.which = nn.Embedding(PLACES, HIDDEN)
+        self.which = nn.Embedding(IMAGE_SLOTS, HIDDEN)
         self.wide = nn.Linear(5 * KINDS + (BODIES + 1) * COLUMNS, HIDDEN)
 
-    def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """For RGB pictures of one size: each token's impressions, row by row, and the marks."""
-        marks = self.marker(pictures, places)
-        odds, measures = marks.detach().split(KINDS, dim=1)
-        sure = odds.sigmoid()
-        squares = self.square(functional.max_pool2d(sure, CELLS)).flatten(2).transpose(1, 2)
-        nearness = sure[:, :BODIES] * (-measures[:, :1]).sigmoid()
+    def forward(self, images: torch.Tensor, image_numbers: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns each token's encoding, row by row, and the marks, for RGB images of one size."""
+        marks = self.marker(images, image_numbers)
+        logits, measures = marks.detach().split(KINDS, dim=1)
+        confidence = logits.sigmoid()
+        squares = self.square(functional.max_pool2d(confidence, CELLS)).flatten(2).transpose(1, 2)
+        nearness = confidence[:, :BODIES] * (-measures[:, :1]).sigmoid()
         standing = nearness[:, :1] * (1 - 2 * measures[:, 1:]).clamp(0, 1)
         columns = functional.adaptive_max_pool2d(torch.cat([nearness, standing], 1), (1, COLUMNS)).flatten(1)
-        places = places.to(marks.device).clamp(max=PLACES - 1)
-        # Each token also holds the whole of its picture, which a shallow language model could not gather.
-        whole = self.wide(3 * torch.cat([_clearest(odds, measures), columns], dim=1)) + 0.5 * self.which(
-            places
-        )
-        whole = torch.cat([whole, (places == PLACES - 1)[:, None]], dim=1)
+        image_numbers = image_numbers.to(marks.device).clamp(max=IMAGE_SLOTS - 1)
+        # Each token also holds the whole of its image, which a shallow language model could not gather.
+        whole = self.wide(
+            3 * torch.cat([_best_detections(logits, measures), columns], dim=1)
+        ) + 0.5 * self.which(image_numbers)
+        whole = torch.cat([whole, (image_numbers == IMAGE_SLOTS - 1)[:, None]], dim=1)
         return torch.cat([squares, whole[:, None].expand(-1, squares.shape[1], -1)], dim=2), marks
 
 
-def _clearest(odds: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
-    """For each kind, how sure it is of one; and that one's distance, speed and place, as far as it is."""
-    measures = torch.cat([measures, _coordinates(odds).expand(len(odds), -1, -1, -1)], dim=1).flatten(2)
-    odds = odds.flatten(2)
-    sure = (odds.amax(2, keepdim=True) + 1).sigmoid()
-    return torch.cat([sure, sure * ((1.5 * odds).softmax(2) @ measures.transpose(1, 2))], dim=2).flatten(1)
+def _best_detections(logits: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
+    """Returns each class's confidence, and its best cell's distance, speed and position, weighted by that
+    confidence.
+    """
+    measures = torch.cat([measures, _coordinates(logits).expand(len(logits), -1, -1, -1)], dim=1).flatten(2)
+    logits = logits.flatten(2)
+    confidence = (logits.amax(2, keepdim=True) + 1).sigmoid()
+    return torch.cat(
+        [confidence, confidence * ((1.5 * logits).softmax(2) @ measures.transpose(1, 2))], dim=2
+    ).flatten(1)
 
 
 class SmallEncoder(nn.Module):
+    """Turns images and the ego's state features into the language model's image tokens."""
+
     def __init__(self, text_width: int, sharp_px: tuple[int, int] | None) -> None:
         super().__init__()
         self._sharp_px = sharp_px
@@ -117,23 +131,29 @@ class SmallEncoder(nn.Module):
         self.gist = nn.Sequential(
             nn.SiLU(), nn.Dropout(0.05), nn.Linear(HIDDEN, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, WIDTH)
         )
-        # A tool's picture has its own, so that it is not taken for the road ahead.
+        # A tool's image has its own, so that it is not taken for the road ahead.
         self.projectors = nn.ModuleList(nn.Linear(WIDTH, text_width) for _ in range(2))
 
-    def forward(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """Impressions, which hold at any speed. `places` are the pictures' numbers in their conversations."""
-        retina = self.retinas["sharp" if pictures.shape[2:0:-1] == self._sharp_px else "glance"].eval()
-        with torch.no_grad():
-            return torch.as_tensor(retina(pictures, places)[0])
+    def forward(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
+        """Returns the images' encodings, which do not depend on the ego's state.
 
-    def features(self, impressions: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
-        squares, whole, _ = impressions.split([WIDTH, HIDDEN, 1], dim=-1)
-        gist = self.gist(whole + self.situation(2 * situations.to(whole)))
+        `image_numbers` are their numbers in their conversations.
+        """
+        conv_encoder = self.retinas["sharp" if images.shape[2:0:-1] == self._sharp_px else "glance"].eval()
+        with torch.no_grad():
+            return torch.as_tensor(conv_encoder(images, image_numbers)[0])
+
+    def features(self, encodings: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        squares, whole, _ = encodings.split([WIDTH, HIDDEN, 1], dim=-1)
+        gist = self.gist(whole + self.situation(2 * states.to(whole)))
         return functional.layer_norm(0.1 * squares + gist, (WIDTH,))
 
-    def tokens(self, impressions: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
-        """For the language model. All but the projectors learn in a stage of their own."""
+    def tokens(self, encodings: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        """Projects the features to the language model's width.
+
+        All but the projectors learn in a stage of their own.
+        """
         with torch.no_grad():
-            features = self.features(impressions, situations)
+            features = self.features(encodings, states)
         first, later = (projector(features) for projector in self.projectors)
-        return torch.where(impressions[..., -1:] > 0, later, first)
+        return torch.where(encodings[..., -1:] > 0, later, first)

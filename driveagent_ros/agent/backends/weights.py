@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
-from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, LAYOUT_FILE, PROMPT_FILE, AdapterConfig
+from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, CONFIG_FILE, PROMPT_FILE, AdapterConfig
 from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.dialect import MODES, SECTIONS
@@ -33,6 +33,8 @@ TAG = re.compile(f"</?({'|'.join(TAG_NAMES)})>")
 
 @dataclass(frozen=True)
 class Weights:
+    """A loaded model, with its tokenizer and its adapter's settings."""
+
     name: str
     model: Any
     tokenizer: Any
@@ -43,7 +45,10 @@ class Weights:
 
     @cached_property
     def control_tokens(self) -> dict[int, str]:
-        """Those that are not text. The answer's tags are text, even where a model has them as special."""
+        """The special tokens that are not text.
+
+        The answer's tags are text, even where a model has them as special.
+        """
         picture_id = getattr(self.model.config, "image_token_id", None)
         return {
             number: token.content
@@ -52,7 +57,7 @@ class Weights:
         }
 
     def chat_text(self, turns: Sequence[Turn]) -> str:
-        """With one placeholder token for each picture."""
+        """Applies the chat template, with one placeholder token for each image."""
         messages = [
             {
                 "role": turn.role,
@@ -72,14 +77,17 @@ class Weights:
         return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
     def _plain(self, text: str) -> str:
-        """Text that spells a control token, such as a picture's, must not become one."""
+        """Breaks up text that spells a control token, such as an image's, so that it does not become one."""
         for token in self.control_tokens.values():
             text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
 
 def is_bundled(settings: PolicySettings, device: str) -> bool:
-    """The bundled driver knows one prompt and one dialect, so `auto` leaves it out for any other."""
+    """Whether the bundled driver is used.
+
+    It knows one prompt and one dialect, so `auto` leaves it out for any other.
+    """
     if settings.model == "bundled" and settings.adapter:
         raise InputError("--model bundled is an adapter already. Leave it out, or leave out --adapter.")
     is_plain = not (settings.adapter or settings.prompt) and settings.dialect == "paper"
@@ -94,23 +102,23 @@ def model_name(settings: PolicySettings, device: str) -> str:
     return GPU_MODEL if device.startswith("cuda") and settings.model == "auto" else CPU_MODEL
 
 
-def read_layout(adapter_name: str) -> tuple[AdapterConfig, Path | None]:
-    """With the adapter's prompt template. One that was trained elsewhere has neither."""
+def read_adapter_config(adapter_name: str) -> tuple[AdapterConfig, Path | None]:
+    """Returns an adapter's settings and its prompt template. One that was trained elsewhere has neither."""
     with loading("adapter", adapter_name) as adapter:
         if not _find(adapter, "adapter_config.json"):
             raise ValueError("no folder or hub repository of that name has an adapter_config.json")
-        path = _find(adapter, LAYOUT_FILE)
+        path = _find(adapter, CONFIG_FILE)
         try:
             layout = (
                 AdapterConfig.model_validate_json(path.read_text("utf-8-sig")) if path else AdapterConfig()
             )
         except ValidationError as error:
-            raise ValueError(f"in its {LAYOUT_FILE}, {explain(error)}") from error
+            raise ValueError(f"in its {CONFIG_FILE}, {explain(error)}") from error
         return layout, _find(adapter, PROMPT_FILE)
 
 
 def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) -> Weights:
-    """`layout` is for a model that has no adapter yet."""
+    """Loads the model and merges its adapter. `layout` is for a model that has no adapter yet."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = choose_device(torch, settings.device)
@@ -118,7 +126,7 @@ def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) 
     torch.backends.cuda.enable_cudnn_sdp(False)
     bundled = is_bundled(settings, device)
     adapter_name = str(BUNDLED_DRIVER) if bundled else settings.adapter
-    layout, prompt = read_layout(adapter_name) if adapter_name else (layout or AdapterConfig(), None)
+    layout, prompt = read_adapter_config(adapter_name) if adapter_name else (layout or AdapterConfig(), None)
     name = layout.model if layout.model and settings.model == "auto" else model_name(settings, device)
     precision = _best_precision(device) if settings.precision == "auto" else settings.precision
     details = {"model": name, "device": device, "precision": precision}

@@ -27,10 +27,10 @@ from driveagent_ros.learning.data.samples import (
     MANIFEST,
     SIDE_PX,
     Answer,
-    Call,
     Manifest,
     Sample,
     Shard,
+    ToolCallLabel,
     shard_path,
 )
 from driveagent_ros.learning.data.splits import is_among
@@ -55,7 +55,7 @@ Driving samples made by `driveagent dataset`. `dataset.json` says what made the 
 
 
 @dataclass(frozen=True)
-class Options:
+class DatasetOptions:
     small: bool = False
     every: int = 1
     teacher: str | None = None
@@ -63,7 +63,9 @@ class Options:
     held_out: tuple[str, ...] = ()
 
 
-class Drive(NamedTuple):
+class RecordedDrive(NamedTuple):
+    """One finished drive that has lessons, which are the expert's labels."""
+
     name: str
     folder: Path
     route: str
@@ -73,8 +75,11 @@ class Drive(NamedTuple):
     imitated: bool = False
 
 
-def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: bool) -> list[Drive]:
-    """The finished ones. Of a team's, only those of its good episodes."""
+def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: bool) -> list[RecordedDrive]:
+    """Returns the finished drives of these runs.
+
+    Of a team's run, it returns only those of successful episodes.
+    """
     drives = {}
     for run_dir in run_dirs:
         folder = RunFolder(run_dir)
@@ -97,7 +102,7 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
             if (path / LESSONS).is_file():
                 # By content, so that a run may move, or be named twice.
                 name = hashlib.sha256(read_limited(path / LESSONS, "lessons")).hexdigest()[:16]
-                drives[name] = Drive(
+                drives[name] = RecordedDrive(
                     name, path, route_id, ending.town, run.simulator, run.policy["name"], bool(run.team)
                 )
     return list(drives.values())
@@ -119,21 +124,23 @@ def _good_routes(run_dir: Path) -> set[object]:
     return found
 
 
-class Builder:
-    def __init__(self, out: Path, options: Options) -> None:
+class DatasetBuilder:
+    """Writes a dataset folder with one Parquet shard for each drive, or adds to one."""
+
+    def __init__(self, out: Path, options: DatasetOptions) -> None:
         self._out, self._options = out, options
-        self._narrator = None
+        self._trace_writer = None
         if options.teacher:
             from driveagent_ros.learning.data.model_traces import (
                 ModelTraceWriter,
             )  # Its client is slow to load.
 
-            self._narrator = ModelTraceWriter(options.teacher, options.teacher_model)
-        traces_by = self._narrator.name if self._narrator else "rules, from scene facts"
+            self._trace_writer = ModelTraceWriter(options.teacher, options.teacher_model)
+        traces_by = self._trace_writer.name if self._trace_writer else "rules, from scene facts"
         self.manifest = Manifest(traces_by=traces_by, small=options.small, every=options.every)
         self._roi = RoI(ToolSettings())
 
-    def build(self, drives: Sequence[Drive]) -> Iterator[Drive]:
+    def build(self, drives: Sequence[RecordedDrive]) -> Iterator[RecordedDrive]:
         """Yields each drive once it is in the dataset. Those that are already are left as they are."""
         datasets.disable_progress_bars()
         with OutputDir(self._out, MANIFEST, "dataset") as folder:
@@ -168,7 +175,7 @@ class Builder:
         self.manifest = self.manifest.model_copy(update={"held_out": held_out})
         write_json(self._out / MANIFEST, self.manifest.model_dump(), durable=True)
 
-    def _add(self, drive: Drive) -> None:
+    def _add(self, drive: RecordedDrive) -> None:
         lessons = {lesson.tick.frame: lesson for lesson in _read_lessons(drive.folder / LESSONS)}
         samples, dropped = [], Counter[str]()
         for frame in list(lessons)[:: self._options.every]:
@@ -196,8 +203,8 @@ class Builder:
             self.manifest = self.manifest.model_copy(update={"plans_by": IMITATED})
         self._save()
 
-    def _sample(self, drive: Drive, lesson: Lesson, earlier: Lesson | None) -> Sample | str:
-        """Or why there is none."""
+    def _sample(self, drive: RecordedDrive, lesson: Lesson, earlier: Lesson | None) -> Sample | str:
+        """Returns a lesson's sample, or the reason why it is dropped."""
         if not drive.imitated:
             if fault := rule_traces.why_unfit(lesson, lesson.advice[0]):
                 return fault
@@ -221,8 +228,8 @@ class Builder:
         seed = zlib.crc32(sample_id.encode()) >> 1
         jpegs = {view: _jpeg(drive.folder, file) for view, file in lesson.views.items()}
         views = {view: _decode(jpeg, drive.folder / lesson.views[view]) for view, jpeg in jpegs.items()}
-        if self._narrator:
-            if not (told := self._narrator.retell(lesson.tick, views, answers[0], seed)):
+        if self._trace_writer:
+            if not (told := self._trace_writer.rewrite(lesson.tick, views, answers[0], seed)):
                 return "the teacher's words broke a rule"
             answers = [answers[0].model_copy(update={"trace": told})]
         need, call = rule_traces.tool_need(
@@ -237,7 +244,7 @@ class Builder:
             id=sample_id,
             route=drive.route,
             town=drive.town,
-            kind=rule_traces.rarest(
+            kind=rule_traces.most_urgent(
                 [rule_traces.kind_of(shown, advice.moves_over, context) for advice, shown in fit]
             ),
             need=need,
@@ -251,7 +258,7 @@ class Builder:
             context=context,
         )
 
-    def _run(self, call: Call, views: dict[str, RgbImage], before: dict[str, bytes]) -> RgbImage:
+    def _run(self, call: ToolCallLabel, views: dict[str, RgbImage], before: dict[str, bytes]) -> RgbImage:
         view = call.params["view_index"]
         if call.name != RoI.name:
             return views[view] if call.params["frame_index"] == "current" else pictures.decode(before[view])
@@ -260,12 +267,15 @@ class Builder:
         return pictures.decode(result.picture_png)
 
 
-def _shrunk(picture: RgbImage, size_px: tuple[int, int]) -> bytes:
-    return pictures.encode(pictures.resize(picture, size_px), ".jpg", QUALITY)
+def _shrunk(image: RgbImage, size_px: tuple[int, int]) -> bytes:
+    return pictures.encode(pictures.resize(image, size_px), ".jpg", QUALITY)
 
 
 def _jpeg(folder: Path, file: str) -> bytes:
-    """A name in a lesson is text from a file, and must not put one of the user's own into a dataset."""
+    """Reads a lesson's image.
+
+    Its name is text from a file, and must not put one of the user's own files into a dataset.
+    """
     return read_limited(folder / "lessons" / Path(file).name, "picture")
 
 

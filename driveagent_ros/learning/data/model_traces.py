@@ -1,4 +1,4 @@
-"""Traces in a teacher model's words, cleaned by rule."""
+"""Reasoning traces that a teacher model writes, filtered by rules."""
 
 import re
 import unicodedata
@@ -12,12 +12,12 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.core.rig import RgbImage
-from driveagent_ros.learning.data.samples import Answer, Trace
+from driveagent_ros.learning.data.samples import Answer, ReasoningTrace
 from driveagent_ros.learning.remote_model import connect
 
 MAX_SENTENCES = 3
 SENTENCE = re.compile(rf"{WORD}( {WORD}){{2,{MAX_WORDS - 1}}}\.")
-# A student is never told these things, so it must not learn to speak of them.
+# A model is never told these things, so it must not learn to speak of them.
 LEAK = re.compile(r"\b(ground[ -]truth|labels?|expert|notes?|(given|provided|correct) (plan|answer))\b", re.I)
 COLOUR = re.compile(r"\b(red|yellow|green) (?:traffic )?light|light is (red|yellow|green)", re.I)
 TASK = """Navigation: {navigation}. Speed: {speed_kmh:.0f} km/h.
@@ -31,16 +31,20 @@ sentences in each section, and do not speak of the notes or the steps.
 
 
 class ModelTraceWriter:
+    """Has a teacher model reword the rule-based reasoning traces."""
+
     def __init__(self, url: str, model: str | None) -> None:
         self._server = connect("teacher", url, model)
         self.name = f"the model {self._server.details['served_model']}"
 
-    def retell(self, tick: Tick, views: Mapping[str, RgbImage], answer: Answer, seed: int) -> Trace | None:
-        """None if the teacher's words fail a rule, or its server withholds them."""
+    def rewrite(
+        self, tick: Tick, views: Mapping[str, RgbImage], answer: Answer, seed: int
+    ) -> ReasoningTrace | None:
+        """Returns the teacher's trace, or None if its words fail a rule or its server withholds them."""
         parts: list[Part] = []
-        for name, picture in views.items():
-            size_px = self._server.fit(pictures.size_px(picture), name == "front")
-            parts += [f"{name}:", pictures.resize(picture, size_px)]
+        for name, image in views.items():
+            size_px = self._server.fit(pictures.size_px(image), name == "front")
+            parts += [f"{name}:", pictures.resize(image, size_px)]
         task = TASK.format(
             navigation=tick.navigation.text,
             speed_kmh=answer.speed_mps * 3.6,
@@ -55,8 +59,10 @@ class ModelTraceWriter:
             raise RunError(f"The teacher failed: {error}. The same command goes on from here.") from error
 
 
-def clean(reply: str, facts: Trace) -> Trace | None:
-    """Keeps the sentences that the answer's grammar allows, and that give nothing away or wrong."""
+def clean(reply: str, facts: ReasoningTrace) -> ReasoningTrace | None:
+    """Keeps the sentences that the answer's grammar allows, and that neither leak the label nor get a light's
+    colour wrong.
+    """
     reply = unicodedata.normalize("NFKC", reply).replace("\u2019", "'")
     colours = _colours(facts.description)
     sections = {}
@@ -68,7 +74,7 @@ def clean(reply: str, facts: Trace) -> Trace | None:
         ]
         sections[name] = " ".join(kept[:MAX_SENTENCES])
     is_wrong = colours and _colours(sections["description"]) - colours
-    return Trace(**sections) if all(sections.values()) and not is_wrong else None
+    return ReasoningTrace(**sections) if all(sections.values()) and not is_wrong else None
 
 
 def _colours(text: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""Random routes to learn from: every kind of scenario that a town has room for, in any weather."""
+"""Generates random training routes, with every scenario type that a town has room for, in any weather."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,9 +19,9 @@ from driveagent_ros.learning.data.scenario_placer import (
     RIGHT,
     STOP_SIGN,
     STRAIGHT,
+    Placement,
     ScenarioPlacer,
     Search,
-    Site,
     Value,
     at_junction,
     at_merge,
@@ -124,7 +124,10 @@ def write_practice(
     types: str | None = None,
     held_out: Sequence[str] = (),
 ) -> Path:
-    """`count` routes in each town. The towns go in `out`/towns, so that one `--maps` finds them all."""
+    """Writes `count` routes in each town.
+
+    The towns go in `out`/towns, so that one `--maps` finds them all.
+    """
     kinds = list(KINDS) if types is None else _named(types)
     if refused := [town for town in towns if is_among(town, held_out)]:
         raise InputError(
@@ -141,9 +144,9 @@ def write_practice(
         path.write_bytes(content)
         rng = Random(f"{town} {seed}")
         roads = from_town(path, lambda roads: roads)
-        sites_found = _sites(ScenarioPlacer(roads, rng), town, kinds)
-        for number, (kind, site) in zip(range(count), sites_found, strict=False):
-            _add_route(root, f"{town}_{seed}_{number}", town, kind, site, rng)
+        placements = _placements(ScenarioPlacer(roads, rng), town, kinds)
+        for number, (kind, placement) in zip(range(count), placements, strict=False):
+            _add_route(root, f"{town}_{seed}_{number}", town, kind, placement, rng)
     route_file.write_bytes(serialise(root))
     return route_file
 
@@ -166,13 +169,13 @@ def _town(name: str, maps: Path | None) -> bytes:
     return read_town(known[name]).encode()
 
 
-def _sites(scout: ScenarioPlacer, town: str, kinds: Sequence[str]) -> Iterator[tuple[str, Site]]:
+def _placements(placer: ScenarioPlacer, town: str, kinds: Sequence[str]) -> Iterator[tuple[str, Placement]]:
     weights = {kind: KINDS[kind][0] for kind in kinds}
     while weights:
-        [kind] = scout.chance.choices(list(weights), list(weights.values()))
-        if site := scout.find(KINDS[kind][1]):
+        [kind] = placer.rng.choices(list(weights), list(weights.values()))
+        if placement := placer.find(KINDS[kind][1]):
             weights[kind] *= 0.5  # So that a few routes already hold many types.
-            yield kind, site
+            yield kind, placement
         else:
             del weights[kind]
     if len(kinds) < len(KINDS):
@@ -180,15 +183,15 @@ def _sites(scout: ScenarioPlacer, town: str, kinds: Sequence[str]) -> Iterator[t
     raise InputError(f"{town} has no road that is long enough for a practice route.")
 
 
-def _add_route(root: Element, route_id: str, town: str, kind: str, site: Site, rng: Random) -> None:
+def _add_route(root: Element, route_id: str, town: str, kind: str, placement: Placement, rng: Random) -> None:
     route = add(root, "route", id=route_id, town=town)
     waypoints = add(route, "waypoints")
-    for lane in _keypoints(site.way):
+    for lane in _keypoints(placement.waypoints):
         add(waypoints, "position", **_xyz(lane.transform.location))
     scenario = add(add(route, "scenarios"), "scenario", name=f"{kind}_1", type=kind)
-    trigger = site.way[0 if kind == "ParkingExit" else site.trigger].transform
+    trigger = placement.waypoints[0 if kind == "ParkingExit" else placement.trigger].transform
     add(scenario, "trigger_point", **_xyz(trigger.location), yaw=round(trigger.rotation.yaw % 360, 1))
-    for name, value in site.parameters.items():
+    for name, value in placement.parameters.items():
         if isinstance(value, carla.Location):
             add(scenario, name, **_xyz(value))
         elif isinstance(value, tuple):
@@ -200,12 +203,19 @@ def _add_route(root: Element, route_id: str, town: str, kind: str, site: Site, r
         add(weathers, "weather", route_percentage=percentage, **weather)
 
 
-def _keypoints(way: list[carla.Waypoint]) -> list[carla.Waypoint]:
-    """None in or beside a junction, where it could snap to any of the lanes that cross."""
-    clear = [i for i in range(len(way)) if not any(lane.is_junction for lane in way[max(i - 1, 0) : i + 2])]
+def _keypoints(waypoints: list[carla.Waypoint]) -> list[carla.Waypoint]:
+    """Chooses a route's keypoints.
+
+    None is in or beside a junction, where it could snap to any of the lanes that cross.
+    """
+    clear = [
+        i
+        for i in range(len(waypoints))
+        if not any(lane.is_junction for lane in waypoints[max(i - 1, 0) : i + 2])
+    ]
     ends = [i for i in clear if i - 1 not in clear or i + 1 not in clear]
     kept = [i for i in clear if i % KEYPOINT_EVERY == 0 and all(abs(i - end) > 2 for end in ends)]
-    return [way[i] for i in sorted({0, *ends, *kept})]
+    return [waypoints[i] for i in sorted({0, *ends, *kept})]
 
 
 def _xyz(location: carla.Location) -> dict[str, float]:

@@ -1,4 +1,6 @@
-"""What a lesson is about: which causes the cameras show, whether a tool would help, and all that in words."""
+"""Rule-based reasoning traces: which causes of a plan the cameras show, whether a tool would help, and the
+sentences that say so.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +8,7 @@ from typing import Any, NamedTuple
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.messages import Context
-from driveagent_ros.learning.data.samples import FRONT_PX, SIDE_PX, Call, Need, Trace
+from driveagent_ros.learning.data.samples import FRONT_PX, SIDE_PX, Need, ReasoningTrace, ToolCallLabel
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, ROAD_USERS
 from driveagent_ros.runlog.lessons import Advice, Fact, Lesson, Sighting
 from driveagent_ros.tools.history import Retrieval
@@ -20,7 +22,7 @@ AT_LINE_M = 7.0
 ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 NOUNS = {"bicycle": "cyclist", "pedestrian": "pedestrian"} | dict.fromkeys(ROAD_USERS, "vehicle")
 # By the kind of scene, most pressing first: the reasoning, and the prediction.
-LINES = {
+SENTENCES = {
     "lesson": ("It went wrong here before.", "I will do better."),
     "warning": ("Something is on a collision course.", "It will come into my way."),
     "lane change": ("There is room to move {side}.", "I will change lane."),
@@ -48,9 +50,11 @@ CLAUSE = re.compile(rf"({'|'.join(SUBJECTS)})(?: at (\d{{1,3}}) m)?")
 
 
 class Cause(NamedTuple):
+    """A fact behind the expert's plan that a camera shows."""
+
     fact: Fact
     sighting: Sighting
-    """The one that is largest in the first views."""
+    """Its largest box in the first views."""
 
     @property
     def noun(self) -> str:
@@ -62,7 +66,7 @@ def height_px(sighting: Sighting) -> float:
 
 
 def causes(lesson: Lesson, advice: Advice) -> list[Cause]:
-    """Those that are worth a word, and that a camera shows."""
+    """Returns the facts that are worth mentioning, and that a camera shows."""
     found = []
     for fact in advice.facts:
         seen = [sighting for sighting in lesson.sightings if _shows(sighting, fact)]
@@ -72,7 +76,10 @@ def causes(lesson: Lesson, advice: Advice) -> list[Cause]:
 
 
 def why_unfit(lesson: Lesson, advice: Advice) -> str | None:
-    """A model that learnt such a label would learn to brake, or to go, for nothing that it sees."""
+    """Returns why a label must be dropped, or None.
+
+    A model that learnt such a label would brake, or go, for no reason that it can see.
+    """
     if advice.remembered:
         return "rests on the expert's memory"
     is_caused = any(fact.binds for fact in advice.facts)
@@ -85,20 +92,25 @@ def kind_of(shown: Sequence[Cause], moves_over: Direction | None, context: Conte
     if context and (context.lesson or context.warnings):
         return "lesson" if context.lesson else "warning"
     kinds = {"lane change" if moves_over else "clear", *map(_kind, shown)}
-    return next(kind for kind in LINES if kind in kinds)
+    return next(kind for kind in SENTENCES if kind in kinds)
 
 
-def rarest(kinds: Sequence[str]) -> str:
-    return min(kinds, key=list(LINES).index)
+def most_urgent(kinds: Sequence[str]) -> str:
+    return min(kinds, key=list(SENTENCES).index)
 
 
-def trace(shown: Sequence[Cause], moves_over: Direction | None, context: Context | None = None) -> Trace:
-    """The words tell of the scene and leave the speed to the plan, so that the plan is where it is chosen."""
+def trace(
+    shown: Sequence[Cause], moves_over: Direction | None, context: Context | None = None
+) -> ReasoningTrace:
+    """Writes a reasoning trace.
+
+    It describes the scene and names no speed, so that the plan is where the speed is chosen.
+    """
     clauses = ", ".join(dict.fromkeys(filter(None, map(_clause, shown[:4]))))
     while len(clauses.split()) > 19:
         clauses = clauses.rpartition(", ")[0]
-    reasoning, prediction = LINES[kind_of(shown, moves_over, context)]
-    return Trace(
+    reasoning, prediction = SENTENCES[kind_of(shown, moves_over, context)]
+    return ReasoningTrace(
         description=f"{clauses.capitalize() or 'The road is clear'}.",
         reasoning=reasoning.format(side=moves_over and moves_over.side),
         prediction=prediction,
@@ -110,8 +122,11 @@ def told(description: str) -> dict[str, int | None]:
     return {subject: int(far) if far else None for subject, far in CLAUSE.findall(description.lower())}
 
 
-def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, Call]:
-    """With the call that would meet it. Where there is no need, the call is a look down the road."""
+def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, ToolCallLabel]:
+    """Returns why the sample needs a tool, and the call that would meet that need.
+
+    Where there is none, the call zooms in on the road ahead.
+    """
     # A green light decides nothing, but it has to be read to know that.
     weighty = [c for c in shown if c.fact.binds or (c.fact.role == "signal" and c.fact.distance_m < 45)]
     for cause in weighty:
@@ -128,7 +143,10 @@ def tool_need(shown: Sequence[Cause], has_earlier: bool) -> tuple[Need, Call]:
 
 
 def marks(lesson: Lesson) -> list[Sighting]:
-    """Each body by its noun, and again by its role. Of signals only the car's own."""
+    """Returns the detection labels: each object by its class, and again by its role.
+
+    Of signals, only the ego's own are labelled.
+    """
     found = [
         sighting.model_copy(update={"label": NOUNS.get(sighting.label, "obstacle")})
         for sighting in lesson.sightings
@@ -151,7 +169,7 @@ def _kind(cause: Cause) -> str:
         # A kind of its own, to be drawn often: from here the far head looks as the near one did from afar.
         if cause.fact.label == "red light" and cause.fact.distance_m < AT_LINE_M:
             return "at the line"
-        return cause.fact.label if cause.fact.label in LINES else "clear"
+        return cause.fact.label if cause.fact.label in SENTENCES else "clear"
     if role in ("blocker", "obstacle"):
         return "no gap" if role == "blocker" else "obstacle"
     if cause.noun in ("pedestrian", "cyclist"):
@@ -171,20 +189,20 @@ def _clause(cause: Cause) -> str | None:
     if fact.role == "crosser":
         return f"{cause.noun} crossing {distance}"
     if fact.role == "obstacle":
-        is_on_call = cause.noun == "vehicle" and sighting.speed_mps > MOVING_MPS
-        return "emergency vehicle behind" if is_on_call else f"{cause.noun} to pass"
+        is_emergency = cause.noun == "vehicle" and sighting.speed_mps > MOVING_MPS
+        return "emergency vehicle behind" if is_emergency else f"{cause.noun} to pass"
     return None
 
 
-def _zoom(reason: str, *middle: float) -> Call:
-    """On a coarse grid, since a small model cannot name a pixel."""
+def _zoom(reason: str, *middle: float) -> ToolCallLabel:
+    """Makes an RoI call whose box lies on a coarse grid, since a small model cannot name a pixel."""
     left, top = (
         min(max(round((share * whole - side / 2) / step) * step, 0), whole - side)
         for share, whole, side, step in zip(middle, FRONT_PX, ZOOM_PX, ZOOM_STEP_PX, strict=True)
     )
     params: dict[str, Any] = {"view_index": "front", "bbox": [left, top, left + ZOOM_PX[0], top + ZOOM_PX[1]]}
-    return Call(reason=reason, name=RoI.name, params=params)
+    return ToolCallLabel(reason=reason, name=RoI.name, params=params)
 
 
-def _retrieve(reason: str, view: str, when: str) -> Call:
-    return Call(reason=reason, name=Retrieval.name, params={"view_index": view, "frame_index": when})
+def _retrieve(reason: str, view: str, when: str) -> ToolCallLabel:
+    return ToolCallLabel(reason=reason, name=Retrieval.name, params={"view_index": view, "frame_index": when})

@@ -28,7 +28,9 @@ FRONT_PX, SIDE_PX = (512, 256), (256, 128)
 Need = Literal["none", "too small", "over time"]
 
 
-class Trace(Record):
+class ReasoningTrace(Record):
+    """The three sections that come before a plan."""
+
     description: str
     reasoning: str
     prediction: str
@@ -39,15 +41,17 @@ class Answer(Record):
 
     speed_mps: float
     plan: Plan
-    trace: Trace
+    trace: ReasoningTrace
 
     def weight(self, caution: float) -> float:
-        """An answer that brakes counts `caution` times."""
+        """Returns the loss weight. An answer that brakes counts `caution` times."""
         brakes = self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
         return caution if brakes else 1.0
 
 
-class Call(Record):
+class ToolCallLabel(Record):
+    """The tool call that a sample teaches."""
+
     reason: str
     """What is said before the call."""
     name: str
@@ -55,21 +59,23 @@ class Call(Record):
 
 
 class Sample(Record):
+    """One decision's images, ego state and labels."""
+
     id: str
     route: str
     town: str
     kind: str
-    """What the scene is about. Training draws rare kinds more often."""
+    """The scene's category. Training draws rare kinds more often."""
     need: Need
     tick: Tick
     answers: tuple[Answer, ...]
-    """At the car's true speed first."""
-    call: Call | None
+    """The labels at several ego speeds, the true speed first."""
+    call: ToolCallLabel | None
     marks: tuple[Sighting, ...]
-    """What the views show. One that the expert heeded has its role for a label."""
+    """The boxes of what the views show. One that the expert reacted to has its role for a label."""
     views: dict[str, bytes]
     earlier: dict[str, bytes]
-    """A second ago."""
+    """The views of a second ago."""
     tool_picture: bytes | None
     context: Context | None = None
     """What messages and memory added to the prompt."""
@@ -78,7 +84,10 @@ class Sample(Record):
         return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})
 
     def history(self) -> History:
-        """Few earlier views are stored, but the one that the sample's own call asks for is its result."""
+        """Builds the history for view retrieval.
+
+        Few earlier views are stored, but the one that the sample's own call asks for is its result.
+        """
         params = self.call.params if self.call else {}
         looks_back = self.tool_picture and params.get("frame_index") == "1s_ago"
         fetched = {params["view_index"]: self.tool_picture or b""} if looks_back else {}
@@ -111,7 +120,7 @@ class Sample(Record):
 
     @classmethod
     def of_row(cls, row: dict[str, Any]) -> "Sample":
-        jpegs = {name: row[name]["bytes"] for name in PICTURES if row[name]}
+        jpegs = {name: row[name]["bytes"] for name in IMAGE_COLUMNS if row[name]}
         return cls.model_validate(
             {name: row[name] for name in ("id", "route", "town", "kind", "need")}
             | json.loads(row["details"])
@@ -123,17 +132,17 @@ class Sample(Record):
         )
 
 
-PICTURES = (*VIEWS, *(f"earlier_{view}" for view in VIEWS), "tool_picture")
-_TEXTS = ("id", "route", "town", "kind", "need", "navigation", *Trace.model_fields, "details")
+IMAGE_COLUMNS = (*VIEWS, *(f"earlier_{view}" for view in VIEWS), "tool_picture")
+_TEXTS = ("id", "route", "town", "kind", "need", "navigation", *ReasoningTrace.model_fields, "details")
 FEATURES = datasets.Features(
     {name: datasets.Value("string") for name in _TEXTS}
     | {"speed_mps": datasets.Value("float64"), "plan": datasets.List(datasets.Value("string"))}
-    | {name: datasets.Image() for name in PICTURES}
+    | {name: datasets.Image() for name in IMAGE_COLUMNS}
 )
 
 
 class Shard(Record):
-    """One drive's samples."""
+    """The manifest's entry for one drive's samples."""
 
     route: str
     town: str
@@ -151,6 +160,8 @@ class Shard(Record):
 
 
 class Manifest(Record):
+    """The contents of `dataset.json`."""
+
     format_version: Literal[1] = 1
     plans_by: str = "the expert policy, from simulator truth"
     traces_by: str
@@ -180,7 +191,7 @@ def shard_path(folder: Path, name: str) -> Path:
 
 
 class Samples(Sequence[Sample]):
-    """Those of several datasets. They stay on disk, mapped into memory."""
+    """The samples of one or more datasets. They stay on disk, mapped into memory."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         datasets.disable_progress_bars()

@@ -1,4 +1,4 @@
-"""`driveagent evaluate`: the agent answers a dataset's samples, in each mode, with and without pictures."""
+"""`driveagent evaluate`: the agent answers a dataset's samples, in each mode, with and without images."""
 
 import hashlib
 import itertools
@@ -32,7 +32,9 @@ MODES = ("adaptive", "text", "tool")
 NOT_COMPARED = {"model", "memory", "watch", "model_timeout_s", "model_retries", "tool_timeout_s"}
 
 
-class Reply(Record):
+class EvaluatedAnswer(Record):
+    """One line of `answers.jsonl`."""
+
     sample: str
     asked: str
     """The mode that was set."""
@@ -47,6 +49,8 @@ class Reply(Record):
 
 
 class Evaluation:
+    """An open-loop evaluation that can be resumed."""
+
     def __init__(
         self,
         dataset: Path,
@@ -72,8 +76,8 @@ class Evaluation:
             for mode in MODES
         }
 
-    def run(self, out: Path) -> Iterator[Reply]:
-        """Yields those of an earlier try too, and writes the metrics after the last."""
+    def run(self, out: Path) -> Iterator[EvaluatedAnswer]:
+        """Yields every answer, those of an earlier try too, and writes the metrics after the last."""
         with OutputDir(out, MANIFEST, "evaluation") as folder:
             folder.begin_or_match(
                 {
@@ -99,14 +103,14 @@ class Evaluation:
                     yield reply
             write_json(out / METRICS, {"format_version": FORMAT_VERSION, "rows": summarise(replies)})
 
-    def _ask(self, sample: Sample, images: bool, mode: str) -> Reply:
+    def _ask(self, sample: Sample, images: bool, mode: str) -> EvaluatedAnswer:
         shown = sample if images else sample.blank()
         rng = random.Random(f"{self._settings.seed} {sample.id}")
         try:
             thought, _ = self._agents[mode].think(shown.frame(), shown.history(), rng, sample.context)
         except ServerError as error:
             raise RunError(f"The model failed: {error}. The same command goes on from here.") from error
-        return Reply(
+        return EvaluatedAnswer(
             sample=sample.id,
             asked=mode,
             images=images,
@@ -117,31 +121,31 @@ class Evaluation:
         )
 
 
-def _read(path: Path) -> Iterator[Reply]:
+def _read(path: Path) -> Iterator[EvaluatedAnswer]:
     for number, line in enumerate(whole_lines(path), start=1):
         try:
-            yield Reply.model_validate_json(line)
+            yield EvaluatedAnswer.model_validate_json(line)
         except ValidationError as error:
             raise InputError(f"{path}, line {number}: {explain(error)}.") from error
 
 
-def summarise(replies: Sequence[Reply]) -> list[dict[str, Any]]:
-    """A row for each mode that was set, with pictures and without."""
+def summarise(replies: Sequence[EvaluatedAnswer]) -> list[dict[str, Any]]:
+    """Returns a row of metrics for each mode that was set, with images and without."""
     scores = {(r.sample, r.images, r.asked): metrics.accuracies(r.plan, r.label) for r in replies}
     rows: dict[tuple[bool, str], dict[str, list[tuple[float, str]]]] = defaultdict(lambda: defaultdict(list))
     for reply in replies:
-        figures = {
+        metric_values = {
             "valid_plans": float(reply.plan is not None),
             **scores[reply.sample, reply.images, reply.asked],
         }
         if reply.asked == "adaptive":
             text, tool = (scores[reply.sample, reply.images, mode]["sequence"] for mode in ("text", "tool"))
-            figures["mode_selection"] = metrics.chose_well(reply.mode, text, tool)
+            metric_values["mode_selection"] = metrics.chose_well(reply.mode, text, tool)
             need = "tool_share_unneeded" if reply.need == "none" else "tool_share_needed"
-            figures["tool_share"] = figures[need] = reply.mode == "tool"
+            metric_values["tool_share"] = metric_values[need] = reply.mode == "tool"
         if reply.h_score is not None:
-            figures["h_score"] = reply.h_score
-        for name, value in figures.items():
+            metric_values["h_score"] = reply.h_score
+        for name, value in metric_values.items():
             rows[reply.images, reply.asked][name].append((float(value), reply.sample.partition("/")[0]))
     return [
         {"mode": mode, "images": images}

@@ -22,12 +22,14 @@ Answer only so: safety: N, comfort: N, accuracy: N"""
 
 
 class Judge:
+    """A model server that grades answers."""
+
     def __init__(self, url: str, model: str | None) -> None:
         self._server = connect("judge", url, model, temperature=0)
         self.name = self._server.details["served_model"]
 
     def grade(self, sample: Sample, answer: str) -> float | None:
-        """From 0 to 1, or None if the judge gave no grades."""
+        """Returns a score from 0 to 1, or None if the judge gave no grades."""
         front, truth = pictures.decode(sample.views["front"]), sample.answers[0]
         task = TASK.format(
             navigation=sample.tick.navigation.text,

@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 
 
 def joint(plan: Plan | None, label: Plan, relaxed: bool) -> list[float]:
-    """Each step's credit. The direction has to be right."""
+    """Returns each step's joint accuracy of speed and direction. The direction has to be right."""
     credits = RELAXED_CREDIT if relaxed else {0: 1.0}
     return (
         [
@@ -47,12 +47,15 @@ def accuracies(plan: Plan | None, label: Plan) -> dict[str, float]:
 
 
 def chose_well(mode: str, text_score: float, tool_score: float) -> bool:
-    """On a tie text is the better mode, as it costs less."""
+    """Whether the mode that scores better was chosen. On a tie text is the better mode, as it costs less."""
     return mode == ("tool" if tool_score > text_score else "text")
 
 
 def estimate(values: Sequence[float], clusters: Sequence[str]) -> Estimate:
-    """With a 95 % bootstrap interval. Whole drives are resampled, since one drive's samples are alike."""
+    """Returns the mean with a 95 % bootstrap interval.
+
+    Whole drives are resampled, since one drive's samples are alike.
+    """
     grouped = defaultdict(list)
     for value, cluster in zip(values, clusters, strict=True):
         grouped[cluster].append(value)

@@ -1,7 +1,4 @@
-"""Small changes to pictures, so that a student learns the road and not the picture.
-
-Hue hardly moves, and nothing is mirrored: both carry meaning.
-"""
+"""Image augmentation, against overfitting. Hue hardly moves, and nothing is mirrored: both carry meaning."""
 
 import random
 from collections.abc import Sequence
@@ -14,11 +11,11 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.runlog.lessons import Sighting
 
-# Of width and height, at an amount of 1. Height in the picture tells distance, so it moves less.
+# Of width and height, at an amount of 1. Height in the image tells distance, so it moves less.
 MOST_SHIFT = (0.2, 0.06)
 
 
-def relit(stack: torch.Tensor, amount: float) -> torch.Tensor:
+def jitter_colours(stack: torch.Tensor, amount: float) -> torch.Tensor:
     if not amount:
         return stack
 
@@ -29,15 +26,15 @@ def relit(stack: torch.Tensor, amount: float) -> torch.Tensor:
     return (stack * gain + 100 * noise(1)).clamp_(0, 255)
 
 
-def shifted(
-    picture: RgbImage, marks: Sequence[Sighting], amount: float, rng: random.Random
+def random_shift(
+    image: RgbImage, marks: Sequence[Sighting], amount: float, rng: random.Random
 ) -> tuple[RgbImage, Sequence[Sighting]]:
     if not amount:
-        return picture, marks
-    size_px = pictures.size_px(picture)
+        return image, marks
+    size_px = pictures.size_px(image)
     shift_px = np.rint([rng.uniform(-amount, amount) * most for most in np.multiply(MOST_SHIFT, size_px)])
     moved = cv2.warpAffine(
-        picture, np.c_[np.eye(2), shift_px], size_px, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE
+        image, np.c_[np.eye(2), shift_px], size_px, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE
     )
     boxes = (np.clip(mark.box + np.tile(shift_px / size_px, 2), 0, 1).tolist() for mark in marks)
     return moved.astype(np.uint8, copy=False), [

@@ -1,6 +1,7 @@
-"""Questions about a scene that are put to the small encoder directly. The heads that ask are not saved.
+"""Auxiliary heads that pretrain the small encoder.
 
-The language model costs twenty times what the encoder does, so the encoder learns to see without it.
+They are not saved with the adapter. The language model costs twenty times what the encoder does, so the
+encoder is trained without it.
 """
 
 import math
@@ -22,17 +23,17 @@ STEP_WEIGHTS = (1.0, 0.2, 0.1, 0.1)
 
 
 class AuxiliaryTargets(NamedTuple):
-    """The questions on some samples, with their answers."""
+    """A batch of images, with the auxiliary heads' targets."""
 
     stacks: list[torch.Tensor]
-    """Each one's front view, and each one's other views."""
+    """Two stacks of images: the front views, and the other views."""
     marks: torch.Tensor
     told: torch.Tensor
-    """By plan and subject: whether it is told of, and its log distance or NaN."""
+    """By plan and subject: whether the description names it, and its log distance or NaN."""
     needs_tool: torch.Tensor
     owners: torch.Tensor
-    """For each plan, its sample."""
-    situations: torch.Tensor
+    """The index of each plan's sample."""
+    states: torch.Tensor
     plans: torch.Tensor
     """By plan and step: the numbers of speed and direction."""
     weights: torch.Tensor
@@ -71,7 +72,10 @@ def _told(answer: Answer) -> list[tuple[float, float]]:
 
 
 class AuxiliaryHeads(nn.Module):
-    """Its heads are linear, on means of tokens, since that is what a shallow language model can take in."""
+    """Predicts the scene and the plan.
+
+    The heads are linear, on means of tokens, since that is what a shallow language model can take in.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,39 +83,42 @@ class AuxiliaryHeads(nn.Module):
         nn.init.constant_(self.scene.bias[: len(rule_traces.SUBJECTS)], -2.5)
         self.plan = nn.Linear(WIDTH, STEPS * (len(Speed) + len(Direction)))
 
-    def forward(self, encoder: SmallEncoder, paper: AuxiliaryTargets) -> dict[str, torch.Tensor]:
-        fronts, others = paper.stacks
+    def forward(self, encoder: SmallEncoder, targets: AuxiliaryTargets) -> dict[str, torch.Tensor]:
+        fronts, others = targets.stacks
         count, sides = len(fronts), len(others) // len(fronts)
-        places = torch.zeros(count, dtype=torch.long), torch.arange(1, sides + 1).repeat(count)
-        seen = [encoder.retinas["sharp"](fronts, places[0]), encoder.retinas["glance"](others, places[1])]
+        image_numbers = torch.zeros(count, dtype=torch.long), torch.arange(1, sides + 1).repeat(count)
+        seen = [
+            encoder.retinas["sharp"](fronts, image_numbers[0]),
+            encoder.retinas["glance"](others, image_numbers[1]),
+        ]
         squares = [grid.unfold(2, CELLS, CELLS).unfold(3, CELLS, CELLS).movedim(1, -1) for _, grid in seen]
         marks = torch.cat([each.reshape(-1, CELLS**2, CHANNELS) for each in squares])
-        # A picture's tokens differ little, so their mean stands in for them.
+        # An image's tokens differ little, so their mean stands in for them.
         views = torch.cat([tokens.mean(1).unflatten(0, (count, -1)) for tokens, _ in seen], dim=1)
-        features = encoder.features(views[paper.owners], paper.situations[:, None])
+        features = encoder.features(views[targets.owners], targets.states[:, None])
         scene = features[:, 0] + features[:, 1:].mean(1)
         return {
-            "grounding loss": grounding_loss(marks, paper.marks),
-            "scene loss": self._scene_loss(scene, paper),
-            "plan loss": self._plan_loss(scene, paper),
+            "grounding loss": grounding_loss(marks, targets.marks),
+            "scene loss": self._scene_loss(scene, targets),
+            "plan loss": self._plan_loss(scene, targets),
         }
 
-    def _scene_loss(self, scene: torch.Tensor, paper: AuxiliaryTargets) -> torch.Tensor:
+    def _scene_loss(self, scene: torch.Tensor, targets: AuxiliaryTargets) -> torch.Tensor:
         there, far, need = self.scene(scene).float().split(len(rule_traces.SUBJECTS), dim=1)
-        is_there, distances = paper.told.unbind(-1)
-        wanted = torch.cat([is_there, paper.needs_tool[paper.owners, None]], dim=1)
+        is_there, distances = targets.told.unbind(-1)
+        wanted = torch.cat([is_there, targets.needs_tool[targets.owners, None]], dim=1)
         misses = functional.binary_cross_entropy_with_logits(
             torch.cat([there, need], dim=1), wanted, reduction="sum"
         )
         off = functional.smooth_l1_loss(far, distances.nan_to_num(), reduction="none", beta=0.1)
         return (misses + 2 * (off * ~distances.isnan()).sum()) / len(scene)
 
-    def _plan_loss(self, scene: torch.Tensor, paper: AuxiliaryTargets) -> torch.Tensor:
+    def _plan_loss(self, scene: torch.Tensor, targets: AuxiliaryTargets) -> torch.Tensor:
         parts = self.plan(scene).float().view(len(scene), -1, STEPS).split([len(Speed), len(Direction)], 1)
         errors = [
-            functional.cross_entropy(odds, wanted, reduction="none")
-            for odds, wanted in zip(parts, paper.plans.unbind(-1), strict=True)
+            functional.cross_entropy(logits, wanted, reduction="none")
+            for logits, wanted in zip(parts, targets.plans.unbind(-1), strict=True)
         ]
         return (
-            (errors[0] + errors[1]) @ scene.new_tensor(STEP_WEIGHTS, dtype=torch.float32) * paper.weights
+            (errors[0] + errors[1]) @ scene.new_tensor(STEP_WEIGHTS, dtype=torch.float32) * targets.weights
         ).mean()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from driveagent_ros.agent.backend import Turn
-from driveagent_ros.agent.backends.fast.image_tokens import Family
+from driveagent_ros.agent.backends.fast.image_tokens import ModelFamily
 from driveagent_ros.agent.state_features import UNKNOWN, StateFeatures
 from driveagent_ros.core.rig import RgbImage
 
@@ -16,34 +16,39 @@ FIRST_STEP = re.compile(r"<meta actions>\['([^']*)'")
 
 
 class Batch(NamedTuple):
+    """Tokenised conversations and their images."""
+
     ids: torch.Tensor
-    """Padded on the right."""
+    """The token ids, padded on the right."""
     lengths: list[int]
     weights: torch.Tensor
-    """0 for the prompt, for tool results and for padding."""
+    """Each token's loss weight. It is 0 for the prompt, for tool results and for padding."""
     stacks: list[torch.Tensor]
-    """Each distinct picture once, in one stack for each size."""
-    places: list[torch.Tensor]
-    """For each stack, its pictures' numbers in their conversations."""
-    picture_rows: torch.Tensor
-    """For each picture token in `ids`, its row among the tokens of all the stacks."""
+    """Each distinct image once, in one stack for each size."""
+    image_numbers: list[torch.Tensor]
+    """For each stack, its images' numbers in their conversations."""
+    image_rows: torch.Tensor
+    """For each image token in `ids`, its row among the tokens of all the stacks."""
     shapes: list[list[tuple[int, ...]]]
-    """Those of each conversation's pictures."""
-    situations: torch.Tensor
+    """The shapes of each conversation's images."""
+    states: torch.Tensor
 
 
 class Collator:
-    def __init__(self, family: Family, tokenizer: Any) -> None:
+    def __init__(self, family: ModelFamily, tokenizer: Any) -> None:
         self._family, self._tokenizer = family, tokenizer
 
     def __call__(
         self,
         conversations: Sequence[Sequence[Turn]],
         first_step_weight: float = 1.0,
-        situations: Sequence[StateFeatures] = (),
+        states: Sequence[StateFeatures] = (),
     ) -> Batch:
-        """One that ends with a user's turn is a prompt. Pictures that are one object are encoded once."""
-        texts = [self._family.spell(turns) for turns in conversations]
+        """Makes a batch.
+
+        A conversation that ends with a user's turn is a prompt. Images that are one object are encoded once.
+        """
+        texts = [self._family.expanded_text(turns) for turns in conversations]
         encoded = self._tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True)
         rows, weights = [], []
         for turns, text, ids, offsets in zip(
@@ -55,9 +60,9 @@ class Collator:
             )
             rows.append(torch.tensor(ids[:count]))
             weights.append(torch.from_numpy(weight[:count]))
-        shown = [pictures_of(turns) for turns in conversations]
-        places = {id(picture): place for each in shown for place, picture in enumerate(each)}
-        groups = by_size([picture for each in shown for picture in each])
+        shown = [images_of(turns) for turns in conversations]
+        image_numbers = {id(image): place for each in shown for place, image in enumerate(each)}
+        groups = by_size([image for each in shown for image in each])
         stacks, spans = self._stack(groups)
         pad = torch.nn.utils.rnn.pad_sequence
         return Batch(
@@ -65,12 +70,12 @@ class Collator:
             lengths=[len(row) for row in rows],
             weights=pad(weights, batch_first=True),
             stacks=stacks,
-            places=[torch.tensor([places[id(picture)] for picture in alike]) for alike in groups],
-            picture_rows=torch.tensor(
+            image_numbers=[torch.tensor([image_numbers[id(image)] for image in alike]) for alike in groups],
+            image_rows=torch.tensor(
                 [n for each in shown for p in each for n in spans[id(p)]], dtype=torch.long
             ),
-            shapes=[[picture.shape for picture in each] for each in shown],
-            situations=torch.tensor(situations or [UNKNOWN] * len(rows)),
+            shapes=[[image.shape for image in each] for each in shown],
+            states=torch.tensor(states or [UNKNOWN] * len(rows)),
         )
 
     def _stack(self, groups: list[list[RgbImage]]) -> tuple[list[torch.Tensor], dict[int, range]]:
@@ -78,20 +83,20 @@ class Collator:
         for alike in groups:
             stacks.append(torch.from_numpy(np.stack(alike)))
             count = alike[0].shape[0] * alike[0].shape[1] // self._family.token_px**2
-            for picture in alike:
-                spans[id(picture)], start = range(start, start + count), start + count
+            for image in alike:
+                spans[id(image)], start = range(start, start + count), start + count
         return stacks, spans
 
 
-def pictures_of(turns: Sequence[Turn]) -> list[RgbImage]:
+def images_of(turns: Sequence[Turn]) -> list[RgbImage]:
     return [part for turn in turns for part in turn.parts if not isinstance(part, str)]
 
 
-def by_size(pictures: Sequence[RgbImage]) -> list[list[RgbImage]]:
-    """In the order of a batch's stacks."""
+def by_size(images: Sequence[RgbImage]) -> list[list[RgbImage]]:
+    """Groups the distinct images by size, in the order of a batch's stacks."""
     found: dict[tuple[int, ...], dict[int, RgbImage]] = {}
-    for picture in pictures:
-        found.setdefault(picture.shape, {})[id(picture)] = picture
+    for image in images:
+        found.setdefault(image.shape, {})[id(image)] = image
     return [list(alike.values()) for alike in found.values()]
 
 

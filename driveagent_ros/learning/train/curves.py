@@ -1,4 +1,4 @@
-"""A picture of a training log."""
+"""Plots a training log's curves."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from driveagent_ros.learning.train.recipe import TITLES
 
 
 def draw_curves(lines: Sequence[dict[str, Any]], path: Path) -> None:
-    """A row for each stage, and a plot for each of its figures."""
+    """Draws a row for each stage, and a plot for each of its metrics."""
     stages = list(dict.fromkeys(line["stage"] for line in lines))
     figure = Figure(figsize=(12, 2.8 * len(stages)), layout="constrained")
     for row, stage in zip(figure.subfigures(len(stages), squeeze=False)[:, 0], stages, strict=True):

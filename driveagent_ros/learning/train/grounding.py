@@ -1,4 +1,4 @@
-"""A second loss, for training alone: each picture token must tell what is where in its square.
+"""The grounding loss, an auxiliary detection loss: each image token must predict what is where in its square.
 
 A plan is a few bits for a million pixels, which is too little for a small model to find a red light by.
 """
@@ -31,7 +31,7 @@ CHANNELS = len(LABELS) + 2
 
 
 def targets(marks: Sequence[Sighting], rows: int, columns: int) -> NDArray[np.float16]:
-    """By token and cell: each label's presence, then the nearest thing's log distance, and its speed."""
+    """Returns, by token and cell, each label's presence, then the nearest object's log distance and speed."""
     grid = np.zeros((rows * CELLS, columns * CELLS, CHANNELS), np.float16)
     for mark in sorted(marks, key=lambda mark: -mark.distance_m):
         if mark.label in LABELS:
@@ -43,11 +43,13 @@ def targets(marks: Sequence[Sighting], rows: int, columns: int) -> NDArray[np.fl
 
 
 def unmarked(rows: int, columns: int) -> NDArray[np.float16]:
-    """For a picture of which nothing is known."""
+    """Returns targets of NaN, for an image that has no labels."""
     return np.full((rows * columns, CELLS**2, CHANNELS), np.nan, np.float16)
 
 
 class Grounding(torch.nn.Module):
+    """The linear head of the grounding loss."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.head = torch.nn.Linear(width, CELLS**2 * CHANNELS)

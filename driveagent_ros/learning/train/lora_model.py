@@ -13,27 +13,29 @@ from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import save
 from torch.nn import functional
 
-from driveagent_ros.agent.adapter_config import LAYOUT_FILE, PROMPT_FILE
+from driveagent_ros.agent.adapter_config import CONFIG_FILE, PROMPT_FILE
 from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
 from driveagent_ros.agent.backends.weights import load_encoder, load_weights
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.files import write_json
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning.train.augment import relit
+from driveagent_ros.learning.train.augment import jitter_colours
 from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryHeads, AuxiliaryTargets
 from driveagent_ros.learning.train.batches import Batch, Collator
 from driveagent_ros.learning.train.grounding import Grounding
 from driveagent_ros.learning.train.recipe import Recipe
 
 
-class Scores(NamedTuple):
-    log_odds: torch.Tensor
-    """Of each token that has a weight, and 0 elsewhere."""
+class BatchScores(NamedTuple):
+    log_probs: torch.Tensor
+    """The log-probability of each token that has a weight, and 0 elsewhere."""
     grounding: torch.Tensor
 
 
 class LoraModel(torch.nn.Module):
+    """A base VLM with trainable LoRA layers, and the heads of the auxiliary losses."""
+
     def __init__(self, recipe: Recipe, device: str) -> None:
         super().__init__()
         self.recipe, name = recipe, str(recipe.layout.model)
@@ -53,7 +55,7 @@ class LoraModel(torch.nn.Module):
             self.quiz = AuxiliaryHeads().to(self.model.device)
         self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
         self.own_words: list[int] = []
-        """The tokens of its answers, as far as they are known."""
+        """The token ids that its answers are known to use. The sampled softmax always includes them."""
         if recipe.gradient_checkpointing:
             self.model.gradient_checkpointing_enable({"use_reentrant": False})
 
@@ -82,13 +84,13 @@ class LoraModel(torch.nn.Module):
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
     @property
-    def learnt(self) -> dict[str, torch.Tensor]:
+    def checkpoint_tensors(self) -> dict[str, torch.Tensor]:
         """All that training changes: the trained weights, and the small encoder's statistics."""
         return {**self.trained, **dict(self.encoder.named_buffers() if self.encoder else ())}
 
     @contextmanager
-    def computing(self) -> Iterator[None]:
-        """The adapter is kept in 32 bits, and multiplied in the model's precision."""
+    def autocast(self) -> Iterator[None]:
+        """Enters mixed precision. The adapter is kept in 32 bits, and multiplied in the model's precision."""
         is_mixed = self.model.dtype != torch.float32
         with (
             torch.autocast(self.model.device.type, torch.bfloat16, enabled=is_mixed),
@@ -97,34 +99,41 @@ class LoraModel(torch.nn.Module):
             yield
 
     def forward(self, batch: Batch | AuxiliaryTargets, **options: Any) -> Any:
-        """One door for both, since Accelerate shares gradients between processes through this alone."""
+        """Scores either kind of batch, since Accelerate shares gradients between processes through `forward`
+        alone.
+        """
         return self._score(batch, **options) if isinstance(batch, Batch) else self._answer(batch, **options)
 
-    def _answer(self, paper: AuxiliaryTargets, jitter: float = 0.0) -> dict[str, torch.Tensor]:
+    def _answer(self, targets: AuxiliaryTargets, jitter: float = 0.0) -> dict[str, torch.Tensor]:
         assert self.encoder
         device = self.model.device
-        stacks = [relit(stack.to(device), jitter) for stack in paper.stacks]
-        with self.computing():
-            return self.quiz(self.encoder, AuxiliaryTargets(stacks, *(part.to(device) for part in paper[1:])))
+        stacks = [jitter_colours(stack.to(device), jitter) for stack in targets.stacks]
+        with self.autocast():
+            return self.quiz(
+                self.encoder, AuxiliaryTargets(stacks, *(part.to(device) for part in targets[1:]))
+            )
 
     def _score(
         self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
-    ) -> Scores:
+    ) -> BatchScores:
         device = self.model.device
         ids, is_own = batch.ids.to(device), (batch.weights > 0).nonzero().to(device).unbind(1)
         before = is_own[0], is_own[1] - 1
-        with self.computing(), self._finishing_only(before, ids.shape):
+        with self.autocast(), self._last_mlp_only_at(before, ids.shape):
             embeddings, features = self.embed(batch, jitter)
             hidden = self.model.get_decoder()(
                 inputs_embeds=embeddings, position_ids=self.positions(batch), use_cache=False
             ).last_hidden_state
-            own = self._log_odds(hidden[before], ids[is_own], rival_share)
+            own = self._log_probs(hidden[before], ids[is_own], rival_share)
             grounding = own.new_zeros(()) if marks is None else self.grounding(features, marks.to(device))
-        return Scores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
+        return BatchScores(own.new_zeros(ids.shape).index_put(is_own, own), grounding)
 
     @contextmanager
-    def _finishing_only(self, rows: tuple[torch.Tensor, torch.Tensor], shape: torch.Size) -> Iterator[None]:
-        """Nothing reads the last layer's other rows, and they are a fifth of a shallow model's work."""
+    def _last_mlp_only_at(self, rows: tuple[torch.Tensor, torch.Tensor], shape: torch.Size) -> Iterator[None]:
+        """Runs the last layer's MLP on `rows` alone.
+
+        Nothing reads the other rows, and they are a fifth of a shallow model's work.
+        """
         if self.recipe.gradient_checkpointing:  # Its second pass would come after the hooks are gone.
             yield
             return
@@ -137,34 +146,40 @@ class LoraModel(torch.nn.Module):
         ):
             yield
 
-    def _log_odds(self, hidden: torch.Tensor, tokens: torch.Tensor, rival_share: float) -> torch.Tensor:
-        """A whole vocabulary costs more than a few layers, so a token may face only a share of it."""
+    def _log_probs(self, hidden: torch.Tensor, tokens: torch.Tensor, rival_share: float) -> torch.Tensor:
+        """Returns the tokens' log-probabilities, by a sampled softmax over `rival_share` of the vocabulary.
+
+        A whole vocabulary costs more than a few layers.
+        """
         head = self.model.get_output_embeddings()
         if rival_share == 1:
             return -functional.cross_entropy(head(hidden), tokens, reduction="none")
-        # The model's own words are the likely mistakes, so those always take part.
-        is_rival = torch.rand(head.out_features, device=tokens.device) < rival_share
-        is_rival[tokens] = is_rival[self.own_words] = True
-        logits = functional.linear(hidden, head.weight[is_rival])
-        return -functional.cross_entropy(logits, is_rival.cumsum(0)[tokens] - 1, reduction="none")
+        # The tokens of the model's own answers are the likely mistakes, so those always take part.
+        is_sampled = torch.rand(head.out_features, device=tokens.device) < rival_share
+        is_sampled[tokens] = is_sampled[self.own_words] = True
+        logits = functional.linear(hidden, head.weight[is_sampled])
+        return -functional.cross_entropy(logits, is_sampled.cumsum(0)[tokens] - 1, reduction="none")
 
     def embed(self, batch: Batch, jitter: float = 0.0) -> tuple[torch.Tensor, torch.Tensor]:
-        """With the tokens of each distinct picture."""
+        """Returns the input embeddings, and the features of each distinct image."""
         device = self.model.device
         embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
-        stacks = [relit(stack.to(device), jitter) for stack in batch.stacks]
-        parts = [self.family.features(*pair).flatten(0, 1) for pair in zip(stacks, batch.places, strict=True)]
+        stacks = [jitter_colours(stack.to(device), jitter) for stack in batch.stacks]
+        parts = [
+            self.family.features(*pair).flatten(0, 1)
+            for pair in zip(stacks, batch.image_numbers, strict=True)
+        ]
         if not parts:
             return embeddings, embeddings[0, :0]
         features = torch.cat(parts)
-        places = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
-        tokens = self.family.situated(
-            features[batch.picture_rows.to(device)], batch.situations.to(device)[places[0]]
+        slots = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
+        tokens = self.family.with_state(
+            features[batch.image_rows.to(device)], batch.states.to(device)[slots[0]]
         )
-        return embeddings.index_put(places, tokens.to(embeddings.dtype)), features
+        return embeddings.index_put(slots, tokens.to(embeddings.dtype)), features
 
     def positions(self, batch: Batch) -> torch.Tensor:
-        """The padding is counted on, as text would be."""
+        """Returns the position ids. Padding is numbered as text would be."""
         blank = np.zeros((), np.uint8)
         rows = [
             self.family.positions(ids, [np.broadcast_to(blank, shape) for shape in shapes])
@@ -173,8 +188,8 @@ class LoraModel(torch.nn.Module):
         return torch.cat(rows, dim=-2)
 
     @contextmanager
-    def recalling(self, earlier: dict[str, torch.Tensor]) -> Iterator[None]:
-        """Be for a while the model that had these weights."""
+    def using_weights(self, earlier: dict[str, torch.Tensor]) -> Iterator[None]:
+        """Swaps these weights in, without gradients, until the context ends."""
         trained = self.trained
         now = {name: parameter.data for name, parameter in trained.items()}
         try:
@@ -199,21 +214,21 @@ class LoraModel(torch.nn.Module):
                 load_encoder(self.encoder, source)
 
     def save(self, folder: Path) -> None:
-        """Whole or not at all, as `--adapter` takes it."""
+        """Saves the adapter atomically, in the form that `--adapter` takes."""
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         config: Any = self.adapted.peft_config["default"]
         config.base_model_name_or_path = self.recipe.layout.model
         config.save_pretrained(partial)
-        _save_halves(self._state(), partial / "adapter_model.safetensors")
+        _save_float16(self._state(), partial / "adapter_model.safetensors")
         if self.encoder:
-            _save_halves(self.encoder.state_dict(), partial / small_encoder.FILE)
-        write_json(partial / LAYOUT_FILE, self.recipe.layout.model_dump())
+            _save_float16(self.encoder.state_dict(), partial / small_encoder.FILE)
+        write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump())
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
         partial.rename(folder)
 
 
-def _save_halves(state: dict[str, torch.Tensor], path: Path) -> None:
+def _save_float16(state: dict[str, torch.Tensor], path: Path) -> None:
     path.write_bytes(
         save({name: (w.half() if w.is_floating_point() else w).cpu() for name, w in state.items()})
     )

@@ -11,7 +11,7 @@ import torch
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.775, 2.0315), 5
 MOMENTUM = 0.9
 ADAM_STEP = 0.2
-"""The usual size of AdamW's, so that one learning rate serves both."""
+"""The usual size of AdamW's update. Muon's is scaled to it, so that one learning rate serves both."""
 THINNEST = 24
 
 
@@ -27,13 +27,13 @@ class Muon(torch.optim.AdamW):
         group = self.param_groups[1]
         with torch.no_grad():
             for weight in (each for each in group["params"] if each.grad is not None):
-                drift = self.state[weight].setdefault("drift", torch.zeros_like(weight))
+                momentum = self.state[weight].setdefault("drift", torch.zeros_like(weight))
                 # AdamW counts on a step in each state that it loads.
                 self.state[weight].setdefault("step", torch.zeros(()))
-                drift.lerp_(weight.grad, 1 - MOMENTUM)
-                turn = orthogonal(weight.grad.lerp(drift, MOMENTUM).flatten(1))
+                momentum.lerp_(weight.grad, 1 - MOMENTUM)
+                update = orthogonal(weight.grad.lerp(momentum, MOMENTUM).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(turn.view_as(weight), alpha=-group["lr"] * ADAM_STEP * max(turn.shape) ** 0.5)
+                weight.add_(update.view_as(weight), alpha=-group["lr"] * ADAM_STEP * max(update.shape) ** 0.5)
                 weight.grad = None  # So that AdamW passes it over.
         super().step()
 

@@ -18,7 +18,7 @@ TITLES = {"sight": "Sight", "sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
 
 
 class Ranks(Record):
-    """Of the LoRA matrices. A part with rank 0 is frozen."""
+    """The ranks of the LoRA matrices. A part with rank 0 is frozen."""
 
     text: int = Field(16, ge=1, le=1024)
     projector: int = Field(0, ge=0, le=1024)
@@ -26,6 +26,8 @@ class Ranks(Record):
 
 
 class StageConfig(Record):
+    """The settings that every training stage has."""
+
     steps: int | None = Field(None, ge=1)
     epochs: float = Field(1, gt=0)
     """Used if `steps` is not given."""
@@ -38,10 +40,12 @@ class StageConfig(Record):
     warm_up: float = Field(0, ge=0, le=1)
     weight_decay: float = Field(0, ge=0, le=1)
     balance: float = Field(0.5, ge=0, le=1)
-    """A kind is drawn as its count to the power of 1 less this."""
+    """Class balancing: a kind of scene is drawn in proportion to its count to the power of `1 - balance`."""
 
 
 class SightConfig(StageConfig):
+    """The settings of the small encoder's pretraining."""
+
     jitter: float = Field(0, ge=0, le=0.5)
     caution: float = Field(1, gt=0)
     """The weight of an answer that slows a moving car."""
@@ -54,7 +58,9 @@ class SftConfig(SightConfig):
     first_step_weight: float = Field(1, gt=0)
     grounding_weight: float = Field(0, ge=0)
     rival_share: float = Field(1, gt=0, le=1)
-    """Of the vocabulary, drawn anew in each pass, against which a token is scored."""
+    """The sampled-softmax fraction: the share of the vocabulary, drawn anew in each pass, against which a
+    token is scored.
+    """
 
 
 class RlConfig(StageConfig):
@@ -70,6 +76,8 @@ class AmsConfig(RlConfig):
 
 
 class Recipe(Record):
+    """A training run's configuration."""
+
     version: Literal[1] = 1
     layout: AdapterConfig
     prompt: str = "paper"
@@ -100,7 +108,7 @@ class Recipe(Record):
 
 
 def read_recipe(name: str, changes: list[str]) -> Recipe:
-    """`changes` are such as `sft.steps=100`."""
+    """Reads a bundled recipe or a file, and applies `changes`, such as `sft.steps=100`."""
     bundled = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     path = bundled.get(name) or Path(name).expanduser()
     if not path.exists():

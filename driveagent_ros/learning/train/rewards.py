@@ -21,7 +21,7 @@ ToolReward = Literal["contrast", "window"]
 
 
 def similarity(predicted: Sequence[object], true: Sequence[object]) -> float:
-    """One less an edit distance for each true token. Gaps at the start cost 1, as the authors' do."""
+    """Returns 1 minus the edit distance per true token. Gaps at the start cost 1, as the authors' do."""
     row = [float(column) for column in range(len(true) + 1)]
     for number, token in enumerate(predicted, start=1):
         above, row = row, [float(number)]
@@ -39,7 +39,7 @@ def accuracy(plan: Plan | None, label: Plan) -> float:
     return SPEED_WEIGHT * speeds + DIRECTION_WEIGHT * directions
 
 
-def form(text: str) -> float:
+def format_reward(text: str) -> float:
     if not (block := BLOCK.search(text)):
         return 0.0
     return 0.4 + 0.2 * sum(bool(re.search(f"<{name}>.*?</{name}>", block[2], re.S)) for name in SECTIONS)
@@ -48,7 +48,10 @@ def form(text: str) -> float:
 def tool_terms(
     group: Sequence[Thought], accuracies: Sequence[float], kind: ToolReward | None, progress: float = 1.0
 ) -> list[float]:
-    """`kind` is None where the mode was forced. `progress` runs from 0 to 1 over the stage."""
+    """Returns each rollout's tool reward.
+
+    `kind` is None where the mode was forced. `progress` runs from 0 to 1 over the stage.
+    """
     call_free = [score for thought, score in zip(group, accuracies, strict=True) if not thought.tool_calls]
     terms = []
     for thought, score in zip(group, accuracies, strict=True):
@@ -68,12 +71,15 @@ def tool_terms(
 
 
 def call_quality(call: ToolCall) -> float:
-    """The grammar lets through only calls that parse, with a known name and known arguments."""
+    """Scores a tool call.
+
+    The grammar lets through only calls that parse, with a known name and known arguments.
+    """
     return 0.6 if call.failed else 1.0
 
 
 def rarities(plans: Sequence[Plan | None]) -> list[float]:
-    """For each plan, how surprising its tokens are among those of all these."""
+    """Returns each plan's mean surprisal, by the frequency of its tokens in all these plans."""
     tokens = [[(n, token) for n, step in enumerate(plan or ()) for token in step] for plan in plans]
     counts, total = Counter(token for each in tokens for token in each), sum(map(bool, tokens))
     return [fmean(-math.log(counts[token] / total) for token in each) if each else 0.0 for each in tokens]
@@ -93,7 +99,10 @@ def rewards(
         parts = zip(group, scores, tool_terms(group, scores, kind, progress), strict=True)
         found.append(
             [
-                score + FORMAT_WEIGHT * form(thought.text) + term + rarity_weight * score * next(rarity)
+                score
+                + FORMAT_WEIGHT * format_reward(thought.text)
+                + term
+                + rarity_weight * score * next(rarity)
                 for thought, score, term in parts
             ]
         )
@@ -101,6 +110,6 @@ def rewards(
 
 
 def advantages(group: Sequence[float]) -> list[float]:
-    """Over the whole group, so that its two modes compete."""
+    """Normalises the rewards over the whole group, so that its two modes compete."""
     mean, deviation = fmean(group), pstdev(group)
     return [(reward - mean) / (deviation + DEVIATION_FLOOR) for reward in group]

@@ -1,4 +1,7 @@
-"""What each stage learns from, and its loss. A pass depends on its number alone, so a run can resume."""
+"""The training stages: each one's batches and loss.
+
+A batch depends on its number alone, so a run can resume.
+"""
 
 import itertools
 import json
@@ -21,53 +24,59 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.learning.data.samples import FRONT_PX, Answer, Call, Sample, Samples
+from driveagent_ros.learning.data.samples import FRONT_PX, Answer, Sample, Samples, ToolCallLabel
 from driveagent_ros.learning.train import augment, grounding, rewards
 from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryTargets
-from driveagent_ros.learning.train.batches import Batch, by_size, pictures_of
+from driveagent_ros.learning.train.batches import Batch, by_size, images_of
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import AmsConfig, RlConfig, SftConfig, SightConfig, StageConfig
-from driveagent_ros.learning.train.rollouts import RolloutBackend, sharing_pictures
+from driveagent_ros.learning.train.rollouts import RolloutBackend, sharing_images
 from driveagent_ros.tools.client import ToolClient
 
 TOKENS_PER_ANSWER = 20
-"""About how many are not settled by the grammar."""
+"""About how many of an answer's tokens the grammar does not force."""
 SAMPLES_FOR_WORDS = 1000
-Figures = dict[str, float | torch.Tensor]
-"""A tensor is read only when it is logged, since reading waits for the GPU."""
+Metrics = dict[str, float | torch.Tensor]
+"""The values to log. A tensor is read only when it is logged, since reading waits for the GPU."""
 Scorer = Callable[..., Any]
-"""The student, as Accelerate has wrapped it."""
+"""The `LoraModel`, as Accelerate has wrapped it."""
 
 
 class TrainingStage(ABC):
-    def __init__(self, name: str, stage: StageConfig, student: LoraModel, samples: Samples) -> None:
-        self.name, self.stage, self._student, self._samples = name, stage, student, samples
+    """One stage of training, which draws class-balanced batches."""
+
+    def __init__(self, name: str, stage: StageConfig, lora_model: LoraModel, samples: Samples) -> None:
+        self.name, self.stage, self._lora_model, self._samples = name, stage, lora_model, samples
         kinds = samples.column("kind")
         counts = Counter(kinds)
-        self._odds = list(itertools.accumulate(counts[kind] ** -stage.balance for kind in kinds))
+        self._cumulative_weights = list(
+            itertools.accumulate(counts[kind] ** -stage.balance for kind in kinds)
+        )
 
     def _draw(self, number: int) -> tuple[list[Sample], random.Random]:
-        rng = random.Random(f"{self._student.recipe.seed} {self.name} {number}")
-        indices = rng.choices(range(len(self._odds)), cum_weights=self._odds, k=self.stage.batch)
+        rng = random.Random(f"{self._lora_model.recipe.seed} {self.name} {number}")
+        indices = rng.choices(
+            range(len(self._cumulative_weights)), cum_weights=self._cumulative_weights, k=self.stage.batch
+        )
         return [self._samples[index] for index in indices], rng
 
-    def _fitted(self, jpeg: bytes, sharp: bool) -> RgbImage:
-        picture = pictures.decode(jpeg)
-        return pictures.resize(picture, self._student.family.fit(pictures.size_px(picture), sharp))
+    def _fitted(self, jpeg: bytes, high_res: bool) -> RgbImage:
+        image = pictures.decode(jpeg)
+        return pictures.resize(image, self._lora_model.family.fit(pictures.size_px(image), high_res))
 
-    def _grid(self, picture: RgbImage) -> list[int]:
-        return [side_px // self._student.family.token_px for side_px in picture.shape[:2]]
+    def _grid(self, image: RgbImage) -> list[int]:
+        return [side_px // self._lora_model.family.token_px for side_px in image.shape[:2]]
 
     @abstractmethod
     def prepare(self, number: int) -> Any:
-        """What needs no model, and may be done in another process."""
+        """Prepares the batch of this number. It needs no model, and may run in a loader process."""
 
     @abstractmethod
-    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]: ...
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]: ...
 
 
 class EncoderPretraining(TrainingStage):
-    """The small encoder alone. It is shown the views in the order of the compact prompt."""
+    """Trains the small encoder alone. It is shown the views in the order of the compact prompt."""
 
     stage: SightConfig
 
@@ -78,31 +87,31 @@ class EncoderPretraining(TrainingStage):
             shown = []
             for sample, view in itertools.product(samples, views):
                 own = [mark for mark in sample.marks if mark.view == view]
-                picture = self._fitted(sample.views[view], sharp=view == "front")
-                picture, moved = augment.shifted(picture, own, self.stage.jitter, rng)
-                shown.append(picture)
-                wanted.append(grounding.targets(moved, *self._grid(picture)))
+                image = self._fitted(sample.views[view], high_res=view == "front")
+                image, moved = augment.random_shift(image, own, self.stage.jitter, rng)
+                shown.append(image)
+                wanted.append(grounding.targets(moved, *self._grid(image)))
             stacks.append(torch.from_numpy(np.stack(shown)))
         return AuxiliaryTargets.of(
             samples, stacks, torch.from_numpy(np.concatenate(wanted)), self.stage.caution
         )
 
-    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
         losses = score(prepared, jitter=self.stage.jitter)
         total = torch.stack(list(losses.values())).sum()
         return total, {name: value.detach() for name, value in losses.items()}
 
 
-class Imitation(TrainingStage):
-    """DM-SFT."""
+class SftStage(TrainingStage):
+    """Supervised fine-tuning on both modes: DriveAgent-R1's DM-SFT."""
 
     stage: SftConfig
 
     def __init__(
-        self, name: str, stage: SftConfig, student: LoraModel, samples: Samples, tool_client: ToolClient
+        self, name: str, stage: SftConfig, lora_model: LoraModel, samples: Samples, tool_client: ToolClient
     ) -> None:
-        super().__init__(name, stage, student, samples)
-        backend = RolloutBackend(student, PolicySettings())
+        super().__init__(name, stage, lora_model, samples)
+        backend = RolloutBackend(lora_model, PolicySettings())
         self._prompts = {
             mode: backend.agent(mode, tool_client).prompt for mode in ("adaptive", "text", "tool")
         }
@@ -110,58 +119,60 @@ class Imitation(TrainingStage):
         if stage.rival_share < 1:
             drawn = random.Random(0).sample(range(len(samples)), min(len(samples), SAMPLES_FOR_WORDS))
             said = {text for index in drawn for text in self._texts(samples[index])}
-            encoded = student.weights.tokenizer(sorted(said), add_special_tokens=False)["input_ids"]
-            student.own_words = sorted(set(itertools.chain(*encoded)))
+            encoded = lora_model.weights.tokenizer(sorted(said), add_special_tokens=False)["input_ids"]
+            lora_model.own_words = sorted(set(itertools.chain(*encoded)))
 
     def _texts(self, sample: Sample) -> Iterator[str]:
         for answer, mode in zip(sample.answers, itertools.cycle(TAGS["paper"]), strict=False):
-            yield "".join(spoken(answer, mode, self._max_sentences))
+            yield "".join(answer_text(answer, mode, self._max_sentences))
         if sample.call:
-            yield spoken_call(sample.call, FRONT_PX)
+            yield call_text(sample.call, FRONT_PX)
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, rng = self._draw(number)
-        conversations, situations, weights, marks = [], [], [], {}
+        conversations, states, weights, marks = [], [], [], {}
         for sample in samples:
             shown: dict[tuple[str, bool], RgbImage] = {}
             for answer in rng.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
                 conversations.append(self.conversation(sample, answer, shown, rng))
-                situations.append(state_features_of(sample.tick.at_speed(answer.speed_mps)))
+                states.append(state_features_of(sample.tick.at_speed(answer.speed_mps)))
                 weights.append(answer.weight(self.stage.caution))
-            for (view, _), picture in shown.items():
+            for (view, _), image in shown.items():
                 own = [mark for mark in sample.marks if mark.view == view]
-                # In place, since the conversations hold the picture already.
-                picture[:], moved = augment.shifted(picture, own, self.stage.jitter, rng)
+                # In place, since the conversations hold the image already.
+                image[:], moved = augment.random_shift(image, own, self.stage.jitter, rng)
                 if view in sample.views:
-                    marks[id(picture)] = moved
-        batch = self._student.collate(conversations, self.stage.first_step_weight, situations)
+                    marks[id(image)] = moved
+        batch = self._lora_model.collate(conversations, self.stage.first_step_weight, states)
         batch.weights.mul_(torch.tensor(weights)[:, None])
         if not self.stage.grounding_weight:
             return batch, None
         wanted = []
-        for picture in itertools.chain(*by_size([p for turns in conversations for p in pictures_of(turns)])):
-            grid, known = self._grid(picture), marks.get(id(picture))
+        for image in itertools.chain(*by_size([p for turns in conversations for p in images_of(turns)])):
+            grid, known = self._grid(image), marks.get(id(image))
             wanted.append(grounding.unmarked(*grid) if known is None else grounding.targets(known, *grid))
         return batch, torch.from_numpy(np.concatenate(wanted))
 
-    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
         batch, marks = prepared
         scores = score(batch, marks=marks, jitter=self.stage.jitter, rival_share=self.stage.rival_share)
-        weights = batch.weights.to(scores.log_odds.device)
-        words = -(scores.log_odds * weights).sum() / len(weights)
-        figures = {"answer loss": -scores.log_odds.sum() / len(weights)}
+        weights = batch.weights.to(scores.log_probs.device)
+        words = -(scores.log_probs * weights).sum() / len(weights)
+        metric_values = {"answer loss": -scores.log_probs.sum() / len(weights)}
         if marks is not None:
-            figures["grounding loss"] = scores.grounding
+            metric_values["grounding loss"] = scores.grounding
         loss = words / TOKENS_PER_ANSWER + self.stage.grounding_weight * scores.grounding
-        return loss, {name: value.detach() for name, value in figures.items()}
+        return loss, {name: value.detach() for name, value in metric_values.items()}
 
     def conversation(
         self, sample: Sample, answer: Answer, shown: dict[tuple[str, bool], RgbImage], rng: random.Random
     ) -> list[Turn]:
-        def show(view: str, sharp: bool) -> RgbImage:
-            if (view, sharp) not in shown:
-                shown[view, sharp] = self._fitted(sample.views.get(view, sample.tool_picture) or b"", sharp)
-            return shown[view, sharp]
+        def show(view: str, high_res: bool) -> RgbImage:
+            if (view, high_res) not in shown:
+                shown[view, high_res] = self._fitted(
+                    sample.views.get(view, sample.tool_picture) or b"", high_res
+                )
+            return shown[view, high_res]
 
         mode: Mode = "text" if sample.need == "none" else "tool"
         is_forced = rng.random() < self.stage.forced_share
@@ -169,84 +180,90 @@ class Imitation(TrainingStage):
             mode = "tool" if sample.call and rng.random() < 0.75 else "text"
         prompt = self._prompts[mode if is_forced else "adaptive"]
         turns = prompt.opening(sample.tick.at_speed(answer.speed_mps), show, sample.context)
-        opening, rest = spoken(answer, mode, self._max_sentences)
+        opening, rest = answer_text(answer, mode, self._max_sentences)
         if mode == "text" or not sample.call:
             return [*turns, Turn("assistant", [opening + rest])]
         front = next((p for (view, _), p in shown.items() if view == "front"), None)
-        asked = opening + spoken_call(sample.call, FRONT_PX if front is None else pictures.size_px(front))
+        asked = opening + call_text(sample.call, FRONT_PX if front is None else pictures.size_px(front))
         result = prompt.tool_result(1, "tool_image_0", show("tool", True))
         return [*turns, Turn("assistant", [asked]), result, Turn("assistant", [rest])]
 
 
-class Reinforcement(TrainingStage):
-    """FCM-RL, or with an `AmsConfig` stage AMS-RL."""
+class RlStage(TrainingStage):
+    """Reinforcement learning with GRPO: DriveAgent-R1's FCM-RL, or with an `AmsConfig` its AMS-RL."""
 
     stage: RlConfig
 
     def __init__(
-        self, name: str, stage: RlConfig, student: LoraModel, samples: Samples, tool_client: ToolClient
+        self, name: str, stage: RlConfig, lora_model: LoraModel, samples: Samples, tool_client: ToolClient
     ) -> None:
-        super().__init__(name, stage, student, samples)
+        super().__init__(name, stage, lora_model, samples)
         settings = PolicySettings(temperature=stage.temperature, max_tool_calls=stage.max_tool_calls)
-        self._backend = RolloutBackend(student, settings)
+        self._backend = RolloutBackend(lora_model, settings)
         self._tool_reward = stage.tool_reward if isinstance(stage, AmsConfig) else None
         modes = ["adaptive"] * 2 if self._tool_reward else ["text", "tool"]
         self._agents = [self._backend.agent(mode, tool_client) for mode in modes] * (stage.group // 2)
-        self._reference = {name: parameter.data.clone() for name, parameter in student.trained.items()}
+        self._reference = {name: parameter.data.clone() for name, parameter in lora_model.trained.items()}
 
     def prepare(self, number: int) -> tuple[list[Sample], list[int]]:
         samples, rng = self._draw(number)
         return samples, [rng.getrandbits(31) for _ in range(len(samples) * self.stage.group)]
 
-    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Figures]:
-        (samples, seeds), student, size = prepared, self._student, self.stage.group
-        dice = map(random.Random, seeds)
+    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
+        (samples, seeds), lora_model, size = prepared, self._lora_model, self.stage.group
+        rngs = map(random.Random, seeds)
         scenes = [(sample.frame(), sample.history()) for sample in samples]
-        student.eval()
+        lora_model.eval()
         rollouts = self._backend.together(
             [
-                partial(agent.think, *scene, next(dice), sample.context)
+                partial(agent.think, *scene, next(rngs), sample.context)
                 for scene, sample in zip(scenes, samples, strict=True)
                 for agent in self._agents
             ]
         )
-        student.train()
+        lora_model.train()
         thoughts = [thought for thought, _ in rollouts]
         groups = [thoughts[start : start + size] for start in range(0, len(thoughts), size)]
         labels = [sample.answers[0].plan for sample in samples]
         earned = rewards.rewards(groups, labels, self._tool_reward, progress, self.stage.rarity_weight)
-        situations = [state_features_of(sample.tick) for sample in samples for _ in self._agents]
-        batch = student.collate(sharing_pictures([turns for _, turns in rollouts]), situations=situations)
-        with student.recalling(self._reference):
-            before = student(batch).log_odds
-        gains = [gain for group in earned for gain in rewards.advantages(group)]
-        loss, drift = policy_loss(
-            score(batch).log_odds, before, batch.weights > 0, gains, self.stage.kl_weight
+        states = [state_features_of(sample.tick) for sample in samples for _ in self._agents]
+        batch = lora_model.collate(sharing_images([turns for _, turns in rollouts]), states=states)
+        with lora_model.using_weights(self._reference):
+            before = lora_model(batch).log_probs
+        advantages = [gain for group in earned for gain in rewards.advantages(group)]
+        loss, kl = policy_loss(
+            score(batch).log_probs, before, batch.weights > 0, advantages, self.stage.kl_weight
         )
         return loss, {
             "reward": fmean(itertools.chain(*earned)),
             "accuracy": fmean(rewards.accuracy(t.plan, labels[n // size]) for n, t in enumerate(thoughts)),
             "tool share": fmean(thought.mode == "tool" for thought in thoughts),
-            "divergence": float(drift),
+            "divergence": float(kl),
         }
 
 
 def policy_loss(
-    log_odds: torch.Tensor,
+    log_probs: torch.Tensor,
     before: torch.Tensor,
     is_own: torch.Tensor,
-    gains: Sequence[float],
+    advantages: Sequence[float],
     kl_weight: float,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """GRPO's, unclipped since each rollout is used once; and the divergence from the stage's start."""
-    counts = is_own.to(log_odds.device).sum(1).clamp(min=1)
-    drift = (torch.expm1(before - log_odds) - (before - log_odds)).sum(1) / counts
-    gained = log_odds.new_tensor(gains) * log_odds.sum(1) / counts
-    return (kl_weight * drift - gained).mean(), drift.mean().detach()
+    """Returns GRPO's loss, and the KL divergence from the stage's start.
+
+    The loss is unclipped, since each rollout is used once.
+    """
+    counts = is_own.to(log_probs.device).sum(1).clamp(min=1)
+    kl = (torch.expm1(before - log_probs) - (before - log_probs)).sum(1) / counts
+    gained = log_probs.new_tensor(advantages) * log_probs.sum(1) / counts
+    return (kl_weight * kl - gained).mean(), kl.mean().detach()
 
 
-def spoken(answer: Answer, mode: Mode, max_sentences: int) -> tuple[str, str]:
-    """Up to where a call would go, and the rest. A teacher model may say more than the grammar allows."""
+def answer_text(answer: Answer, mode: Mode, max_sentences: int) -> tuple[str, str]:
+    """Returns a label's text up to where a tool call would go, and the rest.
+
+    It drops the sentences of a teacher model that the grammar has no room for.
+    """
     tag = TAGS["paper"][mode]
     said = {name: " ".join(re.split(r"(?<=\.) ", text)[:max_sentences]) for name, text in answer.trace}
     return f"<{tag}>\n<description>", (
@@ -256,7 +273,7 @@ def spoken(answer: Answer, mode: Mode, max_sentences: int) -> tuple[str, str]:
     )
 
 
-def spoken_call(call: Call, front_px: tuple[int, int]) -> str:
+def call_text(call: ToolCallLabel, front_px: tuple[int, int]) -> str:
     params = dict(call.params)
     if "bbox" in params:
         params["bbox"] = (

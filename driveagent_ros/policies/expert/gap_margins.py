@@ -1,4 +1,4 @@
-"""Margins that narrow as the ego waits, since a dense stream never leaves a generous gap."""
+"""Gap-acceptance margins, which narrow as the ego waits, since dense traffic never leaves a generous gap."""
 
 import math
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ FORGOTTEN_AFTER_M = 30.0
 
 @dataclass
 class GapMargins:
+    """The margins that apply after the time that the ego has waited."""
+
     waited_s: float = 0.0
     _time_s: float = 0.0
     _spot_m: Vec = (0.0, 0.0, 0.0)
@@ -29,7 +31,7 @@ class GapMargins:
 
     @property
     def time_gap_s(self) -> float:
-        """A crossing vehicle is given this long before and after the moment that it is due."""
+        """The time margin before and after the moment that a crossing vehicle is due."""
         return self._by_wait((0, 4, 14, 18), (0.75, 0.25, 0.25, 0.0))
 
     @property
@@ -44,16 +46,16 @@ class GapMargins:
 
     @property
     def oncoming_share(self) -> float:
-        """Of its speed, what an oncoming car is taken to keep while the ego is in its lane."""
+        """The share of its speed that an oncoming car is assumed to keep while the ego is in its lane."""
         return self._by_wait((0, 5, 15, 45), (1.0, 0.8, 0.68, 0.5))
 
     @property
     def yields_after_s(self) -> float:
-        """A driver who minds other traffic, and is due later than this, is counted on to let the ego by."""
+        """The arrival time beyond which a driver who reacts to traffic is expected to yield to the ego."""
         return self._by_wait((0, 4, 8, 20), (8.0, 8.0, 3.0, 2.0))
 
     @property
-    def trusts_habit(self) -> bool:
+    def assumes_same_exits(self) -> bool:
         return self.waited_s > 6
 
     def _by_wait(self, waits_s: tuple[float, ...], values: tuple[float, ...]) -> float:

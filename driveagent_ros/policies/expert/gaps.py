@@ -1,11 +1,11 @@
-"""Who is in a lane, and whether they leave room to move into it."""
+"""Gap acceptance: which actors are in a lane, and whether they leave room to move into it."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from driveagent_ros.control.lateral import CHANGE_S
-from driveagent_ros.control.longitudinal import GAIN_MPS2, LOSS_MPS2
+from driveagent_ros.control.longitudinal import ACCEL_MPS2, DECEL_MPS2
 from driveagent_ros.core.messages import EgoState, TrueActor
 from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.policies.expert.hazards import FLAT_M
@@ -25,14 +25,16 @@ RETURN_S = 0.8 * CHANGE_S
 
 
 class Occupant(NamedTuple):
+    """An actor in a lane, relative to the ego."""
+
     actor: TrueActor
     ahead_m: float
-    """From the ego's centre to its own."""
+    """The distance along the lane from the ego's centre to the actor's."""
     left_m: float
     reach_m: float
     """The two centres are this far apart when the bumpers touch."""
     speed_mps: float
-    """Negative if it comes towards the ego."""
+    """The speed along the lane. It is negative if the actor comes towards the ego."""
     alignment: float
 
     @property
@@ -53,7 +55,7 @@ class Occupant(NamedTuple):
 
 
 def occupants(lane: Stretch, actors: Sequence[TrueActor]) -> list[Occupant]:
-    """Those that a car in the middle of `lane` could not get by, from the rearmost on."""
+    """Returns the actors that a car in the middle of `lane` could not get by, from the rearmost on."""
     found = []
     for actor in actors:
         along_m, left_m = lane.path.project(actor.centre_m[0], actor.centre_m[1])
@@ -69,7 +71,7 @@ def occupants(lane: Stretch, actors: Sequence[TrueActor]) -> list[Occupant]:
 
 
 def in_the_way(lane: Sequence[Occupant], speed_mps: float, unseen_s: float) -> Occupant | None:
-    """Whoever is alongside, too close ahead to stop for, or closing in too fast."""
+    """Returns an actor that is alongside, too close ahead to stop for, or closing in too fast."""
     for occupant in lane:
         its_mps = occupant.speed_mps
         # One that is going by has moved on before the ego gets into the lane.
@@ -82,7 +84,7 @@ def in_the_way(lane: Sequence[Occupant], speed_mps: float, unseen_s: float) -> O
             if occupant.is_obstacle:
                 needed_m = -END_GAP_M
         elif its_mps >= 0:
-            needed_m = HEADWAY_S * speed_mps + max(speed_mps**2 - its_mps**2, 0.0) / (2 * LOSS_MPS2)
+            needed_m = HEADWAY_S * speed_mps + max(speed_mps**2 - its_mps**2, 0.0) / (2 * DECEL_MPS2)
         else:
             needed_m = unseen_s * (speed_mps - its_mps)
         if occupant.gap_m < END_GAP_M + needed_m:
@@ -102,9 +104,11 @@ def obstacles_ahead(lane: Sequence[Occupant]) -> list[Occupant]:
 
 
 def passing(last: Occupant, ego: EgoState) -> tuple[float, float]:
-    """The seconds and metres that it takes to get by `last` at full pace, and mostly back into its lane."""
+    """Returns the seconds and metres that it takes to pass `last` at full acceleration, and get mostly back
+    into its lane.
+    """
     time_s, gone_m, speed_mps, dt_s = 0.0, 0.0, ego.speed_mps, 0.25
     while gone_m < last.ahead_m + last.reach_m + last.speed_mps * time_s and time_s < LONGEST_PASS_S:
-        speed_mps = min(speed_mps + GAIN_MPS2 * dt_s, max(ego.speed_limit_mps, speed_mps))
+        speed_mps = min(speed_mps + ACCEL_MPS2 * dt_s, max(ego.speed_limit_mps, speed_mps))
         time_s, gone_m = time_s + dt_s, gone_m + speed_mps * dt_s
     return time_s + RETURN_S, gone_m + RETURN_S * speed_mps

@@ -14,9 +14,9 @@ from driveagent_ros.policies.expert.gap_margins import GapMargins
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, ROAD_USERS, Poses, Predictor, speed_of
 
 DT_S = 0.25
-FORESIGHT_S = 8.0
+HORIZON_S = 8.0
 # Those who keep to no lane are not forecast so far.
-STRAY_FORESIGHT_S = 5.0
+OFF_LANE_HORIZON_S = 5.0
 FLAT_M = 0.12
 SIDE_GAP_M = {"pedestrian": 1.2, "bicycle": 0.5}
 DEFAULT_SIDE_GAP_M = 0.15
@@ -29,7 +29,7 @@ SHORT_LEAD_M = 17.0
 UNSEEN_FOLLOWERS_S = (2.5, 5.0)
 
 Grid = NDArray[np.bool_]
-"""By time step and metre of path."""
+"""An occupancy grid, by time step and metre of path."""
 
 
 class Leader(NamedTuple):
@@ -39,13 +39,16 @@ class Leader(NamedTuple):
     ahead_m: float
     speed_mps: float
 
-    def wall_m(self, at_s: float, ego_mps: float) -> float:
-        """One that is drawing away is given a second before it brakes."""
+    def stop_by_m(self, at_s: float, ego_mps: float) -> float:
+        """Returns the distance within which the ego must be able to stop.
+
+        A leader that is drawing away is given a second before it brakes.
+        """
         at_s += self.speed_mps > ego_mps + 2
         return self.ahead_m + self.speed_mps * at_s + 0.7 * braking_distance_m(self.speed_mps)
 
 
-class Sweep(NamedTuple):
+class SweptPath(NamedTuple):
     """The ego's pose at each metre ahead."""
 
     points_m: NDArray[np.float64]
@@ -56,24 +59,26 @@ class Sweep(NamedTuple):
 
 @dataclass(frozen=True)
 class Hazards:
+    """The leaders on a path, and the conflicts with actors that cross it."""
+
     leaders: list[Leader]
     crossed: Grid
     """Where an ego would be too near an actor that crosses or joins its path."""
     tight: Grid
-    """The same with no time to spare."""
+    """The same grid with no time margin."""
     struck: Grid
-    """The same again, without those who would run into it from behind."""
+    """The same grid again, without actors that would run into the ego from behind."""
     crosser: TrueActor | None
-    """The one whose way the path meets first."""
+    """The crossing actor that the path meets first."""
     give_way_m: float
     """The first metre that a vehicle will cross."""
 
 
 def find_hazards(
-    sweep: Sweep, actors: Sequence[TrueActor], predictor: Predictor, patience: GapMargins
+    sweep: SweptPath, actors: Sequence[TrueActor], predictor: Predictor, margins: GapMargins
 ) -> Hazards:
     points_m, yaws_rad = sweep.points_m, sweep.yaws_rad
-    times_s = np.arange(0, FORESIGHT_S + DT_S, DT_S)
+    times_s = np.arange(0, HORIZON_S + DT_S, DT_S)
     crossed, tight, struck = np.zeros((3, len(times_s), len(points_m)), dtype=bool)
     leaders, crossers = [], []
     tangents = np.c_[np.cos(yaws_rad), np.sin(yaws_rad)]
@@ -81,7 +86,7 @@ def find_hazards(
         speed_mps = speed_of(actor)
         distances_m = np.hypot(*(points_m - actor.centre_m[:2]).T)
         nearest_m = distances_m.min()
-        if actor.half_extent_m[2] < FLAT_M or nearest_m > speed_mps * FORESIGHT_S + 10:
+        if actor.half_extent_m[2] < FLAT_M or nearest_m > speed_mps * HORIZON_S + 10:
             continue
         alignment = math.cos(actor.yaw_rad - yaws_rad[0])
         if (
@@ -96,49 +101,52 @@ def find_hazards(
         if speed_mps <= MOVING_MPS:
             continue
         keeps_lane = actor.label in ROAD_USERS
-        moves_s = FORESIGHT_S if keeps_lane or actor.label == "bicycle" else STRAY_FORESIGHT_S
+        moves_s = HORIZON_S if keeps_lane or actor.label == "bicycle" else OFF_LANE_HORIZON_S
         if sweep.against_traffic and math.cos(actor.yaw_rad - yaws_rad[distances_m.argmin()]) < 0:
             moves_s = ONCOMING_STOPS_S
         ahead_m, adapts = speed_mps * np.minimum(times_s, moves_s), predictor.adapts(actor)
-        heeded_s = patience.yields_after_s if adapts and not sweep.against_traffic else math.inf
-        before_s = PEDESTRIAN_TIME_GAP_S if actor.label == "pedestrian" else patience.time_gap_s
+        heeded_s = margins.yields_after_s if adapts and not sweep.against_traffic else math.inf
+        before_s = PEDESTRIAN_TIME_GAP_S if actor.label == "pedestrian" else margins.time_gap_s
         after_s = before_s if adapts or not keeps_lane else 0.0
         joins = False
         for poses in predictor.poses(actor, ahead_m):
-            met, chased = _meetings(sweep, actor, poses)
+            met, from_behind = _meetings(sweep, actor, poses)
             met[times_s > heeded_s] = False
             if met.any():
-                struck |= met & ~chased
-                tight |= _within_lead(met, chased, min(patience.lead_m, SHORT_LEAD_M))
-                crossed |= _padded(_within_lead(met, chased, patience.lead_m), before_s, after_s)
+                struck |= met & ~from_behind
+                tight |= _within_lead(met, from_behind, min(margins.lead_m, SHORT_LEAD_M))
+                crossed |= _padded(_within_lead(met, from_behind, margins.lead_m), before_s, after_s)
                 crossers.append((int(np.argmax(met.any(axis=0))), actor))
-                joins |= bool(chased.any())
+                joins |= bool(from_behind.any())
         if joins and not adapts and _is_last_in_sight(actor, actors):
             for behind_s in UNSEEN_FOLLOWERS_S:
                 for poses in predictor.poses(actor, ahead_m - behind_s * speed_mps):
-                    crossed |= _within_lead(*_meetings(sweep, actor, poses), patience.lead_m)
+                    crossed |= _within_lead(*_meetings(sweep, actor, poses), margins.lead_m)
     give_way_m = min((first for first, actor in crossers if actor.label != "pedestrian"), default=math.inf)
     crosser = min(crossers, key=lambda entry: (entry[0], entry[1].label))[1] if crossers else None
     return Hazards(leaders, crossed | struck, tight | struck, struck, crosser, give_way_m)
 
 
-def _meetings(sweep: Sweep, actor: TrueActor, poses: Poses) -> tuple[Grid, Grid]:
+def _meetings(sweep: SweptPath, actor: TrueActor, poses: Poses) -> tuple[Grid, Grid]:
     """Where the two would touch, and where that is because it runs into the ego from behind."""
     centres_m, yaws_rad = poses
     met = _overlaps(sweep.points_m, sweep.yaws_rad, actor, centres_m, yaws_rad, CROSSING_END_GAP_M)
     steps, metres = np.nonzero(met)
     own_rad, (x_m, y_m) = sweep.yaws_rad[metres], (centres_m[steps] - sweep.points_m[metres]).T
-    chased = np.zeros_like(met)
+    from_behind = np.zeros_like(met)
     is_behind = x_m * np.cos(own_rad) + y_m * np.sin(own_rad) < 0
-    chased[steps, metres] = is_behind & (np.cos(yaws_rad[steps] - own_rad) > 0.9)
-    return met, chased
+    from_behind[steps, metres] = is_behind & (np.cos(yaws_rad[steps] - own_rad) > 0.9)
+    return met, from_behind
 
 
-def _within_lead(met: Grid, chased: Grid, lead_m: float) -> Grid:
-    """Whoever is still behind the ego that far beyond the merge has had time to slow down."""
-    if not chased.any():
+def _within_lead(met: Grid, from_behind: Grid, lead_m: float) -> Grid:
+    """Drops the conflicts that lie over `lead_m` beyond a merge.
+
+    An actor that is still behind the ego there has had time to slow down.
+    """
+    if not from_behind.any():
         return met
-    return met & (np.arange(met.shape[1]) < np.argmax(chased.any(axis=0)) + lead_m)
+    return met & (np.arange(met.shape[1]) < np.argmax(from_behind.any(axis=0)) + lead_m)
 
 
 def _is_last_in_sight(actor: TrueActor, actors: Sequence[TrueActor]) -> bool:
@@ -153,8 +161,8 @@ def _is_last_in_sight(actor: TrueActor, actors: Sequence[TrueActor]) -> bool:
     return True
 
 
-def _follows(sweep: Sweep, actor: TrueActor, predictor: Predictor, times_s: NDArray[np.float64]) -> bool:
-    """Whether its way leads through where the ego is now."""
+def _follows(sweep: SweptPath, actor: TrueActor, predictor: Predictor, times_s: NDArray[np.float64]) -> bool:
+    """Whether the actor's path leads through where the ego is now."""
     distance_m = math.dist(actor.centre_m[:2], sweep.points_m[0])
     return any(
         _overlaps(sweep.points_m[:1], sweep.yaws_rad[:1], actor, *poses, 0.0).any()
@@ -162,7 +170,7 @@ def _follows(sweep: Sweep, actor: TrueActor, predictor: Predictor, times_s: NDAr
     )
 
 
-def _as_leader(sweep: Sweep, actor: TrueActor) -> Leader | None:
+def _as_leader(sweep: SweptPath, actor: TrueActor) -> Leader | None:
     pose = np.array([actor.centre_m[:2]]), np.array([actor.yaw_rad])
     speed_mps = speed_of(actor)
     [met] = _overlaps(sweep.points_m, sweep.yaws_rad, actor, *pose, END_GAP_M)
@@ -194,7 +202,7 @@ def _overlaps(
     actor_yaws_rad: NDArray[np.float64],
     end_gap_m: float,
 ) -> Grid:
-    """By the actor's pose and the ego's: whether no axis of either box separates the two."""
+    """Tests each pose of the actor against each of the ego's, by the separating axis theorem."""
     moving = speed_of(actor) > MOVING_MPS
     side_m = SIDE_GAP_M.get(actor.label, DEFAULT_SIDE_GAP_M) if moving else DEFAULT_SIDE_GAP_M
     end_gap_m = END_GAP_M if actor.label == "pedestrian" else end_gap_m

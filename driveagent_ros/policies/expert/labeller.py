@@ -1,4 +1,4 @@
-"""The expert in the passenger seat: it says what it would do, whoever drives, and why."""
+"""Labels any driver's decisions with the expert's plan and its reasons, as in DAgger."""
 
 import copy
 import math
@@ -11,27 +11,32 @@ from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.policies.expert.gap_margins import WAITING_MPS
 from driveagent_ros.policies.expert.hazards import END_GAP_M
 from driveagent_ros.policies.expert.policy import Assessment, Expert
-from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, Road, State
+from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, RolloutState, SpeedChooser
 from driveagent_ros.runlog.lessons import Advice, Fact
 
 
 class ExpertLabeller(Expert):
+    """An expert that follows a drive without controlling the car."""
+
     def begin(self, briefing: EpisodeInfo) -> None:
         super().begin(briefing)
         self._manoeuvre = "none"
 
     def advise(self, frame: Frame, other_speeds_mps: Sequence[float] = ()) -> list[Advice]:
-        """Call it at every decision. The first advice is for the true speed.
+        """Returns the labels of one decision, the one for the true speed first.
 
-        A picture is the same at any speed, so the others are labels for free. They also keep a student from
-        learning to do whatever its speedometer says that it is doing.
+        Call it at every decision. An image is the same at any speed, so the others are labels for free. They
+        also keep a model from learning to copy its own speed.
         """
         self._follow_lane_change(frame)
         others = [self._fork()._advise(_at_speed(frame, speed_mps)) for speed_mps in other_speeds_mps]
         return [self._advise(frame), *others]
 
     def _follow_lane_change(self, frame: Frame) -> None:
-        """The expert expects only the changes that it asked for."""
+        """Tracks a lane change that the driver began.
+
+        The expert expects only the changes that it asked for.
+        """
         tick, last = frame.tick, self._lane_sequence.last
         before, self._manoeuvre = self._manoeuvre, tick.manoeuvre
         if last and tick.manoeuvre.startswith("changing") and tick.manoeuvre != before:
@@ -39,16 +44,16 @@ class ExpertLabeller(Expert):
             self._lane_sequence.expect(self._lane_sequence.beside(last, side, tick) or last)
 
     def _fork(self) -> "ExpertLabeller":
-        """One that can be asked without changing this one, and has stopped at no sign."""
+        """Returns a copy that can be asked without changing this one, and that has stopped at no sign."""
         fork = copy.copy(self)
-        fork._lane_sequence, fork._patience = copy.copy(self._lane_sequence), copy.copy(self._patience)
+        fork._lane_sequence, fork._margins = copy.copy(self._lane_sequence), copy.copy(self._margins)
         fork._predictor, fork._served_signs = self._predictor.fork(), set()
-        fork._chooser = self._chooser.fork(fork._lane_sequence, fork._patience)
+        fork._chooser = self._chooser.fork(fork._lane_sequence, fork._margins)
         return fork
 
     def _advise(self, frame: Frame) -> Advice:
         speed_mps = frame.tick.ego.speed_mps
-        state = State(0.0, 0.0, self._pace._replace(speed_mps=speed_mps))
+        state = RolloutState(0.0, 0.0, self._speed_state._replace(speed_mps=speed_mps))
         found = self.assess(frame)
         assert found.thought.plan
         choice = found.choice
@@ -56,24 +61,26 @@ class ExpertLabeller(Expert):
             line.signal_id in self._served_signs and -HALF_LENGTH_M < to_go_m < AT_LINE_M
             for to_go_m, line in found.lines
         )
-        is_biding = choice.waits and not choice.blocker and speed_mps < WAITING_MPS
+        is_waiting = choice.waits and not choice.blocker and speed_mps < WAITING_MPS
         return Advice(
             speed_mps=speed_mps,
             plan=found.thought.plan,
             facts=tuple(self._facts(frame, found, state)),
             moves_over=choice.side,
-            remembered=is_past_stop or is_biding,
+            remembered=is_past_stop or is_waiting,
         )
 
-    def _facts(self, frame: Frame, found: Assessment, state: State) -> Iterator[Fact]:
+    def _facts(self, frame: Frame, found: Assessment, state: RolloutState) -> Iterator[Fact]:
         assert frame.truth is not None and found.thought.plan
-        road, choice, token = found.road, found.choice, found.thought.plan[0].speed
-        hazards = road.hazards
-        nobody = replace(hazards, leaders=[], crosser=None, give_way_m=math.inf)
-        clear = replace(road, closed_m=math.inf, hazards=nobody, top_mps=math.inf, last_chance_m=math.inf)
+        speed_chooser, choice, token = found.speed_chooser, found.choice, found.thought.plan[0].speed
+        hazards = speed_chooser.hazards
+        no_hazards = replace(hazards, leaders=[], crosser=None, give_way_m=math.inf)
+        clear = replace(
+            speed_chooser, closed_m=math.inf, hazards=no_hazards, top_mps=math.inf, last_chance_m=math.inf
+        )
         is_held = CAUTION[token] > CAUTION[clear.choose(state, self._hold_s)]
 
-        def binds(alone: Road) -> bool:
+        def binds(alone: SpeedChooser) -> bool:
             return is_held and CAUTION[alone.choose(state, self._hold_s)] >= CAUTION[token]
 
         def near(actor: TrueActor) -> dict[str, float | int | str]:
@@ -86,10 +93,10 @@ class ExpertLabeller(Expert):
                 id=line.signal_id,
                 label=f"{frame.truth.lights.get(line.signal_id)} light" if line.is_light else "stop sign",
                 distance_m=round(to_go_m, 1),
-                binds=binds(replace(clear, closed_m=road.closed_m)),
+                binds=binds(replace(clear, closed_m=speed_chooser.closed_m)),
             )
         if leader := min(hazards.leaders, key=lambda leader: leader.ahead_m, default=None):
-            bound = binds(replace(clear, hazards=replace(nobody, leaders=hazards.leaders)))
+            bound = binds(replace(clear, hazards=replace(no_hazards, leaders=hazards.leaders)))
             gap = {"distance_m": leader.ahead_m + END_GAP_M}
             yield Fact.model_validate({"role": "leader", "binds": bound} | near(leader.actor) | gap)
         if hazards.crosser:

@@ -40,40 +40,44 @@ NARROWEST_M = 2.4
 
 
 @dataclass(frozen=True)
-class Choice:
+class LaneChoice:
+    """The lane decision, and the limits that it puts on speed."""
+
     stretch: Stretch
     """The lanes to drive from now on."""
     note: str = ""
     side: Direction | None = None
-    """Set if the move to `stretch` is to start now."""
+    """The side to move to, if the move to `stretch` is to start now."""
     waits: bool = False
     """Whether it wants another lane, and cannot have it yet."""
     keeps_room: bool = False
     """Whether to stay far enough behind what stands ahead to pull out round it."""
     top_mps: float = math.inf
     last_chance_m: float = math.inf
-    """Beyond this there is no room left for the change."""
+    """The distance beyond which no room is left for the change."""
     back_after_m: float = math.inf
     """In an oncoming lane: how far it is until the ego can start back."""
     back_left_m: float = 0.0
     passes: TrueActor | None = None
     """The obstacle or emergency vehicle that the move is for."""
     blocker: TrueActor | None = None
-    """Whoever keeps it from moving over."""
+    """The actor that keeps the ego from moving over."""
 
 
 class LaneChooser:
-    def __init__(self, lanes: LaneMap, lane_sequence: LaneSequence, patience: GapMargins) -> None:
-        self._lanes, self._lane_sequence, self._patience = lanes, lane_sequence, patience
+    """Decides on lane changes: to pull out, make way, overtake or follow the route."""
+
+    def __init__(self, lanes: LaneMap, lane_sequence: LaneSequence, margins: GapMargins) -> None:
+        self._lanes, self._lane_sequence, self._margins = lanes, lane_sequence, margins
         self._held_up_since_s = math.inf
         self._last_move = ""
 
-    def fork(self, lane_sequence: LaneSequence, patience: GapMargins) -> "LaneChooser":
+    def fork(self, lane_sequence: LaneSequence, margins: GapMargins) -> "LaneChooser":
         fork = copy.copy(self)
-        fork._lane_sequence, fork._patience = lane_sequence, patience
+        fork._lane_sequence, fork._margins = lane_sequence, margins
         return fork
 
-    def choose(self, tick: Tick, actors: Sequence[TrueActor]) -> Choice:
+    def choose(self, tick: Tick, actors: Sequence[TrueActor]) -> LaneChoice:
         own = self._lane_sequence.update(tick)
         here = occupants(own, actors)
         obstacles = obstacles_ahead(here)
@@ -96,22 +100,25 @@ class LaneChooser:
             choice, self._last_move = replace(choice, keeps_room=choice.keeps_room or stands), ""
         return self._with_way_back(tick, choice, actors) if choice.stretch.tracks[0].backwards else choice
 
-    def _leave_kerb(self, tick: Tick, own: Stretch, here: Sequence[Occupant]) -> Choice | None:
-        """Where the car stands on no lane at all, the controller joins the nearest as soon as it moves."""
+    def _leave_kerb(self, tick: Tick, own: Stretch, here: Sequence[Occupant]) -> LaneChoice | None:
+        """Waits at the kerb for a gap.
+
+        Where the car stands on no lane at all, the controller joins the nearest as soon as it moves.
+        """
         at_kerb = abs(own.left_m) > PARKED_M and tick.manoeuvre == "none" and tick.ego.speed_mps < MOVING_MPS
-        if at_kerb and (other := in_the_way(here, 0.0, self._patience.unseen_s)):
+        if at_kerb and (other := in_the_way(here, 0.0, self._margins.unseen_s)):
             note = f"waiting to pull out, as {_no_room(other)}"
-            return Choice(own, note, waits=True, top_mps=0.0, blocker=other.actor)
+            return LaneChoice(own, note, waits=True, top_mps=0.0, blocker=other.actor)
         return None
 
     def _give_up_pass(
         self, tick: Tick, own: Stretch, here: Sequence[Occupant], actors: Sequence[TrueActor]
-    ) -> Choice | None:
+    ) -> LaneChoice | None:
         """Falls back behind the obstacle if a car turns up that the ego cannot beat to the end of it."""
-        if not own.tracks[0].backwards or not (found := self._home(tick, own)):
+        if not own.tracks[0].backwards or not (found := self._return_lane(tick, own)):
             return None
-        side, home = found
-        there = occupants(home, actors)
+        side, return_lane = found
+        there = occupants(return_lane, actors)
         if not (obstacles := obstacles_ahead(there)):
             return None
         first, moves = obstacles[0], obstacles[0].speed_mps > MOVING_MPS
@@ -122,13 +129,13 @@ class LaneChooser:
         note = f"giving up the pass, as a {other.actor.label} is coming"
         alongside = any(occupant.gap_m < 1.0 for occupant in there)
         if alongside or tick.manoeuvre == f"changing lane {side.side}" or tick.navigation.in_junction:
-            return Choice(own, note, top_mps=0.0, blocker=other.actor)
-        return Choice(home, note, side, blocker=other.actor)
+            return LaneChoice(own, note, top_mps=0.0, blocker=other.actor)
+        return LaneChoice(return_lane, note, side, blocker=other.actor)
 
     def _make_way(
         self, tick: Tick, own: Stretch, here: Sequence[Occupant], actors: Sequence[TrueActor]
-    ) -> Choice | None:
-        if not (caller := next(filter(_is_on_call, here), None)):
+    ) -> LaneChoice | None:
+        if not (emergency := next(filter(_is_emergency, here), None)):
             return None
         why = "to let an emergency vehicle by"
         options = [
@@ -136,11 +143,11 @@ class LaneChooser:
             for side, lane in self._neighbours(tick, own)
             if not lane.tracks[0].backwards
         ]
-        return _readiest(options, caller.actor)
+        return _first_ready(options, emergency.actor)
 
     def _overtake(
         self, tick: Tick, own: Stretch, obstacles: Sequence[Occupant], actors: Sequence[TrueActor]
-    ) -> Choice | None:
+    ) -> LaneChoice | None:
         if not obstacles or obstacles[0].gap_m > _pull_out_m(tick) or obstacles[0].ahead_m < 0:
             return None
         last, turns = obstacles[-1], tick.navigation.turn not in (None, Direction.STRAIGHT)
@@ -160,7 +167,7 @@ class LaneChooser:
             else:
                 # The obstacle slows the ego soon enough.
                 options.append(replace(self._move(tick, own, side, lane, there, why), top_mps=math.inf))
-        return _readiest(options or oncoming, obstacles[0].actor)
+        return _first_ready(options or oncoming, obstacles[0].actor)
 
     def _pass_against_traffic(
         self,
@@ -170,29 +177,29 @@ class LaneChooser:
         lane: Stretch,
         there: Sequence[Occupant],
         obstacles: Sequence[Occupant],
-    ) -> Choice:
+    ) -> LaneChoice:
         why = f"to pass a {obstacles[0].actor.label} by the oncoming lane"
         if tick.time_s - self._held_up_since_s < LOOK_S:
-            return Choice(own, f"watching for a chance {why}", waits=True)
+            return LaneChoice(own, f"watching for a chance {why}", waits=True)
         last = obstacles[-1]
         moves = last.speed_mps > MOVING_MPS
         if moves and self._lane_sequence.junction_m(own) < passing(last, tick.ego)[1] + WORTH_IT_M:
-            return Choice(own, f"a junction is too near {why}")
-        if other := _oncoming(there, last, tick, 1.0 if moves else self._patience.oncoming_share):
+            return LaneChoice(own, f"a junction is too near {why}")
+        if other := _oncoming(there, last, tick, 1.0 if moves else self._margins.oncoming_share):
             note = f"waiting {why}, as a {other.actor.label} is coming"
-            return Choice(own, note, waits=True, blocker=other.actor)
+            return LaneChoice(own, note, waits=True, blocker=other.actor)
         return self._move(tick, own, side, lane, there, why)
 
-    def _follow_route(self, tick: Tick, own: Stretch, actors: Sequence[TrueActor]) -> Choice:
+    def _follow_route(self, tick: Tick, own: Stretch, actors: Sequence[TrueActor]) -> LaneChoice:
         count = abs(tick.navigation.lanes_left_of_route)
-        choice = Choice(own)
+        choice = LaneChoice(own)
         if (side := lane_change(tick, self._lanes)) and (lane := self._lane_sequence.beside(own, side, tick)):
             there = occupants(lane, actors)
             obstacles = obstacles_ahead(there)
             if obstacles and obstacles[0].gap_m < _pull_out_m(tick) + WORTH_IT_M:
-                return Choice(own, f"passing a {obstacles[0].actor.label}", passes=obstacles[0].actor)
-            if any(map(_is_on_call, there)):
-                return Choice(own, "keeping out of an emergency vehicle's way")
+                return LaneChoice(own, f"passing a {obstacles[0].actor.label}", passes=obstacles[0].actor)
+            if any(map(_is_emergency, there)):
+                return LaneChoice(own, "keeping out of an emergency vehicle's way")
             choice = self._move(tick, own, side, lane, there, "to follow the route")
             if choice.waits:
                 exit_m = self._lane_sequence.missed_exit_m(own, tick.navigation.turn)
@@ -213,10 +220,10 @@ class LaneChooser:
         there: Sequence[Occupant],
         why: str,
         unseen_s: float | None = None,
-    ) -> Choice:
-        other = in_the_way(there, tick.ego.speed_mps, unseen_s or self._patience.unseen_s)
+    ) -> LaneChoice:
+        other = in_the_way(there, tick.ego.speed_mps, unseen_s or self._margins.unseen_s)
         if other is None:
-            return Choice(lane, f"moving {side.side} {why}", side)
+            return LaneChoice(lane, f"moving {side.side} {why}", side)
         if self._lanes.lanes[own.tracks[0].lane_id].parking:
             top_mps = 0.0
         elif own.tracks[0].backwards:
@@ -226,7 +233,7 @@ class LaneChooser:
             if other.ahead_m < 0 and other.speed_mps < tick.ego.speed_mps - 1:
                 top_mps = math.inf  # It is being left behind.
         note = f"waiting to move {side.side} {why}, as {_no_room(other)}"
-        return Choice(own, note, waits=True, keeps_room=True, top_mps=top_mps, blocker=other.actor)
+        return LaneChoice(own, note, waits=True, keeps_room=True, top_mps=top_mps, blocker=other.actor)
 
     def _neighbours(self, tick: Tick, own: Stretch) -> list[tuple[Direction, Stretch]]:
         """The driving lanes that a turn token would take the car to now."""
@@ -241,28 +248,30 @@ class LaneChooser:
                     found.append((side, stretch))
         return found
 
-    def _home(self, tick: Tick, oncoming: Stretch) -> tuple[Direction, Stretch] | None:
+    def _return_lane(self, tick: Tick, oncoming: Stretch) -> tuple[Direction, Stretch] | None:
         for side in (Direction.RIGHT, Direction.LEFT):
             if (lane := self._lane_sequence.beside(oncoming, side, tick)) and not lane.tracks[0].backwards:
                 return side, lane
         return None
 
-    def _with_way_back(self, tick: Tick, choice: Choice, actors: Sequence[TrueActor]) -> Choice:
-        if not (found := self._home(tick, choice.stretch)):
+    def _with_way_back(self, tick: Tick, choice: LaneChoice, actors: Sequence[TrueActor]) -> LaneChoice:
+        if not (found := self._return_lane(tick, choice.stretch)):
             return choice
-        home, after_m = found[1], 0.0
-        if obstacles := obstacles_ahead(occupants(home, actors)):
+        return_lane, after_m = found[1], 0.0
+        if obstacles := obstacles_ahead(occupants(return_lane, actors)):
             last = obstacles[-1]
             after_m = last.ahead_m + last.reach_m + last.speed_mps * (passing(last, tick.ego)[0] - RETURN_S)
-        return replace(choice, back_after_m=after_m, back_left_m=choice.stretch.left_m - home.left_m)
+        return replace(choice, back_after_m=after_m, back_left_m=choice.stretch.left_m - return_lane.left_m)
 
 
-def _readiest(options: Sequence[Choice], passes: TrueActor) -> Choice | None:
+def _first_ready(options: Sequence[LaneChoice], passes: TrueActor) -> LaneChoice | None:
     return replace(min(options, key=lambda choice: choice.waits), passes=passes) if options else None
 
 
 def _oncoming(lane: Sequence[Occupant], last: Occupant, tick: Tick, share: float) -> Occupant | None:
-    """Whoever, at that share of their speed, would meet the ego before it is by `last` and back."""
+    """Returns an actor that, at `share` of its speed, would meet the ego before it has passed `last` and is
+    back.
+    """
     time_s, length_m = passing(last, tick.ego)
     for other in lane:
         # One that stands may set off at any moment.
@@ -276,7 +285,7 @@ def _pull_out_m(tick: Tick) -> float:
     return PULL_OUT_M + PULL_OUT_S * tick.ego.speed_mps
 
 
-def _is_on_call(other: Occupant) -> bool:
+def _is_emergency(other: Occupant) -> bool:
     return other.actor.beacons and other.speed_mps > MOVING_MPS and -BEACONS_M < other.ahead_m < 0
 
 

@@ -22,7 +22,7 @@ MAX_MOVE_M = 60.0
 
 @dataclass(frozen=True)
 class Stretch:
-    """Lanes end to end, and the car's place on them."""
+    """A chain of lanes, and the car's position on it."""
 
     tracks: tuple[Track, ...]
     path: Polyline
@@ -31,6 +31,8 @@ class Stretch:
 
 
 class LaneSequence:
+    """Tracks the ego's lane, and the lanes that follow it."""
+
     def __init__(self, lanes: LaneMap, route: Sequence[RoutePoint]) -> None:
         self._lanes = lanes
         self._route = route
@@ -58,7 +60,7 @@ class LaneSequence:
         return track and self._from(track, tick)
 
     def expect(self, target: Stretch) -> None:
-        """The next update follows `target` if the car has begun to change lane."""
+        """Makes the next update follow `target`, if the car has begun to change lane."""
         self._target = target
 
     def junction_m(self, stretch: Stretch) -> float:
@@ -66,7 +68,7 @@ class LaneSequence:
         return next(starts_m, math.inf)
 
     def stop_lines(self, stretch: Stretch) -> list[tuple[float, StopLine]]:
-        """Those in sight, nearest first, each with its distance from the car's centre."""
+        """Returns the stop lines in sight, nearest first, each with its distance from the car's centre."""
         found = [
             (start_m + line.along_m, line)
             for start_m, track in self._starts_m(stretch)
@@ -86,7 +88,10 @@ class LaneSequence:
         return math.inf
 
     def _moved_along(self, last: Stretch, tick: Tick, changing: bool) -> Stretch | None:
-        """Where lanes overlap only the way that the car came tells which it is on. None if it has left it."""
+        """Advances along the last stretch, or returns None if the car has left it.
+
+        Where lanes overlap, only the way that the car came tells which it is on.
+        """
         x_m, y_m, _ = tick.ego.position_m
         along_m, left_m = last.path.project(x_m, y_m, last.along_m, MAX_MOVE_M)
         moved = Stretch(last.tracks, last.path, along_m, left_m)

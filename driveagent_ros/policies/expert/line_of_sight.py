@@ -11,10 +11,10 @@ from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan
 from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, Thought, TrueActor
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
-from driveagent_ros.team.communicator import VULNERABLE, Known
+from driveagent_ros.team.communicator import VULNERABLE, KnownObject
 from driveagent_ros.team.companion import Talker
 from driveagent_ros.team.context_builder import ContextBuilder
-from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, Body, point_to_map
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, point_to_map
 from driveagent_ros.team.scene import place_in_words
 
 # An announced way cuts its corners by about this much.
@@ -32,7 +32,9 @@ class LineOfSight(Talker, Expert):
     def decide(self, frame: Frame) -> Thought:
         tick, truth = frame.tick, frame.truth
         assert truth is not None
-        seen_ego = [Body.of(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden]
+        seen_ego = [
+            MovingBox.of(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden
+        ]
         known, context = self._context_builder.before(tick, seen_ego)
         believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
         self._informed.ways_m = {
@@ -50,13 +52,13 @@ class LineOfSight(Talker, Expert):
                 plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}."
             )
         context = self._context_builder.after(tick, context, thought.plan, _warning(known), way_m.tolist())
-        text = " ".join([thought.text, *self._hearsay(known)])
+        text = " ".join([thought.text, *self._peer_reports(known)])
         return thought.model_copy(
             update={"text": text, "context": context if self._context_builder.is_on else None}
         )
 
     def correct(self, frame: Frame, context: Context) -> Thought:
-        """It has no more to go on than it had, so it tries the mildest change of speed that is left."""
+        """Tries the mildest change of speed that is left, since it has no more to go on than it had."""
         assert context.hindsight
         unsafe, failed = context.hindsight.unsafe, context.hindsight.failed
         tried = [CAUTION[plan[0].speed] for plan in failed]
@@ -67,8 +69,8 @@ class LineOfSight(Talker, Expert):
                 return Thought(plan=plan, text=f"{speed.value}, to avoid {context.hindsight.trouble}.")
         return Thought(plan=None, problem="no other speed is left to try")
 
-    def _hearsay(self, known: Sequence[Known]) -> list[str]:
-        """What it has only from others, and the last words of those others."""
+    def _peer_reports(self, known: Sequence[KnownObject]) -> list[str]:
+        """Describes what it knows only from peers, and quotes their last messages."""
         told = [each for each in known if each.told_by]
         tellers = {each.told_by for each in told}
         words = {said.sender: said for said in self._context_builder.dialogue if said.sender in tellers}
@@ -79,7 +81,7 @@ class LineOfSight(Talker, Expert):
 
 
 class _InformedPredictor(Predictor):
-    """Of the ways that a car may take, a peer is believed to take the one that it has announced."""
+    """A predictor that expects a peer to take the path that it has announced."""
 
     ways_m: Mapping[int, shapely.LineString] = {}
 
@@ -96,14 +98,14 @@ class _InformedPredictor(Predictor):
         return [poses for poses, by_m in zip(options, off_m, strict=True) if by_m < min(off_m) + AS_LIKELY_M]
 
 
-def _warning(known: Sequence[Known]) -> str:
+def _warning(known: Sequence[KnownObject]) -> str:
     in_view = [each.body_ego for each in known if not each.age_s]
     moving = [body for body in in_view if body.label in VULNERABLE and body.speed_mps > MOVING_MPS]
     nearest = min(moving, key=lambda body: abs(complex(*body.centre_m[:2])), default=None)
     return f"Look out: I see {place_in_words(nearest)} of me, on the move." if nearest else ""
 
 
-def _actor(known: Known, ego: EgoState) -> TrueActor:
+def _actor(known: KnownObject, ego: EgoState) -> TrueActor:
     body = known.body_ego.to_map(ego)
     return TrueActor(
         id=known.id, velocity_mps=(*body.velocity_mps, 0.0), **body.model_dump(exclude={"velocity_mps"})

@@ -1,4 +1,4 @@
-"""Where other actors may go next."""
+"""Motion prediction for other actors."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ MOVING_MPS = 0.3
 IN_LANE_M = 1.5
 ON_CURVE_M = 0.7
 MAX_TRACKS = 12
-CHANGE_OF_PACE_MPS = 2.0
+SPEED_CHANGE_MPS = 2.0
 
 Poses = tuple[NDArray[np.float64], NDArray[np.float64]]
 """Centres in metres, and yaws in radians."""
@@ -27,7 +27,10 @@ def speed_of(actor: TrueActor) -> float:
 
 
 class Predictor:
-    """A car that keeps to a lane may take any way that leads on from it; all else goes straight."""
+    """Predicts at constant speed.
+
+    A car that keeps to a lane may take any lane that leads on from it; all else goes straight.
+    """
 
     def __init__(self, lanes: LaneMap) -> None:
         self._lanes = lanes
@@ -35,7 +38,7 @@ class Predictor:
         self._tracks: dict[int, Track] = {}
         self._came_from: dict[int, Track] = {}
         self._exits_seen: set[Track] = set()
-        self._trusts_habit = False
+        self._assumes_same_exits = False
         self._speeds_mps: dict[int, tuple[float, float]] = {}
 
     def fork(self) -> "Predictor":
@@ -44,9 +47,12 @@ class Predictor:
         fork._speeds_mps = dict(self._speeds_mps)
         return fork
 
-    def watch(self, actors: Sequence[TrueActor], waiting: bool, trusts_habit: bool) -> None:
-        """With `trusts_habit`, a stream is taken to go on by the exits that it used while the ego waited."""
-        self._trusts_habit = trusts_habit
+    def watch(self, actors: Sequence[TrueActor], waiting: bool, assumes_same_exits: bool) -> None:
+        """Updates the actors' lanes and speeds.
+
+        With `assumes_same_exits`, traffic is expected to keep to the exits that it used while the ego waited.
+        """
+        self._assumes_same_exits = assumes_same_exits
         if not waiting:
             self._exits_seen.clear()
         before, self._tracks = self._tracks, {}
@@ -61,12 +67,12 @@ class Predictor:
                         self._exits_seen.add(track)
 
     def adapts(self, actor: TrueActor) -> bool:
-        """Whether it has been seen to change its pace, and so may be expected to brake for the ego."""
+        """Whether the actor has been seen to change speed, and so may be expected to brake for the ego."""
         low_mps, high_mps = self._speeds_mps.get(actor.id, (0.0, 0.0))
-        return high_mps - low_mps > CHANGE_OF_PACE_MPS
+        return high_mps - low_mps > SPEED_CHANGE_MPS
 
     def poses(self, actor: TrueActor, ahead_m: NDArray[np.float64]) -> list[Poses]:
-        """For each way that it may take, where it is after going each of these distances."""
+        """Returns, for each path that the actor may take, its pose after each of these distances."""
         if track := self._tracks.get(actor.id):
             # Lanes overlap in a junction, so there the lane that it came by says more than the nearest.
             came_from = self._came_from.get(actor.id, track)
@@ -74,10 +80,10 @@ class Predictor:
                 [] if came_from == track else list(self._along_lanes(actor, came_from, ahead_m, ON_CURVE_M))
             )
             if found := found or list(self._along_lanes(actor, track, ahead_m, IN_LANE_M)):
-                usual = [poses for poses, is_usual in found if is_usual and self._trusts_habit]
+                usual = [poses for poses, is_usual in found if is_usual and self._assumes_same_exits]
                 return usual or [poses for poses, _ in found]
-        dense_route = np.array(actor.velocity_mps[:2]) / speed_of(actor)
-        return [(actor.centre_m[:2] + ahead_m[:, None] * dense_route, np.full(len(ahead_m), actor.yaw_rad))]
+        heading = np.array(actor.velocity_mps[:2]) / speed_of(actor)
+        return [(actor.centre_m[:2] + ahead_m[:, None] * heading, np.full(len(ahead_m), actor.yaw_rad))]
 
     def _along_lanes(
         self, actor: TrueActor, start: Track, ahead_m: NDArray[np.float64], within_m: float

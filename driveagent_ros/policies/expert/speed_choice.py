@@ -1,4 +1,6 @@
-"""The expert's speed token: the boldest one that leaves a safe way on, tried by the controller's own law."""
+"""Chooses the expert's speed token: the fastest that has a collision-free continuation, simulated with the
+controller's own speed law.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,48 +25,56 @@ STANDING_MPS = 0.1
 RUN_UP_M = 7.0
 
 
-class State(NamedTuple):
+class RolloutState(NamedTuple):
+    """The ego's state in a forward simulation."""
+
     time_s: float
     ahead_m: float
-    pace: SpeedState
+    speed_state: SpeedState
 
 
-Sequel = Callable[[SpeedState], Speed]
+Continuation = Callable[[SpeedState], Speed]
 
 
-def _ease_off(pace: SpeedState) -> Speed:
-    return Speed.DECELERATE if pace.speed_mps > EMERGENCY_MPS - 0.3 else Speed.STOP
+def _slow_down(speed_state: SpeedState) -> Speed:
+    return Speed.DECELERATE if speed_state.speed_mps > EMERGENCY_MPS - 0.3 else Speed.STOP
 
 
-def _brake(_pace: SpeedState) -> Speed:
+def _brake(_speed_state: SpeedState) -> Speed:
     return Speed.STOP
 
 
-def _press_on(_pace: SpeedState) -> Speed:
+def _accelerate(_speed_state: SpeedState) -> Speed:
     return Speed.ACCELERATE
 
 
 @dataclass(frozen=True)
-class Road:
-    """Distances are those that the ego's centre has to go."""
+class SpeedChooser:
+    """The constraints on the path ahead, and the search for a token that meets them.
+
+    Distances are those that the ego's centre has to go.
+    """
 
     limit_mps: float
-    bends_mps: Sequence[float]
+    curves_mps: Sequence[float]
     lines_m: Sequence[float]
-    """Until the front bumper is at each stop line, nearest first."""
+    """The distance until the front bumper is at each stop line, nearest first."""
     closed_m: float
     """The same for the first line that may not be crossed."""
     hazards: Hazards
     top_mps: float = math.inf
-    """Set where the ego holds back so as to change lane."""
+    """A speed cap, set where the ego holds back so as to change lane."""
     last_chance_m: float = math.inf
-    """Beyond this there is no room left for that change."""
+    """The distance beyond which no room is left for that change."""
     spare_m: float = 0.0
-    """Kept free behind a leader, to pull out in."""
+    """The room kept free behind a leader, to pull out in."""
 
-    def choose(self, state: State, hold_s: float) -> Speed:
-        """`hold_s` is how long the token will be in force before another can replace it."""
-        speed_mps = state.pace.speed_mps
+    def choose(self, state: RolloutState, hold_s: float) -> Speed:
+        """Returns the speed token.
+
+        `hold_s` is how long the token will be in force before another can replace it.
+        """
+        speed_mps = state.speed_state.speed_mps
         standing = speed_mps < STANDING_MPS
         to_closed_m = self.closed_m - state.ahead_m
         rolls_up = 1.0 < speed_mps < EMERGENCY_MPS - 0.2 and to_closed_m < min(
@@ -85,15 +95,15 @@ class Road:
             return Speed.ACCELERATE  # A stop sign only counts a stop made at the line.
         if speed_mps > 1.0 and self._is_comfortable(state, Speed.KEEP, hold_s):
             return Speed.KEEP
-        return self._way_out(state, hold_s)
+        return self._fallback(state, hold_s)
 
-    def _way_out(self, state: State, hold_s: float) -> Speed:
+    def _fallback(self, state: RolloutState, hold_s: float) -> Speed:
         """Slow down if that is safe; if the ego is already in someone's way, get out of it."""
-        has_set_off = state.pace.speed_mps > 0.5 and self.hazards.give_way_m - state.ahead_m < RUN_UP_M
+        has_set_off = state.speed_state.speed_mps > 0.5 and self.hazards.give_way_m - state.ahead_m < RUN_UP_M
         for token in (Speed.ACCELERATE, Speed.KEEP, Speed.DECELERATE) if has_set_off else ():
             if self._can_get_across(state, token, hold_s, self.hazards.tight):
                 return token  # To halt now would cost the run-up.
-        slower = [Speed.DECELERATE, Speed.STOP] if state.pace.speed_mps > 1.6 else [Speed.STOP]
+        slower = [Speed.DECELERATE, Speed.STOP] if state.speed_state.speed_mps > 1.6 else [Speed.STOP]
         for token in slower:
             if self._is_safe(state, token, hold_s, _brake):
                 return token
@@ -111,55 +121,62 @@ class Road:
                 return token
         return Speed.STOP
 
-    def advance(self, state: State, token: Speed) -> State:
-        time_s, ahead_m, pace = state
-        bend_mps = self.bends_mps[min(int(ahead_m), len(self.bends_mps) - 1)]
+    def advance(self, state: RolloutState, token: Speed) -> RolloutState:
+        time_s, ahead_m, speed_state = state
+        curve_mps = self.curves_mps[min(int(ahead_m), len(self.curves_mps) - 1)]
         line_m = next((m - ahead_m for m in self.lines_m if m - ahead_m > -HALF_LENGTH_M), math.inf)
-        after = next_speed_state(pace, token, self.limit_mps, bend_mps, line_m, DT_S)
-        return State(time_s + DT_S, ahead_m + (pace.speed_mps + after.speed_mps) / 2 * DT_S, after)
+        after = next_speed_state(speed_state, token, self.limit_mps, curve_mps, line_m, DT_S)
+        return RolloutState(
+            time_s + DT_S, ahead_m + (speed_state.speed_mps + after.speed_mps) / 2 * DT_S, after
+        )
 
-    def _is_comfortable(self, state: State, token: Speed, hold_s: float) -> bool:
+    def _is_comfortable(self, state: RolloutState, token: Speed, hold_s: float) -> bool:
         give_way_m = self.hazards.give_way_m
         wait_m = give_way_m - RUN_UP_M if state.ahead_m < give_way_m < self.closed_m else math.inf
-        if self._is_safe(state, token, hold_s, _ease_off, min(self._wall_m(state, True), wait_m)):
+        if self._is_safe(state, token, hold_s, _slow_down, min(self._stop_by_m(state, True), wait_m)):
             return True
         # It may be safer to get across than to be able to stop.
         if not self.hazards.crosser or not self._is_safe(
-            state, token, hold_s, _ease_off, self._wall_m(state, True), self.hazards.crossed[:0]
+            state, token, hold_s, _slow_down, self._stop_by_m(state, True), self.hazards.crossed[:0]
         ):
             return False
-        return self._is_safe(state, token, hold_s, _press_on, math.inf)
+        return self._is_safe(state, token, hold_s, _accelerate, math.inf)
 
-    def _can_get_across(self, state: State, token: Speed, hold_s: float, grid: Grid) -> bool:
+    def _can_get_across(self, state: RolloutState, token: Speed, hold_s: float, grid: Grid) -> bool:
         can_stop = self._is_safe(state, token, hold_s, _brake, grid=grid[:0])
-        return can_stop and self._is_safe(state, token, hold_s, _press_on, math.inf, grid)
+        return can_stop and self._is_safe(state, token, hold_s, _accelerate, math.inf, grid)
 
-    def _wall_m(self, state: State, in_comfort: bool) -> float:
-        """What the ego must be able to stop short of. At need its bumper may go over a line."""
-        walls_m = (leader.wall_m(state.time_s, state.pace.speed_mps) for leader in self.hazards.leaders)
-        leaders_m = min(walls_m, default=math.inf)
+    def _stop_by_m(self, state: RolloutState, in_comfort: bool) -> float:
+        """Returns the distance within which the ego must be able to stop.
+
+        At need its bumper may go over a line.
+        """
+        stops_by_m = (
+            leader.stop_by_m(state.time_s, state.speed_state.speed_mps) for leader in self.hazards.leaders
+        )
+        leaders_m = min(stops_by_m, default=math.inf)
         overrun_m = 0.0 if in_comfort else HALF_LENGTH_M - 0.5
         return min(leaders_m - self.spare_m, min(self.closed_m + 0.2, self.last_chance_m) + overrun_m)
 
     def _is_safe(
         self,
-        state: State,
+        state: RolloutState,
         token: Speed,
         hold_s: float,
-        sequel: Sequel,
-        wall_m: float | None = None,
+        continuation: Continuation,
+        stop_by_m: float | None = None,
         grid: Grid | None = None,
     ) -> bool:
-        wall_m = max(self._wall_m(state, False) if wall_m is None else wall_m, state.ahead_m)
+        stop_by_m = max(self._stop_by_m(state, False) if stop_by_m is None else stop_by_m, state.ahead_m)
         grid = self.hazards.crossed if grid is None else grid
         steps, metres = grid.shape if self.hazards.crosser else (0, 0)
         for number in range(round(TRIAL_S / DT_S)):
-            state = self.advance(state, token if number * DT_S < hold_s else sequel(state.pace))
+            state = self.advance(state, token if number * DT_S < hold_s else continuation(state.speed_state))
             step, metre = round(state.time_s / DT_S), round(state.ahead_m)
-            if state.ahead_m > wall_m or (step < steps and metre < metres and grid[step, metre]):
+            if state.ahead_m > stop_by_m or (step < steps and metre < metres and grid[step, metre]):
                 return False
-            if state.pace.speed_mps == 0 and number * DT_S >= hold_s:
+            if state.speed_state.speed_mps == 0 and number * DT_S >= hold_s:
                 return metre >= metres or not grid[step:, metre].any()
-            if step >= steps and wall_m == math.inf:
+            if step >= steps and stop_by_m == math.inf:
                 break
         return True

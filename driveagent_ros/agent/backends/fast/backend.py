@@ -1,4 +1,7 @@
-"""The fast path for well-known families: nothing is computed twice, and nothing that the grammar settles."""
+"""The fast back end for well-known model families.
+
+It reuses the KV cache, decodes speculatively, and does not sample tokens that the grammar forces.
+"""
 
 import hashlib
 import itertools
@@ -12,7 +15,7 @@ from driveagent_ros.agent.backend import Backend, Request, Turn, as_model_error
 from driveagent_ros.agent.backends.fast import vision_encoder
 from driveagent_ros.agent.backends.fast.decoder import Decoder
 from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
-from driveagent_ros.agent.backends.fast.speculative import Draft
+from driveagent_ros.agent.backends.fast.speculative import NgramDrafter
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.weights import Weights
 from driveagent_ros.agent.state_features import UNKNOWN, StateFeatures
@@ -20,17 +23,23 @@ from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 
 
-class Passage(NamedTuple):
-    """A part of a prompt that is read in one go."""
+class PromptChunk(NamedTuple):
+    """A part of a prompt that is prefilled in one pass."""
 
     ids: list[int]
-    picture_digests: list[bytes]
-    """Pictures of one size have the same tokens, so tokens alone cannot say what the cache holds."""
+    image_digests: list[bytes]
+    """Hashes of its images.
+
+    Images of one size have the same tokens, so tokens alone cannot say what the cache holds.
+    """
     state_features: StateFeatures
 
 
 class CachedBackend(Backend):
-    """It takes the model apart, so these weights serve nothing else afterwards."""
+    """A local back end with a prefix cache.
+
+    It takes the model apart, so these weights serve nothing else afterwards.
+    """
 
     def __init__(self, weights: Weights, settings: PolicySettings) -> None:
         super().__init__(weights.name, settings)
@@ -41,11 +50,11 @@ class CachedBackend(Backend):
         self._decoder = Decoder(weights.model)
         if self._model.device.type == "cpu":
             vision_encoder.tune(self._model.get_encoder("image"))
-        self._passages: list[Passage] = []
-        """What the decoder's cache starts with."""
+        self._chunks: list[PromptChunk] = []
+        """The chunks that the decoder's KV cache starts with."""
 
-    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        return self._family.fit(size_px, sharp)
+    def fit(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+        return self._family.fit(size_px, high_res)
 
     @as_model_error()
     @torch.inference_mode()
@@ -53,17 +62,17 @@ class CachedBackend(Backend):
         with request.stopwatch.part("prompt"):
             ids = self._family.tokenise(request.turns)
             positions = self._family.positions(ids, request.pictures)
-            ends = self._passage_ends(request.turns, ids)
+            ends = self._chunk_ends(request.turns, ids)
         self._read_prompt(request, ids, positions, ends)
         with request.stopwatch.part("decode"):
             answer = self._answer(request, ids, positions[..., -1:])
         request.usage.add({"prompt": len(ids), "completion": len(answer)}, not self._grammar_mask.finished)
         return self._weights.text(answer)
 
-    def _passage_ends(self, turns: Sequence[Turn], ids: list[int]) -> list[int]:
-        """Before the first picture, and one token before each answer.
+    def _chunk_ends(self, turns: Sequence[Turn], ids: list[int]) -> list[int]:
+        """Splits the prompt before the first image, and one token before each answer.
 
-        Rounding depends on what is read together, so these depend on the request alone. For the same
+        Rounding depends on what is read together, so the splits depend on the request alone. For the same
         reason an earlier answer is read again, in one pass with the tool's result.
         """
         ends = {len(ids) - 1}
@@ -77,28 +86,28 @@ class CachedBackend(Backend):
     def _read_prompt(
         self, request: Request, ids: list[int], positions: torch.Tensor, ends: list[int]
     ) -> None:
-        watch, unread = request.stopwatch, request.pictures
+        stopwatch, unread = request.stopwatch, request.pictures
         for index, (start, end) in enumerate(itertools.pairwise([0, *ends])):
-            with watch.part("prompt"):
-                place = len(request.pictures) - len(unread)
-                pictures, missing = [], ids[start:end].count(self._family.picture_id)
+            with stopwatch.part("prompt"):
+                first_number = len(request.pictures) - len(unread)
+                images, missing = [], ids[start:end].count(self._family.picture_id)
                 while missing > 0:
-                    pictures.append(unread.pop(0))
-                    missing -= self._family.expand(pictures[-1]).count(self._family.placeholder)
+                    images.append(unread.pop(0))
+                    missing -= self._family.expand(images[-1]).count(self._family.placeholder)
                 state_features = (
-                    request.state_features if pictures and self._weights.layout.small_encoder else UNKNOWN
+                    request.state_features if images and self._weights.layout.small_encoder else UNKNOWN
                 )
-                passage = Passage(ids[start:end], [_digest(picture) for picture in pictures], state_features)
-            if self._passages[index : index + 1] == [passage]:
+                chunk = PromptChunk(ids[start:end], [_digest(image) for image in images], state_features)
+            if self._chunks[index : index + 1] == [chunk]:
                 continue
-            del self._passages[index:]
+            del self._chunks[index:]
             self._decoder.length = start
-            with watch.part("vision"):
-                embeddings = self._embed(passage.ids, pictures, place, state_features)
-            with watch.part("prefill"):
+            with stopwatch.part("vision"):
+                embeddings = self._embed(chunk.ids, images, first_number, state_features)
+            with stopwatch.part("prefill"):
                 self._decoder.read(embeddings, positions[..., start:end])
-            self._passages.append(passage)
-        del self._passages[len(ends) :]
+            self._chunks.append(chunk)
+        del self._chunks[len(ends) :]
 
     def _answer(self, request: Request, prompt: list[int], last_position: torch.Tensor) -> list[int]:
         grammar_mask, generator = self._grammar_mask, torch.Generator().manual_seed(request.seed)
@@ -106,9 +115,9 @@ class CachedBackend(Backend):
         # The prompt's last token is not read yet, so it leads the answer.
         tokens, read = [prompt[-1], *grammar_mask.take_forced()], 0
         likely = self._weights.tokenizer.encode(request.likely, add_special_tokens=False)
-        draft = Draft(prompt + likely + tokens, is_greedy=not self.temperature)
+        drafter = NgramDrafter(prompt + likely + tokens, is_greedy=not self.temperature)
         while not grammar_mask.finished and len(tokens) <= self.max_tokens:
-            guess = grammar_mask.allowed_start(draft.guess())
+            guess = grammar_mask.allowed_start(drafter.guess())
             tried, known = tokens + guess, len(tokens)
             self._decoder.length = len(prompt) - 1 + read
             offsets = torch.arange(read, len(tried), device=last_position.device)
@@ -121,34 +130,34 @@ class CachedBackend(Backend):
                 tokens.append(int(allowed[choice]))
                 grammar_mask.accept(tokens[-1:])
                 tokens += grammar_mask.take_forced()
-            draft.extend(tokens[known:])
+            drafter.extend(tokens[known:])
             read = _shared_length(tokens, tried)
         return tokens[1:]
 
     def _embed(
         self,
         ids: list[int],
-        pictures: Sequence[RgbImage],
-        place: int = 0,
+        images: Sequence[RgbImage],
+        first_number: int = 0,
         state_features: StateFeatures = UNKNOWN,
     ) -> torch.Tensor:
-        """`place` is the first picture's number in the conversation."""
+        """Returns the input embeddings. `first_number` is the first image's number in the conversation."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
         features: list[torch.Tensor] = []
-        for _, batch in itertools.groupby(pictures, key=lambda picture: picture.shape):
+        for _, batch in itertools.groupby(images, key=lambda image: image.shape):
             stack = torch.from_numpy(np.stack(list(batch)))
-            features += self._family.features(stack, place + len(features) + torch.arange(len(stack)))
+            features += self._family.features(stack, first_number + len(features) + torch.arange(len(stack)))
         if features:
-            situated = self._family.situated(torch.cat(features), torch.tensor(state_features))
-            embeddings[tokens == self._family.picture_id] = situated.to(embeddings.dtype)
+            with_state = self._family.with_state(torch.cat(features), torch.tensor(state_features))
+            embeddings[tokens == self._family.picture_id] = with_state.to(embeddings.dtype)
         return embeddings
 
     def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:
         if not self.temperature:
             return int(logits.argmax())
-        odds = torch.softmax((logits - logits.max()) / self.temperature, dim=0).cumsum(0)
-        drawn = torch.searchsorted(odds, torch.rand(1, generator=generator) * odds[-1])
+        cumulative = torch.softmax((logits - logits.max()) / self.temperature, dim=0).cumsum(0)
+        drawn = torch.searchsorted(cumulative, torch.rand(1, generator=generator) * cumulative[-1])
         return min(int(drawn), len(logits) - 1)
 
 
@@ -157,5 +166,5 @@ def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _digest(picture: RgbImage) -> bytes:
-    return hashlib.sha256(repr(picture.shape).encode() + picture.tobytes()).digest()
+def _digest(image: RgbImage) -> bytes:
+    return hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()

@@ -1,4 +1,4 @@
-"""A Llama or Qwen2 language model in few operations, with a cache that can be wound back.
+"""A Llama or Qwen2 decoder in few operations, with a KV cache that can be truncated.
 
 For a small model, transformers' own layers spend as long on copies and calls as on arithmetic.
 """
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from driveagent_ros.agent.backends.fast.packed_linear import Dense, dense
+from driveagent_ros.agent.backends.fast.packed_linear import PackedLinear, pack_linear
 
 # Below this many, picking out their rows costs less than the whole output layer.
 FEW_TOKENS = 2048
@@ -29,17 +29,20 @@ def can_decode(model: Any) -> bool:
 
 
 class Decoder:
-    """It takes the layers out of the model, so that memory holds their weights once."""
+    """The language model's layers and KV cache.
+
+    It takes the layers out of the model, so that memory holds their weights once.
+    """
 
     def __init__(self, model: Any) -> None:
         text = model.get_decoder()
         self._rotary, self._norm = text.rotary_emb, text.norm
         self._layers = [_Layer(text.layers.pop(0), text.config) for _ in range(len(text.layers))]
         self._head_rows = model.get_output_embeddings().weight
-        self._head = dense([model.get_output_embeddings()])
+        self._head = pack_linear([model.get_output_embeddings()])
         self._group = text.config.num_attention_heads // text.config.num_key_value_heads
         self.length = 0
-        """Of the cache, in tokens. Lower it to forget."""
+        """The KV cache's length in tokens. Lower it to truncate the cache."""
 
     def read(self, embeddings: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         """Returns each token's hidden state."""
@@ -64,9 +67,9 @@ class Decoder:
 
 
 class Logits:
-    """Those of several hidden states, worked out only when they are asked for."""
+    """The logits of several hidden states, computed only when they are asked for."""
 
-    def __init__(self, hidden: torch.Tensor, head: Dense, head_rows: torch.Tensor) -> None:
+    def __init__(self, hidden: torch.Tensor, head: PackedLinear, head_rows: torch.Tensor) -> None:
         self._hidden, self._head, self._head_rows = hidden, head, head_rows
         self._all: torch.Tensor | None = None
 
@@ -86,12 +89,15 @@ class _Layer:
         self._heads, self._key_heads = config.num_attention_heads, config.num_key_value_heads
         self._width: int = attention.head_dim
         self._epsilon = config.rms_norm_eps
-        self._gains = layer.input_layernorm.weight.detach(), layer.post_attention_layernorm.weight.detach()
-        self._project = dense([attention.q_proj, attention.k_proj, attention.v_proj])
-        self._merge = dense([attention.o_proj])
-        self._widen = dense([mlp.gate_proj, mlp.up_proj])
-        self._narrow = dense([mlp.down_proj])
-        self._keys = self._values = self._gains[0].new_empty(1, self._key_heads, 0, self._width)
+        self._norm_weights = (
+            layer.input_layernorm.weight.detach(),
+            layer.post_attention_layernorm.weight.detach(),
+        )
+        self._qkv_proj = pack_linear([attention.q_proj, attention.k_proj, attention.v_proj])
+        self._out_proj = pack_linear([attention.o_proj])
+        self._mlp_up = pack_linear([mlp.gate_proj, mlp.up_proj])
+        self._mlp_down = pack_linear([mlp.down_proj])
+        self._keys = self._values = self._norm_weights[0].new_empty(1, self._key_heads, 0, self._width)
 
     def __call__(
         self,
@@ -102,20 +108,20 @@ class _Layer:
         start: int,
     ) -> torch.Tensor:
         count, heads, width = len(hidden), self._heads, self._width
-        projected = self._project(self._normalise(hidden, 0)).view(count, -1, width)
-        turned, values = projected.split_with_sizes((heads + self._key_heads, self._key_heads), 1)
-        turned = torch.addcmul(turned * cos, turned.roll(width // 2, -1), sin)
-        queries, keys = turned.transpose(0, 1).split_with_sizes((heads, self._key_heads))
+        projected = self._qkv_proj(self._normalise(hidden, 0)).view(count, -1, width)
+        rotated, values = projected.split_with_sizes((heads + self._key_heads, self._key_heads), 1)
+        rotated = torch.addcmul(rotated * cos, rotated.roll(width // 2, -1), sin)
+        queries, keys = rotated.transpose(0, 1).split_with_sizes((heads, self._key_heads))
         self._store(keys, values.transpose(0, 1), start)
         # Heads that share their keys go in as more queries, so that the cache is not copied for each.
         attended = self._attend(queries.reshape(1, self._key_heads, -1, width), start + count, mask)
         attended = attended.reshape(heads, count, width).transpose(0, 1).reshape(count, -1)
-        hidden = self._merge(attended).add_(hidden)
-        gate, up = self._widen(self._normalise(hidden, 1)).chunk(2, -1)
-        return self._narrow(functional.silu(gate).mul_(up)).add_(hidden)
+        hidden = self._out_proj(attended).add_(hidden)
+        gate, up = self._mlp_up(self._normalise(hidden, 1)).chunk(2, -1)
+        return self._mlp_down(functional.silu(gate).mul_(up)).add_(hidden)
 
     def _normalise(self, hidden: torch.Tensor, which: int) -> torch.Tensor:
-        return torch.rms_norm(hidden, hidden.shape[1:], self._gains[which], self._epsilon)
+        return torch.rms_norm(hidden, hidden.shape[1:], self._norm_weights[which], self._epsilon)
 
     def _store(self, keys: torch.Tensor, values: torch.Tensor, start: int) -> None:
         count = keys.shape[1]

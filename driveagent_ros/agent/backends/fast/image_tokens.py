@@ -1,4 +1,4 @@
-"""How each well-known family of VLMs turns pictures into tokens, so that its cache can be reused."""
+"""How each well-known family of VLMs turns images into tokens, so that its cache can be reused."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from driveagent_ros.agent.backends.weights import Weights
 from driveagent_ros.core.rig import RgbImage
 
 
-class Family(ABC):
+class ModelFamily(ABC):
+    """The image tokenisation and position ids of one model architecture."""
+
     projector: str
     """The module that turns the vision encoder's output into tokens."""
 
@@ -31,48 +33,51 @@ class Family(ABC):
     def token_px(self) -> int:
         """The side of the square that one token stands for."""
 
-    def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
+    def fit(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
         layout = self._weights.layout
-        return (layout.sharp_px if sharp else layout.glance_px) or self._usual_px(size_px, sharp)
+        return (layout.sharp_px if high_res else layout.glance_px) or self._usual_px(size_px, high_res)
 
-    def _usual_px(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        return within_budget(size_px, sharp)
+    def _usual_px(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+        return within_budget(size_px, high_res)
 
-    def expand(self, picture: RgbImage) -> str:
-        """The text that replaces this picture's placeholder."""
-        return self.placeholder * (picture.shape[0] // self.token_px * (picture.shape[1] // self.token_px))
+    def expand(self, image: RgbImage) -> str:
+        """The text that replaces this image's placeholder."""
+        return self.placeholder * (image.shape[0] // self.token_px * (image.shape[1] // self.token_px))
 
-    def spell(self, turns: Sequence[Turn]) -> str:
+    def expanded_text(self, turns: Sequence[Turn]) -> str:
         first, *rest = self._weights.chat_text(turns).split(self.placeholder)
         shown = (part for turn in turns for part in turn.parts if not isinstance(part, str))
-        return first + "".join(self.expand(picture) + text for picture, text in zip(shown, rest, strict=True))
+        return first + "".join(self.expand(image) + text for image, text in zip(shown, rest, strict=True))
 
     def tokenise(self, turns: Sequence[Turn]) -> list[int]:
-        return list(self._weights.tokenizer.encode(self.spell(turns), add_special_tokens=False))
+        return list(self._weights.tokenizer.encode(self.expanded_text(turns), add_special_tokens=False))
 
     @abstractmethod
-    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
-        """For RGB pictures of one size, from 0 to 255."""
+    def vision_inputs(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Preprocesses RGB images of one size, with values from 0 to 255, for the vision encoder."""
 
-    def features(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-        """Each one's tokens, row by row. `places` are their numbers in their conversations."""
-        return torch.stack(list(self._model.get_image_features(**self.vision_inputs(pictures)).pooler_output))
+    def features(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
+        """Encodes each image as tokens, row by row.
 
-    def situated(self, features: torch.Tensor, situations: torch.Tensor) -> torch.Tensor:
-        """The tokens' embeddings. Only a small encoder's depend on the situation."""
+        `image_numbers` are their numbers in their conversations.
+        """
+        return torch.stack(list(self._model.get_image_features(**self.vision_inputs(images)).pooler_output))
+
+    def with_state(self, features: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        """Returns the image tokens' embeddings. Only a small encoder's depend on the ego's state features."""
         if self._weights.layout.small_encoder:
-            return torch.as_tensor(self._model.small_encoder.tokens(features, situations))
+            return torch.as_tensor(self._model.small_encoder.tokens(features, states))
         return features
 
-    def positions(self, ids: list[int], pictures: Sequence[RgbImage]) -> torch.Tensor:
+    def positions(self, ids: list[int], images: Sequence[RgbImage]) -> torch.Tensor:
         return torch.arange(len(ids), device=self._model.device)[None]
 
 
-class Idefics(Family):
-    """SmolVLM. It was trained on squares of 512 pixels, and takes smaller pictures at fewer tokens."""
+class Idefics(ModelFamily):
+    """SmolVLM. It was trained on squares of 512 pixels, and takes smaller images at fewer tokens."""
 
     projector = "connector"
-    GLANCE_PX = 256
+    LOW_RES_PX = 256
 
     @property
     def token_px(self) -> int:
@@ -80,35 +85,35 @@ class Idefics(Family):
             return small_encoder.TOKEN_PX
         return int(self._model.config.vision_config.patch_size * self._model.config.scale_factor)
 
-    def _usual_px(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
-        side_px = self._model.config.vision_config.image_size if sharp else self.GLANCE_PX
+    def _usual_px(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
+        side_px = self._model.config.vision_config.image_size if high_res else self.LOW_RES_PX
         return (max(side_px // self.token_px, 1) * self.token_px,) * 2
 
-    def expand(self, picture: RgbImage) -> str:
+    def expand(self, image: RgbImage) -> str:
         if self._weights.layout.small_encoder:
-            return super().expand(picture)
-        return f"<fake_token_around_image><global-img>{super().expand(picture)}<fake_token_around_image>"
+            return super().expand(image)
+        return f"<fake_token_around_image><global-img>{super().expand(image)}<fake_token_around_image>"
 
-    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
-        pixels = pictures.to(self._model.device).float() / 255
+    def vision_inputs(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        pixels = images.to(self._model.device).float() / 255
         mean, deviation = (pixels.new_tensor(self._preparation[key]) for key in ("image_mean", "image_std"))
         return {"pixel_values": ((pixels - mean) / deviation).permute(0, 3, 1, 2)[None].contiguous()}
 
-    def features(self, pictures: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    def features(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
         if self._weights.layout.small_encoder:
-            return torch.as_tensor(self._model.small_encoder(pictures, places))
+            return torch.as_tensor(self._model.small_encoder(images, image_numbers))
         model, scale = self._model.model, self._model.config.scale_factor
-        [pixels] = self.vision_inputs(pictures)["pixel_values"].to(model.dtype)
+        [pixels] = self.vision_inputs(images)["pixel_values"].to(model.dtype)
         patches = model.vision_model(pixel_values=pixels).last_hidden_state
-        # The model's own connector takes every picture for a square.
-        count, rows, columns = len(pictures), *(side_px // self.token_px for side_px in pictures.shape[1:3])
+        # The model's own connector takes every image for a square.
+        count, rows, columns = len(images), *(side_px // self.token_px for side_px in images.shape[1:3])
         squares = patches.reshape(count, rows, scale, columns, -1).transpose(2, 3)
         return torch.as_tensor(
             model.connector.modality_projection(squares.reshape(count, rows * columns, -1))
         )
 
 
-class Qwen(Family):
+class Qwen(ModelFamily):
     """Qwen2-VL and Qwen2.5-VL, whose positions have three axes."""
 
     projector = "merger"
@@ -123,24 +128,24 @@ class Qwen(Family):
     def token_px(self) -> int:
         return int(self._processor.patch_size * self._processor.merge_size)
 
-    def vision_inputs(self, pictures: torch.Tensor) -> dict[str, torch.Tensor]:
-        images = list(pictures.to("cpu", torch.uint8).numpy())
+    def vision_inputs(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        arrays = list(images.to("cpu", torch.uint8).numpy())
         return dict(
-            self._processor(images=images, do_resize=False, return_tensors="pt").to(self._model.device)
+            self._processor(images=arrays, do_resize=False, return_tensors="pt").to(self._model.device)
         )
 
-    def positions(self, ids: list[int], pictures: Sequence[RgbImage]) -> torch.Tensor:
+    def positions(self, ids: list[int], images: Sequence[RgbImage]) -> torch.Tensor:
         tokens = torch.tensor([ids])
-        grids = torch.tensor([self._grid(picture) for picture in pictures]) if pictures else None
+        grids = torch.tensor([self._grid(image) for image in images]) if images else None
         positions, _ = self._model.model.get_rope_index(tokens, (tokens == self.picture_id).int(), grids)
         return torch.as_tensor(positions, device=self._model.device)
 
-    def _grid(self, picture: RgbImage) -> tuple[int, int, int]:
+    def _grid(self, image: RgbImage) -> tuple[int, int, int]:
         patch_px = self._processor.patch_size
-        return 1, picture.shape[0] // patch_px, picture.shape[1] // patch_px
+        return 1, image.shape[0] // patch_px, image.shape[1] // patch_px
 
 
-FAMILIES: dict[str, type[Family]] = {
+FAMILIES: dict[str, type[ModelFamily]] = {
     "idefics3": Idefics,
     "smolvlm": Idefics,
     "qwen2_vl": Qwen,

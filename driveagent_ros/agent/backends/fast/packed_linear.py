@@ -6,15 +6,18 @@ from contextlib import suppress
 import torch
 from torch import nn
 
-Dense = Callable[[torch.Tensor], torch.Tensor]
+PackedLinear = Callable[[torch.Tensor], torch.Tensor]
 # The gap between float16's smallest numbers.
 FLOAT16_STEP = 2.0**-24
 TYPICAL_ROWS = 16
 
 
 @torch.no_grad()
-def dense(layers: Sequence[nn.Linear], gelu: bool = False, many_rows: bool = False) -> Dense:
-    """One product for layers that share an input, with their outputs side by side, and then maybe GELU."""
+def pack_linear(layers: Sequence[nn.Linear], gelu: bool = False, many_rows: bool = False) -> PackedLinear:
+    """Fuses layers that share an input into one matrix product.
+
+    Their outputs are concatenated, and GELU may follow.
+    """
     weight, bias = _joined([layer.weight for layer in layers]), None
     if layers[0].bias is not None:
         bias = _joined([layer.bias for layer in layers])
@@ -29,7 +32,7 @@ def dense(layers: Sequence[nn.Linear], gelu: bool = False, many_rows: bool = Fal
     return _activated(lambda rows: nn.functional.linear(rows, weight, bias), gelu)
 
 
-def _activated(product: Dense, gelu: bool) -> Dense:
+def _activated(product: PackedLinear, gelu: bool) -> PackedLinear:
     return (lambda rows: nn.functional.gelu(product(rows), approximate="tanh")) if gelu else product
 
 
@@ -37,8 +40,11 @@ def _joined(parts: list[torch.Tensor]) -> torch.Tensor:
     return torch.cat(parts) if len(parts) > 1 else parts[0].detach()
 
 
-def _float16(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> Dense | None:
-    """Float32 sums at half the memory traffic, for checkpoints that were saved in 16 bits anyway."""
+def _float16(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> PackedLinear | None:
+    """Packs weights as float16, with float32 sums.
+
+    It halves the memory traffic, for checkpoints that were saved in 16 bits anyway.
+    """
     if weight.dtype != torch.float32 or (weight.half().float() - weight).abs().max() > FLOAT16_STEP:
         return None
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
@@ -46,7 +52,7 @@ def _float16(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> Den
     return _activated(lambda rows: product(rows, packed), gelu)
 
 
-def _onednn(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> Dense:
+def _onednn(weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> PackedLinear:
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
     product = torch.ops.mkldnn._linear_pointwise.default
     activation: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")

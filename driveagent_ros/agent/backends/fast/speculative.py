@@ -1,14 +1,16 @@
-"""Guesses the next tokens from the conversation, since checking several costs little more than one."""
+"""Speculative decoding by prompt lookup, since checking several tokens costs little more than one."""
 
 from collections.abc import Sequence
 
-# By how many tokens agree with an earlier passage: the more, the further the guess is likely to hold.
+# Draft lengths by matched n-gram length: the longer the match, the further the guess is likely to hold.
 GUESS_TOKENS = {4: 10, 3: 6, 2: 4, 1: 2}
 # A model that does not sample repeats whole sentences.
 GREEDY_GUESS_TOKENS = {8: 24, **GUESS_TOKENS}
 
 
-class Draft:
+class NgramDrafter:
+    """Drafts the next tokens from n-grams that the conversation already holds."""
+
     def __init__(self, prompt: Sequence[int], is_greedy: bool) -> None:
         self._counts = GREEDY_GUESS_TOKENS if is_greedy else GUESS_TOKENS
         self._tokens: list[int] = []
@@ -22,7 +24,7 @@ class Draft:
             self._tokens.append(token)
 
     def guess(self) -> list[int]:
-        """What followed the latest of the longest passages that end as the conversation does."""
+        """Returns what followed the latest of the longest n-grams that match the conversation's end."""
         for length, count in self._counts.items():
             if index := self._next_index.get(tuple(self._tokens[-length:])):
                 return self._tokens[index : index + count]
