@@ -22,6 +22,10 @@ from driveagent_ros.core.settings import PolicySettings
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write, or to go on with.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")]
 ServedModel = Annotated[str | None, typer.Option(help="The model to ask that server for, if it has several.")]
+HeldOut = Annotated[
+    str, typer.Option(metavar="TOWNS", help='Towns kept for testing, separated by commas; "" for none.')
+]
+BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town10HD"
 METRICS = {
     "first_frame": "First frame",
     "first_frame_relaxed": "First frame, relaxed",
@@ -48,11 +52,13 @@ def practice(
         str | None,
         typer.Option(help="Only scenario types with one of these in their names: Pedestrian,CutIn."),
     ] = None,
+    held_out: HeldOut = BUNDLED_DRIVER_TEST_TOWNS,
 ) -> None:
     """Write random routes, with scenarios and weather, to collect lessons on."""
     from driveagent_ros.learning.data.route_generator import write_practice
+    from driveagent_ros.learning.data.splits import read_towns
 
-    print(plain(str(write_practice(out, towns, routes, seed, maps, types))))
+    print(plain(str(write_practice(out, towns, routes, seed, maps, types, read_towns(held_out)))))
 
 
 def dataset(
@@ -65,15 +71,18 @@ def dataset(
         typer.Option(metavar="URL", help="A model server that words the reasoning; else rules do."),
     ] = None,
     teacher_model: ServedModel = None,
-    any_town: Annotated[bool, typer.Option(help="Take the towns and routes that are kept out too.")] = False,
+    held_out: HeldOut = BUNDLED_DRIVER_TEST_TOWNS,
+    any_town: Annotated[bool, typer.Option(help="Take held-out towns and Bench2Drive's routes too.")] = False,
 ) -> None:
     """Make a dataset of the lessons in run folders, or add to one."""
-    from driveagent_ros.learning.data.builder import Builder, Options, find_drives
+    from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions, find_drives
+    from driveagent_ros.learning.data.splits import is_among, read_towns
 
-    drives = find_drives(runs, any_town)
+    test_towns = read_towns(held_out)
+    drives = find_drives(runs, test_towns, any_town)
     if not drives:
         raise InputError("These runs have no finished route.")
-    builder = Builder(out, Options(small, every, teacher, teacher_model))
+    builder = DatasetBuilder(out, DatasetOptions(small, every, teacher, teacher_model, test_towns))
     with _progress() as progress:
         for _ in progress.track(builder.build(drives), len(drives), description="Drives"):
             pass
@@ -83,6 +92,8 @@ def dataset(
         counts = sum((Counter(getattr(shard, name)) for shard in shards), Counter())
         print(f"{title}: {', '.join(f'{what} {count}' for what, count in counts.most_common()) or 'none'}.")
     print(plain(f"Plans by {builder.manifest.plans_by}. Traces by {builder.manifest.traces_by}."))
+    if used := [town for town in test_towns if is_among(town, builder.manifest.towns)]:
+        print(plain(f"Not held out, since the dataset has drives there: {', '.join(used)}."))
 
 
 def train(
@@ -115,7 +126,7 @@ def train(
     from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start
-    plan = TrainingJob(
+    job = TrainingJob(
         chosen, datasets, out, [n for n in STAGES if n in named], start, device, loaders, checkpoint_every_s
     )
     with _progress() as progress:
@@ -123,14 +134,14 @@ def train(
 
         def report(line: dict[str, Any]) -> None:
             stage, step, steps = line["stage"], line["step"], line["steps"]
-            figures = ", ".join(f"{name} {value:.3f}" for name, value in list(line.items())[3:])
+            values = ", ".join(f"{name} {value:.3f}" for name, value in list(line.items())[3:])
             if stage not in bars:
                 bars[stage] = progress.add_task("", total=steps, completed=step)
-            progress.update(bars[stage], completed=step, description=f"{TITLES[stage]}: {figures}")
+            progress.update(bars[stage], completed=step, description=f"{TITLES[stage]}: {values}")
             if progress.disable:
-                print(f"{TITLES[stage]} step {step} of {steps}: {figures}", flush=True)
+                print(f"{TITLES[stage]} step {step} of {steps}: {values}", flush=True)
 
-        trainer = Trainer(plan, report)
+        trainer = Trainer(job, report)
         adapter = trainer.run()
     if trainer.is_main:
         print(plain(f"Curves: {out / 'curves.png'}\nDrive it: driveagent run --adapter {adapter}"))
@@ -176,12 +187,12 @@ def _table(title: str, rows: list[dict[str, Any]]) -> Table:
     table = Table("", *(row["mode"].capitalize() for row in rows), title=title)
     for name, label in METRICS.items():
         if any(name in row for row in rows):
-            figures = [
+            values = [
                 [100 * row[name][key] for key in ("mean", "low", "high")] if name in row else None
                 for row in rows
             ]
             table.add_row(
-                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in figures)
+                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in values)
             )
     return table
 

@@ -1,4 +1,7 @@
-"""The agent, with what it remembers and is told. With messages and memory off it is the plain agent."""
+"""The `vlm` policy: the agent, with V2V messages and the shared memory.
+
+With both off it is the plain agent.
+"""
 
 import random
 
@@ -6,15 +9,19 @@ from driveagent_ros.agent import parser
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo, Thought
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.team.companion import ContextBuilder, Talker
+from driveagent_ros.team.companion import Talker
+from driveagent_ros.team.context_builder import ContextBuilder
 from driveagent_ros.team.perception import EgoPerception, Tracker
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 
 
 class VlmPolicy(Talker, Agent):
-    """Its answer serves three more ends at no further call: the description is its message, the
-    prediction holds its neighbours' intentions, and the reasoning is what the memory keeps."""
+    """The agent in a team.
+
+    Its answer serves three more ends at no further call: the description is its message, the prediction holds
+    its neighbours' intentions, and the reasoning is what the memory keeps.
+    """
 
     def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
         Agent.__init__(self, settings, tool_client)

@@ -1,4 +1,4 @@
-"""The depth tool's picture, and its two providers."""
+"""The depth tool, its colour image, and its default provider, a depth model."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from driveagent_ros.core.messages import ToolResult
 from driveagent_ros.core.rig import Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools.checkpoints import read_config
-from driveagent_ros.tools.tool import Job, Tool, ToolError
+from driveagent_ros.tools.tool import Job, Tool
 
 # ColorBrewer's Spectral scheme, from red to violet.
 SPECTRAL_RGB = np.array(
@@ -25,13 +25,16 @@ NEAREST_M = 0.1
 
 
 def colour(inverse_depth: NDArray[np.floating]) -> RgbImage:
-    """Dull red is the nearest point of this picture, and deep violet the farthest."""
+    """Colours a depth map. Dull red is the nearest point of this image, and deep violet the farthest."""
     nearness = (inverse_depth - inverse_depth.min()) / max(float(np.ptp(inverse_depth)), 1e-9)
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]
 
 
 def in_metres(heading: str, depth_m: Depth) -> ToolResult:
-    """The text reads the band just under the horizon, where whatever stands on the road shows."""
+    """Returns the result for a metric depth map.
+
+    The text reads the band just under the horizon, where whatever stands on the road shows.
+    """
     height_px = len(depth_m)
     band_m = depth_m[height_px // 2 : height_px * 11 // 20 + 1]
     thirds_m = np.array_split(band_m, 3, axis=1) if band_m.shape[1] >= 3 else [band_m] * 3
@@ -44,7 +47,7 @@ def in_metres(heading: str, depth_m: Depth) -> ToolResult:
 
 
 def is_metric(name: str) -> bool:
-    """Raises InputError unless that is a Depth Anything checkpoint."""
+    """Whether the model gives metres. It raises InputError unless that is a Depth Anything checkpoint."""
     return read_config("depth model", name, "depth_anything").get("depth_estimation_type") == "metric"
 
 
@@ -69,13 +72,3 @@ class ModelDepth(DepthTool):
             return in_metres(f"Estimated depth of {job.params.view_index}.", estimate)
         text = f"Relative depth of {job.params.view_index}, with no unit."
         return ToolResult(text=text, picture_png=pictures.encode(colour(estimate)))
-
-
-class SimulatorDepth(DepthTool):
-    privileged = True
-    provider = "simulator"
-
-    def run(self, job: Job) -> ToolResult:
-        if job.depth_m is None:
-            raise ToolError("Depth is there for the six current views only.")
-        return in_metres(f"True depth of the {job.view} view.", job.depth_m)

@@ -13,11 +13,15 @@ from driveagent_ros.core import pictures
 GRAMMAR_FIELDS = {"lark": "structured_outputs", "gbnf": "grammar", "json-schema": "response_format"}
 
 
-class Completion(NamedTuple):
+class ChatCompletion(NamedTuple):
+    """A server's parsed reply."""
+
     text: str
     reasoning: str
     is_cut_off: bool
     tokens: dict[str, int]
+    model: str
+    """The name that the reply gives its model, or "" if it gives none."""
 
 
 def messages(turns: Sequence[Turn]) -> list[dict[str, Any]]:
@@ -35,11 +39,12 @@ def grammar_field(kind: str, rules: Rules, schema: Schema) -> dict[str, Any]:
     return {GRAMMAR_FIELDS[kind]: value}
 
 
-def read_completion(document: Any) -> Completion:
-    choice = document["choices"][0]
-    message, reason = choice["message"], choice.get("finish_reason")
-    if reason in ("error", "abort"):
-        raise ValueError("the server gave the answer up")
+def finish_reason(document: Any) -> str:
+    return str(document["choices"][0].get("finish_reason") or "")
+
+
+def read_completion(document: Any) -> ChatCompletion:
+    message, model = document["choices"][0]["message"], document.get("model")
     content = message.get("content") or message.get("refusal") or ""
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     thinking = [_thinking(part) for part in parts if part["type"] in ("thinking", "reasoning")]
@@ -49,11 +54,12 @@ def read_completion(document: Any) -> Completion:
         "completion": usage.get("completion_tokens"),
         "reasoning": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
     }
-    return Completion(
+    return ChatCompletion(
         text="".join(part["text"] for part in parts if part["type"] in ("text", "output_text")),
         reasoning=_thinking(message.get("reasoning") or message.get("reasoning_content") or thinking).strip(),
-        is_cut_off=reason in ("length", "max_tokens", "model_length"),
+        is_cut_off=finish_reason(document) in ("length", "max_tokens", "model_length"),
         tokens={name: count for name, count in counts.items() if isinstance(count, int)},
+        model=model if isinstance(model, str) else "",
     )
 
 

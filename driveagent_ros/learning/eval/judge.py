@@ -5,6 +5,7 @@ import re
 from statistics import fmean
 
 from driveagent_ros.agent.backend import ModelError, Request, Turn
+from driveagent_ros.agent.backends.chat_client import ContentFiltered
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.learning.data.samples import Sample
@@ -21,12 +22,14 @@ Answer only so: safety: N, comfort: N, accuracy: N"""
 
 
 class Judge:
+    """A model server that grades answers."""
+
     def __init__(self, url: str, model: str | None) -> None:
         self._server = connect("judge", url, model, temperature=0)
         self.name = self._server.details["served_model"]
 
     def grade(self, sample: Sample, answer: str) -> float | None:
-        """From 0 to 1, or None if the judge gave no grades."""
+        """Returns a score from 0 to 1, or None if the judge gave no grades."""
         front, truth = pictures.decode(sample.views["front"]), sample.answers[0]
         task = TASK.format(
             navigation=sample.tick.navigation.text,
@@ -38,6 +41,8 @@ class Judge:
         shown = pictures.resize(front, self._server.fit(pictures.size_px(front), True))
         try:
             return read_grades(self._server.reply(Request([Turn("user", [shown, task])], "", 0)))
+        except ContentFiltered:  # It would be withheld again, so the command could never go on.
+            return None
         except ModelError as error:
             raise RunError(f"The judge failed: {error}. The same command goes on from here.") from error
 
