@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -14,10 +15,57 @@ NODES = [
     "detection_tool",
     "replay",
 ]
+BASE = [
+    "carla>=0.9.15,<=0.9.16",
+    "filelock>=3.16",
+    "httpx2>=2.14",
+    "huggingface-hub>=1.31",
+    "jinja2>=3.1",
+    "llguidance>=1.0",
+    "lxml>=5",
+    "msgpack>=1.0",
+    "networkx>=3",
+    "numba>=0.60",
+    "numpy>=1.26",
+    "opencv-python-headless>=4.9",
+    "panda3d>=1.10.14",
+    "peft>=0.18",
+    "pillow>=10.1",
+    "psutil>=5.9",
+    "pydantic>=2.8",
+    "pyyaml>=6",
+    "rich>=13",
+    "rosbags>=0.11",
+    "safetensors>=0.8",
+    "scipy>=1.11",
+    "shapely>=2",
+    "torch>=2.6",
+    "transformers>=5.20",
+    "typer>=0.16",
+]
+# driveagent_ros/core/extras.py has the modules of each, and names one that is missing.
+FEATURES = {
+    "memory": ["lancedb>=0.30", "pyarrow>=16"],
+    "ray": ["ray>=2.56"],
+    "train": ["accelerate>=1.10", "datasets>=4", "matplotlib>=3.8"],
+    "video": ["av>=17"],
+    "xlsx": ["openpyxl>=3.1", "pandas>=2.1"],
+}
+ALL_FEATURES = [requirement for requirements in FEATURES.values() for requirement in requirements]
 
 
-def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
+def share_files(folder: str, pattern: str) -> tuple[str, list[str]]:
     return f"share/{NAME}/{folder}", sorted(str(path) for path in Path(folder).glob(pattern))
+
+
+def node_executables() -> list[str]:
+    """The nodes' entry points, for colcon only.
+
+    colcon runs `setup.py install` or `develop`, and setup.cfg sends these to lib/, where ROS looks for them.
+    pip builds a wheel, and would put them on the PATH, where `bridge` hides iproute2's.
+    """
+    is_colcon = "install" in sys.argv or "develop" in sys.argv
+    return [f"{node} = {NAME}.nodes.main:{node}" for node in NODES if is_colcon]
 
 
 setup(
@@ -38,48 +86,15 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        shared("config", "*.yaml"),
-        shared("launch", "*.launch.py"),
-        shared("rviz", "*.rviz"),
+        share_files("config", "*.yaml"),
+        share_files("launch", "*.launch.py"),
+        share_files("rviz", "*.rviz"),
     ],
-    install_requires=[
-        "accelerate>=1.10",
-        "av>=17",
-        "carla>=0.9.15,<=0.9.16",
-        "datasets>=4",
-        "filelock>=3.16",
-        "httpx2>=2.14",
-        "huggingface-hub>=1.31",
-        "jinja2>=3.1",
-        "lancedb>=0.30",
-        "llguidance>=1.0",
-        "lxml>=5",
-        "matplotlib>=3.8",
-        "msgpack>=1.0",
-        "networkx>=3",
-        "numba>=0.60",
-        "numpy>=1.26",
-        "opencv-python-headless>=4.9",
-        "openpyxl>=3.1",
-        "panda3d>=1.10.14",
-        "pandas>=2.1",
-        "peft>=0.18",
-        "pillow>=10.1",
-        "psutil>=5.9",
-        "pyarrow>=16",
-        "pydantic>=2.8",
-        "pyyaml>=6",
-        "ray>=2.56",
-        "rich>=13",
-        "rosbags>=0.11",
-        "safetensors>=0.8",
-        "scipy>=1.11",
-        "shapely>=2",
-        "torch>=2.6",
-        "transformers>=5.20",
-        "typer>=0.16",
-    ],
+    install_requires=BASE,
     extras_require={
+        **FEATURES,
+        # It leaves out `ros`, so that it is safe beside a ROS installation.
+        "all": ALL_FEATURES,
         # Real ROS 2 Kilted builds, for machines with no ROS installation. Never mix them with one.
         "ros": [
             "ros-rclpy==9.1.2",
@@ -90,6 +105,7 @@ setup(
             "ros-visualization-msgs==5.5.1",
         ],
         "dev": [
+            *ALL_FEATURES,
             "fastapi",
             "hypothesis",
             "import-linter",
@@ -107,10 +123,5 @@ setup(
             "uvicorn",
         ],
     },
-    entry_points={
-        "console_scripts": [
-            f"driveagent = {NAME}.cli.main:main",
-            *(f"{node} = {NAME}.nodes.main:{node}" for node in NODES),
-        ]
-    },
+    entry_points={"console_scripts": [f"driveagent = {NAME}.cli.main:main", *node_executables()]},
 )

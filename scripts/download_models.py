@@ -1,5 +1,6 @@
 """Downloads the default models, so that later runs and the tests need no network."""
 
+import argparse
 import sys
 from collections.abc import Collection
 from pathlib import PurePosixPath
@@ -18,7 +19,7 @@ EMBEDDER_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokeniz
 
 
 def download(name: str, only: Collection[str] = ()) -> None:
-    """File by file, since not every mirror of the hub lists folders."""
+    """Downloads a model file by file, since not every mirror of the hub lists folders."""
     with loading("model", name):
         for file in (PurePosixPath(each.rfilename) for each in model_info(name).siblings or ()):
             if file.suffix in SUFFIXES and len(file.parts) == 1 and (file.name in only or not only):
@@ -26,13 +27,18 @@ def download(name: str, only: Collection[str] = ()) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--demo", action="store_true", help="only those of the bundled driver and its tools")
+    demo_only = parser.parse_args().demo
     defaults = PolicySettings()
-    # The tests use the small model on any machine.
-    needed = {CPU_MODEL, model_name(defaults, choose_device(torch, "auto")), defaults.detector}
     try:
-        for name in sorted(needed):
-            download(name)
-        download(TeamSettings().embedder, EMBEDDER_FILES)
+        # The demo and the tests use the small model on any machine.
+        download(CPU_MODEL)
+        download(defaults.detector)
+        if not demo_only:
+            if (default_model := model_name(defaults, choose_device(torch, "auto"))) != CPU_MODEL:
+                download(default_model)
+            download(TeamSettings().embedder, EMBEDDER_FILES)
     except InputError as error:
         sys.exit(f"Error: {error}")
     try:

@@ -12,7 +12,7 @@ INSIDE = "--inside"
 SET_INTERFACE_FLAGS, UP = 0x8914, 0x1
 
 
-def unshare() -> list[str] | None:
+def unshare_command() -> list[str] | None:
     command = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     allowed = (
         shutil.which("unshare") and not subprocess.run([*command, "true"], capture_output=True).returncode
@@ -26,7 +26,7 @@ def main(command: list[str]) -> None:
         command = command[1:]
         with socket.socket() as handle:
             fcntl.ioctl(handle, SET_INTERFACE_FLAGS, struct.pack("16sH", b"lo", UP).ljust(40, b"\0"))
-    elif prefix := unshare():
+    elif prefix := unshare_command():
         command = [*prefix, sys.executable, __file__, INSIDE, *command]
     else:
         print("No private network here: a stock Traffic Manager's port is open meanwhile.", file=sys.stderr)
