@@ -118,6 +118,7 @@ setup(
             "pytest-xdist",
             "requests",  # `transformers serve` 5.20 imports it without asking for it.
             "ruff",
+            "setuptools",  # The tests read setup.py.
             "types-psutil",
             "types-PyYAML",
             "uvicorn",

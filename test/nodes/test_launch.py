@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -16,7 +17,7 @@ from support.ros_graph import ROOT, outsider, scripted_model
 from support.ros_graph import ros as ros
 
 pytestmark = pytest.mark.skipif(
-    not (find_spec("launch_ros") and shutil.which("ros2") and shutil.which("colcon")),
+    not (find_spec("launch_ros") and shutil.which("ros2") and find_spec("colcon")),
     reason="ros2 launch and colcon come with a ROS 2 installation, and none is sourced",
 )
 SHORT = f"route_file:={TOUR}", "routes:=hard-brake", "max_decisions:=2", "traffic:=false"
@@ -27,7 +28,8 @@ def ros2(tmp_path_factory):
     workspace = tmp_path_factory.mktemp("workspace")
     ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "install", "log", "runs")
     shutil.copytree(ROOT, workspace / "src" / "driveagent_ros", ignore=ignored)
-    subprocess.run(["colcon", "build"], cwd=workspace, check=True)
+    # As documented, so that the executables run on this Python, which has the libraries.
+    subprocess.run([sys.executable, "-m", "colcon", "build"], cwd=workspace, check=True)
 
     def ros2(ros, verb, *arguments):
         script = f'. "{workspace}/install/setup.sh" && exec ros2 "$@"'
