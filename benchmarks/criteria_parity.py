@@ -118,7 +118,7 @@ class Official:
         stand_in = SimpleNamespace(ego_vehicles=[agent_context.stage.ego], route=self.route)
         criteria = scenario.RouteScenario._create_test_criteria(stand_in)
         self.timeout_node = scenario.RouteScenario._create_timeout_behavior(stand_in)
-        self._criteria = list(criteria.processes)
+        self._criteria = list(criteria.children)
         self._tree = self._any_of(criteria, self.timeout_node)
         self._time_limit: Any = None
         self._emergency: Any = None
@@ -173,7 +173,7 @@ class Official:
                 atoms.Idle(EMERGENCY_WAIT_S),
             ]
             gone = [atoms.WaitUntilInFront(ambulance, car), atoms.DriveDistance(ambulance, EMERGENCY_GONE_M)]
-            ends = (self._trees.composites.Sequence(processes=steps) for steps in (waited, gone))
+            ends = (self._trees.composites.Sequence(children=steps) for steps in (waited, gone))
             self._emergency = self._any_of(*ends, test)
         for tree in filter(None, [self._time_limit, self._emergency]):
             if tree.status != self._trees.common.Status.SUCCESS:
@@ -189,9 +189,9 @@ class Official:
         special = (actor for actor in actors if actor.attributes.get("special_type") == "emergency")
         return next((actor for actor in special if actor.get_velocity().length() > 1), None)
 
-    def _any_of(self, *processes: Any) -> Any:
+    def _any_of(self, *children: Any) -> Any:
         policy = self._trees.common.ParallelPolicy.SUCCESS_ON_ONE
-        return self._trees.composites.Parallel(policy=policy, processes=processes)
+        return self._trees.composites.Parallel(policy=policy, children=children)
 
 
 class Examiner(HostedAgent):
@@ -203,7 +203,7 @@ class Examiner(HostedAgent):
         self._index = 0
         self.profile = self._policy.profile
 
-    def board(self, agent_context: AgentContext) -> None:
+    def setup(self, agent_context: AgentContext) -> None:
         self._agent_context = agent_context
         self._official = Official(agent_context)
 
@@ -214,7 +214,7 @@ class Examiner(HostedAgent):
         self._official.tick()
         return self._policy.step(frame) if self._style.speed_mps is None else (self._follow(frame), None)
 
-    def leave(self) -> None:
+    def destroy(self) -> None:
         """Our referee has ended the route. The official criteria see that tick, and end in their own time."""
         self._official.tick()
         for _ in range(MAX_EXTRA_TICKS):

@@ -40,7 +40,7 @@ TARGETS = {
         f"{node} node": f"nodes.main {node}"
         for node in ("agent", "controller", "roi_tool", "depth_tool", "detection_tool")
     },
-    "worker": "ray::Outpost",
+    "worker": "ray::WorkerActor",
     "run": "driveagent_ros run",
 }
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}

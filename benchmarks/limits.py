@@ -4,7 +4,7 @@
 
 The variable keeps NumPy from reserving address space for each core.
 Each file is read by a fresh process, and the time starts after its imports. The messages go to one server,
-under the same cap, which must answer afterwards. test/test_limits.py holds the same cases, untimed.
+under the same cap, which must answer afterwards. test/core/test_limits.py holds the same cases, untimed.
 """
 
 import json
