@@ -30,11 +30,11 @@ def abilities(arguments: argparse.Namespace) -> None:
     for policy in ("expert", "blind"):
         out = drive(arguments, policy, routes, "--policy", policy)
         command = [sys.executable, "-m", "driveagent_ros", "score", str(out), "--json"]
-        figures = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-        found.append(figures | figures["abilities"])
+        metrics = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+        found.append(metrics | metrics["abilities"])
     print("| | Routes | `expert` | `blind` |\n|---|---|---|---|")
     for key in ("driving_score", "success_rate", *ABILITIES):
-        cells = " | ".join("" if figures[key] is None else f"{figures[key]:.1f}" for figures in found)
+        cells = " | ".join("" if metrics[key] is None else f"{metrics[key]:.1f}" for metrics in found)
         count = found[0]["ability_routes"].get(key, len(routes))
         print(f"| {key.replace('_', ' ').capitalize()} | {count} | {cells} |")
 

@@ -1,4 +1,4 @@
-"""Sets of six 1600x900 pictures a second at a subscriber: through the bridge's publisher, and bare rclpy's.
+"""Sets of six 1600x900 images a second at a subscriber: through the bridge's publisher, and bare rclpy's.
 
 Both sides send the same pre-rendered frames, in turns, to one subscriber in another process. It answers
 each whole set, as the agent does, and the next set goes then. Bare rclpy sends ready-made messages and only
@@ -55,7 +55,7 @@ def subscribe() -> None:
     for side, view in product(BASELINES, rig.VIEWS):
         topic = f"{side}/{topics.image(view)}"
         kind, topic = (CompressedImage, topics.compressed(topic)) if side.endswith("jpeg") else (Image, topic)
-        node.create_subscription(kind, topic, on_image, topics.PICTURES)
+        node.create_subscription(kind, topic, on_image, topics.IMAGES)
         if side.endswith("info"):
             node.create_subscription(CameraInfo, f"{side}/{topics.camera_info(view)}", lambda _: None, 10)
     with suppress(KeyboardInterrupt, ExternalShutdownException):
@@ -75,7 +75,7 @@ def senders() -> dict[str, Callable[[int], None]]:
 
 def bare(name: str, views: dict[str, rig.RgbImage]) -> Callable[[int], None]:
     node, ready = Node(name, namespace=name), []
-    for view, picture in views.items():
+    for view, image in views.items():
         if name.endswith("info"):
             ready.append(
                 (
@@ -85,8 +85,8 @@ def bare(name: str, views: dict[str, rig.RgbImage]) -> Callable[[int], None]:
             )
         ready.append(
             (
-                node.create_publisher(Image, topics.image(view), topics.PICTURES),
-                convert.image(convert.header(0), picture),
+                node.create_publisher(Image, topics.image(view), topics.IMAGES),
+                convert.image(convert.header(0), image),
             )
         )
 

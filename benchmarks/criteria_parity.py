@@ -33,7 +33,7 @@ from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.episode.loop import Circuit
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.checkout import explaining_imports
-from driveagent_ros.leaderboard.provider import Provider
+from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.world.connection import CarlaConnection
 
@@ -48,8 +48,8 @@ SCENARIO_LIMIT_S = 240
 EMERGENCY_NEAR_M, EMERGENCY_WAIT_S, EMERGENCY_GONE_M = 50, 10, 50
 
 
-class Style(NamedTuple):
-    """A policy drives, unless there is a speed: then the car follows the route at it, looking at nothing."""
+class DrivingStyle(NamedTuple):
+    """How to drive: by a policy, or with `speed_mps` along the route at that speed, ignoring all else."""
 
     policy: str = "blind"
     speed_mps: float | None = None
@@ -62,18 +62,18 @@ class Style(NamedTuple):
 
 
 STYLES = {
-    "expert": Style("expert"),
-    "blind": Style(),
-    "dawdles": Style(speed_mps=3.0),
-    "speeds": Style(speed_mps=14.0, traffic=False),
-    "oncoming": Style(speed_mps=7.0, right_m=-3.5, traffic=False),
-    "oncoming in traffic": Style(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.4)),
-    "overtakes": Style(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.9), traffic=False),
-    "kerb": Style(speed_mps=6.0, right_m=2.6, traffic=False),
-    "pavement": Style(speed_mps=6.0, right_m=5.0, traffic=False),
-    "never turns": Style(speed_mps=8.0, steers=False, traffic=False),
-    "halts": Style(speed_mps=6.0, halt_at=0.2, traffic=False),
-    "crawls": Style(speed_mps=0.15, traffic=False),
+    "expert": DrivingStyle("expert"),
+    "blind": DrivingStyle(),
+    "dawdles": DrivingStyle(speed_mps=3.0),
+    "speeds": DrivingStyle(speed_mps=14.0, traffic=False),
+    "oncoming": DrivingStyle(speed_mps=7.0, right_m=-3.5, traffic=False),
+    "oncoming in traffic": DrivingStyle(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.4)),
+    "overtakes": DrivingStyle(speed_mps=7.0, right_m=-3.5, beside=(0.1, 0.9), traffic=False),
+    "kerb": DrivingStyle(speed_mps=6.0, right_m=2.6, traffic=False),
+    "pavement": DrivingStyle(speed_mps=6.0, right_m=5.0, traffic=False),
+    "never turns": DrivingStyle(speed_mps=8.0, steers=False, traffic=False),
+    "halts": DrivingStyle(speed_mps=6.0, halt_at=0.2, traffic=False),
+    "crawls": DrivingStyle(speed_mps=0.15, traffic=False),
 }
 # A bundled route's id, or the type of a scenario that one holds.
 DRIVES = {
@@ -94,7 +94,7 @@ DRIVES = {
 }
 
 
-class Official:
+class OfficialCriteria:
     """One route's official criteria."""
 
     def __init__(self, agent_context: AgentContext) -> None:
@@ -110,7 +110,7 @@ class Official:
             }
         )
         scenario = import_module("leaderboard.scenarios.route_scenario")
-        self._provider = Provider(agent_context, with_world=True)
+        self._globals = ScenarioRunnerGlobals(agent_context, with_world=True)
         _, self.route = scenario.interpolate_trajectory(
             [carla.Location(*p) for p in agent_context.route.keypoints_m]
         )
@@ -123,8 +123,8 @@ class Official:
         self._time_limit: Any = None
         self._emergency: Any = None
         self._was_timed = False
-        self._board = self._trees.blackboard.Blackboard()
-        self._board.set("AC_SwitchActorBlockedTest", None, overwrite=True)
+        self._blackboard = self._trees.blackboard.Blackboard()
+        self._blackboard.set("AC_SwitchActorBlockedTest", None, overwrite=True)
         self.ticks = 0
 
     @property
@@ -137,7 +137,7 @@ class Official:
     def tick(self) -> None:
         if self.running:
             time.sleep(EVENT_WAIT_S)
-            self._provider.advance(self._agent_context.stage.actor_pool.world.get_snapshot().timestamp)
+            self._globals.advance(self._agent_context.stage.actor_pool.world.get_snapshot().timestamp)
             self._follow_scenarios()
             self._tree.tick_once()
             self.ticks += 1
@@ -151,13 +151,13 @@ class Official:
         manager.create_route_data(**dict.fromkeys(names, "") | {"index": 0})
         manager.set_scenario(self)
         manager.compute_route_statistics(0, failure_message=failure)
-        self._provider.close()
+        self._globals.close()
         return dict(manager._results.checkpoint.records[0].to_json())
 
     def _follow_scenarios(self) -> None:
         """Our scenarios say when they begin. The official behaviours then time and judge them."""
         atoms, agent_context, car = self._atoms, self._agent_context, self._agent_context.stage.ego
-        self._board.set(
+        self._blackboard.set(
             "AC_SwitchWrongDirectionTest",
             not agent_context.stage.exemptions.wrong_way_allowed,
             overwrite=True,
@@ -194,10 +194,10 @@ class Official:
         return self._trees.composites.Parallel(policy=policy, children=children)
 
 
-class Examiner(HostedAgent):
-    """Drives in a style, with the official criteria in the car."""
+class ParityDriver(HostedAgent):
+    """Drives in a style, and ticks the official criteria as it goes."""
 
-    def __init__(self, settings: Settings, style: Style) -> None:
+    def __init__(self, settings: Settings, style: DrivingStyle) -> None:
         self._style = style
         self._policy = DirectDriver(settings)
         self._index = 0
@@ -205,17 +205,17 @@ class Examiner(HostedAgent):
 
     def setup(self, agent_context: AgentContext) -> None:
         self._agent_context = agent_context
-        self._official = Official(agent_context)
+        self._official = OfficialCriteria(agent_context)
 
-    def begin(self, briefing: EpisodeInfo) -> None:
-        self._policy.begin(briefing)
+    def begin(self, episode_info: EpisodeInfo) -> None:
+        self._policy.begin(episode_info)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         self._official.tick()
         return self._policy.step(frame) if self._style.speed_mps is None else (self._follow(frame), None)
 
     def destroy(self) -> None:
-        """Our referee has ended the route. The official criteria see that tick, and end in their own time."""
+        """Ticks the official criteria on from our evaluator's last tick, until they end too."""
         self._official.tick()
         for _ in range(MAX_EXTRA_TICKS):
             if not self._official.running or self._is_capped():
@@ -226,7 +226,7 @@ class Examiner(HostedAgent):
         self.record = self._official.record("TickRuntime" if self._is_capped() else "")
 
     def _is_capped(self) -> bool:
-        """Bench2Drive's cap is in its evaluator, not in a criterion."""
+        """Whether Bench2Drive's tick cap is passed. The cap is in its evaluator, not in a criterion."""
         capping = hasattr(import_module("leaderboard.autoagents.agent_wrapper"), "TickRuntimeError")
         return capping and self._official.ticks > 4000
 
@@ -267,7 +267,7 @@ def bundled_drives() -> Iterator[tuple[str, RouteSpec]]:
 
 
 def differences(ours: Any, theirs: dict[str, Any]) -> list[str]:
-    """Messages hold the places, ids and percentages, so they must match to the letter."""
+    """Lists how two results differ. Messages hold places, ids and percentages, so they must match exactly."""
     our_entries = Counter((entry.kind, entry.message) for entry in ours.infractions)
     their_entries = Counter((kind, text) for kind, texts in theirs["infractions"].items() for text in texts)
     found = [f"only ours: {text}" for _, text in (our_entries - their_entries).elements()]
@@ -296,8 +296,8 @@ def compare(arguments: argparse.Namespace) -> bool:
         for name, route in drives:
             style = STYLES[name]
             settings = Settings(policy=style.policy, traffic=style.traffic, rules=arguments.rules)
-            examiner = Examiner(settings, style)
-            ours, theirs = Circuit(server, settings, examiner, []).drive(route).route_result, examiner.record
+            driver = ParityDriver(settings, style)
+            ours, theirs = Circuit(server, settings, driver, []).drive(route).route_result, driver.record
             their_score = theirs["scores"]["score_composed"]
             kinds = {kind: len(texts) for kind, texts in theirs["infractions"].items() if texts}
             print(f"{name:20}{route.id:28}{ours.score:8.3f}{their_score:9.3f}  {kinds or ''}", flush=True)

@@ -1,4 +1,4 @@
-"""Times the model's part of a decision against plain transformers `generate`, turn about in one process.
+"""Times the model's part of a decision against plain transformers `generate`, alternately in one process.
 
 Usage: python benchmarks/decision_speed.py [--decisions 6] [--mode text] [--precisions float32]
 
@@ -46,34 +46,34 @@ TARGET = 3.0
 WARM_UP_TOKENS = 4
 
 
-class Photographer(EpisodeCallback):
+class FrameCollector(EpisodeCallback):
     def __init__(self) -> None:
         self.frames: list[Frame] = []
 
     def wants_views(self, frame: int) -> bool:
         return frame % TICKS_PER_S == 0
 
-    def observe(self, moment: StepRecord) -> None:
-        if moment.frame.views:
-            self.frames.append(moment.frame)
+    def observe(self, record: StepRecord) -> None:
+        if record.frame.views:
+            self.frames.append(record.frame)
 
 
 def drive_frames(count: int) -> list[Frame]:
-    """A second apart, from the expert's drive of the bundled route."""
-    photographer = Photographer()
+    """Returns frames a second apart, from the expert's drive of the bundled route."""
+    collector = FrameCollector()
     with tempfile.TemporaryDirectory() as folder:
         drive = {"policy": "expert", "transport": "direct", "traffic": False, "out": folder}
         run(
             Settings.model_validate(drive | {"decide_every": 1, "max_decisions": count}),
-            audience=photographer,
+            audience=collector,
         )
-    frames = photographer.frames
+    frames = collector.frames
     if count > len(frames):
         raise InputError(f"The drive has only {len(frames)} frames.")
     return frames[:count]
 
 
-class SamePixels:
+class UntiledProcessor:
     """Stands for the model's processor, which would enlarge and tile SmolVLM's views."""
 
     def __init__(self, weights: Weights) -> None:
@@ -83,16 +83,16 @@ class SamePixels:
     @torch.inference_mode()
     def __call__(self, text: list[str], images: list[list[Any]], **_options: Any) -> BatchFeature:
         family, device = self._family, self._model.device
-        pictures = [np.asarray(picture) for picture in images[0]]
+        arrays = [np.asarray(image) for image in images[0]]
         first, *rest = text[0].split(family.placeholder)
-        expanded = first + "".join(family.expand(p) + after for p, after in zip(pictures, rest, strict=True))
+        expanded = first + "".join(family.expand(p) + after for p, after in zip(arrays, rest, strict=True))
         inputs = dict(self.tokenizer([expanded], add_special_tokens=False, return_tensors="pt"))
         if not isinstance(family, Idefics):
             inputs["mm_token_type_ids"] = (inputs["input_ids"] == family.picture_id).int()
-            return BatchFeature(inputs | family.vision_inputs(torch.from_numpy(np.stack(pictures))))
-        # SmolVLM's `forward` takes pictures of one size only, so its encoder runs here, a batch a size.
+            return BatchFeature(inputs | family.vision_inputs(torch.from_numpy(np.stack(arrays))))
+        # SmolVLM's `forward` takes images of one size only, so its encoder runs here, a batch a size.
         features = []
-        for _, batch in itertools.groupby(pictures, key=np.shape):
+        for _, batch in itertools.groupby(arrays, key=np.shape):
             pixels = family.vision_inputs(torch.from_numpy(np.stack(list(batch))))["pixel_values"].to(device)
             features += self._model.get_image_features(pixels).pooler_output
         encoded: Any = torch.cat(features)[None]
@@ -101,16 +101,16 @@ class SamePixels:
         )
 
 
-class Plain:
+class Baseline:
     """The model as transformers loads it."""
 
     def __init__(self, settings: PolicySettings) -> None:
         self.weights = load_weights(settings)
-        self._processor = SamePixels(self.weights)
+        self._processor = UntiledProcessor(self.weights)
         self.guided = GenerateBackend(self.weights, settings, self._processor)
 
     def generate(self, request: Request, tokens: int) -> None:
-        """With no grammar to pay for."""
+        """Generates that many tokens, without the cost of a grammar."""
         model = self.weights.model
         inputs = self._processor([self.weights.chat_text(request.turns)], [request.pictures])
         sampling = {"do_sample": True, "temperature": self.guided.temperature}
@@ -124,7 +124,7 @@ class Plain:
         assert ids.shape[1] == inputs["input_ids"].shape[1] + tokens
 
 
-class Clock:
+class Timer:
     def __init__(self) -> None:
         self.wall_s = self.cpu_s = 0.0
 
@@ -136,68 +136,70 @@ class Clock:
         self.cpu_s += time.process_time() - cpu_s
 
 
-class Relay(Backend):
-    """Hands the agent's requests to any back end, with the pictures at the fast path's sizes."""
+class TimedBackend(Backend):
+    """Hands the agent's requests to any back end, with the images at the fast path's sizes."""
 
-    def __init__(self, fast: Backend, answering: Backend) -> None:
+    def __init__(self, fast: Backend, backend: Backend) -> None:
         super().__init__("relay", fast.settings)
-        self._fast, self._answering, self.max_sentences = fast, answering, fast.max_sentences
-        self.clock = Clock()
+        self._fast, self._backend, self.max_sentences = fast, backend, fast.max_sentences
+        self.timer = Timer()
         self.exchanges: list[tuple[Request, str]] = []
 
     def fit(self, size_px: tuple[int, int], sharp: bool) -> tuple[int, int]:
         return self._fast.fit(size_px, sharp)
 
     def reply(self, request: Request) -> str:
-        with self.clock.running():
-            self.exchanges.append((request, self._answering.reply(request)))
+        with self.timer.running():
+            self.exchanges.append((request, self._backend.reply(request)))
         return self.exchanges[-1][1]
 
 
-class Race:
+class SpeedComparison:
     def __init__(self, settings: PolicySettings, precisions: list[str]) -> None:
         self._settings, self._tool_client = settings, LocalToolClient(settings)
         each = {name: settings.model_copy(update={"precision": name}) for name in precisions}
         self._fast = {name: load_backend(chosen) for name, chosen in each.items()}
         if not all(isinstance(backend, CachedBackend) for backend in self._fast.values()):
             raise InputError(f"{settings.model} has no fast path.")
-        self._plain = {name: Plain(chosen) for name, chosen in each.items()}
-        self._clocks: dict[tuple[str, str], Clock] = defaultdict(Clock)
+        self._baselines = {name: Baseline(chosen) for name, chosen in each.items()}
+        self._timers: dict[tuple[str, str], Timer] = defaultdict(Timer)
         """By the fast path's precision, then `ours` or the precision of `generate`."""
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._parts_s: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
 
     def warm_up(self, frame: Frame) -> None:
         for name, fast in self._fast.items():
-            relay = Relay(fast, fast)
-            Agent(self._settings, self._tool_client, relay).decide(frame)
-            self._plain[name].generate(relay.exchanges[-1][0], WARM_UP_TOKENS)
+            timed = TimedBackend(fast, fast)
+            Agent(self._settings, self._tool_client, timed).decide(frame)
+            self._baselines[name].generate(timed.exchanges[-1][0], WARM_UP_TOKENS)
 
     def time(self, frame: Frame) -> None:
         for name, fast in self._fast.items():
-            relay = Relay(fast, fast)
-            relay.clock = self._clocks[name, "ours"]
-            thought = Agent(self._settings, self._tool_client, relay).decide(frame)
+            timed = TimedBackend(fast, fast)
+            timed.timer = self._timers[name, "ours"]
+            thought = Agent(self._settings, self._tool_client, timed).decide(frame)
             for part in ("vision", "prefill", "decode"):
                 self._parts_s[name][part] += thought.time_by_part_s[part]
-            for request, reply in relay.exchanges:
-                tokens = len(self._plain[name].weights.tokenizer.encode(reply, add_special_tokens=False))
+            for request, reply in timed.exchanges:
+                tokens = len(self._baselines[name].weights.tokenizer.encode(reply, add_special_tokens=False))
                 self._counts[name].update(tokens=tokens, turns=1)
-                for rival in self._rivals(name):
-                    with self._clocks[name, rival].running():
-                        self._plain[rival].generate(request, tokens)
+                for baseline in self._baseline_precisions(name):
+                    with self._timers[name, baseline].running():
+                        self._baselines[baseline].generate(request, tokens)
 
-    def _rivals(self, precision: str) -> list[str]:
-        """Float32 too, which shows what the lower precision alone is worth."""
-        return [name for name in self._plain if name in (precision, "float32")]
+    def _baseline_precisions(self, precision: str) -> list[str]:
+        """Returns the same precision and float32, which shows what the lower one alone is worth."""
+        return [name for name in self._baselines if name in (precision, "float32")]
 
     def compare(self, frame: Frame) -> None:
-        """Both under the grammar and greedy, since the two would draw their samples differently."""
+        """Compares the answers, under the grammar and greedy, since the two would sample differently."""
         for name, fast in self._fast.items():
             thoughts = []
-            for backend in (fast, self._plain[name].guided):
+            for backend in (fast, self._baselines[name].guided):
                 usual, backend.temperature = backend.temperature, 0
-                thoughts.append(Agent(self._settings, self._tool_client, Relay(fast, backend)).decide(frame))
+                thoughts.append(
+                    Agent(self._settings, self._tool_client, TimedBackend(fast, backend)).decide(frame)
+                )
                 backend.temperature = usual
             ours, theirs = thoughts
             self._counts[name].update(
@@ -205,18 +207,18 @@ class Race:
             )
 
     def report(self, decisions: int, plans: int) -> float:
-        """Prints the figures so far, and returns the lowest ratio."""
+        """Prints the timings so far, and returns the lowest ratio."""
         table = Table("Ours", "generate", "Wall s", "Ratio", "CPU s", "Ratio", title=f"Mean of {decisions}")
         ratios = []
         for name in self._fast:
-            for rival in self._rivals(name):
-                ours, theirs, cells = self._clocks[name, "ours"], self._clocks[name, rival], []
+            for baseline in self._baseline_precisions(name):
+                ours, theirs, cells = self._timers[name, "ours"], self._timers[name, baseline], []
                 for ours_s, theirs_s in ((ours.wall_s, theirs.wall_s), (ours.cpu_s, theirs.cpu_s)):
                     cells += [
                         f"{ours_s / decisions:.2f} : {theirs_s / decisions:.2f}",
                         f"{theirs_s / ours_s:.1f}",
                     ]
-                table.add_row(name, rival, *cells)
+                table.add_row(name, baseline, *cells)
                 ratios.append(theirs.wall_s / ours.wall_s)
         Console().print(table)
         for name, count in self._counts.items():
@@ -247,13 +249,13 @@ def main() -> int:
         {name: vars(options)[name] for name in ("model", "device", "mode")}
     )
     frames = drive_frames(options.decisions + 1)
-    race = Race(settings, options.precisions)
-    race.warm_up(frames[0])
+    comparison = SpeedComparison(settings, options.precisions)
+    comparison.warm_up(frames[0])
     for number, frame in enumerate(frames[1:], 1):
-        race.time(frame)
+        comparison.time(frame)
         if number <= options.plans:
-            race.compare(frame)
-        lowest = race.report(number, min(number, options.plans))
+            comparison.compare(frame)
+        lowest = comparison.report(number, min(number, options.plans))
     return int(lowest < TARGET)
 
 

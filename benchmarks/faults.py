@@ -2,7 +2,7 @@
 
 python benchmarks/faults.py OUT_DIR [--faults 50] [--seed 0]
 
-The model is a stand-in that calls all three tool nodes and takes its plan from a hash of every picture
+The model is a stand-in that calls all three tool nodes and takes its plan from a hash of every image
 that it gets, so one wrong pixel changes the drive.
 """
 
@@ -53,13 +53,13 @@ CALLS = [
 ]
 
 
-class Hasher(Backend):
+class HashBackend(Backend):
     def reply(self, request: Request) -> str:
         if (made := sum(turn.role == "assistant" for turn in request.turns)) < len(CALLS):
             name, params = CALLS[made]
             text = json.dumps(params | {"view_index": "front"})
             return f"<call_tool><tool_name>{name}</tool_name><params>{text}</params></call_tool>"
-        digest = hashlib.sha256(b"".join(picture.tobytes() for picture in request.pictures)).hexdigest()
+        digest = hashlib.sha256(b"".join(image.tobytes() for image in request.pictures)).hexdigest()
         speeds = random.Random(digest).choices(["Accelerate", "Keep Speed", "Decelerate"], (3, 1, 1), k=4)
         plan = [f"{speed}, Straight" for speed in speeds]
         return f"<reasoning>{digest}</reasoning><meta actions>{plan}</meta actions>"
@@ -69,7 +69,7 @@ def install(folder: Path) -> dict[str, str]:
     metadata = folder / "hasher-1.0.dist-info"
     metadata.mkdir(parents=True, exist_ok=True)
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: hasher\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text("[driveagent_ros.backends]\nhasher = faults:Hasher\n")
+    (metadata / "entry_points.txt").write_text("[driveagent_ros.backends]\nhasher = faults:HashBackend\n")
     paths = [folder.absolute(), Path(__file__).parent.absolute(), os.environ.get("PYTHONPATH")]
     return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))}
 
@@ -79,8 +79,11 @@ def everything(out: Path) -> object:
     return drives(out), {name: [json.loads(line)["text"] for line in lines] for name, lines in logs.items()}
 
 
-def strike(run: Run, target: str, how: str, rng: random.Random) -> float | None:
-    """Seconds until the run noticed, or until all had gone. None if the run ended first."""
+def inject_fault(run: Run, target: str, how: str, rng: random.Random) -> float | None:
+    """Signals a process, and returns the seconds until the run noticed, or until all had gone.
+
+    It returns None if the run ended first.
+    """
     if rng.random() < 0.75:  # Otherwise while it starts.
         wait_until(lambda: any(run.out.glob("routes/*/")) or not run.is_running)
         wait_until(lambda: "Simulator:" in run.said or not run.is_running)
@@ -91,7 +94,7 @@ def strike(run: Run, target: str, how: str, rng: random.Random) -> float | None:
         found = [process for process in found if process.pid == run.popen.pid]
     if not found:
         return None
-    victim, struck_s = rng.choice(found), time.monotonic()
+    victim, injected_s = rng.choice(found), time.monotonic()
     with suppress(psutil.NoSuchProcess):
         victim.send_signal(SIGNALS[how])
         if target == "run" and how == "freeze":
@@ -100,9 +103,9 @@ def strike(run: Run, target: str, how: str, rng: random.Random) -> float | None:
             return 0.0
         if target == "run":
             run.finish(-signal.SIGKILL)
-            return time.monotonic() - struck_s
+            return time.monotonic() - injected_s
         wait_until(lambda: len(faults(run.out)) > before or not run.is_running)
-    return time.monotonic() - struck_s if len(faults(run.out)) > before else None
+    return time.monotonic() - injected_s if len(faults(run.out)) > before else None
 
 
 def main() -> None:
@@ -129,7 +132,7 @@ def main() -> None:
             while not has_ended:
                 with running(out, *FLAGS, "--workers", workers, env=env) as run:
                     while to_do and run.is_running:
-                        if (seconds := strike(run, *to_do[0], rng)) is not None:
+                        if (seconds := inject_fault(run, *to_do[0], rng)) is not None:
                             print(*to_do[0], f"{seconds:.1f} s", file=sys.stderr, flush=True)
                             noticed_s[to_do.popleft()].append(seconds)
                     if has_ended := run.popen.poll() != -signal.SIGKILL:

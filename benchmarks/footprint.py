@@ -20,7 +20,7 @@ class Sample:
 
 
 def follow(run: Run) -> list[Sample]:
-    """Until it ends."""
+    """Samples the run until it ends."""
     samples = []
     while run.is_running:
         with suppress(psutil.Error):

@@ -165,11 +165,11 @@ class Results(Json):
         files = read_results([self.path])
         for rules, duplicates in zip([None, *RULES], itertools.cycle(Duplicates)):
             with suppress(InputError):
-                figures = summarise(score(files, rules, None, duplicates))
-                json.dumps(figures, allow_nan=False, ensure_ascii=False).encode()
+                metrics = summarise(score(files, rules, None, duplicates))
+                json.dumps(metrics, allow_nan=False, ensure_ascii=False).encode()
 
 
-class Link(asyncio.Transport):
+class FakeTransport(asyncio.Transport):
     """Stands for a client's socket."""
 
     def __init__(self) -> None:
@@ -252,7 +252,7 @@ class Messages:
         try:
             self.loop.run_until_complete(self._converse(data))
             self.sim.step()
-            # A picture takes far longer than all the rest, so only some inputs get theirs.
+            # An image takes far longer than all the rest, so only some inputs get theirs.
             if b"sensor.camera" not in data or zlib.crc32(data) % 4 == 0:
                 for stream in self.sim.streams.values():
                     stream.expect()
@@ -262,7 +262,7 @@ class Messages:
             self._reset()
 
     async def _converse(self, data: bytes) -> None:
-        connection, link = Connection(self.sim, {}), Link()
+        connection, link = Connection(self.sim, {}), FakeTransport()
         connection.connection_made(link)
         try:
             for part in (data[: len(data) // 2], data[len(data) // 2 :]):

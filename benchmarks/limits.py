@@ -43,7 +43,7 @@ CAP_BYTES = 1536 * MIB
 ALLOWED_S = 1.0
 POINT = '<position x="1" y="2" z="0"/>'
 PLACE = {"x": 0, "y": 0, "z": 0, "yaw": 0}
-LAUGHS = '<!DOCTYPE a [<!ENTITY e0 "ha">{}]><a b="&e9;"/>'.format(
+BILLION_LAUGHS = '<!DOCTYPE a [<!ENTITY e0 "ha">{}]><a b="&e9;"/>'.format(
     "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 )
 ORIGIN = [[0, 0, 0], [0, 0, 0]]
@@ -71,7 +71,7 @@ def triggers(events: list[Any]) -> str:
     return json.dumps({"available_scenarios": [{"Gridford": [entry]}]})
 
 
-def ringway(old: str, new: str) -> str:
+def edited_town(old: str, new: str) -> str:
     return town_files(None)["Ringway"].read_text().replace(old, new, 1)
 
 
@@ -86,7 +86,7 @@ def results(path: Path) -> object:
 
 
 def log(path: Path) -> object:
-    """As a Bench2Drive agent's log of a route."""
+    """Builds a Bench2Drive agent's log of a route."""
     scores = {"score_route": 100, "score_penalty": 1, "score_composed": 100}
     record = {"route_id": "1", "save_name": "log", "status": "Completed", "infractions": {}, "scores": scores}
     (file := path.with_name("result.json")).write_text(json.dumps({"_checkpoint": {"records": [record]}}))
@@ -106,7 +106,7 @@ FILES = {
     "route file: attributes": Case(
         read_routes, lambda: "<a {}/>".format(" ".join(f'a{n}=""' for n in range(100_000))), "limit of 100."
     ),
-    "route file: entities": Case(read_routes, lambda: LAUGHS, "entities"),
+    "route file: entities": Case(read_routes, lambda: BILLION_LAUGHS, "entities"),
     "route file: routes": Case(read_routes, lambda: f"<r>{'<route/>' * 100_001}</r>", "limit of 100,000"),
     "route: id": Case(read_routes, lambda: route(route_id="x" * 81), "at most 80 bytes"),
     "route: numbers": Case(read_routes, lambda: route().replace('"2"', '"1000001"'), "within a million"),
@@ -133,9 +133,11 @@ FILES = {
     "town: size": Case(read_town, 250 * MIB + 1, "limit of 250 MiB"),
     "town: values": Case(read_town, lambda: "<" * 20_000_001, "limit of 20,000,000"),
     "town: nesting": Case(read_town, lambda: "<a>" * 33 + "</a>" * 33, "limit of 32"),
-    "town: entities": Case(read_town, lambda: LAUGHS, "entities"),
-    "town: road length": Case(read_town, lambda: ringway('length="1', 'length="10001'), "limit of 10,000 km"),
-    "town: geometry length": Case(read_town, lambda: ringway('"150"', '"1e300"'), "limit of 10,000 km"),
+    "town: entities": Case(read_town, lambda: BILLION_LAUGHS, "entities"),
+    "town: road length": Case(
+        read_town, lambda: edited_town('length="1', 'length="10001'), "limit of 10,000 km"
+    ),
+    "town: geometry length": Case(read_town, lambda: edited_town('"150"', '"1e300"'), "limit of 10,000 km"),
     "settings: size": Case(settings, 64 * KIB + 1, "limit of 64 KiB"),
     "settings: nesting": Case(settings, lambda: "routes: " + "[" * 60_000, "limit of 32"),
     "settings: aliases": Case(settings, lambda: f"town: &a {'x' * 9000}\nroutes: [{'*a,' * 9000}]", "alias"),
@@ -175,7 +177,7 @@ MESSAGES: dict[str, tuple[Callable[[], list[bytes]], str | None]] = {
 
 
 def exchange(address: tuple[str, int], parts: list[bytes]) -> Any:
-    """The server's result, or None if it hangs up."""
+    """Sends the parts, and returns the server's result, or None if it hangs up."""
     replies = msgpack.Unpacker()
     with socket.create_connection(address, timeout=60) as link, suppress(ConnectionError):
         for part in parts:
@@ -188,19 +190,19 @@ def exchange(address: tuple[str, int], parts: list[bytes]) -> Any:
 
 
 def is_refusal(result: Any, cause: str | None) -> bool:
-    """Of a batch, only the last command is past the limit."""
+    """Whether the result refuses for this cause. Of a batch, only the last command is past the limit."""
     if cause is None or result is None:
         return result is cause
     return cause in str(result[-1]) and all(succeeded for [[succeeded, _]] in result[:-1])
 
 
-def clear_up(address: tuple[str, int], result: Any) -> None:
+def destroy_spawned(address: tuple[str, int], result: Any) -> None:
     spawned = [actor_id for [[succeeded, actor_id]] in result or [] if succeeded]
     assert exchange(address, [call("apply_batch", [[[1, [each]]] for each in spawned], False)]) is not None
 
 
 def timed(is_refused: Callable[[], bool], process: psutil.Process) -> tuple[bool, float, float]:
-    """The verdict, the wall time, and the CPU time of the process that refuses."""
+    """Returns whether the input was refused, the wall time, and the CPU time of the refusing process."""
     started_s, used_s = time.perf_counter(), sum(process.cpu_times()[:2])
     return is_refused(), time.perf_counter() - started_s, sum(process.cpu_times()[:2]) - used_s
 
@@ -225,7 +227,7 @@ def time_message(name: str, address: tuple[str, int], server: psutil.Process) ->
         return is_refusal(results[0], cause)
 
     row = timed(is_refused, server)
-    clear_up(address, results[0])
+    destroy_spawned(address, results[0])
     return row
 
 

@@ -2,7 +2,7 @@
 
     python benchmarks/long_route.py [--times 10 100]
 
-The expert drives through Gridford in traffic, with a scenario in each usual length. The figures are the whole
+The expert drives through Gridford in traffic, with a scenario in each usual length. The costs are the whole
 command's, simulator included. A run that ends at its first decision shows what starting costs.
 """
 
@@ -34,7 +34,7 @@ class Cost(NamedTuple):
 
 
 def write_route(path: Path, length_m: int) -> None:
-    """A walk that turns at random, and whose start is the same at any length."""
+    """Writes a route that turns at random, and whose start is the same at any length."""
     roads, rng = carla.Map(TOWN, read_town(town_files(None)[TOWN])), random.Random(0)
 
     def name(lane: carla.Waypoint) -> tuple[int, int]:

@@ -31,7 +31,7 @@ LOG_TAIL_CHARS = 3000
 UNLIKE = 1.3
 
 
-class Pace(NamedTuple):
+class Timing(NamedTuple):
     simulated_s: float
     command_s: float
     driving_s: float
@@ -39,7 +39,7 @@ class Pace(NamedTuple):
     cpu_s: float
     """Of the command and the server."""
     vehicles: float
-    pictures: int
+    images: int
 
 
 def official(arguments: argparse.Namespace, address: str) -> list[str]:
@@ -68,7 +68,7 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Pace:
+def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Timing:
     paths = [*map(str, arguments.checkouts), *filter(None, [os.environ.get("PYTHONPATH")])]
     before_s = children_cpu_s()
     with tempfile.TemporaryDirectory() as scratch, closing(ProcessGroup(Path(scratch))) as processes:
@@ -95,17 +95,17 @@ def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Pac
         command_s = time.monotonic() - started_s
         routes = [json.loads(line) for line in log.read_text(encoding="utf-8").splitlines()]
         if len(routes) != len(arguments.routes.split(",")):
-            said = output.read_text(encoding="utf-8", errors="replace")[-LOG_TAIL_CHARS:]
-            sys.exit(f"The {runner} runner drove only {len(routes)} of the routes:\n{said}")
+            log_tail = output.read_text(encoding="utf-8", errors="replace")[-LOG_TAIL_CHARS:]
+            sys.exit(f"The {runner} runner drove only {len(routes)} of the routes:\n{log_tail}")
     print(f"{runner}: {[route['ticks'] for route in routes]} ticks", file=sys.stderr)
-    ticks, driving_s, vehicles, pictures = (
+    ticks, driving_s, vehicles, images = (
         [route[name] for route in routes] for name in ("ticks", "driving_s", "vehicles", "pictures")
     )
     mean_vehicles = fmean(count * weight for count, weight in zip(vehicles, ticks, strict=True)) / fmean(
         ticks
     )
     cpu_s = children_cpu_s() - before_s
-    return Pace(sum(ticks) * TICK_S, command_s, sum(driving_s), cpu_s, mean_vehicles, sum(pictures))
+    return Timing(sum(ticks) * TICK_S, command_s, sum(driving_s), cpu_s, mean_vehicles, sum(images))
 
 
 def main() -> None:
@@ -126,14 +126,14 @@ def main() -> None:
     for camera_hz in arguments.camera_hz:
         speeds, lengths_s = [], []
         for runner in RUNNERS:
-            pace = measure(arguments, runner, camera_hz)
+            timing = measure(arguments, runner, camera_hz)
             speeds.append(
-                [pace.simulated_s / cost_s for cost_s in (pace.command_s, pace.driving_s, pace.cpu_s)]
+                [timing.simulated_s / cost_s for cost_s in (timing.command_s, timing.driving_s, timing.cpu_s)]
             )
-            lengths_s.append(pace.simulated_s)
-            cells = pace.vehicles, pace.pictures / pace.simulated_s, *speeds[-1]
-            figures = " | ".join(f"{cell:.2f}" for cell in cells)
-            print(f"| {camera_hz:g} | {runner} | {pace.simulated_s:.0f} | {figures} |", flush=True)
+            lengths_s.append(timing.simulated_s)
+            cells = timing.vehicles, timing.images / timing.simulated_s, *speeds[-1]
+            row = " | ".join(f"{cell:.2f}" for cell in cells)
+            print(f"| {camera_hz:g} | {runner} | {timing.simulated_s:.0f} | {row} |", flush=True)
         if max(lengths_s) > UNLIKE * min(lengths_s):
             print("The drives were unlike: one agent was held up, and standing is cheap.", file=sys.stderr)
         ratios = " | ".join(f"**{own / theirs:.2f}**" for theirs, own in zip(*speeds, strict=True))

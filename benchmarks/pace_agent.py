@@ -50,11 +50,11 @@ class PaceAgent(AutonomousAgent):
 
     def run_step(self, input_data: dict[str, tuple[int, Any]], _timestamp: float) -> carla.VehicleControl:
         if not self._steps_s:
-            self._board()
+            self._attach_to_car()
         self._frames += [frame for frame, _ in input_data.values()]
         pose = self._car.get_transform()
         if len(self._steps_s) % LOOK_EVERY_TICKS == 0:
-            self._look(pose)
+            self._check_ahead(pose)
         self._steps_s.append(time.monotonic())
         last = len(self._points) - 1
         while self._index < last and self._points[self._index].distance(pose.location) < LOOKAHEAD_M:
@@ -78,7 +78,7 @@ class PaceAgent(AutonomousAgent):
             with Path(self._config["log"]).open("a", encoding="utf-8") as log:
                 log.write(json.dumps(line) + "\n")
 
-    def _board(self) -> None:
+    def _attach_to_car(self) -> None:
         self._world, self._car = CarlaDataProvider.get_world(), CarlaDataProvider.get_hero_actor()
         # The evaluator's own cameras run at every tick, so slower ones must be the agent's.
         if 0 < (rate_hz := self._config["camera_hz"]) < TICK_HZ:
@@ -91,7 +91,7 @@ class PaceAgent(AutonomousAgent):
                 self._cameras.append(self._world.spawn_actor(blueprint, mount, self._car))
                 self._cameras[-1].listen(lambda image: self._frames.append(image.frame))
 
-    def _look(self, pose: carla.Transform) -> None:
+    def _check_ahead(self, pose: carla.Transform) -> None:
         others = [car for car in self._world.get_actors().filter("vehicle.*") if car.id != self._car.id]
         self._vehicle_counts.append(len(others))
         ahead, right = pose.get_forward_vector(), pose.get_right_vector()

@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/perception.py [--frames 200] [--towns Gridford] [--checkpoint FILE] [--json]
 
-docs/tools.md defines the figures.
+docs/tools.md defines the metrics.
 """
 
 import argparse
@@ -54,8 +54,8 @@ GROUPS = {
 }
 RANGE_M = 50.0
 BANDS_M = ((0, 15), (15, 30), (30, 50))
-SEEN_PX = 40
-"""Of the depth picture. An object that shows less is neither missed nor falsely found."""
+MIN_VISIBLE_PX = 40
+"""Pixels of the depth image. An object that shows fewer is neither missed nor falsely found."""
 MIN_IOU = 0.3
 DEPTH_RANGE_M = (1.0, 80.0)
 SEED = 4096
@@ -65,16 +65,18 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Shot:
+class LabelledView:
     view: str
     weather: str
-    picture: RgbImage
+    image: RgbImage
     depth_m: Depth
     truth: Truth
 
 
-def shots(server: CarlaConnection, towns: list[str], count: int, seed: int) -> Iterator[Shot]:
-    """Two of each scene: the front view, and each of the others in turn."""
+def labelled_views(
+    server: CarlaConnection, towns: list[str], count: int, seed: int
+) -> Iterator[LabelledView]:
+    """Yields two views of each scene: the front one, and each of the others in turn."""
     rng = random.Random(seed)
     for town, numbers in zip(towns, np.array_split(range(count), len(towns)), strict=True):
         world = server.open_town(town)
@@ -84,7 +86,7 @@ def shots(server: CarlaConnection, towns: list[str], count: int, seed: int) -> I
             weather = rng.choice(WEATHERS)
             world.set_weather(getattr(carla.WeatherParameters, weather))
             actor_pool = ActorPool(server.client, world)
-            ego = _stage(actor_pool, lanes, rng)
+            ego = _spawn_scene(actor_pool, lanes, rng)
             cameras = [Cameras(actor_pool, ego.actor, "rgb"), Cameras(actor_pool, ego.actor, "depth")]
             for _ in range(SETTLE_TICKS):
                 world.tick()
@@ -92,8 +94,8 @@ def shots(server: CarlaConnection, towns: list[str], count: int, seed: int) -> I
                 camera.set_listening(True)
             frame = world.tick()
             views, depths = cameras[0].pictures(frame), cameras[1].depths(frame)
-            moment = {"episode": town, "frame": frame, "time_s": 0, "stamp_ns": 0, "decision_due": True}
-            tick = Tick(**moment, ego=ego.state(), navigation=Navigation(text=""))
+            stamp = {"episode": town, "frame": frame, "time_s": 0, "stamp_ns": 0, "decision_due": True}
+            tick = Tick(**stamp, ego=ego.state(), navigation=Navigation(text=""))
             truth = read_truth(world, ego.actor, signals, tick)
             for camera in cameras:
                 camera.set_listening(False)
@@ -102,10 +104,10 @@ def shots(server: CarlaConnection, towns: list[str], count: int, seed: int) -> I
             world.tick()
             other = [view for view in VIEWS if view != "front"][number // 2 % 5]
             for view in ("front", other)[: numbers[-1] + 1 - number]:
-                yield Shot(view, weather, views[view], depths[view], truth)
+                yield LabelledView(view, weather, views[view], depths[view], truth)
 
 
-def _stage(actor_pool: ActorPool, lanes: list[carla.Waypoint], rng: random.Random) -> Ego:
+def _spawn_scene(actor_pool: ActorPool, lanes: list[carla.Waypoint], rng: random.Random) -> Ego:
     start = rng.choice([lane for lane in lanes if not lane.is_junction]).transform
     ego, taken = Ego(actor_pool, lifted(start, 0.1)), [start.location]
     near = [lane for lane in lanes if lane.transform.location.distance(start.location) < RANGE_M]
@@ -131,40 +133,43 @@ def _stage(actor_pool: ActorPool, lanes: list[carla.Waypoint], rng: random.Rando
     return ego
 
 
-def outline(box: Detection, view: str) -> np.ndarray:
+def box_2d_px(box: Detection, view: str) -> np.ndarray:
     corners_m = RIG[view].to_optical(detection.corners_ego_m(box))
     corners_m[:, 2] = np.maximum(corners_m[:, 2], detection.NEAR_M)
     corners_px = detection.to_pixels(corners_m, view, (1600, 900)).clip(0, (1600, 900))
     return np.r_[corners_px.min(axis=0), corners_px.max(axis=0)]
 
 
-def overlap(a: np.ndarray, b: np.ndarray) -> float:
+def iou(a: np.ndarray, b: np.ndarray) -> float:
     both = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0).prod()
     return float(both / max((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - both, 1e-9))
 
 
-def outcomes(shot: Shot, found: tuple[Detection, ...]) -> Iterator[Row]:
-    """One for each object that was hit or missed and each false box, with the rows that it counts in."""
-    present = ground_truth_detection.visible_boxes(shot.truth, shot.view, shot.depth_m)
-    light = "night" if "Night" in shot.weather else "day"
+def outcomes(sample: LabelledView, found: tuple[Detection, ...]) -> Iterator[Row]:
+    """Yields a row for each hit, miss and false positive, with the parts of the table that it counts in."""
+    present = ground_truth_detection.visible_boxes(sample.truth, sample.view, sample.depth_m)
+    light = "night" if "Night" in sample.weather else "day"
     for group in dict.fromkeys(GROUPS.values()):
-        true, claimed = (
+        true, predicted = (
             [box for box in boxes if GROUPS.get(box.label) == group] for boxes in (present, found)
         )
-        overlaps = np.array(
-            [[overlap(outline(a, shot.view), outline(b, shot.view)) for b in claimed] for a in true]
-        ).reshape(len(true), len(claimed))
-        overlaps[overlaps < MIN_IOU] = 0
-        rows, columns = linear_sum_assignment(overlaps, maximize=True)
-        pairs = {row: column for row, column in zip(rows, columns, strict=True) if overlaps[row, column]}
+        ious = np.array(
+            [[iou(box_2d_px(a, sample.view), box_2d_px(b, sample.view)) for b in predicted] for a in true]
+        ).reshape(len(true), len(predicted))
+        ious[ious < MIN_IOU] = 0
+        rows, columns = linear_sum_assignment(ious, maximize=True)
+        pairs = {row: column for row, column in zip(rows, columns, strict=True) if ious[row, column]}
         for index, box in enumerate(true):
-            if _band(box) and ground_truth_detection.pixels_seen(box, shot.view, shot.depth_m) >= SEEN_PX:
+            if (
+                _band(box)
+                and ground_truth_detection.pixels_seen(box, sample.view, sample.depth_m) >= MIN_VISIBLE_PX
+            ):
                 outcome: Row = {"is": "missed", "parts": ["all", group, _band(box), light]}
                 if index in pairs:
-                    error_m = math.dist(box.centre_ego_m[:2], claimed[pairs[index]].centre_ego_m[:2])
+                    error_m = math.dist(box.centre_ego_m[:2], predicted[pairs[index]].centre_ego_m[:2])
                     outcome |= {"is": "hit", "error_m": error_m}
                 yield outcome
-        for index, box in enumerate(claimed):
+        for index, box in enumerate(predicted):
             if _band(box) and index not in pairs.values():
                 yield {"is": "false", "parts": ["all", group, _band(box), light]}
 
@@ -175,11 +180,11 @@ def detection_figures(all_outcomes: list[Row]) -> dict[str, Row]:
     for part in ("all", *dict.fromkeys(GROUPS.values()), *bands, "day", "night"):
         counted = [outcome for outcome in all_outcomes if part in outcome["parts"]]
         errors_m = [outcome["error_m"] for outcome in counted if outcome["is"] == "hit"]
-        true, claimed = (sum(outcome["is"] != kind for outcome in counted) for kind in ("false", "missed"))
+        true, predicted = (sum(outcome["is"] != kind for outcome in counted) for kind in ("false", "missed"))
         rows[part] = {
             "objects": true,
             "recall": len(errors_m) / true if true else None,
-            "precision": len(errors_m) / claimed if claimed else None,
+            "precision": len(errors_m) / predicted if predicted else None,
             "median_error_m": float(np.median(errors_m)) if errors_m else None,
             "p90_error_m": float(np.percentile(errors_m, 90)) if errors_m else None,
         }
@@ -195,7 +200,7 @@ def depth_errors(estimate: np.ndarray, metric: bool, true_m: Depth) -> dict[str,
     valid = (true_m > DEPTH_RANGE_M[0]) & (true_m < DEPTH_RANGE_M[1])
     guess, true_m = pictures.resize(estimate, pictures.size_px(true_m))[valid], true_m[valid]
     if not metric:
-        # Relative depth is inverse depth up to a scale and a shift, which are fitted to each picture.
+        # Relative depth is inverse depth up to a scale and a shift, which are fitted to each image.
         terms = np.c_[guess, np.ones_like(guess)]
         guess = 1 / np.maximum(terms @ np.linalg.lstsq(terms, 1 / true_m, rcond=None)[0], 1e-6)
     guess = guess.clip(*DEPTH_RANGE_M)
@@ -207,28 +212,33 @@ def depth_errors(estimate: np.ndarray, metric: bool, true_m: Depth) -> dict[str,
 
 
 class Providers:
-    """Each depth model and each detector that loads; a detector also with each metric depth model."""
+    """Holds each depth model and each detector that loads, the latter also with each metric depth model."""
 
     def __init__(self, detectors: list[str], depth_models: list[str]) -> None:
-        problems, self._finders, self._rangers = [], {}, {}
+        problems, self._detectors, self._depth_models = [], {}, {}
         for name in depth_models:
             try:
-                self._rangers[name] = ModelDepth(ToolSettings(depth_model=name)).model
+                self._depth_models[name] = ModelDepth(ToolSettings(depth_model=name)).model
             except InputError as error:
                 problems.append(str(error))
-        aids = [DEPTH_MODELS[0], *(name for name, model in self._rangers.items() if model.metric)]
-        for settings in (ToolSettings(detector=name, depth_model=aid) for name in detectors for aid in aids):
+        depth_choices = [
+            DEPTH_MODELS[0],
+            *(name for name, model in self._depth_models.items() if model.metric),
+        ]
+        for settings in (
+            ToolSettings(detector=name, depth_model=depth) for name in detectors for depth in depth_choices
+        ):
             try:
                 tool = provider_of(detection.DetectionTool, settings)(settings)
-                self._finders[tool.provider] = tool
+                self._detectors[tool.provider] = tool
             except InputError as error:
                 problems.append(str(error))
         self.unavailable = list(dict.fromkeys(problems))
-        self.names = [*self._finders, *self._rangers]
+        self.names = [*self._detectors, *self._depth_models]
         if not self.names:
             raise InputError(f"There is nothing to measure. {' '.join(self.unavailable)}")
 
-    def measure(self, shot: Shot) -> Row:
+    def measure(self, sample: LabelledView) -> Row:
         row: Row = {"detection": {}, "depth": {}, "call": {}}
 
         def timed(name: str, work: Callable[[Any], Any], given: Any) -> Any:
@@ -237,13 +247,13 @@ class Providers:
             row["call"][name] = {"wall_s": time.perf_counter() - wall_s, "cpu_s": time.process_time() - cpu_s}
             return answer
 
-        params = detection.DetectionTool.Params(view_index=shot.view, object_text=OBJECT_TEXT)
-        job = Job(shot.picture, params, pictures.size_px(shot.picture), shot.view)
-        for name, tool in self._finders.items():
-            row["detection"][name] = list(outcomes(shot, timed(name, tool.run, job).detections))
-        for name, model in self._rangers.items():
-            estimate = timed(name, model.estimate, shot.picture)
-            row["depth"][name] = depth_errors(estimate, model.metric, shot.depth_m)
+        params = detection.DetectionTool.Params(view_index=sample.view, object_text=OBJECT_TEXT)
+        job = Job(sample.image, params, pictures.size_px(sample.image), sample.view)
+        for name, tool in self._detectors.items():
+            row["detection"][name] = list(outcomes(sample, timed(name, tool.run, job).detections))
+        for name, model in self._depth_models.items():
+            estimate = timed(name, model.estimate, sample.image)
+            row["depth"][name] = depth_errors(estimate, model.metric, sample.depth_m)
         return row
 
 
@@ -274,8 +284,8 @@ class Checkpoint:
 def summarise(rows: list[Row]) -> Row:
     def across(part: str, average: Callable[[list[float]], Any]) -> Row:
         return {
-            name: {key: float(average([row[part][name][key] for row in rows])) for key in figures}
-            for name, figures in rows[0][part].items()
+            name: {key: float(average([row[part][name][key] for row in rows])) for key in metrics}
+            for name, metrics in rows[0][part].items()
         }
 
     return {
@@ -337,10 +347,10 @@ def main() -> None:
             setup = {"simulator": server.name, "towns": towns, "frames": options.frames, "seed": options.seed}
             checkpoint = Checkpoint(options.checkpoint, {**setup, "providers": providers.names})
             if len(checkpoint.rows) < options.frames:
-                # Finished scenes are staged again, since each takes its luck from those before it.
-                frames = shots(server, towns, options.frames, options.seed)
-                for shot in itertools.islice(frames, len(checkpoint.rows), None):
-                    checkpoint.add(providers.measure(shot))
+                # Finished scenes are staged again, since each depends on the random draws before it.
+                frames = labelled_views(server, towns, options.frames, options.seed)
+                for sample in itertools.islice(frames, len(checkpoint.rows), None):
+                    checkpoint.add(providers.measure(sample))
                     print(f"Frame {len(checkpoint.rows)} of {options.frames}", end="\r", file=sys.stderr)
         except (InputError, RunError, ToolError) as error:
             parser.exit(2 if isinstance(error, InputError) else 1, f"Error: {error}\n")

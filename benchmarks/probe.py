@@ -1,9 +1,9 @@
-"""Whether the frozen vision encoder's features show a red light and a pedestrian, by depth and picture size.
+"""Whether the frozen vision encoder's features show a red light and a pedestrian, by depth and image size.
 
 python benchmarks/probe.py DATASET [--samples N]
 
-A linear probe learns to mark the front view's patches. A picture's score is that of its highest patch, and
-the figure is the area under the ROC curve on drives that the probe has not seen. Chance is 0.5.
+A linear probe learns to mark the front view's patches. An image's score is that of its highest patch, and
+the metric is the area under the ROC curve on drives that the probe has not seen. Chance is 0.5.
 """
 
 import argparse

@@ -41,7 +41,7 @@ WEATHERS = {
 
 
 def figures_around(town: Town, ego: Pose) -> tuple[Figure, ...]:
-    """The ego, and a file of cars in its lane and the next."""
+    """Returns the ego, and a line of cars in its lane and the next."""
     own = town.roads.get_waypoint(carla.Location(*ego.xyz_m))
     lanes = filter(None, [own, own.get_left_lane()])
     spots = [own] + [
@@ -76,7 +76,7 @@ def measure(town: Town) -> dict[str, float]:
         whole.shine(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
         engine.node_of(mesh).reparent_to(whole.root)
         town_scene.tile(tiled.root, mesh, town_scene.LAND_M).set_light_off()
-        # The first place comes twice, and its first pictures, which allocate the buffers, are left out.
+        # The first place comes twice, and its first images, which allocate the buffers, are left out.
         for place in [places[0], *places]:
             figures = figures_around(town, place)
             cameras = list(rig_on(figures[0]))

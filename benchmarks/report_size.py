@@ -39,7 +39,7 @@ def enlarge(source: Path, target: Path, count: int) -> None:
     scored = [path.parent for path in sorted(source.glob("routes/*/route.json"))]
     ids = [str(number) for number in range(count)]
     for route_id, folder in zip(ids, itertools.cycle(scored)):
-        # The page asks for a picture or a video only when it shows it.
+        # The page asks for an image or a video only when it shows it.
         shutil.copytree(folder, route_dir(target, route_id), ignore=shutil.ignore_patterns("*.jpg", "*.mp4"))
     write_json(target / "run.json", run | {"routes": ids})
 
@@ -57,13 +57,13 @@ def main() -> None:
     if not any(source.glob("routes/*/route.json")):
         parser.error(f"{source} has no scored route")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-        reports, figures = [], []
+        reports, columns = [], []
         for count in SIZES:
             folder = Path(scratch, str(count))
             enlarge(source, folder, count)
             started_s = time.perf_counter()
             reports.append(write_report(folder))
-            figures.append(
+            columns.append(
                 {
                     "write the report (s)": time.perf_counter() - started_s,
                     "report.html (kB)": reports[-1].stat().st_size / 1000,
@@ -74,10 +74,10 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         # In turns, so that a busy machine slows both alike.
         rounds = [[open_once(browser, report) for report in reports] for _ in range(REPEATS)]
-        for column, times_ms in zip(figures, zip(*rounds, strict=True), strict=True):
+        for column, times_ms in zip(columns, zip(*rounds, strict=True), strict=True):
             column["open the page (ms)"] = median(page_ms for page_ms, _ in times_ms)
             column["open a route (ms)"] = median(route_ms for _, route_ms in times_ms)
-    small, large = figures
+    small, large = columns
     print(f"{'routes':22}{SIZES[0]:>10}{SIZES[1]:>10}{'ratio':>8}")
     for name in small:
         print(f"{name:22}{small[name]:10.1f}{large[name]:10.1f}{large[name] / small[name]:8.1f}")

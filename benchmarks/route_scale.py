@@ -2,7 +2,7 @@
 
     python benchmarks/route_scale.py bench2drive220.xml [--maps DIR]
 
-The file's routes are repeated under new ids. Each figure is the median of fresh processes, in CPU time
+The file's routes are repeated under new ids. Each value is the median of fresh processes, in CPU time
 and peak resident memory. Reading leaves out the imports; `driveagent check` is the whole command,
 with the embedded server that it starts for the towns at hand. Its memory is that of the largest process.
 """

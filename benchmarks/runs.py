@@ -1,4 +1,4 @@
-"""A run in the background, its processes and its results. The tests use this too."""
+"""Starts a run in the background, and inspects its processes and results. The tests use this too."""
 
 import json
 import os
@@ -17,11 +17,11 @@ from driveagent_ros.scenarios.route_file import read_routes
 
 T = TypeVar("T")
 MARK = "DRIVEAGENT_WATCHED_RUN"
-PATIENCE_S = 600.0
-PARTING_S = 30.0
+TIMEOUT_S = 600.0
+EXIT_TIMEOUT_S = 30.0
 
 
-def wait_until(condition: Callable[[], T], patience_s: float = PATIENCE_S) -> T:
+def wait_until(condition: Callable[[], T], patience_s: float = TIMEOUT_S) -> T:
     deadline_s = time.monotonic() + patience_s
     while not (result := condition()):
         if time.monotonic() > deadline_s:
@@ -40,7 +40,7 @@ def records(out: Path) -> list[dict[str, Any]]:
 
 
 def drives(out: Path) -> tuple[dict[str, str], list[tuple[Any, ...]]]:
-    """Every tick, and each record without its wall-clock times."""
+    """Returns every tick, and each record without its wall-clock times."""
     return (
         {path.parent.name: path.read_text() for path in out.glob("routes/*/ticks.jsonl")},
         [(r["index"], r["route_id"], r["status"], r["scores"], r["infractions"]) for r in records(out)],
@@ -53,7 +53,7 @@ def faults(out: Path) -> list[dict[str, Any]]:
 
 
 def marked(mark: str, word: str = "") -> list[psutil.Process]:
-    """The living processes that have inherited this mark, orphans too, with a word in their command."""
+    """Returns the living processes that inherited this mark, orphans too, with a word in their command."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -104,12 +104,12 @@ class Run:
             return any(log.stat().st_size and not log.with_name("route.json").exists() for log in logs)
         return False
 
-    def finish(self, status: int = 0, patience_s: float | None = PATIENCE_S) -> str:
-        """Raises unless it ends so, and leaves no process."""
+    def finish(self, status: int = 0, patience_s: float | None = TIMEOUT_S) -> str:
+        """Waits for the run, and raises unless it ends with that status and leaves no process."""
         if self.popen.wait(patience_s) != status or "Traceback" in self.said:
             raise RuntimeError(f"The run ended with status {self.popen.returncode}:\n{self.said}")
         try:
-            wait_until(lambda: not self.processes(), PARTING_S)
+            wait_until(lambda: not self.processes(), EXIT_TIMEOUT_S)
         except TimeoutError:
             raise RuntimeError(f"The run left {self.processes()}") from None
         return self.said
@@ -126,7 +126,7 @@ def running(out: Path, *arguments: object, env: Mapping[str, str] = {}) -> Itera
 
 
 def run_to_end(out: Path, *arguments: object, env: Mapping[str, str] = {}) -> Path:
-    """A folder that already holds the run, or a part of it, is gone on with."""
+    """Runs to the end. A folder that already holds the run, or a part of it, is resumed."""
     with running(out, *arguments, env=env) as run:
         run.finish(patience_s=None)
     return out

@@ -49,7 +49,7 @@ def main() -> None:
         during = [sample for sample in samples if first <= sample.finished < last]
         files, threads = median(s.open_files for s in during), median(s.threads for s in during)
         rows.append((max(sample.resident_mb for sample in during), files, threads))
-        print(f"| {first + 1} to {last} | {' | '.join(f'{figure:.0f}' for figure in rows[-1])} |")
+        print(f"| {first + 1} to {last} | {' | '.join(f'{value:.0f}' for value in rows[-1])} |")
     is_whole = [record["route_id"] for record in records(run.out)] == [f"RouteScenario_{i}_rep0" for i in ids]
     starts = (run.out / "logs" / "simulator.log").read_text().count("Listening on")
     print(f"Every route has one result: {is_whole}. Faults: {len(faults(run.out))}. Starts: {starts}.")

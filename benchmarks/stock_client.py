@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/stock_client.py HOST:PORT
 
-Exits 1 if a figure is out of tolerance. docs/simulator.md says where the reference comes from.
+Exits 1 if a value is out of tolerance. docs/simulator.md says where the reference comes from.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def tick(world: carla.World, duration_s: float) -> None:
 
 
 def straight(world: carla.World) -> carla.Transform:
-    """The first spawn point with 120 m of straight road ahead."""
+    """Returns the first spawn point with 120 m of straight road ahead."""
     roads = world.get_map()
     for spot in roads.get_spawn_points():
         end = spot.transform(carla.Location(x=120))
@@ -77,7 +77,7 @@ def braking_m(world: carla.World, spot: carla.Transform, from_kmh: float) -> flo
 
 
 def radius_m(world: carla.World, spot: carla.Transform, steer: float) -> float:
-    """From a short arc to the left, which stays on the road."""
+    """Measures the turning radius from a short arc to the left, which stays on the road."""
     with lincoln(world, spot) as car:
         car.apply_control(carla.VehicleControl(throttle=0.5, steer=-steer))
         tick(world, 1.0)
@@ -89,7 +89,7 @@ def radius_m(world: carla.World, spot: carla.Transform, steer: float) -> float:
 
 
 def depth_m(world: carla.World, spot: carla.Transform) -> float:
-    """What a camera on the front bumper reads for a car whose back is GAP_M away."""
+    """Returns the depth that a camera on the front bumper reads for a car whose back is GAP_M away."""
     with lincoln(world, spot) as car:
         half_length_m = car.bounding_box.extent.x
         ahead = carla.Transform(spot.transform(carla.Location(x=GAP_M + 2 * half_length_m)), spot.rotation)

@@ -39,7 +39,10 @@ def team(out: Path, suite: str, seed: int, seeds: int, *flags: object) -> Json:
 
 
 def tune(out: Path, suite: str) -> Path:
-    """One teacher learns from its memory and one hears messages, so the student meets both kinds of note."""
+    """Fine-tunes the bundled driver on a reference policy's drives.
+
+    One run uses the memory and one uses messages, so that the training data has both kinds of note.
+    """
     if (adapter := out / "tuned" / "sft").exists():
         return adapter
     teacher = ["--policy", "line-of-sight", "--lessons", "--small-views"]
@@ -54,7 +57,7 @@ def tune(out: Path, suite: str) -> Path:
 
 
 def memory_after(out: Path, suite: str, episodes: int, agent: list[object]) -> Path:
-    """Each round learns in a copy, so that the one before can still be tested."""
+    """Returns the memory after some rounds. Each learns in a copy, so the one before can still be tested."""
     folder = out / f"memory_{episodes}"
     if not episodes:
         return Memory.begun(folder, TeamSettings().embedder).folder

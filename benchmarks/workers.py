@@ -25,7 +25,7 @@ TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 def end(mark: str) -> None:
-    """As a power cut would."""
+    """Kills every process with this mark at once, as a power cut would."""
     for process in marked(mark):
         with suppress(psutil.NoSuchProcess):
             process.kill()

@@ -25,7 +25,7 @@ from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.agent_sensors import AgentSensors, read_specs
 from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.plan import global_plan
-from driveagent_ros.leaderboard.provider import Provider
+from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
 from driveagent_ros.world.loopback import confine_traffic_managers
 
 # What these settings must be, or be left out, when an agent of the user's drives.
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def with_implied(settings: Settings) -> Settings:
-    """Checked before anything starts."""
+    """Returns the settings with those that `--agent` implies, and refuses a conflict before any work."""
     if settings.agent is None:
         if settings.agent_config is not None or not settings.agent_world:
             raise InputError("--agent-config and --no-agent-world need --agent FILE.")
@@ -57,23 +57,25 @@ def hosting(settings: Settings, _processes: ProcessGroup) -> Iterator[Driver]:
 
 
 class LeaderboardAgentHost(HostedAgent):
+    """Calls a Leaderboard agent as the official evaluator does."""
+
     def __init__(self, settings: Settings) -> None:
         assert settings.agent
         self._settings = settings
         self._path = settings.agent
-        self._kind = _load(self._path)
+        self._agent_class = _load(self._path)
         self._exits = ExitStack()
         self.profile = PolicyInfo(
             policy=self._path.name,
-            details={"class": self._kind.__name__},
+            details={"class": self._agent_class.__name__},
             privileged=(f"{self._path.name} (given the world)",) if settings.agent_world else (),
             sha256=agent_digests(settings),
         )
 
     def setup(self, agent_context: AgentContext) -> None:
         self._world = agent_context.stage.actor_pool.world
-        self._provider = Provider(agent_context, self._settings.agent_world)
-        self._exits.callback(self._provider.close)
+        self._globals = ScenarioRunnerGlobals(agent_context, self._settings.agent_world)
+        self._exits.callback(self._globals.close)
         with _setting_up(self._path):
             self._agent = self._start(agent_context)
             entries = self._agent.sensors()
@@ -82,13 +84,13 @@ class LeaderboardAgentHost(HostedAgent):
         )
         self._exits.callback(self._sensors.close)
 
-    def begin(self, briefing: EpisodeInfo) -> None:
-        """The agent has had its route, in the Leaderboard's form."""
+    def begin(self, episode_info: EpisodeInfo) -> None:
+        """Does nothing: `setup` gave the agent its route, in the Leaderboard's form."""
 
     def step(self, frame: Frame) -> tuple[Control, None]:
         tick, timestamp = frame.tick, self._world.get_snapshot().timestamp
         key: dict[str, Any] = {"episode": tick.episode, "frame": tick.frame}
-        self._provider.advance(timestamp)
+        self._globals.advance(timestamp)
         input_data = self._sensors.read(timestamp.frame, tick.frame)
         try:
             # The evaluator's clock has advanced once by the first step.
@@ -115,11 +117,11 @@ class LeaderboardAgentHost(HostedAgent):
         self._exits.close()
 
     def _start(self, agent_context: AgentContext) -> Any:
-        """A new agent for each route, in the order of calls that its own evaluator keeps."""
+        """Makes a new agent for each route, with the order of calls of its own evaluator."""
         config = self._settings.agent_config or ""
-        is_1_0 = _is_1_0(self._kind)
+        is_1_0 = _is_1_0(self._agent_class)
         host, port = agent_context.server.address if self._settings.agent_world else ("", 0)
-        agent = self._kind(config) if is_1_0 else self._kind(host, port, False)
+        agent = self._agent_class(config) if is_1_0 else self._agent_class(host, port, False)
         if is_1_0:
             self._exits.callback(_destroy, agent)
         agent.set_global_plan(*global_plan(agent_context.dense_route, agent_context.stage.roads))
@@ -144,20 +146,23 @@ def _load(path: Path) -> type:
         if not hasattr(module, "get_entry_point"):
             raise InputError(f"{path} has no get_entry_point(), which must return the agent's class name.")
         name = module.get_entry_point()
-    if not isinstance(kind := getattr(module, str(name), None), type):
+    if not isinstance(agent_class := getattr(module, str(name), None), type):
         raise InputError(f"get_entry_point() in {path} returns {name!r}, which is not a class in that file.")
-    if hasattr(kind, "spawn_object"):
+    if hasattr(agent_class, "spawn_object"):
         raise InputError(f"{name} is a Leaderboard ROS agent, which is not hosted. See --driver control.")
-    return kind
+    return agent_class
 
 
-def _is_1_0(kind: type) -> bool:
-    """Its constructor takes the config's path, where later ones take a host and a port."""
+def _is_1_0(agent_class: type) -> bool:
+    """Whether it is a Leaderboard 1.0 agent.
+
+    Such a constructor takes the config's path, where later ones take a host and a port.
+    """
     try:
-        inspect.signature(kind).bind("")
+        inspect.signature(agent_class).bind("")
     except TypeError:
         return False
-    return not hasattr(kind, "get_ros_version")
+    return not hasattr(agent_class, "get_ros_version")
 
 
 def _save_name(agent_context: AgentContext) -> str:
@@ -186,7 +191,7 @@ def _setting_up(path: Path) -> Iterator[None]:
 
 
 def agent_digests(settings: Settings) -> dict[str, str]:
-    """Of the agent's code, and of its config where that names files. Bench2Drive joins several with +."""
+    """Hashes the agent's code, and its config where that names files. Bench2Drive joins several with +."""
     assert settings.agent
     names = filter(None, dict.fromkeys([settings.agent_config, *(settings.agent_config or "").split("+")]))
     configs = [Path(name) for name in names if os.path.exists(name)]  # noqa: PTH110  # It may be no path.

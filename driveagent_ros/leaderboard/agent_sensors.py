@@ -11,7 +11,7 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import explain
 from driveagent_ros.episode.hosted_agent import AgentContext
-from driveagent_ros.leaderboard.gnss import Locator, client_projection, leaderboard_projection
+from driveagent_ros.leaderboard.gnss import InverseProjection, client_projection, leaderboard_projection
 from driveagent_ros.world.sensor_group import SensorGroup
 
 CAMERA, LIDAR, RADAR = "sensor.camera.rgb", "sensor.lidar.ray_cast", "sensor.other.radar"
@@ -37,7 +37,7 @@ FIXED_ATTRIBUTES: dict[str, dict[str, float]] = {
 }
 
 
-class Spec(BaseModel):
+class SensorSpec(BaseModel):
     """One entry of `sensors()`. Other keys are ignored, as they are by the evaluator."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -66,7 +66,7 @@ class Spec(BaseModel):
     reading_frequency: float = Field(1.0, gt=0)
 
     @model_validator(mode="after")
-    def _is_complete(self) -> "Spec":
+    def _is_complete(self) -> "SensorSpec":
         if None in self.attributes().values():
             needed = "width, height and fov" if self.type == CAMERA else "horizontal_fov and vertical_fov"
             raise ValueError(f"it needs {needed}")
@@ -86,13 +86,13 @@ class Spec(BaseModel):
         )
 
 
-def read_specs(entries: Any) -> list[Spec]:
+def read_specs(entries: Any) -> list[SensorSpec]:
     if not isinstance(entries, list | tuple) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError("The agent's sensors() must return a list of dicts.")
-    specs: dict[str | int, Spec] = {}
+    specs: dict[str | int, SensorSpec] = {}
     for number, entry in enumerate(entries, start=1):
         try:
-            spec = Spec.model_validate(entry)
+            spec = SensorSpec.model_validate(entry)
         except ValidationError as error:
             name = entry.get("id", number)
             raise InputError(f"The agent's sensor {name!r} is not valid: {explain(error)}.") from error
@@ -102,22 +102,22 @@ def read_specs(entries: Any) -> list[Spec]:
 
 
 class AgentSensors:
-    def __init__(self, agent_context: AgentContext, specs: list[Spec], seed: int) -> None:
+    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int) -> None:
         self._agent_context = agent_context
         self._specs = specs
-        self._locator = Locator(client_projection(agent_context.stage.roads))
+        self._inverse_projection = InverseProjection(client_projection(agent_context.stage.roads))
         self._project = leaderboard_projection(agent_context.stage.roads)
         self._map_read_s: dict[str | int, float] = {}
         real = [spec for spec in specs if spec.type not in (SPEEDOMETER, MAP)]
-        self._feeds = SensorGroup({repr(spec.id): self._spawn(spec, seed) for spec in real})
-        self._feeds.set_listening(True)
-        self.close = self._feeds.close
+        self._sensor_group = SensorGroup({repr(spec.id): self._spawn(spec, seed) for spec in real})
+        self._sensor_group.set_listening(True)
+        self.close = self._sensor_group.close
 
     def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]]:
-        """`input_data` for `run_step`."""
-        measured = self._feeds.collect(world_frame)
-        if self._feeds.missing:
-            raise RunError(f"The simulator lost a frame of {', '.join(self._feeds.missing)}")
+        """Returns the `input_data` for `run_step`."""
+        measured = self._sensor_group.collect(world_frame)
+        if self._sensor_group.missing:
+            raise RunError(f"The simulator lost a frame of {', '.join(self._sensor_group.missing)}")
         car, readings = self._agent_context.stage.ego, {}
         for spec in self._specs:
             if spec.type == SPEEDOMETER:
@@ -133,7 +133,7 @@ class AgentSensors:
                 readings[spec.id] = {"opendrive": self._agent_context.stage.roads.to_opendrive()}
         return {name: (world_frame, reading) for name, reading in readings.items()}
 
-    def _spawn(self, spec: Spec, seed: int) -> carla.Sensor:
+    def _spawn(self, spec: SensorSpec, seed: int) -> carla.Sensor:
         actor_pool = self._agent_context.stage.actor_pool
         blueprint = actor_pool.library.find(spec.type)
         for name, value in (spec.attributes() | {"noise_seed": seed}).items():
@@ -149,12 +149,12 @@ class AgentSensors:
         return sensor
 
     def _as_array(self, kind: str, data: carla.SensorData) -> Any:
-        """Buffers are copied, since the client takes them back."""
+        """Converts a measurement to the evaluator's array. It copies buffers, which the client reuses."""
         if kind == CAMERA:
             return np.frombuffer(data.raw_data, np.uint8).reshape(data.height, data.width, 4).copy()
         if kind == GNSS:
             # Whatever CARLA's release, the fix is in the GPS route's projection.
-            at_m = self._locator.locate(data.latitude, data.longitude).tolist()
+            at_m = self._inverse_projection.locate(data.latitude, data.longitude).tolist()
             return np.array([*self._project(*at_m), data.altitude])
         if kind == IMU:
             force, turn = data.accelerometer, data.gyroscope

@@ -1,4 +1,4 @@
-"""The user's own copies of the Leaderboard, ScenarioRunner and CARLA's `agents`. None is on PyPI."""
+"""Explains a missing checkout of the Leaderboard, ScenarioRunner or CARLA's `agents`. None is on PyPI."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The car's pose from GNSS, IMU and speedometer. It works in CARLA's frame, as they do."""
+"""Estimates the car's pose from GNSS, IMU and speedometer. It works in CARLA's frame, as they do."""
 
 import math
 from collections.abc import Sequence
@@ -12,47 +12,52 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import EgoState
 from driveagent_ros.core.vehicle import CENTRE_TO_REAR_AXLE_M
-from driveagent_ros.leaderboard.gnss import Locator, Projection, client_projection, leaderboard_projection
+from driveagent_ros.leaderboard.gnss import (
+    InverseProjection,
+    Projection,
+    client_projection,
+    leaderboard_projection,
+)
 
 # The evaluator adds 5e-6 degrees of noise to each axis.
 FIX_SD_M = 0.56
 START_SD_M = 2.0
 # What dead reckoning loses in a tick: more at speed, and a little at rest, as the car may be pushed.
 DRIFT_SD_M, DRIFT_SD_PER_M = 0.005, 0.04
-LOST_M = 25.0
+MAX_START_ERROR_M = 25.0
 
 
-class _Filter:
-    """A Kalman filter for the position, were the fixes in this projection."""
+class _PositionFilter:
+    """A Kalman filter for the position, which assumes that the fixes are in this projection."""
 
     def __init__(self, project: Projection, start_m: Sequence[float]) -> None:
-        self._locator = Locator(project)
+        self._inverse_projection = InverseProjection(project)
         self._variance_m2 = START_SD_M**2
         self.position_m = np.array(start_m, dtype=float)
-        self.surprise = 0.0
+        self.squared_innovations = 0.0
         """The sum of the squared, normalised innovations."""
 
     def update(self, step_m: NDArray[np.float64], fix: Sequence[float]) -> None:
         self.position_m += step_m
         self._variance_m2 += (DRIFT_SD_M + DRIFT_SD_PER_M * math.hypot(*step_m)) ** 2
-        innovation_m = self._locator.locate(fix[0], fix[1]) - self.position_m
-        spread_m2 = self._variance_m2 + FIX_SD_M**2
-        self.surprise += float(innovation_m @ innovation_m) / spread_m2
-        self.position_m += self._variance_m2 / spread_m2 * innovation_m
-        self._variance_m2 *= FIX_SD_M**2 / spread_m2
+        innovation_m = self._inverse_projection.locate(fix[0], fix[1]) - self.position_m
+        innovation_variance_m2 = self._variance_m2 + FIX_SD_M**2
+        self.squared_innovations += float(innovation_m @ innovation_m) / innovation_variance_m2
+        self.position_m += self._variance_m2 / innovation_variance_m2 * innovation_m
+        self._variance_m2 *= FIX_SD_M**2 / innovation_variance_m2
 
 
 class Localiser:
-    """An agent is not told how its fixes are projected, and CARLA 0.9.16 reversed their latitude.
+    """Runs a filter for each GNSS projection, and uses the one that fits better.
 
-    So it keeps a filter for each projection, and believes the one that fits the route's start and the
-    car's own motion better. The start alone cannot tell them apart near y = 0.
+    An agent is not told how its fixes are projected, and CARLA 0.9.16 reversed their latitude. The fit is to
+    the route's start and the car's own motion: the start alone cannot tell them apart near y = 0.
     """
 
     def __init__(self, roads: carla.Map, start: carla.Transform) -> None:
         self._start_m = start.location.x, start.location.y
         self._filters = [
-            _Filter(of(roads), self._start_m) for of in (leaderboard_projection, client_projection)
+            _PositionFilter(of(roads), self._start_m) for of in (leaderboard_projection, client_projection)
         ]
         self._yaw_rad = math.radians(start.rotation.yaw)
         self._velocity_mps: NDArray[np.float64] | None = None
@@ -72,8 +77,8 @@ class Localiser:
         step_m = np.zeros(2) if before_mps is None else (before_mps + velocity_mps) / 2 * TICK_S
         for each in self._filters:
             each.update(step_m, fix)
-        x_m, y_m = min(self._filters, key=lambda each: each.surprise).position_m.tolist()
-        if before_mps is None and (off_m := math.dist((x_m, y_m), self._start_m)) > LOST_M:
+        x_m, y_m = min(self._filters, key=lambda each: each.squared_innovations).position_m.tolist()
+        if before_mps is None and (off_m := math.dist((x_m, y_m), self._start_m)) > MAX_START_ERROR_M:
             raise RunError(
                 f"GNSS puts the car {off_m:.0f} m from the route's start. "
                 "Use a client and a server of one CARLA release."

@@ -1,4 +1,4 @@
-"""What the harness reads from the simulator, worked out from the map and the thinned route alone."""
+"""Derives what the harness reads from the simulator, from the map and the downsampled route alone."""
 
 import re
 from collections import defaultdict
@@ -17,22 +17,25 @@ from driveagent_ros.world.town_map import TownMap
 LIGHT, STOP, SPEED_LIMIT = "1000001", "206", "274"
 DEFAULT_LIMIT_MPS = 30 / 3.6
 MPS_PER_UNIT = {"km/h": 1 / 3.6, "mph": 0.44704, "m/s": 1.0}
-NUDGES_M = (0.0, 0.5, -0.5, -1.5)
+OFFSETS_M = (0.0, 0.5, -0.5, -1.5)
 STEP_M = 0.2
 JUNCTION_REACH_M = 15.0
 SIGN_REACH_M = 1.5
 
 
-def retrace(town_map: TownMap, thinned: Sequence[carla.Transform]) -> DenseRoute:
-    """Thinning keeps the edges of junctions, where lanes overlap, so those points move off the junction."""
+def replan_dense_route(town_map: TownMap, downsampled: Sequence[carla.Transform]) -> DenseRoute:
+    """Plans the dense route again from the evaluator's downsampled one.
+
+    Downsampling keeps the edges of junctions, where lanes overlap, so those points move off the junction.
+    """
     keypoints = []
-    for number, point in enumerate(thinned):
+    for number, point in enumerate(downsampled):
         forward = point.get_forward_vector()
         # The planner stops short of its goal.
-        nudges_m = (ARRIVED_M, *NUDGES_M) if number == len(thinned) - 1 else NUDGES_M
-        nudged = (point.location + carla.Location(forward.x * by_m, forward.y * by_m) for by_m in nudges_m)
-        clear = next((at for at in nudged if not town_map.roads.get_waypoint(at).is_junction), None)
-        if clear is not None or number in (0, len(thinned) - 1):
+        offsets_m = (ARRIVED_M, *OFFSETS_M) if number == len(downsampled) - 1 else OFFSETS_M
+        shifted = (point.location + carla.Location(forward.x * by_m, forward.y * by_m) for by_m in offsets_m)
+        clear = next((at for at in shifted if not town_map.roads.get_waypoint(at).is_junction), None)
+        if clear is not None or number in (0, len(downsampled) - 1):
             keypoints.append(point.location if clear is None else clear)
     return DenseRoute(town_map.planner.plan(keypoints))
 
@@ -40,7 +43,9 @@ def retrace(town_map: TownMap, thinned: Sequence[carla.Transform]) -> DenseRoute
 def stop_lines(town_map: TownMap) -> tuple[StopLine, ...]:
     found: dict[tuple[str, bool], StopLine] = {}
     for number, landmark in enumerate(town_map.roads.get_all_landmarks()):
-        for waypoint in _governed(town_map.roads, landmark) if landmark.type in (LIGHT, STOP) else ():
+        for waypoint in (
+            _affected_waypoints(town_map.roads, landmark) if landmark.type in (LIGHT, STOP) else ()
+        ):
             line, is_light = _before_junction(waypoint), landmark.type == LIGHT
             if (lane := lane_id(line)) in town_map.lane_map.lanes:
                 x_m, y_m, _ = frames.vector_from_carla(line.transform.location)
@@ -52,14 +57,14 @@ def stop_lines(town_map: TownMap) -> tuple[StopLine, ...]:
 
 
 def speed_limits_mps(roads: carla.Map, dense_route: DenseRoute) -> list[float]:
-    """At each point of the course: that of the last sign, or of the last change in the roads' records."""
+    """Returns the limit at each point of the route: of the last sign, or the last change in road records."""
     opendrive = etree.fromstring(roads.to_opendrive().encode(), etree.XMLParser(encoding="utf-8"))
     signal_ids = set(opendrive.xpath("road/signals/signal/@id"))
     signs = defaultdict(list)
     for sign in roads.get_all_landmarks_of_type(SPEED_LIMIT):
         # LibCarla lists the speed objects of CARLA's towns as signals too, with km/h taken for mph.
         limit_mps = sign.value * MPS_PER_UNIT.get(sign.unit if sign.id in signal_ids else "km/h", 1 / 3.6)
-        for waypoint in _governed(roads, sign):
+        for waypoint in _affected_waypoints(roads, sign):
             signs[waypoint.road_id, waypoint.lane_id].append((waypoint.s, limit_mps))
     records = _speed_records(opendrive)
     limits_mps, limit_mps, recorded_mps = [], DEFAULT_LIMIT_MPS, None
@@ -84,7 +89,7 @@ def _speed_records(opendrive: etree._Element) -> dict[int, list[tuple[float, flo
     return records
 
 
-def _governed(roads: carla.Map, landmark: carla.Landmark) -> Iterator[carla.Waypoint]:
+def _affected_waypoints(roads: carla.Map, landmark: carla.Landmark) -> Iterator[carla.Waypoint]:
     # LibCarla has no waypoint at the very end of a road.
     s_m = max(landmark.s - 0.01, 0.0)
     for bounds in landmark.get_lane_validities():

@@ -29,12 +29,12 @@ AT_ORIGIN = dict.fromkeys(("x", "y", "z", "roll", "pitch", "yaw"), 0.0)
 
 @functools.lru_cache(maxsize=1)
 def _driver(settings: Settings) -> DirectDriver:
-    """The evaluator makes a new agent for each route, and a model is slow to load."""
+    """Returns a cached driver: the evaluator makes an agent for each route, and a model is slow to load."""
     return DirectDriver(settings)
 
 
 class MapTrackAgent:
-    """One route's drive."""
+    """Drives one route from the MAP track's sensors."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -77,12 +77,12 @@ class MapTrackAgent:
             {"type": "sensor.opendrive_map", "id": MAP, "reading_frequency": ONCE_HZ},
         ]
 
-    def begin(self, opendrive: str, thinned_route: Sequence[carla.Transform]) -> None:
+    def begin(self, opendrive: str, downsampled_route: Sequence[carla.Transform]) -> None:
         town_map = TownMap("OpenDriveMap", carla.Map("OpenDriveMap", opendrive))
-        dense_route = map_queries.retrace(town_map, thinned_route)
+        dense_route = map_queries.replan_dense_route(town_map, downsampled_route)
         self._limits_mps = map_queries.speed_limits_mps(town_map.roads, dense_route)
-        self._localiser = Localiser(town_map.roads, thinned_route[0])
-        self._briefing = EpisodeInfo(
+        self._localiser = Localiser(town_map.roads, downsampled_route[0])
+        self._episode_info = EpisodeInfo(
             episode=secrets.token_hex(4),
             route_id="leaderboard",
             town=town_map.town,
@@ -92,8 +92,8 @@ class MapTrackAgent:
             decide_every_s=self._settings.decide_every,
             latency=self._settings.latency,
         )
-        self._navigator = Navigator(town_map.lane_map, self._briefing.route)
-        self._driver.begin(self._briefing)
+        self._navigator = Navigator(town_map.lane_map, self._episode_info.route)
+        self._driver.begin(self._episode_info)
         self.has_begun = True
 
     def step(self, input_data: Mapping[str, tuple[int, Any]]) -> tuple[carla.VehicleControl, Decision | None]:
@@ -102,7 +102,7 @@ class MapTrackAgent:
         limit_mps = self._limits_mps[self._navigator.index]
         ego = self._localiser.update(data["gnss"], data["imu"], float(data["speed"]["speed"]), limit_mps)
         tick = Tick(
-            episode=self._briefing.episode,
+            episode=self._episode_info.episode,
             frame=number,
             time_s=round(number * TICK_S, 2),
             # The server's frame number keeps rising from one route to the next, as stamps must.

@@ -17,7 +17,7 @@ class _Element(ElementTree.Element):
 
 
 def restore_getchildren() -> None:
-    """Their route parsers call `Element.getchildren`, which Python 3.9 removed."""
+    """Restores `Element.getchildren`, which the official route parsers call and Python 3.9 removed."""
 
     def parse(source: Any, parser: Any = None) -> Any:
         tree = ElementTree.ElementTree()

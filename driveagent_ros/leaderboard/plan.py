@@ -25,7 +25,7 @@ class RoadOption(IntEnum):
 
 
 def global_plan(dense_route: DenseRoute, roads: carla.Map) -> tuple[list[Any], list[Any]]:
-    """The GPS route and the world route. Both are dense: the agent's base class thins them."""
+    """Returns the GPS route and the world route. Both are dense: the agent's base class downsamples them."""
     # An agent that has imported CARLA's own enum compares commands with its members.
     kind = getattr(sys.modules.get("agents.navigation.local_planner"), "RoadOption", RoadOption)
     project = leaderboard_projection(roads)

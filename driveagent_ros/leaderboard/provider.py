@@ -12,7 +12,7 @@ def _imported(module: str, name: str) -> Any:
     return getattr(sys.modules.get(f"srunner.scenariomanager.{module}"), name, None)
 
 
-class Provider:
+class ScenarioRunnerGlobals:
     def __init__(self, agent_context: AgentContext, with_world: bool) -> None:
         self._agent_context = agent_context
         self._clock = _imported("timer", "GameTime")
@@ -22,13 +22,13 @@ class Provider:
         if self._data:
             self._data.set_client(agent_context.server.client)
             self._data.set_world(agent_context.stage.actor_pool.world)
-            self._enrol()
+            self._register_actors()
 
     def advance(self, timestamp: carla.Timestamp) -> None:
         if self._clock:
             self._clock.on_carla_tick(timestamp)
         if self._data:
-            self._enrol()
+            self._register_actors()
 
     def close(self) -> None:
         if self._data:
@@ -36,8 +36,8 @@ class Provider:
             self._data._carla_actor_pool.clear()
             self._data.cleanup()
 
-    def _enrol(self) -> None:
-        """It knows only the actors that it has spawned, and has no public way to adopt one."""
+    def _register_actors(self) -> None:
+        """Adds our actors to the provider, which knows only its own and has no public way to adopt one."""
         actors = self._agent_context.stage.actor_pool.actors
         pool = self._data._carla_actor_pool
         for actor_id in pool.keys() - actors.keys():

@@ -1,4 +1,4 @@
-"""The agent node: pictures and ticks in, plans and reasoning out."""
+"""The agent node, which subscribes to images and ticks, and publishes plans and reasoning."""
 
 import queue
 from collections import defaultdict, deque
@@ -17,14 +17,15 @@ from driveagent_ros.nodes.radio import Heard, RemoteRadio, Sent
 from driveagent_ros.nodes.remote_tools import RosToolClient
 from driveagent_ros.policies.runner import PolicyRunner
 
-# In real time, later pictures can overtake the tick that asks for a decision.
-RECENT_PICTURES = 3
+# In real time, later images can overtake the tick that asks for a decision.
+RECENT_IMAGES = 3
 
 
 class PolicyNode(RecordNode):
-    """The policy loads and thinks on a thread of its own, so that pictures and tool replies keep coming.
+    """The base class of the nodes that run a policy.
 
-    The `on_` methods all run on the thread that spins.
+    The policy loads and decides on a thread of its own, so that images and tool replies keep coming. The
+    `on_` methods all run on the thread that spins.
     """
 
     def __init__(self, name: str) -> None:
@@ -32,24 +33,22 @@ class PolicyNode(RecordNode):
         self.declare_ego()
         self.radio: RemoteRadio | None = None
         self.jobs: queue.SimpleQueue[tuple[EpisodeInfo, Frame]] = queue.SimpleQueue()
-        self.recent: dict[str, deque[tuple[int, RgbImage]]] = defaultdict(
-            lambda: deque(maxlen=RECENT_PICTURES)
-        )
+        self.recent: dict[str, deque[tuple[int, RgbImage]]] = defaultdict(lambda: deque(maxlen=RECENT_IMAGES))
         self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
         self._send_profile = self.sender(topics.PROFILE, topics.LATCHED)
         self._send_plan = self.sender(topics.PLAN, topics.KEPT)
         self._send_decision = self.sender(topics.DECISION)
         self._reasoning = self.create_publisher(String, topics.REASONING, topics.KEPT)
-        self._loaded = self.create_guard_condition(self._announce)
-        self._decided = self.create_guard_condition(self._deliver)
+        self._loaded = self.create_guard_condition(self._publish_profile)
+        self._decided = self.create_guard_condition(self._publish_decisions)
 
-    def start_thinking(self, settings: PolicySettings) -> None:
-        self.in_background(partial(self._think, settings, RosToolClient(self, settings.tool_timeout_s)))
+    def start_policy_thread(self, settings: PolicySettings) -> None:
+        self.in_background(partial(self._run_policy, settings, RosToolClient(self, settings.tool_timeout_s)))
 
     def on_loaded(self) -> None:
         raise NotImplementedError
 
-    def on_picture(self, view: str, stamp_ns: int) -> None:
+    def on_view(self, view: str, stamp_ns: int) -> None:
         raise NotImplementedError
 
     def on_decision(self, frame: Frame, decision: Decision) -> None:
@@ -57,44 +56,44 @@ class PolicyNode(RecordNode):
 
     def on_image(self, view: str, message: Image | CompressedImage) -> None:
         try:
-            picture = convert.picture(message)
+            image = convert.rgb_array(message)
         except ValueError as error:
             self.warn(f"Ignored a picture on {topics.image(view)}: {error}.")
             return
         # Some camera drivers leave the stamp at zero.
         stamp_ns = convert.stamp_ns(message) or self.get_clock().now().nanoseconds
-        self.recent[view].append((stamp_ns, picture))
-        self.policy_runner.remember(stamp_ns, view, picture)
-        self.on_picture(view, stamp_ns)
+        self.recent[view].append((stamp_ns, image))
+        self.policy_runner.remember(stamp_ns, view, image)
+        self.on_view(view, stamp_ns)
 
     def decide(self, frame: Frame) -> Decision:
-        """On the thread that thinks."""
+        """Runs on the policy's thread."""
         return self.policy_runner.decide(frame)
 
     def answer(self, decision: Decision) -> None:
         self._send_decision(decision)
         self._send_plan(decision.plan_message())
 
-    def _announce(self) -> None:
+    def _publish_profile(self) -> None:
         self.on_loaded()
         self._send_profile(self.policy_runner.profile)
 
-    def _think(self, settings: PolicySettings, tool_client: RosToolClient) -> None:
+    def _run_policy(self, settings: PolicySettings, tool_client: RosToolClient) -> None:
         self.policy_runner = PolicyRunner(settings, tool_client, self.radio)
         self._loaded.trigger()
         episode = None
         while True:
-            briefing, frame = self.jobs.get()
-            if briefing.episode != episode:
-                episode = briefing.episode
-                self.policy_runner.begin(briefing)
+            episode_info, frame = self.jobs.get()
+            if episode_info.episode != episode:
+                episode = episode_info.episode
+                self.policy_runner.begin(episode_info)
                 # These came before the policy knew of their episode.
-                for view, picture in frame.views.items():
-                    self.policy_runner.remember(frame.tick.stamp_ns, view, picture)
+                for view, image in frame.views.items():
+                    self.policy_runner.remember(frame.tick.stamp_ns, view, image)
             self._done.put((frame, self.decide(frame).model_copy(update={"sender": self.instance})))
             self._decided.trigger()
 
-    def _deliver(self) -> None:
+    def _publish_decisions(self) -> None:
         while not self._done.empty():
             frame, decision = self._done.get()
             if decision.problem:
@@ -105,26 +104,26 @@ class PolicyNode(RecordNode):
 
 
 class AgentNode(PolicyNode):
-    """It decides when a tick asks it to."""
+    """The agent in a closed-loop drive. It decides when a tick asks it to."""
 
     def __init__(self) -> None:
         super().__init__("agent")
-        self._briefing: EpisodeInfo | None = None
+        self._episode_info: EpisodeInfo | None = None
         self._tick: Tick | None = None
         self._truth: Truth | None = None
-        self._taken: tuple[str, int] | None = None
+        self._started_key: tuple[str, int] | None = None
         self._decision: Decision | None = None
         self._heard: Heard | None = None
         self._sent: Sent | None = None
         if max_bytes := self.declare_settings(RadioSettings).radio_bytes:
             self.radio = RemoteRadio(self.ego, max_bytes)
             self._send_messages = self.sender(topics.SENT)
-        self.start_thinking(self.declare_settings(PolicySettings))
+        self.start_policy_thread(self.declare_settings(PolicySettings))
 
     def decide(self, frame: Frame) -> Decision:
         if not self.radio:
             return super().decide(frame)
-        self.radio.load(self._heard_by_then)
+        self.radio.load(self._heard_at_decision)
         decision = super().decide(frame)
         self._sent = self.radio.unload(frame.tick)
         return decision
@@ -135,45 +134,49 @@ class AgentNode(PolicyNode):
         super().answer(decision)
 
     def on_loaded(self) -> None:
-        self.listen(EpisodeInfo, topics.BRIEFING, self._on_briefing, topics.LATCHED)
+        self.listen(EpisodeInfo, topics.BRIEFING, self._on_episode_info, topics.LATCHED)
         self.listen(Tick, topics.TICK, self._on_tick)
         if self.policy_runner.reads_truth:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
         if self.radio:
             self.listen(Heard, topics.HEARD, self._on_heard, topics.STREAM)
         for view in VIEWS if self.policy_runner.profile.needs_views else ():
-            self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.PICTURES)
+            self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.IMAGES)
 
-    def on_picture(self, view: str, stamp_ns: int) -> None:
-        self._start_if_whole()
+    def on_view(self, view: str, stamp_ns: int) -> None:
+        self._start_if_complete()
 
     def on_decision(self, frame: Frame, decision: Decision) -> None:
         self._decision = decision
 
-    def _on_briefing(self, briefing: EpisodeInfo) -> None:
-        self._briefing = briefing
-        self._start_if_whole()
+    def _on_episode_info(self, episode_info: EpisodeInfo) -> None:
+        self._episode_info = episode_info
+        self._start_if_complete()
 
     def _on_truth(self, truth: Truth) -> None:
         self._truth = truth
-        self._start_if_whole()
+        self._start_if_complete()
 
     def _on_heard(self, heard: Heard) -> None:
         self._heard = heard
-        self._start_if_whole()
+        self._start_if_complete()
 
     def _on_tick(self, tick: Tick) -> None:
         if tick.decision_due:
             self._tick = tick
             if (decision := self._decision) and decision.key == tick.key:
                 self.answer(decision)
-            self._start_if_whole()
+            self._start_if_complete()
 
-    def _start_if_whole(self) -> None:
-        tick, briefing, truth = self._tick, self._briefing, self._truth
-        if not (tick and briefing) or tick.key == self._taken or tick.episode != briefing.episode:
+    def _start_if_complete(self) -> None:
+        tick, episode_info, truth = self._tick, self._episode_info, self._truth
+        if (
+            not (tick and episode_info)
+            or tick.key == self._started_key
+            or tick.episode != episode_info.episode
+        ):
             return
-        views = {v: picture for v in VIEWS for at_ns, picture in self.recent[v] if at_ns == tick.stamp_ns}
+        views = {v: image for v in VIEWS for at_ns, image in self.recent[v] if at_ns == tick.stamp_ns}
         if self.policy_runner.profile.needs_views and len(views) < len(VIEWS):
             return
         if self.policy_runner.reads_truth and not (truth and truth.key == tick.key):
@@ -181,6 +184,6 @@ class AgentNode(PolicyNode):
         if self.radio:
             if not (self._heard and self._heard.key == tick.key):
                 return
-            self._heard_by_then = self._heard
-        self._taken = tick.key
-        self.jobs.put((briefing, Frame(tick, views, truth=truth)))
+            self._heard_at_decision = self._heard
+        self._started_key = tick.key
+        self.jobs.put((episode_info, Frame(tick, views, truth=truth)))

@@ -18,11 +18,11 @@ FORMAT_KEY = "driveagent_format_version"
 
 class Bag:
     def __init__(self) -> None:
-        # Here, because it takes a while and most runs record nothing.
+        # Imported here, because it takes a while and most runs record nothing.
         from rosbags.typesys import Stores, get_typestore
 
         self.stamp_ns = 0
-        """The time under which messages are filed."""
+        """The timestamp with which messages are written."""
         distro = os.environ.get("ROS_DISTRO", "kilted").upper()
         self._types = get_typestore(Stores.__members__.get(f"ROS2_{distro}", Stores.LATEST))
         self._writer: Any = None
@@ -43,7 +43,7 @@ class Bag:
         self._write(topic, _type_name(message), qos, serialize_message(message))
 
     def write_transforms(self, topic: str, qos: QoSProfile, transforms: Sequence[TransformStamped]) -> None:
-        """Needs no tf2_msgs."""
+        """Writes a TFMessage, without needing the tf2_msgs package."""
         plain: Any = [
             self._types.deserialize_cdr(serialize_message(one), _type_name(one)) for one in transforms
         ]

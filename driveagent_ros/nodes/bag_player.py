@@ -33,7 +33,7 @@ class ReplayNode(RecordNode):
         super().__init__("replay", sends_cameras=True)
         self._settings = self.declare_settings(ReplaySettings)
         self._paths = _find(self._settings.recording)
-        self._outlets: dict[str, BaggedPublisher] = {}
+        self._topic_publishers: dict[str, BaggedPublisher] = {}
         self._decoded: dict[str, BaggedPublisher] = {}
         recorded: dict[str, Connection] = {}
         for path in self._paths:
@@ -41,13 +41,15 @@ class ReplayNode(RecordNode):
                 recorded |= {connection.topic: connection for connection in reader.connections}
         for topic, connection in recorded.items():
             if self._is_played(topic) and (kind := self._type(connection)):
-                self._outlets[topic] = BaggedPublisher(self, kind, topic, _quality(connection), None)
+                self._topic_publishers[topic] = BaggedPublisher(
+                    self, kind, topic, _playback_qos(connection), None
+                )
                 raw = topic.removesuffix(COMPRESSED)
                 if kind is CompressedImage and raw not in recorded:
-                    self._decoded[topic] = BaggedPublisher(self, Image, raw, _quality(connection), None)
-        if not self._outlets:
+                    self._decoded[topic] = BaggedPublisher(self, Image, raw, _playback_qos(connection), None)
+        if not self._topic_publishers:
             raise InputError(f"The bag {self._settings.recording} holds nothing to play.")
-        self._clock_outlet = (
+        self._clock_publisher = (
             None
             if topics.CLOCK in recorded
             else BaggedPublisher(self, Clock, topics.CLOCK, topics.STREAM, None)
@@ -55,8 +57,11 @@ class ReplayNode(RecordNode):
         self.in_background(self._run)
 
     def _is_played(self, topic: str) -> bool:
-        thought = "/driveagent/" in topic and not topic.endswith(topics.NAVIGATION)
-        return not (self._settings.sensors_only and thought) and topic not in ("/rosout", "/parameter_events")
+        is_from_driver = "/driveagent/" in topic and not topic.endswith(topics.NAVIGATION)
+        return not (self._settings.sensors_only and is_from_driver) and topic not in (
+            "/rosout",
+            "/parameter_events",
+        )
 
     def _type(self, connection: Connection) -> Any:
         module, _, name = connection.msgtype.replace("/", ".").rpartition(".")
@@ -77,8 +82,8 @@ class ReplayNode(RecordNode):
             time.sleep(DISCOVERY_S)
             for path in self._paths:
                 self._play(path)
-        for outlet in [*self._outlets.values(), *self._decoded.values()]:
-            outlet.drain()
+        for publisher in [*self._topic_publishers.values(), *self._decoded.values()]:
+            publisher.drain()
         self.get_logger().info(f"Played {count} messages from {self._settings.recording}.")
         if not self._settings.stay:
             raise Finished
@@ -92,7 +97,7 @@ class ReplayNode(RecordNode):
         count, last_ns, due_s = 0, None, time.monotonic()
         with _opened(path) as reader:
             for connection, at_ns, data in reader.messages(
-                [c for c in reader.connections if c.topic in self._outlets]
+                [c for c in reader.connections if c.topic in self._topic_publishers]
             ):
                 if at_ns != last_ns:
                     # A player that has fallen behind does not rush to catch up.
@@ -102,14 +107,14 @@ class ReplayNode(RecordNode):
                     )
                     time.sleep(max(due_s - time.monotonic(), 0.0))
                     last_ns = at_ns
-                    if self._clock_outlet:
-                        self._clock_outlet.publish(Clock(clock=convert.time(at_ns)))
+                    if self._clock_publisher:
+                        self._clock_publisher.publish(Clock(clock=convert.time(at_ns)))
                 self._publish(connection.topic, bytes(data))
                 count += 1
         return count
 
     def _publish(self, topic: str, data: bytes) -> None:
-        self._outlets[topic].publish(data)
+        self._topic_publishers[topic].publish(data)
         if topic in self._decoded:
             try:
                 self._decoded[topic].offer(_decode, data)
@@ -119,11 +124,11 @@ class ReplayNode(RecordNode):
 
 def _decode(data: bytes) -> bytes:
     message = deserialize_message(data, CompressedImage)
-    return convert.image_cdr(message.header, convert.picture(message))
+    return convert.image_cdr(message.header, convert.rgb_array(message))
 
 
 def _find(recording: Path | None) -> list[Path]:
-    """A run has a bag for each route."""
+    """Returns the bags of a recording. A run has one for each route."""
     if recording is None:
         raise InputError("Give the parameter recording a run folder, a bag folder or an .mcap file.")
     places = [recording]
@@ -151,9 +156,9 @@ def _opened(path: Path) -> Iterator[Reader]:
         ) from error
 
 
-def _quality(connection: Connection) -> QoSProfile:
-    """Always reliable, which every subscriber accepts."""
+def _playback_qos(connection: Connection) -> QoSProfile:
+    """Returns the QoS to play a topic with. It is always reliable, which every subscriber accepts."""
     offered = getattr(connection.ext, "offered_qos_profiles", ())
     if offered and all(qos.durability == QosDurability.TRANSIENT_LOCAL for qos in offered):
         return QoSProfile(depth=sum(qos.depth or 1 for qos in offered), durability=topics.LATCHED.durability)
-    return topics.PICTURES if connection.msgtype.endswith("/Image") else topics.STREAM
+    return topics.IMAGES if connection.msgtype.endswith("/Image") else topics.STREAM

@@ -1,4 +1,4 @@
-"""What all the nodes share: settings as parameters, and records as JSON in strings."""
+"""The base class of all the nodes."""
 
 import secrets
 import threading
@@ -25,26 +25,28 @@ WARN_EVERY_S = 5.0
 
 
 class Finished(Exception):
-    """A node has done its job."""
+    """Raised by a node that has done its job, so that its process exits with status 0."""
 
 
 class RecordNode(Node):
-    made: ClassVar[WeakSet["RecordNode"]] = WeakSet()
-    """Also those whose constructor then failed: they hold shared memory all the same."""
+    """A node that takes its settings as parameters, and sends records as JSON in String messages."""
+
+    instances: ClassVar[WeakSet["RecordNode"]] = WeakSet()
+    """Every node made, even one whose constructor then failed: it holds shared memory all the same."""
 
     def __init__(
         self, name: str, sends_cameras: bool = False, ego: str = topics.HERO, **options: Any
     ) -> None:
         self.ego = ego
-        """Its name stands for `hero` in every topic that the node is given."""
+        """The name that replaces `hero` in every topic that the node is given."""
         with dds.tuned(sends_cameras):
             super().__init__(name, **options)
-        RecordNode.made.add(self)
+        RecordNode.instances.add(self)
         self.instance = secrets.token_hex(4)
-        """It tells this node from the same one started again."""
+        """A random id, which tells this node from the same one started again."""
         self._warned_s: dict[str, float] = {}
         self.failure: BaseException | None = None
-        """What ended a worker thread. Whoever spins the node raises it."""
+        """The exception that ended a worker thread. Whoever spins the node raises it."""
         self.unreadable: Counter[str] = Counter()
         """By topic, how many messages were not the record that it carries."""
 
@@ -58,11 +60,11 @@ class RecordNode(Node):
         return super().create_subscription(msg_type, topics.of(self.ego, topic), *arguments, **options)
 
     def declare_ego(self) -> None:
-        """Before any topic."""
+        """Reads the parameter `ego`. Call it before making any publisher or subscription."""
         self.ego = self.declare_settings(parameters.EgoSettings).ego
 
     def declare_settings(self, kind: type[R], fixed: R | None = None) -> R:
-        """A parameter for each field. `fixed` holds values that are already in force."""
+        """Declares a parameter for each field. `fixed` holds values that are already in force."""
         values = {}
         for name, default in parameters.values(fixed or kind()).items():
             descriptor = ParameterDescriptor(
@@ -96,7 +98,7 @@ class RecordNode(Node):
         return self.create_subscription(String, topic, read, qos)
 
     def warn(self, text: str, every_s: float = WARN_EVERY_S) -> None:
-        """At most every few seconds, however often its cause recurs."""
+        """Logs a warning at most every few seconds, however often its cause recurs."""
         now_s, kind = time.monotonic(), text[:30]
         if kind not in self._warned_s or now_s - self._warned_s[kind] >= every_s:
             self._warned_s[kind] = now_s

@@ -1,4 +1,4 @@
-"""The agent on cameras that are not the bridge's. With no ticks to follow, it makes its own."""
+"""The agent node for cameras other than the bridge's. With no ticks to follow, it makes its own."""
 
 import math
 import secrets
@@ -23,12 +23,12 @@ from driveagent_ros.nodes.rviz.viewer import Viewer
 from driveagent_ros.policies.runner import policy_class
 
 ORIGIN = (0.0, 0.0, 0.0)
-LOOK_EVERY_S = 0.2
-PATIENCE_S = 10.0
+FIND_CAMERAS_EVERY_S = 0.2
+WARN_AFTER_S = 10.0
 
 
 class CameraAgentNode(PolicyNode):
-    """It decides on the newest whole set of pictures whenever it is free and one is due."""
+    """Decides on the newest complete set of images, whenever it is free and a decision is due."""
 
     def __init__(self) -> None:
         super().__init__("camera_agent")
@@ -38,14 +38,14 @@ class CameraAgentNode(PolicyNode):
         if settings.tools == "simulator" and settings.uses_tools:
             raise InputError("tools:=simulator needs the simulator, not just cameras.")
         self._views = settings.views.split(",")
-        self._unfound = set(self._views)
+        self._views_without_topic = set(self._views)
         self._speed_mps: float | None = None
         self._navigation = settings.navigation
         self._busy = False
-        self._heard_s = time.monotonic()
+        self._last_progress_s = time.monotonic()
         self._viewer = Viewer(self, None, has_tf=False, fixed_frame=settings.frame)
         self._restart()
-        self.start_thinking(settings)
+        self.start_policy_thread(settings)
 
     def on_loaded(self) -> None:
         # A best-effort subscription hears both kinds of publisher.
@@ -54,10 +54,12 @@ class CameraAgentNode(PolicyNode):
         )
         self.create_subscription(Odometry, topics.ODOMETRY, self._on_odometry, qos_profile_sensor_data)
         self.create_subscription(String, topics.NAVIGATION, self._on_navigation, qos_profile_sensor_data)
-        self._heard_s = time.monotonic()
-        self.create_timer(LOOK_EVERY_S, self._find_cameras, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._last_progress_s = time.monotonic()
+        self.create_timer(
+            FIND_CAMERAS_EVERY_S, self._find_cameras, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
-    def on_picture(self, view: str, stamp_ns: int) -> None:
+    def on_view(self, view: str, stamp_ns: int) -> None:
         recent = self.recent[view]
         # A bag has started again.
         if len(recent) > 1 and stamp_ns < recent[-2][0]:
@@ -68,14 +70,14 @@ class CameraAgentNode(PolicyNode):
 
     def on_decision(self, frame: Frame, decision: Decision) -> None:
         self._viewer.show(frame, decision)
-        self._busy, self._heard_s = False, time.monotonic()
+        self._busy, self._last_progress_s = False, time.monotonic()
         self._start_if_due()
 
     def _restart(self) -> None:
         self.recent.clear()
         self._origin_ns: int | None = None
         self._due_ns = 0
-        self._briefing = EpisodeInfo(
+        self._episode_info = EpisodeInfo(
             episode=f"cameras/{secrets.token_hex(4)}",
             route_id="cameras",
             town="",
@@ -87,26 +89,26 @@ class CameraAgentNode(PolicyNode):
         )
 
     def _find_cameras(self) -> None:
-        """Raw or compressed, reliable or not: whichever the publisher offers."""
-        for view in sorted(self._unfound):
+        """Subscribes to each camera as its publisher offers it: raw or compressed, reliable or not."""
+        for view in sorted(self._views_without_topic):
             raw = self.resolve_topic_name(topics.image(view))
             for kind, topic in ((Image, raw), (CompressedImage, topics.compressed(raw))):
                 if found := self.get_publishers_info_by_topic(topic):
                     reliable = all(
                         info.qos_profile.reliability == ReliabilityPolicy.RELIABLE for info in found
                     )
-                    qos: QoSProfile = topics.PICTURES if reliable else qos_profile_sensor_data
+                    qos: QoSProfile = topics.IMAGES if reliable else qos_profile_sensor_data
                     self.create_subscription(kind, topic, partial(self.on_image, view), qos)
-                    self._unfound.remove(view)
+                    self._views_without_topic.remove(view)
                     break
-        if not self._busy and time.monotonic() - self._heard_s > PATIENCE_S:
+        if not self._busy and time.monotonic() - self._last_progress_s > WARN_AFTER_S:
             silent = [self.resolve_topic_name(topics.image(v)) for v in self._views if not self.recent[v]]
             why = (
                 f"nothing has come on {', '.join(silent)}"
                 if silent
                 else "no new set has stamps within sync_s"
             )
-            self.warn(f"Waiting for pictures: {why}.", 3 * PATIENCE_S)
+            self.warn(f"Waiting for pictures: {why}.", 3 * WARN_AFTER_S)
 
     def _on_speed(self, speed_mps: float) -> None:
         if math.isfinite(speed_mps):
@@ -136,7 +138,7 @@ class CameraAgentNode(PolicyNode):
         self._busy, self._due_ns = True, stamp_ns + round(self._settings.decide_every * NS_PER_S)
         black = np.zeros((rig.HEIGHT_PX, rig.WIDTH_PX, 3), np.uint8)
         views = {view: nearest[view][1] if view in nearest else black for view in rig.VIEWS}
-        self.jobs.put((self._briefing, Frame(self._tick(stamp_ns, stamp_ns - self._origin_ns), views)))
+        self.jobs.put((self._episode_info, Frame(self._tick(stamp_ns, stamp_ns - self._origin_ns), views)))
 
     def _tick(self, stamp_ns: int, elapsed_ns: int) -> Tick:
         ego = EgoState(
@@ -147,7 +149,7 @@ class CameraAgentNode(PolicyNode):
             speed_limit_mps=self._settings.speed_limit_kmh / 3.6,
         )
         return Tick(
-            episode=self._briefing.episode,
+            episode=self._episode_info.episode,
             frame=elapsed_ns // TICK_NS,
             time_s=elapsed_ns / NS_PER_S,
             stamp_ns=stamp_ns,

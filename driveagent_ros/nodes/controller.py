@@ -1,4 +1,4 @@
-"""The controller node: ticks and plans in, controls out."""
+"""The controller node, which subscribes to ticks and plans, and publishes controls."""
 
 from collections import deque
 
@@ -7,7 +7,7 @@ from driveagent_ros.core.messages import Control, EpisodeInfo, PlanMessage, Tick
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
 
-REMEMBERED = 16
+HISTORY_LENGTH = 16
 
 
 class ControllerNode(RecordNode):
@@ -17,17 +17,21 @@ class ControllerNode(RecordNode):
         self._episode: str | None = None
         self._tick: Tick | None = None
         # A plan can come before its tick, and in real time after the next one.
-        self._plans: deque[PlanMessage] = deque(maxlen=REMEMBERED)
-        self._asked: deque[tuple[str, int]] = deque(maxlen=REMEMBERED)
-        self._answer: Control | None = None
+        self._plans: deque[PlanMessage] = deque(maxlen=HISTORY_LENGTH)
+        self._decision_keys: deque[tuple[str, int]] = deque(maxlen=HISTORY_LENGTH)
+        self._control: Control | None = None
         self._send = self.sender(topics.CONTROL, topics.KEPT)
-        self.listen(EpisodeInfo, topics.BRIEFING, self._on_briefing, topics.LATCHED)
+        self.listen(EpisodeInfo, topics.BRIEFING, self._on_episode_info, topics.LATCHED)
         self.listen(PlanMessage, topics.PLAN, self._on_plan)
         self.listen(Tick, topics.TICK, self._on_tick)
 
-    def _on_briefing(self, briefing: EpisodeInfo) -> None:
-        if briefing.episode != self._episode:
-            self._episode, self._controller, self._answer = briefing.episode, Controller(briefing), None
+    def _on_episode_info(self, episode_info: EpisodeInfo) -> None:
+        if episode_info.episode != self._episode:
+            self._episode, self._controller, self._control = (
+                episode_info.episode,
+                Controller(episode_info),
+                None,
+            )
             self._drive()
 
     def _on_plan(self, message: PlanMessage) -> None:
@@ -36,10 +40,10 @@ class ControllerNode(RecordNode):
 
     def _on_tick(self, tick: Tick) -> None:
         self._tick = tick
-        if tick.decision_due and tick.key not in self._asked:
-            self._asked.append(tick.key)
-        if self._answer and self._answer.key == tick.key:
-            self._send(self._answer)
+        if tick.decision_due and tick.key not in self._decision_keys:
+            self._decision_keys.append(tick.key)
+        if self._control and self._control.key == tick.key:
+            self._send(self._control)
         self._drive()
 
     def _drive(self) -> None:
@@ -48,12 +52,12 @@ class ControllerNode(RecordNode):
             return
         # The bridge warns of the others.
         for message in self._plans:
-            if message.episode == self._episode and message.key in self._asked:
+            if message.episode == self._episode and message.key in self._decision_keys:
                 self._controller.accept(message)
-        if (self._answer is None or tick.frame > self._answer.frame) and not self._controller.awaits_plan(
+        if (self._control is None or tick.frame > self._control.frame) and not self._controller.awaits_plan(
             tick
         ):
-            self._answer = self._controller.step(tick).model_copy(update={"sender": self.instance})
-            self._send(self._answer)
-            if self._answer.fallback:
-                self.warn(f"Braking: {self._answer.fallback}.")
+            self._control = self._controller.step(tick).model_copy(update={"sender": self.instance})
+            self._send(self._control)
+            if self._control.fallback:
+                self.warn(f"Braking: {self._control.fallback}.")

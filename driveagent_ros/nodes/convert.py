@@ -1,4 +1,4 @@
-"""Between the core's plain types and standard ROS messages. Both are in REP-103 frames."""
+"""Converts between the core's plain types and standard ROS messages. Both are in REP-103 frames."""
 
 import array
 import struct
@@ -66,7 +66,7 @@ def pose(position_m: Vec, roll_pitch_yaw_rad: Vec) -> Pose:
 
 
 def path(stamp_ns: int, points: Iterable[tuple[Vec, float]]) -> Path:
-    """From positions, each with its yaw."""
+    """Builds a Path from positions, each with its yaw."""
     head = header(stamp_ns)
     return Path(
         header=head, poses=[PoseStamped(header=head, pose=pose(m, (0.0, 0.0, yaw))) for m, yaw in points]
@@ -139,7 +139,7 @@ def image(head: Header, pixels: RgbImage | Depth) -> Image:
 
 
 def image_cdr(head: Header, pixels: RgbImage) -> bytes:
-    """An Image as it goes on the wire, for one copy of the pixels where a message object takes three."""
+    """Serialises an Image to CDR. This copies the pixels once, where a message object takes three copies."""
     height_px, width_px, _ = pixels.shape
     fields = struct.pack("<iI", head.stamp.sec, head.stamp.nanosec) + _cdr_text(head.frame_id)
     fields += bytes(-len(fields) % 4) + struct.pack("<II", height_px, width_px) + _cdr_text("rgb8")
@@ -153,8 +153,8 @@ def _cdr_text(text: str) -> bytes:
     return struct.pack("<I", len(data)) + data
 
 
-def picture(message: Image | CompressedImage) -> RgbImage:
-    """Raises ValueError if the message does not hold one."""
+def rgb_array(message: Image | CompressedImage) -> RgbImage:
+    """Decodes an image message. Raises ValueError if the message holds no valid image."""
     if not message.data:
         raise ValueError("it is empty")
     if isinstance(message, CompressedImage):

@@ -1,6 +1,6 @@
-"""Fast DDS settings, for pictures and for loopback. The user's own profile or middleware is left alone.
+"""Fast DDS settings for large images and for loopback. The user's own profile or middleware is left alone.
 
-By default its shared memory holds 0.5 MB. A 4 MB picture overruns that, and what was lost is asked for only
+By default its shared memory holds 0.5 MB. A 4 MB image overruns that, and what was lost is asked for only
 at the next heartbeat, 3 s later: sets of six come late, or as five.
 """
 
@@ -34,7 +34,7 @@ HEARTBEAT = """
   </data_writer>"""
 SHARED_MEMORY = """
     <transport_descriptor><transport_id>memory</transport_id><type>SHM</type>{size}</transport_descriptor>"""
-PICTURES = """
+IMAGE_TRANSPORT = """
   <transport_descriptors>{memory}</transport_descriptors>
   <participant profile_name="driveagent" is_default_profile="true">
     <rtps><userTransports><transport_id>memory</transport_id></userTransports></rtps>
@@ -65,14 +65,17 @@ LOOPBACK = """
 
 @contextmanager
 def confined() -> Iterator[None]:
-    """Start ROS inside this. It leaves the transports to the profile of `tuned`, where that is stricter."""
+    """Sets the environment in which to initialise ROS.
+
+    It leaves the transports to the profile of `tuned`, where that is stricter.
+    """
     with environment(_start_environment()):
         yield
 
 
 @contextmanager
 def tuned(for_cameras: bool) -> Iterator[None]:
-    """Make the process's first node inside this."""
+    """Selects our Fast DDS profile. Make the process's first node inside this."""
     with (
         tempfile.NamedTemporaryFile(suffix=".xml") as file,
         environment(_write_profile(Path(file.name), for_cameras)),
@@ -81,7 +84,10 @@ def tuned(for_cameras: bool) -> Iterator[None]:
 
 
 def foreign_environment(profile: Path) -> dict[str, str]:
-    """What does the work of `stay_local`, `confined` and `tuned` for another's node. It writes that file."""
+    """Writes the profile, and returns the environment for a third-party node such as RViz.
+
+    It has the effect of `stay_local`, `confined` and `tuned` together.
+    """
     return discovery_environment() | _start_environment() | _write_profile(profile, for_cameras=False)
 
 
@@ -95,12 +101,12 @@ def _start_environment() -> dict[str, str]:
 
 
 def _write_profile(path: Path, for_cameras: bool) -> dict[str, str]:
-    """Returns the variable that names it."""
+    """Writes the XML profile, and returns the environment variable that names it."""
     if any(map(os.environ.get, FAST_DDS_PROFILES)):
         return {}
     variable, tag = FAST_DDS_2 if os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy") else FAST_DDS_3
     size = f"<segment_size>{SEGMENT_BYTES}</segment_size>" * (for_cameras and _has_room())
-    transports = LOOPBACK if _keeps_to_loopback() else PICTURES if size else ""
+    transports = LOOPBACK if _keeps_to_loopback() else IMAGE_TRANSPORT if size else ""
     profiles = HEARTBEAT.format(tag=tag) + transports.format(memory=SHARED_MEMORY.format(size=size))
     path.write_text(f"<profiles>{profiles}</profiles>", encoding="utf-8")
     return {variable: str(path)}
@@ -111,7 +117,7 @@ def _keeps_to_loopback() -> bool:
 
 
 def _has_room() -> bool:
-    """A container has 64 MB of shared memory unless it is given more."""
+    """Whether /dev/shm is large enough. A container has 64 MB of it unless it is given more."""
     with suppress(OSError):
         return shutil.disk_usage("/dev/shm").free > 2 * SEGMENT_BYTES
     return False

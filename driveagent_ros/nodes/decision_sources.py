@@ -15,7 +15,10 @@ SLOW_S = 120.0
 
 
 class DecisionSource:
-    """This one makes none: a user's node sends controls."""
+    """The bridge's interface to what makes decisions.
+
+    This base class makes none, and serves when a user's node sends controls.
+    """
 
     subscribers: Sequence[ReplySubscriber] = ()
     name = "external control"
@@ -24,7 +27,7 @@ class DecisionSource:
         pass
 
     def absent(self, sees: bool) -> str | None:
-        """Who is not yet ready. `sees` says whether the cameras have subscribers."""
+        """Names the node that is not yet ready. `sees` says whether the cameras have subscribers."""
         return None
 
     def profile(self, sees: bool) -> PolicyInfo:
@@ -47,33 +50,35 @@ class DecisionSource:
         return None
 
 
-class _Planner(DecisionSource):
-    def __init__(self, node: RecordNode, inbox: ReplySubscriber) -> None:
-        self.subscribers = (inbox,)
+class _PlanSource(DecisionSource):
+    """A source that answers each request with a plan, on a topic."""
+
+    def __init__(self, node: RecordNode, replies: ReplySubscriber) -> None:
+        self.subscribers = (replies,)
         self._node = node
-        self._inbox = inbox
+        self._replies = replies
         self._failure: Decision | None = None
         self._send_plan = node.sender(topics.PLAN, topics.KEPT)
 
     def forget(self) -> None:
-        self._inbox.forget()
+        self._replies.forget()
         self._failure = None
 
     def ask(self, tick: Tick) -> None:
         self._asked = tick
-        self._inbox.expect(tick.key)
+        self._replies.expect(tick.key)
 
     def is_thinking(self) -> bool:
-        if self._inbox.awaited and (problem := self._problem()):
-            self._inbox.give_up()
+        if self._replies.awaited and (problem := self._problem()):
+            self._replies.give_up()
             tick = self._asked
             self._failure = Decision(
                 episode=tick.episode, frame=tick.frame, time_s=tick.time_s, plan=None, problem=problem
             )
-            self._inbox.excuse(tick.key)
+            self._replies.ignore_own_message(tick.key)
             # In the sender's place, or the controller would wait for ever.
             self._send_plan(self._failure.plan_message())
-        return self._inbox.awaited is not None
+        return self._replies.awaited is not None
 
     def take(self) -> Decision | None:
         decision, self._failure = self._failure or self._answer(), None
@@ -86,7 +91,9 @@ class _Planner(DecisionSource):
         raise NotImplementedError
 
 
-class UsersPlanner(_Planner):
+class ExternalPlanner(_PlanSource):
+    """A user's node that publishes plans, as with `--driver plan`."""
+
     name = "external plan"
 
     def __init__(self, node: RecordNode, settings: Settings) -> None:
@@ -96,28 +103,28 @@ class UsersPlanner(_Planner):
 
     def absent(self, sees: bool) -> str | None:
         # One publisher is our own.
-        return None if self._inbox.senders > 1 else f"a node that publishes {self._inbox.topic}"
+        return None if self._replies.senders > 1 else f"a node that publishes {self._replies.topic}"
 
     def repeat(self) -> None:
         # The controller may have discovered the sender later than we did, and a user's node sends once.
-        if message := self._inbox.message:
+        if message := self._replies.message:
             self._send_plan(message)
 
     def _problem(self) -> str | None:
-        if self._inbox.overdue and self._inbox.may_give_up:
+        if self._replies.overdue and self._replies.may_give_up:
             return "no plan came in time"
-        if self._inbox.overdue:
-            self._inbox.wait_on(own_publishers=1)
+        if self._replies.overdue:
+            self._replies.wait_on(own_publishers=1)
         return None
 
     def _answer(self) -> Decision | None:
-        message = self._inbox.take()
+        message = self._replies.take()
         return message and Decision(
             **dict(message), time_s=self._asked.time_s, problem=None if message.plan else "the plan was null"
         )
 
 
-class RemoteAgent(_Planner):
+class AgentNodeSource(_PlanSource):
     """An agent node. The supervisor bounds how long it may think."""
 
     def __init__(self, node: RecordNode, settings: Settings) -> None:
@@ -128,7 +135,7 @@ class RemoteAgent(_Planner):
         node.listen(PolicyInfo, topics.PROFILE, self._on_profile, topics.LATCHED)
 
     def absent(self, sees: bool) -> str | None:
-        ready = self._profile and self._inbox.senders and (sees or not self._profile.needs_views)
+        ready = self._profile and self._replies.senders and (sees or not self._profile.needs_views)
         return None if ready else "the agent node to load its policy"
 
     def profile(self, sees: bool) -> PolicyInfo:
@@ -139,18 +146,22 @@ class RemoteAgent(_Planner):
         self._profile = profile
 
     def _problem(self) -> str | None:
-        if self._inbox.waited_s > SLOW_S:
-            self._node.warn(f"The agent is still thinking, after {self._inbox.waited_s:.0f} s.", SLOW_S)
-        if self._inbox.overdue and not self._inbox.senders:
+        if self._replies.waited_s > SLOW_S:
+            self._node.warn(f"The agent is still thinking, after {self._replies.waited_s:.0f} s.", SLOW_S)
+        if self._replies.overdue and not self._replies.senders:
             raise RunError("The agent node has gone")
         return None
 
     def _answer(self) -> Decision | None:
-        return self._inbox.take()
+        return self._replies.take()
 
 
-class TalkingAgent(RemoteAgent):
-    """It is told what it has heard before each decision, and what it sends goes into the channel."""
+class MessagingAgentSource(AgentNodeSource):
+    """An agent node that exchanges messages with its team.
+
+    It is sent the messages that it has received before each decision, and what it sends goes into the
+    channel.
+    """
 
     def __init__(self, node: RecordNode, settings: Settings, channel: Channel) -> None:
         super().__init__(node, settings)
@@ -180,7 +191,7 @@ class TalkingAgent(RemoteAgent):
         return self._sent.awaited is not None
 
     def repeat(self) -> None:
-        if self._inbox.awaited:
+        if self._replies.awaited:
             self._send_heard(self._heard)
 
     def take(self) -> Decision | None:
@@ -188,10 +199,12 @@ class TalkingAgent(RemoteAgent):
         for payload in sent.payloads if sent else ():
             self._radio.send(self._asked, payload.encode())
         unreadable, faults = self._node.unreadable, self._sent.faults
-        strays = unreadable[topics.SENT] + unreadable[topics.HEARD] + faults["stale"] + faults["misaddressed"]
-        for _ in range(self._dropped, strays):
+        unexpected = (
+            unreadable[topics.SENT] + unreadable[topics.HEARD] + faults["stale"] + faults["misaddressed"]
+        )
+        for _ in range(self._dropped, unexpected):
             self._channel.drop(self._node.ego, self._asked)
-        self._dropped = strays
+        self._dropped = unexpected
         return super().take()
 
 
@@ -199,7 +212,7 @@ def make_decision_source(
     node: RecordNode, settings: Settings, channel: Channel | None = None
 ) -> DecisionSource:
     if channel:
-        return TalkingAgent(node, settings, channel)
-    return {"agent": RemoteAgent, "plan": UsersPlanner, "control": DecisionSource}[settings.driver](
+        return MessagingAgentSource(node, settings, channel)
+    return {"agent": AgentNodeSource, "plan": ExternalPlanner, "control": DecisionSource}[settings.driver](
         node, settings
     )

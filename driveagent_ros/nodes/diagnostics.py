@@ -1,4 +1,4 @@
-"""/diagnostics: once a second by the wall clock, since the simulation's may be standing still."""
+"""Publishes /diagnostics once a second by the wall clock, since the simulation's may be standing still."""
 
 import time
 from collections import Counter
@@ -22,7 +22,7 @@ class Diagnostics:
         self.waiting_for = "nothing"
         self._node = node
         self._subscribers = subscribers
-        self._outlet = BaggedPublisher(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
+        self._publisher = BaggedPublisher(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
         self._since_s = time.monotonic()
         self._events: Counter[str] = Counter()
         self._missing: Counter[str] = Counter()
@@ -43,22 +43,26 @@ class Diagnostics:
         rates = {
             f"{kind}_per_s": self._events[kind] / elapsed_s for kind in ("ticks", "camera_sets", "decisions")
         }
-        pace = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
+        speeds = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
         frames = {"missing_frames": self._missing.total()}
-        commands = {f"{fault}_{box.noun}s": n for box in self._subscribers for fault, n in box.faults.items()}
+        commands = {
+            f"{fault}_{subscriber.noun}s": n
+            for subscriber in self._subscribers
+            for fault, n in subscriber.faults.items()
+        }
         commands["unreadable_messages"] = self._node.unreadable.total()
         name = self._node.get_fully_qualified_name().lstrip("/")
         ego = self._node.ego
         statuses = [
-            convert.status(f"{name}: rates", None, pace, ego),
-            convert.status(f"{name}: sensors", self._risen(frames), frames | self._missing, ego),
-            convert.status(f"{name}: commands", self._risen(commands), commands, ego),
+            convert.status(f"{name}: rates", None, speeds, ego),
+            convert.status(f"{name}: sensors", self._increased(frames), frames | self._missing, ego),
+            convert.status(f"{name}: commands", self._increased(commands), commands, ego),
         ]
-        self._outlet.publish(DiagnosticArray(header=convert.header(stamp_ns, ""), status=statuses))
+        self._publisher.publish(DiagnosticArray(header=convert.header(stamp_ns, ""), status=statuses))
         self._since_s, self._events = time.monotonic(), Counter()
 
-    def _risen(self, totals: dict[str, int]) -> str | None:
-        """A fault is a warning in the report after it, and then only a count."""
-        risen = [name.replace("_", " ") for name, n in totals.items() if n > self._reported.get(name, 0)]
+    def _increased(self, totals: dict[str, int]) -> str | None:
+        """Names the counts that have risen. A fault warns in the next report, and is then only a count."""
+        increased = [name.replace("_", " ") for name, n in totals.items() if n > self._reported.get(name, 0)]
         self._reported |= totals
-        return ", ".join(risen) or None
+        return ", ".join(increased) or None

@@ -7,7 +7,7 @@ from importlib.metadata import distributions
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.nodes.domain import claim_domain, stay_local
 
-PATIENCE_S = 10.0
+TIMEOUT_S = 10.0
 
 
 def check_ros() -> str:
@@ -39,15 +39,15 @@ def check_ros() -> str:
             node = rclpy.create_node("doctor", context=context)
         executor = SingleThreadedExecutor(context=context)
         executor.add_node(node)
-        heard: list[String] = []
-        node.create_subscription(String, "~/echo", heard.append, 1)
+        received: list[String] = []
+        node.create_subscription(String, "~/echo", received.append, 1)
         publisher = node.create_publisher(String, "~/echo", 1)
-        deadline_s = time.monotonic() + PATIENCE_S
-        while not heard and time.monotonic() < deadline_s:
+        deadline_s = time.monotonic() + TIMEOUT_S
+        while not received and time.monotonic() < deadline_s:
             publisher.publish(String())
             executor.spin_once(0.1)
         node.destroy_node()
         context.try_shutdown()
-    if not heard:
+    if not received:
         raise InputError("A ROS message did not arrive. Check RMW_IMPLEMENTATION and the DDS settings.")
     return f"{distro or 'Kilted wheels'}, {get_rmw_implementation_identifier()}, domain {domain}"

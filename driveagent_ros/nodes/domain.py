@@ -1,4 +1,4 @@
-"""Keeps a run's ROS to itself: from other runs on this machine, and from the network."""
+"""Isolates a run's ROS graph from other runs on this machine, and from the network."""
 
 import os
 import socket
@@ -22,7 +22,10 @@ OWN_SETTINGS = {"rmw_fastrtps": FAST_DDS_PROFILES, "rmw_cyclonedds": ("CYCLONEDD
 
 @contextmanager
 def claim_domain(namespace: str = "", may_move: bool = True) -> Iterator[int]:
-    """ROS_DOMAIN_ID if it is set; else 0, or with `may_move` the first domain that no other run holds."""
+    """Locks and yields a ROS domain.
+
+    It is ROS_DOMAIN_ID if that is set; else 0, or with `may_move` the first domain that no other run holds.
+    """
     wanted = os.environ.get("ROS_DOMAIN_ID", "").strip()
     if wanted and not (wanted.isdecimal() and int(wanted) <= LAST_DOMAIN):
         raise InputError(f"ROS_DOMAIN_ID must be 0 to {LAST_DOMAIN}, not {wanted!r}.")
@@ -54,7 +57,10 @@ def discovery_environment() -> dict[str, str]:
 
 
 def asks_for_network() -> bool:
-    """SUBNET and ROS_LOCALHOST_ONLY=0 do not ask for it: sourcing ROS sets them, whatever the user wants."""
+    """Whether the user's environment asks for ROS beyond this machine.
+
+    SUBNET and ROS_LOCALHOST_ONLY=0 do not count: sourcing ROS sets them, whatever the user wants.
+    """
     is_narrowed = os.environ.get(RANGE) in ("LOCALHOST", "OFF") or os.environ.get(LOCALHOST_ONLY) == "1"
     middleware = os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
     own_settings = next(

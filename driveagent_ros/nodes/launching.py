@@ -26,7 +26,7 @@ from driveagent_ros.nodes import dds, parameters
 R = TypeVar("R", bound=Record)
 PACKAGE = "driveagent_ros"
 # Time for the bridge to clear the world and write the report after Ctrl-C.
-PARTING_S = "30"
+SIGTERM_TIMEOUT_S = "30"
 COMMON = {
     "rviz": ("false", "Open RViz, and keep everything up until it is closed"),
     "namespace": ("", "A namespace for every node"),
@@ -35,11 +35,11 @@ COMMON = {
 
 
 class Stack:
-    """The settings that the user gave, and the nodes that take them."""
+    """Reads a launch file's arguments as settings, and makes the nodes that take them."""
 
     def __init__(self, given: Mapping[str, str]) -> None:
         self.given = given
-        self.rviz = _truth("rviz", given.get("rviz", "false"))
+        self.rviz = _parse_bool("rviz", given.get("rviz", "false"))
         self._namespace = given.get("namespace") or None
         self._saved = _read(Path(given["params_file"]).expanduser()) if given.get("params_file") else {}
 
@@ -63,7 +63,7 @@ class Stack:
         also: Record | None = None,
         ros_arguments: Iterable[str] = (),
     ) -> Node:
-        """Its parameters are those of `settings` that `kind` has, and all of `also`."""
+        """Makes a node. Its parameters are those of `settings` that `kind` has, and all of `also`."""
         values = {
             name: value for name, value in parameters.values(settings).items() if name in kind.model_fields
         } | parameters.values(also or Record())
@@ -77,7 +77,7 @@ class Stack:
             remappings=list(remappings),
             ros_arguments=list(ros_arguments),
             output="screen",
-            sigterm_timeout=PARTING_S,
+            sigterm_timeout=SIGTERM_TIMEOUT_S,
             on_exit=self._on_exit,
         )
 
@@ -117,7 +117,7 @@ def describe(
     build: Callable[[Stack], list[Node]],
     arguments: Mapping[str, tuple[str, str]],
 ) -> LaunchDescription:
-    """`arguments` holds a default and a description for each name."""
+    """Builds a launch description. `arguments` holds a default and a description for each name."""
     arguments = {**arguments, **COMMON}
     given: dict[str, str] = {}
 
@@ -152,13 +152,16 @@ def arguments_of(settings: Record, without: Iterable[str] = ()) -> dict[str, tup
 
 
 def _viewer_environment() -> dict[str, str]:
-    """Our own nodes keep to loopback by themselves. RViz must be told to, with a file that outlasts it."""
+    """Returns the environment that keeps RViz on loopback, as our own nodes do by themselves.
+
+    The profile file must outlast RViz.
+    """
     folder = tempfile.mkdtemp(prefix="driveagent-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return dds.foreign_environment(Path(folder, "profile.xml"))
 
 
-def _truth(name: str, text: str) -> bool:
+def _parse_bool(name: str, text: str) -> bool:
     if text.lower() not in ("true", "false", "1", "0"):
         raise InputError(f"The argument {name} must be true or false, not {text!r}.")
     return text.lower() in ("true", "1")

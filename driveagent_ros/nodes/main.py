@@ -27,7 +27,7 @@ POLL_S = 0.2
 
 
 def spin(node_class: str, *arguments: Any) -> NoReturn:
-    """The class goes by name, so that each executable imports only its own."""
+    """Runs a node until it ends. The class goes by name, so that each executable imports only its own."""
     end_with_parent()
     print_stacks_on_request()
     _on_signals(_interrupt)
@@ -40,42 +40,42 @@ def spin(node_class: str, *arguments: Any) -> NoReturn:
             executor.spin_once(POLL_S)
         raise node.failure
     except (KeyboardInterrupt, Finished):
-        _leave()
+        _exit()
     except (InputError, ServerError) as error:
-        _leave(error)
+        _exit(error)
 
 
 def bridge() -> NoReturn:
-    """Reads its parameters and becomes `driveagent run`, so that the two cannot differ."""
-    values = _given("bridge", Settings)
+    """Reads its parameters and replaces itself with `driveagent run`, so that the two cannot differ."""
+    values = _given_parameters("bridge", Settings)
     route_file = values.pop("route_file", None)
-    _become("run", values, [route_file] if route_file else [])
+    _exec_command("run", values, [route_file] if route_file else [])
 
 
 def team() -> NoReturn:
-    """Likewise, it becomes `driveagent team`."""
-    values = _given("team", Settings, SuiteSettings)
+    """Reads its parameters and replaces itself with `driveagent team`."""
+    values = _given_parameters("team", Settings, SuiteSettings)
     suite = values.pop("suite", SuiteSettings().suite)
     taken = {name: values[name] for name in (*TEAM_FLAGS, *SuiteSettings.model_fields) if name in values}
-    _become("team", taken | {"transport": "ros"}, [suite])
+    _exec_command("team", taken | {"transport": "ros"}, [suite])
 
 
-def _given(name: str, *kinds: type[Record]) -> dict[str, Any]:
-    """The parameters that are not at their defaults."""
+def _given_parameters(name: str, *kinds: type[Record]) -> dict[str, Any]:
+    """Returns the parameters that are not at their defaults."""
     try:
         _start_ros()
         node = RecordNode(name, start_parameter_services=False)
         found = [node.declare_settings(kind).model_dump(mode="json", exclude_defaults=True) for kind in kinds]
     except KeyboardInterrupt:
-        _leave()
+        _exit()
     except InputError as error:
-        _leave(error)
+        _exit(error)
     node.destroy_node()
     rclpy.shutdown()
     return {name: value for values in found for name, value in values.items()}
 
 
-def _become(command: str, values: dict[str, Any], operands: list[str]) -> NoReturn:
+def _exec_command(command: str, values: dict[str, Any], operands: list[str]) -> NoReturn:
     flags = ["--no-start-nodes", f"--ros-args={shlex.join(sys.argv[1:])}"]
     for name, value in values.items():
         flag = name.replace("_", "-")
@@ -98,21 +98,21 @@ def _on_signals(handler: Any) -> None:
 
 
 def _interrupt(*_signal: Any) -> NoReturn:
-    """Once: under `ros2 launch`, Ctrl-C can come from both the terminal and the launcher."""
+    """Raises for the first signal only: under `ros2 launch`, both terminal and launcher can send Ctrl-C."""
     _on_signals(signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def _leave(error: InputError | ServerError | None = None) -> NoReturn:
+def _exit(error: InputError | ServerError | None = None) -> NoReturn:
     _on_signals(signal.SIG_IGN)
-    for node in list(RecordNode.made):
+    for node in list(RecordNode.instances):
         # This tells the others that it has gone, and frees its shared memory.
         threading.excepthook = lambda _: None  # Its worker may still be using it.
         node.destroy_node()
     rclpy.try_shutdown()
     if error:
         print(redact(f"Error: {error}"), file=sys.stderr, flush=True)
-    # A model in mid-thought cannot be interrupted, and aborts the process if the interpreter ends under it.
+    # A model that is generating cannot be interrupted, and aborts the process on a normal exit.
     os._exit(ServerError.STATUS if isinstance(error, ServerError) else 2 if error else 0)
 
 

@@ -39,16 +39,18 @@ BUILT_IN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
 
 
 def values(settings: Record) -> dict[str, Any]:
-    """ROS has no null, so an empty string stands for one."""
+    """Returns the settings as parameter values. ROS has no null, so an empty string stands for one."""
     fields = settings.model_dump(mode="json", exclude=NOT_PARAMETERS)
     return {name: "" if value is None else value for name, value in fields.items()}
 
 
 def unknown(names: Iterable[str]) -> str | None:
-    """A complaint about the first name that none of our nodes has. They may share one file."""
+    """Returns an error message for the first name that none of our nodes has. They may share one file."""
     known = {name for kind in KINDS for name in values(kind())}
-    strays = [name for name in names if name not in known and not name.startswith(BUILT_IN)]
-    return misspelt(strays, known) or (f"There is no parameter {strays[0]!r}." if strays else None)
+    unexpected = [name for name in names if name not in known and not name.startswith(BUILT_IN)]
+    return misspelt(unexpected, known) or (
+        f"There is no parameter {unexpected[0]!r}." if unexpected else None
+    )
 
 
 def misspelt(names: Iterable[str], known: Collection[str]) -> str | None:

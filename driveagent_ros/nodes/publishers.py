@@ -1,4 +1,4 @@
-"""Publishers that also write to the bag, if there is one, and know when a message is not worth making."""
+"""Publishers that also write to the bag, if there is one, and skip a message that nobody would read."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 
-PARTING_S = 2.0
+DRAIN_TIMEOUT_S = 2.0
 
 
 class BaggedPublisher:
@@ -45,21 +45,21 @@ class BaggedPublisher:
         self.publish(String(data=record.model_dump_json()), again)
 
     def drain(self) -> None:
-        """A publisher that is destroyed takes its undelivered messages with it."""
-        self.publisher.wait_for_all_acked(Duration(seconds=PARTING_S))
+        """Waits for acknowledgements: a publisher that is destroyed loses its undelivered messages."""
+        self.publisher.wait_for_all_acked(Duration(seconds=DRAIN_TIMEOUT_S))
 
 
 class ImagePublisher:
-    """An image topic and its JPEG twin, which is the one that a bag keeps."""
+    """Publishes an image topic and its JPEG-compressed version, which is the one that a bag keeps."""
 
     def __init__(self, node: Node, topic: str, qos: QoSProfile, bag: Bag | None) -> None:
         self.raw = BaggedPublisher(node, Image, topic, qos, None)
-        # From the name after remapping, so that the twin moves with it.
+        # From the name after remapping, so that the compressed topic moves with it.
         self.jpeg = BaggedPublisher(
             node, CompressedImage, topics.compressed(self.raw.publisher.topic_name), qos, bag
         )
 
-    def publish(self, header: Header, picture: RgbImage, again: bool = False) -> None:
-        self.raw.offer(convert.image_cdr, header, picture)
+    def publish(self, header: Header, image: RgbImage, again: bool = False) -> None:
+        self.raw.offer(convert.image_cdr, header, image)
         if not again:
-            self.jpeg.offer(convert.compressed_image, header, picture)
+            self.jpeg.offer(convert.compressed_image, header, image)

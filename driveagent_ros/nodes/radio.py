@@ -1,4 +1,4 @@
-"""An ego's messages on ROS: the two records, and the agent's end. The channel itself is the bridge's."""
+"""An ego's team messages on ROS: the two records, and the agent's end. The bridge holds the channel."""
 
 import re
 
@@ -7,19 +7,19 @@ from driveagent_ros.team.message import Utterance
 
 
 class Heard(Stamped):
-    """What has reached the ego since its last decision. One comes for each decision, however empty."""
+    """The messages that have reached the ego since its last decision. One comes for each, even if empty."""
 
     messages: tuple[Utterance, ...] = ()
 
 
 class Sent(Stamped):
-    """What the ego sends at a decision. One goes for each, so that the bridge knows when to go on."""
+    """The messages that the ego sends at a decision. One goes for each, so the bridge knows when to go on."""
 
     payloads: tuple[str, ...] = ()
 
 
 class RemoteRadio:
-    """Only the thread that thinks uses it."""
+    """The agent node's end of the message channel. Only the policy's thread uses it."""
 
     def __init__(self, name: str, max_bytes: int) -> None:
         self.name = name

@@ -12,28 +12,33 @@ from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.tools.client import NODE_TOOLS
 
 REPEAT_S = 2.0
-PATIENCE_S = 30.0
+WARN_EVERY_S = 30.0
 
 
 class RosToolClient:
     def __init__(self, node: RecordNode, timeout_s: float) -> None:
         self._node = node
         self._timeout_s = timeout_s
-        self._news = threading.Condition()
+        self._changed = threading.Condition()
         self._offers: dict[str, ToolOffer] = {}
         self._replies: dict[str, ToolReply] = {}
         self._senders = {}
         for name, kind in NODE_TOOLS.items():
             self._senders[kind.name] = node.sender(topics.tool(name, "request"), topics.LATEST)
             node.listen(
-                ToolOffer, topics.tool(name, "offer"), partial(self._note, self._offers, name), topics.LATCHED
+                ToolOffer,
+                topics.tool(name, "offer"),
+                partial(self._store_record, self._offers, name),
+                topics.LATCHED,
             )
-            node.listen(ToolReply, topics.tool(name, "reply"), partial(self._note, self._replies, kind.name))
+            node.listen(
+                ToolReply, topics.tool(name, "reply"), partial(self._store_record, self._replies, kind.name)
+            )
 
     def offers(self) -> Sequence[ToolOffer]:
-        """Waits for as long as it takes: a tool may be downloading its weights."""
-        with self._news:
-            while not self._news.wait_for(lambda: len(self._offers) == len(NODE_TOOLS), PATIENCE_S):
+        """Returns each tool node's offer. It has no timeout, since a tool may be downloading its weights."""
+        with self._changed:
+            while not self._changed.wait_for(lambda: len(self._offers) == len(NODE_TOOLS), WARN_EVERY_S):
                 self._node.warn(
                     f"Waiting for the nodes {', '.join(sorted(NODE_TOOLS.keys() - self._offers))}."
                 )
@@ -47,14 +52,14 @@ class RosToolClient:
         deadline_s = time.monotonic() + self._timeout_s
         while (left_s := deadline_s - time.monotonic()) > 0:
             self._senders[name](request)
-            with self._news:
-                if self._news.wait_for(answered, min(left_s, REPEAT_S)):
+            with self._changed:
+                if self._changed.wait_for(answered, min(left_s, REPEAT_S)):
                     if (reply := self._replies[name]).is_fault:
                         raise ServerError(reply.result.text)
                     return reply.result
         raise ServerError(f"The tool {name} did not answer within {self._timeout_s:g} s (--tool-timeout-s).")
 
-    def _note(self, store: dict, name: str, record: ToolOffer | ToolReply) -> None:
-        with self._news:
+    def _store_record(self, store: dict, name: str, record: ToolOffer | ToolReply) -> None:
+        with self._changed:
             store[name] = record
-            self._news.notify_all()
+            self._changed.notify_all()

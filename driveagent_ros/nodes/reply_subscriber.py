@@ -1,4 +1,4 @@
-"""Takes the one command that answers a frame, and says what is wrong with the others."""
+"""A subscriber that takes the one command that answers a frame, and reports what is wrong with the others."""
 
 import time
 from collections import Counter
@@ -58,12 +58,12 @@ class ReplySubscriber(Generic[M]):
 
     @property
     def overdue(self) -> bool:
-        """While the sender stays silent the world goes on at about its true pace."""
-        patience_s = self._timeout_s if self._silent_since is None else min(TICK_S, self._timeout_s)
-        return self.awaited is not None and self.waited_s > patience_s
+        """Whether the reply is late. While the sender stays silent, the world goes on at about real time."""
+        timeout_s = self._timeout_s if self._silent_since is None else min(TICK_S, self._timeout_s)
+        return self.awaited is not None and self.waited_s > timeout_s
 
     def wait_on(self, own_publishers: int = 0) -> None:
-        """Once it is overdue, for as long as its sender is there."""
+        """Keeps waiting for an overdue reply, with a warning. Raises if its publisher has gone."""
         if self.senders <= own_publishers:
             raise RunError(f"The node that published {self.topic} has gone")
         self._node.warn(f"Still waiting for a {self.noun} on {self.topic}.{self.hint()}", WARN_EVERY_S)
@@ -76,15 +76,15 @@ class ReplySubscriber(Generic[M]):
             self._silent_since = frame
         self._node.warn(f"Braking: no {self.noun} came on {self.topic} for frame {frame}.{self.hint()}")
 
-    def excuse(self, key: tuple[str, int]) -> None:
-        """The next message for this frame is the bridge's own, and no sign of life."""
+    def ignore_own_message(self, key: tuple[str, int]) -> None:
+        """Ignores the next message for this frame: it is the bridge's own, and not the sender's."""
         self._own = key
 
     def hint(self) -> str:
-        """Whether the sender has the wrong type or the wrong name."""
+        """Returns a hint if some publisher has the wrong message type or the wrong topic name."""
         found = self._node.get_publishers_info_by_topic(self.topic)
-        if strays := {info.topic_type for info in found} - {"std_msgs/msg/String"}:
-            return f" It takes std_msgs/msg/String, not {min(strays)}."
+        if unexpected := {info.topic_type for info in found} - {"std_msgs/msg/String"}:
+            return f" It takes std_msgs/msg/String, not {min(unexpected)}."
         # In a team, the topics that look alike are the other egos'.
         for topic, _ in self._node.get_topic_names_and_types() if self._node.ego == topics.HERO else ():
             alike = topic.endswith((f"/{self.noun}", f"_{self.noun}_cmd"))

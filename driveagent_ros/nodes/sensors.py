@@ -18,16 +18,16 @@ from driveagent_ros.nodes.transforms import Transforms
 
 
 class SimClock:
-    """Publishes each time once, however many egos share it."""
+    """Publishes /clock, once for each time, however many egos share it."""
 
     def __init__(self, node: Node, bag: Bag | None = None) -> None:
-        self._outlet = BaggedPublisher(node, Clock, topics.CLOCK, topics.STREAM, bag)
+        self._publisher = BaggedPublisher(node, Clock, topics.CLOCK, topics.STREAM, bag)
         self._stamp_ns: int | None = None
 
     def show(self, stamp_ns: int) -> None:
         if stamp_ns != self._stamp_ns:
             self._stamp_ns = stamp_ns
-            self._outlet.publish(Clock(clock=convert.time(stamp_ns)))
+            self._publisher.publish(Clock(clock=convert.time(stamp_ns)))
 
 
 class Sensors:
@@ -44,25 +44,27 @@ class Sensors:
         self._status = BaggedPublisher(node, DiagnosticArray, topics.VEHICLE_STATUS, topics.STREAM, bag)
         self._navigation = BaggedPublisher(node, String, topics.NAVIGATION, topics.STREAM, bag)
         self._waypoints = BaggedPublisher(node, Path, topics.WAYPOINTS, topics.LATCHED, bag)
-        self._images = {v: ImagePublisher(node, topics.image(v), topics.PICTURES, bag) for v in VIEWS}
+        self._images = {v: ImagePublisher(node, topics.image(v), topics.IMAGES, bag) for v in VIEWS}
         self._infos = {
             v: BaggedPublisher(node, CameraInfo, topics.camera_info(v), topics.STREAM, bag) for v in VIEWS
         }
 
     def image_listeners(self) -> list[int]:
-        return [outlet.raw.listeners for outlet in self._images.values()]
+        return [publisher.raw.listeners for publisher in self._images.values()]
 
     def wants_views(self, own: int) -> bool:
-        """Whether anyone wants pictures, beyond the `own` subscriptions that the driver has to each."""
-        others = [*self._infos.values(), *(outlet.jpeg for outlet in self._images.values())]
-        return max(self.image_listeners()) > own or any(outlet.wanted for outlet in others)
+        """Whether anyone wants images, beyond the `own` subscriptions that the driver has to each."""
+        others = [*self._infos.values(), *(publisher.jpeg for publisher in self._images.values())]
+        return max(self.image_listeners()) > own or any(publisher.wanted for publisher in others)
 
     def wants_readings(self) -> bool:
         return self._imu.wanted or self._gnss.wanted
 
-    def publish_route(self, briefing: EpisodeInfo, stamp_ns: int) -> None:
+    def publish_route(self, episode_info: EpisodeInfo, stamp_ns: int) -> None:
         self.transforms.publish_rig(stamp_ns)
-        self._waypoints.publish(convert.path(stamp_ns, ((p.position_m, p.yaw_rad) for p in briefing.route)))
+        self._waypoints.publish(
+            convert.path(stamp_ns, ((p.position_m, p.yaw_rad) for p in episode_info.route))
+        )
 
     def publish_state(self, frame: Frame) -> None:
         tick = frame.tick
@@ -76,13 +78,13 @@ class Sensors:
             self._gnss.offer(convert.gnss, tick.stamp_ns, frame.readings, self._ego)
 
     def publish_views(self, stamp_ns: int, views: Mapping[str, RgbImage], again: bool = False) -> None:
-        for view, picture in views.items():
+        for view, image in views.items():
             size_px, header = (
-                picture.shape[1::-1],
+                image.shape[1::-1],
                 convert.header(stamp_ns, convert.optical_frame(view, self._ego)),
             )
             self._infos[view].offer(convert.camera_info, stamp_ns, view, size_px, self._ego, again=again)
-            self._images[view].publish(header, picture, again)
+            self._images[view].publish(header, image, again)
 
     def publish_status(self, tick: Tick, control: Control, completion_percent: float) -> None:
         if self._status.wanted:
@@ -98,5 +100,5 @@ class Sensors:
             )
 
     def drain(self) -> None:
-        for outlet in self._images.values():
-            outlet.raw.drain()
+        for publisher in self._images.values():
+            publisher.raw.drain()

@@ -1,4 +1,4 @@
-"""A tool node: requests in, replies out."""
+"""A tool node, which answers the agent's requests for one tool."""
 
 from functools import partial
 

@@ -9,7 +9,7 @@ STREAM = QoSProfile(depth=100)
 # A drive begins once the bridge has found its nodes, which may be before they have found their other readers.
 KEPT = QoSProfile(depth=STREAM.depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Deep enough for the history between two decisions; a set of six is 26 MB.
-PICTURES = QoSProfile(depth=6)
+IMAGES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -46,7 +46,7 @@ TEAM_MAP = "driveagent/team/map"
 
 
 def of(ego: str, topic: str) -> str:
-    """That ego's topic in place of the hero's."""
+    """Returns that ego's topic in place of the hero's."""
     return re.sub(f"^(carla|driveagent)/{HERO}/", rf"\1/{ego}/", topic)
 
 
@@ -55,7 +55,7 @@ def image(view: str) -> str:
 
 
 def compressed(image_topic: str) -> str:
-    """Where image_transport looks."""
+    """Returns the topic on which image_transport looks for the compressed version."""
     return f"{image_topic}/compressed"
 
 
@@ -68,5 +68,5 @@ def depth_image(view: str) -> str:
 
 
 def tool(node_name: str, part: str) -> str:
-    """`part` is offer, request or reply."""
+    """Returns a tool node's topic. `part` is offer, request or reply."""
     return f"driveagent/hero/{node_name}/{part}"

@@ -18,12 +18,12 @@ except ImportError:
 ODOM_FRAME = "odom"
 BASE_FRAME = "base_link"
 ORIGIN = (0.0, 0.0, 0.0)
-UNTURNED = Rotation.identity()
+NO_ROTATION = Rotation.identity()
 NO_TF = "/tf and /tf_static are not published: tf2_msgs comes only with a ROS 2 installation."
 
 
 class Transforms:
-    _owes_notice = TFMessage is None
+    _must_log_notice = TFMessage is None
 
     def __init__(self, node: Node, bag: Bag | None, ego: str = topics.HERO) -> None:
         self.live = TFMessage is not None
@@ -32,16 +32,16 @@ class Transforms:
         self._ego = ego
         prefix = "" if ego == topics.HERO else f"{ego}/"
         self._odom, self._base = prefix + ODOM_FRAME, prefix + BASE_FRAME
-        self._qualities = {topics.TF: topics.STREAM, topics.TF_STATIC: topics.LATCHED}
+        self._qos_profiles = {topics.TF: topics.STREAM, topics.TF_STATIC: topics.LATCHED}
         self._publishers = {
             topic: node.create_publisher(TFMessage, topic, qos)
-            for topic, qos in self._qualities.items()
+            for topic, qos in self._qos_profiles.items()
             if self.live
         }
 
     def publish_rig(self, stamp_ns: int) -> None:
-        if self._owes_notice:  # Not sooner, so that bad input gets its one message alone.
-            Transforms._owes_notice = False
+        if self._must_log_notice:  # Not sooner, so that bad input gets its one message alone.
+            Transforms._must_log_notice = False
             self._node.get_logger().info(NO_TF)
         # The simulator's odometry does not drift, so odom stays on map.
         links = [
@@ -52,15 +52,18 @@ class Transforms:
         ]
         optical = Rotation.from_matrix(frames.OPTICAL_FROM_BODY.T)
         for view, mount in rig.RIG.items():
-            body, turn = convert.camera_frame(view, self._ego), frames.rotation((0.0, 0.0, mount.yaw_ego_rad))
-            links.append(_link(stamp_ns, self._ego, body, mount.position_ego_m, turn))
+            body, rotation = (
+                convert.camera_frame(view, self._ego),
+                frames.rotation((0.0, 0.0, mount.yaw_ego_rad)),
+            )
+            links.append(_link(stamp_ns, self._ego, body, mount.position_ego_m, rotation))
             links.append(_link(stamp_ns, body, convert.optical_frame(view, self._ego), ORIGIN, optical))
         self._publish(topics.TF_STATIC, links)
 
     def publish_ego(self, stamp_ns: int, ego: EgoState) -> None:
         if self.live or self._bag:
-            turn = frames.rotation(ego.roll_pitch_yaw_rad)
-            self._publish(topics.TF, [_link(stamp_ns, self._odom, self._base, ego.position_m, turn)])
+            rotation = frames.rotation(ego.roll_pitch_yaw_rad)
+            self._publish(topics.TF, [_link(stamp_ns, self._odom, self._base, ego.position_m, rotation)])
 
     def publish_point(self, stamp_ns: int, frame: str, position_m: Vec) -> None:
         self._publish(topics.TF, [_link(stamp_ns, convert.MAP_FRAME, frame, position_m)])
@@ -69,13 +72,13 @@ class Transforms:
         if self.live:
             self._publishers[topic].publish(TFMessage(transforms=links))
         if self._bag:
-            self._bag.write_transforms(self._node.resolve_topic_name(topic), self._qualities[topic], links)
+            self._bag.write_transforms(self._node.resolve_topic_name(topic), self._qos_profiles[topic], links)
 
 
 def _link(
-    stamp_ns: int, parent: str, child: str, position_m: Vec = ORIGIN, turn: Rotation = UNTURNED
+    stamp_ns: int, parent: str, child: str, position_m: Vec = ORIGIN, rotation: Rotation = NO_ROTATION
 ) -> TransformStamped:
-    x, y, z, w = turn.as_quat().tolist()
+    x, y, z, w = rotation.as_quat().tolist()
     return TransformStamped(
         header=convert.header(stamp_ns, parent),
         child_frame_id=child,

@@ -77,48 +77,48 @@ def test_readings_have_the_official_form_and_reverse_works(host):
     assert [number for number, step in enumerate(steps) if "map" in step] == [0, 10]
     assert "<OpenDRIVE" in steps[0]["map"][1]["opendrive"]
     assert len({frame for frame, _ in steps[0].values()}) == 1
-    picture = steps[-1]["eye"][1]
-    assert picture.shape == (32, 64, 4)
-    assert picture[0, 32, 0] > picture[0, 32, 2], "the sky is blue, and blue comes first"
+    image = steps[-1]["eye"][1]
+    assert image.shape == (32, 64, 4)
+    assert image[0, 32, 0] > image[0, 32, 2], "the sky is blue, and blue comes first"
     assert steps[-1]["speed"][1]["speed"] < -3
 
 
 @pytest.mark.parametrize(
-    ("name", "said"),
+    ("name", "message"),
     [("Crasher", "not to blame .*leaderboard_agents.py, line"), ("NotANumber", "finite"), ("Silent", "None")],
 )
-def test_a_crash_ends_the_route_and_not_the_run(host, name, said):
+def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
 
     recorder = host(name, route_file=TOUR, routes="straight,avenue" if name == "Crasher" else "straight")
     for record, note in zip(recorder.records, recorder.notes, strict=True):
         assert record["status"] == "Failed - Agent crashed"
         assert (record["scores"]["score_route"] > 0) == (name == "Crasher")
-        assert re.search(said, note)
+        assert re.search(message, note)
     assert len(recorder.records) == 1 + (name == "Crasher")
     assert SEEN["calls"][-1] == "destroy"
 
 
 @pytest.mark.parametrize(
-    ("name", "said"),
+    ("name", "message"),
     [
         ("WithLidar", r"'roof' is refused: .*sensor\.lidar\.ray_cast.*--carla"),
         ("Unready", r"could not be set up: FileNotFoundError: weights\.pt"),
     ],
 )
-def test_an_agent_that_cannot_start_leaves_nothing_behind(host, tmp_path, name, said):
-    with pytest.raises(InputError, match=said):
+def test_an_agent_that_cannot_start_leaves_nothing_behind(host, tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
         host(name, agent_config="weights.pt")
     assert not (tmp_path / "run").exists()
 
 
-def test_our_pilot_drives_on_the_map_tracks_sensors(host):
-    [record] = host("Piloted", agent_config="blind").records
+def test_our_map_track_agent_drives_on_the_tracks_sensors(host):
+    [record] = host("MapTrackWrapper", agent_config="blind").records
     assert record["scores"]["score_route"] == 100
     assert not record["infractions"]["outside_route_lanes"]
 
 
 @pytest.mark.parametrize(
-    ("source", "said"),
+    ("source", "message"),
     [
         ("import leaderboard.autoagents.no_such", "carla-simulator/leaderboard to PYTHONPATH"),
         ("import srunner.no_such", "scenario_runner to PYTHONPATH"),
@@ -128,14 +128,14 @@ def test_our_pilot_drives_on_the_map_tracks_sensors(host):
         ("def get_entry_point(): return 'Ghost'", "'Ghost', which is not a class"),
     ],
 )
-def test_a_bad_agent_file_is_explained(tmp_path, source, said):
+def test_a_bad_agent_file_is_explained(tmp_path, source, message):
     (path := tmp_path / "bad_agent.py").write_text(source)
-    with pytest.raises(InputError, match=said):
+    with pytest.raises(InputError, match=message):
         LeaderboardAgentHost(Settings(agent=path))
 
 
 @pytest.mark.parametrize(
-    ("entries", "said"),
+    ("entries", "message"),
     [
         (None, "list of dicts"),
         ([CAMERA, CAMERA], "two sensors with the id 'eye'"),
@@ -144,13 +144,13 @@ def test_a_bad_agent_file_is_explained(tmp_path, source, said):
         ([CAMERA | {"type": "sensor.camera.depth"}], r"'eye'.*sensor\.camera\.depth"),
     ],
 )
-def test_a_bad_sensor_is_named(entries, said):
-    with pytest.raises(InputError, match=said):
+def test_a_bad_sensor_is_named(entries, message):
+    with pytest.raises(InputError, match=message):
         read_specs(entries)
 
 
 @pytest.mark.parametrize(
-    ("settings", "said"),
+    ("settings", "message"),
     [
         ({"agent": __file__, "policy": "expert"}, "--policy expert"),
         ({"agent": __file__, "transport": "ros"}, "--transport ros"),
@@ -159,8 +159,8 @@ def test_a_bad_sensor_is_named(entries, said):
         ({"agent_config": "a.json"}, "need --agent"),
     ],
 )
-def test_settings_that_would_be_ignored_are_refused(settings, said):
-    with pytest.raises(InputError, match=said):
+def test_settings_that_would_be_ignored_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
         with_implied(Settings(**settings))
 
 

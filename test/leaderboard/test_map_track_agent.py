@@ -13,7 +13,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.leaderboard import map_queries
 from driveagent_ros.leaderboard.agent_sensors import read_specs
-from driveagent_ros.leaderboard.gnss import Locator, client_projection, leaderboard_projection
+from driveagent_ros.leaderboard.gnss import InverseProjection, client_projection, leaderboard_projection
 from driveagent_ros.leaderboard.localiser import Localiser
 from driveagent_ros.leaderboard.map_track_agent import MapTrackAgent
 from driveagent_ros.policies.blind import Blind
@@ -35,12 +35,12 @@ def town_map():
     return TownMap("Gridford", carla.Map("Gridford", GRIDFORD))
 
 
-def course_of(town_map, route_id):
+def dense_route_of(town_map, route_id):
     [route] = read_routes(TOUR, route_id)
     return DenseRoute(town_map.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m]))
 
 
-def test_mercator_gives_the_figures_of_the_0_9_15_client():
+def test_mercator_gives_the_values_of_the_0_9_15_client():
     assert Mercator(49, 8).project(1000, 3000) == pytest.approx((48.973043250, 8.013692598), abs=1e-9)
 
 
@@ -48,7 +48,7 @@ def test_mercator_gives_the_figures_of_the_0_9_15_client():
 def test_a_fix_far_out_in_a_northern_town_is_located_to_a_centimetre(projection):
     project = projection(carla.Map("North", GRIDFORD.replace("+lat_0=0 +lon_0=0", "+lat_0=49 +lon_0=8")))
     assert project(0, 0) == pytest.approx((49, 8))
-    assert Locator(project).locate(*project(-7000, 6000)) == pytest.approx([-7000, 6000], abs=0.01)
+    assert InverseProjection(project).locate(*project(-7000, 6000)) == pytest.approx([-7000, 6000], abs=0.01)
 
 
 @pytest.mark.parametrize("projection", PROJECTIONS)
@@ -77,11 +77,11 @@ def test_a_fix_far_from_the_routes_start_is_an_error(town_map):
 
 
 @pytest.mark.parametrize("route_id", ["signal-left", "signal-right", "signal-straight", "t-junction"])
-def test_a_route_thinned_to_its_junctions_edges_is_retraced(town_map, route_id):
-    dense_route = course_of(town_map, route_id)
+def test_a_route_downsampled_to_its_junctions_edges_is_planned_again(town_map, route_id):
+    dense_route = dense_route_of(town_map, route_id)
     inside = [index for index, waypoint in enumerate(dense_route.waypoints) if waypoint.is_junction]
-    thinned = [dense_route.transforms[index] for index in (0, inside[0], inside[-1], -1)]
-    retraced = map_queries.retrace(town_map, thinned)
+    downsampled = [dense_route.transforms[index] for index in (0, inside[0], inside[-1], -1)]
+    retraced = map_queries.replan_dense_route(town_map, downsampled)
     assert retraced.length_m == pytest.approx(dense_route.length_m, abs=1.5)
 
 
@@ -96,7 +96,7 @@ def test_the_map_alone_gives_the_simulators_stop_lines_and_speed_limits(town_map
         )
         limits_mps = set()
         for route_id in ("straight", "avenue"):
-            dense_route = course_of(town_map, route_id)
+            dense_route = dense_route_of(town_map, route_id)
             car = world.spawn_actor(
                 world.get_blueprint_library().find("vehicle.audi.tt"), dense_route.transforms[0]
             )
@@ -121,10 +121,10 @@ def test_a_policy_that_reads_truth_is_refused():
 
 
 def test_the_sensors_track_is_refused_with_the_reason():
-    pilot = MapTrackAgent(Settings(policy="blind"))
-    assert "needs the lane map" in pilot.objection_to("SENSORS")
-    assert "needs the lane map" in pilot.objection_to("SENSORS_QUALIFIER")
-    assert pilot.objection_to("MAP") is None
+    agent = MapTrackAgent(Settings(policy="blind"))
+    assert "needs the lane map" in agent.objection_to("SENSORS")
+    assert "needs the lane map" in agent.objection_to("SENSORS_QUALIFIER")
+    assert agent.objection_to("MAP") is None
 
 
 def test_a_policy_with_cameras_gets_six_rgb_views_when_a_decision_is_due(town_map, monkeypatch):
@@ -138,18 +138,18 @@ def test_a_policy_with_cameras_gets_six_rgb_views_when_a_decision_is_due(town_ma
             return super().decide(frame)
 
     monkeypatch.setitem(BUILT_IN, "looker", Looker)
-    pilot, dense_route = MapTrackAgent(Settings(policy="looker")), course_of(town_map, "straight")
-    cameras = {spec.id: spec for spec in read_specs(pilot.sensors()) if spec.type == "sensor.camera.rgb"}
+    agent, dense_route = MapTrackAgent(Settings(policy="looker")), dense_route_of(town_map, "straight")
+    cameras = {spec.id: spec for spec in read_specs(agent.sensors()) if spec.type == "sensor.camera.rgb"}
     assert (cameras["front_left"].y, cameras["front_left"].yaw) == pytest.approx((-0.55, -55))
-    assert "four cameras" in pilot.objection_to("MAP_QUALIFIER")
+    assert "four cameras" in agent.objection_to("MAP_QUALIFIER")
     start = dense_route.transforms[0]
-    pilot.begin(GRIDFORD, [start, dense_route.transforms[-1]])
+    agent.begin(GRIDFORD, [start, dense_route.transforms[-1]])
     data = dict.fromkeys(cameras, np.full((2, 2, 4), (1, 2, 3, 255), np.uint8)) | {
         "gnss": [*leaderboard_projection(town_map.roads)(start.location.x, start.location.y), 0],
         "imu": [0] * 6 + [math.radians(start.rotation.yaw + 90)],
         "speed": {"speed": 0.0},
     }
     for frame in range(11):
-        control, _ = pilot.step({name: (frame, reading) for name, reading in data.items()})
+        control, _ = agent.step({name: (frame, reading) for name, reading in data.items()})
     assert seen == [(frame, dict.fromkeys(VIEWS, (3, 2, 1))) for frame in (0, 10)]
     assert control.throttle > 0

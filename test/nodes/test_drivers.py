@@ -1,4 +1,4 @@
-"""A user's own node at the wheel, and our nodes started one by one."""
+"""Tests of a user's own driving node, and of our nodes started one by one."""
 
 import json
 import math
@@ -29,7 +29,7 @@ from support.ros_graph import ros as ros
 DEFAULTS = ROOT / "config" / "defaults.yaml"
 
 
-class Hands:
+class ManualDriver:
     """Answers ticks from the test itself."""
 
     def __init__(self, ros, topic):
@@ -45,7 +45,7 @@ class Hands:
             String(data=json.dumps({"episode": self._ticks[0]["episode"], "frame": frame} | fields))
         )
 
-    def press(self, frame, throttle):
+    def send_throttle(self, frame, throttle):
         self.tick(frame)
         self.send(frame, throttle=throttle, steer=0, brake=0)
 
@@ -57,29 +57,29 @@ def short(simulator, decisions):
 @pytest.mark.parametrize("command", ["plan", "control"])
 def test_the_example_drives_round_a_corner_to_the_end(ros, simulator, command):
     ros.start(sys.executable, ROOT / "examples" / "ros" / f"drive_by_{command}.py")
-    said = ros.run("--carla", simulator, "--no-traffic", "--driver", command).finish()
+    output = ros.run("--carla", simulator, "--no-traffic", "--driver", command).finish()
     [record] = read_json(ros.out / "results.json")["_checkpoint"]["records"]
     assert record["scores"]["score_route"] == 100 and not record["infractions"]["outside_route_lanes"]
     assert read_json(ros.out / "run.json")["policy"]["name"] == f"external {command}"
-    assert "WARN" not in said and (command == "plan") == bool(read_log(ros.out, "decisions"))
+    assert "WARN" not in output and (command == "plan") == bool(read_log(ros.out, "decisions"))
 
 
 def test_bad_and_absent_controls_are_named_counted_and_brake_the_car(ros, simulator):
-    hands, reports = Hands(ros, "control"), ros.listen(DiagnosticArray, "/diagnostics")
+    driver, reports = ManualDriver(ros, "control"), ros.listen(DiagnosticArray, "/diagnostics")
     ros.node.create_publisher(String, "/carla/hero/vehicle_control_cmd", 1)
     run = ros.run(*short(simulator, 6), "--driver", "control", "--command-timeout-s", 3)
     for frame in range(10):
-        hands.press(frame, 1.0)
-    hands.tick(10)
-    hands.send(3, throttle=0.1, steer=0, brake=0)
-    hands.send(10, episode="another", throttle=0.2, steer=0, brake=0)
-    hands.send(10, throttle=7, steer=0, brake=0)
+        driver.send_throttle(frame, 1.0)
+    driver.tick(10)
+    driver.send(3, throttle=0.1, steer=0, brake=0)
+    driver.send(10, episode="another", throttle=0.2, steer=0, brake=0)
+    driver.send(10, throttle=7, steer=0, brake=0)
     # A late answer shows that the node is back, and the world waits for it again.
-    hands.press(12, 0.0)
-    hands.send(11, throttle=0.3, steer=0, brake=0)
+    driver.send_throttle(12, 0.0)
+    driver.send(11, throttle=0.3, steer=0, brake=0)
     for frame in range(13, 60):
-        hands.press(frame, 0.5)
-    said, log = run.finish(), read_log(ros.out, "ticks")
+        driver.send_throttle(frame, 0.5)
+    output, log = run.finish(), read_log(ros.out, "ticks")
     assert [(row["throttle"], row["brake"], row["fallback"]) for row in log[9:12]] == [
         (1, 0, None),
         *[(0, 1, "no control")] * 2,
@@ -92,7 +92,7 @@ def test_bad_and_absent_controls_are_named_counted_and_brake_the_car(ros, simula
         "Braking: no control",
         "Nothing here reads /carla/hero/vehicle_control_cmd",
     ):
-        assert warning in said
+        assert warning in output
     counts = {name: int(value) for name, value in values(reports[-1].status[2]).items()}
     assert counts["absent_controls"] == sum(row["fallback"] == "no control" for row in log)
     assert (
@@ -103,35 +103,35 @@ def test_bad_and_absent_controls_are_named_counted_and_brake_the_car(ros, simula
 
 
 def test_an_absent_plan_brakes_the_car_and_one_out_of_turn_does_nothing(ros, simulator):
-    hands = Hands(ros, "plan")
+    driver = ManualDriver(ros, "plan")
     run = ros.run(*short(simulator, 3), "--driver", "plan", "--command-timeout-s", 3)
     go = [["Accelerate", "Straight"]] * 4
-    hands.tick(0)
-    hands.send(15, plan=go)
-    hands.send(0, plan=go)
-    said = run.finish()
+    driver.tick(0)
+    driver.send(15, plan=go)
+    driver.send(0, plan=go)
+    output = run.finish()
     assert [row["fallback"] for row in read_log(ros.out, "ticks")] == [None] * 10 + ["no plan"] * 20
     assert [row["problem"] for row in read_log(ros.out, "decisions")] == [None, *["no plan came in time"] * 2]
-    assert "Braking: no plan came on /driveagent/hero/plan" in said and "misaddressed plan" in said
+    assert "Braking: no plan came on /driveagent/hero/plan" in output and "misaddressed plan" in output
 
 
 def test_by_default_the_world_waits_for_a_slow_node_and_one_that_goes_leaves_no_score(ros, simulator):
-    hands = Hands(ros, "control")
+    driver = ManualDriver(ros, "control")
     run = ros.run(*short(simulator, 6), "--driver", "control", "--tries", 1)
-    hands.press(0, 1.0)
-    ros.wait_until(lambda: "Still waiting for a control" in run.said)
-    hands.press(1, 1.0)
-    hands.tick(2)
-    ros.node.destroy_publisher(hands.publisher)
+    driver.send_throttle(0, 1.0)
+    ros.wait_until(lambda: "Still waiting for a control" in run.output)
+    driver.send_throttle(1, 1.0)
+    driver.tick(2)
+    ros.node.destroy_publisher(driver.publisher)
     assert "Route straight has no score. The node that published" in run.finish(1)
     assert [row["fallback"] for row in read_log(ros.out, "ticks")] == [None, None]
 
 
 def test_a_plan_sent_once_reaches_a_controller_that_discovers_its_sender_late(ros, simulator):
-    hands, _in_the_controllers_place = Hands(ros, "plan"), Hands(ros, "control")
+    driver, _in_the_controllers_place = ManualDriver(ros, "plan"), ManualDriver(ros, "control")
     run = ros.run(*short(simulator, 1), "--driver", "plan", "--no-start-nodes", "--command-timeout-s", 60)
-    hands.tick(0)
-    hands.send(0, plan=[["Accelerate", "Straight"]] * 4)
+    driver.tick(0)
+    driver.send(0, plan=[["Accelerate", "Straight"]] * 4)
     ros.start_node("controller")
     run.finish()
     assert [row["fallback"] for row in read_log(ros.out, "ticks")] == [None] * 10
@@ -145,7 +145,7 @@ def matrix(position, quaternion):
 
 
 def test_a_known_point_lands_on_its_pixel_in_all_six_views(ros, simulator):
-    hands, odometry = Hands(ros, "control"), ros.listen(Odometry, "/carla/hero/odometry")
+    driver, odometry = ManualDriver(ros, "control"), ros.listen(Odometry, "/carla/hero/odometry")
     images = {view: ros.listen(Image, f"/carla/hero/rgb_{view}/image") for view in VIEWS}
     infos = {view: ros.listen(CameraInfo, f"/carla/hero/rgb_{view}/camera_info") for view in VIEWS}
     run = ros.run(
@@ -158,7 +158,7 @@ def test_a_known_point_lands_on_its_pixel_in_all_six_views(ros, simulator):
         "--command-timeout-s",
         600,
     )
-    hands.tick(0)
+    driver.tick(0)
     # One small thing in the air for each camera, off its axis, placed in CARLA's own frame.
     host, port = simulator.split(":")
     world = carla.Client(host, int(port)).get_world()
@@ -172,8 +172,8 @@ def test_a_known_point_lands_on_its_pixel_in_all_six_views(ros, simulator):
         )
         prop = world.spawn_actor(blueprint, carla.Transform(spot))
         centres[view] = spot + prop.bounding_box.location
-    hands.press(0, 0.0)
-    hands.press(1, 0.0)
+    driver.send_throttle(0, 0.0)
+    driver.send_throttle(1, 0.0)
     run.finish()
     bag = read_bag(ros.out)
     links = {
@@ -196,7 +196,7 @@ def test_a_known_point_lands_on_its_pixel_in_all_six_views(ros, simulator):
         before, after = ros.wait_until(lambda: len(images[view]) > 1 and images[view])  # noqa: B023
         point = np.linalg.inv(in_map(after.header.frame_id)) @ (centre.x, -centre.y, centre.z, 1)
         u, v, w = np.reshape(infos[view][1].p, (3, 4)) @ point
-        changed = cv2.absdiff(convert.picture(before), convert.picture(after)).max(axis=2) > 25
+        changed = cv2.absdiff(convert.rgb_array(before), convert.rgb_array(after)).max(axis=2) > 25
         left, top, width, height = cv2.boundingRect(changed[:450].astype(np.uint8))
         assert w > 0 and abs(u / w - 800) > 100 and stamp_ns(after) == stamp_ns(infos[view][1])
         assert (u / w, v / w) == pytest.approx((left + width / 2, top + height / 2), abs=8), view
@@ -251,7 +251,7 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
         assert found.items() <= (defaults | given[name]).items() and ("seed" in found) == (
             name != "controller"
         )
-    said = started["bridge"].finish()
+    output = started["bridge"].finish()
     direct = ros.folder / "direct"
     expected = drive(
         direct,
@@ -277,7 +277,7 @@ def test_nodes_start_in_any_order_renamed_and_drive_as_one_process_does(ros, sim
     for heard, every in (pedals, 1), (plans, 10), (thoughts, 10):
         ros.wait_until(lambda: heard and heard[-1]["frame"] == 40 - every)  # noqa: B023
         assert {row["frame"] for row in heard} == set(range(0, 40, every))
-    assert said.splitlines()[-5:-1] == expected.splitlines()[-5:-1] and (ros.out / "report.html").exists()
+    assert output.splitlines()[-5:-1] == expected.splitlines()[-5:-1] and (ros.out / "report.html").exists()
 
 
 def test_an_agent_node_that_goes_is_a_fault_and_its_route_starts_again_when_it_is_back(ros, simulator):
@@ -289,37 +289,37 @@ def test_an_agent_node_that_goes_is_a_fault_and_its_route_starts_again_when_it_i
     agent = ros.start_node("agent", policy="blind")
     first = ros.wait_until(lambda: controls)[0]["episode"]
     agent.stop()
-    ros.wait_until(lambda: "The agent node has gone. Route straight starts again" in run.said)
+    ros.wait_until(lambda: "The agent node has gone. Route straight starts again" in run.output)
     ros.start_node("agent", policy="blind")
     ros.wait_until(lambda: controls[-1]["episode"] != first and controls[-1]["frame"] > 5)
     run.stop()
     assert not any(control["fallback"] for control in controls)
     # Ctrl-C leaves a whole bag.
-    assert len(read_bag(ros.out)["/clock"]) >= controls[-1]["frame"] and "Traceback" not in run.said
+    assert len(read_bag(ros.out)["/clock"]) >= controls[-1]["frame"] and "Traceback" not in run.output
 
 
 def test_a_controller_of_the_users_in_place_of_ours_is_a_caveat(ros, simulator):
-    hands = Hands(ros, "control")
+    driver = ManualDriver(ros, "control")
     run = ros.run(*short(simulator, 1), "--no-start-nodes", "--command-timeout-s", 60)
     ros.start_node("agent", policy="blind")
     for frame in range(10):
-        hands.press(frame, 0.5)
+        driver.send_throttle(frame, 0.5)
     assert "Route straight: The controller node was replaced by one of the user's." in run.finish()
 
 
 def test_a_late_subscriber_gets_the_map_the_route_and_the_markers(ros, simulator):
-    hands = Hands(ros, "control")
+    driver = ManualDriver(ros, "control")
     ros.run(*short(simulator, 2), "--driver", "control", "--command-timeout-s", 600)
-    hands.press(0, 0.0)
-    hands.tick(1)
+    driver.send_throttle(0, 0.0)
+    driver.tick(1)
     for kind, topic in (
         (MarkerArray, "driveagent/hero/map"),
         (MarkerArray, "driveagent/hero/markers"),
         (Path, "carla/hero/waypoints"),
     ):
         ros.listen(kind, topic, LATCHED)
-    ros.wait_until(lambda: all(ros.heard.values()))
-    assert "ego" in {marker.ns for marker in ros.heard["driveagent/hero/markers"][0].markers}
+    ros.wait_until(lambda: all(ros.received.values()))
+    assert "ego" in {marker.ns for marker in ros.received["driveagent/hero/markers"][0].markers}
 
 
 def test_the_agent_alone_takes_cameras_as_they_come(ros):
@@ -348,7 +348,7 @@ def test_the_agent_alone_takes_cameras_as_they_come(ros):
                 convert.header(stamp + 20_000_000), np.full((60, 60, 3), (0, 100, 0), np.uint8)
             )
         )
-        return len(thoughts) > 3 and drawn and "its encoding is 'yuv422'" in agent.said
+        return len(thoughts) > 3 and drawn and "its encoding is 'yuv422'" in agent.output
 
     ros.wait_until(film)
     text = thoughts[-1]["text"]
@@ -366,5 +366,5 @@ def test_bad_parameters_end_a_node_with_one_message(ros):
     }
     for cause, process in cases.items():
         last = process.finish(2).splitlines()[-1]
-        assert last.startswith("Error: ") and cause in last and "Traceback" not in process.said
-    assert "Did you mean 'policy'?" in cases["nowhere.xml"].said
+        assert last.startswith("Error: ") and cause in last and "Traceback" not in process.output
+    assert "Did you mean 'policy'?" in cases["nowhere.xml"].output

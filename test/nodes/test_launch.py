@@ -13,7 +13,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes import parameters
 
 from support.command import TOUR, read_json, read_log
-from support.ros_graph import ROOT, outsider, scripted_model
+from support.ros_graph import ROOT, ros_probe, scripted_model
 from support.ros_graph import ros as ros
 
 pytestmark = pytest.mark.skipif(
@@ -40,11 +40,11 @@ def ros2(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def driven(ros2, tmp_path_factory):
-    with outsider(tmp_path_factory.mktemp("driven")) as ros:
+    with ros_probe(tmp_path_factory.mktemp("driven")) as ros:
         ros.env |= scripted_model(ros.folder)
         ticks = ros.listen_json("/car/driveagent/hero/tick")
         arguments = "model:=scripted:", "tools:=simulator", "bag:=true", "namespace:=car", f"out:={ros.out}"
-        ros.said = ros2(ros, "launch", "drive.launch.py", *SHORT, *arguments).finish()
+        ros.output = ros2(ros, "launch", "drive.launch.py", *SHORT, *arguments).finish()
         assert ticks
     return ros
 
@@ -52,18 +52,18 @@ def driven(ros2, tmp_path_factory):
 def test_drive_starts_every_node_scores_the_route_and_ends(driven):
     assert read_json(driven.out / "results.json")["_checkpoint"]["progress"] == [1, 1]
     assert [call["failed"] for call in read_log(driven.out, "decisions")[0]["tool_calls"]] == [False, False]
-    assert "Driving score" in driven.said and driven.said.count("process has finished cleanly") == 6
+    assert "Driving score" in driven.output and driven.output.count("process has finished cleanly") == 6
 
 
 def test_replay_plays_the_bag_and_ends(ros2, driven, ros):
-    pictures = ros.listen(Image, "/car/carla/hero/rgb_front/image")
+    images = ros.listen(Image, "/car/carla/hero/rgb_front/image")
     thoughts = ros.listen_json("/car/driveagent/hero/reasoning")
     arguments = f"recording:={driven.out}", "wait_for:=/car/driveagent/hero/reasoning"
     ros2(ros, "launch", "replay.launch.py", *arguments).finish()
     assert [thought["text"] for thought in thoughts] == [
         row["text"] for row in read_log(driven.out, "decisions")
     ]
-    assert len(pictures) == 2
+    assert len(images) == 2
 
 
 def test_the_agent_and_its_tools_think_about_the_bag(ros2, driven, ros):
@@ -89,11 +89,11 @@ def test_the_bridge_alone_lets_the_example_drive(ros2, ros):
 
 def test_two_egos_drive_and_one_warns_the_other(ros2, ros):
     arguments = "policy:=line-of-sight", "seed:=1", "seeds:=1", "messages:=true", f"out:={ros.out}"
-    said = ros2(ros, "launch", "team.launch.py", "suite:=hidden-pedestrian", *arguments).finish()
+    output = ros2(ros, "launch", "team.launch.py", "suite:=hidden-pedestrian", *arguments).finish()
     result = read_json(ros.out / "team.json")
     assert (result["success_rate"], set(result["by_seed"][0]["egos"])) == (100, {"passing", "oncoming"})
     assert any("Told by oncoming" in row["text"] for row in read_log(ros.out, "decisions", "seed1.passing"))
-    assert said.count("process has finished cleanly") == 5
+    assert output.count("process has finished cleanly") == 5
 
 
 def test_the_arguments_mirror_the_flags(ros2, ros):

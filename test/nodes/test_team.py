@@ -16,16 +16,16 @@ from driveagent_ros.team.suite import SUITES, read_suite
 
 from support.command import driveagent, read_json, read_log
 from support.reports import MARKUP, chromium, edited, watched_page
-from support.ros_graph import LATCHED, outsider
+from support.ros_graph import LATCHED, ros_probe
 from support.rviz_checks import check_drawable, layout, named, shown_by
 
-SURPRISE = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}
+COLLISION_SETTINGS = {"policy": "line-of-sight", "seed": 1, "max_decisions": 22}
 MARKERS, MAP = "/driveagent/team/markers", "/driveagent/team/map"
 EGOS = "seed1.passing", "seed1.oncoming"
 
 
 def drive(simulator, out, memory, messages, **changes):
-    settings = Settings(**{"carla": simulator, "out": out, "memory": memory, **SURPRISE, **changes})
+    settings = Settings(**{"carla": simulator, "out": out, "memory": memory, **COLLISION_SETTINGS, **changes})
     return run_team(read_suite("hidden-pedestrian"), settings, TeamSettings(seeds=1, messages=messages))
 
 
@@ -39,20 +39,25 @@ def learnt(simulator, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def driven(simulator, learnt, tmp_path_factory):
-    """An outsider puts one message of its own among the passing ego's."""
-    with outsider(tmp_path_factory.mktemp("team")) as ros:
+    """The test puts one message of its own among the passing ego's."""
+    with ros_probe(tmp_path_factory.mktemp("team")) as ros:
         memory = shutil.copytree(learnt / "memory", ros.folder / "memory")
         for topic in (MARKERS, MAP):
             ros.listen(MarkerArray, topic, LATCHED)
         heard = ros.listen_json("/driveagent/passing/messages/heard")
-        intruder = ros.node.create_publisher(String, "/driveagent/passing/messages/sent", 10)
-        given = SURPRISE | {"carla": simulator, "memory": memory, "transport": "ros", "out": ros.out}
+        stray_publisher = ros.node.create_publisher(String, "/driveagent/passing/messages/sent", 10)
+        given = COLLISION_SETTINGS | {
+            "carla": simulator,
+            "memory": memory,
+            "transport": "ros",
+            "out": ros.out,
+        }
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
         command = sys.executable, "-m", "driveagent_ros", "team", "hidden-pedestrian"
         run = ros.start(*command, "--seeds=1", "--messages", *flags)
-        ros.wait_until(lambda: heard and intruder.get_subscription_count())
-        intruder.publish(String(data="stop now"))
-        ros.wait_until(lambda: ros.heard[MAP])
+        ros.wait_until(lambda: heard and stray_publisher.get_subscription_count())
+        stray_publisher.publish(String(data="stop now"))
+        ros.wait_until(lambda: ros.received[MAP])
         ros.publishers = ros.find_publishers()
         run.finish()
     return ros
@@ -76,7 +81,7 @@ def test_it_drives_talks_and_learns_as_one_process_does(simulator, learnt, drive
 
 def test_what_an_ego_hears_is_on_its_topic(driven):
     heard = [
-        each for batch in driven.heard["/driveagent/passing/messages/heard"] for each in batch["messages"]
+        each for batch in driven.received["/driveagent/passing/messages/heard"] for each in batch["messages"]
     ]
     assert {sender for sender, _, _ in heard} == {"oncoming"}
     assert any("pedestrian" in message["text"] for _, _, message in heard)
@@ -85,10 +90,10 @@ def test_what_an_ego_hears_is_on_its_topic(driven):
 def test_rviz_shows_each_ego_its_words_and_its_memories(driven):
     front = "/carla/passing/rgb_front/image"
     assert shown_by(layout("team", ego="passing"), driven.publishers) == {MARKERS, MAP, front}
-    arrays = driven.heard[MARKERS]
-    for array in [*arrays, *driven.heard[MAP]]:
+    arrays = driven.received[MARKERS]
+    for array in [*arrays, *driven.received[MAP]]:
         check_drawable(array)
-    assert len(named(driven.heard[MAP][0], "route")) == 2
+    assert len(named(driven.received[MAP][0], "route")) == 2
     assert {marker.text.partition(":")[0] for marker in named(arrays[-1], "names")} == {"passing", "oncoming"}
     for ns, words in (("said", 'says "Look out: I see a pedestrian'), ("memories", "recalls 1.000")):
         assert any(marker.text.startswith(words) for array in arrays for marker in named(array, ns))

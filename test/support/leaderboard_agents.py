@@ -10,7 +10,7 @@ from driveagent_ros.leaderboard.map_track_agent import MAP, MapTrackAgent
 SEEN = {}
 M_PER_DEG = 111_319.5
 CAMERA = {"type": "sensor.camera.rgb", "id": "eye", "x": 1, "z": 1.6, "width": 64, "height": 32, "fov": 90}
-INSTRUMENTS = [
+NAVIGATION_SENSORS = [
     {"type": "sensor.other.gnss", "id": "gps"},
     {"type": "sensor.other.imu", "id": "imu"},
     {"type": "sensor.speedometer", "id": "speed"},
@@ -34,7 +34,7 @@ class Follower:
         SEEN["config"] = config
 
     def sensors(self):
-        return INSTRUMENTS
+        return NAVIGATION_SENSORS
 
     def run_step(self, input_data, timestamp):
         SEEN["steps"].append((timestamp, input_data))
@@ -62,7 +62,11 @@ class Bench2Drive(Follower):
 
 class Reverser(Follower):
     def sensors(self):
-        return [*INSTRUMENTS, CAMERA, {"type": "sensor.opendrive_map", "id": "map", "reading_frequency": 2}]
+        return [
+            *NAVIGATION_SENSORS,
+            CAMERA,
+            {"type": "sensor.opendrive_map", "id": "map", "reading_frequency": 2},
+        ]
 
     def run_step(self, input_data, timestamp):
         super().run_step(input_data, timestamp)
@@ -93,18 +97,18 @@ class Unready(Follower):
 
 class WithLidar(Follower):
     def sensors(self):
-        return [*INSTRUMENTS, {"type": "sensor.lidar.ray_cast", "id": "roof"}]
+        return [*NAVIGATION_SENSORS, {"type": "sensor.lidar.ray_cast", "id": "roof"}]
 
 
-class Piloted(Follower):
-    """Our own pilot, given a thinned route."""
+class MapTrackWrapper(Follower):
+    """Runs our own MAP-track agent on a downsampled route."""
 
     def setup(self, config):
-        self._pilot = MapTrackAgent(Settings(policy=config))
-        self.sensors = self._pilot.sensors
+        self._agent = MapTrackAgent(Settings(policy=config))
+        self.sensors = self._agent.sensors
 
     def run_step(self, input_data, timestamp):
-        if not self._pilot.has_begun:
-            thinned = [SEEN["world"][index][0] for index in (0, -1)]
-            self._pilot.begin(input_data[MAP][1]["opendrive"], thinned)
-        return self._pilot.step(input_data)[0]
+        if not self._agent.has_begun:
+            downsampled = [SEEN["world"][index][0] for index in (0, -1)]
+            self._agent.begin(input_data[MAP][1]["opendrive"], downsampled)
+        return self._agent.step(input_data)[0]

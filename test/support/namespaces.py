@@ -1,4 +1,4 @@
-"""Two network namespaces with a cable between them, and no way out: a machine and its neighbour."""
+"""Two network namespaces joined by a veth pair, with no way out: a machine and its neighbour."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class Namespace:
         return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
     def reaches(self, host, ports):
-        """Those of the TCP ports that answer."""
+        """Returns those of the TCP ports that answer."""
         return set(map(int, self.run(sys.executable, "-IS", "-c", PROBE, host, *ports).split()))
 
     def listeners(self):

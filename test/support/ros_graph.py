@@ -1,4 +1,4 @@
-"""An outsider on a ROS domain of its own: it starts our executables, listens, and publishes."""
+"""A test node on a ROS domain of its own, which starts our executables, subscribes and publishes."""
 
 import itertools
 import json
@@ -24,7 +24,7 @@ from driveagent_ros.nodes.domain import stay_local
 
 from support.command import install, read_json
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 ROOT = Path(__file__).resolve().parents[2]
 HAS_TF = find_spec("tf2_msgs") is not None
 DEEP = QoSProfile(depth=2000)
@@ -102,12 +102,12 @@ class Process:
             )
 
     @property
-    def said(self):
+    def output(self):
         return self._log.read_text()
 
     def finish(self, status=0):
-        assert self.popen.wait(PATIENCE_S) == status, self.said
-        return self.said
+        assert self.popen.wait(TIMEOUT_S) == status, self.output
+        return self.output
 
     def stop(self):
         if self.popen.poll() is None:
@@ -119,11 +119,11 @@ class Process:
             raise
 
 
-class Outsider:
+class RosProbe:
     def __init__(self, node, folder, domain):
         self.node, self.folder, self.out = node, folder, folder / "run"
         self.env = {"ROS_DOMAIN_ID": str(domain), "ROS_LOG_DIR": str(folder / "ros-logs")}
-        self.heard = defaultdict(list)
+        self.received = defaultdict(list)
         self.processes = []
 
     def start(self, *command):
@@ -147,8 +147,8 @@ class Outsider:
         )
 
     def listen(self, kind, topic, qos=DEEP, keep=lambda message: message):
-        self.node.create_subscription(kind, topic, lambda m: self.heard[topic].append(keep(m)), qos)
-        return self.heard[topic]
+        self.node.create_subscription(kind, topic, lambda m: self.received[topic].append(keep(m)), qos)
+        return self.received[topic]
 
     def listen_json(self, topic, qos=DEEP):
         return self.listen(String, topic, qos, lambda message: json.loads(message.data))
@@ -158,43 +158,43 @@ class Outsider:
         return {topic: self.node.get_publishers_info_by_topic(topic) for topic in names}
 
     def wait_until(self, condition):
-        deadline_s = time.monotonic() + PATIENCE_S
+        deadline_s = time.monotonic() + TIMEOUT_S
         while not (result := condition()):
             if time.monotonic() > deadline_s or any(process.popen.poll() for process in self.processes):
-                pytest.fail("It never happened.\n" + "\n".join(process.said for process in self.processes))
+                pytest.fail("It never happened.\n" + "\n".join(process.output for process in self.processes))
             time.sleep(0.01)
         return result
 
 
 @contextmanager
-def outsider(folder):
+def ros_probe(folder):
     stay_local()
     context, domain = rclpy.Context(), next(DOMAINS)
     context.init([], domain_id=domain, initialize_logging=False)
-    node = rclpy.create_node("outsider", context=context, enable_rosout=False)
+    node = rclpy.create_node("probe", context=context, enable_rosout=False)
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(node)
-    leaving = threading.Event()
+    stopping = threading.Event()
 
     def spin():
-        while not leaving.is_set():
+        while not stopping.is_set():
             executor.spin_once(0.05)
 
-    spinner = threading.Thread(target=spin, daemon=True)
-    spinner.start()
-    ros = Outsider(node, folder, domain)
+    spin_thread = threading.Thread(target=spin, daemon=True)
+    spin_thread.start()
+    ros = RosProbe(node, folder, domain)
     try:
         yield ros
     finally:
         for process in ros.processes:
             process.stop()
-        leaving.set()
-        spinner.join()
+        stopping.set()
+        spin_thread.join()
         node.destroy_node()
         context.shutdown()
 
 
 @pytest.fixture
 def ros(tmp_path):
-    with outsider(tmp_path) as ros:
+    with ros_probe(tmp_path) as ros:
         yield ros

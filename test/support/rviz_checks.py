@@ -1,4 +1,4 @@
-"""What RViz would make of a layout and of markers, where there is no RViz 2 to ask."""
+"""Checks layouts and markers against RViz's rules, without RViz 2."""
 
 import yaml
 from rclpy.qos import DurabilityPolicy, QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
@@ -15,7 +15,7 @@ def layout(name, ego="hero"):
 
 
 def shown_by(layout, publishers):
-    """The topics of the enabled displays. Fails unless each display is stock and can hear its publisher."""
+    """Returns the enabled displays' topics. Fails unless each display is stock and matches its publisher."""
     shown = set()
     for display in layout["Displays"]:
         package, _, kind = display["Class"].partition("/")

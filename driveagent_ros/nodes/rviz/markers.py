@@ -1,4 +1,4 @@
-"""What RViz draws, as markers. Those that move with the car are made in its frame."""
+"""Builds the markers that RViz draws. Those that move with the car are made in its frame."""
 
 import re
 import textwrap
@@ -78,21 +78,23 @@ def lines(ns: str, kind: int, colour: Colour, width_m: float, points_m: ArrayLik
 
 
 def printable(text: str) -> str:
-    """On one line, in the characters that every build of RViz has."""
+    """Returns the text on one line, in the characters that every build of RViz has."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.sub(r"[^ -~]", "?", " ".join(letters.split()))
 
 
-def town(briefing: EpisodeInfo, routes: Sequence[tuple[Sequence[RoutePoint], Colour]] = ()) -> list[Marker]:
-    """The briefing's route or else these, and the lanes within sight of them."""
+def town(
+    episode_info: EpisodeInfo, routes: Sequence[tuple[Sequence[RoutePoint], Colour]] = ()
+) -> list[Marker]:
+    """Draws the episode's route, or else the given ones, and the lanes near them."""
     routes_m = [
         ([point.position_m for point in route], colour)
-        for route, colour in routes or [(briefing.route, BLUE)]
+        for route, colour in routes or [(episode_info.route, BLUE)]
     ]
     near = KDTree(np.concatenate([route_m for route_m, _ in routes_m]))
     edges_m: dict[bool, list[np.ndarray]] = {False: [], True: []}
     stops_m = []
-    for lane in briefing.lanes:
+    for lane in episode_info.lanes:
         centre_m = np.array(lane.centre_m)
         in_reach = near.query(centre_m, distance_upper_bound=MAP_REACH_M)[0] < MAP_REACH_M
         if not in_reach.any():
@@ -102,7 +104,7 @@ def town(briefing: EpisodeInfo, routes: Sequence[tuple[Sequence[RoutePoint], Col
         for left_m in (lane.width_m / 2, -lane.width_m / 2):
             edge_m = np.c_[line.at(along_m, left_m), centre_m[:, 2]]
             edges_m[lane.junction_id is not None].append(np.stack([edge_m[:-1], edge_m[1:]], 1)[in_reach[1:]])
-        for stop in (stop for stop in briefing.stop_lines if stop.lane_id == lane.id):
+        for stop in (stop for stop in episode_info.stop_lines if stop.lane_id == lane.id):
             z_m = np.interp(stop.along_m, along_m, centre_m[:, 2])
             stops_m += [(*line.at(stop.along_m, side * lane.width_m / 2), z_m) for side in (1, -1)]
     drawn = [
@@ -124,7 +126,7 @@ def car(roof: Colour = BLUE) -> list[Marker]:
 
 
 def plan_path(points: Sequence[tuple[Vec, Speed]]) -> list[Marker]:
-    """Dots as well as a line: a plan to stand still has no length."""
+    """Draws the planned path, with dots as well as a line: a plan to stand still has no length."""
     if not points:
         return []
     raised_m = np.add([at_m for at_m, _ in points], (0.0, 0.0, 0.3))
@@ -134,7 +136,7 @@ def plan_path(points: Sequence[tuple[Vec, Speed]]) -> list[Marker]:
     return [lines("plan", Marker.LINE_STRIP, WHITE, 0.45, raised_m, colors=colours), dots]
 
 
-def thought(decision: Decision) -> Iterator[Marker]:
+def decision_text(decision: Decision) -> Iterator[Marker]:
     steps = [
         (f"{index * STEP_S:g}-{(index + 1) * STEP_S:g} s: {step}", TOKEN_COLOURS[step.speed])
         for index, step in enumerate(decision.plan or ())
@@ -153,12 +155,15 @@ def thought(decision: Decision) -> Iterator[Marker]:
 
 
 def _context(context: Context) -> Iterator[Marker]:
-    """Above the plan's steps."""
+    """Draws the messages and the memories, above the plan's steps."""
     heard = [
-        row for remark in context.heard if remark.text for row in remark_rows(f"{remark.sender} said", remark)
+        row
+        for message in context.heard
+        if message.text
+        for row in message_rows(f"{message.sender} said", message)
     ]
     blocks = [
-        ("said", remark_rows("says", context.said) if context.said else [], WHITE),
+        ("said", message_rows("says", context.said) if context.said else [], WHITE),
         ("heard", heard[-MAX_LINES:], CYAN),
         ("memories", memory_rows(context.memories), VIOLET),
     ]
@@ -171,7 +176,7 @@ def stacked(
     letter_m: float = LETTER_M,
     line_m: float = LINE_M,
 ) -> Iterator[Marker]:
-    """Blocks of text, each with its namespace and colour, from the bottom up."""
+    """Draws blocks of text, each with its namespace and colour, from the bottom up."""
     x_m, y_m, z_m = foot_m
     for ns, rows, colour in blocks:
         if rows:
@@ -179,28 +184,28 @@ def stacked(
             z_m += len(rows) * line_m
 
 
-def remark_rows(lead: str, remark: HeardMessage) -> list[str]:
-    """A message with no words tells the sender's state and plan, and maybe what it sees."""
-    seen = f", and sees: {', '.join(dict.fromkeys(remark.hazards))}" if remark.hazards else ""
-    text = f'{lead} "{remark.text}"' if remark.text else f"tells its plan{seen}"
+def message_rows(lead: str, message: HeardMessage) -> list[str]:
+    """Words a message. One with no text gives the sender's state and plan, and maybe what it sees."""
+    seen = f", and sees: {', '.join(dict.fromkeys(message.hazards))}" if message.hazards else ""
+    text = f'{lead} "{message.text}"' if message.text else f"tells its plan{seen}"
     return textwrap.wrap(printable(text), COLUMNS, max_lines=5)
 
 
 def memory_rows(memories: Sequence[RetrievedMemory]) -> list[str]:
     rows = []
     for memory in memories[:MAX_MEMORIES]:
-        instead = f", not {_in_brief(memory.failed_plan)}" if memory.failed_plan else ""
-        text = f"recalls {memory.similarity:.3f} ({memory.ego}): {_in_brief(memory.plan)}{instead}"
+        instead = f", not {_short_plan(memory.failed_plan)}" if memory.failed_plan else ""
+        text = f"recalls {memory.similarity:.3f} ({memory.ego}): {_short_plan(memory.plan)}{instead}"
         rows += textwrap.wrap(printable(text), COLUMNS, max_lines=3, subsequent_indent="  ")
     return rows + [f"and {len(memories) - MAX_MEMORIES} more"] * (len(memories) > MAX_MEMORIES)
 
 
-def _in_brief(plan: Plan) -> str:
+def _short_plan(plan: Plan) -> str:
     return " > ".join(str(step).removesuffix(", Straight") for step, _ in groupby(plan))
 
 
 def link(from_m: np.ndarray, to_m: np.ndarray, colour: Colour) -> Marker:
-    """A message that was heard. It goes half way, so that an answer does not hide it."""
+    """Draws an arrow for a received message. It goes half way, so that an answer does not hide it."""
     arrow = lines("heard", Marker.ARROW, (*colour[:3], 0.8), 0.15, np.linspace(from_m, to_m, 3)[:2])
     arrow.scale = convert.vector((0.15, 0.8, 1.5))
     return arrow
@@ -217,7 +222,7 @@ def notice(text: str, colour: Colour = RED) -> Marker:
 
 
 def region(view: str, box: tuple[float, float, float, float], ego: EgoState) -> list[Marker]:
-    """The rays from the camera through the corners of a region of interest."""
+    """Draws the rays from the camera through the corners of a region of interest."""
     mount, (left, top, right, bottom) = rig.RIG[view], box
     corners = np.array([(left, top, 1), (right, top, 1), (right, bottom, 1), (left, bottom, 1)])
     rays = (corners * (rig.WIDTH_PX, rig.HEIGHT_PX, 1)) @ np.linalg.inv(mount.intrinsics()).T

@@ -1,4 +1,4 @@
-"""One picture of a decision's tool calls: for each, what it was given and what it returned."""
+"""Draws one image of a decision's tool calls, with the input and the result of each."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ BACKGROUND = 32
 REGION_RGB = tuple(round(255 * part) for part in MAGENTA[:3])
 
 
-def tool_sheet(calls: Sequence[ToolCall], views: Mapping[str, RgbImage]) -> RgbImage:
+def tool_mosaic(calls: Sequence[ToolCall], views: Mapping[str, RgbImage]) -> RgbImage:
     sources, rows = dict(views), []
     for number, call in enumerate(calls):
         current = call.params.get("frame_index", "current") == "current"
@@ -40,12 +40,12 @@ def _caption(text: str) -> RgbImage:
     return strip
 
 
-def _tile(picture: RgbImage | None, region: tuple[float, float, float, float] | None = None) -> RgbImage:
+def _tile(image: RgbImage | None, region: tuple[float, float, float, float] | None = None) -> RgbImage:
     tile = np.full((TILE_PX[1], TILE_PX[0], 3), BACKGROUND, np.uint8)
-    if picture is not None:
-        size_px = np.array(pictures.size_px(picture))
+    if image is not None:
+        size_px = np.array(pictures.size_px(image))
         width_px, height_px = np.maximum(size_px * min(TILE_PX / size_px), 1).round().astype(int).tolist()
-        tile[:height_px, :width_px] = pictures.resize(picture, (width_px, height_px))
+        tile[:height_px, :width_px] = pictures.resize(image, (width_px, height_px))
         if region:
             corners_px = (
                 (np.reshape(region, (2, 2)) * (width_px - 1, height_px - 1)).round().astype(int).tolist()
