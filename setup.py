@@ -49,7 +49,7 @@ FEATURES = {
     "ray": ["ray>=2.56"],
     "train": ["accelerate>=1.10", "datasets>=4", "matplotlib>=3.8"],
     "video": ["av>=17"],
-    "xlsx": ["openpyxl>=3.1", "pandas>=2.1"],
+    "xlsx": ["openpyxl>=3.1"],
 }
 ALL_FEATURES = [requirement for requirements in FEATURES.values() for requirement in requirements]
 
@@ -110,6 +110,7 @@ setup(
             "hypothesis",
             "import-linter",
             "jsonschema",
+            "markdown-it-py",
             "mcap",
             "mypy",
             "openai>=1.98",  # For `transformers serve`.

@@ -28,7 +28,7 @@ from std_msgs.msg import Empty
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.clock import TICK_NS
 from driveagent_ros.nodes import convert, dds, topics
-from driveagent_ros.nodes.domain import claim_domain, stay_local
+from driveagent_ros.nodes.domain import claim_domain, limit_discovery
 from driveagent_ros.nodes.sensors import Sensors
 
 FRAMES = Path(__file__).resolve().parents[1] / "docs" / "images" / "cameras-day.jpg"
@@ -100,7 +100,7 @@ def bare(name: str, views: dict[str, rig.RgbImage]) -> Callable[[int], None]:
 
 def measure(rounds: int, sets: int, stock_dds: bool) -> dict[str, list[float]]:
     # Both sides share this process's transport. The subscriber has Fast DDS's defaults.
-    with nullcontext() if stock_dds else dds.tuned(for_cameras=True):
+    with nullcontext() if stock_dds else dds.transport_profile(for_cameras=True):
         node = Node("benchmark")
     answers: list[Empty] = []
     node.create_subscription(Empty, "done", answers.append, 10)
@@ -129,14 +129,14 @@ def main() -> None:
     parser.add_argument("--stock-dds", action="store_true", help="without the bridge's Fast DDS settings")
     parser.add_argument("--subscriber", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    stay_local()
+    limit_discovery()
     if options.subscriber:
         rclpy.init()
         subscribe()
         return
     with claim_domain() as domain:
         os.environ["ROS_DOMAIN_ID"] = str(domain)
-        with nullcontext() if options.stock_dds else dds.confined():
+        with nullcontext() if options.stock_dds else dds.init_environment():
             rclpy.init()
         with subprocess.Popen([sys.executable, __file__, "--subscriber"]) as subscriber:
             try:

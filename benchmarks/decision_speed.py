@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/decision_speed.py [--decisions 6] [--mode text] [--precisions float32]
 
-Exits 1 if it is not three times as fast. docs/models.md gives the method.
+Exits 1 if it is not three times as fast. docs/results/models.md gives the method.
 """
 
 import argparse
@@ -88,7 +88,7 @@ class UntiledProcessor:
         expanded = first + "".join(family.expand(p) + after for p, after in zip(arrays, rest, strict=True))
         inputs = dict(self.tokenizer([expanded], add_special_tokens=False, return_tensors="pt"))
         if not isinstance(family, Idefics):
-            inputs["mm_token_type_ids"] = (inputs["input_ids"] == family.picture_id).int()
+            inputs["mm_token_type_ids"] = (inputs["input_ids"] == family.image_token_id).int()
             return BatchFeature(inputs | family.vision_inputs(torch.from_numpy(np.stack(arrays))))
         # SmolVLM's `forward` takes images of one size only, so its encoder runs here, a batch a size.
         features = []

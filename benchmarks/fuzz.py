@@ -45,9 +45,9 @@ with atheris.instrument_imports(include=["driveagent_ros"], enable_loader_overri
     from driveagent_ros.scoring.rules import RULES
     from driveagent_ros.sim.calls import Calls
     from driveagent_ros.sim.releases import choose_release
-    from driveagent_ros.sim.rpc import Connection
+    from driveagent_ros.sim.rpc import RpcConnection
     from driveagent_ros.sim.scene import Weather
-    from driveagent_ros.sim.simulator import Settings, Simulator
+    from driveagent_ros.sim.simulator import Simulator, WorldSettings
     from driveagent_ros.world.town_file import from_town
     from driveagent_ros.world.town_map import TownMap
 
@@ -224,7 +224,7 @@ class Messages:
                 ["apply_control_to_walker", other, [vec, 1.0, False]],
             ],
             [["spawn_actor", [3, "static.prop.container", []], spot], ["destroy_actor", other]],
-            [["set_episode_settings", list(Settings(True, False, [True, 0.05]))], ["tick_cue"]],
+            [["set_episode_settings", list(WorldSettings(True, False, [True, 0.05]))], ["tick_cue"]],
             [["get_sensor_token", 1], ["get_actors_by_id", [car]], ["get_group_traffic_lights", light]],
             [["apply_batch", [[[0, [lincoln, spots[1], [False], 0, "", [[[2, [0, control]]]]]]]], True]],
             [["is_traffic_manager_running", 1], ["add_traffic_manager_running", ["", 0]], ["tick_cue"]],
@@ -262,7 +262,7 @@ class Messages:
             self._reset()
 
     async def _converse(self, data: bytes) -> None:
-        connection, link = Connection(self.sim, {}), FakeTransport()
+        connection, link = RpcConnection(self.sim, {}), FakeTransport()
         connection.connection_made(link)
         try:
             for part in (data[: len(data) // 2], data[len(data) // 2 :]):
@@ -290,7 +290,7 @@ class Messages:
         for actor_id in world.actors.keys() - self.own:
             self.sim.destroy(world.actors[actor_id])
         world._ids, world.weather = itertools.count(self.first_id), Weather()
-        self.sim.settings, self.sim._next = Settings(), None
+        self.sim.settings, self.sim._next = WorldSettings(), None
 
 
 TARGETS: dict[str, Callable[[Path], Any]] = {

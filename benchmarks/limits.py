@@ -1,4 +1,4 @@
-"""How soon input past each limit of docs/limits.md is refused, with the address space capped.
+"""How soon input past each limit of docs/reference/limits.md is refused, with the address space capped.
 
     OPENBLAS_NUM_THREADS=1 python benchmarks/limits.py
 

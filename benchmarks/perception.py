@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/perception.py [--frames 200] [--towns Gridford] [--checkpoint FILE] [--json]
 
-docs/tools.md defines the metrics.
+docs/results/perception.md defines the metrics.
 """
 
 import argparse
@@ -32,8 +32,8 @@ from driveagent_ros.core.rig import RIG, VIEWS, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.tools import detection, ground_truth_detection
-from driveagent_ros.tools.client import provider_of
 from driveagent_ros.tools.depth import ModelDepth
+from driveagent_ros.tools.server import provider_of
 from driveagent_ros.tools.tool import Job, ToolError
 from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras

@@ -24,10 +24,10 @@ from driveagent_ros.core.towns import BUNDLED, read_town
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import engine, roads, town_scene
-from driveagent_ros.sim.render.lane_geometry import survey
+from driveagent_ros.sim.render.lane_geometry import lane_sections
 from driveagent_ros.sim.render.renderer import Renderer
-from driveagent_ros.sim.scene import Camera, Figure, LightState, Scene, Weather
-from driveagent_ros.sim.scenery import place_fixtures
+from driveagent_ros.sim.scene import Camera, LightState, RenderScene, SceneActor, Weather
+from driveagent_ros.sim.scenery import place_static_objects
 from driveagent_ros.sim.town import Town
 
 PLACES = 12
@@ -40,7 +40,7 @@ WEATHERS = {
 }
 
 
-def figures_around(town: Town, ego: Pose) -> tuple[Figure, ...]:
+def figures_around(town: Town, ego: Pose) -> tuple[SceneActor, ...]:
     """Returns the ego, and a line of cars in its lane and the next."""
     own = town.roads.get_waypoint(carla.Location(*ego.xyz_m))
     lanes = filter(None, [own, own.get_left_lane()])
@@ -49,10 +49,12 @@ def figures_around(town: Town, ego: Pose) -> tuple[Figure, ...]:
         for lane, at_m in itertools.product(lanes, CARS_AT_M)
         for spot in (lane.next(at_m) if at_m > 0 else lane.previous(-at_m))[:1]
     ]
-    return tuple(Figure(n, CAR, Pose.of(spot.transform), (30, 60, 170)) for n, spot in enumerate(spots, 1))
+    return tuple(
+        SceneActor(n, CAR, Pose.of(spot.transform), (30, 60, 170)) for n, spot in enumerate(spots, 1)
+    )
 
 
-def rig_on(ego: Figure) -> Iterator[Camera]:
+def rig_on(ego: SceneActor) -> Iterator[Camera]:
     for mount in rig.RIG.values():
         at = Pose(
             *frames.vector_to_carla(mount.position_ego_m), yaw_deg=frames.yaw_to_carla(mount.yaw_ego_rad)
@@ -71,9 +73,9 @@ def measure(town: Town) -> dict[str, float]:
     costs_ms = defaultdict(list)
     lights = {signal.signal_id: LightState.RED for signal in town.signals}
     places = town.spawn_points[:: math.ceil(len(town.spawn_points) / PLACES)]
-    mesh, whole, tiled = roads.surfaces(survey(town)), engine.Engine(), engine.Engine()
-    with closing(whole), closing(tiled), closing(Renderer(town, place_fixtures(town))) as full:
-        whole.shine(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
+    mesh, whole, tiled = roads.surfaces(lane_sections(town)), engine.Engine(), engine.Engine()
+    with closing(whole), closing(tiled), closing(Renderer(town, place_static_objects(town))) as full:
+        whole.set_sunlight(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
         engine.node_of(mesh).reparent_to(whole.root)
         town_scene.tile(tiled.root, mesh, town_scene.LAND_M).set_light_off()
         # The first place comes twice, and its first images, which allocate the buffers, are left out.
@@ -83,7 +85,7 @@ def measure(town: Town) -> dict[str, float]:
             for name, bare in zip(BARE, (whole, tiled), strict=True):
                 costs_ms[name].append(fmean(cost_ms(bare.colours, camera) for camera in cameras))
             for name, weather in WEATHERS.items():
-                scene = Scene(0.0, weather, figures, lights)
+                scene = RenderScene(0.0, weather, figures, lights)
                 costs_ms[name].append(fmean(cost_ms(full.draw, scene, camera) for camera in cameras))
     return {name: fmean(each_ms[1:]) for name, each_ms in costs_ms.items()}
 

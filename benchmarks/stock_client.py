@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/stock_client.py HOST:PORT
 
-Exits 1 if a value is out of tolerance. docs/simulator.md says where the reference comes from.
+Exits 1 if a value is out of tolerance. docs/results/agreement.md says where the reference comes from.
 """
 
 import argparse

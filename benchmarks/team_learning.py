@@ -60,7 +60,7 @@ def memory_after(out: Path, suite: str, episodes: int, agent: list[object]) -> P
     """Returns the memory after some rounds. Each learns in a copy, so the one before can still be tested."""
     folder = out / f"memory_{episodes}"
     if not episodes:
-        return Memory.begun(folder, TeamSettings().embedder).folder
+        return Memory.open_or_create(folder, TeamSettings().embedder).folder
     if not folder.exists():
         before, partial = memory_after(out, suite, episodes - ROUND, agent), folder.with_suffix(".partial")
         if not partial.exists():

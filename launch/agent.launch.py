@@ -6,7 +6,7 @@ from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import CameraSettings, ReplaySettings
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.graph import tool_nodes
-from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
 from launch import LaunchDescription
 
 INPUTS = {f"{view}_topic": topics.image(view) for view in VIEWS} | {
@@ -37,4 +37,4 @@ def nodes(stack: Stack) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     inputs = {name: (topic, f"Your topic in place of {topic}") for name, topic in INPUTS.items()}
     replay = arguments_of(ReplaySettings(), without={"sensors_only", "wait_for", "stay"})
-    return describe(nodes, arguments_of(CameraSettings()) | inputs | replay)
+    return launch_description(nodes, arguments_of(CameraSettings()) | inputs | replay)

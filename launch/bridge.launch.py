@@ -4,7 +4,7 @@ from launch_ros.actions import Node
 
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import PolicySettings, Settings
-from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
 from launch import LaunchDescription
 
 
@@ -16,4 +16,4 @@ def nodes(stack: Stack) -> list[Node]:
 
 def generate_launch_description() -> LaunchDescription:
     agents_own = PolicySettings.model_fields.keys() - {"seed"}
-    return describe(nodes, arguments_of(Settings(driver="control"), without=agents_own))
+    return launch_description(nodes, arguments_of(Settings(driver="control"), without=agents_own))

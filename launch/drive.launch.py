@@ -4,7 +4,7 @@ from launch_ros.actions import Node
 
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes.graph import driving_nodes
-from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
 from launch import LaunchDescription
 
 
@@ -19,4 +19,4 @@ def nodes(stack: Stack) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(nodes, arguments_of(Settings()))
+    return launch_description(nodes, arguments_of(Settings()))

@@ -4,7 +4,7 @@ from launch_ros.actions import Node
 
 from driveagent_ros.core.settings import ReplaySettings
 from driveagent_ros.nodes import topics
-from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
 from launch import LaunchDescription
 
 
@@ -15,4 +15,4 @@ def nodes(stack: Stack) -> list[Node]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(nodes, arguments_of(ReplaySettings()))
+    return launch_description(nodes, arguments_of(ReplaySettings()))

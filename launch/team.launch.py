@@ -6,14 +6,14 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.harness.team import Team
 from driveagent_ros.nodes import topics
-from driveagent_ros.nodes.launching import Stack, arguments_of, describe
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
 from driveagent_ros.nodes.parameters import SuiteSettings
 from driveagent_ros.nodes.team import ego_nodes
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.suite import read_suite
 from launch import LaunchDescription
 
-WATCHED = topics.image("front"), topics.MARKERS, topics.TOOL_SHEET
+WATCHED = topics.image("front"), topics.MARKERS, topics.TOOL_MOSAIC
 
 
 def nodes(stack: Stack) -> list[Node]:
@@ -40,4 +40,4 @@ def nodes(stack: Stack) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     flags = arguments_of(Settings(), without=Settings.model_fields.keys() - TEAM_FLAGS)
     shown = {"rviz_ego": ("", "The ego whose front camera RViz shows; the suite's first if left out")}
-    return describe(nodes, arguments_of(SuiteSettings()) | flags | shown)
+    return launch_description(nodes, arguments_of(SuiteSettings()) | flags | shown)

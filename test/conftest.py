@@ -6,6 +6,8 @@ import pytest
 
 from driveagent_ros.harness.workers.processes import ProcessGroup
 
+pytest_plugins = ["support.tiers"]
+
 PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LONGEST = {
     "faults",

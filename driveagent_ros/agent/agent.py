@@ -48,7 +48,7 @@ class Agent(Policy):
             tool_client = ThousandthsToolClient(tool_client)
         self._toolbox = None if settings.mode == "text" else Toolbox(settings, tool_client)
         self._history = History()
-        self._route_id, self._repetition, self._last_answer = "", 0, ""
+        self._route_id, self._seed, self._last_answer = "", settings.seed, ""
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
         if self._box_unit == "thousandths":
             tools = [RoIInThousandths if tool is RoI else tool for tool in tools]
@@ -94,7 +94,7 @@ class Agent(Policy):
         )
 
     def begin(self, briefing: EpisodeInfo) -> None:
-        self._route_id, self._repetition = briefing.route_id, briefing.repetition
+        self._route_id, self._seed = briefing.route_id, briefing.seed
         self._last_answer = ""
 
     def remember(self, stamp_ns: int, view: str, image: RgbImage) -> None:
@@ -105,7 +105,7 @@ class Agent(Policy):
         return self.decide_with(frame, None)
 
     def decide_with(self, frame: Frame, context: Context | None) -> Thought:
-        rng = random.Random(f"{self.settings.seed + self._repetition} {self._route_id} {frame.tick.frame}")
+        rng = random.Random(f"{self._seed} {self._route_id} {frame.tick.frame}")
         thought, _ = self.think(frame, self._history.frozen(), rng, context, self._last_answer)
         self._last_answer = thought.text
         return thought

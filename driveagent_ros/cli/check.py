@@ -13,7 +13,7 @@ from driveagent_ros.core.errors import InputError
 
 if TYPE_CHECKING:
     from driveagent_ros.scenarios.route_file import RouteSpec
-    from driveagent_ros.scenarios.validation import Findings
+    from driveagent_ros.scenarios.validation import RouteCheck
     from driveagent_ros.world.town_map import TownMap
 
 
@@ -73,7 +73,7 @@ def check(
 
 def _check_by_town(
     specs: Sequence["RouteSpec"], towns: dict[str, Path], maps: Path | None, seed: int
-) -> Iterator[tuple["Findings", "TownMap | None"]]:
+) -> Iterator[tuple["RouteCheck", "TownMap | None"]]:
     from driveagent_ros.cli.staging_server import StagingServer
     from driveagent_ros.scenarios.validation import check_route
 
@@ -92,7 +92,7 @@ def _town_map(name: str, path: Path) -> "TownMap":
     return from_town(path, lambda roads: TownMap(name, roads))
 
 
-def _row(findings: "Findings") -> dict[str, Any]:
+def _row(findings: "RouteCheck") -> dict[str, Any]:
     route = findings.route
     return {
         "id": route.id,
@@ -104,7 +104,7 @@ def _row(findings: "Findings") -> dict[str, Any]:
     }
 
 
-def _draw(findings: "Findings", town_map: "TownMap", folder: Path) -> None:
+def _draw(findings: "RouteCheck", town_map: "TownMap", folder: Path) -> None:
     from driveagent_ros.core import pictures
     from driveagent_ros.report.route_image import draw_route
     from driveagent_ros.runlog.paths import route_dir

@@ -8,9 +8,9 @@ from driveagent_ros.harness.workers.client import serve
 
 def transport_for(workload: Workload) -> Transport:
     if workload.settings.agent:
-        from driveagent_ros.leaderboard.agent_host import hosting
+        from driveagent_ros.leaderboard.agent_host import hosted_driver
 
-        return hosting
+        return hosted_driver
     if workload.settings.transport == "ros":
         from driveagent_ros.nodes.graph import over_ros
         from driveagent_ros.nodes.team import team_over_ros

@@ -137,10 +137,10 @@ def _device(settings: Settings) -> str:
 
 
 def _policy(settings: Settings) -> str:
-    from driveagent_ros.leaderboard.agent_host import with_implied
+    from driveagent_ros.leaderboard.agent_host import with_agent_settings
     from driveagent_ros.policies.runner import policy_class
 
-    policy_class(with_implied(settings).policy)
+    policy_class(with_agent_settings(settings).policy)
     return str(settings.agent or settings.policy)
 
 
@@ -159,9 +159,9 @@ def _trial(settings: Settings) -> str:
     from driveagent_ros.harness.checks import checked
     from driveagent_ros.harness.run import supervise
     from driveagent_ros.harness.store import RunStore
-    from driveagent_ros.leaderboard.agent_host import with_implied
+    from driveagent_ros.leaderboard.agent_host import with_agent_settings
 
-    settings, jobs = checked(with_implied(settings))
+    settings, jobs = checked(with_agent_settings(settings))
     first = jobs[0].egos[0].route.id
     if settings.out:
         RunStore(settings, jobs).close(save=False)  # It refuses a folder that the run could not use.
@@ -196,7 +196,7 @@ def _free_models() -> None:
 
 
 def _tool(node: str, settings: Settings) -> str:
-    from driveagent_ros.tools.client import NODE_TOOLS, ToolServer
+    from driveagent_ros.tools.server import NODE_TOOLS, ToolServer
 
     offer = ToolServer(NODE_TOOLS[node], settings).offer
     if offer.problem:

@@ -16,6 +16,7 @@ from rich.table import Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import PolicySettings
 
@@ -75,6 +76,7 @@ def dataset(
     any_town: Annotated[bool, typer.Option(help="Take held-out towns and Bench2Drive's routes too.")] = False,
 ) -> None:
     """Make a dataset of the lessons in run folders, or add to one."""
+    require_extra("train", "`driveagent dataset`")
     from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions, find_drives
     from driveagent_ros.learning.data.splits import is_among, read_towns
 
@@ -115,6 +117,7 @@ def train(
     ] = 120,
 ) -> None:
     """Train an adapter in DriveAgent-R1's three stages."""
+    require_extra("train", "`driveagent train`")
     from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER
     from driveagent_ros.learning.train.recipe import STAGES, TITLES, read_recipe
 
@@ -164,6 +167,7 @@ def evaluate(
     judge_model: ServedModel = None,
 ) -> None:
     """Measure a model on a dataset, in open loop."""
+    require_extra("train", "`driveagent evaluate`")
     flags = {name: value for name, value in locals().items() if name in PolicySettings.model_fields}
     try:
         settings = PolicySettings.model_validate(flags)

@@ -42,10 +42,10 @@ def run(config: Path | None, **flags: Any) -> None:
     from driveagent_ros.cli.display import Display
     from driveagent_ros.cli.summary import summarise
     from driveagent_ros.harness.run import supervise
-    from driveagent_ros.leaderboard.agent_host import with_implied
+    from driveagent_ros.leaderboard.agent_host import with_agent_settings
 
     with Display() as display:
-        store = supervise(with_implied(settings), display)
+        store = supervise(with_agent_settings(settings), display)
     raise typer.Exit(0 if summarise(store) else 1)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from driveagent_ros.cli.text import plain
+from driveagent_ros.scoring.analysis.table import check_table_path, write_table
 
 
 def memory(
@@ -21,12 +22,12 @@ def memory(
     """List or export the records of a shared memory."""
     from driveagent_ros.team.memory import FORMAT_VERSION, Memory
 
+    if table:
+        check_table_path(table)
     store = Memory(folder.expanduser())
     records = [record for record in store.records() if record.failed_plan or not corrections]
     fields = [{"id": record.id, **record.model_dump(mode="json")} for record in records]
     if table:
-        from driveagent_ros.scoring.analysis.table import write_table
-
         write_table([_flat(each) for each in fields], table, "records")
     if as_json:
         about = {"format_version": FORMAT_VERSION, "embedder": store.embedder_name, "sha256": store.sha256()}

@@ -11,6 +11,7 @@ from driveagent_ros.scoring.analysis.merging import Duplicates
 from driveagent_ros.scoring.analysis.result_file import MAX_ROUTES, read_results
 from driveagent_ros.scoring.analysis.scoresheet import mixed_rules, shared_rules
 from driveagent_ros.scoring.analysis.scoresheet import score as score_files
+from driveagent_ros.scoring.analysis.table import check_table_path, write_table
 from driveagent_ros.scoring.rules import RULES
 
 # A workbook's own limit.
@@ -48,6 +49,8 @@ def score(
     from driveagent_ros.cli.score_view import show_score
     from driveagent_ros.scoring.analysis.summary import summarise
 
+    if table:
+        check_table_path(table)
     if planned is not None and not 1 <= planned <= MAX_ROUTES:
         raise InputError(f"--planned cannot be {planned}: it is a number of routes, from 1 up.")
     if maps and not route_file:
@@ -83,6 +86,8 @@ def compare(
     from driveagent_ros.cli.score_view import show_comparison
     from driveagent_ros.scoring.analysis.comparison import compare as compare_sheets
 
+    if table:
+        check_table_path(table)
     sides = read_results([a]), read_results([b])
     files = [*sides[0], *sides[1]]
     if not rules and not shared_rules(files):
@@ -111,6 +116,4 @@ def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _save(rows: list[dict[str, Any]], caveats: list[str], path: Path) -> None:
     """Each row has the caveats, so that sorting or copying rows cannot lose them."""
-    from driveagent_ros.scoring.analysis.table import write_table
-
     write_table([row | {"caveats": " ".join(caveats)[:MAX_CELL_CHARACTERS]} for row in rows], path)

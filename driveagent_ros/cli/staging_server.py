@@ -11,7 +11,7 @@ import carla
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.scenarios.staging import check_staging
-from driveagent_ros.scenarios.validation import Findings, Problem
+from driveagent_ros.scenarios.validation import Problem, RouteCheck
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.town_map import TownMap
 
@@ -24,7 +24,7 @@ class StagingServer:
         self._exits = ExitStack()
         self._loaded: dict[str, carla.World] = {}
 
-    def try_scenarios(self, findings: Findings, town_map: TownMap) -> Findings:
+    def try_scenarios(self, findings: RouteCheck, town_map: TownMap) -> RouteCheck:
         """The findings, with what cannot be staged."""
         route, dense_route = findings.route, findings.dense_route
         if not (route.scenarios and dense_route):

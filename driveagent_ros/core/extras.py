@@ -17,7 +17,7 @@ MODULES: dict[Extra, tuple[str, ...]] = {
     "ray": ("ray",),
     "train": ("accelerate", "datasets", "matplotlib"),
     "video": ("av",),
-    "xlsx": ("openpyxl", "pandas"),
+    "xlsx": ("openpyxl",),
 }
 
 

@@ -1,6 +1,6 @@
 """How CARLA's Lincoln MKZ 2020 answers its pedals and wheel.
 
-The curves are fitted to the figures in docs/simulator.md. The embedded server moves cars by them,
+The curves are fitted to the figures in docs/results/agreement.md. The embedded server moves cars by them,
 and the controller inverts them for its feed-forward.
 """
 
@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+# The role name of a single ego, as in CARLA's own tools.
+HERO = "hero"
 HALF_LENGTH_M = 2.45
 HALF_WIDTH_M = 1.06
 HALF_HEIGHT_M = 0.76

@@ -20,7 +20,7 @@ from driveagent_ros.episode.job import EgoSpec
 from driveagent_ros.episode.schedule import Schedule
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator, RouteResult
-from driveagent_ros.scoring.criteria.infractions import Sample
+from driveagent_ros.scoring.criteria.infractions import EgoSample
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.signals import Signals
 from driveagent_ros.world.truth import read_truth
@@ -115,7 +115,9 @@ class EgoSession:
         actor, evaluator = self.vehicle.ego.actor, self._evaluator
         traffic_mps, limit_mps = self.vehicle.traffic.mean_speed_mps(), actor.get_speed_limit() / 3.6
         evaluator.update(
-            Sample(number, world_frame, actor.get_transform(), actor.get_velocity(), traffic_mps, limit_mps)
+            EgoSample(
+                number, world_frame, actor.get_transform(), actor.get_velocity(), traffic_mps, limit_mps
+            )
         )
         if not evaluator.ending and self._is_stuck(number):
             evaluator.ending = STUCK
@@ -180,7 +182,7 @@ class EgoSession:
         time.sleep(LATE_EVENTS_S)
         route_result, wall_s = self._route_result(final=True), time.monotonic() - context.started_s
         sensors = self._gnss_fault, self.vehicle.dropped_frames.summary()
-        caveats = self._crash, *self._route.oddities, *self._driver.caveats(), *sensors
+        caveats = self._crash, *self._route.file_warnings, *self._driver.caveats(), *sensors
         bare = f"The server lacks {town}, so it was bare roads, with no ground or buildings."
         parts_s = context.stopwatch.seconds
         return EpisodeResult(

@@ -4,13 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.runlog.schema import RouteSummary, drive_name
 from driveagent_ros.runlog.team_schema import EpisodeSummary, MessageLine, Reflection
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.team.channel import Reach
+from driveagent_ros.team.channel import ChannelConfig
 from driveagent_ros.team.experience import Experience
-
-HERO = "hero"
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class TeamSetup:
     """What a worker must know of a team before its first job."""
 
     drivers: tuple[DriverSpec, ...]
-    reach: Reach
+    reach: ChannelConfig
     loss: float
     learns: bool
     """Whether each episode is reflected on, for the shared memory."""

@@ -93,4 +93,4 @@ class JobRunner:
 def why_void(staging: Staging) -> str | None:
     """A sentence, if none of the route's scenarios can be staged."""
     reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
-    return f"None of its scenarios can be staged. {reasons}" if staging.is_void else None
+    return f"None of its scenarios can be staged. {reasons}" if staging.none_can_be_staged else None

@@ -16,8 +16,8 @@ from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.policies.runner import PolicyRunner
 from driveagent_ros.team import reflection
 from driveagent_ros.team.experience import Experience, Origin, trial_of
-from driveagent_ros.team.reflection import Scored, Trouble
-from driveagent_ros.team.time_to_collision import Track
+from driveagent_ros.team.reflection import ScoredDecision, Trouble
+from driveagent_ros.team.time_to_collision import RouteProgress
 
 MAX_PLANNING_CHARACTERS = 600
 
@@ -26,8 +26,8 @@ class StepScorer(EpisodeCallback):
     """Scores each decision. It reads simulator truth, which reaches the memory as scores alone."""
 
     def begin(self, briefing: EpisodeInfo) -> None:
-        self.steps: list[Scored] = []
-        self._track = Track(briefing.route)
+        self.steps: list[ScoredDecision] = []
+        self._track = RouteProgress(briefing.route)
 
     def wants_truth(self, frame: int) -> bool:
         return True
@@ -42,7 +42,7 @@ class ReviewedDrive(NamedTuple):
     """One ego's part in the episode under review."""
 
     spec: EgoSpec
-    steps: Sequence[Scored]
+    steps: Sequence[ScoredDecision]
     result: EpisodeResult
     is_success: bool
 
@@ -107,7 +107,7 @@ class Reviewer:
 
     def _replay(
         self, role: str, driver: "CorrectionDriver", end_s: float
-    ) -> tuple[list[Scored], EpisodeResult]:
+    ) -> tuple[list[ScoredDecision], EpisodeResult]:
         """From the start. The other egos repeat their plans, and so do not react to the correction."""
         scorer = StepScorer()
         egos = [
@@ -153,7 +153,7 @@ class Reviewer:
         )
 
 
-def _decisions(steps: Sequence[Scored]) -> dict[int, Decision]:
+def _decisions(steps: Sequence[ScoredDecision]) -> dict[int, Decision]:
     return {step.decision.frame: step.decision for step in steps}
 
 
@@ -171,7 +171,11 @@ class CorrectionDriver(_PastTheLog, EpisodeCallback):
     """At the blamed decision the policy is asked again, and what it answers is driven to the end."""
 
     def __init__(
-        self, steps: Sequence[Scored], policy_runner: PolicyRunner, blamed: Decision, hindsight: Hindsight
+        self,
+        steps: Sequence[ScoredDecision],
+        policy_runner: PolicyRunner,
+        blamed: Decision,
+        hindsight: Hindsight,
     ) -> None:
         super().__init__({frame: each for frame, each in _decisions(steps).items() if frame < blamed.frame})
         assert blamed.context

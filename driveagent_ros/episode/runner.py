@@ -60,7 +60,7 @@ class EpisodeRunner:
         finally:
             self.heartbeat.beat(Phase.LOADING)
             # If the server has died, that is the error to report, and soon.
-            with self.server.impatient(), suppress(RuntimeError):
+            with self.server.short_timeout(), suppress(RuntimeError):
                 exits.close()
                 actor_pool.clear()
         for ego in egos:

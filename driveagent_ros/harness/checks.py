@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
@@ -74,3 +75,9 @@ def check_settings(settings: Settings) -> None:
         raise InputError("--carla-command needs {port} in it, or --carla to say where its server listens.")
     if (workers > 1 or settings.ray) and not settings.owns_driver:
         raise InputError("Workers on Ray start their own nodes, so a node of yours cannot drive them.")
+    if workers > 1 or settings.ray:
+        require_extra("ray", "--ray" if settings.ray else "More than one worker")
+    if settings.video:
+        require_extra("video", "--video")
+    if settings.memory:
+        require_extra("memory", "--memory")

@@ -196,7 +196,7 @@ def _open_memory(settings: Settings, conditions: TeamSettings, jobs: Sequence[Jo
     if not settings.memory:
         return None
     if not conditions.frozen:
-        return Memory.begun(settings.memory, conditions.embedder)
+        return Memory.open_or_create(settings.memory, conditions.embedder)
     memory = Memory(settings.memory)
     memory.refuse_leaks(trials(jobs, settings.seed))
     return memory

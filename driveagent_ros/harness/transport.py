@@ -58,4 +58,4 @@ def started(
         drivers = exits.enter_context(transport(workload.settings, workload.team, processes))
         runner = EpisodeRunner(server, heartbeat)
         job_runner = JobRunner(runner, workload.settings, drivers, workload.team, callbacks)
-        yield job_runner, Ready(server.name, drivers.profile, server.settings_found)
+        yield job_runner, Ready(server.name, drivers.profile, server.original_settings)

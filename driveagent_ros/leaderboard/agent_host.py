@@ -34,7 +34,7 @@ IMPLIED = {"transport": "direct", "latency": "wait", "driver": "agent", "policy"
 log = logging.getLogger(__name__)
 
 
-def with_implied(settings: Settings) -> Settings:
+def with_agent_settings(settings: Settings) -> Settings:
     """Returns the settings with those that `--agent` implies, and refuses a conflict before any work."""
     if settings.agent is None:
         if settings.agent_config is not None or not settings.agent_world:
@@ -52,7 +52,9 @@ def with_implied(settings: Settings) -> Settings:
 
 
 @contextmanager
-def hosting(settings: Settings, _team: TeamSetup | None, _processes: ProcessGroup) -> Iterator[DriverSet]:
+def hosted_driver(
+    settings: Settings, _team: TeamSetup | None, _processes: ProcessGroup
+) -> Iterator[DriverSet]:
     confine_traffic_managers()
     yield DriverSet({DriverSpec(): LeaderboardAgentHost(settings)})
 

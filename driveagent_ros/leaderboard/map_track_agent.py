@@ -51,7 +51,7 @@ class MapTrackAgent:
         self._manoeuvre: Manoeuvre = "none"
         self.has_begun = False
 
-    def objection_to(self, track: str) -> str | None:
+    def track_error(self, track: str) -> str | None:
         if not track.startswith("MAP"):
             return (
                 f"The {track} track gives no OpenDRIVE map, and the controller needs the lane map to turn "

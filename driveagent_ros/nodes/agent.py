@@ -36,9 +36,9 @@ class PolicyNode(RecordNode):
         self.recent: dict[str, deque[tuple[int, RgbImage]]] = defaultdict(lambda: deque(maxlen=RECENT_IMAGES))
         self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
         self._send_profile = self.sender(topics.PROFILE, topics.LATCHED)
-        self._send_plan = self.sender(topics.PLAN, topics.KEPT)
+        self._send_plan = self.sender(topics.PLAN, topics.LATCHED_STREAM)
         self._send_decision = self.sender(topics.DECISION)
-        self._reasoning = self.create_publisher(String, topics.REASONING, topics.KEPT)
+        self._reasoning = self.create_publisher(String, topics.REASONING, topics.LATCHED_STREAM)
         self._loaded = self.create_guard_condition(self._publish_profile)
         self._decided = self.create_guard_condition(self._publish_decisions)
 

@@ -18,6 +18,7 @@ from std_msgs.msg import String
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes import dds, parameters, topics
 
 R = TypeVar("R", bound=Record)
@@ -34,12 +35,10 @@ class RecordNode(Node):
     instances: ClassVar[WeakSet["RecordNode"]] = WeakSet()
     """Every node made, even one whose constructor then failed: it holds shared memory all the same."""
 
-    def __init__(
-        self, name: str, sends_cameras: bool = False, ego: str = topics.HERO, **options: Any
-    ) -> None:
+    def __init__(self, name: str, sends_cameras: bool = False, ego: str = HERO, **options: Any) -> None:
         self.ego = ego
         """The name that replaces `hero` in every topic that the node is given."""
-        with dds.tuned(sends_cameras):
+        with dds.transport_profile(sends_cameras):
             super().__init__(name, **options)
         RecordNode.instances.add(self)
         self.instance = secrets.token_hex(4)

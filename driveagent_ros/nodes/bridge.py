@@ -77,10 +77,12 @@ class Bridge(Driver, EpisodeCallback):
             self._spin(absent)
         if self._settings.driver != "agent":
             time.sleep(DISCOVERY_S)
-        self.profile: PolicyInfo = self._decision_source.profile(sees=any(self._sensors.image_listeners()))
+        self.profile: PolicyInfo = self._decision_source.profile(
+            sees=any(self._sensors.image_subscription_counts())
+        )
 
     def _absent(self) -> str | None:
-        if absent := self._decision_source.absent(sees=all(self._sensors.image_listeners())):
+        if absent := self._decision_source.absent(sees=all(self._sensors.image_subscription_counts())):
             return absent
         if not (self._controls.senders and self._ticks.listeners):
             return (
@@ -135,7 +137,7 @@ class Bridge(Driver, EpisodeCallback):
         return control or _braking(tick), decision
 
     def late_decision(self) -> Decision | None:
-        while self._decision_source.is_thinking():
+        while self._decision_source.is_deciding():
             self._spin("a decision")
         return self._decision_source.take()
 
@@ -171,24 +173,24 @@ class Bridge(Driver, EpisodeCallback):
         tick, started_s = frame.tick, time.monotonic()
         holds_for_decision = tick.decision_due and self._settings.latency != "realtime"
         tick_at_s, views_at_s = started_s + REPEAT_TICK_S, started_s + REPEAT_VIEWS_S
-        listeners = self._sensors.image_listeners() if frame.views else []
+        listeners = self._sensors.image_subscription_counts() if frame.views else []
         while (
-            thinking := self._decision_source.is_thinking() and holds_for_decision
+            thinking := self._decision_source.is_deciding() and holds_for_decision
         ) or self._controls.awaited:
             if thinking:
                 self._controls.restart_clock()
             elif self._controls.overdue:
                 if self._settings.driver != "control":  # Braking would make a fault into a score.
                     raise RunError(f"The controller node was silent for {self._controls.waited_s:.0f} s")
-                if self._controls.may_give_up:
+                if self._controls.has_timeout:
                     self._controls.give_up()
                     break
-                self._controls.wait_on()
+                self._controls.keep_waiting()
             if (now_s := time.monotonic()) >= tick_at_s:
                 self._ticks.send(tick, again=True)
                 self._decision_source.repeat()
                 tick_at_s = now_s + REPEAT_TICK_S
-                before, listeners = listeners, self._sensors.image_listeners()
+                before, listeners = listeners, self._sensors.image_subscription_counts()
                 if now_s >= views_at_s or any(
                     now > then for now, then in zip(listeners, before, strict=False)
                 ):
@@ -209,7 +211,7 @@ class Bridge(Driver, EpisodeCallback):
             said[topics.REASONING] = convert.reasoning(record.decision)
             said[topics.PLAN] = record.decision.plan_message().model_dump_json()
         for topic, text in said.items():
-            bag.write(self.node.resolve_topic_name(topic), topics.KEPT, String(data=text))
+            bag.write(self.node.resolve_topic_name(topic), topics.LATCHED_STREAM, String(data=text))
 
 
 def _braking(tick: Tick) -> Control:

@@ -20,7 +20,7 @@ class ControllerNode(RecordNode):
         self._plans: deque[PlanMessage] = deque(maxlen=HISTORY_LENGTH)
         self._decision_keys: deque[tuple[str, int]] = deque(maxlen=HISTORY_LENGTH)
         self._control: Control | None = None
-        self._send = self.sender(topics.CONTROL, topics.KEPT)
+        self._send = self.sender(topics.CONTROL, topics.LATCHED_STREAM)
         self.listen(EpisodeInfo, topics.BRIEFING, self._on_episode_info, topics.LATCHED)
         self.listen(PlanMessage, topics.PLAN, self._on_plan)
         self.listen(Tick, topics.TICK, self._on_tick)

@@ -64,17 +64,17 @@ LOOPBACK = """
 
 
 @contextmanager
-def confined() -> Iterator[None]:
+def init_environment() -> Iterator[None]:
     """Sets the environment in which to initialise ROS.
 
-    It leaves the transports to the profile of `tuned`, where that is stricter.
+    It leaves the transports to the profile of `transport_profile`, where that is stricter.
     """
     with environment(_start_environment()):
         yield
 
 
 @contextmanager
-def tuned(for_cameras: bool) -> Iterator[None]:
+def transport_profile(for_cameras: bool) -> Iterator[None]:
     """Selects our Fast DDS profile. Make the process's first node inside this."""
     with (
         tempfile.NamedTemporaryFile(suffix=".xml") as file,
@@ -83,10 +83,10 @@ def tuned(for_cameras: bool) -> Iterator[None]:
         yield
 
 
-def foreign_environment(profile: Path) -> dict[str, str]:
+def third_party_environment(profile: Path) -> dict[str, str]:
     """Writes the profile, and returns the environment for a third-party node such as RViz.
 
-    It has the effect of `stay_local`, `confined` and `tuned` together.
+    It has the effect of `stay_local`, `init_environment` and `transport_profile` together.
     """
     return discovery_environment() | _start_environment() | _write_profile(profile, for_cameras=False)
 

@@ -39,7 +39,7 @@ class DecisionSource:
     def ask(self, tick: Tick) -> None:
         pass
 
-    def is_thinking(self) -> bool:
+    def is_deciding(self) -> bool:
         """Whether a decision is still to come. Call it often: it also notices when none will."""
         return False
 
@@ -58,7 +58,7 @@ class _PlanSource(DecisionSource):
         self._node = node
         self._replies = replies
         self._failure: Decision | None = None
-        self._send_plan = node.sender(topics.PLAN, topics.KEPT)
+        self._send_plan = node.sender(topics.PLAN, topics.LATCHED_STREAM)
 
     def forget(self) -> None:
         self._replies.forget()
@@ -68,7 +68,7 @@ class _PlanSource(DecisionSource):
         self._asked = tick
         self._replies.expect(tick.key)
 
-    def is_thinking(self) -> bool:
+    def is_deciding(self) -> bool:
         if self._replies.awaited and (problem := self._problem()):
             self._replies.give_up()
             tick = self._asked
@@ -111,10 +111,10 @@ class ExternalPlanner(_PlanSource):
             self._send_plan(message)
 
     def _problem(self) -> str | None:
-        if self._replies.overdue and self._replies.may_give_up:
+        if self._replies.overdue and self._replies.has_timeout:
             return "no plan came in time"
         if self._replies.overdue:
-            self._replies.wait_on(own_publishers=1)
+            self._replies.keep_waiting(own_publishers=1)
         return None
 
     def _answer(self) -> Decision | None:
@@ -183,8 +183,8 @@ class MessagingAgentSource(AgentNodeSource):
         self._heard = Heard(episode=tick.episode, frame=tick.frame, messages=tuple(self._radio.receive(tick)))
         self._send_heard(self._heard)
 
-    def is_thinking(self) -> bool:
-        if super().is_thinking():
+    def is_deciding(self) -> bool:
+        if super().is_deciding():
             return True
         if self._sent.awaited and self._sent.overdue and not self._sent.senders:
             self._sent.give_up()

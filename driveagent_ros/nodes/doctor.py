@@ -5,7 +5,7 @@ import time
 from importlib.metadata import distributions
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.nodes.domain import claim_domain, stay_local
+from driveagent_ros.nodes.domain import claim_domain, limit_discovery
 
 TIMEOUT_S = 10.0
 
@@ -30,12 +30,12 @@ def check_ros() -> str:
         ) from error
     from driveagent_ros.nodes import dds
 
-    stay_local()
+    limit_discovery()
     with claim_domain() as domain:
         context = rclpy.Context()
-        with dds.confined():
+        with dds.init_environment():
             context.init([], domain_id=domain)
-        with dds.tuned(for_cameras=False):
+        with dds.transport_profile(for_cameras=False):
             node = rclpy.create_node("doctor", context=context)
         executor = SingleThreadedExecutor(context=context)
         executor.add_node(node)

@@ -41,7 +41,7 @@ def claim_domain(namespace: str = "", may_move: bool = True) -> Iterator[int]:
     raise InputError(f"Another run is using ROS domain {domain}. Set ROS_DOMAIN_ID to another number.")
 
 
-def stay_local() -> None:
+def limit_discovery() -> None:
     """Keeps discovery to this machine, here and in child processes, unless the user asks for the network."""
     os.environ.update(discovery_environment())
 

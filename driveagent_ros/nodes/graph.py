@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import PolicySettings, Settings, ToolSettings
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.episode.driver import DriverSet
-from driveagent_ros.episode.job import HERO, DriverSpec, TeamSetup
+from driveagent_ros.episode.job import DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.nodes.domain import claim_domain, stay_local
+from driveagent_ros.nodes.domain import claim_domain, limit_discovery
 from driveagent_ros.team.channel import Channel
-from driveagent_ros.tools.client import NODE_TOOLS
+from driveagent_ros.tools.server import NODE_TOOLS
 
 if TYPE_CHECKING:
     from driveagent_ros.nodes.base import RecordNode
@@ -57,7 +58,7 @@ class Graph:
             f"{name} node", "driveagent_ros.nodes.main", arguments, {"ROS_DOMAIN_ID": str(self.domain)}
         )
 
-    def node(self, name: str, ego: str = "hero") -> "RecordNode":
+    def node(self, name: str, ego: str = HERO) -> "RecordNode":
         """A node in this process."""
         from driveagent_ros.nodes.base import RecordNode
 
@@ -95,7 +96,7 @@ def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
 
     from driveagent_ros.nodes import dds
 
-    stay_local()
+    limit_discovery()
     shared = _shared_arguments(settings)
     namespace = next((word.partition("__ns:=")[2] for word in shared if "__ns:=" in word), "")
     with ExitStack() as exits:
@@ -104,7 +105,7 @@ def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
         # A context of our own leaves Ctrl-C to Python.
         context = rclpy.Context()
         try:
-            with dds.confined():
+            with dds.init_environment():
                 context.init(shared, domain_id=domain)
         except RuntimeError as error:
             raise InputError(f"--ros-args {settings.ros_args!r} is not understood: {error}") from error

@@ -112,7 +112,7 @@ class Stack:
         return [] if self.rviz else [Shutdown(reason=f"{event.process_name} has finished")]
 
 
-def describe(
+def launch_description(
     build: Callable[[Stack], list[Node]],
     arguments: Mapping[str, tuple[str, str]],
 ) -> LaunchDescription:
@@ -157,7 +157,7 @@ def _viewer_environment() -> dict[str, str]:
     """
     folder = tempfile.mkdtemp(prefix="driveagent-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return dds.foreign_environment(Path(folder, "profile.xml"))
+    return dds.third_party_environment(Path(folder, "profile.xml"))
 
 
 def _parse_bool(name: str, text: str) -> bool:

@@ -20,7 +20,7 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.nodes import dds
 from driveagent_ros.nodes.base import Finished, RecordNode
-from driveagent_ros.nodes.domain import stay_local
+from driveagent_ros.nodes.domain import limit_discovery
 from driveagent_ros.nodes.parameters import SuiteSettings
 
 POLL_S = 0.2
@@ -84,9 +84,9 @@ def _exec_command(command: str, values: dict[str, Any], operands: list[str]) -> 
 
 
 def _start_ros() -> None:
-    stay_local()
+    limit_discovery()
     try:
-        with dds.confined():
+        with dds.init_environment():
             rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS cannot start: {error}") from error

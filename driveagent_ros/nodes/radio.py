@@ -3,13 +3,13 @@
 import re
 
 from driveagent_ros.core.messages import Stamped, Tick
-from driveagent_ros.team.message import Utterance
+from driveagent_ros.team.message import SentMessage
 
 
 class Heard(Stamped):
     """The messages that have reached the ego since its last decision. One comes for each, even if empty."""
 
-    messages: tuple[Utterance, ...] = ()
+    messages: tuple[SentMessage, ...] = ()
 
 
 class Sent(Stamped):
@@ -25,14 +25,14 @@ class RemoteRadio:
         self.name = name
         self.max_bytes = max_bytes
         self._episode = ""
-        self._arrived: list[Utterance] = []
+        self._arrived: list[SentMessage] = []
         self._payloads: list[str] = []
 
     def load(self, heard: Heard) -> None:
         unread = self._arrived if heard.episode == self._episode else []
         self._episode, self._arrived = heard.episode, [*unread, *heard.messages]
 
-    def receive(self, tick: Tick) -> list[Utterance]:
+    def receive(self, tick: Tick) -> list[SentMessage]:
         arrived, self._arrived = self._arrived, []
         return arrived
 

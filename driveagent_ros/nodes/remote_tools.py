@@ -9,7 +9,7 @@ from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.messages import ToolOffer, ToolReply, ToolRequest, ToolResult
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.client import NODE_TOOLS
+from driveagent_ros.tools.server import NODE_TOOLS
 
 REPEAT_S = 2.0
 WARN_EVERY_S = 30.0

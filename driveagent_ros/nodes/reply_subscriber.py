@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Stamped
-from driveagent_ros.nodes import topics
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes.base import RecordNode
 
 SILENT_AFTER_S = 10.0
@@ -20,7 +20,7 @@ class ReplySubscriber(Generic[M]):
         self, node: RecordNode, kind: type[M], topic: str, noun: str, timeout_s: float | None
     ) -> None:
         self.noun = noun
-        self.may_give_up = timeout_s is not None
+        self.has_timeout = timeout_s is not None
         self.faults: Counter[str] = Counter(absent=0, stale=0, misaddressed=0)
         self.awaited: tuple[str, int] | None = None
         self.message: M | None = None
@@ -62,7 +62,7 @@ class ReplySubscriber(Generic[M]):
         timeout_s = self._timeout_s if self._silent_since is None else min(TICK_S, self._timeout_s)
         return self.awaited is not None and self.waited_s > timeout_s
 
-    def wait_on(self, own_publishers: int = 0) -> None:
+    def keep_waiting(self, own_publishers: int = 0) -> None:
         """Keeps waiting for an overdue reply, with a warning. Raises if its publisher has gone."""
         if self.senders <= own_publishers:
             raise RunError(f"The node that published {self.topic} has gone")
@@ -86,7 +86,7 @@ class ReplySubscriber(Generic[M]):
         if unexpected := {info.topic_type for info in found} - {"std_msgs/msg/String"}:
             return f" It takes std_msgs/msg/String, not {min(unexpected)}."
         # In a team, the topics that look alike are the other egos'.
-        for topic, _ in self._node.get_topic_names_and_types() if self._node.ego == topics.HERO else ():
+        for topic, _ in self._node.get_topic_names_and_types() if self._node.ego == HERO else ():
             alike = topic.endswith((f"/{self.noun}", f"_{self.noun}_cmd"))
             if alike and topic != self.topic and self._node.count_publishers(topic):
                 return f" Nothing here reads {topic}."

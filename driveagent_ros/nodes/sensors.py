@@ -11,6 +11,7 @@ from std_msgs.msg import Float32, String
 
 from driveagent_ros.core.messages import Control, EpisodeInfo, Frame, Tick
 from driveagent_ros.core.rig import VIEWS, RgbImage
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.publishers import BaggedPublisher, ImagePublisher
@@ -32,7 +33,7 @@ class SimClock:
 
 class Sensors:
     def __init__(
-        self, node: Node, bag: Bag | None = None, ego: str = topics.HERO, clock: SimClock | None = None
+        self, node: Node, bag: Bag | None = None, ego: str = HERO, clock: SimClock | None = None
     ) -> None:
         self.transforms = Transforms(node, bag, ego)
         self._ego = ego
@@ -49,13 +50,13 @@ class Sensors:
             v: BaggedPublisher(node, CameraInfo, topics.camera_info(v), topics.STREAM, bag) for v in VIEWS
         }
 
-    def image_listeners(self) -> list[int]:
+    def image_subscription_counts(self) -> list[int]:
         return [publisher.raw.listeners for publisher in self._images.values()]
 
     def wants_views(self, own: int) -> bool:
         """Whether anyone wants images, beyond the `own` subscriptions that the driver has to each."""
         others = [*self._infos.values(), *(publisher.jpeg for publisher in self._images.values())]
-        return max(self.image_listeners()) > own or any(publisher.wanted for publisher in others)
+        return max(self.image_subscription_counts()) > own or any(publisher.wanted for publisher in others)
 
     def wants_readings(self) -> bool:
         return self._imu.wanted or self._gnss.wanted

@@ -12,7 +12,7 @@ from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.job import DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.nodes.graph import driving_nodes, joined
-from driveagent_ros.team.channel import Channel, Reach
+from driveagent_ros.team.channel import Channel, ChannelConfig
 
 # An ego's name is its TF frame too.
 TAKEN_FRAMES = ("map", "odom", "base_link", "team")
@@ -28,7 +28,7 @@ class EgoNode(NamedTuple):
     ros_arguments: list[str]
 
 
-def ego_nodes(settings: Settings, specs: Sequence[DriverSpec], reach: Reach) -> Iterator[EgoNode]:
+def ego_nodes(settings: Settings, specs: Sequence[DriverSpec], reach: ChannelConfig) -> Iterator[EgoNode]:
     _check_roles(specs)
     for spec in specs:
         own = spec.settings(settings)

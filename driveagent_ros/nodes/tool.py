@@ -10,7 +10,7 @@ from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
-from driveagent_ros.tools.client import NODE_TOOLS, ToolServer, failure
+from driveagent_ros.tools.server import NODE_TOOLS, ToolServer, failure
 
 
 class ToolNode(RecordNode):

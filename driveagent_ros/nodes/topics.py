@@ -4,16 +4,17 @@ import re
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from driveagent_ros.core.vehicle import HERO
+
 # Five seconds of ticks, for a subscriber that falls behind a world running flat out.
 STREAM = QoSProfile(depth=100)
 # A drive begins once the bridge has found its nodes, which may be before they have found their other readers.
-KEPT = QoSProfile(depth=STREAM.depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED_STREAM = QoSProfile(depth=STREAM.depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Deep enough for the history between two decisions; a set of six is 26 MB.
 IMAGES = QoSProfile(depth=6)
 LATEST = QoSProfile(depth=1)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
-HERO = "hero"
 
 CLOCK = "/clock"
 TF = "/tf"
@@ -37,7 +38,7 @@ CONTROL = "driveagent/hero/control"
 MARKERS = "driveagent/hero/markers"
 MAP = "driveagent/hero/map"
 PLAN_PATH = "driveagent/hero/plan_path"
-TOOL_SHEET = "driveagent/hero/tool_calls/image"
+TOOL_MOSAIC = "driveagent/hero/tool_calls/image"
 TRUTH = "driveagent/hero/privileged/truth"
 SENT = "driveagent/hero/messages/sent"
 HEARD = "driveagent/hero/messages/heard"

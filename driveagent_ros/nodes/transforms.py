@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 from driveagent_ros.core import frames, rig
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.bag import Bag
 
@@ -25,12 +26,12 @@ NO_TF = "/tf and /tf_static are not published: tf2_msgs comes only with a ROS 2 
 class Transforms:
     _must_log_notice = TFMessage is None
 
-    def __init__(self, node: Node, bag: Bag | None, ego: str = topics.HERO) -> None:
+    def __init__(self, node: Node, bag: Bag | None, ego: str = HERO) -> None:
         self.live = TFMessage is not None
         self._node = node
         self._bag = bag
         self._ego = ego
-        prefix = "" if ego == topics.HERO else f"{ego}/"
+        prefix = "" if ego == HERO else f"{ego}/"
         self._odom, self._base = prefix + ODOM_FRAME, prefix + BASE_FRAME
         self._qos_profiles = {topics.TF: topics.STREAM, topics.TF_STATIC: topics.LATCHED}
         self._publishers = {

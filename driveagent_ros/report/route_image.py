@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.rig import RgbImage
-from driveagent_ros.scenarios.validation import Findings
+from driveagent_ros.scenarios.validation import RouteCheck
 from driveagent_ros.world.town_map import TownMap
 
 SIDE_PX = 1200
@@ -16,7 +16,7 @@ PAPER, ROAD, INK = (250, 250, 247), (205, 208, 212), (30, 30, 30)
 ROUTE, TRIGGER, PROBLEM = (25, 100, 210), (225, 130, 0), (210, 30, 40)
 
 
-def draw_route(findings: Findings, town_map: TownMap) -> RgbImage:
+def draw_route(findings: RouteCheck, town_map: TownMap) -> RgbImage:
     route = findings.route
     points = findings.dense_route.transforms if findings.dense_route else []
     dense_m = np.reshape([(point.location.x, point.location.y) for point in points], (-1, 2))

@@ -1,4 +1,4 @@
-"""The names and the format version of what a run stores. docs/run-folder.md describes each file."""
+"""The names and the format version of what a run stores. docs/reference/run-folder.md describes each file."""
 
 import hashlib
 from pathlib import Path

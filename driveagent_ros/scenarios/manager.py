@@ -87,7 +87,7 @@ def scenario_class(name: str) -> type[Scenario]:
         return built_in
     if name not in (installed := plugins.names("scenarios")):
         alike = difflib.get_close_matches(name, [*TYPES, *EXTRA_TYPES, *installed], n=1)
-        hint = f"Did you mean {alike[0]}?" if alike else "docs/scenarios.md lists the types."
+        hint = f"Did you mean {alike[0]}?" if alike else "docs/reference/scenarios.md lists the types."
         raise InputError(f"{name!r} is not a scenario type. {hint}")
     kind = plugins.load("scenarios", name)
     if not (isinstance(kind, type) and issubclass(kind, Scenario)):
@@ -115,7 +115,7 @@ def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
             for spec in route.scenarios
             for unused in unused_parameters(spec, scenario_class(spec.type))
         )
-        return replace(route, oddities=tuple(dict.fromkeys((*route.oddities, *notes))))
+        return replace(route, file_warnings=tuple(dict.fromkeys((*route.file_warnings, *notes))))
 
     return list(map(noted, routes))
 
@@ -138,7 +138,7 @@ class Staging:
     """A sentence for each model or part of the town that is missing, with what stands in for it."""
 
     @property
-    def is_void(self) -> bool:
+    def none_can_be_staged(self) -> bool:
         """Whether the route has scenarios and none can be staged."""
         return 0 < self.planned == len(self.unstaged)
 
@@ -164,12 +164,6 @@ class ScenarioManager:
         self._pending.sort(key=lambda entry: entry[:2], reverse=True)
         self._trigger_indices = [index for index, _, _ in self._pending]
         self._set_up_those_near()
-
-    @property
-    def problems(self) -> list[str]:
-        """Scenarios that have not taken place, and why."""
-        failures = [f"{self._specs[n].name} did not take place: {why}." for n, why in self._reasons.items()]
-        return [*failures, *filter(None, [self.unreached])]
 
     @property
     def staging(self) -> Staging:

@@ -96,7 +96,7 @@ class RouteSpec:
     is_1_0: bool = False
     candidates: tuple[ScenarioSpec, ...] = ()
     """The whole town's scenarios from a 1.0 scenario file. The dense route decides which take place."""
-    oddities: tuple[str, ...] = ()
+    file_warnings: tuple[str, ...] = ()
     """Warnings about what the file has that is unknown or unused, and may be a typo."""
 
 
@@ -197,7 +197,7 @@ class _Reader:
             source=self._source(element),
             keypoint_lines=tuple(point.sourceline for point in old or new),
             is_1_0=bool(old),
-            oddities=tuple(self._oddities(element)),
+            file_warnings=tuple(self._file_warnings(element)),
         )
 
     def text(self, element: etree._Element, name: str) -> str:
@@ -278,13 +278,13 @@ class _Reader:
                     )
             self._refuse_misspelt_tags(child)
 
-    def _oddities(self, parent: etree._Element) -> Iterator[str]:
+    def _file_warnings(self, parent: etree._Element) -> Iterator[str]:
         for child in parent.iterchildren("*"):
             where, tag = self._source(child), _tag(child)
             if tag not in CHILDREN[_tag(parent)]:
                 yield f"{where}: unknown tag <{tag}> in <{_tag(parent)}>. {_effect_of_unknown(child)}"
             elif tag in CHILDREN:
-                yield from self._oddities(child)
+                yield from self._file_warnings(child)
             elif tag == "scenario":
                 for name in sorted(set(child.attrib) - {"name", "type"}):
                     yield f"{where}: unknown attribute {name} of <scenario>. A parameter is a child element."

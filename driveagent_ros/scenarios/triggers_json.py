@@ -78,7 +78,7 @@ def with_candidates(routes: Sequence[RouteSpec], path: Path) -> list[RouteSpec]:
 
 def _with_those_of_its_town(route: RouteSpec, specs: tuple[ScenarioSpec, ...], path: Path) -> RouteSpec:
     notes = () if specs else (f"{path} has no scenario for {route.town}, so route {route.id} has none.",)
-    return dataclasses.replace(route, candidates=specs, oddities=(*route.oddities, *notes))
+    return dataclasses.replace(route, candidates=specs, file_warnings=(*route.file_warnings, *notes))
 
 
 def choose_scenarios(route: RouteSpec, dense_route: DenseRoute) -> RouteSpec:

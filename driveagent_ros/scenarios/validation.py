@@ -40,7 +40,7 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class RouteCheck:
     """The result of checking one route."""
 
     route: RouteSpec
@@ -51,7 +51,7 @@ class Findings:
     is_refused: bool = False
     """Whether `run` would refuse one of its scenarios as written."""
 
-    def with_staging(self, staging: Staging) -> "Findings":
+    def with_staging(self, staging: Staging) -> "RouteCheck":
         problems = list(self.problems)
         specs = {spec.name: spec for spec in self.route.scenarios}
         for sentence in staging.unstaged:
@@ -59,13 +59,15 @@ class Findings:
             if not sentence.endswith(f"{OFF_ROUTE}."):
                 spec = next(spec for name, spec in specs.items() if sentence.startswith(f"{name} {UNSTAGED}"))
                 problems.append(Problem(f"{spec.source}: {sentence}", spec.trigger_m))
-        void = ["None of its scenarios can be staged, so `run` gives it no score."] * staging.is_void
+        void = [
+            "None of its scenarios can be staged, so `run` gives it no score."
+        ] * staging.none_can_be_staged
         return replace(self, problems=problems, notes=[*self.notes, *staging.stand_ins, *void])
 
 
-def check_route(route: RouteSpec, town_map: TownMap | None) -> Findings:
+def check_route(route: RouteSpec, town_map: TownMap | None) -> RouteCheck:
     """Checks a route. Without the town, only the file itself can be checked."""
-    problems, dense_route = [Problem(text) for text in route.oddities], None
+    problems, dense_route = [Problem(text) for text in route.file_warnings], None
     if town_map:
         problems += _off_lane(route, town_map.roads)
         dense_route = _plan(route, town_map, problems)
@@ -91,7 +93,7 @@ def check_route(route: RouteSpec, town_map: TownMap | None) -> Findings:
                 f"{nearest.location.distance(trigger):.1f} m and {off_deg:.0f} degrees off the route."
             )
             problems.append(Problem(text, spec.trigger_m))
-    return Findings(route, dense_route, problems, notes, bool(refusals))
+    return RouteCheck(route, dense_route, problems, notes, bool(refusals))
 
 
 def _refusals(route: RouteSpec, specs: list[ScenarioSpec]) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""The five rule sets, as data. docs/scoring.md gives them as tables."""
+"""The five rule sets, as data. docs/reference/scoring.md gives them as tables."""
 
 import math
 import re

@@ -15,7 +15,7 @@ from driveagent_ros.core.lifetime import end_with_parent
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.releases import choose_release
-from driveagent_ros.sim.rpc import Connection
+from driveagent_ros.sim.rpc import RpcConnection
 from driveagent_ros.sim.simulator import Simulator
 from driveagent_ros.sim.streams import Subscription
 from driveagent_ros.sim.traffic_manager import TrafficManagerKeepAlive
@@ -44,7 +44,7 @@ async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str 
     simulator.stream_port = streams.getsockname()[1]
     managers: dict[int, TrafficManagerKeepAlive] = {}
     loop = asyncio.get_running_loop()
-    await loop.create_server(lambda: Connection(simulator, managers), sock=calls)
+    await loop.create_server(lambda: RpcConnection(simulator, managers), sock=calls)
     await loop.create_server(lambda: Subscription(simulator.streams), sock=streams)
     print(f"Listening on {host}:{calls.getsockname()[1]}", flush=True)
     while True:

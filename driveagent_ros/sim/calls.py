@@ -18,7 +18,7 @@ from driveagent_ros.sim.actors import (
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.scene import LightState, Weather
-from driveagent_ros.sim.simulator import Settings, Simulator
+from driveagent_ros.sim.simulator import Simulator, WorldSettings
 from driveagent_ros.sim.streams import EPISODE_STREAM
 
 Wire = list[Any]
@@ -72,11 +72,11 @@ class Calls:
     def get_sensor_token(self, stream_id: int) -> Wire:
         return [self._sim.subscribe(stream_id)]
 
-    def get_episode_settings(self) -> Settings:
+    def get_episode_settings(self) -> WorldSettings:
         return self._sim.settings
 
     def set_episode_settings(self, fields: Wire) -> int:
-        self._sim.settings = Settings.of(fields)
+        self._sim.settings = WorldSettings.of(fields)
         return self._sim.frame
 
     def tick_cue(self) -> int:

@@ -63,7 +63,7 @@ class Requests:
         return array
 
 
-class Connection(asyncio.Protocol):
+class RpcConnection(asyncio.Protocol):
     """One client's RPC connection."""
 
     def __init__(self, simulator: Simulator, managers: dict[int, TrafficManagerKeepAlive]) -> None:

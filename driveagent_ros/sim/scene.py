@@ -52,7 +52,7 @@ class Weather(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figure:
+class SceneActor:
     """A vehicle, walker or prop as the renderer draws it."""
 
     actor_id: int
@@ -64,10 +64,10 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Scene:
+class RenderScene:
     time_s: float
     weather: Weather
-    actors: tuple[Figure, ...]
+    actors: tuple[SceneActor, ...]
     lights: dict[str, LightState]
     """The lights' states, by OpenDRIVE signal id."""
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose, Vec
-from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface_quads, survey
+from driveagent_ros.sim.render.lane_geometry import Section, footprints, lane_sections, surface_quads
 from driveagent_ros.sim.render.mesh import Floats, band
 from driveagent_ros.sim.render.roads import aprons
 from driveagent_ros.sim.render.terrain import Terrain
@@ -48,9 +48,9 @@ class StaticObject:
     """The places on the road above which a mast holds a light, facing along the traffic."""
 
 
-def place_fixtures(town: Town) -> list[StaticObject]:
+def place_static_objects(town: Town) -> list[StaticObject]:
     """Places a town's static objects. The same town always gets the same ones."""
-    free_space = _FreeSpace(survey(town))
+    free_space = _FreeSpace(lane_sections(town))
     rng = np.random.default_rng(0)
     posts = _masts(free_space, town.signals) + _signs(free_space, town.signals)
     lamps = _street_lamps(free_space, posts)

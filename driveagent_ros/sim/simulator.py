@@ -13,7 +13,7 @@ from driveagent_ros.sim.actors import Actor, RpcError
 from driveagent_ros.sim.blueprints import SENSORS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
-from driveagent_ros.sim.scene import Camera, Scene
+from driveagent_ros.sim.scene import Camera, RenderScene
 from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
@@ -29,7 +29,7 @@ UPLOADED_TOWN = "OpenDriveMap"
 RESUBSCRIBE_S = 1.0
 
 
-class Settings(NamedTuple):
+class WorldSettings(NamedTuple):
     """CARLA's world settings, in wire order. Only the first three have an effect."""
 
     synchronous: bool = False
@@ -45,7 +45,7 @@ class Settings(NamedTuple):
     spectator_as_ego: bool = True
 
     @classmethod
-    def of(cls, fields: list[Any]) -> "Settings":
+    def of(cls, fields: list[Any]) -> "WorldSettings":
         """Decodes the settings. Each field gets its proper type, since other clients read them back."""
         sent = cls(*fields)
         step_s = wire.number(sent.fixed_step[1]) if sent.fixed_step[0] else 0.0
@@ -66,7 +66,7 @@ class Simulator:
         self.release = release
         self.towns = towns
         self.uploaded_xodr = ""
-        self.settings = Settings()
+        self.settings = WorldSettings()
         self.stream_port = 0
         self.frame = 0
         self.episode_id = secrets.randbits(48)
@@ -79,7 +79,7 @@ class Simulator:
         self._next: tuple[World, bool] | None = None
         self._switch_after_s = 0.0
         self._renderer: Renderer | None = None
-        self._scene: Scene | None = None
+        self._scene: RenderScene | None = None
         self.step()
 
     def request_town(self, name: str, reset_settings: bool) -> None:
@@ -168,7 +168,7 @@ class Simulator:
         self.world = world
         self.episode_id += 1
         if reset_settings:
-            self.settings = Settings()
+            self.settings = WorldSettings()
         return True
 
     def _populate(self, static_world: StaticWorld) -> World:

@@ -10,7 +10,7 @@ from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, col
 from driveagent_ros.sim.contacts import Contact
 from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.scene import Figure, Scene, Weather
+from driveagent_ros.sim.scene import RenderScene, SceneActor, Weather
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Ground
 from driveagent_ros.sim.traffic_rules import TrafficRules
@@ -86,15 +86,15 @@ class World:
         for actor in self._attached:
             actor.pose = cast(Actor, actor.parent).pose.compose(actor.mount)
 
-    def scene(self) -> Scene:
+    def scene(self) -> RenderScene:
         actors = tuple(
-            Figure(
+            SceneActor(
                 b.id, b.model, b.pose, b.colour_rgb, b.lamps if isinstance(b, Vehicle) else 0, b.travelled_m
             )
             for b in self.bodies
         )
         lights = {signal_id: light.state for signal_id, light in self.rules.lights.items()}
-        return Scene(self.time_s, self.weather, actors, lights)
+        return RenderScene(self.time_s, self.weather, actors, lights)
 
     def _spawn_body(self, common: dict[str, Any]) -> Body:
         model = MODELS[common["type_id"]]

@@ -12,7 +12,7 @@ from driveagent_ros.core.clock import TICK_S, ticks
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.core.record import Record
-from driveagent_ros.team.message import PeerMessage, Utterance
+from driveagent_ros.team.message import PeerMessage, SentMessage
 
 MAX_DELAY_S = 2.0
 # No ego can have this name.
@@ -21,7 +21,7 @@ OUTSIDER = "(outsider)"
 Fate = Literal["delivered", "out of range", "lost", "too large", "malformed"]
 
 
-class Reach(Record):
+class ChannelConfig(Record):
     """A channel's range, delay and size limit."""
 
     range_m: float = Field(150.0, gt=0, le=10_000)
@@ -46,7 +46,7 @@ class Radio(Protocol):
 
     def send(self, tick: Tick, payload: bytes) -> None: ...
 
-    def receive(self, tick: Tick) -> list[Utterance]:
+    def receive(self, tick: Tick) -> list[SentMessage]:
         """What has arrived since the last call, oldest first."""
 
 
@@ -75,7 +75,7 @@ class Channel:
     The outcome depends only on the packet, the receiver and the seed, so a receiver can work it out.
     """
 
-    def __init__(self, reach: Reach, loss: float = 0.0) -> None:
+    def __init__(self, reach: ChannelConfig, loss: float = 0.0) -> None:
         self.reach = reach
         self._loss = loss
         self.begin(0)
@@ -97,7 +97,7 @@ class Channel:
         packet = Packet(sender=OUTSIDER, frame=tick.frame, position_m=tick.ego.position_m, payload=b"")
         self.log.append(Transmission(packet, {receiver: "malformed"}))
 
-    def collect(self, receiver: str, tick: Tick) -> list[Utterance]:
+    def collect(self, receiver: str, tick: Tick) -> list[SentMessage]:
         heard = []
         for sent in self.log[self._read[receiver] :]:
             packet = sent.packet
@@ -108,7 +108,7 @@ class Channel:
                 continue
             fate = self._drop_reason(packet, receiver, tick.ego.position_m)
             if not fate and (message := _decode(packet.payload)):
-                heard.append(Utterance(packet.sender, round(packet.frame * TICK_S, 2), message))
+                heard.append(SentMessage(packet.sender, round(packet.frame * TICK_S, 2), message))
                 fate = "delivered"
             sent.fates[receiver] = fate or "malformed"
         return sorted(heard, key=lambda utterance: (utterance.time_s, utterance.sender))
@@ -132,7 +132,7 @@ class _LocalRadio:
         packet = Packet(sender=self.name, frame=tick.frame, position_m=tick.ego.position_m, payload=payload)
         self.channel.post(packet)
 
-    def receive(self, tick: Tick) -> list[Utterance]:
+    def receive(self, tick: Tick) -> list[SentMessage]:
         return self.channel.collect(self.name, tick)
 
 

@@ -14,7 +14,7 @@ from driveagent_ros.team.message import (
     MovingBox,
     PeerMessage,
     Point,
-    Utterance,
+    SentMessage,
     point_to_ego,
 )
 from driveagent_ros.team.working_memory import Action, EpisodicMemory, SemanticMemory, TrackedObject
@@ -50,8 +50,8 @@ class Communicator:
         self.semantic = SemanticMemory(REMEMBERED_S + decide_every_s)
         self.episodic = EpisodicMemory()
         self._radio = radio
-        self._last: Utterance | None = None
-        self._heard: list[Utterance] = []
+        self._last: SentMessage | None = None
+        self._heard: list[SentMessage] = []
 
     def perceive(self, tick: Tick, seen_ego: Sequence[MovingBox]) -> list[KnownObject]:
         """Returns every object that the ego knows of: from these detections, from earlier ones and from its
@@ -72,7 +72,7 @@ class Communicator:
             draft = self._draft(tick, plan, way_m, text).within(self._radio.max_bytes)
             if self._has_new_information(draft, tick.time_s):
                 self._radio.send(tick, draft.encode())
-                sent, self._last = draft, Utterance(self._radio.name, tick.time_s, draft)
+                sent, self._last = draft, SentMessage(self._radio.name, tick.time_s, draft)
                 self.episodic.note(self._last)
         self.episodic.actions.append(Action(tick.time_s, plan and plan[0]))
         return sent

@@ -11,9 +11,9 @@ from driveagent_ros.core.messages import Context, EpisodeInfo, Tick
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.communicator import Communicator, KnownObject
 from driveagent_ros.team.memory import Memory
-from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, Point, Utterance
+from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, Point, SentMessage
 from driveagent_ros.team.scene import describe, place_in_words
-from driveagent_ros.team.time_to_collision import Track
+from driveagent_ros.team.time_to_collision import RouteProgress
 
 
 class ContextBuilder:
@@ -25,14 +25,14 @@ class ContextBuilder:
     def __init__(self, briefing: EpisodeInfo, radio: Radio | None, memory: Memory | None) -> None:
         self._communicator = Communicator(radio, briefing.decide_every_s)
         self._memory, self.is_on = memory, bool(radio or memory)
-        self._track = Track(briefing.route)
+        self._track = RouteProgress(briefing.route)
         self._lanes = LaneMap(briefing.lanes) if briefing.lanes else None
         self._last: tuple[float, Plan | None] = 0.0, None
         if memory and briefing.memory_version:
             memory.read_version(briefing.memory_version)
 
     @property
-    def dialogue(self) -> Sequence[Utterance]:
+    def dialogue(self) -> Sequence[SentMessage]:
         return self._communicator.episodic.dialogue
 
     def before(self, tick: Tick, seen_ego: Sequence[MovingBox]) -> tuple[list[KnownObject], Context]:
@@ -87,7 +87,7 @@ class ContextBuilder:
         return tuple(found)
 
 
-def _peer(last: Utterance, tick: Tick) -> str:
+def _peer(last: SentMessage, tick: Tick) -> str:
     state, plan = last.message.state, last.message.plan
     intent = f", planning {'; '.join(map(str, plan))}" if plan else ""
     return (

@@ -1,4 +1,4 @@
-"""A record of the shared memory. docs/memory.md describes the format."""
+"""A record of the shared memory. docs/reference/memory.md describes the format."""
 
 import hashlib
 from collections.abc import Sequence

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited, write_json
 from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import explain
@@ -31,6 +32,7 @@ class Memory:
     """
 
     def __init__(self, folder: Path) -> None:
+        require_extra("memory", "A shared memory")
         self.folder = folder
         self.embedder_name = _read_manifest(folder)
         with self._faults():
@@ -38,8 +40,9 @@ class Memory:
         self.read_version(self._table.version)
 
     @classmethod
-    def begun(cls, folder: Path, embedder_name: str) -> "Memory":
+    def open_or_create(cls, folder: Path, embedder_name: str) -> "Memory":
         """Opens the memory that is in the folder, with its own embedder, or else creates one."""
+        require_extra("memory", "A shared memory")
         if not (folder / MANIFEST).exists():
             _create(folder, embedder_name)
         return cls(folder)

@@ -117,7 +117,7 @@ class PeerMessage(Record):
         return message
 
 
-class Utterance(NamedTuple):
+class SentMessage(NamedTuple):
     """A message, with its sender and time."""
 
     sender: str

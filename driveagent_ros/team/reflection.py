@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
 from driveagent_ros.core.messages import Decision, Incident, Truth
 from driveagent_ros.team.message import MovingBox
-from driveagent_ros.team.time_to_collision import Track
+from driveagent_ros.team.time_to_collision import RouteProgress
 
 # KoMA's scale: safety rises from 0 to 10 between these times to collision, and under 5 is bad.
 UNSAFE_S, SAFE_S, TOP, BAD = 1.5, 3.0, 10.0, 5.0
@@ -21,7 +21,7 @@ BLAMED_EVERY_S, MAX_BLAMED = 1.0, 4
 PENALISED = ("collisions", "red_light", "stop_infraction")
 
 
-class Scored(NamedTuple):
+class ScoredDecision(NamedTuple):
     """A decision, with its safety and efficiency from 0 to 10."""
 
     decision: Decision
@@ -37,7 +37,7 @@ class Trouble(NamedTuple):
     words: str
 
 
-def score(decision: Decision, truth: Truth, track: Track) -> Scored:
+def score(decision: Decision, truth: Truth, track: RouteProgress) -> ScoredDecision:
     """Scores the moment of a decision.
 
     Slowness is not penalised while the car gains speed, or has a reason.
@@ -55,10 +55,10 @@ def score(decision: Decision, truth: Truth, track: Track) -> Scored:
         )
     )
     efficiency = TOP if is_excused else TOP * min(ego.speed_mps / max(ego.speed_limit_mps, 1.0), 1.0)
-    return Scored(decision, round(safety, 1), round(efficiency, 1))
+    return ScoredDecision(decision, round(safety, 1), round(efficiency, 1))
 
 
-def find_trouble(steps: Sequence[Scored], incidents: Sequence[Incident]) -> Trouble | None:
+def find_trouble(steps: Sequence[ScoredDecision], incidents: Sequence[Incident]) -> Trouble | None:
     """The first infraction, or else the first near miss, or else the first long spell of slowness."""
     if penalised := _penalised(incidents):
         first = min(penalised, key=lambda incident: incident.time_s)
@@ -73,7 +73,7 @@ def find_trouble(steps: Sequence[Scored], incidents: Sequence[Incident]) -> Trou
     return None
 
 
-def suspects(steps: Sequence[Scored], trouble: Trouble) -> list[Decision]:
+def suspects(steps: Sequence[ScoredDecision], trouble: Trouble) -> list[Decision]:
     """The decisions to try correcting, latest first. The last before a crash is mostly too late to matter."""
     if trouble.kind == "efficiency":
         return [s.decision for s in steps if s.decision.time_s == trouble.time_s and s.decision.plan]
@@ -97,7 +97,10 @@ def trial_end_s(blamed: Decision, trouble: Trouble) -> float:
 
 
 def judge(
-    trouble: Trouble, before: Sequence[Scored], after: Sequence[Scored], incidents: Sequence[Incident]
+    trouble: Trouble,
+    before: Sequence[ScoredDecision],
+    after: Sequence[ScoredDecision],
+    incidents: Sequence[Incident],
 ) -> tuple[float, float] | None:
     """The worst safety and mean efficiency that followed a correction, if it passes.
 

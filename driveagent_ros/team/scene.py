@@ -8,7 +8,7 @@ from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.team.communicator import MOVING_MPS, VULNERABLE
 from driveagent_ros.team.message import MovingBox
-from driveagent_ros.team.time_to_collision import Track
+from driveagent_ros.team.time_to_collision import RouteProgress
 
 SPEEDS_MPS = {"standing": 0.5, "crawling": 3.0, "slow": 6.0, "at a moderate speed": 9.5, "fast": math.inf}
 RANGES_M = {"close": 12.0, "near": 25.0, "far": 45.0, "very far": math.inf}
@@ -28,7 +28,7 @@ class SceneDescription(NamedTuple):
     """Warnings of what is on a collision course, the most urgent first."""
 
 
-def describe(tick: Tick, bodies_ego: Sequence[MovingBox], track: Track) -> SceneDescription:
+def describe(tick: Tick, bodies_ego: Sequence[MovingBox], track: RouteProgress) -> SceneDescription:
     ego = tick.ego
     widened = [_with_margin(body.to_map(ego)) for body in bodies_ego]
     contacts_s = track.contacts_s(max(ego.speed_mps, LEAST_MPS), widened, HORIZON_S)

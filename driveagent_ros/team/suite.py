@@ -15,7 +15,7 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
-from driveagent_ros.team.channel import Reach
+from driveagent_ros.team.channel import ChannelConfig
 
 SUITES = BUNDLED / "suites"
 VERSION = 1
@@ -76,7 +76,7 @@ class SuiteFile(Record):
     version: Literal[1]
     route_file: Text
     time_limit_s: float = Field(60.0, gt=0, le=3600)
-    channel: Reach = Reach()
+    channel: ChannelConfig = ChannelConfig()
     layouts: tuple[Layout, ...]
 
     @field_validator("layouts")

@@ -16,7 +16,7 @@ SEARCH_M = 100.0
 OTHER_LEVEL_M = 4.0
 
 
-class Track:
+class RouteProgress:
     """An ego's place on its route. Call `follow` at each decision. With no route it looks straight ahead."""
 
     def __init__(self, route: Sequence[RoutePoint]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from driveagent_ros.core.actions import Step
-from driveagent_ros.team.message import MovingBox, Utterance
+from driveagent_ros.team.message import MovingBox, SentMessage
 
 # Two reports are of one thing if they are this near, plus this much for each second between them.
 SAME_M, SAME_M_PER_S = 1.5, 2.0
@@ -37,14 +37,14 @@ class SemanticMemory:
 
     def __init__(self, span_s: float) -> None:
         self.objects: dict[int, TrackedObject] = {}
-        self.peers: dict[str, Utterance] = {}
+        self.peers: dict[str, SentMessage] = {}
         """Each peer's last message, however old."""
         self.span_s = span_s
         self._ids = itertools.count(1)
         self._own: dict[float, MovingBox] = {}
 
     def update(
-        self, time_s: float, own: MovingBox, seen: Sequence[MovingBox], heard: Sequence[Utterance]
+        self, time_s: float, own: MovingBox, seen: Sequence[MovingBox], heard: Sequence[SentMessage]
     ) -> None:
         self._own[time_s] = own
         for utterance in heard:
@@ -54,7 +54,7 @@ class SemanticMemory:
         self.objects = {id_: tracked for id_, tracked in self.objects.items() if tracked.time_s >= oldest_s}
         self._own = {then_s: body for then_s, body in self._own.items() if then_s >= oldest_s}
 
-    def _hear(self, utterance: Utterance) -> None:
+    def _hear(self, utterance: SentMessage) -> None:
         sender, time_s, message = utterance
         self.peers[sender] = utterance
         # Peers see this ego too, and it must not brake for itself.
@@ -103,10 +103,10 @@ class EpisodicMemory:
 
     def __init__(self) -> None:
         self.actions: deque[Action] = deque(maxlen=ACTIONS_KEPT)
-        self.dialogue: deque[Utterance] = deque(maxlen=UTTERANCES_KEPT)
+        self.dialogue: deque[SentMessage] = deque(maxlen=UTTERANCES_KEPT)
         """The latest messages that have a text."""
 
-    def note(self, *utterances: Utterance) -> None:
+    def note(self, *utterances: SentMessage) -> None:
         self.dialogue.extend(utterance for utterance in utterances if utterance.message.text)
 
 

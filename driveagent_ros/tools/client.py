@@ -6,9 +6,7 @@ from typing import Protocol
 from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Truth
 from driveagent_ros.core.rig import Depth
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools.server import NODE_TOOLS, ToolServer, failure, provider_of
-
-__all__ = ["NODE_TOOLS", "LocalToolClient", "ToolClient", "ToolServer", "failure", "provider_of"]
+from driveagent_ros.tools.server import NODE_TOOLS, ToolServer
 
 
 class ToolClient(Protocol):

@@ -49,7 +49,7 @@ class CarlaConnection:
     """A client that loads towns in synchronous mode and restores the server's settings afterwards."""
 
     def __init__(self, address: str, maps_dir: Path | None, found: dict[str, Any] | None = None) -> None:
-        """`found` is the `settings_found` of an earlier client that could not restore them."""
+        """`found` is the `original_settings` of an earlier client that could not restore them."""
         host, port = self.address = parse_address(address)
         self._files = town_files(maps_dir)
         try:
@@ -66,7 +66,7 @@ class CarlaConnection:
         check_versions(address, self.version, self.client.get_client_version())
         self.client.set_timeout(CALL_TIMEOUT_S)
         world = self.client.get_world()
-        self.settings_found = found or {
+        self.original_settings = found or {
             name: getattr(world.get_settings(), name) for name in CHANGED_SETTINGS
         }
         self.name = world.get_spectator().attributes.get("simulator", f"CARLA {self.version}")
@@ -109,17 +109,17 @@ class CarlaConnection:
 
     def release(self) -> None:
         """Restores the server's settings. One left synchronous would stand frozen for its next user."""
-        with self.impatient(), suppress(RuntimeError):
+        with self.short_timeout(), suppress(RuntimeError):
             world = self.client.get_world()
             settings = world.get_settings()
-            for name, value in self.settings_found.items():
+            for name, value in self.original_settings.items():
                 setattr(settings, name, value)
             world.apply_settings(settings)
         # The client can abort if the interpreter exits straight after a sensor has stopped.
         time.sleep(0.3)
 
     @contextmanager
-    def impatient(self) -> Iterator[None]:
+    def short_timeout(self) -> Iterator[None]:
         """Shortens the client's time-out within the block, for clean-up calls."""
         self.client.set_timeout(CLEANUP_TIMEOUT_S)
         try:

@@ -7,10 +7,10 @@ import carla
 from driveagent_ros.core import frames
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.world.actor_pool import ActorPool
 
 LINCOLN = "vehicle.lincoln.mkz_2020"
-HERO = "hero"
 DUSK_SUN_DEG = 15.0
 
 

@@ -75,7 +75,7 @@ def test_the_bundled_routes_are_sound():
         ),
         ('x="29.83"', 'x="54"', "line 7: the waypoint (54, -207.75)"),
         ('yaw="180"', 'yaw="0"', "line 14: the trigger of T_Junction_1 cannot fire"),
-        ('<position x="29.83"', '<positon x="29.83"', "line 7: unknown tag <positon>"),
+        ("<waypoints>", "<waypoints><note/>", "unknown tag <note>"),
         ("cloudiness", "cloudyness", "unknown weather field cloudyness"),
         ('type="T_Junction"', 'type="Meteor"', "Meteor"),
     ],

@@ -101,7 +101,7 @@ class TestFiles:
             ("maps: ~no-such-user/x", "home folder"),
             ('maps: "a\\0"', "no path"),
             ('maps: "\\UFFFFFFFF"', "not valid YAML"),
-            ("[a]: b", "one setting a line"),
+            ("[a]: b", "line 1: a key must be a plain name"),
         ],
     )
     def test_a_slip_in_the_settings_is_named(self, saved, text, cause):

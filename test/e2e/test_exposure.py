@@ -187,7 +187,7 @@ def test_a_viewer_that_we_start_keeps_to_loopback_unless_asked(
 ):
     for name, value in chosen.items():
         monkeypatch.setenv(name, value)
-    env = dds.foreign_environment(tmp_path / "profile.xml")
+    env = dds.third_party_environment(tmp_path / "profile.xml")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with started(machines[0], sys.executable, "-c", FOREIGN_NODE, env=env, **pipes) as node:
         assert node.stdout.readline() == "ready\n"

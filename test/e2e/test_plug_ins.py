@@ -1,4 +1,4 @@
-"""The examples in docs/plug-ins.md, run as the page says."""
+"""The examples in docs/guide/plug-ins.md, run as the page says."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ import pytest
 
 from support.command import drive, driveagent, install, read_json, read_log
 
-PAGE = (Path(__file__).parents[2] / "docs" / "plug-ins.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guide/plug-ins.md").read_text()
 
 
 def blocks(language):

@@ -11,7 +11,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.run import run
-from driveagent_ros.leaderboard.agent_host import LeaderboardAgentHost, hosting, with_implied
+from driveagent_ros.leaderboard.agent_host import LeaderboardAgentHost, hosted_driver, with_agent_settings
 from driveagent_ros.leaderboard.agent_sensors import read_specs
 from driveagent_ros.leaderboard.plan import commands
 from driveagent_ros.scenarios.route_file import read_routes
@@ -42,7 +42,7 @@ def host(simulator, tmp_path):
         given = Settings(
             agent=agent_file(tmp_path, name), carla=simulator, traffic=False, out=out, **settings
         )
-        return run(with_implied(given), hosting)
+        return run(with_agent_settings(given), hosted_driver)
 
     return drive_with
 
@@ -163,7 +163,7 @@ def test_a_bad_sensor_is_named(entries, message):
 )
 def test_settings_that_would_be_ignored_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        with_implied(Settings(**settings))
+        with_agent_settings(Settings(**settings))
 
 
 @pytest.mark.parametrize(

@@ -122,9 +122,9 @@ def test_a_policy_that_reads_truth_is_refused():
 
 def test_the_sensors_track_is_refused_with_the_reason():
     agent = MapTrackAgent(Settings(policy="blind"))
-    assert "needs the lane map" in agent.objection_to("SENSORS")
-    assert "needs the lane map" in agent.objection_to("SENSORS_QUALIFIER")
-    assert agent.objection_to("MAP") is None
+    assert "needs the lane map" in agent.track_error("SENSORS")
+    assert "needs the lane map" in agent.track_error("SENSORS_QUALIFIER")
+    assert agent.track_error("MAP") is None
 
 
 def test_a_policy_with_cameras_gets_six_rgb_views_when_a_decision_is_due(town_map, monkeypatch):
@@ -141,7 +141,7 @@ def test_a_policy_with_cameras_gets_six_rgb_views_when_a_decision_is_due(town_ma
     agent, dense_route = MapTrackAgent(Settings(policy="looker")), dense_route_of(town_map, "straight")
     cameras = {spec.id: spec for spec in read_specs(agent.sensors()) if spec.type == "sensor.camera.rgb"}
     assert (cameras["front_left"].y, cameras["front_left"].yaw) == pytest.approx((-0.55, -55))
-    assert "four cameras" in agent.objection_to("MAP_QUALIFIER")
+    assert "four cameras" in agent.track_error("MAP_QUALIFIER")
     start = dense_route.transforms[0]
     agent.begin(GRIDFORD, [start, dense_route.transforms[-1]])
     data = dict.fromkeys(cameras, np.full((2, 2, 4), (1, 2, 3, 255), np.uint8)) | {

@@ -1,4 +1,4 @@
-"""The official stack itself. Most of this needs its checkouts: see docs/leaderboard.md."""
+"""The official stack itself. Most of this needs its checkouts: see docs/reference/leaderboard.md."""
 
 import os
 import socket

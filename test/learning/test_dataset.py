@@ -115,7 +115,7 @@ def test_hugging_face_loads_the_dataset_and_a_drive_joins_it_once(driven, tmp_pa
 def test_what_is_held_out_is_refused_unless_asked_for(driven, tmp_path, file, old, new, named):
     folder = shutil.copytree(driven[0], tmp_path / "run")
     (folder / file).write_text((folder / file).read_text().replace(old, new))
-    with pytest.raises(InputError, match=f"was driven on {named}, kept out for testing"):
+    with pytest.raises(InputError, match=f"was driven on {named}, held out for testing"):
         printed("dataset", folder, "--out", tmp_path / "out")
     assert "1 samples" in printed("dataset", folder, "--out", tmp_path / "out", "--any-town", "--every", 99)
     still_held_out = ("Town05", "Town06") if "Town" in named else ("Town05", "Town06", "Town10HD")
@@ -125,7 +125,7 @@ def test_what_is_held_out_is_refused_unless_asked_for(driven, tmp_path, file, ol
 
 def test_the_held_out_towns_are_a_setting_that_the_dataset_keeps(driven, tmp_path):
     command = "dataset", driven[0], "--out", tmp_path, "--every", 99
-    with pytest.raises(InputError, match="was driven on Gridford, kept out for testing"):
+    with pytest.raises(InputError, match="was driven on Gridford, held out for testing"):
         printed(*command, "--held-out", "Ringway, gridford")
     printed(*command, "--held-out", "Ringway,Town03_Opt,")
     assert read_json(tmp_path / "dataset.json")["held_out"] == ["Ringway", "Town03"]
@@ -271,7 +271,7 @@ def test_waiting_at_the_line_is_a_kind_of_its_own(distance_m, kind):
 
 @pytest.mark.parametrize("town", ["Town05", "Town06_Opt", "Town10HD"])
 def test_a_town_that_is_held_out_has_no_practice_routes(town, tmp_path):
-    with pytest.raises(InputError, match=f"{town} is kept out for testing"):
+    with pytest.raises(InputError, match=f"{town} is held out for testing"):
         printed("practice", "Gridford", town, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -279,7 +279,7 @@ def test_a_town_that_is_held_out_has_no_practice_routes(town, tmp_path):
 def test_practice_holds_out_the_towns_that_it_is_given_and_no_others(tmp_path):
     (tmp_path / "Town05.xodr").write_bytes((BUNDLED / "towns" / "Gridford.xodr").read_bytes())
     flags = "--routes", 1, "--maps", tmp_path, "--out", tmp_path / "out", "--held-out", "Gridford"
-    with pytest.raises(InputError, match="Gridford is kept out for testing"):
+    with pytest.raises(InputError, match="Gridford is held out for testing"):
         printed("practice", "Gridford", *flags)
     printed("practice", "Town05", *flags)
     assert 'town="Town05"' in (tmp_path / "out" / "routes.xml").read_text()

@@ -106,7 +106,7 @@ def test_the_seed_alone_decides_a_flow_and_its_traffic(play):
 
 
 class TestOwnType:
-    PAGE = (Path(__file__).parents[2] / "docs" / "scenarios.md").read_text()
+    PAGE = (Path(__file__).parents[2] / "docs/reference/scenarios.md").read_text()
 
     def test_the_example_in_the_docs_runs(self, tmp_path):
         code, toml = (

@@ -17,7 +17,7 @@ def notes(tmp_path, *lines, kind="DynamicObjectCrossing"):
     """The first of the lines is the file's fourth."""
     (path := tmp_path / "r.xml").write_text(ROUTE.format(kind, "\n".join(lines)))
     check_scenarios(routes := read_routes(path))
-    return [text.removeprefix(f"{path}, ") for text in with_parameter_notes(routes)[0].oddities]
+    return [text.removeprefix(f"{path}, ") for text in with_parameter_notes(routes)[0].file_warnings]
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_1_0_route_has_its_own_default_weather_and_zeros_in_a_given_one(tmp_pa
     plain, rainy = read_routes(saved(tmp_path, text.format('<weather id="Wet" precipitation="30"/>')))
     assert (plain.town, plain.keypoints_m) == ("Town01", ((1, 2, 0), (3, 4, 0)))
     assert plain.weathers == ((0, {"sun_altitude_angle": 70, "cloudiness": 30}),)
-    assert (rainy.weathers, rainy.oddities) == (((0, {"precipitation": 30}),), ())
+    assert (rainy.weathers, rainy.file_warnings) == (((0, {"precipitation": 30}),), ())
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_tag_that_would_drop_a_keypoint_or_scenario_is_refused(tmp_path, right
 def test_the_note_on_an_unknown_tag_says_what_becomes_of_it(tmp_path, old, new, note):
     [route] = read_routes(saved(tmp_path, re.sub(old, new, routes(1))))
     assert (len(route.keypoints_m), len(route.scenarios)) == (2, 1)
-    assert [text.partition(": unknown tag ")[2] for text in route.oddities] == [note]
+    assert [text.partition(": unknown tag ")[2] for text in route.file_warnings] == [note]
 
 
 def test_every_well_formed_public_file_reads(public_data):

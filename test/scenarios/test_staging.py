@@ -85,19 +85,19 @@ def test_every_type_is_staged_on_its_own_route(tried, town):
 def test_the_check_and_a_drive_agree_on_what_cannot_be_staged(tried, play, route, reason, all_fail):
     [staging] = tried(route)
     [sentence] = staging.unstaged
-    assert reason in sentence and staging.is_void == all_fail
+    assert reason in sentence and staging.none_can_be_staged == all_fail
     assert pickle.loads(pickle.dumps(staging)) == staging == play(route, Pilot(8), 2).scenario_manager.staging
 
 
 def test_a_trigger_that_the_driver_never_reaches_is_no_staging_failure(play):
     found = play("Accident", Pilot(0), 0.5).scenario_manager
-    assert (found.staging, found.staging.is_void) == (Staging(planned=1), False)
+    assert (found.staging, found.staging.none_can_be_staged) == (Staging(planned=1), False)
     assert found.unreached == "Accident_1 did not take place: the drive ended before the trigger."
 
 
 def test_a_route_without_scenarios_is_not_void(tried):
     [staging] = tried(replace(ROUTES["Accident"], scenarios=()))
-    assert (staging.planned, staging.is_void) == (0, False)
+    assert (staging.planned, staging.none_can_be_staged) == (0, False)
 
 
 def test_a_scenario_beyond_200_m_is_tried_too(tried):
@@ -127,7 +127,7 @@ def test_a_flow_that_the_town_has_no_room_for_cannot_be_staged(tried, monkeypatc
 
     monkeypatch.setitem(scenario_manager.EXTRA_TYPES, "WalledIn", WalledIn)
     [staging] = tried(typed("Accident", type="WalledIn"))
-    assert staging.is_void and "no room for a vehicle where its flow starts" in staging.unstaged[0]
+    assert staging.none_can_be_staged and "no room for a vehicle where its flow starts" in staging.unstaged[0]
 
 
 def test_a_flow_may_end_in_a_junction_where_the_oncoming_lane_is_another_road(tried):
@@ -162,7 +162,7 @@ class TestHazardBeyondTheEnd:
     def test_the_check_and_a_drive_both_find_it(self, tried, play):
         last, *beyond = tried(*map(self.crossing, ("96", "102", "120", "400")))
         assert last == Staging(planned=1)
-        assert all(staging.is_void and self.REASON in staging.unstaged[0] for staging in beyond)
+        assert all(staging.none_can_be_staged and self.REASON in staging.unstaged[0] for staging in beyond)
         log = play(self.crossing("120"), Pilot(8), 0.5)
         assert (log.scenario_manager.staging, log.tracks()) == (beyond[1], [])
 

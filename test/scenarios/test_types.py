@@ -344,7 +344,7 @@ class TestOpenRoad:
 def test_every_type_has_a_route_a_test_and_a_line_in_the_docs():
     assert set(TYPES) == set(ROUTES) == TESTED
     assert len(TYPES) == 48
-    page = (Path(__file__).parents[2] / "docs" / "scenarios.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/scenarios.md").read_text()
     assert [name for name in TYPES if f"`{name}`" not in page] == []
 
 

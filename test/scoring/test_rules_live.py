@@ -10,7 +10,7 @@ from pytest import approx
 from driveagent_ros.core.towns import read_town, town_files
 from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
-from driveagent_ros.scoring.criteria.infractions import Sample
+from driveagent_ros.scoring.criteria.infractions import EgoSample
 from driveagent_ros.scoring.rules import RULES
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.ego import CollisionEvent
@@ -42,7 +42,9 @@ def judge(road):
     def sample(frame, along_m, left_m=0.0, up_m=0.0, speed_mps=10.0, traffic_mps=None, limit_mps=None):
         spot = carla.Location(start.transform(carla.Location(along_m, -left_m, up_m)))
         velocity = start.get_forward_vector() * speed_mps
-        return Sample(frame, frame, carla.Transform(spot, start.rotation), velocity, traffic_mps, limit_mps)
+        return EgoSample(
+            frame, frame, carla.Transform(spot, start.rotation), velocity, traffic_mps, limit_mps
+        )
 
     def judge(rules, state, collision_events=(), signs=(), **options):
         evaluator = RouteEvaluator(roads, dense_route, Signals([], list(signs)), rules=rules, **options)
@@ -216,7 +218,7 @@ def test_results_on_the_way_and_late_events_do_not_change_the_count(road, rules,
     evaluator, heard = RouteEvaluator(roads, dense_route, Signals([], []), rules=rules), []
     for frame in range(170):
         pose = carla.Transform(start.transform(carla.Location(frame / 2)), start.rotation)
-        evaluator.update(Sample(frame, frame, pose, start.get_forward_vector() * 10, None))
+        evaluator.update(EgoSample(frame, frame, pose, start.get_forward_vector() * 10, None))
         heard += [hit for hit in hits if hit.world_frame + late_ticks == frame]
         route_result = evaluator.route_result(heard, final=False)
         expected = [hit.world_frame for hit in heard if hit.world_frame in (19, 60)]

@@ -1,11 +1,11 @@
 """`driveagent score`."""
 
+import csv
 import json
 import math
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
 from pytest import approx
 
@@ -307,9 +307,19 @@ class TestTable:
 
     def test_no_cell_of_a_csv_file_is_a_formula(self, file, tmp_path):
         score(file(*(record(name, 0.7, red_light=1) for name in self.NAMES)), "--table", tmp_path / "t.csv")
-        table = pd.read_csv(tmp_path / "t.csv", keep_default_na=False)
-        assert list(table.route) == ["'=1+1", "'+A1", "'-2+3", "'@SUM(A1)", "' =1", "a =1", "#N/A"]
-        assert {*zip(table.score, table.red_light, table.rules, strict=True)} == {(70, 1, "bench2drive")}
+        rows = list(csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines()))
+        assert [row["route"] for row in rows] == [
+            "'=1+1",
+            "'+A1",
+            "'-2+3",
+            "'@SUM(A1)",
+            "' =1",
+            "a =1",
+            "#N/A",
+        ]
+        assert {(row["score"], row["red_light"], row["rules"]) for row in rows} == {
+            ("70.0", "1", "bench2drive")
+        }
 
     def test_a_workbook_holds_them_as_text(self, file, tmp_path):
         score(file(*map(record, self.NAMES)), "--table", tmp_path / "t.xlsx")

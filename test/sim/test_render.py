@@ -15,8 +15,8 @@ from driveagent_ros.core.rig import RIG
 from driveagent_ros.sim.models import MODELS, Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.renderer import Renderer
-from driveagent_ros.sim.scene import Camera, Figure, Lamps, LightState, Scene, Weather
-from driveagent_ros.sim.scenery import StaticObject, place_fixtures
+from driveagent_ros.sim.scene import Camera, Lamps, LightState, RenderScene, SceneActor, Weather
+from driveagent_ros.sim.scenery import StaticObject, place_static_objects
 from driveagent_ros.sim.town import Town
 
 SEDAN = "vehicle.lincoln.mkz_2020"
@@ -34,7 +34,7 @@ HUES = {LightState.RED: 1, LightState.YELLOW: 21, LightState.GREEN: 72}
 class TownRenderer:
     def __init__(self, name, folder=BUNDLED_DIR / "towns", static_objects=None):
         self.town = Town(name, (folder / f"{name}.xodr").read_text())
-        self.static_objects = place_fixtures(self.town) if static_objects is None else static_objects
+        self.static_objects = place_static_objects(self.town) if static_objects is None else static_objects
         self.renderer = Renderer(self.town, self.static_objects)
         self.close = self.renderer.close
 
@@ -46,7 +46,7 @@ class TownRenderer:
         return Pose.of(waypoint.previous(distance_m)[0].transform)
 
     def bgr(self, camera, *actors, weather=DAY, lights=None, time_s=0.0):
-        return self.renderer.draw(Scene(time_s, weather, actors, lights or {}), camera)[..., :3]
+        return self.renderer.draw(RenderScene(time_s, weather, actors, lights or {}), camera)[..., :3]
 
     def tags(self, camera, *actors):
         return self.bgr(replace(camera, kind="semantic_segmentation"), *actors)[..., 2]
@@ -87,7 +87,7 @@ def camera_at(ground, width_px=800, fov_deg=70.0, **turn_deg):
 def actor_at(ground, type_id=SEDAN, lamps=0, actor_id=2, **offset):
     model = MODELS[type_id]
     lift_m = model.half_extent_m[2] - model.centre_z_m
-    return Figure(actor_id, model, ground.compose(Pose(z_m=lift_m, **offset)), BLUE_RGB, lamps)
+    return SceneActor(actor_id, model, ground.compose(Pose(z_m=lift_m, **offset)), BLUE_RGB, lamps)
 
 
 def project(camera, at_m):
@@ -136,7 +136,7 @@ def test_depth_runs_along_the_optical_axis_and_the_sky_is_1000_m(grid, road):
 
 def test_a_street_has_carlas_tags(grid, road):
     camera = camera_at(road)
-    image = grid.renderer.draw(Scene(0, DAY, (), {}), replace(camera, kind="semantic_segmentation"))
+    image = grid.renderer.draw(RenderScene(0, DAY, (), {}), replace(camera, kind="semantic_segmentation"))
     tags = image[..., 2]
     assert not image[..., :2].any()
     assert (image[..., 3] == 255).all()
@@ -328,7 +328,9 @@ def test_rain_falls_and_wets_the_road(grid, road):
 
 
 def test_an_image_depends_only_on_its_scene_and_camera(grid, road):
-    scene = Scene(3.0, RAIN._replace(sun_altitude_deg=-20), (actor_at(road, lamps=Lamps.BRAKE, x_m=9),), {})
+    scene = RenderScene(
+        3.0, RAIN._replace(sun_altitude_deg=-20), (actor_at(road, lamps=Lamps.BRAKE, x_m=9),), {}
+    )
     with closing(TownRenderer("Gridford")) as fresh:
         for kind in ("rgb", "depth", "semantic_segmentation"):
             camera = replace(camera_at(road), kind=kind)

@@ -10,10 +10,10 @@ import shapely
 
 from carla_scenarios.generate import BUNDLED_DIR
 from driveagent_ros.sim.models import Tag
-from driveagent_ros.sim.render.lane_geometry import footprints, survey
+from driveagent_ros.sim.render.lane_geometry import footprints, lane_sections
 from driveagent_ros.sim.render.mesh import rectangle
 from driveagent_ros.sim.render.roads import aprons
-from driveagent_ros.sim.scenery import place_fixtures
+from driveagent_ros.sim.scenery import place_static_objects
 from driveagent_ros.sim.town import Town
 
 BUNDLED = ["Gridford", "Hillcrest"]
@@ -30,7 +30,7 @@ def town(request):
 
 @pytest.fixture(scope="module")
 def static_objects(town):
-    return place_fixtures(town)
+    return place_static_objects(town)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_the_middle_of_each_pavement_is_free(town, static_objects, outlines):
 
 
 def test_in_a_junction_things_stand_only_on_pavements(town, static_objects):
-    asphalt = shapely.STRtree(footprints(aprons(survey(town)).arrays()[0]))
+    asphalt = shapely.STRtree(footprints(aprons(lane_sections(town)).arrays()[0]))
     feet = shapely.points([static_object.pose[:2] for static_object in static_objects])
     for index in set(asphalt.query(feet, "intersects")[0]):
         foot = carla.Location(*static_objects[index].pose.xyz_m)
@@ -117,4 +117,4 @@ def test_each_sign_has_a_post_that_faces_its_traffic(town, static_objects):
 
 def test_a_town_always_gets_the_same_static_objects():
     xodr = (BUNDLED_DIR / "towns/Hillcrest.xodr").read_text()
-    assert place_fixtures(Town("Hillcrest", xodr)) == place_fixtures(Town("Hillcrest", xodr))
+    assert place_static_objects(Town("Hillcrest", xodr)) == place_static_objects(Town("Hillcrest", xodr))

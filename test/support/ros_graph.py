@@ -20,7 +20,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosbags.highlevel import AnyReader
 from std_msgs.msg import String
 
-from driveagent_ros.nodes.domain import stay_local
+from driveagent_ros.nodes.domain import limit_discovery
 
 from support.command import install, read_json
 
@@ -168,7 +168,7 @@ class RosProbe:
 
 @contextmanager
 def ros_probe(folder):
-    stay_local()
+    limit_discovery()
     context, domain = rclpy.Context(), next(DOMAINS)
     context.init([], domain_id=domain, initialize_logging=False)
     node = rclpy.create_node("probe", context=context, enable_rosout=False)

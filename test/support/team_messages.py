@@ -3,7 +3,7 @@
 from driveagent_ros.core.actions import Direction, Speed, make_plan
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import EgoState, Navigation, Tick
-from driveagent_ros.team.channel import Channel, Reach
+from driveagent_ros.team.channel import Channel, ChannelConfig
 from driveagent_ros.team.communicator import Communicator
 from driveagent_ros.team.message import MovingBox, PeerMessage
 
@@ -32,7 +32,7 @@ def message(**fields):
 
 
 def communicators(*names, **reach):
-    channel = Channel(Reach(**reach))
+    channel = Channel(ChannelConfig(**reach))
     return [Communicator(channel.radio(name), 0.5) for name in names]
 
 

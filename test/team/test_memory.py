@@ -43,15 +43,17 @@ def record(scene, kind="good", planning="So I thought.", ego="a"):
     )
 
 
-def begun(folder, *records):
-    memory = Memory.begun(folder, TeamSettings().embedder)
+def open_or_create(folder, *records):
+    memory = Memory.open_or_create(folder, TeamSettings().embedder)
     memory.add(records)
     memory.read_version()
     return memory
 
 
 def test_the_nearest_scenes_are_recalled_and_only_the_same_one_is_alike(tmp_path):
-    memory = begun(tmp_path, record(TRUCK, "safety"), record(WALKER), record("I am fast. The road is clear."))
+    memory = open_or_create(
+        tmp_path, record(TRUCK, "safety"), record(WALKER), record("I am fast. The road is clear.")
+    )
     same, near = memory.nearest(TRUCK)[0], memory.nearest(TRUCK.replace("right", "left"))[0]
     assert (same.scene, same.plan, same.failed_plan, same.is_alike) == (TRUCK, HALT, GO, True)
     assert (near.scene, near.is_alike) == (TRUCK, False)
@@ -63,24 +65,24 @@ def test_a_scene_keeps_its_highest_ranking_record(tmp_path, at_once):
     records = [record(TRUCK, kind) for kind in ("good", "safety", "efficiency", "good")]
     records += [record(WALKER, ego="first"), record(WALKER, ego="second")]
     for batch in [records] if at_once else zip(records):
-        memory = begun(tmp_path, *batch)
+        memory = open_or_create(tmp_path, *batch)
     assert memory.records() == [records[1], records[4]]
 
 
 def test_a_reader_keeps_to_its_version_and_the_hash_is_of_the_contents(tmp_path):
-    reader = begun(tmp_path / "a", record(TRUCK))
+    reader = open_or_create(tmp_path / "a", record(TRUCK))
     before = reader.sha256()
-    later = begun(tmp_path / "a", record(WALKER))
+    later = open_or_create(tmp_path / "a", record(WALKER))
     assert (reader.sha256(), reader.nearest(WALKER)) == (before, ())
-    assert before != later.sha256() == begun(tmp_path / "b", record(WALKER), record(TRUCK)).sha256()
+    assert before != later.sha256() == open_or_create(tmp_path / "b", record(WALKER), record(TRUCK)).sha256()
 
 
 def test_writers_that_begin_and_write_at_once_lose_and_repeat_nothing(tmp_path):
     def write(number):
         for turn in range(3):
-            begun(tmp_path / "new", record(f"own {number} {turn}"), record(f"shared {turn}"))
+            open_or_create(tmp_path / "new", record(f"own {number} {turn}"), record(f"shared {turn}"))
 
-    begun(tmp_path / "first")  # Loading the embedder is not for threads.
+    open_or_create(tmp_path / "first")  # Loading the embedder is not for threads.
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(4)))
     scenes = [each.scene for each in Memory(tmp_path / "new").records()]
@@ -88,14 +90,14 @@ def test_writers_that_begin_and_write_at_once_lose_and_repeat_nothing(tmp_path):
 
 
 def test_a_writer_that_is_killed_leaves_whole_batches_and_no_lock(tmp_path):
-    begun(tmp_path)
+    open_or_create(tmp_path)
     command = [sys.executable, "-c", WRITER, tmp_path, record(TRUCK).model_dump_json()]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
         for _ in range(3):
             writer.stdout.readline()
         writer.kill()
     assert writer.returncode == -signal.SIGKILL
-    *written, last = (each.scene for each in begun(tmp_path, record(TRUCK)).records())
+    *written, last = (each.scene for each in open_or_create(tmp_path, record(TRUCK)).records())
     assert last == TRUCK and len(written) >= 6
     assert set(written) == {f"{number} {half}" for number in range(len(written) // 2) for half in "ab"}
 
@@ -104,12 +106,12 @@ def test_a_memory_of_format_1_opens_whole_and_takes_more(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "memory")
     assert Memory(folder).records() == [record(TRUCK, "safety"), record(WALKER)]
     assert Memory(folder).nearest(TRUCK)[0].is_alike
-    assert len(begun(folder, record("I am standing.")).records()) == 3
+    assert len(open_or_create(folder, record("I am standing.")).records()) == 3
 
 
 def test_the_command_lists_and_exports_and_a_models_words_stay_text(tmp_path):
     folder, table = tmp_path / "memory", tmp_path / "records.xlsx"
-    memory = begun(folder, record(TRUCK, "safety", "=1+1"), record(WALKER + "\x1b[2J"))
+    memory = open_or_create(folder, record(TRUCK, "safety", "=1+1"), record(WALKER + "\x1b[2J"))
     listed = printed("memory", folder)
     assert "Stop, Straight, not Accelerate, Straight (a near miss)" in listed and "\x1b" not in listed
     assert (
@@ -137,7 +139,7 @@ def test_a_folder_that_is_no_memory_is_refused_and_left_alone(tmp_path, manifest
     if manifest:
         (tmp_path / "memory.json").write_text(manifest)
     with pytest.raises(InputError, match=words):
-        begun(tmp_path)
+        open_or_create(tmp_path)
     assert (tmp_path / "thesis.txt").read_text() == "mine" and not (tmp_path / "experience.lance").exists()
 
 

@@ -12,7 +12,7 @@ from driveagent_ros.learning.data.samples import Samples
 from driveagent_ros.team.perception import Tracker
 from driveagent_ros.team.scene import describe
 from driveagent_ros.team.suite import read_suite
-from driveagent_ros.team.time_to_collision import Track
+from driveagent_ros.team.time_to_collision import RouteProgress
 
 from support import samples, tiny_models
 from support.command import read_json, read_log
@@ -36,7 +36,7 @@ def request_with(context, **options):
 
 
 def track():
-    straight = Track([])
+    straight = RouteProgress([])
     straight.follow(samples.tick().ego)
     return straight
 

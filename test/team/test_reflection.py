@@ -11,7 +11,7 @@ from driveagent_ros.core.settings import Settings, TeamSettings
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.team import reflection
 from driveagent_ros.team.memory import Memory
-from driveagent_ros.team.reflection import Scored, Trouble
+from driveagent_ros.team.reflection import ScoredDecision, Trouble
 from driveagent_ros.team.suite import SUITES, read_suite
 
 from support.command import read_json, read_log
@@ -92,7 +92,7 @@ def test_an_evaluation_freezes_the_memory_records_its_hash_and_refuses_a_leak(si
 def steps(safety=(), efficiency=(), stops=()):
     """Twice a second for ten seconds. The scores are 0 at the times given, and else 10."""
     return [
-        Scored(
+        ScoredDecision(
             Decision(episode="e", frame=10 * n, time_s=n / 2, plan=HALT if n / 2 in stops else GO),
             10 * (n / 2 not in safety),
             10 * (n / 2 not in efficiency),

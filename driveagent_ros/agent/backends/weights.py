@@ -49,11 +49,11 @@ class Weights:
 
         The answer's tags are text, even where a model has them as special.
         """
-        picture_id = getattr(self.model.config, "image_token_id", None)
+        image_token_id = getattr(self.model.config, "image_token_id", None)
         return {
             number: token.content
             for number, token in self.tokenizer.added_tokens_decoder.items()
-            if (token.special or number == picture_id) and not TAG.fullmatch(token.content)
+            if (token.special or number == image_token_id) and not TAG.fullmatch(token.content)
         }
 
     def chat_text(self, turns: Sequence[Turn]) -> str:

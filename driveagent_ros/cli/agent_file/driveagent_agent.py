@@ -46,7 +46,7 @@ class DriveAgent(AutonomousAgent):
         path = re.sub(r"\+RouteScenario_.*", "", path_to_conf_file or "")
         self._pilot = MapTrackAgent(resolve(Path(path) if path else None, {}))
         track = _chosen_track()
-        if objection := self._pilot.objection_to(track):
+        if objection := self._pilot.track_error(track):
             raise SensorConfigurationInvalid(objection)
         self.track = Track(track)
         self.sensor_interface = _MapKeeper()

@@ -131,7 +131,7 @@ def write_practice(
     kinds = list(KINDS) if types is None else _named(types)
     if refused := [town for town in towns if is_among(town, held_out)]:
         raise InputError(
-            f"{refused[0]} is kept out for testing, so it has no practice routes. See --held-out."
+            f"{refused[0]} is held out for testing, so it has no practice routes. See --held-out."
         )
     files = {town: _town(town, maps) for town in towns}
     route_file = out / "routes.xml"

@@ -1,4 +1,4 @@
-"""A dataset's rows, and reading them. docs/datasets.md describes the format."""
+"""A dataset's rows, and reading them. docs/reference/datasets.md describes the format."""
 
 import bisect
 import itertools

@@ -1,4 +1,4 @@
-"""Open-loop metrics. docs/evaluation.md says which definitions are the paper's and which are ours."""
+"""Open-loop metrics. docs/reference/evaluation.md says which definitions are the paper's."""
 
 from collections import defaultdict
 from collections.abc import Sequence

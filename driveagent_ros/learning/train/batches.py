@@ -66,7 +66,7 @@ class Collator:
         stacks, spans = self._stack(groups)
         pad = torch.nn.utils.rnn.pad_sequence
         return Batch(
-            ids=pad(rows, batch_first=True, padding_value=int(self._family.picture_id == 0)),
+            ids=pad(rows, batch_first=True, padding_value=int(self._family.image_token_id == 0)),
             lengths=[len(row) for row in rows],
             weights=pad(weights, batch_first=True),
             stacks=stacks,

@@ -172,7 +172,7 @@ class LoraModel(torch.nn.Module):
         if not parts:
             return embeddings, embeddings[0, :0]
         features = torch.cat(parts)
-        slots = (batch.ids == self.family.picture_id).nonzero().to(device).unbind(1)
+        slots = (batch.ids == self.family.image_token_id).nonzero().to(device).unbind(1)
         tokens = self.family.with_state(
             features[batch.image_rows.to(device)], batch.states.to(device)[slots[0]]
         )

@@ -1,4 +1,4 @@
-"""Everything that shapes a training run. docs/training.md describes each setting."""
+"""Everything that shapes a training run. docs/reference/training.md describes each setting."""
 
 from pathlib import Path
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""DriveAgent-R1's rewards, and a group's advantages. docs/training.md gives the formulas."""
+"""DriveAgent-R1's rewards, and a group's advantages. docs/reference/training.md gives the formulas."""
 
 import math
 import re

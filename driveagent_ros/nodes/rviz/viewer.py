@@ -35,7 +35,7 @@ class Viewer:
         self._markers = BaggedPublisher(node, MarkerArray, topics.MARKERS, topics.LATCHED, bag)
         self._map = BaggedPublisher(node, MarkerArray, topics.MAP, topics.LATCHED, bag)
         self._path = BaggedPublisher(node, Path, topics.PLAN_PATH, topics.LATCHED, bag)
-        self._mosaic = ImagePublisher(node, topics.TOOL_SHEET, topics.LATCHED, bag)
+        self._mosaic = ImagePublisher(node, topics.TOOL_MOSAIC, topics.LATCHED, bag)
         self._ticks: deque[Tick] = deque(maxlen=(HISTORY_S + 1) * TICKS_PER_S)
         self._asked: tuple[Sequence[Tick], Mapping[str, RgbImage]] = (), {}
         self._map_groups: dict[str, list[Marker]] = {}

@@ -25,7 +25,7 @@ class NoisyExpert(Expert):
 
     def begin(self, briefing: EpisodeInfo) -> None:
         super().begin(briefing)
-        self._rng = random.Random(f"{self.settings.seed + briefing.repetition} {briefing.route_id} faults")
+        self._rng = random.Random(f"{briefing.seed} {briefing.route_id} faults")
         self._chooser = NoisyLaneChooser(
             self._lanes, self._lane_sequence, self._margins, self._rng, self._hold_s
         )

@@ -7,16 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.extras import require_extra
 
 FORMULA = re.compile(r"\s*[=+\-@]")
 # Workbooks cannot hold these, and in a CSV file a bare carriage return starts a new row.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_table(rows: Sequence[dict[str, Any]], path: Path, sheet: str = "routes") -> None:
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".xlsx"):
+def check_table_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"--table {path} must end in .csv or .xlsx.")
+    if path.suffix.lower() == ".xlsx":
+        require_extra("xlsx", "An .xlsx table")
+
+
+def write_table(rows: Sequence[dict[str, Any]], path: Path, sheet: str = "routes") -> None:
+    check_table_path(path)
+    suffix = path.suffix.lower()
     columns = list(dict.fromkeys(name for row in rows for name in row))
     cells = [columns, *([_cell(row.get(name), suffix) for name in columns] for row in rows)]
     try:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import carla
 
 from driveagent_ros.core.clock import TICKS_PER_S
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction, place
 from driveagent_ros.scoring.criteria.progress import STANDING_MPS
 from driveagent_ros.world.ego import CollisionEvent
 
@@ -34,7 +34,7 @@ class Collisions:
         self._events_seen = 0
 
     def count(
-        self, collision_events: Sequence[CollisionEvent], samples: Sequence[Sample]
+        self, collision_events: Sequence[CollisionEvent], samples: Sequence[EgoSample]
     ) -> tuple[Infraction, ...]:
         for event in collision_events[self._events_seen :]:
             self._events_seen += 1
@@ -62,7 +62,7 @@ class _CollisionCounter:
         self._last_frame = 0
 
     def judge(
-        self, by_frame: Mapping[int, list[CollisionEvent]], samples: Sequence[Sample], end: int
+        self, by_frame: Mapping[int, list[CollisionEvent]], samples: Sequence[EgoSample], end: int
     ) -> None:
         for index in range(self.judged + 1, end):
             self.judged, sample = index, samples[index]
@@ -72,13 +72,13 @@ class _CollisionCounter:
             # The place and speed that count are those before the impact.
             self._tick(samples[index - 1], sample, sorted(by_frame.get(sample.world_frame, ())))
 
-    def _tick(self, before: Sample, sample: Sample, collision_events: list[CollisionEvent]) -> None:
+    def _tick(self, before: EgoSample, sample: EgoSample, collision_events: list[CollisionEvent]) -> None:
         self._spots = tuple(spot for spot in self._spots if before.location.distance(spot) <= SAME_SPOT_M)
         for event in collision_events:
             if event.other_id != self._last_id and not self._spots and before.speed_mps >= STANDING_MPS:
                 self._note(event, before.location, sample)
 
-    def _note(self, event: CollisionEvent, spot: carla.Location, sample: Sample) -> None:
+    def _note(self, event: CollisionEvent, spot: carla.Location, sample: EgoSample) -> None:
         self._spots += (spot,)
         # All scenery is actor 0, so that id is never remembered.
         self._last_id, self._last_frame = event.other_id or self._last_id, sample.frame
@@ -89,7 +89,7 @@ class _CollisionCounter:
 class _CollisionCounter1(_CollisionCounter):
     """Counts collisions as Leaderboard 1.0 does: it remembers several spots, and charges a standing car."""
 
-    def _tick(self, before: Sample, sample: Sample, collision_events: list[CollisionEvent]) -> None:
+    def _tick(self, before: EgoSample, sample: EgoSample, collision_events: list[CollisionEvent]) -> None:
         here = before.location
         self._spots = tuple(spot for spot in self._spots if here.distance_2d(spot) <= SAME_SPOT_M)
         for event in collision_events:
@@ -98,7 +98,7 @@ class _CollisionCounter1(_CollisionCounter):
                 self._note(event, here, sample)
 
 
-def _collision(kind: str, event: CollisionEvent, spot: carla.Location, sample: Sample) -> Infraction:
+def _collision(kind: str, event: CollisionEvent, spot: carla.Location, sample: EgoSample) -> Infraction:
     message = (
         f"Agent collided against object with type={event.other_type_id} "
         f"and id={event.other_id} at {place(spot)}"

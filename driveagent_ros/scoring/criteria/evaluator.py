@@ -12,7 +12,7 @@ from driveagent_ros.core.frames import Vec
 from driveagent_ros.scoring.analysis.abilities import past_junction_percent
 from driveagent_ros.scoring.criteria.collisions import Collisions
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample, penalty
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction, penalty
 from driveagent_ros.scoring.criteria.lanes import OutsideLanes
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 from driveagent_ros.scoring.criteria.plausibility import Plausibility
@@ -97,7 +97,7 @@ class RouteEvaluator:
         self._speed = RelativeSpeed(dense_route, self.completion, criteria) if criteria.speed_parts else None
         signs = signals.stop_signs
         # Of two endings on one tick, the later in this list is the status.
-        self._checks: list[Callable[[Sample], Infraction | None]] = [
+        self._checks: list[Callable[[EgoSample], Infraction | None]] = [
             self._lanes.update,
             *([self._speed.update] if self._speed else []),
             RedLights(roads, signals.lights, criteria).update,
@@ -106,10 +106,10 @@ class RouteEvaluator:
             Deviation(dense_route).update,
             Blocked(criteria, self._exemptions).update,
         ]
-        self._samples: list[Sample] = []
+        self._samples: list[EgoSample] = []
         self._infractions: list[Infraction] = []
 
-    def update(self, sample: Sample) -> None:
+    def update(self, sample: EgoSample) -> None:
         self._fault = self._fault or self._plausibility.fault(sample)
         if self._fault:
             self.ending = CRASHED

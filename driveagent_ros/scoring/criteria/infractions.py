@@ -11,7 +11,7 @@ from driveagent_ros.scoring.rules import BENCH2DRIVE, OFF_LANE, Penalty, Rules
 
 
 @dataclass(frozen=True)
-class Sample:
+class EgoSample:
     """The ego at one tick, in CARLA's frame."""
 
     frame: int

@@ -5,7 +5,7 @@ import math
 import carla
 
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 from driveagent_ros.scoring.rules import Criteria
 from driveagent_ros.world.dense_route import DenseRoute
@@ -29,7 +29,7 @@ class OutsideLanes:
         self._outside_m = 0.0
         self._first_frame = 0
 
-    def update(self, sample: Sample) -> None:
+    def update(self, sample: EgoSample) -> None:
         lane = self._lanes.driving(sample)
         self._follow_lane(lane, sample.transform.rotation.yaw)
         wrong_way = self._wrong_way and not self._exemptions.wrong_way_allowed
@@ -53,7 +53,7 @@ class OutsideLanes:
         )
         return Infraction("outside_route_lanes", message, self._first_frame, share)
 
-    def _is_off_road(self, sample: Sample, driving: carla.Waypoint) -> bool:
+    def _is_off_road(self, sample: EgoSample, driving: carla.Waypoint) -> bool:
         location = sample.location
         parking = self._lanes.parking(sample, location.distance(driving.transform.location))
         distance_m, width_m = min(

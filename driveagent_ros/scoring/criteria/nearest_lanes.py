@@ -4,7 +4,7 @@ import math
 
 import carla
 
-from driveagent_ros.scoring.criteria.infractions import Sample
+from driveagent_ros.scoring.criteria.infractions import EgoSample
 
 # LibCarla searches among chords of the lanes, so its nearest point can be a little off the true one.
 SLACK_M = 3.0
@@ -18,12 +18,12 @@ class NearestLanes:
         self._searched_from = carla.Location()
         self._no_parking_within_m = 0.0
 
-    def driving(self, sample: Sample) -> carla.Waypoint:
+    def driving(self, sample: EgoSample) -> carla.Waypoint:
         if self._asked_at is None or sample.location != self._asked_at:
             self._asked_at, self._driving = sample.location, self._roads.get_waypoint(sample.location)
         return self._driving
 
-    def parking(self, sample: Sample, within_m: float) -> carla.Waypoint | None:
+    def parking(self, sample: EgoSample, within_m: float) -> carla.Waypoint | None:
         """The nearest parking lane within that distance, if any.
 
         A search costs more the farther off it is.

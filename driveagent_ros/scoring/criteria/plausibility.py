@@ -2,7 +2,7 @@
 
 import math
 
-from driveagent_ros.scoring.criteria.infractions import Sample, place
+from driveagent_ros.scoring.criteria.infractions import EgoSample, place
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 
 MAX_SPEED_MPS = 150.0
@@ -15,7 +15,7 @@ class Plausibility:
         self._lanes = lanes
         self._was_on_road = True
 
-    def fault(self, sample: Sample) -> str | None:
+    def fault(self, sample: EgoSample) -> str | None:
         location, rotation, velocity = sample.location, sample.transform.rotation, sample.velocity
         numbers = [location.x, location.y, location.z, velocity.x, velocity.y, velocity.z]
         if not all(map(math.isfinite, [*numbers, rotation.roll, rotation.pitch, rotation.yaw])):

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction, place
 from driveagent_ros.scoring.rules import SLOW, Criteria
 from driveagent_ros.world.dense_route import DenseRoute
 
@@ -24,7 +24,7 @@ class RouteCompletion:
         self.percent = 0.0
         self.arrived = False
 
-    def update(self, sample: Sample) -> None:
+    def update(self, sample: EgoSample) -> None:
         dense_route = self._dense_route
         self.index = max([self.index, *dense_route.passed(sample.location, self.index, 2)])
         if self.arrived:
@@ -48,7 +48,7 @@ class Deviation:
         self._index = 0
         self._astray_m = 0.0
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         dense_route = self._dense_route
         window = range(self._index, min(self._index + 6, len(dense_route.transforms)))
         distances_m = {index: sample.location.distance_2d(dense_route.locations[index]) for index in window}
@@ -71,7 +71,7 @@ class Blocked:
         self._exemptions = exemptions
         self._moved_at_frame = 0
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         if sample.speed_mps >= STANDING_MPS or self._exemptions.blocking_allowed:
             self._moved_at_frame = sample.frame
         elif sample.frame - self._moved_at_frame >= self._limit_s * TICKS_PER_S:
@@ -97,7 +97,7 @@ class RelativeSpeed:
         self._part_start_m = 0.0
         self._speeds_mps: list[tuple[float, float]] = []
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         entry = None
         along_m = self._dense_route.along_m[self._completion.index]
         if along_m - self._part_start_m > self._dense_route.length_m / self._criteria.speed_parts:

@@ -6,7 +6,7 @@ import carla
 from shapely import LineString
 
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample, place
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction, place
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 from driveagent_ros.scoring.criteria.progress import STANDING_MPS
 from driveagent_ros.scoring.rules import Criteria
@@ -43,7 +43,7 @@ class RedLights:
         self._lights = _NearbySignals(lights, self.RANGE_M)
         self._last_run: Signal | None = None
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         for light in self._lights.of(sample.location):
             if (
                 light is not self._last_run
@@ -83,7 +83,7 @@ class StopSigns:
         self._stopped = False
         self._last_run: Signal | None = None
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         lane = self._lanes.driving(sample)
         sign = self._armed
         if sign is None:
@@ -132,7 +132,7 @@ class StopSigns1:
         self._armed: Signal | None = None
         self._stopped = self._at_post = False
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         sign, here = self._armed, sample.location
         near = [
             each for each in ([sign] if sign else self._signs) if each.location.distance(here) <= self.RANGE_M
@@ -166,6 +166,6 @@ def _in_box(point: carla.Location, centre: carla.Location, extent: carla.Vector3
     return bool(abs(point.x - centre.x) < extent.x and abs(point.y - centre.y) < extent.y)
 
 
-def _ran(sign: Signal, sample: Sample) -> Infraction:
+def _ran(sign: Signal, sample: EgoSample) -> Infraction:
     message = f"Agent ran a stop with id={sign.actor.id} at {place(sign.location)}"
     return Infraction("stop_infraction", message, sample.frame)

@@ -3,7 +3,7 @@
 import itertools
 
 from driveagent_ros.core.clock import TICKS_PER_S
-from driveagent_ros.scoring.criteria.infractions import Infraction, Sample
+from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction
 from driveagent_ros.world.dense_route import DenseRoute
 
 
@@ -19,7 +19,7 @@ class FixedTimeout:
         length_m = sum(a.distance(b) for a, b in itertools.pairwise(points))
         self._limit_s = int(self.START_S + self.S_PER_M * length_m)
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         return _timed_out(sample) if sample.frame >= self._limit_s * TICKS_PER_S else None
 
 
@@ -39,7 +39,7 @@ class EarnedTimeout:
         self._index = 0
         self._limit_s = self.START_S
 
-    def update(self, sample: Sample) -> Infraction | None:
+    def update(self, sample: EgoSample) -> Infraction | None:
         dense_route = self._dense_route
         index = max([self._index, *dense_route.passed(sample.location, self._index, 3)])
         slowest_mps = self.LIMIT_SHARE * (sample.speed_limit_mps or self.DEFAULT_LIMIT_MPS)
@@ -48,5 +48,5 @@ class EarnedTimeout:
         return _timed_out(sample) if sample.frame > self._limit_s * TICKS_PER_S else None
 
 
-def _timed_out(sample: Sample) -> Infraction:
+def _timed_out(sample: EgoSample) -> Infraction:
     return Infraction("route_timeout", "Route timeout.", sample.frame)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from driveagent_ros.sim.models import Model
 from driveagent_ros.sim.render import engine, people, props, vehicles
 from driveagent_ros.sim.render.mesh import Rgb
-from driveagent_ros.sim.scene import Camera, Figure
+from driveagent_ros.sim.scene import Camera, SceneActor
 
 CACHED_MESHES = 1024
 # A camera this close to its carrier's box is mounted on the body, and would see little else.
@@ -18,10 +18,10 @@ class ActorNodes:
         self._roots = solids.attach_new_node("bodies"), glowing.attach_new_node("lamps")
         self._body = functools.lru_cache(CACHED_MESHES)(_body)
         self._lamps = functools.lru_cache(CACHED_MESHES)(_lamps)
-        self._placed: dict[int, tuple[Figure, list[engine.Node]]] = {}
+        self._placed: dict[int, tuple[SceneActor, list[engine.Node]]] = {}
         self._hidden: list[engine.Node] = []
 
-    def show(self, actors: Iterable[Figure], time_s: float) -> None:
+    def show(self, actors: Iterable[SceneActor], time_s: float) -> None:
         for root in self._roots:
             root.node().remove_all_children()
         self._placed = {}
@@ -37,7 +37,7 @@ class ActorNodes:
                 mesh.instance_to(node)
             self._placed[actor.actor_id] = actor, nodes
 
-    def clear_view(self, camera: Camera) -> Figure | None:
+    def clear_view(self, camera: Camera) -> SceneActor | None:
         """Hides the camera's carrier if it is in the way, and returns the carrier either way."""
         for node in self._hidden:
             node.show()

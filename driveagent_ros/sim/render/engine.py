@@ -184,7 +184,7 @@ class Engine:
             light.set_priority(priority)
             self.root.set_light(self.root.attach_new_node(light))
 
-    def shine(self, sunlight: Sunlight) -> None:
+    def set_sunlight(self, sunlight: Sunlight) -> None:
         for light, level in zip(self._lights, sunlight.levels, strict=True):
             light.set_color((level, level, level, 1))
         for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, sunlight.to_sun), strict=True):

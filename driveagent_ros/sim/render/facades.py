@@ -55,7 +55,7 @@ class Facades:
         numbers = np.arange(len(corners_m))[:, None]
         self.numbered.quads(corners_m, (numbers >> (12, 6, 0) & 63) * 4 + 2, self._walls.normals)
 
-    def shine(self, sunlight: engine.Sunlight, lit: bool) -> None:
+    def set_sunlight(self, sunlight: engine.Sunlight, lit: bool) -> None:
         tints = np.minimum(self._bgr * sunlight.on(self._walls.normals)[:, None], 1.0)
         self._tints, self._lit = np.ascontiguousarray(tints, np.float32), lit
 

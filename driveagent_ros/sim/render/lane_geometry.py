@@ -66,7 +66,7 @@ class Section:
 _SECTIONS_BY_TOWN: "weakref.WeakKeyDictionary[Town, list[Section]]" = weakref.WeakKeyDictionary()
 
 
-def survey(town: Town) -> list[Section]:
+def lane_sections(town: Town) -> list[Section]:
     """The town's lane sections, cached because both its scenery and its renderer need them."""
     if town not in _SECTIONS_BY_TOWN:
         _SECTIONS_BY_TOWN[town] = _measure_all(town)

@@ -21,7 +21,7 @@ from driveagent_ros.sim.render.mesh import GLOW_BIT
 from driveagent_ros.sim.render.pixels import GAIN_ONE, Fog, Layer, Packed, composite
 from driveagent_ros.sim.render.shadow_map import ShadowMap
 from driveagent_ros.sim.render.sky import Field, noise, sky_image
-from driveagent_ros.sim.scene import Camera, Figure
+from driveagent_ros.sim.scene import Camera, SceneActor
 
 GRID_ROWS = 225
 SKY_STEP = 2
@@ -45,7 +45,7 @@ HALO = (np.arange(256) >= GLOW_BIT) & ~np.isin(TAG_OF_ALPHA, (Tag.BUILDING, Tag.
 
 class CameraView(NamedTuple):
     camera: Camera
-    carrier: Figure | None
+    carrier: SceneActor | None
     time_s: float
     ground_offset: int
 

@@ -11,7 +11,7 @@ from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.lights import Lenses
 from driveagent_ros.sim.render.postprocess import CameraView, postprocess
 from driveagent_ros.sim.render.town_scene import TownNodes
-from driveagent_ros.sim.scene import Camera, Figure, Scene, Weather
+from driveagent_ros.sim.scene import Camera, RenderScene, SceneActor, Weather
 from driveagent_ros.sim.scenery import StaticObject
 from driveagent_ros.sim.town import Town
 
@@ -32,12 +32,12 @@ class Renderer:
         self._actor_nodes = ActorNodes(self._town_nodes.solids, self._town_nodes.glowing)
         self._lenses = Lenses(self._town_nodes.glowing, static_objects)
         self._casters = shadow_map.Casters(static_objects)
-        self._scene: Scene | None = None
-        self._actors: list[Figure] = []
+        self._scene: RenderScene | None = None
+        self._actors: list[SceneActor] = []
         self._light = Daylight.of(Weather())
         self._shadow_map: shadow_map.ShadowMap | None = None
 
-    def draw(self, scene: Scene, camera: Camera) -> NDArray[np.uint8]:
+    def draw(self, scene: RenderScene, camera: Camera) -> NDArray[np.uint8]:
         """A new (height, width, 4) BGRA array, top row first."""
         if scene is not self._scene:
             self._set(scene)
@@ -65,14 +65,14 @@ class Renderer:
         self._engine.close()
         vars(self).clear()
 
-    def _set(self, scene: Scene) -> None:
+    def _set(self, scene: RenderScene) -> None:
         self._scene, self._shadow_map = scene, None
         self._actors = [f for f in scene.actors if f.pose.z_m > self._town_nodes.lowest_m - BURIED_M]
         self._actor_nodes.show(self._actors, scene.time_s)
         self._light = Daylight.of(scene.weather)
         sunlight = engine.Sunlight(self._light.to_sun, self._light.sunshine)
-        self._engine.shine(sunlight)
-        self._town_nodes.facades.shine(sunlight, self._light.lamplight > 0)
+        self._engine.set_sunlight(sunlight)
+        self._town_nodes.facades.set_sunlight(sunlight, self._light.lamplight > 0)
         self._town_nodes.switch_lamps(self._light.lamplight > 0)
 
     def _ground_offset(self, camera: Camera) -> int:

@@ -13,7 +13,7 @@ from driveagent_ros.sim.render.furniture import lit_spot_m
 from driveagent_ros.sim.render.lighting import GroundMap
 from driveagent_ros.sim.render.mesh import Floats, circle, rectangle
 from driveagent_ros.sim.render.sky import Field
-from driveagent_ros.sim.scene import Figure, Lamps
+from driveagent_ros.sim.scene import Lamps, SceneActor
 from driveagent_ros.sim.scenery import StaticObject
 
 SIDE_M = 224.0
@@ -45,7 +45,7 @@ class Casters:
 
 class ShadowMap:
     def __init__(
-        self, casters: Casters, actors: list[Figure], light: Daylight, centre_m: tuple[float, ...]
+        self, casters: Casters, actors: list[SceneActor], light: Daylight, centre_m: tuple[float, ...]
     ) -> None:
         self.centre_m = centre_m
         self._corner_m = np.array(centre_m[:2]) - SIDE_M / 2
@@ -56,7 +56,7 @@ class ShadowMap:
         pools = self._draw_pools(casters, actors) if light.lamplight else np.zeros((1, 1), np.float32)
         self.pools = GroundMap(pools, left_m, top_m, LAMP_PX_PER_M)
 
-    def _draw_shade(self, casters: Casters, actors: list[Figure], light: Daylight) -> NDArray[np.uint8]:
+    def _draw_shade(self, casters: Casters, actors: list[SceneActor], light: Daylight) -> NDArray[np.uint8]:
         ground_map = np.zeros((int(SIDE_M * SHADOW_PX_PER_M),) * 2, np.uint8)
         boxes_m = np.array([_box_m(f.pose, *f.model.half_extent_m, 0.82) for f in actors if f.model.solid])
         boxes_m = boxes_m.reshape(-1, 8, 3)
@@ -74,7 +74,7 @@ class ShadowMap:
         for outline in (outlines_m[inside] * SHADOW_PX_PER_M * 2**SUBPIXEL_BITS).astype(np.int32):
             cv2.fillConvexPoly(ground_map, cv2.convexHull(outline), 255 * shade, cv2.LINE_AA, SUBPIXEL_BITS)
 
-    def _draw_pools(self, casters: Casters, actors: list[Figure]) -> Field:
+    def _draw_pools(self, casters: Casters, actors: list[SceneActor]) -> Field:
         lamps_m = casters.lamps_m[(np.abs(casters.lamps_m - self.centre_m)[:, :2] < SIDE_M / 2).all(axis=1)]
         pools = [(x_m, y_m, POOL_RADIUS_M, 0.7) for x_m, y_m, _ in lamps_m]
         for actor in actors:

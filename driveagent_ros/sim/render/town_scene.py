@@ -7,7 +7,7 @@ from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import buildings, engine, furniture, lights, roads, signs
 from driveagent_ros.sim.render.facades import MAX_WALLS, Facades
-from driveagent_ros.sim.render.lane_geometry import survey
+from driveagent_ros.sim.render.lane_geometry import lane_sections
 from driveagent_ros.sim.render.markings import markings
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.terrain import Terrain
@@ -24,7 +24,7 @@ DETAIL_M = 160.0
 
 class TownNodes:
     def __init__(self, root: engine.Node, town: Town, static_objects: list[StaticObject]) -> None:
-        sections = survey(town)
+        sections = lane_sections(town)
         terrain = Terrain(sections)
         self.lowest_m = terrain.lowest_m
         points_m = np.concatenate([np.zeros((0, 3)), *(s.edges_m.reshape(-1, 3) for s in sections)])

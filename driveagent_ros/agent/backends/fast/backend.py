@@ -76,8 +76,8 @@ class CachedBackend(Backend):
         reason an earlier answer is read again, in one pass with the tool's result.
         """
         ends = {len(ids) - 1}
-        if self._family.picture_id in ids:
-            ends.add(ids.index(self._family.picture_id))
+        if self._family.image_token_id in ids:
+            ends.add(ids.index(self._family.image_token_id))
         for index, turn in enumerate(turns):
             if index and turn.role == "assistant":
                 ends.add(_shared_length(self._family.tokenise(turns[:index])[:-1], ids))
@@ -90,7 +90,7 @@ class CachedBackend(Backend):
         for index, (start, end) in enumerate(itertools.pairwise([0, *ends])):
             with stopwatch.part("prompt"):
                 first_number = len(request.pictures) - len(unread)
-                images, missing = [], ids[start:end].count(self._family.picture_id)
+                images, missing = [], ids[start:end].count(self._family.image_token_id)
                 while missing > 0:
                     images.append(unread.pop(0))
                     missing -= self._family.expand(images[-1]).count(self._family.placeholder)
@@ -150,7 +150,7 @@ class CachedBackend(Backend):
             features += self._family.features(stack, first_number + len(features) + torch.arange(len(stack)))
         if features:
             with_state = self._family.with_state(torch.cat(features), torch.tensor(state_features))
-            embeddings[tokens == self._family.picture_id] = with_state.to(embeddings.dtype)
+            embeddings[tokens == self._family.image_token_id] = with_state.to(embeddings.dtype)
         return embeddings
 
     def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:

@@ -21,8 +21,8 @@ class ModelFamily(ABC):
 
     def __init__(self, weights: Weights) -> None:
         self._weights, self._model = weights, weights.model
-        self.picture_id: int = self._model.config.image_token_id
-        self.placeholder: str = weights.tokenizer.convert_ids_to_tokens(self.picture_id)
+        self.image_token_id: int = self._model.config.image_token_id
+        self.placeholder: str = weights.tokenizer.convert_ids_to_tokens(self.image_token_id)
         self._preparation = ImageProcessingMixin.get_image_processor_dict(weights.name)[0]
         for size_px in filter(None, (weights.layout.sharp_px, weights.layout.glance_px)):
             if size_px[0] % self.token_px or size_px[1] % self.token_px:
@@ -137,7 +137,7 @@ class Qwen(ModelFamily):
     def positions(self, ids: list[int], images: Sequence[RgbImage]) -> torch.Tensor:
         tokens = torch.tensor([ids])
         grids = torch.tensor([self._grid(image) for image in images]) if images else None
-        positions, _ = self._model.model.get_rope_index(tokens, (tokens == self.picture_id).int(), grids)
+        positions, _ = self._model.model.get_rope_index(tokens, (tokens == self.image_token_id).int(), grids)
         return torch.as_tensor(positions, device=self._model.device)
 
     def _grid(self, image: RgbImage) -> tuple[int, int, int]:
