@@ -23,7 +23,7 @@ def check(
     scenarios: Annotated[Path | None, typer.Option(help="Leaderboard 1.0's scenario JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="A folder of OpenDRIVE towns.")] = None,
     town: Annotated[str | None, typer.Option(help="The town, in place of the file's own.")] = None,
-    draw: Annotated[Path | None, typer.Option(help="A folder for a picture of each route.")] = None,
+    draw: Annotated[Path | None, typer.Option(help="A folder for an image of each route.")] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, help="The run's seed, for the scenarios' draws.")
     ] = 0,

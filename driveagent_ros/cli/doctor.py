@@ -38,7 +38,7 @@ class Check(NamedTuple):
     needs_the_rest: bool = False
 
 
-def examine(settings: Settings) -> bool:
+def run_checks(settings: Settings) -> bool:
     """Prints a line for each check. True if a run could start."""
     console, healthy = Console(highlight=False, soft_wrap=True), True
     for check in _checks(settings):
@@ -145,7 +145,7 @@ def _policy(settings: Settings) -> str:
 
 
 def _model(settings: Settings) -> str:
-    """With the prompt, and one real request to a server. The tools are tried by themselves."""
+    """Checks the model and the prompt, with one real request if it is on a server."""
     from driveagent_ros.agent.agent import Agent
     from driveagent_ros.tools.client import LocalToolClient
 
@@ -155,7 +155,7 @@ def _model(settings: Settings) -> str:
 
 
 def _trial(settings: Settings) -> str:
-    """The run itself, as far as its first decision, in a folder that is thrown away."""
+    """Makes a trial run as far as its first decision, in a temporary folder."""
     from driveagent_ros.harness.checks import checked
     from driveagent_ros.harness.run import supervise
     from driveagent_ros.harness.store import RunStore
@@ -189,7 +189,7 @@ def _trial(settings: Settings) -> str:
 
 
 def _free_models() -> None:
-    """The trial loads them again, in processes of its own."""
+    """Frees the models, which the trial run loads again in processes of its own."""
     gc.collect()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()

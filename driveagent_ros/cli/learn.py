@@ -162,7 +162,7 @@ def evaluate(
     device: Device = "auto",
     seed: Annotated[int, typer.Option(help="Seeds the choice of samples, and sampling.")] = 0,
     limit: Annotated[int | None, typer.Option(min=1, help="Samples to draw; all if left out.")] = None,
-    blank: Annotated[bool, typer.Option(help="Ask each sample again with black pictures.")] = True,
+    blank: Annotated[bool, typer.Option(help="Ask each sample again with black images.")] = True,
     judge: Annotated[str | None, typer.Option(metavar="URL", help="A model server, for H-Score.")] = None,
     judge_model: ServedModel = None,
 ) -> None:
@@ -179,7 +179,7 @@ def evaluate(
     with _progress() as progress:
         replies = list(progress.track(asking.run(out), asking.total, description="Answers"))
     rows = json.loads((out / evaluation.METRICS).read_text("utf-8"))["rows"]
-    for images, title in ((True, "With pictures"), (False, "With black pictures")):
+    for images, title in ((True, "With images"), (False, "With black images")):
         if own := [row for row in rows if row["images"] == images]:
             Console().print(_table(f"{title}: per cent, and 95 % interval", own))
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):

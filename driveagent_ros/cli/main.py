@@ -122,9 +122,9 @@ def report(run_dir: Annotated[Path, typer.Argument(help="A folder that `driveage
 @with_settings
 def doctor(config: Path | None, **flags: Any) -> None:
     """Check what a run with these settings needs, and give the fix for each problem."""
-    from driveagent_ros.cli.doctor import examine
+    from driveagent_ros.cli.doctor import run_checks
 
-    raise typer.Exit(0 if examine(resolve(config, flags)) else 1)
+    raise typer.Exit(0 if run_checks(resolve(config, flags)) else 1)
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
 
 
 def validated(kind: type[R], saved: dict[str, Any], flags: dict[str, Any], config: Path | None) -> R:
-    """Flags win over what the settings file holds. A flag that was left out is None."""
+    """Settings from flags and a file. Flags win, and one that was left out is None."""
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return kind.model_validate(saved | given)

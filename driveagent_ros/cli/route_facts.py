@@ -1,4 +1,4 @@
-"""What a route file and its towns add to a result file."""
+"""Reads from a route file and its towns what Bench2Drive's ability scores need."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -14,10 +14,10 @@ from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.town_file import from_town
 
 
-def survey_routes(
+def read_route_facts(
     routes: Sequence[RouteSpec], driven: Collection[str], maps_dir: Path | None
 ) -> dict[str, RouteFacts]:
-    """A route whose town is not at hand gives its scenario alone."""
+    """Each route's facts. One whose town is absent gives only its scenario's type."""
     towns = town_files(maps_dir)
 
     @cache

@@ -57,12 +57,12 @@ def score(
         raise InputError("--maps needs --route-file.")
     files = read_results(results)
     if route_file:
-        from driveagent_ros.cli.route_facts import survey_routes
+        from driveagent_ros.cli.route_facts import read_route_facts
         from driveagent_ros.scenarios.route_file import read_routes
 
         routes = read_routes(route_file)
         sheet = score_files(files, rules, planned, duplicates, [route.id for route in routes])
-        facts = survey_routes(routes, {row.route for row in sheet.rows}, maps)
+        facts = read_route_facts(routes, {row.route for row in sheet.rows}, maps)
     else:
         sheet, facts = score_files(files, rules, planned, duplicates), {}
     figures = summarise(sheet, facts, metrics)
@@ -115,5 +115,5 @@ def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _save(rows: list[dict[str, Any]], caveats: list[str], path: Path) -> None:
-    """Each row has the caveats, so that sorting or copying rows cannot lose them."""
+    """Writes a table. Each row has the caveats, so that sorting or copying rows cannot lose them."""
     write_table([row | {"caveats": " ".join(caveats)[:MAX_CELL_CHARACTERS]} for row in rows], path)

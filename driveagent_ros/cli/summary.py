@@ -17,7 +17,7 @@ MAX_LINES = 250
 
 
 def summarise(store: RunStore) -> bool:
-    """Returns whether every route has a score."""
+    """Prints the run's results. Returns whether every route has a score."""
     console, settings, records = Console(highlight=False), store.settings, store.records
 
     def say(text: str, style: str = "") -> None:

@@ -8,5 +8,5 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Neither Rich's markup nor the terminal's escapes act in text from a model or a file."""
+    """The text with Rich's markup and the terminal's escapes made harmless."""
     return Text(CONTROL_CHARACTERS.sub("", text), style)

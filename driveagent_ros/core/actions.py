@@ -1,4 +1,4 @@
-"""The vocabulary that every policy speaks."""
+"""The meta-actions of a plan: its speed tokens and direction tokens."""
 
 import math
 from collections.abc import Iterable

@@ -12,7 +12,7 @@ LIBRARY_CACHES = {
 
 
 def cache_folder(name: str) -> Path | None:
-    """A folder of ours in it, for its user to make. None if it could not be written to."""
+    """The path of a folder in the cache, which the caller creates. None if it cannot be written to."""
     try:
         root = Path(os.environ.get("XDG_CACHE_HOME", ""))
         # The XDG specification has a relative path ignored.
@@ -24,7 +24,7 @@ def cache_folder(name: str) -> Path | None:
 
 
 def redirect_library_caches() -> None:
-    """Call it before torch loads. A folder that the user has chosen stays."""
+    """Moves libraries' caches into ours, unless the user has set them. Call it before torch loads."""
     for variable, name in LIBRARY_CACHES.items():
         if variable not in os.environ and (folder := cache_folder(name)):
             os.environ[variable] = str(folder)

@@ -13,7 +13,7 @@ Latency = Literal["wait", "measured", "realtime"] | float
 
 
 def ticks(duration_s: float) -> int:
-    """Rounded up to whole ticks."""
+    """A duration in ticks, rounded up."""
     return math.ceil(round(duration_s * TICKS_PER_S, 6))
 
 

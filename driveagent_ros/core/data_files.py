@@ -57,7 +57,7 @@ class DataFileTracker:
 
 
 def current_digests(recorded: Mapping[str, str]) -> dict[str, str]:
-    """Of the data files among those recorded that are still there."""
+    """The present digests of the recorded data files that still exist."""
     paths = {name: Path(name.removeprefix(PREFIX)) for name in recorded if name.startswith(PREFIX)}
     return {name: file_digest(path) for name, path in paths.items() if recorded[name] and path.is_file()}
 
@@ -72,7 +72,7 @@ def _is_users_data(path: Path) -> bool:
 
 @functools.cache
 def _install_hook() -> None:
-    """Once, since an audit hook cannot be taken away again."""
+    """Installs the audit hook. It is done once, since a hook cannot be removed."""
 
     def note_open(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (opened := getattr(_thread, "opened", None)) is not None:

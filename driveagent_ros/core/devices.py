@@ -1,4 +1,4 @@
-"""Where models run, and the message when their weights cannot be had. Callers bring torch."""
+"""Chooses a model's device, and reports weights that cannot be loaded. It does not import torch itself."""
 
 import re
 from collections.abc import Iterator

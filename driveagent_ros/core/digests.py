@@ -35,22 +35,22 @@ def file_digest(path: Path) -> str:
 
 
 def path_digest(path: Path) -> str:
-    """Of a file, or of the files directly in a folder."""
+    """The digest of a file, or of the files directly in a folder."""
     return _joint_digest(path, filter(Path.is_file, path.iterdir())) if path.is_dir() else file_digest(path)
 
 
 def package_digest() -> str:
-    """Of our own code."""
+    """The digest of this package's code."""
     return _joint_digest(PACKAGE, PACKAGE.rglob("*.py"))
 
 
 def module_digests(module: str) -> dict[str, str]:
-    """Of a plug-in's whole package, and of the user's other code that it imports. Nothing is run."""
+    """The digests of a plug-in's package, and of the user's other code that it imports. Nothing is run."""
     return _with_imports(dict(_sources(module.partition(".")[0], [])), [])
 
 
 def script_digests(path: Path) -> dict[str, str]:
-    """Likewise for a file that imports from its own folder."""
+    """The digests of a script, and of what it imports from its own folder."""
     return _with_imports({path.name: path}, [str(path.parent)])
 
 

@@ -20,7 +20,7 @@ Source = Path | str
 def parse_xml(
     data: bytes, source: Source, max_values: int = MAX_VALUES, encoding: str | None = None
 ) -> etree._Element:
-    """`encoding` overrides the declared one, for text that has been decoded once already."""
+    """Parses XML. `encoding` overrides the declared one, for text that has been decoded already."""
     _count(data, b"<=", source, max_values)
     parser = etree.XMLParser(resolve_entities=False, strip_cdata=False, encoding=encoding)
     try:
@@ -78,7 +78,7 @@ def parse_json(data: bytes, source: Source, max_values: int = MAX_VALUES) -> Any
 
 
 def _compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
-    """As nodes, so that each value stays the text that was typed: YAML would read `routes: 010` as 8."""
+    """Parses YAML to nodes, which keep the typed text. Loading would read `routes: 010` as 8."""
     depth = 0
     try:
         for event in yaml.parse(data, yaml.SafeLoader):
@@ -94,7 +94,7 @@ def _compose_yaml(data: bytes, source: Source) -> yaml.Node | None:
 
 
 def parse_yaml(data: bytes, source: Source, typed_under: Collection[str] = ()) -> Any:
-    """Lists, mappings, None for a null, and every other scalar as the text that was typed.
+    """Parses YAML to lists, mappings, None for a null, and the typed text of every other scalar.
 
     A mapping under a key in `typed_under` has YAML's own numbers and truth values instead.
     """
@@ -133,7 +133,7 @@ def _json_fault(error: json.JSONDecodeError) -> str:
 
 
 def _count(data: bytes, marks: bytes, source: Source, max_values: int) -> None:
-    """Each value comes with one of these marks, so its memory is refused before it is spent."""
+    """Refuses a document with too many values before it is parsed, by counting their punctuation."""
     if len(data) > max_values and sum(map(data.count, marks)) > max_values:
         raise InputError(f"{source} holds more values than the limit of {max_values:,}.")
 

@@ -1,4 +1,4 @@
-"""Environment variables for a library that reads them as it starts."""
+"""Sets environment variables for a while, for a library that reads them as it starts."""
 
 import os
 from collections.abc import Iterator, Mapping

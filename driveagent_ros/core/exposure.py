@@ -1,4 +1,4 @@
-"""What the user's environment opens to the network. By default, nothing."""
+"""Reads DRIVEAGENT_EXPOSE, which says what may listen on the network. By default, nothing does."""
 
 import os
 from typing import Literal, get_args

@@ -27,7 +27,7 @@ def read_limited(path: Path, what: str, max_bytes: int = MAX_FILE_BYTES) -> byte
 
 
 def write_text(path: Path, text: str, durable: bool = False) -> None:
-    """Whole or not at all, whenever the run is killed; if `durable`, also when the power fails."""
+    """Writes a file atomically. With `durable`, it also survives a power failure."""
     partial = path.with_suffix(".partial")
     partial.write_text(text, encoding="utf-8", errors="replace")
     if durable:

@@ -1,4 +1,4 @@
-"""The one place where axes are converted.
+"""Converts between CARLA's left-handed axes and REP-103's. No other module does.
 
 CARLA's frame has y to the right and turns in degrees, clockwise. The map frame is REP-103's: y to
 the left, radians, anticlockwise. The simulator, the scenarios and the criteria use CARLA's; every
@@ -43,7 +43,7 @@ def rates_from_carla(angular_velocity_dps: Any) -> Vec:
 
 
 def gyroscope_from_carla(gyroscope_rps: Any) -> Vec:
-    """Rates in a mirrored frame, as carla_ros_bridge takes them."""
+    """Angular rates in REP-103, converted as carla_ros_bridge does."""
     return -gyroscope_rps.x, gyroscope_rps.y, -gyroscope_rps.z
 
 

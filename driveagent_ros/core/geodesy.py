@@ -10,7 +10,7 @@ EARTH_RADIUS_M = 6378137.0
 
 
 class Mercator(NamedTuple):
-    """About the town's origin."""
+    """A Mercator projection about the town's origin."""
 
     latitude_deg: float
     longitude_deg: float

@@ -1,4 +1,4 @@
-"""The lane map: what a car may know of a town without looking at it. All in the map frame."""
+"""The lane map: a town's lanes, junctions and stop lines, all in the map frame."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ BETWEEN_POINTS_M = 2.0
 
 
 class Track(NamedTuple):
-    """A lane and a way along it: `backwards` is against its traffic."""
+    """A lane and a direction along it. `backwards` is against its traffic."""
 
     lane_id: str
     backwards: bool = False
@@ -47,7 +47,7 @@ class Lane(Record):
 
 
 class Passage(NamedTuple):
-    """One way through a junction, ending with the lane that it leaves by."""
+    """One path through a junction, ending with the lane that it leaves by."""
 
     tracks: tuple[Track, ...]
     turn_rad: float
@@ -72,7 +72,7 @@ class LaneMap:
 
     @cached_property
     def _points(self) -> tuple[Any, list[Vec], list[str]]:
-        """A search tree, its points and whose they are. A controller that is never lost does without."""
+        """A k-d tree of the lanes' points, the points, and each one's lane. It is built when first needed."""
         from scipy.spatial import cKDTree  # Slow to load, and every process imports this module.
 
         lanes = self.lanes.values()
@@ -105,7 +105,7 @@ class LaneMap:
         return other and Track(other.lane_id, other.backwards != track.backwards)
 
     def nearest(self, position_m: Vec, yaw_rad: float) -> Track:
-        """Where lanes overlap, as in a junction, the heading decides."""
+        """The lane nearest to a point. Where lanes overlap, as in a junction, the heading decides."""
         tree, points_m, owners = self._points
         _, indices = tree.query(position_m, k=min(24, tree.n))
         best, tried = (math.inf, Track("")), set()

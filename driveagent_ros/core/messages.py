@@ -1,4 +1,6 @@
-"""What the parts say to each other. On ROS each message is this JSON in a `std_msgs/String`.
+"""The messages between the bridge, agent, tools and controller.
+
+On ROS each is JSON in a `std_msgs/String`.
 
 Positions and angles are in the map frame (see `frames`).
 """
@@ -58,7 +60,7 @@ class Message(Record):
 
 
 class EpisodeInfo(Message):
-    """Sent once an episode, and latched."""
+    """The route, the lane map and the seed of an episode. It is latched on the `briefing` topic."""
 
     route_id: str
     town: str
@@ -130,7 +132,7 @@ class TrueActor(Record):
 
 
 class Truth(Stamped):
-    """Privileged: read from the simulator, not seen."""
+    """The simulator's ground truth at one tick. Whatever reads it is marked as privileged."""
 
     ego: EgoState
     stamp_ns: int
@@ -143,7 +145,7 @@ class Truth(Stamped):
 
 
 class ToolOffer(Record):
-    """Sent once by each tool, and latched."""
+    """A tool's name, description and provider. Each tool node latches one."""
 
     version: Literal[1] = 1
     name: str
@@ -176,12 +178,12 @@ class ToolRequest(Stamped):
     call: int
     stamp_ns: int
     view: str | None
-    """The camera that took the picture; None for a picture that a tool made."""
+    """The camera that took the image; None for an image that a tool made."""
     age_s: int = 0
     picture_png: bytes
     """At full resolution."""
     seen_size_px: tuple[int, int]
-    """Width and height of that picture as the model saw it."""
+    """Width and height of that image as the model saw it."""
     params: dict[str, Any]
 
 
@@ -199,11 +201,11 @@ class Detection(Record):
 class ToolResult(Record):
     text: str
     picture_png: bytes | None = None
-    """The model gets the picture where there is one, and else the text."""
+    """The model gets the image where there is one, and else the text."""
     failed: bool = False
     detections: tuple[Detection, ...] = ()
     region: tuple[float, float, float, float] | None = None
-    """The part of the picture that was inspected: left, top, right and bottom, from 0 to 1."""
+    """The part of the image that was inspected: left, top, right and bottom, from 0 to 1."""
 
 
 class ToolReply(Stamped):
@@ -219,7 +221,7 @@ class ToolCall(ToolResult):
 
 
 class HeardMessage(Record):
-    """A message between egos, as far as a person needs it."""
+    """A message between egos, in the short form that the report shows."""
 
     sender: str
     time_s: float
@@ -244,7 +246,10 @@ class RetrievedMemory(Record):
 
     @property
     def is_alike(self) -> bool:
-        """Scenes share most of their words, so one word changed already falls below this."""
+        """Whether it is of the same scene.
+
+        Scenes share most words, so one changed word already fails this.
+        """
         return self.similarity >= 0.998
 
 
@@ -301,7 +306,7 @@ class Thought(Record):
     reasoning: str = ""
     """What a reasoning model thought apart from its answer."""
     prompt: str = ""
-    """The text that the model was given, with a mark in place of each picture."""
+    """The text that the model was given, with a mark in place of each image."""
     tokens: dict[str, int] = Field(default_factory=dict)
     """Counts over all turns, where they are known: `prompt`, `completion` and `reasoning`."""
     retries: int = Field(0, ge=0)
@@ -349,7 +354,7 @@ class Incident(Record):
 
 
 class Readings(Record):
-    """What the IMU and the GNSS receiver, both at the ego's origin, measured."""
+    """The measurements of the IMU and the GNSS receiver, both at the ego's origin."""
 
     specific_force_ego_mps2: Vec
     """At rest it points up."""
@@ -361,7 +366,7 @@ class Readings(Record):
 
 @dataclass(frozen=True)
 class Frame:
-    """All that was gathered at one tick. Only what someone needs is filled in."""
+    """The state and the sensor data of one tick. Only the parts that are needed are filled in."""
 
     tick: Tick
     views: dict[str, RgbImage] = field(default_factory=dict)
@@ -369,4 +374,4 @@ class Frame:
     truth: Truth | None = None
     readings: Readings | None = None
     missing: tuple[str, ...] = ()
-    """Sensors that were listened to and sent nothing. Pictures come as six or not at all."""
+    """Sensors that were listened to and sent nothing. Images come as six or not at all."""

@@ -53,7 +53,7 @@ class OutputDir:
         self._lock.release()
 
     def remove_if_empty(self) -> None:
-        """With the folders that were made for it."""
+        """Removes the folder if it is empty, with the parents that were made for it."""
         with suppress(OSError):
             if set(self.path.iterdir()) <= {self._lock_file}:
                 self._lock_file.unlink(missing_ok=True)
@@ -89,7 +89,7 @@ def _first_difference(saved: dict[str, Any], wanted: dict[str, Any], may_grow: b
 
 
 def whole_lines(path: Path) -> list[str]:
-    """Of a log that is added to. Half a line, left by a kill, is cut off the file."""
+    """The complete lines of a log. Half a line, left by a kill, is cut off the file."""
     if not path.exists():
         return []
     whole, _, _ = path.read_bytes().rpartition(b"\n")

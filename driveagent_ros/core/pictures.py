@@ -1,4 +1,4 @@
-"""Pictures as bytes, and at other sizes."""
+"""Encodes, decodes, resizes and tiles images."""
 
 import cv2
 import numpy as np

@@ -14,7 +14,7 @@ def names(group: Group) -> list[str]:
 
 
 def digests(group: Group, name: str) -> dict[str, str]:
-    """Of that plug-in's code. Empty if there is no such plug-in."""
+    """The digests of a plug-in's code. Empty if there is no such plug-in."""
     entries = entry_points(group=f"driveagent_ros.{group}", name=name)
     return {key: digest for entry in entries for key, digest in module_digests(entry.module).items()}
 

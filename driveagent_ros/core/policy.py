@@ -1,4 +1,4 @@
-"""The interface of whatever decides."""
+"""The interface of a driving policy."""
 
 from abc import ABC, abstractmethod
 
@@ -9,7 +9,7 @@ from driveagent_ros.core.settings import PolicySettings
 
 class Policy(ABC):
     needs_views = False
-    """Whether `frame.views` must hold the six pictures."""
+    """Whether `frame.views` must hold the six images."""
     needs_truth = False
     """Whether `frame.truth` must be filled in. It marks the run as privileged."""
     needs_sight = False
@@ -32,7 +32,7 @@ class Policy(ABC):
         """A new episode starts."""
 
     def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:  # noqa: B027
-        """Gets every picture as it comes, between decisions too."""
+        """Gets every image as it comes, between decisions too."""
 
     @abstractmethod
     def decide(self, frame: Frame) -> Thought: ...

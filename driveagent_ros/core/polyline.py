@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class Polyline:
-    """Beyond either end it carries straight on."""
+    """A path of straight segments. Beyond either end it carries straight on."""
 
     def __init__(self, points_m: ArrayLike) -> None:
         points = np.asarray(points_m, dtype=float)[:, :2]
@@ -53,7 +53,7 @@ class Polyline:
         return self.points_m[index] + forward_m * self._tangents[index] + beside_m
 
     def yaw_rad(self, along_m: ArrayLike) -> NDArray[np.float64]:
-        """Continuous along the line, so differences need no wrapping."""
+        """The heading at a distance. It is continuous along the line, so differences need no wrapping."""
         return np.asarray(np.interp(np.asarray(along_m), self._middles_m, self._yaws_rad))
 
     @property

@@ -6,7 +6,7 @@ MAX_SHOWN_CHARACTERS = 60
 
 
 class Record(BaseModel):
-    """Frozen, and exact through JSON, so that a drive is the same on every transport."""
+    """A frozen pydantic model that survives JSON exactly, so that a drive is the same on every transport."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, ser_json_bytes="base64", val_json_bytes="base64"
@@ -14,7 +14,7 @@ class Record(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
-    """The first fault, on one line."""
+    """The first error of a validation, on one line."""
     fault = error.errors()[0]
     name = ".".join(map(str, fault["loc"]))
     if fault["type"] == "missing":

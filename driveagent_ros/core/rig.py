@@ -1,4 +1,4 @@
-"""Bench2Drive's six cameras."""
+"""The six cameras' mounts and intrinsics, which are Bench2Drive's."""
 
 import math
 from dataclasses import dataclass

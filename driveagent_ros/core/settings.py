@@ -53,7 +53,7 @@ def _command(text: str) -> str:
 
 
 def _request_fields(value: Any) -> str | None:
-    """As JSON text in one spelling, since a flag or a ROS parameter cannot hold a mapping."""
+    """The fields as canonical JSON text, since a flag or a ROS parameter cannot hold a mapping."""
     if value is None:
         return None
     # Not a ValueError, whose message would repeat the value and any credential in it.
@@ -78,7 +78,7 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class ToolSettings(Record):
-    """These are also the tool nodes' ROS parameters."""
+    """The settings of the vision tools. They are also the tool nodes' ROS parameters."""
 
     tools: Literal["models", "simulator"] = Field(
         "models", description="What backs depth and 3D detection; simulator is privileged"
@@ -91,12 +91,12 @@ class ToolSettings(Record):
         description="A detector's hub name or folder, or a DetAny3D server's URL",
     )
     device: str = Field("auto", description="Where models run: auto, cpu, mps, cuda or cuda:N")
-    blank_images: bool = Field(False, description="Blank every picture that the model or a tool gets")
+    blank_images: bool = Field(False, description="Blank every image that the model or a tool gets")
     tool_timeout_s: float = Field(60.0, gt=0, description="Wall-clock wait for a tool")
 
 
 class PolicySettings(ToolSettings):
-    """These are also the agent node's ROS parameters."""
+    """The settings of the policy. They are also the agent node's ROS parameters."""
 
     policy: str = Field(
         "vlm", description="Who decides: vlm, expert, line-of-sight, blind, wayward or a plug-in"
@@ -147,6 +147,8 @@ class PolicySettings(ToolSettings):
 
 
 class Settings(PolicySettings):
+    """The settings of a run. Each field is a flag of `driveagent run`."""
+
     version: Literal[1] = 1
     route_file: UserPath | None = Field(None, description="A route file; a bundled route if left out")
     routes: str | None = Field(
@@ -176,7 +178,7 @@ class Settings(PolicySettings):
     )
     repetitions: int = Field(1, ge=1, le=1000, description="Drives of each route, each with the next seed")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
-    viewer_every: Period = Field(0.5, description="Simulated seconds between pictures for other subscribers")
+    viewer_every: Period = Field(0.5, description="Simulated seconds between images for other subscribers")
     pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
     lessons: bool = Field(
         False, description="Save the views and the expert's plans, for `driveagent dataset`"
@@ -221,7 +223,7 @@ class Settings(PolicySettings):
 
     @property
     def rules_name(self) -> RulesName:
-        """A run fills `rules` in from its route file. A drive set up without one is Bench2Drive's."""
+        """The rule set's name. A run takes it from its route file, and a bare episode uses Bench2Drive's."""
         return self.rules or "bench2drive"
 
     @property
@@ -249,7 +251,7 @@ TEAM_FLAGS = (
 
 
 class TeamSettings(Record):
-    """What `driveagent team` adds."""
+    """The settings that `driveagent team` adds."""
 
     seeds: int = Field(10, ge=1, le=1000, description="A team's episodes, each with the next seed")
     messages: bool = Field(False, description="Let a team's egos talk")
@@ -267,9 +269,7 @@ class CameraSettings(PolicySettings):
     views: Annotated[str, AfterValidator(_views)] = Field(
         ",".join(VIEWS), description="The cameras that you have, separated by commas; the others are black"
     )
-    sync_s: float = Field(
-        0.1, ge=0, le=5, description="How far apart the stamps of one set of pictures may be"
-    )
+    sync_s: float = Field(0.1, ge=0, le=5, description="How far apart the stamps of one set of images may be")
     navigation: str = Field("follow the road", description="What the prompt says until the topic does")
     speed_limit_kmh: float = Field(50.0, gt=0, description="The speed limit that the prompt states")
     frame: str = Field("hero", description="The car's TF frame, in which markers are drawn")

@@ -1,4 +1,4 @@
-"""Where the wall-clock time goes."""
+"""Measures the wall-clock time of each part of an episode."""
 
 import time
 from collections import defaultdict

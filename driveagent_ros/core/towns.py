@@ -35,7 +35,7 @@ TRIAL = "import carla, sys; roads = carla.Map('', sys.stdin.buffer.read()); road
 
 
 def town_name(spelling: str) -> str:
-    """`/Game/Carla/Maps/Town10HD_Opt` and `Town10HD` have the same roads."""
+    """A town's plain name. `/Game/Carla/Maps/Town10HD_Opt` and `Town10HD` have the same roads."""
     return spelling.rsplit("/", 1)[-1].removesuffix("_Opt")
 
 
@@ -71,7 +71,7 @@ def parse_town(data: bytes, source: Source, encoding: str | None = None) -> etre
 
 
 def try_town(xodr: str, source: Source) -> None:
-    """LibCarla segfaults on a road without geometry or a link to nothing, so another process goes first."""
+    """Parses a town in another process first, since LibCarla segfaults on some damaged files."""
     trial = subprocess.run([sys.executable, "-c", TRIAL], input=xodr.encode(), capture_output=True)
     if trial.returncode:
         said = trial.stderr.decode(errors="replace").splitlines()

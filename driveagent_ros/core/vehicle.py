@@ -1,4 +1,4 @@
-"""How CARLA's Lincoln MKZ 2020 answers its pedals and wheel.
+"""The dimensions of CARLA's Lincoln MKZ 2020, and its response to throttle, brake and steering.
 
 The curves are fitted to the figures in docs/results/agreement.md. The embedded server moves cars by them,
 and the controller inverts them for its feed-forward.

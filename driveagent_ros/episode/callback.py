@@ -43,7 +43,7 @@ class EpisodeResult:
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """All that did not go as the route file says."""
+        """A sentence on each thing that did not go as the route file says."""
         return *self.staging.unstaged, *self.caveats, *filter(None, [self.unreached])
 
 
@@ -60,7 +60,10 @@ class EpisodeCallback:
         return False
 
     def wants_truth(self, frame: int) -> bool:
-        """On a frame that is a decision's. With the views, it gets depth too."""
+        """Whether it needs ground truth on this frame, which has a decision.
+
+        With views, it gets depth too.
+        """
         return False
 
     def wants_readings(self) -> bool:

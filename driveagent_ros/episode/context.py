@@ -13,6 +13,8 @@ from driveagent_ros.world.town_map import TownMap
 
 @dataclass(frozen=True)
 class EpisodeContext:
+    """The server, settings, actors and map of one episode."""
+
     server: CarlaConnection
     settings: Settings
     heartbeat: Heartbeat

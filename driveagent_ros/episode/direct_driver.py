@@ -13,6 +13,8 @@ from driveagent_ros.tools.client import LocalToolClient
 
 
 class DirectDriver(Driver):
+    """A policy and the controller, called in this process."""
+
     def __init__(self, settings: Settings, radio: Radio | None = None) -> None:
         self._tool_client = LocalToolClient(settings)
         self.policy_runner = PolicyRunner(settings, self._tool_client, radio)
@@ -46,7 +48,7 @@ class DirectDriver(Driver):
         return thinking.result() if thinking else None
 
     def close(self) -> None:
-        """Let a thought that its episode has outlived run out."""
+        """Waits for a decision that is still being made, and ends its thread."""
         if self._thinking:
             self._thinking.exception()
             self._thinking = None

@@ -44,7 +44,7 @@ class DriverSet:
 
     @property
     def profile(self) -> PolicyInfo:
-        """One for all of them, as `run.json` has room for."""
+        """One description that covers all the drivers, since `run.json` records one policy."""
         profiles = [driver.profile for driver in self.drivers.values()]
         if len(profiles) == 1:
             return profiles[0]

@@ -43,7 +43,7 @@ class DrivenEgo:
 
 
 class EgoSession:
-    """It is made once the world is set up, and is then ready for the first tick.
+    """One ego's part in an episode. It is made once the world is set up, ready for the first tick.
 
     On each tick the episode asks what to measure (`sensor_request`), steps the world, and calls `sense`,
     `decide` and `advance`.
@@ -140,7 +140,7 @@ class EgoSession:
         return Frame(tick, data.views, data.depths, self._truth(tick), data.readings, data.missing)
 
     def decide(self, frame: Frame) -> bool:
-        """Has the driver answer, which changes nothing in the world yet. False if it has crashed."""
+        """Asks the driver for a control, without applying it yet. Returns False if the driver has crashed."""
         context, tick = self._context, frame.tick
         # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
         is_quick = context.settings.owns_driver and not isinstance(self._driver, HostedAgent)

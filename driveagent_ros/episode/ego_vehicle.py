@@ -35,6 +35,8 @@ class SensorData(NamedTuple):
 
 
 class EgoVehicle:
+    """The car, its sensors and its background traffic."""
+
     def __init__(
         self, context: EpisodeContext, role: str, dense_route: DenseRoute, has_cameras: bool, exits: ExitStack
     ) -> None:
@@ -69,7 +71,7 @@ class EgoVehicle:
         )
 
     def apply_control(self, sun_altitude_deg: float) -> None:
-        """The stage's control, which a scenario may have disturbed."""
+        """Applies the driver's latest control, which a scenario may have disturbed."""
         self.ego.drive(self.stage.control, sun_altitude_deg)
 
     def on_close(self, close: Callable[[], None]) -> None:

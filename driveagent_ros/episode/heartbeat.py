@@ -1,4 +1,4 @@
-"""A client's sign of life. It lies in shared memory, so a beat costs nothing and needs no thread."""
+"""The heartbeat by which the watchdog sees a client hang. It is in shared memory, so it needs no thread."""
 
 import mmap
 from enum import IntEnum
@@ -9,7 +9,7 @@ SIZE_BYTES = 3 * 8
 
 
 class Phase(IntEnum):
-    """What the client is waiting for, which says how long it may."""
+    """What the client is waiting for. Each phase has its own time limit."""
 
     WAITING = 0
     """A download, or the first start of a node of the user's: for any time."""
@@ -21,7 +21,7 @@ class Phase(IntEnum):
 
 class Heartbeat:
     def __init__(self, path: Path | None = None) -> None:
-        """Without a path, no one else can feel it."""
+        """Without a path, no other process can read it."""
         if path is None:
             memory = mmap.mmap(-1, SIZE_BYTES)
         else:

@@ -1,4 +1,4 @@
-"""A driver that rides in the car: it has sensors of its own, and works the pedals itself."""
+"""The interface of a driver that spawns its own sensors and gives controls, as a Leaderboard agent does."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class FullControl(Control):
 
 
 class AgentCrashed(Exception):
-    """The route ends, scored as far as it got, and the run goes on."""
+    """The driver raised an exception. The route ends, scored as far as it got, and the run goes on."""
 
     ending = "Agent crashed"
 

@@ -98,6 +98,8 @@ class TeamResult:
 
 @dataclass(frozen=True)
 class JobResult:
+    """What a worker returns for a job."""
+
     summaries: dict[int, RouteSummary]
     """By each ego's index."""
     fault: str | None = None

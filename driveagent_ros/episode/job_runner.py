@@ -60,7 +60,9 @@ class JobRunner:
         found = JobResult(
             summaries={ego.index: logs[ego.role].summary(job, ego, results[ego.role]) for ego in job.egos},
             fault=next(filter(None, (ending.fault for ending in endings)), None),
-            unstaged=next(filter(None, (why_void(result.staging) for result in results.values())), None),
+            unstaged=next(
+                filter(None, (unstaged_reason(result.staging) for result in results.values())), None
+            ),
             data_files={name: digest for log in logs.values() for name, digest in log.data_files.items()},
             needs_restart=any(ending.status.endswith(AgentCrashed.ending) for ending in endings),
         )
@@ -84,13 +86,16 @@ class JobRunner:
         return recorders
 
     def _has_cameras(self, ego: EgoSpec) -> bool:
-        """In a team, cameras that nothing reads would count against the server's limit on pixels."""
+        """Whether to spawn its cameras.
+
+        In a team, unused ones would count against the server's pixel limit.
+        """
         settings, needs_views = self._settings, self._drivers.drivers[ego.driver].profile.needs_views
         is_watched = settings.pictures or settings.lessons or settings.video or self._drivers.shows_cameras
         return not self._team or needs_views or is_watched
 
 
-def why_void(staging: Staging) -> str | None:
-    """A sentence, if none of the route's scenarios can be staged."""
+def unstaged_reason(staging: Staging) -> str | None:
+    """The reason that a route has no score, if none of its scenarios can be staged."""
     reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
     return f"None of its scenarios can be staged. {reasons}" if staging.none_can_be_staged else None

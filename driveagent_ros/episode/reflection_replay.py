@@ -1,4 +1,4 @@
-"""Reflection after an episode: each ego's trouble is corrected by its policy, and tried out in a replay."""
+"""Reflection after an episode: the policy corrects its bad decision, and a replay tests the correction."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class StepScorer(EpisodeCallback):
 
     def observe(self, record: StepRecord) -> None:
         if record.decision and record.frame.truth and not record.decision.failure:
-            decision = record.decision.model_copy(update={"tool_calls": ()})  # Their pictures are large.
+            decision = record.decision.model_copy(update={"tool_calls": ()})  # Their images are large.
             self.steps.append(reflection.score(decision, record.frame.truth, self._track))
 
 
@@ -72,7 +72,7 @@ class Reviewer:
         )
 
     def review(self, role: str, policy_runner: PolicyRunner) -> Review:
-        """Every step of a good drive is kept. Of any other, only a correction that has passed."""
+        """Returns the experience to store: every step of a good drive, or a correction that has passed."""
         drive = self._drives[role]
         trouble = reflection.find_trouble(drive.steps, drive.result.incidents)
         scores = [[step.decision.time_s, step.safety, step.efficiency] for step in drive.steps]
@@ -108,12 +108,12 @@ class Reviewer:
     def _replay(
         self, role: str, driver: "CorrectionDriver", end_s: float
     ) -> tuple[list[ScoredDecision], EpisodeResult]:
-        """From the start. The other egos repeat their plans, and so do not react to the correction."""
+        """Drives the episode again from its start. The other egos repeat their plans, and do not react."""
         scorer = StepScorer()
         egos = [
             DrivenEgo(drive.spec, driver, (scorer, driver), driver.needs_views)
             if name == role
-            else DrivenEgo(drive.spec, _PastTheLog(_decisions(drive.steps)), has_cameras=False)
+            else DrivenEgo(drive.spec, _OpenEndedReplay(_decisions(drive.steps)), has_cameras=False)
             for name, drive in self._drives.items()
         ]
         decisions = math.ceil(round(end_s / self._settings.decide_every, 6))
@@ -157,8 +157,8 @@ def _decisions(steps: Sequence[ScoredDecision]) -> dict[int, Decision]:
     return {step.decision.frame: step.decision for step in steps}
 
 
-class _PastTheLog(ReplayDriver):
-    """Where the recorded decisions end, the last plan stays in force and the drive goes on."""
+class _OpenEndedReplay(ReplayDriver):
+    """A replay driver that keeps its last plan in force when the recorded decisions end."""
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         tick, (control, decision) = frame.tick, super().step(frame)
@@ -167,8 +167,8 @@ class _PastTheLog(ReplayDriver):
         return control, decision
 
 
-class CorrectionDriver(_PastTheLog, EpisodeCallback):
-    """At the blamed decision the policy is asked again, and what it answers is driven to the end."""
+class CorrectionDriver(_OpenEndedReplay, EpisodeCallback):
+    """A replay driver that asks the policy again at the blamed decision, and drives its answer."""
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from driveagent_ros.episode.hosted_agent import AgentCrashed
 
 
 class ReplayDriver(Driver):
-    """It gives each decision to the controller on the frame on which it came."""
+    """Gives each recorded decision to the controller, on the frame on which it first arrived."""
 
     profile = PolicyInfo(policy="replay")
 

@@ -48,7 +48,7 @@ class EpisodeRunner:
         seed_offset: int = 0,
         memory_version: int | None = None,
     ) -> dict[str, EpisodeResult]:
-        """The routes are in one town. Returns each ego's result, by its role."""
+        """Drives one episode, and returns each ego's result by its role. The routes are in one town."""
         world, town_map = self._open(egos[0].spec.route.town)
         actor_pool = ActorPool(self.server.client, world)
         context = EpisodeContext(
@@ -69,7 +69,7 @@ class EpisodeRunner:
         return results
 
     def check_staging(self, routes: Sequence[RouteSpec], seed: int) -> dict[str, Staging]:
-        """By route id. The routes are in one town. One that cannot be planned is left to its drive."""
+        """Tries the scenarios of one town's routes, by id. A route that cannot be planned is left out."""
         (world, town_map), found = self._open(routes[0].town), {}
         for route in routes:
             self.heartbeat.beat(Phase.LOADING)
@@ -85,7 +85,7 @@ class EpisodeRunner:
 
 
 class _Episode:
-    """Every ego senses a tick before any decides, and decides before any acts."""
+    """The tick loop of one episode. Every ego senses before any decides, and decides before any acts."""
 
     def __init__(self, context: EpisodeContext, egos: Sequence[DrivenEgo], exits: ExitStack) -> None:
         """Sets the world up, as far as the first tick."""

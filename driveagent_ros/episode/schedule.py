@@ -1,4 +1,4 @@
-"""When decisions are asked for, and which frames the policy needs pictures of."""
+"""When decisions are asked for, and which frames the policy needs images of."""
 
 import time
 
@@ -8,7 +8,7 @@ from driveagent_ros.core.settings import Settings
 
 
 class Schedule:
-    """A policy thinks about one decision at a time, so latency thins decisions out too."""
+    """The frames on which decisions are due. A policy makes one at a time, so latency makes them fewer."""
 
     def __init__(self, settings: Settings, profile: PolicyInfo) -> None:
         self._settings = settings

@@ -1,1 +1,1 @@
-"""Episodes, runs and the run folder."""
+"""A run of many episodes: its checks, its workers, its results, and replay."""

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 
 from driveagent_ros.core.errors import InputError, RouteError, RunError
 from driveagent_ros.episode.job import Job, JobResult
-from driveagent_ros.episode.job_runner import why_void
+from driveagent_ros.episode.job_runner import unstaged_reason
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.workers.events import Fault, Ready, Staged, Waiting, WorkerEvent
 from driveagent_ros.scenarios.route_file import RouteSpec
@@ -25,7 +25,7 @@ MAX_LOST_IN_A_ROW = 2
 
 
 class Worker(Protocol):
-    """A `Crew`, here or on another host."""
+    """The interface of `LocalWorker` and `RayWorker`."""
 
     def start(self) -> Iterator[WorkerEvent]: ...
 
@@ -39,7 +39,7 @@ class Worker(Protocol):
 
 
 class RunListener:
-    """Is told how a run goes, for a display. Calls come one at a time, from the workers' threads."""
+    """Receives a run's progress, for a display. Calls come one at a time, from the workers' threads."""
 
     def on_plan(self, store: RunStore) -> None:
         pass
@@ -51,7 +51,7 @@ class RunListener:
         pass
 
     def on_result(self, worker: int, job: Job) -> None:
-        """Its result is in the store."""
+        """Called once the job's result is in the store."""
 
     def on_retry(self, worker: int, text: str) -> None:
         pass
@@ -62,6 +62,8 @@ class _NoMoreWork(Exception):
 
 
 class Dispatcher:
+    """Runs a thread for each worker, and feeds them all from one queue of jobs."""
+
     def __init__(self, store: RunStore, make_worker: Callable[[int], Worker], listener: RunListener) -> None:
         self.unplannable: list[RouteError] = []
         self._store = store
@@ -113,7 +115,7 @@ class Dispatcher:
                 self._store.save_logs(number, logs)
 
     def _start(self, number: int, worker: Worker, last: Fault | None) -> bool:
-        """Before it takes a route, so that a worker with no place to run holds none up."""
+        """Starts a worker before it takes a job, so that one that cannot start holds no job up."""
         for attempt in range(1, self._tries + 1):
             self._check_wanted()
             if last and last.kind == "server":
@@ -140,7 +142,10 @@ class Dispatcher:
         return False
 
     def _check_staging(self, number: int, worker: Worker) -> Fault | None:
-        """Spares the drives that would be no test. A town that cannot be checked now is, by its drives."""
+        """Leaves unscored, with no drive, the routes whose scenarios cannot be staged.
+
+        If this check fails, the drives find them.
+        """
         while True:
             with self._lock:
                 if not self._unchecked:
@@ -159,7 +164,7 @@ class Dispatcher:
             with self._lock:
                 for job in [job for job in self._queue if job.egos[0].route.id in staged.by_route]:
                     staging = staged.by_route[job.egos[0].route.id]
-                    if cause := why_void(staging):
+                    if cause := unstaged_reason(staging):
                         self._queue.remove(job)
                         self._store.discard(job)
                         self._leave_unscored(number, job, cause)
@@ -167,7 +172,7 @@ class Dispatcher:
                         self._listener.on_retry(number, f"{job.title}: {' '.join(staging.unstaged)}")
 
     def _drive_until_restart(self, number: int, worker: Worker) -> Fault | None:
-        """Until the worker must start again. Returns the fault that makes it, if one does."""
+        """Drives jobs until the worker must restart. Returns the fault that caused it, if any."""
         while True:
             job = self._take(number)
             try:
@@ -247,7 +252,7 @@ class Dispatcher:
 
 
 def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:
-    """The routes that have scenarios. A team's depend on its other egos, and are left to its drives."""
+    """The routes that have scenarios, by town. A team's are not checked, as they depend on its other egos."""
     towns: dict[str, dict[str, RouteSpec]] = defaultdict(dict)
     for route in (job.egos[0].route for job in jobs if not job.layout):
         if route.scenarios or route.candidates:

@@ -28,7 +28,7 @@ ADVICE = "Results are never overwritten or mixed: go on with the same {}, or cho
 
 
 def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None) -> RunManifest:
-    """Without what only a worker knows, which `with_worker` adds."""
+    """The run's manifest, without what only a worker knows. `with_worker` adds that."""
     paths = {name: path.absolute() for name in (*FILE_SETTINGS, "maps") if (path := getattr(settings, name))}
     sha256 = digests(settings, {route.town for route in routes})
     for kind in {spec.type for route in routes for spec in route.scenarios}:
@@ -133,7 +133,7 @@ def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
 
 
 def _route_digest(route: RouteSpec) -> tuple[str, str]:
-    """Of its scenarios and weather, under a name that tells it from another route with the same id."""
+    """The digest of a route's scenarios and weather, under a name that tells it from another with its id."""
     scenarios = [(spec.type, spec.trigger_m, sorted(spec.parameters.items())) for spec in route.scenarios]
     place, conditions = (
         hashlib.sha256(repr(part).encode()).hexdigest()
@@ -156,7 +156,7 @@ def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
 
 
 def _tools(run: RunManifest) -> list[str]:
-    """A tool that is not offered is not offered, whatever words the hub had for it this time."""
+    """The tools to compare between workers. The wording of why one is not offered may vary."""
     return sorted(f"{tool.name} ({tool.provider})" for tool in run.tools if not tool.problem)
 
 

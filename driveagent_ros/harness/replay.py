@@ -36,7 +36,7 @@ class Finding:
 
 
 class Divergence(Exception):
-    """A drive has left its log."""
+    """A replayed drive differs from its log."""
 
 
 class LogComparison(EpisodeCallback):
@@ -68,7 +68,7 @@ class LogComparison(EpisodeCallback):
 
 
 def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> Iterator[Finding]:
-    """`moved` holds settings that replace the run's own."""
+    """Replays each finished job of a run. `moved` holds settings that replace the run's own."""
     folder = RunFolder(run_dir)
     settings = _settings(folder, {**moved, "carla": carla})
     planned = _team_jobs(folder, settings) if folder.run.team else _route_jobs(folder, settings)
@@ -112,7 +112,7 @@ def _replay(runner: EpisodeRunner, settings: Settings, job: Job, logs: Sequence[
 
 
 def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
-    """It gives the logged plans to the controller or, where the driver made no plans, the logged controls."""
+    """A driver that repeats the logged plans or, if the run's driver made none, the logged controls."""
     assert log.summary
     decisions = {
         line.answered_frame or line.frame: Decision(
@@ -134,7 +134,7 @@ def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
 
 
 def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> Settings:
-    """The run's own, without the policy's files. `driver` says whether the run's driver made plans."""
+    """The run's settings, without the policy's files. `driver` says whether its driver made plans."""
     try:
         settings = Settings.model_validate({**folder.run.settings, **moved})
     except ValidationError as error:

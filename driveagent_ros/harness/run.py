@@ -23,14 +23,14 @@ Store = TypeVar("Store", bound=RunStore)
 
 
 def supervise(settings: Settings, listener: RunListener | None = None) -> RunStore:
-    """What `driveagent run` does."""
+    """Drives the settings' routes on supervised workers, as `driveagent run` does."""
     return drive_supervised(RunStore(*checked(settings)), listener or RunListener())
 
 
 def run(
     settings: Settings, transport: Transport = direct, callback: EpisodeCallback | None = None
 ) -> RunStore:
-    """The same drives in this process, where a debugger or a callback can follow them. A fault ends it."""
+    """Drives the settings' routes in this process, where a debugger can follow them. A fault ends it."""
     return drive_in_process(RunStore(*checked(settings)), transport, callback)
 
 

@@ -37,7 +37,10 @@ REWRITE_PAUSES = 50
 
 
 class RunStore:
-    """A drive is finished once its `route.json` is there. The rest can be rebuilt from those."""
+    """The state of a run folder.
+
+    A drive is finished once its `route.json` is there, and the rest is rebuilt from those.
+    """
 
     def __init__(self, settings: Settings, jobs: Sequence[Job], team: Json | None = None) -> None:
         """`team` holds what else shapes a run of several egos."""
@@ -72,7 +75,7 @@ class RunStore:
 
     @property
     def pending(self) -> list[Job]:
-        """Those that faults have spoilt before come last, so that they cannot hold up the rest."""
+        """The jobs still to drive. Those that had a fault come last, so that they cannot hold up the rest."""
         jobs = [job for job in self.jobs if not self.is_finished(job)]
         return sorted(jobs, key=lambda job: job.egos[0].index in self.unscored)
 
@@ -93,7 +96,7 @@ class RunStore:
         return all(ego.index in self.finished for ego in job.egos)
 
     def open(self, ready: Ready) -> None:
-        """Called for each start of each worker: all must be alike."""
+        """Records a worker that has started, and refuses one that differs from the first."""
         if self._is_open:
             manifest.check_worker(self.run, ready, self.folder)
             data = {name: digest for name, digest in ready.profile.sha256.items() if name.startswith(PREFIX)}
@@ -138,7 +141,7 @@ class RunStore:
             self._write()
 
     def leave_unscored(self, job: Job, cause: str) -> None:
-        """Its logs stay until it is driven again."""
+        """Records that a fault left the job with no score. Its logs stay until it is driven again."""
         self.unscored |= {ego.index: self.redact(cause) for ego in job.egos}
 
     def log_fault(self, worker: int, job: Job | None, fault: Fault) -> None:
@@ -166,7 +169,10 @@ class RunStore:
         """Called once no job is left to try."""
 
     def close(self, save: bool = True) -> None:
-        """A run that drove nothing leaves nothing, so the command can be mended and given again."""
+        """Saves and unlocks the folder.
+
+        If nothing was driven it is removed, so the command can be given again.
+        """
         with self._output:
             if self._is_blank:
                 for name in ("routes", "logs"):
@@ -190,7 +196,10 @@ class RunStore:
         return route_dir(self.folder, *self.drives[index])
 
     def _note_data_files(self, digests: Mapping[str, str]) -> bool:
-        """Returns whether any is new. A plug-in's own output may change, and any other file may not."""
+        """Records data files' digests, and returns whether any is new.
+
+        Only a plug-in's own output may change.
+        """
         known, changed = self.run.driver_sha256, self.run.changed_files
         new = {
             name: digest for name, digest in digests.items() if known.get(name) not in (digest, OWN_OUTPUT)
@@ -255,7 +264,7 @@ class RunStore:
         found += [f"The {name} changed during the run." for name in self.run.changed_files]
         summaries = self._summaries.items()
         return found + by_route(
-            (drive, text) for drive, summary in summaries for text in summary.off_the_rules
+            (drive, text) for drive, summary in summaries for text in summary.all_departures
         )
 
     def _save_logs(self, folder: Path, logs: dict[str, str]) -> None:

@@ -98,7 +98,7 @@ class Team:
 
 
 class TeamStore(RunStore):
-    """An episode is finished once its `episode.json` is there too."""
+    """The state of a team's run folder. An episode is finished once its `episode.json` is there too."""
 
     def __init__(self, settings: Settings, team: Team) -> None:
         settings, self._team = team.checked(settings), team
@@ -151,7 +151,7 @@ class TeamStore(RunStore):
         write(self.folder / TEAM, self.summary(), durable=True)
 
     def summary(self) -> TeamSummary:
-        """Of a run whose episodes are all finished."""
+        """The team's metrics. Every episode must be finished."""
         episodes = [
             summary.model_dump(mode="json", exclude={"format_version"}, exclude_unset=True)
             for _, summary in sorted(self.episodes.items())

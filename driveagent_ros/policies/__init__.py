@@ -1,1 +1,1 @@
-"""The built-in policies, and the runner that chooses among them."""
+"""The built-in policies, and the runner that loads and calls one."""

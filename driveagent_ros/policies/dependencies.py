@@ -18,7 +18,7 @@ def plugin_digests(settings: PolicySettings) -> dict[str, str]:
 
 
 def weight_digests(settings: PolicySettings, details: dict[str, str]) -> dict[str, str]:
-    """`details` has what `auto` came to. A hub model is known by its commit."""
+    """The digests of the models' weights. `details` resolves `auto`, and a hub model has its commit."""
     if settings.policy != "vlm":
         return {}
     adapter = details.get("adapter", settings.adapter)

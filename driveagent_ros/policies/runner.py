@@ -124,7 +124,7 @@ class PolicyRunner:
         return self._policy.correct(self._allowed(frame), context)
 
     def _allowed(self, frame: Frame) -> Frame:
-        """Pictures rendered for a viewer, and truth read for a tool, are not the policy's to see."""
+        """The frame without what the policy did not ask for: a viewer's images, or a tool's ground truth."""
         views = {
             view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
         }

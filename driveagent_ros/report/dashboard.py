@@ -12,10 +12,10 @@ from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import Control, Decision, Incident, Tick
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.report.palette import SPEED_COLOURS
-from driveagent_ros.report.reasoning import passages
+from driveagent_ros.report.reasoning import sections
 
 SIZE_PX = 1600, 720
-# Left, top, width and height. Halves and quarters of a camera's picture are the quickest to shrink to.
+# Left, top, width and height. Halves and quarters of a camera's image are the quickest to shrink to.
 TILES_PX = {
     "front_left": (0, 45, 400, 225),
     "front": (400, 45, 800, 450),
@@ -53,7 +53,7 @@ class Dashboard:
         canvas = self._backdrop.copy()
         pen = ImageDraw.Draw(canvas)
         for view, (left, top, width, height) in TILES_PX.items():
-            if view in views:  # A camera that has dropped a frame keeps its last picture.
+            if view in views:  # A camera that has dropped a frame keeps its last image.
                 self._tiles[view] = Image.fromarray(pictures.resize(views[view], (width, height)))
             if view in self._tiles:
                 canvas.paste(self._tiles[view], (left, top))
@@ -70,7 +70,7 @@ class Dashboard:
         return np.asarray(canvas)
 
     def _draw_backdrop(self) -> Image.Image:
-        """What changes only with the decision."""
+        """Draws the parts that change only with the decision."""
         canvas = Image.new("RGB", SIZE_PX, GROUND)
         pen = ImageDraw.Draw(canvas)
         pen.text((MARGIN_PX, 23), self._title, INK, self._text, "lm")
@@ -94,7 +94,7 @@ class Dashboard:
             yield self._cut(f"No plan: {decision.problem}", width_px), "#ff9a94"
         if decision.tool_calls:
             yield self._cut(f"Tools: {', '.join(call.name for call in decision.tool_calls)}", width_px), TOOL
-        rest = " ".join(word for passage in passages(decision.text) for word in passage.text.split())
+        rest = " ".join(word for section in sections(decision.text) for word in section.text.split())
         while rest:
             length = self._fitting(rest, width_px)
             if length < len(rest) and " " in rest[: length + 1]:

@@ -1,4 +1,4 @@
-"""The figures of a whole run, gathered one route at a time so that no route's logs are kept."""
+"""The metrics of a whole run, gathered one route at a time so that no route's logs are kept."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -16,7 +16,7 @@ OVER_PLANNED = ("score_composed", "score_route")
 
 
 @dataclass(frozen=True)
-class Row:
+class RouteRow:
     """A route, as the table lists it."""
 
     id: str
@@ -31,7 +31,7 @@ class Row:
 
 
 @dataclass
-class Kind:
+class InfractionKind:
     """One kind of infraction."""
 
     count: int = 0
@@ -43,8 +43,8 @@ class Overview:
     def __init__(self, untimed: Collection[str] = ()) -> None:
         """`untimed` names the routes whose time passed within another's, as in a team."""
         self._untimed = untimed
-        self.rows: list[Row] = []
-        self.kinds: dict[str, Kind] = defaultdict(Kind)
+        self.rows: list[RouteRow] = []
+        self.kinds: dict[str, InfractionKind] = defaultdict(InfractionKind)
         self.driven_km = self.simulated_s = 0.0
         self.wall_by_part_s: dict[str, float] = defaultdict(float)
         self.thought_by_part_s: dict[str, float] = defaultdict(float)
@@ -53,7 +53,7 @@ class Overview:
         self.calls: Counter[str] = Counter()
         self.failed_calls: Counter[str] = Counter()
 
-    def add(self, route: RouteLog) -> Row:
+    def add(self, route: RouteLog) -> RouteRow:
         for decision in route.decisions:
             self.latencies_s.append(decision.latency_s)
             self.counts.update(tool=decision.mode == "tool", plans=decision.plan is not None)
@@ -65,11 +65,11 @@ class Overview:
         self.rows.append(self._score(route))
         return self.rows[-1]
 
-    def _score(self, route: RouteLog) -> Row:
+    def _score(self, route: RouteLog) -> RouteRow:
         began = route.folder.is_dir()
         if not (summary := route.summary):
             town = route.map.town if route.map else ""
-            return Row(
+            return RouteRow(
                 route.id, town, "No score" if route.fault else "Unfinished" if began else "Not started", began
             )
         result, record = summary.record, summary.record.model_dump()
@@ -86,7 +86,7 @@ class Overview:
         outcome = (
             "success" if is_success(record) else "completed" if result.status == "Completed" else "failed"
         )
-        return Row(
+        return RouteRow(
             route.id, summary.town, result.status, began, summary.scenarios, result.scores, spoilers, outcome
         )
 

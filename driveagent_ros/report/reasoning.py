@@ -1,4 +1,4 @@
-"""A model's answer, cut into what a person reads. Only the dialect's own tags are taken out."""
+"""Splits a model's answer into titled sections. Only the dialect's own tags are taken out."""
 
 import re
 from typing import NamedTuple
@@ -14,22 +14,22 @@ _TAGS = re.compile(
 )
 
 
-class Passage(NamedTuple):
+class Section(NamedTuple):
     heading: str
     text: str
     calls_before: int
     """How many tool calls the model had made when it said this."""
 
 
-def passages(answer: str) -> list[Passage]:
+def sections(answer: str) -> list[Section]:
     found, heading, calls, start = [], "", 0, 0
     for tag in _TAGS.finditer(answer):
         if text := answer[start : tag.start()].strip():
-            found.append(Passage(heading, text, calls))
+            found.append(Section(heading, text, calls))
             heading = ""
         heading = tag["heading"] or heading
         calls += bool(tag["call"])
         start = tag.end()
     if text := answer[start:].strip():
-        found.append(Passage(heading, text, calls))
+        found.append(Section(heading, text, calls))
     return found

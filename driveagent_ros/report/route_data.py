@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote
 
 from driveagent_ros.report import wording
-from driveagent_ros.report.overview import Row
-from driveagent_ros.report.reasoning import passages
+from driveagent_ros.report.overview import RouteRow
+from driveagent_ros.report.reasoning import sections
 from driveagent_ros.runlog.paths import VIDEO
 from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.runlog.schema import DecisionLine, TickLine
@@ -17,11 +17,11 @@ STOPPED = "The run stopped during it."
 
 
 def address(route: RouteLog, name: str) -> str:
-    """Relative to the page, so that the folder can be moved."""
+    """A file's URL, relative to the page so that the folder can be moved."""
     return quote(f"routes/{route.folder.name}/{name}")
 
 
-def route_data(route: RouteLog, row: Row) -> Json:
+def route_data(route: RouteLog, row: RouteRow) -> Json:
     ticks, summary = route.ticks, route.summary
     present = {f"pictures/{path.name}" for path in route.folder.glob("pictures/*")}
     pictures = {name: address(route, name) for name in present}
@@ -60,7 +60,7 @@ def route_data(route: RouteLog, row: Row) -> Json:
     }
 
 
-def _losses(row: Row) -> list[tuple[str, float]]:
+def _losses(row: RouteRow) -> list[tuple[str, float]]:
     """The points short of 100, by cause."""
     if not row.scores.keys() >= {"score_route", "score_composed"}:
         return []
@@ -75,7 +75,7 @@ def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictur
         "onset_tick": onset and onset[0],
         "path_m": (onset and onset[1].path_m) or [],
         "views": pictures.get(decision.views or ""),
-        "passages": [passage._asdict() for passage in passages(decision.text)],
+        "sections": [section._asdict() for section in sections(decision.text)],
         "calls": [
             {
                 **call.model_dump(include={"name", "text", "failed"}),

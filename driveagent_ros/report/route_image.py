@@ -50,5 +50,5 @@ def draw_route(findings: RouteCheck, town_map: TownMap) -> RgbImage:
         if problem.at_m:
             cv2.circle(picture, px(problem.at_m).tolist(), 14, PROBLEM, 2, cv2.LINE_AA)
             write(str(number), px(problem.at_m) + np.array([-32, -12]), PROBLEM)
-    write(f"Route {route.id} in {route.town}; the picture is {SIDE_PX / px_per_m:.0f} m wide", (16, 28), INK)
+    write(f"Route {route.id} in {route.town}; the image is {SIDE_PX / px_per_m:.0f} m wide", (16, 28), INK)
     return picture

@@ -1,4 +1,4 @@
-"""What a team's run adds to the report: its metrics, and for each route the other egos, words and review."""
+"""What a team's run adds to the report: its metrics, and each route's other egos, messages and reflection."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 class TeamReport:
-    """A run that was stopped has its finished episodes, and no overall metrics."""
+    """The team's part of the report. A stopped run has its finished episodes, and no overall metrics."""
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
@@ -58,7 +58,7 @@ class TeamReport:
         )
 
     def _dialogue(self, episode: EpisodeSummary) -> list[Json]:
-        """The messages that have words."""
+        """The messages that have text."""
         return [
             {**line.model_dump(exclude={"message"}), "text": line.message["text"]}
             for line in read_log(MessageLine, self._dirs[episode.seed] / "messages.jsonl", whole=False)

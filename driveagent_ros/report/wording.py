@@ -64,4 +64,4 @@ def duration(seconds: float) -> str:
 def latency(run: RunManifest) -> str:
     if isinstance(run.latency, str):
         return LATENCIES.get(run.latency, "")
-    return f"Each plan came into force {run.latency:g} s after its pictures were taken."
+    return f"Each plan came into force {run.latency:g} s after its images were taken."

@@ -27,9 +27,9 @@ def caveats_of(folder: RunFolder) -> list[Caveat]:
 def caveats(
     run: RunManifest, summaries: Mapping[Drive, RouteSummary], faults: Mapping[Drive, str]
 ) -> list[Caveat]:
-    """`summaries` has the drives with a score, and `faults` the cause for those that a fault left without."""
+    """A run's caveats. `summaries` has the drives with a score, and `faults` the cause for those without."""
     notes = ((drive, text) for drive, summary in summaries.items() for text in summary.other_caveats)
-    departures = ((drive, text) for drive, summary in summaries.items() for text in summary.off_the_rules)
+    departures = ((drive, text) for drive, summary in summaries.items() for text in summary.all_departures)
     by_heading = {
         "Routes with no score": _unscored(run, summaries, faults),
         "These are not CARLA scores": _simulator(run),
@@ -74,7 +74,7 @@ def _unscored(
 def _simulator(run: RunManifest) -> Iterator[str]:
     if run.simulator.startswith(EMBEDDED):
         yield (
-            f"Driven on {run.simulator}, whose pictures and physics are simpler than CARLA's. "
+            f"Driven on {run.simulator}, whose images and physics are simpler than CARLA's. "
             "Compare only runs made on it."
         )
 
@@ -91,7 +91,7 @@ def _traffic(run: RunManifest) -> Iterator[str]:
 
 def _blank_images(run: RunManifest) -> Iterator[str]:
     if run.settings.get("blank_images"):
-        yield "Every picture for the model and its tools was blanked. The report shows what the cameras saw."
+        yield "Every image for the model and its tools was blanked. The report shows what the cameras saw."
 
 
 def _policy(run: RunManifest) -> Iterator[str]:

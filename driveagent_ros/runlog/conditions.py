@@ -27,7 +27,7 @@ MAX_SHOWN_CHARACTERS, MAX_NAMED = 80, 20
 
 
 def free_settings(settings: Mapping[str, Any]) -> set[str]:
-    """Only a node of the user's is braked for when it is late."""
+    """The settings that may differ between two runs of one experiment."""
     return FREE_SETTINGS | ({"command_timeout_s"} if settings["driver"] == "agent" else set())
 
 
@@ -51,7 +51,7 @@ def conditions(run: RunManifest) -> dict[str, str]:
 
 
 def differences(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """What only one of them records, such as a town that the other never drove in, is no difference."""
+    """The conditions in which two runs differ. One that only a single run records is no difference."""
     return {name: (a[name], b[name]) for name in a if name in b and a[name] != b[name]}
 
 

@@ -16,7 +16,7 @@ MAX_NAME_CHARACTERS = 120
 
 
 def route_dir(run_dir: Path, route_id: str, repetition: int = 0) -> Path:
-    """An id is text from a file. It must not name a place outside the run, nor outgrow a file name."""
+    """A drive's folder. An id comes from a file, so it is escaped and shortened to stay inside the run."""
     name = quote(route_id, safe="").replace(".", "%2E", route_id.startswith("."))
     if not 0 < len(name) <= MAX_NAME_CHARACTERS:
         name = f"{name[:MAX_NAME_CHARACTERS]}+{hashlib.sha256(route_id.encode()).hexdigest()[:12]}"
@@ -24,5 +24,5 @@ def route_dir(run_dir: Path, route_id: str, repetition: int = 0) -> Path:
 
 
 def episode_dir(run_dir: Path, seed: int) -> Path:
-    """For what a team's egos share."""
+    """The folder for what a team's egos share."""
     return run_dir / "episodes" / f"seed{seed}"

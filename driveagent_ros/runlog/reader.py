@@ -82,7 +82,7 @@ class RunFolder:
         return list(itertools.product(self.run.routes, range(self.run.repetitions)))
 
     def summary(self, route_id: str, repetition: int = 0) -> RouteSummary | None:
-        """None for a drive that has no score."""
+        """A drive's summary, or None if it has no score."""
         summary = read_summary(route_dir(self.path, route_id, repetition))
         if summary is None or summary.fault:
             return None
@@ -93,7 +93,7 @@ class RunFolder:
 
     @cached_property
     def summaries(self) -> dict[tuple[str, int], RouteSummary]:
-        """Of the drives that have a score."""
+        """The summaries of the drives that have a score."""
         return {drive: summary for drive in self.drives if (summary := self.summary(*drive))}
 
     @cached_property
@@ -108,7 +108,7 @@ class RunFolder:
         return {drive: cause for drive, cause in causes.items() if cause}
 
     def route(self, route_id: str, repetition: int = 0) -> RouteLog:
-        """A route that never began has nothing but its name."""
+        """A drive's logs. One that never began has nothing but its name."""
         drive = route_id, repetition
         folder, summary = route_dir(self.path, *drive), self.summaries.get(drive)
         ticks = read_log(TickLine, folder / TICKS, whole=bool(summary))
@@ -128,7 +128,7 @@ def read(model: type[Model], path: Path) -> Model | None:
 
 
 def read_log(model: type[Model], path: Path, whole: bool) -> list[Model]:
-    """A kill can tear the last line of a route's log, unless the route had ended."""
+    """Reads a JSON-lines log. A last line that a kill has cut is dropped, unless the route had ended."""
     if not whole and not path.exists():
         return []
     *lines, last = _bytes(path).split(b"\n")

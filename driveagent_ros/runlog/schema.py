@@ -163,8 +163,8 @@ class RouteSummary(SoFar):
     attempt: int = 1
 
     @property
-    def off_the_rules(self) -> list[str]:
-        """Release 0.1.0 has the departures among the notes."""
+    def all_departures(self) -> list[str]:
+        """The ways in which the drive left the benchmark's rules. Release 0.1.0 has them among the notes."""
         return self.departures if self.caveats is not None else list(filter(DEPARTURE.search, self.notes))
 
     @property
@@ -180,7 +180,7 @@ class RouteSummary(SoFar):
         """Why this is no score. Release 0.1.0 stored the drives that a fault had spoilt."""
         if self.record.status == SIMULATOR_FAULT:
             return " ".join(self.notes) or self.record.status
-        unstaged = [note for note in self.off_the_rules if self.caveats is None and "take place" in note]
+        unstaged = [note for note in self.all_departures if self.caveats is None and "take place" in note]
         if 0 < len(self.scenarios) <= len(unstaged):
             return " ".join(unstaged)
         return next(filter(BRAKED_FOR_A_FAULT.match, self.notes), None)

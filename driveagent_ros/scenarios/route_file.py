@@ -51,7 +51,7 @@ class Parameter(NamedTuple):
     line: int
 
 
-class RouteSummary(NamedTuple):
+class RouteTraits(NamedTuple):
     """The facts about a route that decide its rule set."""
 
     is_1_0: bool
@@ -120,7 +120,7 @@ class RouteFile:
         chosen = ids if subset is None else _choose(ids, subset, self.path)
         return [reader.route(self._elements[route_id]) for route_id in chosen]
 
-    def summaries(self) -> Iterator[RouteSummary]:
+    def summaries(self) -> Iterator[RouteTraits]:
         """A summary of each route whose keypoints can be read. A fault in one must not stop the others."""
         reader = _Reader(self.path, None)
         for element in self._elements.values():
@@ -173,9 +173,9 @@ class _Reader:
         self._path = path
         self._town = town
 
-    def summary(self, element: etree._Element) -> RouteSummary:
+    def summary(self, element: etree._Element) -> RouteTraits:
         old, new = self._keypoints(element)
-        return RouteSummary(bool(old), _length_m(tuple(map(self._position, old or new))))
+        return RouteTraits(bool(old), _length_m(tuple(map(self._position, old or new))))
 
     def route(self, element: etree._Element) -> RouteSpec:
         self._refuse_misspelt_tags(element)

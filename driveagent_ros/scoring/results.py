@@ -92,7 +92,7 @@ def is_success(record: Json) -> bool:
 def results_file(
     records: Sequence[Json], planned: int, sensors: list[str], by_the_rules: bool, rules: Rules = BENCH2DRIVE
 ) -> Json:
-    """Until every planned route is in, the global record is empty, as in the official evaluator."""
+    """The contents of `results.json`. As officially, the global record is empty until every route is in."""
     overall: Json = {}
     values: dict[str, str] = {}
     entry_status = "Started"
@@ -143,7 +143,7 @@ def _global_record(records: Sequence[Json]) -> Json:
 
 
 def _global_record_1(records: Sequence[Json]) -> Json:
-    """As scripts expect of 1.0, the routes' rates are added up. `driveagent score` gives the true ones."""
+    """The global record of 1.0, which adds the routes' rates up. `driveagent score` gives the true ones."""
     scores, failed = _scores(records), _failed(records)
     moved = [record for record in records if _driven_km(record)]
     return {

@@ -29,11 +29,11 @@ from support.command import DRIVEAGENT, TOUR, drive, driveagent, install, read_j
 ROUTES = "straight", "hard-brake", "t-junction"
 SHORT = TOUR, "--routes", ",".join(ROUTES), "--policy", "expert", "--max-decisions", 10
 DIRECT = *SHORT, "--transport", "direct"
-MOODY = """
+FAULTY = """
 import ctypes, time
 from driveagent_ros.policies.blind import Blind
 
-class Moody(Blind):
+class Faulty(Blind):
     def begin(self, briefing):
         super().begin(briefing)
         self.route = briefing.route_id
@@ -55,9 +55,9 @@ def undisturbed(tmp_path_factory):
 
 
 @pytest.fixture
-def moody(tmp_path):
-    (tmp_path / "moody.py").write_text(MOODY)
-    return install(tmp_path, "[driveagent_ros.policies]\nmoody = moody:Moody\n")
+def faulty_policy(tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    return install(tmp_path, "[driveagent_ros.policies]\nfaulty = faulty:Faulty\n")
 
 
 def again(out, **changes):
@@ -104,11 +104,11 @@ def test_dead_and_frozen_processes_change_no_result_and_leave_nothing(undisturbe
 
 
 def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_no_hang(
-    simulator, tmp_path, moody
+    simulator, tmp_path, faulty_policy
 ):
-    flags = "--policy", "moody", "--routes", "straight,avenue", "--max-decisions", 1, "--no-traffic"
+    flags = "--policy", "faulty", "--routes", "straight,avenue", "--max-decisions", 1, "--no-traffic"
     patience = "--tries", 2, "--hang-timeout-s", 2, "--carla", simulator
-    with running(tmp_path / "run", *DIRECT, *flags, *patience, env=moody) as run:
+    with running(tmp_path / "run", *DIRECT, *flags, *patience, env=faulty_policy) as run:
         assert "Route straight has no score. The client was killed by signal 11." in run.finish(1)
     assert [(fault["route"], fault["attempt"], fault["cause"]) for fault in faults(run.out)] == [
         ("straight", attempt, "The client was killed by signal 11") for attempt in (1, 2)
@@ -121,9 +121,9 @@ def test_a_route_that_always_crashes_is_a_simulator_fault_and_a_slow_policy_is_n
     assert "Route straight: No score. The client was killed" in (run.out / "report.html").read_text()
 
 
-def test_a_client_that_grows_makes_way_for_a_new_one(tmp_path, moody):
-    flags = "--policy", "moody", "--routes", "crossing", "--repetitions", 3, "--max-decisions", 1
-    drive(tmp_path / "run", *DIRECT, *flags, "--no-traffic", env=moody)
+def test_a_client_that_grows_makes_way_for_a_new_one(tmp_path, faulty_policy):
+    flags = "--policy", "faulty", "--routes", "crossing", "--repetitions", 3, "--max-decisions", 1
+    drive(tmp_path / "run", *DIRECT, *flags, "--no-traffic", env=faulty_policy)
     assert (tmp_path / "run/logs/simulator.log").read_text().count("Listening on") == 2
     assert len(drives(tmp_path / "run")[1]) == 3 and not faults(tmp_path / "run")
 

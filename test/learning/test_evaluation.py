@@ -52,7 +52,7 @@ def test_each_mode_is_scored_and_judged_with_images_and_without(data, tmp_path):
     assert means("h_score") == [None] + [((10 + 4 + 7) / 3 - 1) / 9] * 5
     assert [brightness(request) > 0 for request in model.asked] == [True] * 3 + [False] * 3
     assert all(map(brightness, judge.asked))
-    assert "With black pictures" in said
+    assert "With black images" in said
     assert "H-Score leaves out 1 of 6 answers" in said
 
 

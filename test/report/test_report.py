@@ -10,7 +10,7 @@ from lxml import html
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.report import write_report
-from driveagent_ros.report.reasoning import passages
+from driveagent_ros.report.reasoning import sections
 from driveagent_ros.runlog.paths import route_dir
 
 from support.reports import copy_of_run, edited
@@ -176,9 +176,9 @@ def test_an_answer_is_cut_at_the_dialects_tags_and_no_others():
         "<think_tool><description>A <b>car</b>.<call_tool>x</call_tool> It is near.</description>"
         "<call_tool>y</call_tool><reasoning>1 < 2</reasoning></think_tool><meta actions>['a']</meta actions>"
     )
-    assert passages(answer) == [
+    assert sections(answer) == [
         ("description", "A <b>car</b>.", 0),
         ("", "It is near.", 1),
         ("reasoning", "1 < 2", 2),
     ]
-    assert passages("Just words <call_tool>cut sh") == [("", "Just words", 0)]
+    assert sections("Just words <call_tool>cut sh") == [("", "Just words", 0)]

@@ -28,7 +28,7 @@ def get_entry_point() -> str:
 
 
 class _MapKeeper(SensorInterface):
-    """The evaluator does not wait for the map, and drops it if it comes after the other sensors."""
+    """Keeps the OpenDRIVE map, which the evaluator drops if it arrives after the other sensors."""
 
     opendrive: str | None = None
 
@@ -79,7 +79,7 @@ class DriveAgent(AutonomousAgent):
 
 
 def _chosen_track() -> str:
-    """The evaluator does not tell its agent, and would refuse a wrong track without the reason."""
+    """The track on the evaluator's command line, which it does not pass to its agent."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--track", default="SENSORS" if "evaluator" in Path(sys.argv[0]).name else "MAP")
     return str(parser.parse_known_args()[0].track)

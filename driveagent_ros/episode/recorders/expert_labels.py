@@ -19,7 +19,7 @@ from driveagent_ros.runlog.lessons import LESSONS, Lesson, Sighting
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.ground_truth_detection import SEEN_PX, box_of, pixels_seen
 
-# A car that stands would store one picture again and again.
+# A car that stands would store one image again and again.
 NEW_PLACE_M, NEW_TIME_S = 1.5, 1.0
 LONG_WAIT_S, LONG_WAIT_PERIOD_S = 12.0, 4.0
 QUALITY = 90
@@ -81,14 +81,14 @@ class LessonRecorder(EpisodeCallback):
         self._stored = tick
 
     def _other_speeds_mps(self, tick: Tick) -> list[float]:
-        """Standing, slow, middling and fast."""
+        """The speeds at which the expert is asked too: standing, slow, medium and fast."""
         limit_mps, between = tick.ego.speed_limit_mps, self._rng.uniform
         fast_mps = min(between(0.55, 1.15), 1.0) * limit_mps
         return [0.0, between(0.1, 3.5), between(3.0, max(0.6 * limit_mps, 4.0)), fast_mps]
 
 
 def sightings(frame: Frame) -> Iterator[Sighting]:
-    """Each actor and signal, in each view whose depth shows some of it."""
+    """The actors and signals that each view shows, found from its depth image."""
     truth = frame.truth
     assert truth is not None
     for actor in (*truth.actors, *truth.signals):

@@ -119,7 +119,11 @@ def _work(
 
 
 def _start_phase(config: ClientConfig) -> Phase:
-    """Only a first start may take any time, for a download or a node of the user's, and no plug-in's."""
+    """The heartbeat's phase at the start.
+
+    Only a first start without plug-ins has no time limit, since it may download a model or wait for a user's
+    node.
+    """
     settings, is_first = config.workload.settings, config.server_settings is None
     if not settings.owns_driver:
         return Phase.WAITING if is_first else Phase.LOADING

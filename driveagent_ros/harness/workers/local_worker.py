@@ -70,7 +70,10 @@ class LocalWorker:
         return self.workload.settings
 
     def start(self) -> Iterator[WorkerEvent]:
-        """Ends with `Ready`. Input that has worked once is not to blame when a later start fails."""
+        """Starts the processes, and yields events up to `Ready`.
+
+        After one good start, a failure is a fault, not bad input.
+        """
         with self._faults(InputError if self._first else ()):
             yield Waiting("the simulator")
             self._logs_dir.mkdir()
@@ -102,7 +105,7 @@ class LocalWorker:
                 yield event
 
     def drive(self, job: Job, run_dir: Path) -> Iterator[WorkerEvent]:
-        """Ends with `JobResult`."""
+        """Drives a job, and yields events up to its `JobResult`."""
         with self._faults():
             self._heartbeat.beat(Phase.LOADING)
             self._send((job, run_dir))
@@ -110,7 +113,7 @@ class LocalWorker:
             yield from self._follow(self._watchdog(2 ** min(job.attempt - 1, MAX_DOUBLINGS)), until=JobResult)
 
     def check_staging(self, routes: Sequence[RouteSpec]) -> Iterator[WorkerEvent]:
-        """Ends with `Staged`."""
+        """Tries routes' scenarios, and yields events up to `Staged`."""
         with self._faults():
             self._heartbeat.beat(Phase.LOADING)
             self._send(list(routes))
@@ -237,7 +240,7 @@ class LocalWorker:
 
 
 def _decision_limit_s(settings: Settings) -> float:
-    """Requests to a model server have deadlines of their own, which come on top."""
+    """The time after which a policy counts as hung. A model server's own deadlines are added."""
     if settings.policy != "vlm" or not is_url(settings.model):
         return settings.policy_timeout_s
     requests = (settings.max_tool_calls + 1) * (settings.model_retries + 1)

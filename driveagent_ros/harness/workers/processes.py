@@ -24,7 +24,7 @@ class ChildProcess:
         self.log = log
 
     def check(self) -> None:
-        """Raise, with the child's own last words, if it has ended."""
+        """Raises, with the end of the child's log, if it has ended."""
         status = self.process.poll()
         if status is None:
             return
@@ -37,14 +37,14 @@ class ChildProcess:
     def lines(self) -> list[str]:
         return self.log.read_text(encoding="utf-8", errors="replace").splitlines()
 
-    def said(self, prefix: str) -> str | None:
-        """The rest of the first line of output that starts so."""
+    def line_after(self, prefix: str) -> str | None:
+        """The rest of the first line of its output that has this prefix."""
         return next((line.removeprefix(prefix) for line in self.lines() if line.startswith(prefix)), None)
 
     def wait_for(self, prefix: str) -> str:
         while True:
             self.check()
-            if rest := self.said(prefix):
+            if rest := self.line_after(prefix):
                 return rest
             time.sleep(POLL_S)
 
@@ -91,7 +91,7 @@ class ProcessGroup:
         return self.start("simulator", "driveagent_ros.sim", arguments)
 
     def start_simulator(self, maps_dir: Path | None) -> str:
-        """Returns its address."""
+        """Starts the embedded simulator, and returns its address."""
         return self.launch_simulator(maps_dir).wait_for(LISTENING)
 
     def check(self) -> None:
@@ -99,7 +99,7 @@ class ProcessGroup:
             child.check()
 
     def signal(self, child: ChildProcess, number: int) -> None:
-        """The child, and whatever it has started."""
+        """Sends a signal to the child, and to whatever it has started."""
         if self._in_our_group:
             child.process.send_signal(number)
         else:

@@ -35,7 +35,7 @@ BUSY_S = 5.0
 
 @dataclass(frozen=True)
 class WorkerInputs:
-    """What every worker needs."""
+    """The settings and input files that are sent to every worker."""
 
     workload: Workload
     town_files: dict[str, bytes]

@@ -1,6 +1,6 @@
-"""Clears up after a worker that cannot: one that was killed while a child was frozen, or was not ours.
+"""Kills a dead worker's child processes, and removes their shared memory.
 
-The keeper's process reads a list of what to clear, and acts on the last one when its input closes.
+The reaper's process reads a list of what to clear, and acts on the last one when its input closes.
 """
 
 import json
@@ -37,7 +37,10 @@ class Reaper:
     def register(
         self, groups: Iterable[int] = (), paths: Iterable[Path] = (), pids: Iterable[int] = ()
     ) -> None:
-        """Process groups and files, in place of those given before, and single processes, beside those."""
+        """Names what to clear up.
+
+        Groups and files replace those given before, and single processes are added.
+        """
         line = json.dumps([list(groups), list(map(str, paths)), list(pids)])
         with suppress(BrokenPipeError):
             self._pipe.write(f"{line}\n".encode())
@@ -47,7 +50,7 @@ class Reaper:
 
 
 def signal_group(group: int, number: int) -> bool:
-    """Whether it has a process."""
+    """Sends a signal to a process group. Returns whether the group has a process."""
     try:
         os.killpg(group, number)
     except (ProcessLookupError, PermissionError):

@@ -1,4 +1,4 @@
-"""A worker's place: its ROS domain, and the simulator that it starts or is given."""
+"""Starts a worker's simulator or takes the one that it is given, and chooses its ROS domain."""
 
 import os
 import shlex
@@ -26,14 +26,17 @@ class ServerLauncher:
 
     @property
     def env(self) -> dict[str, str]:
-        """Without ROS_DOMAIN_ID each client takes the first free domain by itself."""
+        """The client's environment.
+
+        Without ROS_DOMAIN_ID each client takes the first free domain by itself.
+        """
         first = os.environ.get("ROS_DOMAIN_ID", "").strip()
         return {"ROS_DOMAIN_ID": str(int(first) + self._worker)} if first.isdecimal() else {}
 
     @property
     def address(self) -> str | None:
-        """None until the embedded simulator has a port."""
-        return self._embedded.said(LISTENING) if self._embedded else self._address
+        """The server's address. None until the embedded simulator has a port."""
+        return self._embedded.line_after(LISTENING) if self._embedded else self._address
 
     def start_server(self, processes: ProcessGroup, maps_dir: Path | None) -> None:
         if template := self._settings.carla_command:
@@ -65,7 +68,7 @@ def answers(host: str, port: int) -> bool:
 
 
 def _free_ports() -> int:
-    """The first of as many in a row as CARLA takes."""
+    """The first of a row of free ports, as many as CARLA takes."""
     while True:
         with suppress(OSError, OverflowError), ExitStack() as held:
             first = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]

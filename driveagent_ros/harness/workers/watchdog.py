@@ -21,7 +21,7 @@ SEGMENT_LOCK = re.compile(r"(/dev/shm/fast(?:dds|rtps)_[0-9a-f]{16})_el")
 
 
 class AwakeTimer:
-    """Counts only the time for which we were awake, so Ctrl-Z or a laptop's sleep is no one's fault."""
+    """A timer that skips the time for which this process was suspended, as by Ctrl-Z or a laptop's sleep."""
 
     def __init__(self) -> None:
         self.waited_s = 0.0
@@ -89,7 +89,7 @@ class Watchdog:
         time.sleep(CHECK_EVERY_S)
 
     def _check_frozen(self) -> None:
-        """This hang can be seen at once, however long the policy may think."""
+        """Raises if a process has been stopped by a signal, which needs no time-out to see."""
         frozen = {}
         for child in self.processes:
             for process in _process_tree(child):
@@ -102,7 +102,7 @@ class Watchdog:
 
 
 def segments_of(child: ChildProcess) -> set[Path]:
-    """The files of the shared memory that its ROS nodes have made."""
+    """The shared-memory files that a process's ROS nodes have made."""
     found = set()
     for process in _process_tree(child):
         with suppress(psutil.Error):

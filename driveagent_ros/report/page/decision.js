@@ -26,7 +26,7 @@ function story(decision) {
     return calls.map(callCard);
   };
   return [
-    decision.passages.map(({ heading, text, calls_before }, index) => [
+    decision.sections.map(({ heading, text, calls_before }, index) => [
       callsUpTo(calls_before),
       passage(heading || (index ? "" : "reasoning"), text),
     ]),

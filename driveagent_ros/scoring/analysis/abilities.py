@@ -76,7 +76,10 @@ def past_junction_percent(in_junction: Sequence[bool]) -> float | None:
 
 
 def abilities(rows: Sequence[Row], facts: Mapping[str, RouteFacts]) -> dict[str, Any]:
-    """In percent, and None where no route tests one. As upstream, missing routes are left out."""
+    """The success rates in percent, or None where no route tests one.
+
+    As upstream, missing routes are left out.
+    """
     known = [(row, facts.get(row.route, RouteFacts())) for row in rows]
     tested = {
         name: [(row, route) for row, route in known if (route.scenario or row.scenario) in types]

@@ -24,7 +24,7 @@ OFFICIAL_STEP_S = 0.1
 
 @dataclass(frozen=True)
 class Motion:
-    """One value a tick."""
+    """A drive's accelerations and yaw rate, with one value a tick."""
 
     forward_mps2: Series
     sideways_mps2: Series
@@ -32,13 +32,13 @@ class Motion:
 
     @classmethod
     def from_track(cls, speed_mps: Series, yaw_rad: Series) -> "Motion":
-        """The car is taken to move the way it points."""
+        """The motion of a logged track. The car is taken to move the way it points."""
         yaw_rate_rps = np.diff(np.unwrap(yaw_rad)) / TICK_S
         return cls(np.diff(speed_mps) / TICK_S, speed_mps[1:] * yaw_rate_rps, yaw_rate_rps)
 
 
 def comfort_percent(motion: Motion, official: bool) -> float | None:
-    """None for a drive too short to smooth.
+    """The share of comfortable blocks. None for a drive too short to smooth.
 
     The official script takes ticks to be 0.1 s apart, holds degrees a second against limits in radians, and
     never differentiates the yaw rate. `official` does the same, so that figures compare with published ones.

@@ -1,4 +1,4 @@
-"""Two runs side by side. Routes differ far more than policies do, so each is set against itself."""
+"""Compares two runs with a paired test, since routes differ far more than policies do."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ METRICS = {"driving_score": "score", "success_rate": "success", "route_completio
 
 
 def compare(a: Scoresheet, b: Scoresheet) -> Json:
-    """Differences are B minus A. The repetitions of a route are averaged, and make one pair."""
+    """The comparison, as B minus A. The repetitions of a route are averaged, and make one pair."""
     rows_a, rows_b = _by_route(a), _by_route(b)
     unlike = [name for name in rows_a if name in rows_b and _are_unlike(rows_a[name][0], rows_b[name][0])]
     both = [name for name in rows_a if name in rows_b and name not in unlike]
@@ -99,7 +99,7 @@ def _are_unlike(a: Row, b: Row) -> bool:
 
 
 def _lost(sheet: Scoresheet, absent: list[str]) -> list[str]:
-    """Those of the other side's routes that this side set out to drive."""
+    """The other side's routes that this side planned, and has no score for."""
     if sheet.planned_routes is not None:
         return [name for name in absent if name in sheet.planned_routes]
     return absent if len(absent) <= sheet.missing else [n for n in absent if n in sheet.unfinished_routes]

@@ -1,4 +1,4 @@
-"""What lies beside a result file: a run folder's logs, or those of a Bench2Drive agent."""
+"""Reads the logs beside a result file: those of a run folder, or of a Bench2Drive agent."""
 
 from pathlib import Path
 from statistics import fmean
@@ -36,7 +36,7 @@ def route_facts(rows: list[Row]) -> dict[str, RouteFacts]:
 
 
 def comfort(rows: list[Row], metrics_dir: Path | None) -> dict[str, float | None]:
-    """The mean over the routes that have a log."""
+    """The mean comfort of the routes that have a log."""
     if metrics_dir and not metrics_dir.is_dir():
         raise InputError(f"--metrics {metrics_dir} is not a folder.")
     logs = [path for row in rows if (path := _in_run(row, TICKS) or _agent_log(row, metrics_dir))]

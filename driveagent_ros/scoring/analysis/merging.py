@@ -81,7 +81,10 @@ def merge(
 
 
 def may_be_one_route(a: RouteRecord, b: RouteRecord) -> bool:
-    """An id is unique only in its own route file. A drive that never began has no length."""
+    """Whether two drives may be of one route.
+
+    An id is unique only in its own route file, and a drive that never began has no length.
+    """
     if a.town_name and b.town_name and town_name(a.town_name) != town_name(b.town_name):
         return False
     lengths_m = a.meta.route_length, b.meta.route_length
@@ -151,7 +154,7 @@ def _choose(tries: list[list[Found]], duplicates: Duplicates, notes: list[str]) 
 
 
 def _outcome(found: Found) -> tuple[object, ...]:
-    """Actor ids in the messages, and wall time, differ even between drives that are alike."""
+    """What to compare of two drives. Actor ids and wall time differ even between equal ones."""
     record = found[1].record
     return record.status, record.scores, sorted(kind for kind, _ in record.entries)
 

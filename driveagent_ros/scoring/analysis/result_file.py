@@ -148,7 +148,10 @@ class ResultFile:
     conditions: Mapping[str, str] = field(default_factory=dict)
 
     def likely_rules(self) -> list[Rules]:
-        """Where a file does not name them, those that explain the most scores, the schema's own first."""
+        """The rule sets that explain the most scores, for a file that names none.
+
+        Its schema's own come first.
+        """
         if self.rules:
             return [rules_named(self.rules)]
         if self.schema is None:
@@ -160,7 +163,7 @@ class ResultFile:
 
 
 def read_results(paths: list[Path]) -> list[ResultFile]:
-    """Each path is a result file, a run folder, or a folder of shards. A file named twice is read once."""
+    """Reads result files, run folders or folders of shards. A file that is named twice is read once."""
     files = {file.resolve(): file for path in paths for file in _files_at(path.expanduser())}
     return [_read(file) for file in files.values()]
 
@@ -219,7 +222,7 @@ def _attempts(records: list[RouteRecord], schema: Schema | None) -> list[Attempt
 
 
 def _with_run(file: ResultFile, folder: RunFolder) -> ResultFile:
-    """The routes' own files say more: `results.json` may lag, and 1.0's ids name no repetition."""
+    """Adds what the run folder knows: `results.json` may lag, and 1.0's ids name no repetition."""
     attempts = [
         Attempt(*drive, validate(RouteRecord, summary.record.as_written(), route_dir(folder.path, *drive)))
         for drive, summary in folder.summaries.items()

@@ -118,7 +118,9 @@ def score(
     routes: Sequence[str] | None = None,
     among: list[Rules] | None = None,
 ) -> Scoresheet:
-    """Without `rules` the files' own scores stand. With it, every penalty follows from the infractions.
+    """Scores result files.
+
+    Without `rules` their own scores stand, and with it each penalty is worked out again.
 
     `among` narrows the rules that may have made the files, where more is known than they show.
     """
@@ -181,7 +183,7 @@ def _row(file: ResultFile, attempt: Attempt, rules: Rules, origin: Rules, rescor
 
 
 def _not_rejudged(origin: Rules, rules: Rules, rows: list[Row]) -> list[str]:
-    """A file holds verdicts and not the drive, so only their prices can change."""
+    """Notes on what re-scoring cannot change: a file holds infractions, and not the drive."""
     was, now = origin.criteria, rules.criteria
     limits = []
     if was.generation != now.generation:

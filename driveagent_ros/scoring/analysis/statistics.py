@@ -11,7 +11,10 @@ CONFIDENCE = 0.95
 
 
 def spread(scores: Sequence[float]) -> dict[str, Any]:
-    """Of two or more. The interval is Student's, for the mean over all seeds on these very routes."""
+    """The spread of two or more scores.
+
+    The interval is Student's, for the mean over all seeds on these routes.
+    """
     interval = mean_interval(scores, 0.0, 100.0)
     return {"driving_scores": list(scores), "standard_deviation": stdev(scores), "interval": interval}
 

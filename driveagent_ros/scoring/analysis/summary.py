@@ -1,4 +1,4 @@
-"""The figures of a whole scoresheet, as `driveagent score --json` prints them."""
+"""The metrics of a whole scoresheet, as `driveagent score --json` prints them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
