@@ -133,6 +133,11 @@ def _route_elements(path: Path) -> dict[str, etree._Element]:
     if root.xpath("count(/descendant::*[local-name() = 'route'])") > MAX_ROUTES:
         raise InputError(f"{path} has more routes than the limit of {MAX_ROUTES:,}.")
     reader = _Reader(path, None)
+    for child in root.iterchildren("*") if _tag(root) != "route" else ():
+        if _tag(child) != "route" and child.get("id") and near_miss_of(_tag(child), {"route"}):
+            raise InputError(
+                f"{path}, line {child.sourceline}: <{_tag(child)}> is not read. Did you mean <route>?"
+            )
     elements: dict[str, etree._Element] = {}
     for element in root.iter("{*}route"):
         route_id = reader.text(element, "id")

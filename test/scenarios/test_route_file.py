@@ -115,3 +115,10 @@ def test_the_note_on_an_unknown_tag_says_what_becomes_of_it(tmp_path, old, new, 
 def test_every_well_formed_public_file_reads(public_data):
     paths = [path for folder in ("routes", "wild") for path in (public_data / folder).glob("*.xml")]
     assert paths and all(read_routes(path) for path in paths if "MALFORMED" not in path.name)
+
+
+@pytest.mark.parametrize("tag", ["Route", "rout", "routes"])
+def test_a_misspelt_route_is_not_dropped(tmp_path, tag):
+    text = routes(1).replace("</routes>", f'<{tag} id="9" town="Town01"/></routes>')
+    with pytest.raises(InputError, match=f"<{tag}> is not read. Did you mean <route>"):
+        read_routes(saved(tmp_path, text))
