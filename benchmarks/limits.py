@@ -71,7 +71,7 @@ def triggers(events: list[Any]) -> str:
     return json.dumps({"available_scenarios": [{"Gridford": [entry]}]})
 
 
-def edited_town(old: str, new: str) -> str:
+def ringway(old: str, new: str) -> str:
     return town_files(None)["Ringway"].read_text().replace(old, new, 1)
 
 
@@ -134,10 +134,8 @@ FILES = {
     "town: values": Case(read_town, lambda: "<" * 20_000_001, "limit of 20,000,000"),
     "town: nesting": Case(read_town, lambda: "<a>" * 33 + "</a>" * 33, "limit of 32"),
     "town: entities": Case(read_town, lambda: BILLION_LAUGHS, "entities"),
-    "town: road length": Case(
-        read_town, lambda: edited_town('length="1', 'length="10001'), "limit of 10,000 km"
-    ),
-    "town: geometry length": Case(read_town, lambda: edited_town('"150"', '"1e300"'), "limit of 10,000 km"),
+    "town: road length": Case(read_town, lambda: ringway('length="1', 'length="10001'), "limit of 10,000 km"),
+    "town: geometry length": Case(read_town, lambda: ringway('"150"', '"1e300"'), "limit of 10,000 km"),
     "settings: size": Case(settings, 64 * KIB + 1, "limit of 64 KiB"),
     "settings: nesting": Case(settings, lambda: "routes: " + "[" * 60_000, "limit of 32"),
     "settings: aliases": Case(settings, lambda: f"town: &a {'x' * 9000}\nroutes: [{'*a,' * 9000}]", "alias"),
@@ -196,7 +194,7 @@ def is_refusal(result: Any, cause: str | None) -> bool:
     return cause in str(result[-1]) and all(succeeded for [[succeeded, _]] in result[:-1])
 
 
-def destroy_spawned(address: tuple[str, int], result: Any) -> None:
+def clear_up(address: tuple[str, int], result: Any) -> None:
     spawned = [actor_id for [[succeeded, actor_id]] in result or [] if succeeded]
     assert exchange(address, [call("apply_batch", [[[1, [each]]] for each in spawned], False)]) is not None
 
@@ -227,7 +225,7 @@ def time_message(name: str, address: tuple[str, int], server: psutil.Process) ->
         return is_refusal(results[0], cause)
 
     row = timed(is_refused, server)
-    destroy_spawned(address, results[0])
+    clear_up(address, results[0])
     return row
 
 

@@ -29,7 +29,9 @@ def own_path(monkeypatch):
 
 def agent_file(folder, name):
     path = folder / "my_agent.py"
-    path.write_text(f"from leaderboard_agents import {name}\ndef get_entry_point(): return {name!r}\n")
+    path.write_text(
+        f"from support.leaderboard_agents import {name}\ndef get_entry_point(): return {name!r}\n"
+    )
     return path
 
 
@@ -46,8 +48,8 @@ def host(simulator, tmp_path):
 
 
 def test_an_agent_that_steers_by_gnss_completes_a_route_with_a_turn(host, simulator):
-    recorder = host("Follower", agent_config="weights.pt")
-    [record] = recorder.records
+    store = host("Follower", agent_config="weights.pt")
+    [record] = store.records
     assert record["scores"]["score_route"] == 100
     assert not record["infractions"]["outside_route_lanes"]
     assert SEEN["calls"] == ["init", "plan", "setup", "destroy"]
@@ -55,8 +57,8 @@ def test_an_agent_that_steers_by_gnss_completes_a_route_with_a_turn(host, simula
     (time_s, first), start = SEEN["steps"][0], SEEN["gps"][0][0]
     assert time_s == pytest.approx(0.05)
     assert first["gps"][1][:2] == pytest.approx([start["lat"], start["lon"]], abs=2e-5)
-    assert read_json(recorder.folder / "run.json")["privileged"] == ["my_agent.py (given the world)"]
-    assert len(read_log(recorder.folder, "ticks")) == len(SEEN["steps"])
+    assert read_json(store.folder / "run.json")["privileged"] == ["my_agent.py (given the world)"]
+    assert len(read_log(store.folder, "ticks")) == len(SEEN["steps"])
 
 
 def test_leaderboard_1_agents_get_their_config_in_the_constructor(host):
@@ -65,10 +67,10 @@ def test_leaderboard_1_agents_get_their_config_in_the_constructor(host):
 
 
 def test_bench2drive_agents_get_a_name_after_their_config_and_the_world_can_be_withheld(host):
-    recorder = host("Bench2Drive", agent_config="a.py+b.pth", agent_world=False, max_decisions=1)
+    store = host("Bench2Drive", agent_config="a.py+b.pth", agent_world=False, max_decisions=1)
     assert SEEN["config"].startswith("a.py+b.pth+RouteScenario_demo_rep0_Gridford_T_Junction_1_")
     assert SEEN["address"] == ("", 0)
-    assert read_json(recorder.folder / "run.json")["privileged"] == []
+    assert read_json(store.folder / "run.json")["privileged"] == []
 
 
 def test_readings_have_the_official_form_and_reverse_works(host):
@@ -88,13 +90,12 @@ def test_readings_have_the_official_form_and_reverse_works(host):
     [("Crasher", "not to blame .*leaderboard_agents.py, line"), ("NotANumber", "finite"), ("Silent", "None")],
 )
 def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
-
-    recorder = host(name, route_file=TOUR, routes="straight,avenue" if name == "Crasher" else "straight")
-    for record, note in zip(recorder.records, recorder.notes, strict=True):
+    store = host(name, route_file=TOUR, routes="straight,avenue" if name == "Crasher" else "straight")
+    for record, ending in zip(store.records, store.finished, strict=True):
         assert record["status"] == "Failed - Agent crashed"
         assert (record["scores"]["score_route"] > 0) == (name == "Crasher")
-        assert re.search(message, note)
-    assert len(recorder.records) == 1 + (name == "Crasher")
+        assert re.search(message, ending.other_caveats[0])
+    assert len(store.records) == 1 + (name == "Crasher")
     assert SEEN["calls"][-1] == "destroy"
 
 
