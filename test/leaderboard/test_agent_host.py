@@ -91,7 +91,7 @@ def test_readings_have_the_official_form_and_reverse_works(host):
 )
 def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
     store = host(name, route_file=TOUR, routes="straight,avenue" if name == "Crasher" else "straight")
-    for record, ending in zip(store.records, store.finished, strict=True):
+    for record, ending in zip(store.records, store.finished.values(), strict=True):
         assert record["status"] == "Failed - Agent crashed"
         assert (record["scores"]["score_route"] > 0) == (name == "Crasher")
         assert re.search(message, ending.other_caveats[0])
