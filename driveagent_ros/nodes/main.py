@@ -14,13 +14,14 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from driveagent_ros.core.credentials import redact
+from driveagent_ros.core.environment import environment
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.lifetime import end_with_parent, print_stacks_on_request
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.nodes import dds
 from driveagent_ros.nodes.base import Finished, RecordNode
-from driveagent_ros.nodes.domain import stay_local
+from driveagent_ros.nodes.domain import RANGE, stay_local
 from driveagent_ros.nodes.parameters import SuiteSettings
 
 POLL_S = 0.2
@@ -63,8 +64,10 @@ def team() -> NoReturn:
 def _given_parameters(name: str, *kinds: type[Record]) -> dict[str, Any]:
     """Returns the parameters that are not at their defaults."""
     try:
-        _start_ros()
-        node = RecordNode(name, start_parameter_services=False)
+        # This node needs no peers, and Fast DDS can crash when one is destroyed while others discover it.
+        with environment({RANGE: "OFF"}):
+            _start_ros()
+            node = RecordNode(name, start_parameter_services=False)
         found = [node.declare_settings(kind).model_dump(mode="json", exclude_defaults=True) for kind in kinds]
     except KeyboardInterrupt:
         _exit()
