@@ -90,12 +90,11 @@ def test_readings_have_the_official_form_and_reverse_works(host):
     [("Crasher", "not to blame .*leaderboard_agents.py, line"), ("NotANumber", "finite"), ("Silent", "None")],
 )
 def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
-
     store = host(name, route_file=TOUR, routes="straight,avenue" if name == "Crasher" else "straight")
     for record, summary in zip(store.records, store.finished.values(), strict=True):
         assert record["status"] == "Failed - Agent crashed"
         assert (record["scores"]["score_route"] > 0) == (name == "Crasher")
-        assert re.search(message, " ".join(summary.notes))
+        assert re.search(message, summary.other_caveats[0])
     assert len(store.records) == 1 + (name == "Crasher")
     assert SEEN["calls"][-1] == "destroy"
 
