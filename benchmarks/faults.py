@@ -35,7 +35,7 @@ FLAGS = (
 # A word of each one's command line.
 TARGETS = {
     "simulator": "driveagent_ros.sim",
-    "client": "cli.client",
+    "client": "cli.worker_entry",
     **{
         f"{node} node": f"nodes.main {node}"
         for node in ("agent", "controller", "roi_tool", "depth_tool", "detection_tool")

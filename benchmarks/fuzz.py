@@ -45,8 +45,8 @@ with atheris.instrument_imports(include=["driveagent_ros"], enable_loader_overri
     from driveagent_ros.scoring.rules import RULES
     from driveagent_ros.sim.calls import Calls
     from driveagent_ros.sim.releases import choose_release
+    from driveagent_ros.sim.render_input import Weather
     from driveagent_ros.sim.rpc import RpcConnection
-    from driveagent_ros.sim.scene import Weather
     from driveagent_ros.sim.simulator import Simulator, WorldSettings
     from driveagent_ros.world.town_file import from_town
     from driveagent_ros.world.town_map import TownMap

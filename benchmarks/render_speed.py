@@ -21,13 +21,13 @@ import carla
 
 from driveagent_ros.core import frames, rig
 from driveagent_ros.core.towns import BUNDLED, read_town
-from driveagent_ros.sim.models import MODELS
+from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import engine, roads, town_scene
 from driveagent_ros.sim.render.lane_geometry import lane_sections
 from driveagent_ros.sim.render.renderer import Renderer
-from driveagent_ros.sim.scene import Camera, LightState, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.scenery import place_static_objects
+from driveagent_ros.sim.render_input import Camera, LightState, RenderScene, SceneActor, Weather
+from driveagent_ros.sim.roadside_objects import place_static_objects
 from driveagent_ros.sim.town import Town
 
 PLACES = 12

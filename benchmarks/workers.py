@@ -62,7 +62,7 @@ def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
         wait_until(
             lambda: len(list(out.glob("routes/*/route.json"))) >= routes / 2 or not run.is_running, 1e5
         )
-        print(f"The second node is lost, with {len(marked(second, 'cli.client'))} client(s) on it.")
+        print(f"The second node is lost, with {len(marked(second, 'cli.worker_entry'))} client(s) on it.")
         end(second)
         run.finish(patience_s=None)
     return out

@@ -116,11 +116,11 @@ class Agent(Policy):
         history: History,
         rng: random.Random,
         context: Context | None = None,
-        likely: str = "",
+        draft_answer: str = "",
     ) -> tuple[Thought, list[Turn]]:
         """Makes one decision, and returns it with the whole conversation.
 
-        It changes nothing in the agent, so threads may share one.
+        It changes nothing in the agent, so threads may share one. `draft_answer` speeds up decoding.
         """
         stopwatch, usage = Stopwatch(), Usage()
         session = ToolSession(self._toolbox, frame, history, self._fit) if self._toolbox else None
@@ -142,7 +142,7 @@ class Agent(Policy):
                 stopwatch=stopwatch,
                 usage=usage,
                 state_features=state_features_of(frame.tick),
-                likely=likely,
+                likely=draft_answer,
             )
             last = self._converse(turns, said, session, self._grammar_for(context), rng, request)
             plan = parser.read_plan(last, usage.is_cut_off)

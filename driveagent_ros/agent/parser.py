@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from driveagent_ros.agent.dialect import CALL_END, MODES, PLAN_END, SECTIONS
-from driveagent_ros.agent.plans import NoPlan as NoPlan
-from driveagent_ros.agent.plans import find_plan
+from driveagent_ros.agent.plan_parser import NoPlan as NoPlan
+from driveagent_ros.agent.plan_parser import find_plan
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Mode
 

@@ -32,8 +32,8 @@ def check(
 ) -> None:
     """Check a route file, and try its scenarios on the embedded simulator."""
     from driveagent_ros.core.towns import town_files, unknown_town
+    from driveagent_ros.scenarios.default_rules import rules_of
     from driveagent_ros.scenarios.route_file import RouteFile
-    from driveagent_ros.scenarios.route_rules import rules_of
     from driveagent_ros.scenarios.triggers_json import with_candidates
 
     file = RouteFile(route_file)
@@ -74,7 +74,7 @@ def check(
 def _check_by_town(
     specs: Sequence["RouteSpec"], towns: dict[str, Path], maps: Path | None, seed: int
 ) -> Iterator[tuple["RouteCheck", "TownMap | None"]]:
-    from driveagent_ros.cli.staging_server import StagingServer
+    from driveagent_ros.cli.check_simulator import StagingServer
     from driveagent_ros.scenarios.validation import check_route
 
     with closing(StagingServer(maps, seed)) as server:

@@ -165,7 +165,7 @@ def _trial(settings: Settings) -> str:
     first = jobs[0].egos[0].route.id
     if settings.out:
         RunStore(settings, jobs).close(save=False)  # It refuses a folder that the run could not use.
-    if not settings.owns_driver:
+    if not settings.starts_all_nodes:
         return "left out, since it would wait for nodes of yours"
     _free_models()
     with tempfile.TemporaryDirectory(prefix="driveagent-") as folder:

@@ -55,6 +55,8 @@ class Navigation(Record):
 
 
 class Message(Record):
+    """The base of what topics carry. A new field needs a default. Any other change needs a new `version`."""
+
     version: Literal[1] = 1
     episode: str
 
@@ -87,6 +89,8 @@ class Stamped(Message):
 
 
 class Tick(Stamped):
+    """The ego's state and its navigation at one frame."""
+
     time_s: float
     stamp_ns: int
     """The stamp of this frame's ROS messages. It keeps rising from one episode to the next."""
@@ -101,6 +105,8 @@ class Tick(Stamped):
 
 
 class PlanMessage(Stamped):
+    """A decision as the controller gets it, on the `plan` topic."""
+
     plan: Plan | None
     latency_s: float = Field(0.0, ge=0)
 
@@ -331,9 +337,10 @@ class Failure(Record):
     traceback: str = ""
 
 
-class Decision(Thought, Stamped):
+class Decision(Thought, PlanMessage):
+    """A policy's answer, with its frame and the time that it took."""
+
     time_s: float
-    latency_s: float = 0.0
     failure: Failure | None = None
     data_files: dict[str, str] = Field(default_factory=dict)
     """The digests of the files that a plug-in has newly read."""
@@ -341,7 +348,7 @@ class Decision(Thought, Stamped):
     """Set by our agent node, and anew each time that it starts."""
 
     def plan_message(self) -> PlanMessage:
-        return PlanMessage(episode=self.episode, frame=self.frame, plan=self.plan, latency_s=self.latency_s)
+        return PlanMessage(**{name: getattr(self, name) for name in PlanMessage.model_fields})
 
 
 class Incident(Record):

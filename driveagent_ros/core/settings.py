@@ -235,7 +235,7 @@ class Settings(PolicySettings):
         return self.workers or len(self.servers) or 1
 
     @property
-    def owns_driver(self) -> bool:
+    def starts_all_nodes(self) -> bool:
         """Whether the run itself starts all that drives."""
         return self.start_nodes and self.driver == "agent"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.staging import Staging
+from driveagent_ros.scenarios.staging_check import Staging
 from driveagent_ros.scoring.criteria.evaluator import RouteResult
 
 

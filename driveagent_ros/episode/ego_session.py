@@ -121,7 +121,7 @@ class EgoSession:
         )
         if not evaluator.ending and self._is_stuck(number):
             evaluator.ending = STUCK
-        if evaluator.ending or self.schedule.is_spent(number):
+        if evaluator.ending or self.schedule.is_past_max_decisions(number):
             return None
         needs_views = self._driver.profile.needs_views and self.schedule.needs_views(number)
         if (needs_views and not data.views) or (request.depths and not data.depths):
@@ -143,7 +143,7 @@ class EgoSession:
         """Asks the driver for a control, without applying it yet. Returns False if the driver has crashed."""
         context, tick = self._context, frame.tick
         # Between decisions only our own controller is waited for. Anything else may be slow on any tick.
-        is_quick = context.settings.owns_driver and not isinstance(self._driver, HostedAgent)
+        is_quick = context.settings.starts_all_nodes and not isinstance(self._driver, HostedAgent)
         context.heartbeat.beat(Phase.STEPPING if is_quick and not tick.decision_due else Phase.THINKING)
         try:
             with context.stopwatch.part("policy"):
@@ -153,7 +153,7 @@ class EgoSession:
             return False
         context.heartbeat.beat(Phase.STEPPING)
         self._raise_fault(decision)
-        self.schedule.note(tick.decision_due, decision)
+        self.schedule.update(tick.decision_due, decision)
         if tick.frame % TICKS_PER_S == 0:
             self._incidents_so_far = self._incidents(self._route_result(final=False))
         record = StepRecord(frame, control, decision, self.completion_percent, self._incidents_so_far)

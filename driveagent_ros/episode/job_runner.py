@@ -15,7 +15,7 @@ from driveagent_ros.episode.recorders.logs import LogRecorder
 from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.staging import Staging
+from driveagent_ros.scenarios.staging_check import Staging
 
 MAX_NAMED_SCENARIOS = 3
 

@@ -21,7 +21,7 @@ from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.staging import Staging, check_staging
+from driveagent_ros.scenarios.staging_check import Staging, check_staging
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.actor_pool import ActorPool
@@ -148,7 +148,7 @@ class _Episode:
         self._has_rendered |= renders
         with stopwatch.part("waiting"):
             for session in driving:
-                session.schedule.keep_time(number)
+                session.schedule.wait_for_real_time(number)
         with stopwatch.part("cameras" if renders else "simulator"):
             for session in driving:
                 session.vehicle.listen(requests[session])

@@ -21,7 +21,7 @@ class Schedule:
     def is_due(self, frame: int) -> bool:
         return frame % self._period == 0 and self._free_at is not None and frame >= self._free_at
 
-    def is_spent(self, frame: int) -> bool:
+    def is_past_max_decisions(self, frame: int) -> bool:
         return self._asked == self._settings.max_decisions and self.is_due(frame)
 
     def needs_views(self, frame: int) -> bool:
@@ -33,7 +33,7 @@ class Schedule:
             then % self._period == 0 and then >= (self._free_at or 0) for then in later
         )
 
-    def note(self, asked: bool, decision: Decision | None) -> None:
+    def update(self, asked: bool, decision: Decision | None) -> None:
         if asked:
             self._asked += 1
             # A node that sends controls makes no decisions to wait for.
@@ -41,7 +41,7 @@ class Schedule:
         if decision:
             self._free_at = decision.frame + delay_ticks(self._settings.latency, decision.latency_s)
 
-    def keep_time(self, frame: int) -> None:
+    def wait_for_real_time(self, frame: int) -> None:
         """In real time, wait until this frame's moment. A world that is behind runs flat out."""
         if self._settings.latency == "realtime":
             self._origin_s = self._origin_s or time.monotonic() - frame * TICK_S

@@ -8,9 +8,9 @@ from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
+from driveagent_ros.scenarios.default_rules import rules_for
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
-from driveagent_ros.scenarios.route_rules import rules_for
 from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory
@@ -73,7 +73,7 @@ def check_settings(settings: Settings) -> None:
         raise InputError(f"--workers {workers} needs as many servers, and --carla names {len(servers)}.")
     if settings.carla_command and "{port}" not in settings.carla_command and not servers:
         raise InputError("--carla-command needs {port} in it, or --carla to say where its server listens.")
-    if (workers > 1 or settings.ray) and not settings.owns_driver:
+    if (workers > 1 or settings.ray) and not settings.starts_all_nodes:
         raise InputError("Workers on Ray start their own nodes, so a node of yours cannot drive them.")
     if workers > 1 or settings.ray:
         require_extra("ray", "--ray" if settings.ray else "More than one worker")

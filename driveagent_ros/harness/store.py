@@ -21,7 +21,7 @@ from driveagent_ros.episode.job import Job, JobResult
 from driveagent_ros.harness import manifest
 from driveagent_ros.harness.transport import Workload
 from driveagent_ros.harness.workers.events import Fault, Ready
-from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
+from driveagent_ros.policies.digests import plugin_digests, weight_digests
 from driveagent_ros.runlog.caveats import Caveat, Drive, by_route, caveats
 from driveagent_ros.runlog.conditions import conditions
 from driveagent_ros.runlog.paths import FAULTS, RESULTS, ROUTE, RUN, SO_FAR, route_dir

@@ -99,7 +99,7 @@ class MapTrackAgent:
 
     def step(self, input_data: Mapping[str, tuple[int, Any]]) -> tuple[carla.VehicleControl, Decision | None]:
         number, data = self._frame, {name: reading for name, (_, reading) in input_data.items()}
-        self._schedule.keep_time(number)
+        self._schedule.wait_for_real_time(number)
         limit_mps = self._limits_mps[self._navigator.index]
         ego = self._localiser.update(data["gnss"], data["imu"], float(data["speed"]["speed"]), limit_mps)
         tick = Tick(
@@ -116,7 +116,7 @@ class MapTrackAgent:
         wanted = self._views if self._schedule.needs_views(number) else ()
         views = {view: cv2.cvtColor(data[view], cv2.COLOR_BGRA2RGB) for view in wanted}
         control, decision = self._driver.step(Frame(tick, views))
-        self._schedule.note(tick.decision_due, decision)
+        self._schedule.update(tick.decision_due, decision)
         self._frame, self._manoeuvre = number + 1, control.manoeuvre
         return carla.VehicleControl(control.throttle, control.steer, control.brake), decision
 

@@ -69,21 +69,23 @@ class Bridge(Driver, EpisodeCallback):
 
     def connect(self) -> None:
         """Wait until the nodes that drive are ready, whichever started first."""
-        notice_s = time.monotonic() + (NOTICE_EVERY_S if self._settings.owns_driver else FIRST_NOTICE_S)
-        while absent := self._absent():
+        notice_s = time.monotonic() + (NOTICE_EVERY_S if self._settings.starts_all_nodes else FIRST_NOTICE_S)
+        while missing_node := self._missing_node():
             if time.monotonic() > notice_s:
-                self.node.get_logger().info(f"Waiting for {absent}.{self._controls.hint()}")
+                self.node.get_logger().info(f"Waiting for {missing_node}.{self._controls.hint()}")
                 notice_s = time.monotonic() + NOTICE_EVERY_S
-            self._spin(absent)
+            self._spin(missing_node)
         if self._settings.driver != "agent":
             time.sleep(DISCOVERY_S)
         self.profile: PolicyInfo = self._decision_source.profile(
-            sees=any(self._sensors.image_subscription_counts())
+            has_camera_subscribers=any(self._sensors.image_subscription_counts())
         )
 
-    def _absent(self) -> str | None:
-        if absent := self._decision_source.absent(sees=all(self._sensors.image_subscription_counts())):
-            return absent
+    def _missing_node(self) -> str | None:
+        if missing_node := self._decision_source.missing_node(
+            has_camera_subscribers=all(self._sensors.image_subscription_counts())
+        ):
+            return missing_node
         if not (self._controls.senders and self._ticks.listeners):
             return (
                 f"a node that reads {self._ticks.publisher.topic_name} and publishes {self._controls.topic}"

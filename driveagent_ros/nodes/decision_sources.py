@@ -26,12 +26,12 @@ class DecisionSource:
     def __init__(self, node: RecordNode, settings: Settings) -> None:
         pass
 
-    def absent(self, sees: bool) -> str | None:
-        """Names the node that is not yet ready. `sees` says whether the cameras have subscribers."""
+    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+        """Names the node that is not yet ready."""
         return None
 
-    def profile(self, sees: bool) -> PolicyInfo:
-        return PolicyInfo(policy=self.name, needs_views=sees)
+    def profile(self, has_camera_subscribers: bool) -> PolicyInfo:
+        return PolicyInfo(policy=self.name, needs_views=has_camera_subscribers)
 
     def forget(self) -> None:
         pass
@@ -101,7 +101,7 @@ class ExternalPlanner(_PlanSource):
             node, ReplySubscriber(node, PlanMessage, topics.PLAN, "plan", settings.command_timeout_s)
         )
 
-    def absent(self, sees: bool) -> str | None:
+    def missing_node(self, has_camera_subscribers: bool) -> str | None:
         # One publisher is our own.
         return None if self._replies.senders > 1 else f"a node that publishes {self._replies.topic}"
 
@@ -134,11 +134,15 @@ class AgentNodeSource(_PlanSource):
         self._profile: PolicyInfo | None = None
         node.listen(PolicyInfo, topics.PROFILE, self._on_profile, topics.LATCHED)
 
-    def absent(self, sees: bool) -> str | None:
-        ready = self._profile and self._replies.senders and (sees or not self._profile.needs_views)
+    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+        ready = (
+            self._profile
+            and self._replies.senders
+            and (has_camera_subscribers or not self._profile.needs_views)
+        )
         return None if ready else "the agent node to load its policy"
 
-    def profile(self, sees: bool) -> PolicyInfo:
+    def profile(self, has_camera_subscribers: bool) -> PolicyInfo:
         assert self._profile
         return self._profile
 
@@ -173,9 +177,9 @@ class MessagingAgentSource(AgentNodeSource):
         node.listen(Heard, topics.HEARD, lambda _: None)
         self._dropped = 0
 
-    def absent(self, sees: bool) -> str | None:
+    def missing_node(self, has_camera_subscribers: bool) -> str | None:
         mute = f"an agent node with radio_bytes, which publishes {self._sent.topic}"
-        return super().absent(sees) or (None if self._sent.senders else mute)
+        return super().missing_node(has_camera_subscribers) or (None if self._sent.senders else mute)
 
     def ask(self, tick: Tick) -> None:
         super().ask(tick)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from driveagent_ros.core.cache import cache_folder
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.exposure import is_exposed
+from driveagent_ros.core.network_exposure import is_exposed
 
 LAST_SAFE_DOMAIN = 101
 LAST_DOMAIN = 232

@@ -101,7 +101,7 @@ def joined(settings: Settings, processes: ProcessGroup) -> Iterator[Graph]:
     namespace = next((word.partition("__ns:=")[2] for word in shared if "__ns:=" in word), "")
     with ExitStack() as exits:
         # Nodes that someone else starts would not follow us to another domain.
-        domain = exits.enter_context(claim_domain(namespace, may_move=settings.owns_driver))
+        domain = exits.enter_context(claim_domain(namespace, may_move=settings.starts_all_nodes))
         # A context of our own leaves Ctrl-C to Python.
         context = rclpy.Context()
         try:

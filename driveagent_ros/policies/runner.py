@@ -17,7 +17,7 @@ from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.blind import Blind
-from driveagent_ros.policies.dependencies import plugin_digests, weight_digests
+from driveagent_ros.policies.digests import plugin_digests, weight_digests
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.policies.expert.noisy import NoisyExpert
 from driveagent_ros.policies.expert.policy import Expert

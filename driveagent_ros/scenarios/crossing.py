@@ -86,7 +86,9 @@ class DynamicObjectCrossing(CrossingScenario):
         angle_deg, hidden = self.parameters.crossing_angle, self._hidden
         walker = self.spawn_near(WALKER, hidden, lambda at: roadside(at, self._side, 270 - angle_deg, 1.2))
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 10)
-        yield from self.cross_when_near(walker, self._lane, 2.1 + _head_start_s(angle_deg), 2.0)
+        yield from self.cross_when_near(
+            walker, self._lane, within_s=2.1 + _head_start_s(angle_deg), speed_mps=2.0
+        )
 
 
 class ParkingCrossingPedestrian(CrossingScenario):
@@ -113,7 +115,9 @@ class ParkingCrossingPedestrian(CrossingScenario):
             WALKER, self._lane, lambda at: aside(at, side * at.lane_width, side * (270 - angle_deg))
         )
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + 15)
-        yield from self.cross_when_near(walker, self._lane, 2.15 + _head_start_s(angle_deg), 2.0, 8.0)
+        yield from self.cross_when_near(
+            walker, self._lane, within_s=2.15 + _head_start_s(angle_deg), speed_mps=2.0, distance_m=8.0
+        )
 
 
 class HiddenPedestrian(CrossingScenario):
@@ -185,7 +189,7 @@ class VehicleTurningRoute(CrossingScenario):
         self._bicycle.apply_control(carla.VehicleControl(hand_brake=True))
 
     def play(self) -> Behaviour:
-        return self.cross_when_near(self._bicycle, self._lane, 1.8, 1.8)
+        return self.cross_when_near(self._bicycle, self._lane, within_s=1.8, speed_mps=1.8)
 
 
 class VehicleTurningRoutePedestrian(CrossingScenario):
@@ -200,7 +204,9 @@ class VehicleTurningRoutePedestrian(CrossingScenario):
     def play(self) -> Behaviour:
         walker = self.spawn_near(WALKER, self._lane, lambda at: roadside(at, self._side, 270))
         left, right = (roadside(self._lane, side, 0.0).location for side in (-1, 1))
-        yield from self.cross_when_near(walker, self._lane, 2.2, 1.8, left.distance(right))
+        yield from self.cross_when_near(
+            walker, self._lane, within_s=2.2, speed_mps=1.8, distance_m=left.distance(right)
+        )
 
 
 class Scenario3(CrossingScenario):

@@ -1,6 +1,5 @@
 """Runs a route's scenarios, on simulation ticks and the seed alone."""
 
-import difflib
 import math
 import random
 from collections.abc import Sequence
@@ -8,70 +7,14 @@ from dataclasses import dataclass, replace
 
 import carla
 
-from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, obstacles, road
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
 from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
+from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
 from driveagent_ros.world.dense_route import DenseRoute
 
-_TYPES_NAMED_AFTER_CLASS: tuple[type[Scenario], ...] = (
-    crossing.DynamicObjectCrossing,
-    crossing.ParkingCrossingPedestrian,
-    crossing.PedestrianCrossing,
-    crossing.Scenario3,
-    crossing.Scenario4,
-    crossing.VehicleTurningRoute,
-    crossing.VehicleTurningRoutePedestrian,
-    cut_ins.HighwayCutIn,
-    cut_ins.ParkingCutIn,
-    cut_ins.ParkingExit,
-    cut_ins.StaticCutIn,
-    flows.CrossingBicycleFlow,
-    flows.EnterActorFlow,
-    flows.HighwayExit,
-    flows.InterurbanActorFlow,
-    flows.InterurbanAdvancedActorFlow,
-    flows.MergerIntoSlowTraffic,
-    flows.MergerIntoSlowTrafficV2,
-    junctions.BlockedIntersection,
-    junctions.NonSignalizedJunctionLeftTurn,
-    junctions.NonSignalizedJunctionLeftTurnEnterFlow,
-    junctions.NonSignalizedJunctionRightTurn,
-    junctions.OppositeVehicleRunningRedLight,
-    junctions.OppositeVehicleTakingPriority,
-    junctions.PriorityAtJunction,
-    junctions.SignalizedJunctionLeftTurn,
-    junctions.SignalizedJunctionLeftTurnEnterFlow,
-    junctions.SignalizedJunctionRightTurn,
-    junctions.VanillaNonSignalizedTurn,
-    junctions.VanillaNonSignalizedTurnEncounterStopsign,
-    junctions.VanillaSignalizedTurnEncounterGreenLight,
-    junctions.VanillaSignalizedTurnEncounterRedLight,
-    obstacles.Accident,
-    obstacles.AccidentTwoWays,
-    obstacles.ConstructionObstacle,
-    obstacles.ConstructionObstacleTwoWays,
-    obstacles.HazardAtSideLane,
-    obstacles.HazardAtSideLaneTwoWays,
-    obstacles.InvadingTurn,
-    obstacles.ParkedObstacle,
-    obstacles.ParkedObstacleTwoWays,
-    obstacles.VehicleOpensDoorTwoWays,
-    road.ControlLoss,
-    road.HardBreakRoute,
-    road.Scenario1,
-    road.YieldToEmergencyVehicle,
-)
-TYPES: dict[str, type[Scenario]] = {
-    **{kind.__name__: kind for kind in _TYPES_NAMED_AFTER_CLASS},
-    "SequentialLaneChange": road.PlainDrive,
-    "T_Junction": road.PlainDrive,
-}
-# No Leaderboard has these.
-EXTRA_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
 TRIGGER_M = 2.0
 TRIGGER_DEG = 10.0
 SET_UP_WITHIN_M = 200.0
@@ -79,20 +22,6 @@ WINDOW_POINTS = 8
 NAMES_LISTED = 5
 UNSTAGED = "cannot be staged"
 OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
-
-
-def scenario_class(name: str) -> type[Scenario]:
-    """The class of a scenario type: a built-in one, or else one that a package has installed."""
-    if built_in := TYPES.get(name) or EXTRA_TYPES.get(name):
-        return built_in
-    if name not in (installed := plugins.names("scenarios")):
-        alike = difflib.get_close_matches(name, [*TYPES, *EXTRA_TYPES, *installed], n=1)
-        hint = f"Did you mean {alike[0]}?" if alike else "docs/reference/scenarios.md lists the types."
-        raise InputError(f"{name!r} is not a scenario type. {hint}")
-    kind = plugins.load("scenarios", name)
-    if not (isinstance(kind, type) and issubclass(kind, Scenario)):
-        raise InputError(f"The plug-in {name!r} is not a class derived from Scenario.")
-    return kind
 
 
 def check_scenarios(routes: Sequence[RouteSpec]) -> None:

@@ -121,14 +121,39 @@ class Rules:
         return math.prod(self.factors(penalties), start=1.0)
 
 
+# Each rule set has a table of its own, so that a change to one cannot reach another.
+_FACTORS_BENCH2DRIVE = {
+    "collisions_pedestrian": 0.5,
+    "collisions_vehicle": 0.6,
+    "collisions_layout": 0.65,
+    "red_light": 0.7,
+    "stop_infraction": 0.8,
+    "scenario_timeouts": 0.7,
+    "yield_emergency_vehicle_infractions": 0.7,
+}
 _FACTORS_LONGEST6 = {
     "collisions_pedestrian": 0.5,
     "collisions_vehicle": 0.6,
     "collisions_layout": 0.65,
     "red_light": 0.7,
 }
-_FACTORS_1 = _FACTORS_LONGEST6 | {"stop_infraction": 0.8}
-_FACTORS_BENCH2DRIVE = _FACTORS_1 | {"scenario_timeouts": 0.7, "yield_emergency_vehicle_infractions": 0.7}
+_FACTORS_1_0 = {
+    "collisions_pedestrian": 0.5,
+    "collisions_vehicle": 0.6,
+    "collisions_layout": 0.65,
+    "red_light": 0.7,
+    "stop_infraction": 0.8,
+}
+_FACTORS_2_0 = {
+    "collisions_pedestrian": 0.5,
+    "collisions_vehicle": 0.6,
+    "collisions_layout": 0.65,
+    "red_light": 0.7,
+    "stop_infraction": 0.8,
+    "scenario_timeouts": 0.7,
+    "yield_emergency_vehicle_infractions": 0.7,
+    SLOW: 0.7,
+}
 _WEIGHTS_2_1 = {
     "collisions_pedestrian": 1.0,
     "collisions_vehicle": 0.7,
@@ -153,8 +178,8 @@ BENCH2DRIVE = Rules(
 RULES = {
     rules.name: rules
     for rules in (
-        Rules("leaderboard-1.0", "1.0", _CRITERIA_1, _FACTORS_1),
-        Rules("leaderboard-2.0", "2.x", _CRITERIA_2, _FACTORS_BENCH2DRIVE | {SLOW: 0.7}),
+        Rules("leaderboard-1.0", "1.0", _CRITERIA_1, _FACTORS_1_0),
+        Rules("leaderboard-2.0", "2.x", _CRITERIA_2, _FACTORS_2_0),
         Rules("leaderboard-2.1", "2.x", _CRITERIA_2, _WEIGHTS_2_1, additive=True),
         BENCH2DRIVE,
         Rules("longest6", "1.0", _CRITERIA_1, _FACTORS_LONGEST6),

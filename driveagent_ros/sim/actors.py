@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from driveagent_ros.core import vehicle as lincoln
-from driveagent_ros.sim.models import Model, Tag
+from driveagent_ros.sim.actor_catalogue import Model, Tag
 from driveagent_ros.sim.pose import Pose, Vec
-from driveagent_ros.sim.scene import LightState
+from driveagent_ros.sim.render_input import LightState
 from driveagent_ros.sim.signals import MapSignal
 
 ZERO: Vec = (0.0, 0.0, 0.0)

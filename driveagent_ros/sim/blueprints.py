@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from driveagent_ros.sim import wire
+from driveagent_ros.sim.actor_catalogue import MODELS, Model, Tag
 from driveagent_ros.sim.actors import RpcError
-from driveagent_ros.sim.models import MODELS, Model, Tag
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
 PAINTS = ["200,200,205", "170,25,25", "25,55,140", "30,30,34", "235,235,230", "40,105,70", "215,160,30"]

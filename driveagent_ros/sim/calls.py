@@ -5,6 +5,7 @@ import math
 from typing import Any, TypeVar
 
 from driveagent_ros.sim import blueprints, chassis, wire
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import (
     Actor,
     Body,
@@ -15,9 +16,8 @@ from driveagent_ros.sim.actors import (
     Walker,
     WalkerControl,
 )
-from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.scene import LightState, Weather
+from driveagent_ros.sim.render_input import LightState, Weather
 from driveagent_ros.sim.simulator import Simulator, WorldSettings
 from driveagent_ros.sim.streams import EPISODE_STREAM
 

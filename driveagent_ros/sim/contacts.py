@@ -9,7 +9,7 @@ import shapely
 
 from driveagent_ros.sim.actors import Actor, Body
 from driveagent_ros.sim.pose import Vec
-from driveagent_ros.sim.scenery import StaticObject
+from driveagent_ros.sim.roadside_objects import StaticObject
 
 
 class Contact(NamedTuple):

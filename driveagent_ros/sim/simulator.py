@@ -13,7 +13,7 @@ from driveagent_ros.sim.actors import Actor, RpcError
 from driveagent_ros.sim.blueprints import SENSORS
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
-from driveagent_ros.sim.scene import Camera, RenderScene
+from driveagent_ros.sim.render_input import Camera, RenderScene
 from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream

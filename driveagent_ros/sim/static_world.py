@@ -1,7 +1,7 @@
 """What stays the same in every episode of a town, kept for the towns last used."""
 
 from driveagent_ros.sim.contacts import Collider
-from driveagent_ros.sim.scenery import place_static_objects
+from driveagent_ros.sim.roadside_objects import place_static_objects
 from driveagent_ros.sim.town import Town
 
 # In memory a town is some ten times its file. This holds about five small CARLA towns, or one large one.

@@ -9,10 +9,10 @@ import carla
 import numpy as np
 
 from driveagent_ros.core.vehicle import braking_distance_m
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import Light, Sign, Vehicle
-from driveagent_ros.sim.models import Tag
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.scene import LightState
+from driveagent_ros.sim.render_input import LightState
 from driveagent_ros.sim.signals import MapSignal, SignalLine
 from driveagent_ros.sim.town import Town
 

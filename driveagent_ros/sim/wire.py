@@ -8,7 +8,7 @@ from typing import Any
 from driveagent_ros.sim.actors import Actor, Light, RpcError, Sign, Vehicle, Walker
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.releases import Release
-from driveagent_ros.sim.scene import LightState
+from driveagent_ros.sim.render_input import LightState
 
 # The client holds floats in 32 bits; anything near that range is a mistake and would overflow later.
 LARGEST = 1e9

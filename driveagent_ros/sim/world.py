@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from driveagent_ros import __version__
+from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.sim.actors import ZERO, Actor, Body, RpcError, Sign, Vehicle, Walker
 from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
 from driveagent_ros.sim.contacts import Contact
-from driveagent_ros.sim.models import MODELS
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.scene import RenderScene, SceneActor, Weather
+from driveagent_ros.sim.render_input import RenderScene, SceneActor, Weather
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Ground
 from driveagent_ros.sim.traffic_rules import TrafficRules

@@ -18,7 +18,7 @@ from typing import Any
 import carla
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.exposure import EXPOSE, is_exposed
+from driveagent_ros.core.network_exposure import EXPOSE, is_exposed
 
 POLL_S = 0.001
 DEVICE = b"lo"

@@ -15,7 +15,7 @@ from runs import wait_until
 
 from driveagent_ros.core.cache import LIBRARY_CACHES, cache_folder
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.exposure import EXPOSE, is_exposed
+from driveagent_ros.core.network_exposure import EXPOSE, is_exposed
 from driveagent_ros.nodes import dds
 from driveagent_ros.nodes.domain import LOCALHOST_ONLY, RANGE, asks_for_network, discovery_environment
 

@@ -18,7 +18,7 @@ from support.faulty_server import FAULTS, faulty_server
 from support.result_files import figures
 
 ROUTES = "straight", "avenue"
-KILLS = "driveagent_ros.sim", "driveagent_ros.cli.client"
+KILLS = "driveagent_ros.sim", "driveagent_ros.cli.worker_entry"
 
 
 @pytest.fixture(autouse=True)

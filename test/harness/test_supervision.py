@@ -167,7 +167,7 @@ def test_a_servers_command_is_run_again_and_kill_9_ends_it_and_the_run_goes_on(u
     with running(tmp_path / "run", *DIRECT, "--carla-command", command) as run:
         strike(run, "driveagent_ros.sim", signal.SIGKILL)
         run.wait_until(lambda: run.is_driving(ROUTES[1]))
-        processes = [*run.processes("driveagent_ros.sim"), *run.processes("cli.client")]
+        processes = [*run.processes("driveagent_ros.sim"), *run.processes("cli.worker_entry")]
         for process in processes:
             process.suspend()
         with pytest.raises(InputError, match="Another run is using"):
@@ -243,7 +243,7 @@ def test_a_route_that_cannot_be_planned_does_not_keep_the_others_from_a_score(si
 def test_two_workers_on_a_local_ray_drive_as_one_does_though_one_is_lost(undisturbed, tmp_path):
     with running(tmp_path / "run", *SHORT, "--workers", 2, env={"ROS_DOMAIN_ID": "60"}) as run:
         run.wait_until(lambda: len(run.processes("nodes.main agent")) == 2)
-        clients = run.processes("cli.client")
+        clients = run.processes("cli.worker_entry")
         assert sorted(client.environ()["ROS_DOMAIN_ID"] for client in clients) == ["60", "61"]
         ours = {process.pid for process in [psutil.Process(run.popen.pid), *run.processes("ray")]}
         listeners = [c for c in psutil.net_connections("tcp") if c.pid in ours and c.status == "LISTEN"]
@@ -278,7 +278,7 @@ def test_a_lost_server_costs_only_its_worker_and_sigterm_stops_ray_in_order(simu
             port = int(servers.rpartition(":")[2])
             [client] = [
                 process
-                for process in run.processes("cli.client")
+                for process in run.processes("cli.worker_entry")
                 if any(link.raddr and link.raddr.port == port for link in process.net_connections())
             ]
             processes.all[0].process.kill()

@@ -9,7 +9,8 @@ import pytest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.scenarios import behaviours, obstacles
-from driveagent_ros.scenarios.manager import check_scenarios, scenario_class
+from driveagent_ros.scenarios.manager import check_scenarios
+from driveagent_ros.scenarios.registry import scenario_class
 
 from support.closed_loop import Pilot, near
 from support.command import drive as drive_command

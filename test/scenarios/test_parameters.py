@@ -3,8 +3,9 @@
 import pytest
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scenarios.manager import TYPES, check_scenarios, scenario_class, with_parameter_notes
+from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.parameter_check import unused_parameters
+from driveagent_ros.scenarios.registry import TYPES, scenario_class
 from driveagent_ros.scenarios.route_file import ScenarioSpec, read_routes
 
 ROUTE = """<route id="0" town="T">

@@ -8,12 +8,12 @@ import carla
 import pytest
 
 from driveagent_ros.core.towns import read_town, town_files
-from driveagent_ros.scenarios import manager as scenario_manager
 from driveagent_ros.scenarios.drivers import flow
 from driveagent_ros.scenarios.parameters import Point, between
+from driveagent_ros.scenarios.registry import EXTRA_TYPES
 from driveagent_ros.scenarios.stage import Scenario
-from driveagent_ros.scenarios.staging import Staging, check_staging
-from driveagent_ros.sim.models import MODELS
+from driveagent_ros.scenarios.staging_check import Staging, check_staging
+from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
@@ -125,7 +125,7 @@ def test_a_flow_that_the_town_has_no_room_for_cannot_be_staged(tried, monkeypatc
             self.undo.callback(town.remove, town.spawn("static.prop.container", path.pose(0)))
             return flow(self, path, 10, between(20, 30))
 
-    monkeypatch.setitem(scenario_manager.EXTRA_TYPES, "WalledIn", WalledIn)
+    monkeypatch.setitem(EXTRA_TYPES, "WalledIn", WalledIn)
     [staging] = tried(typed("Accident", type="WalledIn"))
     assert staging.none_can_be_staged and "no room for a vehicle where its flow starts" in staging.unstaged[0]
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import carla
 import pytest
 
-from driveagent_ros.scenarios.manager import TYPES, check_scenarios
+from driveagent_ros.scenarios.manager import check_scenarios
+from driveagent_ros.scenarios.registry import TYPES
 from driveagent_ros.scenarios.route_file import read_routes
 
 from support.closed_loop import Pilot, near, stopping_at

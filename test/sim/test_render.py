@@ -12,11 +12,11 @@ import pytest
 
 from carla_scenarios.generate import BUNDLED_DIR
 from driveagent_ros.core.rig import RIG
-from driveagent_ros.sim.models import MODELS, Tag
+from driveagent_ros.sim.actor_catalogue import MODELS, Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.renderer import Renderer
-from driveagent_ros.sim.scene import Camera, Lamps, LightState, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.scenery import StaticObject, place_static_objects
+from driveagent_ros.sim.render_input import Camera, Lamps, LightState, RenderScene, SceneActor, Weather
+from driveagent_ros.sim.roadside_objects import StaticObject, place_static_objects
 from driveagent_ros.sim.town import Town
 
 SEDAN = "vehicle.lincoln.mkz_2020"

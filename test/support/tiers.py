@@ -37,7 +37,7 @@ SLOW_FILES = {
     "scenarios/test_types.py",
     "scoring/test_criteria.py",
     "sim/test_render.py",
-    "sim/test_scenery.py",
+    "sim/test_roadside_objects.py",
     "sim/test_traffic.py",
     "team/test_notes.py",
     "team/test_reflection.py",

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from driveagent_ros.core.messages import Decision, Incident, PolicyInfo
 from driveagent_ros.episode.job import JobResult
-from driveagent_ros.scenarios.staging import Staging
+from driveagent_ros.scenarios.staging_check import Staging
 
 
 @dataclass(frozen=True)

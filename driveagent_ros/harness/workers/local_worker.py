@@ -24,7 +24,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.job import Job, JobResult
 from driveagent_ros.harness.transport import Workload
-from driveagent_ros.harness.workers.client import ClientConfig
+from driveagent_ros.harness.workers.client_process import ClientConfig
 from driveagent_ros.harness.workers.events import (
     Fault,
     FaultKind,
@@ -40,7 +40,7 @@ from driveagent_ros.harness.workers.server_launcher import ServerLauncher
 from driveagent_ros.harness.workers.watchdog import PolicyHung, Watchdog, segments_of
 from driveagent_ros.scenarios.route_file import RouteSpec
 
-CLIENT_MODULE = "driveagent_ros.cli.client"
+CLIENT_MODULE = "driveagent_ros.cli.worker_entry"
 WAIT_S = 0.1
 # Time for a client to close its bag and video, and to clear the world.
 SHUTDOWN_S = 15.0

@@ -22,7 +22,7 @@ from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.data.samples import Need, Sample, Samples
 from driveagent_ros.learning.eval import metrics
-from driveagent_ros.policies.dependencies import weight_digests
+from driveagent_ros.policies.digests import weight_digests
 from driveagent_ros.tools.client import LocalToolClient
 
 FORMAT_VERSION = 1

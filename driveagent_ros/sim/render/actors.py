@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Iterable
 
-from driveagent_ros.sim.models import Model
+from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.render import engine, people, props, vehicles
 from driveagent_ros.sim.render.mesh import Rgb
-from driveagent_ros.sim.scene import Camera, SceneActor
+from driveagent_ros.sim.render_input import Camera, SceneActor
 
 CACHED_MESHES = 1024
 # A camera this close to its carrier's box is mounted on the body, and would see little else.

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.mesh import Mesh, alpha_of, band, rectangle
-from driveagent_ros.sim.scenery import StaticObject
+from driveagent_ros.sim.roadside_objects import StaticObject
 
 STOREY_M = 3.2
 BAY_M = 2.9

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driveagent_ros.sim.pose import Vec
-from driveagent_ros.sim.scene import Weather
+from driveagent_ros.sim.render_input import Weather
 
 Colour = NDArray[np.float32]
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.mesh import GLOW_BIT, TAG_STEP
 
 DEPTH_RANGE_M = 1000.0

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Floats, Mesh, normals_of
-from driveagent_ros.sim.scene import Camera
+from driveagent_ros.sim.render_input import Camera
 
 Node = Any
 Bytes = NDArray[np.uint8]

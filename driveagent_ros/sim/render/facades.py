@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render import buildings, engine
 from driveagent_ros.sim.render.compiled import compiled, f32, i32
 from driveagent_ros.sim.render.mesh import Floats, Mesh, alpha_of, normals_of
-from driveagent_ros.sim.scene import Camera
+from driveagent_ros.sim.render_input import Camera
 
 Packed = NDArray[np.int32]
 

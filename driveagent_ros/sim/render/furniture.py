@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Mesh, rectangle
-from driveagent_ros.sim.scenery import LAMP_HEIGHT_M, StaticObject
+from driveagent_ros.sim.roadside_objects import LAMP_HEIGHT_M, StaticObject
 
 STEEL_RGB = (112, 116, 120)
 BARK_RGB = (92, 72, 54)

@@ -6,7 +6,7 @@ import carla
 import numpy as np
 import shapely
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.lane_geometry import Marking, Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band, rectangle
 from driveagent_ros.sim.signals import SignalLine

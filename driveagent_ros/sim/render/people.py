@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driveagent_ros.sim.models import Model, Tag
+from driveagent_ros.sim.actor_catalogue import Model, Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.mesh import Floats, Mesh, Rgb, circle
 from driveagent_ros.sim.render.vehicles import HUB_RGB, TRIM_RGB, TYRE_RGB

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import engine, lighting
 from driveagent_ros.sim.render.compiled import f32
@@ -21,7 +21,7 @@ from driveagent_ros.sim.render.mesh import GLOW_BIT
 from driveagent_ros.sim.render.pixels import GAIN_ONE, Fog, Layer, Packed, composite
 from driveagent_ros.sim.render.shadow_map import ShadowMap
 from driveagent_ros.sim.render.sky import Field, noise, sky_image
-from driveagent_ros.sim.scene import Camera, SceneActor
+from driveagent_ros.sim.render_input import Camera, SceneActor
 
 GRID_ROWS = 225
 SKY_STEP = 2

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from driveagent_ros.sim.models import Model
+from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.render.mesh import Mesh, circle, rectangle
 
 ORANGE_RGB = (250, 104, 20)

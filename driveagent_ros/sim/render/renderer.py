@@ -11,8 +11,8 @@ from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.lights import Lenses
 from driveagent_ros.sim.render.postprocess import CameraView, postprocess
 from driveagent_ros.sim.render.town_scene import TownNodes
-from driveagent_ros.sim.scene import Camera, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.scenery import StaticObject
+from driveagent_ros.sim.render_input import Camera, RenderScene, SceneActor, Weather
+from driveagent_ros.sim.roadside_objects import StaticObject
 from driveagent_ros.sim.town import Town
 
 # Scenarios park actors far under the ground until they need them.

@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface_quads
 from driveagent_ros.sim.render.mesh import UP, Floats, Mesh, band
 from driveagent_ros.sim.render.terrain import Terrain

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.daylight import Daylight
 from driveagent_ros.sim.render.furniture import lit_spot_m
 from driveagent_ros.sim.render.lighting import GroundMap
 from driveagent_ros.sim.render.mesh import Floats, circle, rectangle
 from driveagent_ros.sim.render.sky import Field
-from driveagent_ros.sim.scene import Lamps, SceneActor
-from driveagent_ros.sim.scenery import StaticObject
+from driveagent_ros.sim.render_input import Lamps, SceneActor
+from driveagent_ros.sim.roadside_objects import StaticObject
 
 SIDE_M = 224.0
 SHADOW_PX_PER_M = 5.0

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.furniture import STEEL_RGB
 from driveagent_ros.sim.render.mesh import BACKWARD, FORWARD, Floats, Mesh, alpha_of, circle, fan, upright
-from driveagent_ros.sim.scenery import SIGN_HEIGHT_M
+from driveagent_ros.sim.roadside_objects import SIGN_HEIGHT_M
 from driveagent_ros.sim.signals import MapSignal
 
 SIDE_PX = 128

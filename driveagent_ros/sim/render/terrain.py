@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.lane_geometry import Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band
 

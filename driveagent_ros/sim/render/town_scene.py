@@ -3,7 +3,7 @@
 import numpy as np
 import panda3d.core as p3d
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import buildings, engine, furniture, lights, roads, signs
 from driveagent_ros.sim.render.facades import MAX_WALLS, Facades
@@ -11,7 +11,7 @@ from driveagent_ros.sim.render.lane_geometry import lane_sections
 from driveagent_ros.sim.render.markings import markings
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.terrain import Terrain
-from driveagent_ros.sim.scenery import StaticObject
+from driveagent_ros.sim.roadside_objects import StaticObject
 from driveagent_ros.sim.town import Town
 
 TILE_M = 48.0

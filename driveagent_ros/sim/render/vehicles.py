@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driveagent_ros.sim.models import Model
+from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.render.mesh import BACKWARD, FORWARD, Mesh, Rgb, rectangle
-from driveagent_ros.sim.scene import Lamps
+from driveagent_ros.sim.render_input import Lamps
 
 GLASS_RGB = (46, 60, 74)
 TYRE_RGB = (26, 26, 28)

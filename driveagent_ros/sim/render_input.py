@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import Literal, NamedTuple
 
-from driveagent_ros.sim.models import Model
+from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.pose import Pose
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import BUNDLED
-from driveagent_ros.scenarios.route_rules import rules_for
+from driveagent_ros.scenarios.default_rules import rules_for
 
 OLD = '<route id="old" town="T"><waypoint x="0" y="0" z="0"/><waypoint x="50" y="0" z="0"/></route>'
 

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.lane_geometry import Section, footprints, lane_sections, surface_quads
 from driveagent_ros.sim.render.mesh import Floats, band

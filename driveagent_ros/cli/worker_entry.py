@@ -3,7 +3,7 @@
 import sys
 
 from driveagent_ros.harness.transport import Transport, Workload, direct
-from driveagent_ros.harness.workers.client import serve
+from driveagent_ros.harness.workers.client_process import serve
 
 
 def transport_for(workload: Workload) -> Transport:

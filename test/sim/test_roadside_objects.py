@@ -9,11 +9,11 @@ import pytest
 import shapely
 
 from carla_scenarios.generate import BUNDLED_DIR
-from driveagent_ros.sim.models import Tag
+from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.lane_geometry import footprints, lane_sections
 from driveagent_ros.sim.render.mesh import rectangle
 from driveagent_ros.sim.render.roads import aprons
-from driveagent_ros.sim.scenery import place_static_objects
+from driveagent_ros.sim.roadside_objects import place_static_objects
 from driveagent_ros.sim.town import Town
 
 BUNDLED = ["Gridford", "Hillcrest"]

@@ -10,7 +10,7 @@ import carla
 
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.scenarios.staging import check_staging
+from driveagent_ros.scenarios.staging_check import check_staging
 from driveagent_ros.scenarios.validation import Problem, RouteCheck
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.town_map import TownMap

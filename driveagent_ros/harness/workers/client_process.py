@@ -19,7 +19,7 @@ from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.harness.transport import Transport, Workload, started
 from driveagent_ros.harness.workers.events import Progress, Staged, Waiting, WorkerEvent
 from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.policies.dependencies import plugin_digests
+from driveagent_ros.policies.digests import plugin_digests
 from driveagent_ros.world.connection import CarlaConnection
 
 PROGRESS_EVERY_S = 0.2
@@ -125,7 +125,7 @@ def _start_phase(config: ClientConfig) -> Phase:
     node.
     """
     settings, is_first = config.workload.settings, config.server_settings is None
-    if not settings.owns_driver:
+    if not settings.starts_all_nodes:
         return Phase.WAITING if is_first else Phase.LOADING
     return Phase.WAITING if is_first and not (settings.agent or plugin_digests(settings)) else Phase.THINKING
 
