@@ -11,7 +11,7 @@ from driveagent_ros.nodes import main
 destroy = main.RecordNode.destroy_node
 
 def look_then_destroy(node):
-    time.sleep(1.5)
+    time.sleep(5)
     print("nodes", node.get_node_names())
     destroy(node)
 
