@@ -32,7 +32,8 @@ class OutputDir:
             ours = {self._lock_file.name, *leftovers} if self._lock_file.name in names else set()
             if manifest not in names and names - ours:
                 raise InputError(
-                    f"{path} holds files, and is no {what}. They are never overwritten. Choose a new --out."
+                    f"{path} holds files, and is not a{'n' * (what[0] in 'aeiou')} {what}'s folder. "
+                    "They are never overwritten. Choose a new --out."
                 )
             self._lock = FileLock(self._lock_file, blocking=False, thread_local=False)
             self._lock.acquire()

@@ -117,7 +117,7 @@ def test_a_settings_file_reads_as_typed_and_flags_win(tmp_path, encoding):
     ("text", "cause"),
     [
         ("polcy: expert", "polcy"),
-        ("seed: 1\nseed: 2", "line 2: seed is set twice"),
+        ("seed: 1\nseed: 2", "line 2: 'seed' is set twice"),
         ("seed: [1, 2]", "single value"),
         ("decide_every: 0,5", "decide_every"),
         ("version: 2", "version"),

@@ -116,7 +116,7 @@ class TestFiles:
     def test_a_prompt_that_calls_itself_is_refused(self, saved):
         blocks = "{% block system %}{{ self.system() }}{% endblock %}{% block user %}{% endblock %}"
         with pytest.raises(InputError, match="recursion"):
-            limits.prompt(saved(blocks + "{% block tool_result %}{% endblock %}")).rehearse()
+            limits.prompt(saved(blocks + "{% block tool_result %}{% endblock %}")).dry_run()
 
     @pytest.mark.parametrize(
         "given",

@@ -45,11 +45,11 @@ import json, os, sys
 from contextlib import closing
 from pathlib import Path
 import carla
-from driveagent_ros.harness.workers.processes import Children
+from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.world import loopback
 
-with closing(Children(Path.cwd())) as children:
-    host, port = children.start_simulator(None).split(":")
+with closing(ProcessGroup(Path.cwd())) as processes:
+    host, port = processes.start_simulator(None).split(":")
     client = carla.Client(host, int(port))
     world = client.get_world()
     model, spots = world.get_blueprint_library().filter("vehicle.*")[0], world.get_map().get_spawn_points()

@@ -170,7 +170,7 @@ def test_a_servers_command_is_run_again_and_kill_9_ends_it_and_the_run_goes_on(u
         processes = [*run.processes("driveagent_ros.sim"), *run.processes("cli.worker_entry")]
         for process in processes:
             process.suspend()
-        with pytest.raises(InputError, match="Another run is using"):
+        with pytest.raises(InputError, match="Another command is using"):
             again(run.out)
         run.popen.kill()
         run.finish(-signal.SIGKILL)
@@ -202,7 +202,7 @@ def test_another_run_is_refused_a_folder_with_the_reason(undisturbed, tmp_path):
         with pytest.raises(InputError, match=reason):
             again(undisturbed, **changes)
     assert {path: path.read_bytes() for path in undisturbed.glob("*.*")} == before
-    with pytest.raises(InputError, match="not a run's"):
+    with pytest.raises(InputError, match="holds files, and is not a run's folder"):
         again(tmp_path)
     assert list(tmp_path.iterdir()) == [edited]
 

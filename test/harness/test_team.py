@@ -79,8 +79,9 @@ def test_a_team_takes_a_settings_file_traffic_latency_bags_and_video(tmp_path):
     folders = list(out.glob("routes/*"))
     assert len(folders) > 1 and read_json(out / "run.json")["settings"]["traffic"]
     for folder in folders:
-        decisions = read_log(out, "decisions", folder.name)
-        assert [line["latency_s"] for line in decisions] == [0.2] * 3
+        # The first plan comes into force four ticks late.
+        assert [tick["plan_frame"] for tick in read_log(out, "ticks", folder.name)[:5]] == [None] * 4 + [0]
+        assert len(read_log(out, "decisions", folder.name)) == 3
         assert any(folder.rglob("*.mcap")) and any(folder.glob("*.mp4"))
     assert driveagent("replay", out).returncode == 0
 
@@ -90,16 +91,16 @@ def test_two_workers_survive_a_killed_simulator_with_the_results_of_an_undisturb
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in SURPRISE.items()]
     flags += ["--seeds=4", "--messages", "--workers=2"]
     with running(tmp_path / "run", "hidden-pedestrian", *flags, command="team") as run:
-        run.wait_until(
-            lambda: (run.is_driving("seed1.*") and run.is_driving("seed2.*")) or run.is_driving("seed3.*")
-        )
+        # A worker takes its next episode as soon as it has finished one.
+        run.wait_until(lambda: any(run.out.glob("episodes/*/episode.json")))
         for simulator in run.processes("driveagent_ros.sim"):
             simulator.kill()
         run.finish()
     spoilt = [fault for fault in faults(run.out) if fault.get("route")]
     assert spoilt and all(fault["cause"] == "The simulator was killed by signal 9" for fault in spoilt)
     assert drives(run.out) == drives(undisturbed)
-    assert read_json(run.out / "team.json") | {"folder": str(undisturbed)} == expected
+    found = read_json(run.out / "team.json") | {"folder": str(undisturbed)}
+    assert "Driven again from the start after a fault" in found["notes"].pop() and found == expected
     assert all(said(run.out, seed) == said(undisturbed, seed) for seed in range(1, 5))
 
 

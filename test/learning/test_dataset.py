@@ -223,7 +223,7 @@ def test_a_folder_that_is_in_use_or_holds_other_files_is_left_alone(tmp_path):
     ):
         list(DatasetBuilder(tmp_path, DatasetOptions()).build([]))
     (tmp_path / "README.md").write_text("Mine.")
-    with pytest.raises(InputError, match="holds files, and is no dataset"):
+    with pytest.raises(InputError, match="holds files, and is not a dataset's folder"):
         list(DatasetBuilder(tmp_path, DatasetOptions()).build([]))
     assert (tmp_path / "README.md").read_text() == "Mine."
 

@@ -160,7 +160,7 @@ def test_the_command_prints_the_page_or_exits_2(run):
     (run / "routes/crossing/ticks.jsonl").unlink()
     refused = report(run)
     assert refused.returncode == 2
-    assert refused.stderr.startswith(f"Error: Cannot read {run}/routes/crossing/ticks.jsonl")
+    assert refused.stderr.startswith(f"Error: Cannot read the file {run}/routes/crossing/ticks.jsonl")
 
 
 def test_every_route_id_gets_a_folder_of_its_own_inside_the_run(tmp_path):
