@@ -16,7 +16,7 @@ _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"\A\s*[a-z]+://(?P<secret>[^\n]*)@",  # A whole URL's login, whatever characters it has.
-        r"://(?P<secret>\S{1,500})@",
+        r"://(?!git@)(?P<secret>\S{1,500})@(?![0-9a-f]{40}\b)",  # Not git's user, nor a commit in a pip URL.
         r"(?<![^\s='\"])(?P<secret>[^\s/:@='\"]{1,200}:(?!(?:\w+:)?//)[^\s@]{1,500})@",
         r"://[^\s?]{1,2000}\?(?P<secret>[^\s\"']+)",
         rf"""{_NAME}(?::=|=|["']\s*:\s*){_VALUE}""",

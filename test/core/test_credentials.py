@@ -18,6 +18,7 @@ SECRET = "hunter2x"
     ("text", "shown"),
     [
         ("http://ada:{}@gpu:8000/v1", "http://***@gpu:8000/v1"),
+        ("git+https://ada:{}@gpu/a@" + "1f" * 20, "git+https://***@gpu/a@" + "1f" * 20),
         ("https://{}@gpu", "https://***@gpu"),
         ("http://ada:a b/{}@gpu", "http://***@gpu"),
         ("ada:{}@gpu:8000", "***@gpu:8000"),
@@ -45,6 +46,8 @@ def test_each_form_of_a_credential_is_hidden_and_stays_so(text, shown):
         "-r __ns:=/car",
         '{"max_tokens": 9}',
         "token: a word",
+        f"pip install 'a[ray] @ git+https://example.org/a.git@{'1f' * 20}'",
+        f"pip install 'a[ray] @ git+ssh://git@example.org/a.git@{'1f' * 20}'",
     ],
 )
 def test_other_text_is_left_alone(text):
