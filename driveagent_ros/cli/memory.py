@@ -25,7 +25,8 @@ def memory(
     if table:
         check_table_path(table)
     store = Memory(folder.expanduser())
-    records = [record for record in store.records() if record.failed_plan or not corrections]
+    stored = store.records()
+    records = [record for record in stored if record.failed_plan or not corrections]
     fields = [{"id": record.id, **record.model_dump(mode="json")} for record in records]
     if table:
         write_table([_flat(each) for each in fields], table, "records")
@@ -37,9 +38,9 @@ def memory(
     for record in () if table else records:
         instead = f", not {record.failed_plan[0]} ({record.trouble})" if record.failed_plan else ""
         lines += [f"{record.id}  {record.scene}", f"  {record.plan[0]}{instead}; from {record.origin.route}"]
-    kinds = Counter(record.kind for record in records)
+    kinds = Counter(record.kind for record in stored)
     lines.append(
-        f"{len(records)} record(s): {kinds['good']} good, {kinds['safety']} corrected for safety, "
+        f"{len(stored)} record(s): {kinds['good']} good, {kinds['safety']} corrected for safety, "
         f"{kinds['efficiency']} for efficiency. SHA-256 {store.sha256()}"
     )
     print(plain("\n".join(lines)))

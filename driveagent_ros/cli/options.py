@@ -1,5 +1,6 @@
 """Flags and the settings file. Both come from the one description in `Settings`."""
 
+import difflib
 import inspect
 import re
 from collections.abc import Callable, Collection
@@ -13,7 +14,7 @@ from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.settings import Settings, TeamSettings
 
 Command = Callable[..., None]
 R = TypeVar("R", bound=Record)
@@ -92,7 +93,10 @@ def validated(kind: type[R], saved: dict[str, Any], flags: dict[str, Any], confi
         name = str(error.errors()[0]["loc"][0])
         if name in given:
             raise InputError(f"--{name.replace('_', '-')}{explain(error).removeprefix(name)}.") from error
-        raise InputError(f"In {config}, {explain(error)}.") from error
+        known = [*Settings.model_fields, *TeamSettings.model_fields]
+        alike = [] if name in known else difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        hint = f" Did you mean {alike[0]}?" if alike else ""
+        raise InputError(f"In {config}, {explain(error)}.{hint}") from error
 
 
 def read_settings_file(path: Path | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`driveagent team`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,14 +71,25 @@ def team(
     settings = validated(Settings, saved, flags | {"transport": transport, "traffic": traffic}, config)
     given = {"seeds": seeds, "messages": messages, "loss": loss, "frozen": frozen, "embedder": embedder}
     conditions = validated(TeamSettings, own, given, config)
-    if "loss" in conditions.model_fields_set:
+    if messages is False and loss is not None:
+        raise InputError("--loss needs messages, and --no-messages turns them off.")
+    if "messages" in conditions.model_fields_set and not conditions.messages and loss is None:
+        conditions = conditions.model_copy(update={"loss": 0.0})
+    elif "loss" in conditions.model_fields_set:
         conditions = conditions.model_copy(update={"messages": True})
     from driveagent_ros.cli.team_display import TeamDisplay
     from driveagent_ros.harness.run import drive_supervised
     from driveagent_ros.harness.team import Team, TeamStore
     from driveagent_ros.team.suite import read_suite
 
-    store = drive_supervised(TeamStore(settings, Team(read_suite(suite), conditions)), TeamDisplay())
+    store = TeamStore(settings, Team(read_suite(suite), conditions))
+    try:
+        drive_supervised(store, TeamDisplay())
+    except KeyboardInterrupt:
+        if store.has_begun:
+            advice = f"Stopped. To go on, give the same command with --out {store.folder}."
+            print(plain(advice), file=sys.stderr)
+        raise
     result = store.summary().model_dump(mode="json") | {"folder": str(store.folder)}
     print(json.dumps(result, indent=2) if as_json else plain("\n".join(_summary(result))))
 

@@ -29,6 +29,7 @@ from driveagent_ros.world.visibility import Visibility
 # Collision events come on a socket of their own, a moment after their tick.
 LATE_EVENTS_S = 0.1
 CUT_SHORT = "Decision budget spent"
+TIME_UP = "Time limit reached"
 STUCK = "Stopped early as stuck"
 
 
@@ -91,6 +92,7 @@ class EgoSession:
         self._manoeuvre: Manoeuvre = "none"
         self._incidents_so_far: tuple[Incident, ...] = ()
         self._crash: str | None = None
+        self._time_limit_s = ego.spec.time_limit_s
         context.heartbeat.beat(Phase.THINKING)
         # The ROS bridge is both a callback and the driver.
         parties: list[EpisodeCallback | Driver] = [*ego.callbacks, ego.driver]
@@ -121,6 +123,8 @@ class EgoSession:
         )
         if not evaluator.ending and self._is_stuck(number):
             evaluator.ending = STUCK
+        if not evaluator.ending and self.schedule.is_past(number, self._time_limit_s):
+            evaluator.ending = TIME_UP
         if evaluator.ending or self.schedule.is_past_max_decisions(number):
             return None
         needs_views = self._driver.profile.needs_views and self.schedule.needs_views(number)
@@ -222,6 +226,8 @@ class EgoSession:
 
     def _stopped_by(self, ending: str) -> str | None:
         settings = self._context.settings
+        if ending == TIME_UP:
+            return f"the suite's time limit of {self._time_limit_s:g} s"
         if ending == STUCK:
             return f"--stop-stuck {settings.stop_stuck:g}"
         return f"--max-decisions {settings.max_decisions}" if ending == CUT_SHORT else None

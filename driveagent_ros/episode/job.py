@@ -38,6 +38,8 @@ class EgoSpec:
     driver: DriverSpec = DriverSpec()
     head_start_m: float = 0.0
     """It starts this far along its route."""
+    time_limit_s: float | None = None
+    """Its drive ends after this many simulated seconds, rounded up to a whole decision period."""
 
     @property
     def role(self) -> str:

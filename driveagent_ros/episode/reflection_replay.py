@@ -1,7 +1,7 @@
 """Reflection after an episode: the policy corrects its bad decision, and a replay tests the correction."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from driveagent_ros.agent.parser import prose
@@ -110,15 +110,15 @@ class Reviewer:
     ) -> tuple[list[ScoredDecision], EpisodeResult]:
         """Drives the episode again from its start. The other egos repeat their plans, and do not react."""
         scorer = StepScorer()
+        specs = {name: replace(drive.spec, time_limit_s=end_s) for name, drive in self._drives.items()}
         egos = [
-            DrivenEgo(drive.spec, driver, (scorer, driver), driver.needs_views)
+            DrivenEgo(specs[name], driver, (scorer, driver), driver.needs_views)
             if name == role
-            else DrivenEgo(drive.spec, _OpenEndedReplay(_decisions(drive.steps)), has_cameras=False)
+            else DrivenEgo(specs[name], _OpenEndedReplay(_decisions(drive.steps)), has_cameras=False)
             for name, drive in self._drives.items()
         ]
-        decisions = math.ceil(round(end_s / self._settings.decide_every, 6))
-        shortened = self._settings.model_copy(update={"max_decisions": decisions, "pictures": False})
-        result = self._runner.run(egos, shortened, self._seed - self._settings.seed)[role]
+        settings = self._settings.model_copy(update={"max_decisions": None, "pictures": False})
+        result = self._runner.run(egos, settings, self._seed - self._settings.seed)[role]
         return scorer.steps, result
 
     def _record(

@@ -1,5 +1,6 @@
 """When decisions are asked for, and which frames the policy needs images of."""
 
+import math
 import time
 
 from driveagent_ros.core.clock import HISTORY_S, TICK_S, TICKS_PER_S, delay_ticks, ticks
@@ -23,6 +24,10 @@ class Schedule:
 
     def is_past_max_decisions(self, frame: int) -> bool:
         return self._asked == self._settings.max_decisions and self.is_due(frame)
+
+    def is_past(self, frame: int, limit_s: float | None) -> bool:
+        """Whether the frame is at or after the first decision's frame that the limit leaves out."""
+        return limit_s is not None and frame >= math.ceil(ticks(limit_s) / self._period) * self._period
 
     def needs_views(self, frame: int) -> bool:
         if self.is_due(frame):

@@ -18,7 +18,7 @@ from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.workers.events import Ready
-from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show
+from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show, team_conditions
 from driveagent_ros.runlog.paths import FORMAT_VERSION
 from driveagent_ros.runlog.schema import RunManifest, StoredTool
 from driveagent_ros.scenarios.route_file import RouteSpec
@@ -148,10 +148,12 @@ def _check_team(before: Json | None, now: Json | None, folder: Path) -> None:
     if not (before and now):
         command = "team" if before else "run"
         raise InputError(f"{folder} was written by `driveagent {command}`. {ADVICE.format('command')}")
-    name = next((name for name in now if before.get(name) != now[name]), "suite")
-    other = (
-        "another suite" if name == "suite" else f"--{name} {show(before.get(name))}, not {show(now[name])}"
-    )
+    saved, wanted = team_conditions(before), team_conditions(now)
+    name = next((name for name in wanted if saved.get(name) != wanted[name]), None)
+    if name and name.startswith("--"):
+        other = f"{name} {show(saved.get(name))}, not {wanted[name]}"
+    else:
+        other = "another suite" + (f": see {name}" if name else "")
     raise InputError(f"{folder} holds a run with {other}. {ADVICE.format('settings')}")
 
 

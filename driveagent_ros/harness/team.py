@@ -46,7 +46,11 @@ class Team:
             variation = self.suite.variation(settings.seed + offset)
             egos = [
                 EgoSpec(
-                    start.route, index + number, self.driver_spec(start.member, settings), start.head_start_m
+                    start.route,
+                    index + number,
+                    self.driver_spec(start.member, settings),
+                    start.head_start_m,
+                    self.suite.file.time_limit_s,
                 )
                 for number, start in enumerate(variation.starts)
             ]

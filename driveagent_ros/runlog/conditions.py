@@ -1,5 +1,6 @@
 """The conditions of a run: all that must be alike before two runs' scores are of one experiment."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -46,8 +47,18 @@ def conditions(run: RunManifest) -> dict[str, str]:
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
     digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items() if digest}
     digests.pop("route_file", None)
-    team = {flag(name): show(value) for name, value in (run.team or {}).items() if name != "seeds"}
+    team = team_conditions(run.team or {})
+    team.pop("--seeds", None)
     return found | details | team | {f"contents of {name}": digest for name, digest in digests.items()}
+
+
+def team_conditions(team: Mapping[str, Any]) -> dict[str, str]:
+    """A team's flags and the parts of its suite. The layouts are long, so a digest stands for them."""
+    suite = dict(team.get("suite", {}))
+    if "layouts" in suite:
+        suite["layouts"] = hashlib.sha256(show(suite["layouts"]).encode()).hexdigest()[:12]
+    flags = {flag(name): show(value) for name, value in team.items() if name != "suite"}
+    return {f"the suite's {name}": show(value) for name, value in suite.items()} | flags
 
 
 def differences(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[str, str]]:

@@ -104,6 +104,26 @@ def test_two_workers_survive_a_killed_simulator_with_the_results_of_an_undisturb
     assert all(said(run.out, seed) == said(undisturbed, seed) for seed in range(1, 5))
 
 
+@pytest.mark.parametrize("latency", ["wait", 2])
+def test_the_time_limit_is_in_seconds_however_late_the_plans_are(simulator, tmp_path, latency):
+    layouts = [
+        {"name": "mine", "egos": [{"name": "a", "route": "eastbound"}, {"name": "b", "route": "northbound"}]}
+    ]
+    suite = {"version": 1, "route_file": str(SUITES / "routes.xml"), "time_limit_s": 3, "layouts": layouts}
+    (tmp_path / "s.yaml").write_text(json.dumps(suite))
+    settings = Settings(policy="expert", latency=latency, carla=simulator, out=tmp_path / "run")
+    result = run_team(read_suite(str(tmp_path / "s.yaml")), settings, TeamSettings(seeds=1))
+    assert result["duration_s"] == 3 and len(read_log(settings.out, "ticks", "seed0.a")) == 60
+    assert "Ended by the suite's time limit of 3 s" in " ".join(result["notes"])
+
+
+def test_no_messages_wins_over_a_loss_in_the_settings_file(tmp_path):
+    (tmp_path / "c.yaml").write_text("loss: 0.5\nseeds: 1\npolicy: line-of-sight\nmax_decisions: 1\n")
+    done = driveagent("team", "crossing", "--config", "c.yaml", "--no-messages", "--json", cwd=tmp_path)
+    result = json.loads(done.stdout)
+    assert (result["with_messages"], result["loss"], result["messages"]) == (False, 0, 0)
+
+
 def test_the_command_lets_the_oncoming_ego_warn_it(tmp_path):
     flags = "--policy", "line-of-sight", "--seed", 1, "--seeds", 1, "--messages", "--json", "--out", tmp_path
     done = driveagent("team", "hidden-pedestrian", *flags)
@@ -183,7 +203,7 @@ def test_a_run_goes_on_where_it_stopped_and_is_never_mixed_with_another(team):
     shutil.rmtree(out / "episodes/seed1")
     assert team("crossing", out=out, **settings)[0] == whole
     assert (out / "routes/seed0.eastbound/route.json").read_bytes() == kept
-    with pytest.raises(InputError, match="holds a run with another suite"):
+    with pytest.raises(InputError, match="holds a run with another suite: see the suite's layouts"):
         team("left-turn", out=out, **settings)
     (out / "episodes/seed0/episode.json").write_text('{"format_version": 1}')
     with pytest.raises(InputError, match=r"episode\.json.*Delete it to drive that episode again"):
@@ -211,6 +231,7 @@ def test_a_start_that_cannot_be_made_is_bad_input_and_leaves_no_folder(team, tmp
             "There is no suite merge. Give a file, or one of crossing, hidden-pedestrian, left-turn,",
         ),
         (["crossing", "--policy", "blind", "--loss", "0.5"], "The blind policy cannot use messages"),
+        (["crossing", "--no-messages", "--loss", "0.5"], "--loss needs messages"),
         (["crossing", "--frozen"], "--frozen needs --memory"),
         (["crossing", "--policy", "blind", "--memory", "m"], "No ego's policy can use --memory"),
         (["crossing", *LEARNING, "--workers", "2"], "a memory learns on one local worker"),
