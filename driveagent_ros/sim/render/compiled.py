@@ -1,25 +1,29 @@
 """Numba, for the loops that touch every pixel."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 
 from driveagent_ros.core.cache import cache_folder
+from driveagent_ros.core.digests import path_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba widens a plain literal to 64 bits, which halves the pixels that one instruction takes.
 f32, i32 = np.float32, np.int32
 # Numba would keep its cache inside the installed package.
 config: Any = numba.config
-config.CACHE_DIR = config.CACHE_DIR or str(cache_folder("numba") or "")
+if root := config.CACHE_DIR or cache_folder("numba"):
+    # Numba unpickles an index before it checks its age, which fails if a class in it has been renamed.
+    config.CACHE_DIR = str(Path(root, path_digest(Path(__file__).parent)[:12]))
 
 
 def compiled(function: Function) -> Function:
     """Compiles a function with Numba.
 
-    Its cache notices a change only in the function's own file, so pass in what other files define.
+    Its cache notices a change only in this folder, so pass in what other packages define.
     """
     options: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "forceinline": True}
     try:
