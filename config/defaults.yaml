@@ -9,7 +9,7 @@
     detector: "google/owlvit-base-patch32"
     # Where models run: auto, cpu, mps, cuda or cuda:N
     device: "auto"
-    # Blank every picture that the model or a tool gets
+    # Blank every image that the model or a tool gets
     blank_images: false
     # Wall-clock wait for a tool
     tool_timeout_s: 60.0
@@ -83,7 +83,7 @@
     repetitions: 1
     # Surround the ego with background traffic
     traffic: true
-    # Simulated seconds between pictures for other subscribers
+    # Simulated seconds between images for other subscribers
     viewer_every: 0.5
     # Save the six views at each decision, whatever the policy
     pictures: false
@@ -119,7 +119,7 @@
     out: ""
     # The cameras that you have, separated by commas; the others are black
     views: "front_left,front,front_right,back_left,back,back_right"
-    # How far apart the stamps of one set of pictures may be
+    # How far apart the stamps of one set of images may be
     sync_s: 0.1
     # What the prompt says until the topic does
     navigation: "follow the road"
