@@ -1,9 +1,11 @@
+import os
 import signal
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from driveagent_ros.core.towns import TOWNS_VARIABLE
 from driveagent_ros.harness.workers.processes import ProcessGroup
 
 pytest_plugins = ["support.tiers"]
@@ -20,6 +22,9 @@ LONGEST = {
     "team",
     "training",
 }
+
+# No test may depend on whether the developer has installed CARLA's towns.
+os.environ[TOWNS_VARIABLE] = str(Path(__file__).parent / "data" / "no-installed-towns")
 
 # A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -31,7 +31,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check a route file, and try its scenarios on the embedded simulator."""
-    from driveagent_ros.core.towns import town_files, unknown_town
+    from driveagent_ros.core.towns import how_to_get, town_files, unknown_town
     from driveagent_ros.scenarios.default_rules import rules_of
     from driveagent_ros.scenarios.route_file import RouteFile
     from driveagent_ros.scenarios.triggers_json import with_candidates
@@ -57,7 +57,7 @@ def check(
             notes[route.id] = findings.notes
         if strict and not town_map:
             text = f"{route.source}: route {route.id} was not checked, as there is no map of {route.town}."
-            rows[route.id]["problems"].append(text)
+            rows[route.id]["problems"].append(f"{text} {how_to_get(route.town)}")
         if draw and town_map:
             _draw(findings, town_map, draw)
     if as_json:
@@ -119,6 +119,8 @@ def _show(
 ) -> None:
     from rich.console import Console
 
+    from driveagent_ros.core.towns import CARLA_TOWNS, how_to_get
+
     console = Console(highlight=False, soft_wrap=True)
     for row in rows:
         length = "length unknown" if row["length_m"] is None else f"{row['length_m']:.0f} m"
@@ -133,4 +135,6 @@ def _show(
     console.print(plain(rules))
     if absent_towns:
         text = f"No map of {', '.join(absent_towns)}: lanes, triggers and scenarios there were not checked."
-        console.print(plain(f"{text} Give --maps a folder of .xodr files, or --town.", "yellow"))
+        is_carlas = set(absent_towns) <= set(CARLA_TOWNS)
+        fix = how_to_get(absent_towns[0]) if is_carlas else "Give --maps a folder of .xodr files, or --town."
+        console.print(plain(f"{text} {fix}", "yellow"))

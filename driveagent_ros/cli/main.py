@@ -17,6 +17,7 @@ from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scores import compare, score
 from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
+from driveagent_ros.cli.towns import towns
 from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.errors import InputError, RunError
 
@@ -73,6 +74,7 @@ def replay(
 
 for command in (team, memory, check, score, compare, practice, dataset, train, evaluate):
     app.command()(command)
+app.add_typer(towns, name="towns")
 
 
 @app.command()

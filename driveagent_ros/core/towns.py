@@ -1,20 +1,34 @@
 """Finding OpenDRIVE files by town name, and reading them."""
 
+import gzip
+import hashlib
+import io
 import itertools
 import math
+import os
 import re
 import subprocess
 import sys
+import zlib
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
 from lxml import etree
 
+from driveagent_ros.core.cache import cache_folder
 from driveagent_ros.core.documents import Source, parse_xml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MIB, read_limited
 
 BUNDLED = Path(str(files("carla_scenarios")))
+# What `driveagent towns install` brings: every town of Bench2Drive, the Leaderboard and Longest6.
+CARLA_TOWNS = (
+    *("Town01", "Town02", "Town03", "Town04", "Town05", "Town06", "Town07", "Town10HD"),
+    *("Town11", "Town12", "Town13", "Town15"),
+)
+TOWNS_VARIABLE = "DRIVEAGENT_TOWNS"
+GZIP_MAGIC = b"\x1f\x8b"
 # A town travels in one message of CARLA's protocol, so this is just under the limit on those.
 MAX_TOWN_BYTES = 250 * MIB
 MAX_TOWN_VALUES = 20_000_000
@@ -39,19 +53,67 @@ def town_name(spelling: str) -> str:
     return spelling.rsplit("/", 1)[-1].removesuffix("_Opt")
 
 
+def town_of_file(path: Path) -> str:
+    return town_name(path.name.removesuffix(".gz").removesuffix(".xodr"))
+
+
+def installed_folder() -> Path | None:
+    """Where `driveagent towns install` puts CARLA's towns. None if the user has no cache."""
+    chosen = os.environ.get(TOWNS_VARIABLE)
+    return Path(chosen).expanduser().absolute() if chosen else cache_folder("carla_towns")
+
+
 def town_files(maps_dir: Path | None) -> dict[str, Path]:
-    """The bundled towns and those in `maps_dir`, by name."""
-    found = {path.stem: path for path in sorted((BUNDLED / "towns").glob("*.xodr"))}
+    """The bundled towns, the installed ones and those in `maps_dir`, by name. The later ones win."""
+    found = _towns_in(BUNDLED / "towns")
+    if installed := installed_folder():
+        found |= _towns_in(installed)
     if maps_dir is not None:
         if not maps_dir.is_dir():
             raise InputError(f"--maps {maps_dir} is not a folder.")
-        # In reverse, so that Town01.xodr wins over Town01_Opt.xodr.
-        found |= {town_name(path.stem): path for path in sorted(maps_dir.glob("*.xodr"), reverse=True)}
+        found |= _towns_in(maps_dir)
     return found
 
 
+def _towns_in(folder: Path) -> dict[str, Path]:
+    # In reverse, so that Town01.xodr wins over Town01.xodr.gz, and that over Town01_Opt.xodr.
+    paths = sorted([*folder.glob("*.xodr"), *folder.glob("*.xodr.gz")], reverse=True)
+    return {town_of_file(path): path for path in paths}
+
+
+def town_bytes(path: Path) -> bytes:
+    """The file's OpenDRIVE, unpacked if it is gzipped, and not yet checked."""
+    return b"".join(_unpacked_chunks(path))
+
+
+def town_digest(path: Path) -> str:
+    """The SHA-256 of the unpacked file, so that a town is the same whether it is gzipped or not."""
+    digest = hashlib.sha256()
+    for chunk in _unpacked_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _unpacked_chunks(path: Path) -> Iterator[bytes]:
+    data = read_limited(path, "town", MAX_TOWN_BYTES)
+    if not data.startswith(GZIP_MAGIC):
+        yield data
+        return
+    try:
+        with gzip.open(io.BytesIO(data)) as file:
+            while chunk := file.read(MIB):
+                if file.tell() > MAX_TOWN_BYTES:
+                    raise InputError(
+                        f"The town {path} unpacks to more than the limit of {MAX_TOWN_BYTES // MIB} MiB."
+                    )
+                yield chunk
+    except (OSError, EOFError, zlib.error) as error:
+        fix = " Run `driveagent towns install` to mend it." if path.parent == installed_folder() else ""
+        raise InputError(f"The town {path} is a damaged gzip file: {error}.{fix}") from error
+
+
 def read_town(path: Path) -> str:
-    opendrive = parse_town(read_limited(path, "town", MAX_TOWN_BYTES), path)
+    opendrive = parse_town(town_bytes(path), path)
     return str(etree.tostring(opendrive, encoding="unicode"))
 
 
@@ -104,8 +166,14 @@ def _metres(element: etree._Element, name: str, source: Source) -> float:
 
 
 def unknown_town(name: str, known: list[str]) -> str:
+    return f"Unknown town {name!r}; there are {', '.join(sorted(set(known)))}. {how_to_get(name)}"
+
+
+def how_to_get(name: str) -> str:
+    """The fix for a town whose file is missing."""
+    if name in CARLA_TOWNS:
+        return "Run `driveagent towns install`, which fetches CARLA's towns without CARLA."
     return (
-        f"Unknown town {name!r}; there are {', '.join(sorted(set(known)))}. "
         f"Give --maps a folder that holds {name}.xodr. CARLA keeps its .xodr files in "
         "CarlaUE4/Content/Carla/Maps/OpenDrive, and those of large maps in Maps/<town>/OpenDrive."
     )

@@ -16,7 +16,7 @@ from driveagent_ros.core.digests import file_digest, package_digest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.core.towns import town_files
+from driveagent_ros.core.towns import town_digest, town_files
 from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show, team_conditions
 from driveagent_ros.runlog.paths import FORMAT_VERSION
@@ -82,8 +82,8 @@ def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
 def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
     files = {name: path for name in FILE_SETTINGS if (path := getattr(settings, name))}
     known = town_files(settings.maps)
-    files |= {f"town {town}": known[town] for town in sorted(towns) if town in known}
-    return {name: file_digest(path) for name, path in files.items()}
+    found = {name: file_digest(path) for name, path in files.items()}
+    return found | {f"town {town}": town_digest(known[town]) for town in sorted(towns) if town in known}
 
 
 def check_same(saved: RunManifest, wanted: RunManifest, folder: Path) -> None:

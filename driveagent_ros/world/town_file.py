@@ -7,7 +7,7 @@ from typing import TypeVar
 import carla
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.towns import BUNDLED, read_town, try_town
+from driveagent_ros.core.towns import BUNDLED, read_town, town_of_file, try_town
 
 Built = TypeVar("Built")
 
@@ -18,6 +18,6 @@ def from_town(path: Path, build: Callable[[carla.Map], Built]) -> Built:
     if not path.is_relative_to(BUNDLED):
         try_town(xodr, path)
     try:
-        return build(carla.Map(path.stem, xodr))
+        return build(carla.Map(town_of_file(path), xodr))
     except (LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot read the town {path} as OpenDRIVE: {error}.") from error

@@ -89,6 +89,10 @@ def unknown_words(arguments):
         command, rest = CLI, arguments
     elif (command := CLI.commands.get(name)) is None:
         return [name]
+    if hasattr(command, "commands") and command is not CLI and rest and not rest[0].startswith("-"):
+        name, *rest = rest
+        if (command := command.commands.get(name)) is None:
+            return [name]
     if name == "official":  # All that follows the script's name is the script's own.
         rest = takewhile(lambda word: word.startswith("-"), rest)
     known = {"--help", *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))}
