@@ -125,7 +125,9 @@ class EgoSession:
             evaluator.ending = STUCK
         if not evaluator.ending and self.schedule.is_past(number, self._time_limit_s):
             evaluator.ending = TIME_UP
-        if evaluator.ending or self.schedule.is_past_max_decisions(number):
+        # With no scenario left to stage the route gets no score, so driving on would be wasted.
+        is_void = (number + 1) % TICKS_PER_S == 0 and self._scenario_manager.staging.none_can_be_staged
+        if evaluator.ending or is_void or self.schedule.is_past_max_decisions(number):
             return None
         needs_views = self._driver.profile.needs_views and self.schedule.needs_views(number)
         if (needs_views and not data.views) or (request.depths and not data.depths):

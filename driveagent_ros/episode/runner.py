@@ -12,7 +12,7 @@ from driveagent_ros.core.clock import TICK_NS
 from driveagent_ros.core.errors import InputError, RouteError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M, HERO
 from driveagent_ros.episode.callback import EpisodeResult
 from driveagent_ros.episode.context import EpisodeContext
 from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
@@ -21,6 +21,7 @@ from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.scenarios.staging_check import Staging, check_staging
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
@@ -28,7 +29,8 @@ from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.signals import find_signals
-from driveagent_ros.world.town_map import TownCache, TownMap
+from driveagent_ros.world.town_loader import TownLoader
+from driveagent_ros.world.town_map import TownMap
 
 SETTLE_TICKS = 10
 
@@ -39,7 +41,7 @@ class EpisodeRunner:
     def __init__(self, server: CarlaConnection, heartbeat: Heartbeat | None = None) -> None:
         self.server = server
         self.heartbeat = heartbeat or Heartbeat()
-        self._town_cache = TownCache()
+        self._towns = TownLoader(server)
 
     def run(
         self,
@@ -49,8 +51,10 @@ class EpisodeRunner:
         memory_version: int | None = None,
     ) -> dict[str, EpisodeResult]:
         """Drives one episode, and returns each ego's result by its role. The routes are in one town."""
-        world, town_map = self._open(egos[0].spec.route.town)
+        world, town_map = self._open([ego.spec.route for ego in egos])
         actor_pool = ActorPool(self.server.client, world)
+        # The Traffic Manager measures from cars named exactly so, and would take the physics from the others.
+        actor_pool.traffic_manager.hybrid_physics = all(ego.spec.role == HERO for ego in egos)
         context = EpisodeContext(
             self.server, settings, self.heartbeat, actor_pool, town_map, seed_offset, memory_version
         )
@@ -69,8 +73,14 @@ class EpisodeRunner:
         return results
 
     def check_staging(self, routes: Sequence[RouteSpec], seed: int) -> dict[str, Staging]:
-        """Tries the scenarios of one town's routes, by id. A route that cannot be planned is left out."""
-        (world, town_map), found = self._open(routes[0].town), {}
+        """Tries the scenarios of one town's routes, by id.
+
+        It leaves out a route that cannot be planned, and those of a large town, which would each need a load.
+        """
+        self.heartbeat.beat(Phase.LOADING)
+        if self._towns.is_large(routes[0].town):
+            return {}
+        (world, town_map), found = self._open(routes), {}
         for route in routes:
             self.heartbeat.beat(Phase.LOADING)
             with suppress(RouteError):
@@ -78,10 +88,11 @@ class EpisodeRunner:
                 found[route.id] = check_staging(self.server.client, world, town_map, route, dense_route, seed)
         return found
 
-    def _open(self, town: str) -> tuple[carla.World, TownMap]:
+    def _open(self, routes: Sequence[RouteSpec]) -> tuple[carla.World, TownMap]:
         self.heartbeat.beat(Phase.LOADING)
-        world = self.server.open_town(town)
-        return world, self._town_cache.town_map(town, world)
+        opened = self._towns.open(routes[0].town, [outline_of(route) for route in routes])
+        self.heartbeat.beat(Phase.LOADING)
+        return opened
 
 
 class _Episode:
@@ -97,7 +108,8 @@ class _Episode:
         self._weather = RouteWeather(self._world, planned[0][0].spec.route)
         spawned = []
         for ego, dense_route in planned:
-            vehicle = EgoVehicle(context, ego.spec.role, dense_route, ego.has_cameras, exits)
+            role_name = _role_name(ego.spec.role, context.town_map)
+            vehicle = EgoVehicle(context, role_name, dense_route, ego.has_cameras, exits)
             vehicle.apply_control(self._weather.sun_altitude_deg)
             spawned.append((ego, vehicle))
         self._world.tick()
@@ -156,6 +168,11 @@ class _Episode:
             data = {session: session.vehicle.read(world_frame) for session in driving}
         heartbeat.stamp_ns += TICK_NS
         return [session.sense(number, world_frame, requests[session], data[session]) for session in driving]
+
+
+def _role_name(role: str, town_map: TownMap) -> str:
+    """The car's role name. CARLA loads a large map's ground only around a car with "hero" in that name."""
+    return f"{role}_{HERO}" if town_map.part and HERO not in role else role
 
 
 def _with_route(town_map: TownMap, ego: DrivenEgo) -> tuple[DrivenEgo, DenseRoute]:

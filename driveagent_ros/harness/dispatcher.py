@@ -70,7 +70,7 @@ class Dispatcher:
         self._make_worker = make_worker
         self._listener = listener
         self._tries = store.settings.tries
-        self._queue = deque(store.pending)
+        self._queue = deque(_town_by_town(store.pending))
         self._jobs_left = len(self._queue)
         self._unchecked = deque(_by_town(store.pending))
         self._last_fault: Fault | None = None
@@ -249,6 +249,12 @@ class Dispatcher:
     def _check_wanted(self) -> None:
         if self._stop.is_set() or not self._jobs_left:
             raise _NoMoreWork
+
+
+def _town_by_town(jobs: Sequence[Job]) -> list[Job]:
+    """The jobs in their order, but with each town's together, so that a worker surveys a town once."""
+    towns = list(dict.fromkeys(job.egos[0].route.town for job in jobs))
+    return sorted(jobs, key=lambda job: towns.index(job.egos[0].route.town))
 
 
 def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:

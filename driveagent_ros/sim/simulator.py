@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.town_handover import file_attribute, file_stamp, name_in
 from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, RpcError
-from driveagent_ros.sim.blueprints import SENSORS
+from driveagent_ros.sim.blueprints import SENSORS, STRING
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.render_input import Camera, RenderScene
@@ -167,19 +168,28 @@ class Simulator:
             self.destroy(sensor.actor)
         self.world = world
         self.episode_id += 1
-        if reset_settings:
-            self.settings = WorldSettings()
+        defaults = WorldSettings()
+        # As in CARLA, a load resets the large maps' distances even where the other settings are kept.
+        kept = self.settings._replace(
+            tile_stream_m=defaults.tile_stream_m, actor_active_m=defaults.actor_active_m
+        )
+        self.settings = defaults if reset_settings else kept
         return True
 
     def _populate(self, static_world: StaticWorld) -> World:
         """A new world. Where the client allows it, ids start afresh, so no drive depends on earlier ones."""
-        return World(static_world, self._actor_ids if self.release.remembers_actors else itertools.count(1))
+        world = World(static_world, self._actor_ids if self.release.remembers_actors else itertools.count(1))
+        world.spectator.attributes += [
+            [file_attribute(name), STRING, file_stamp(path)] for name, path in self.towns.items()
+        ]
+        return world
 
     def _build(self, spelling: str) -> World:
         name = town_name(spelling)
         try:
             if name == UPLOADED_TOWN and self.uploaded_xodr:
                 xodr = self.uploaded_xodr
+                name = name_in(xodr) or name
             elif name in self.towns:
                 xodr = read_town(self.towns[name])
             else:

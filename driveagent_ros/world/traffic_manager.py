@@ -19,6 +19,8 @@ class SharedTrafficManager:
         self._client, self._world = client, world
         self._manager: carla.TrafficManager | None = None
         self.users: set[object] = set()
+        self.hybrid_physics = False
+        """As in the official evaluators: cars over 70 m from the hero have no physics, and are only moved."""
 
     def get(self, seed: int) -> carla.TrafficManager:
         """The first call starts it with that seed, which resets the town's lights and takes a tick."""
@@ -29,6 +31,7 @@ class SharedTrafficManager:
             with loopback_only(), _muted_stderr():
                 self._manager = self._client.get_trafficmanager(port)
             self._manager.set_synchronous_mode(True)
+            self._manager.set_hybrid_physics_mode(self.hybrid_physics)
             self._manager.set_random_device_seed(seed)
             self._manager.global_percentage_speed_difference(0.0)
             self._manager.set_global_distance_to_leading_vehicle(FOLLOWING_GAP_M)

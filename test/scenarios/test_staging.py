@@ -20,7 +20,7 @@ from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lane_paths import LanePath, lanes_across, towards, trace
 from driveagent_ros.world.planner import RoutePlanner
 from driveagent_ros.world.stand_ins import KINDS, SIZES_M, stand_in_for
-from driveagent_ros.world.town_map import TownCache
+from driveagent_ros.world.town_loader import TownLoader
 
 from support.closed_loop import Pilot, bundled, near, stopping_at
 from support.scenario_fixtures import ROUTES, typed
@@ -31,11 +31,11 @@ pytest_plugins = ["support.closed_loop", "support.scenario_fixtures"]
 @pytest.fixture(scope="module")
 def tried(simulator):
     """The staging of each of these routes, which share a town. It is loaded once, and must stay as it was."""
-    server, town_cache = CarlaConnection(simulator, None), TownCache()
+    server = CarlaConnection(simulator, None)
+    towns = TownLoader(server)
 
     def tried(*routes):
-        world = server.open_town(routes[0].town)
-        town_map, found = town_cache.town_map(routes[0].town, world), []
+        (world, town_map), found = towns.open(routes[0].town, []), []
         before = contents(world)
         for route in routes:
             dense_route = DenseRoute(

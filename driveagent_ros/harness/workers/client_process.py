@@ -131,10 +131,12 @@ def _start_phase(config: ClientConfig) -> Phase:
 
 
 def _connect(config: ClientConfig, heartbeat: Heartbeat) -> CarlaConnection:
-    deadline_s = time.monotonic() + config.server_timeout_s
+    settings, deadline_s = config.workload.settings, time.monotonic() + config.server_timeout_s
     while True:
         try:
-            return CarlaConnection(config.address, config.workload.settings.maps, config.server_settings)
+            return CarlaConnection(
+                config.address, settings.maps, config.server_settings, settings.start_timeout_s
+            )
         except NoServer:
             if time.monotonic() > deadline_s:
                 raise
