@@ -19,6 +19,7 @@ MAX_ARRAY_ITEMS = 32_768
 MAX_NAME_CHARACTERS = 100
 MAX_REASON_CHARACTERS = 2000
 MAX_WARNINGS = 100
+READ_BYTES = 1 << 16
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +36,7 @@ class Requests:
         )
         self._fed_bytes = self._start_bytes = self._values = 0
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | memoryview) -> None:
         # The unpacker's own limit is only on what it has yet to read, so it holds for no whole message.
         self._fed_bytes += len(data)
         if self._fed_bytes - self._start_bytes > MAX_MESSAGE_BYTES:
@@ -63,13 +64,15 @@ class Requests:
         return array
 
 
-class RpcConnection(asyncio.Protocol):
+class RpcConnection(asyncio.BufferedProtocol):
     """One client's RPC connection."""
 
     def __init__(self, simulator: Simulator, managers: dict[int, TrafficManagerKeepAlive]) -> None:
         self._sim = simulator
         self._managers = managers
         self._requests = Requests()
+        # A plain protocol would allocate 256 KiB for each read, which costs more than most calls.
+        self._buffer = memoryview(bytearray(READ_BYTES))
         self._backed_up = False
         self._delayed_replies: set[asyncio.Task[None]] = set()
         self._asked_port = 0
@@ -95,7 +98,13 @@ class RpcConnection(asyncio.Protocol):
         for port in [port for port, keep_alive in self._managers.items() if keep_alive is self._keep_alive]:
             self._destroy_manager(port)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self._buffer[:nbytes])
+
+    def data_received(self, data: bytes | memoryview) -> None:
         try:
             self._requests.feed(data)
             while not (self._backed_up or self._transport.is_closing()) and (call := self._requests.take()):
@@ -128,7 +137,7 @@ class RpcConnection(asyncio.Protocol):
         if is_async:
             return
         reply = msgpack.packb([1, call_id, None, result])
-        if must_delay_reply:
+        if must_delay_reply and not self._keep_alive.wait_briefly(name):
             task = asyncio.create_task(self._send_delayed(name, reply))
             self._delayed_replies.add(task)
             task.add_done_callback(self._delayed_replies.discard)

@@ -53,18 +53,20 @@ class TrafficManagerKeepAlive:
             or (call == "get_episode_settings" and self._resubscribed)
         )
 
+    def wait_briefly(self, call: str) -> bool:
+        """Does all the waiting for a tick whose worker is idle already, as most are. False for other calls."""
+        if self._wake_task or call != "tick_cue" or not self._idle.is_set():
+            return False
+        self._release_tick()
+        return True
+
     async def wait_before_reply(self, call: str) -> None:
         if self._wake_task:
             await self._wake_task
         elif call == "tick_cue":
             # The client wakes the worker without its mutex, so the worker must be asleep by then.
             await _within(self._idle, WORKER_WAIT_S)
-            # The event loop would round so short a wait up to a whole millisecond.
-            if (wait_s := self._idle_since_s + HEAD_START_S - time.monotonic()) > 0:
-                time.sleep(wait_s)
-            if self._stepped:
-                self._stall_timer = asyncio.get_running_loop().call_later(STALL_S, self._start_wake_task)
-            self._stepped = False
+            self._release_tick()
         elif call == "load_new_episode":
             # The worker must not read the episode while the client replaces it, so park it. It may be
             # running in a synchronous world too: it has a mode of its own, and starts out free.
@@ -78,6 +80,14 @@ class TrafficManagerKeepAlive:
         if self._stall_timer:
             self._stall_timer.cancel()
             self._stall_timer = None
+
+    def _release_tick(self) -> None:
+        # The event loop would round so short a wait up to a whole millisecond.
+        if (wait_s := self._idle_since_s + HEAD_START_S - time.monotonic()) > 0:
+            time.sleep(wait_s)
+        if self._stepped:
+            self._stall_timer = asyncio.get_running_loop().call_later(STALL_S, self._start_wake_task)
+        self._stepped = False
 
     def _start_wake_task(self) -> None:
         self._wake_task = asyncio.create_task(self._wake_worker())

@@ -13,6 +13,7 @@ from driveagent_ros.sim.render_input import LightState
 # The client holds floats in 32 bits; anything near that range is a mistake and would overflow later.
 LARGEST = 1e9
 
+_NUMBERS = (float, int)
 _TOKEN = struct.Struct("<IHBB16x")
 _HEADER = struct.Struct("<IQQd6f")
 _EPISODE = struct.Struct("<Qdf3iI")
@@ -33,14 +34,14 @@ class Payload(IntEnum):
 
 def number(value: Any) -> float:
     """Returns a finite number or refuses it. One NaN would spread to every actor that touches its owner."""
-    if not (isinstance(value, int | float) and abs(value) < LARGEST):
-        raise RpcError(f"{value!r} is not a usable number")
-    return float(value)
+    if isinstance(value, _NUMBERS) and -LARGEST < value < LARGEST:
+        return float(value)
+    raise RpcError(f"{value!r} is not a usable number")
 
 
 def vec(wire: list[float]) -> Vec:
-    x, y, z = map(number, wire)
-    return x, y, z
+    x, y, z = wire
+    return number(x), number(y), number(z)
 
 
 def pose(transform: list[list[float]]) -> Pose:
