@@ -22,12 +22,12 @@ import carla
 from driveagent_ros.core import frames, rig
 from driveagent_ros.core.towns import BUNDLED, read_town
 from driveagent_ros.sim.actor_catalogue import MODELS
+from driveagent_ros.sim.patches import WHOLE_TOWN
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import engine, roads, town_scene
-from driveagent_ros.sim.render.lane_geometry import lane_sections
 from driveagent_ros.sim.render.renderer import Renderer
 from driveagent_ros.sim.render_input import Camera, LightState, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.roadside_objects import place_static_objects
+from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Town
 
 PLACES = 12
@@ -73,8 +73,9 @@ def measure(town: Town) -> dict[str, float]:
     costs_ms = defaultdict(list)
     lights = {signal.signal_id: LightState.RED for signal in town.signals}
     places = town.spawn_points[:: math.ceil(len(town.spawn_points) / PLACES)]
-    mesh, whole, tiled = roads.surfaces(lane_sections(town)), engine.Engine(), engine.Engine()
-    with closing(whole), closing(tiled), closing(Renderer(town, place_static_objects(town))) as full:
+    static_world, whole, tiled = StaticWorld(town), engine.Engine(), engine.Engine()
+    mesh = roads.surfaces(static_world.survey.site(WHOLE_TOWN).sections)
+    with closing(whole), closing(tiled), closing(Renderer(static_world)) as full:
         whole.set_sunlight(engine.Sunlight((0.0, 0.0, 1.0), 1.0))
         engine.node_of(mesh).reparent_to(whole.root)
         town_scene.tile(tiled.root, mesh, town_scene.LAND_M).set_light_off()

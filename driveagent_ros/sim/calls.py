@@ -125,8 +125,8 @@ class Calls:
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
 
     def get_all_level_BBs(self, tag: int) -> Wire:
-        boxes = []
-        for static_object in self._sim.world.static_objects:
+        boxes, world = [], self._sim.world
+        for static_object in world.static_world.objects_around(world.viewpoints()):
             if tag in (static_object.tag, ANY_TAG):
                 boxes.append(
                     wire.world_box(
@@ -280,9 +280,7 @@ class Calls:
 
         signal = self._actor(actor_id, Light).signal
         half_extent_m = (lights.HEAD_DEPTH_M / 2, lights.LENS_RADIUS_M, 1.5 * lights.LENS_PITCH_M)
-        heads = [
-            head for post in self._sim.world.static_objects if post.signal is signal for head in post.heads
-        ]
+        heads = self._sim.world.static_world.heads(signal)
         return [wire.world_box(head, (0, 0, lights.HEAD_MIDDLE_M), half_extent_m) for head in heads]
 
     # Batches

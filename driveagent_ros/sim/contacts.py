@@ -1,7 +1,7 @@
 """Collisions between upright boxes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import shapely
 
 from driveagent_ros.sim.actors import Actor, Body
 from driveagent_ros.sim.pose import Vec
-from driveagent_ros.sim.roadside_objects import StaticObject
+from driveagent_ros.sim.static_world import StaticWorld
 
 
 class Contact(NamedTuple):
@@ -40,24 +40,12 @@ def overlap(a: Actor, b: Actor) -> tuple[float, float, float] | None:
 
 
 class Collider:
-    def __init__(self, static_objects: Sequence[StaticObject]) -> None:
-        # As in CARLA, scenery is reported as actor 0.
-        self._fixed = [
-            Actor(
-                id=0,
-                type_id=static_object.type_id,
-                pose=static_object.pose,
-                box_centre_m=(0.0, 0.0, static_object.half_extent_m[2]),
-                half_extent_m=static_object.half_extent_m,
-                tag=static_object.tag,
-            )
-            for static_object in static_objects
-        ]
-        self._index = shapely.STRtree(_bounds(self._fixed))
+    def __init__(self, static_world: StaticWorld, is_on_lane: Callable[[Body], bool]) -> None:
+        """No scenery is looked up, and so none placed, for a body that keeps to a lane."""
+        self._static_world, self._is_on_lane = static_world, is_on_lane
 
     def is_free(self, body: Body, others: Sequence[Body]) -> bool:
-        near = [self._fixed[index] for index in self._index.query(_bounds([body])[0])]
-        return not any(overlap(body, other) for other in [*near, *_solid(others)])
+        return not any(overlap(body, other) for other in [*self._scenery_near(body), *_solid(others)])
 
     def resolve(self, bodies: Sequence[Body]) -> list[Contact]:
         """Push overlapping bodies apart, with no bounce."""
@@ -90,8 +78,27 @@ class Collider:
         for i, j in sorted({(min(movers[k], j), max(movers[k], j)) for k, j in near if movers[k] != j}):
             yield bodies[i], bodies[j]
         # Scenery comes last, so that nothing ends the step inside a wall.
-        for i, j in sorted(self._index.query(bounds).T.tolist()):
-            yield bodies[i], self._fixed[j]
+        for i in movers:
+            for scenery in self._scenery_near(bodies[i]):
+                yield bodies[i], scenery
+
+    def _scenery_near(self, body: Body) -> list[Actor]:
+        if self._is_on_lane(body):
+            return []
+        (x_m, y_m), reach_m = body.pose[:2], math.hypot(*body.half_extent_m[:2])
+        # As in CARLA, scenery is reported as actor 0.
+        return [
+            Actor(
+                id=0,
+                type_id=each.type_id,
+                pose=each.pose,
+                box_centre_m=(0.0, 0.0, each.half_extent_m[2]),
+                half_extent_m=each.half_extent_m,
+                tag=each.tag,
+            )
+            for each in self._static_world.objects_near(x_m, y_m, reach_m)
+            if math.dist(each.pose[:2], (x_m, y_m)) < reach_m + math.hypot(*each.half_extent_m[:2])
+        ]
 
 
 def _solid(bodies: Sequence[Body]) -> list[Body]:

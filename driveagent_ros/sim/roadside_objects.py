@@ -1,29 +1,24 @@
 """Places the static objects beside the roads: signal posts, street lamps, buildings and trees."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from driveagent_ros.sim.actor_catalogue import Tag
-from driveagent_ros.sim.pose import Pose, Vec
-from driveagent_ros.sim.render.lane_geometry import Section, footprints, lane_sections, surface_quads
+from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.render.lane_geometry import footprints, surface_quads
 from driveagent_ros.sim.render.mesh import Floats, band
-from driveagent_ros.sim.render.roads import aprons
-from driveagent_ros.sim.render.terrain import Terrain
+from driveagent_ros.sim.render.survey import Site
 from driveagent_ros.sim.signals import MapSignal, SignalLine
-from driveagent_ros.sim.town import Town
+from driveagent_ros.sim.static_object import LAMP_HEIGHT_M, MAST_HEIGHT_M, SIGN_HEIGHT_M, StaticObject
 
 # Scenarios put props and people on a pavement's centre line, or beside the outer lane if it has none.
 FOOTWAY_M = 2.5
 VERGE_M = 4.0
 POST_HALF_M = 0.1
 POST_CLEARANCE_M = 0.25
-MAST_HEIGHT_M = 6.4
-SIGN_HEIGHT_M = 3.2
-LAMP_HEIGHT_M = 7.5
 LAMP_SPACING_M = 22.0
 # From the stop line, a camera with 43 degrees of vertical view sees an overhead light no nearer than this.
 REPEATER_NEAREST_M = 15.0
@@ -32,40 +27,29 @@ LONGEST_ARM_M = 30.0
 # A sign for one lane of a motorway may be this far from the verge.
 SIGN_REACH_M = 20.0
 SIGN_TYPE_IDS = {"stop": "traffic.stop", "yield": "traffic.yield", "speed_limit": "traffic.speed_limit.{}"}
+TREE_CLEARANCE_M = 2.2
 
 
-@dataclass(frozen=True)
-class StaticObject:
-    """A solid box that never moves. The pose is the middle of its base."""
-
-    type_id: str
-    tag: Tag
-    pose: Pose
-    half_extent_m: Vec
-    signal: MapSignal | None = None
-    """The light or sign that this post carries."""
-    heads: tuple[Pose, ...] = ()
-    """The places on the road above which a mast holds a light, facing along the traffic."""
-
-
-def place_static_objects(town: Town) -> list[StaticObject]:
-    """Places a town's static objects. The same town always gets the same ones."""
-    free_space = _FreeSpace(lane_sections(town))
-    rng = np.random.default_rng(0)
-    posts = _masts(free_space, town.signals) + _signs(free_space, town.signals)
+def place_static_objects(site: Site) -> list[StaticObject]:
+    """Places the static objects of one patch. It always gets the same ones."""
+    if not site.sections:
+        return []
+    free_space, rng = _FreeSpace(site), site.patch.rng()
+    posts = _masts(free_space, site.signals) + _signs(free_space, site.signals)
     lamps = _street_lamps(free_space, posts)
     buildings = _buildings(free_space, rng, posts + lamps)
-    return posts + lamps + buildings + _trees(free_space, rng, posts, lamps + buildings)
+    trees = _trees(free_space, rng, posts, lamps + buildings)
+    return [each for each in posts + lamps + buildings + trees if site.patch.holds(each.pose)]
 
 
 class _FreeSpace:
-    """The town's ground, indexed to find free places for static objects."""
+    """The ground in and around a patch, indexed to find free places for static objects."""
 
-    def __init__(self, sections: list[Section]) -> None:
+    def __init__(self, site: Site) -> None:
+        sections, self.patch, self.terrain = site.sections, site.patch, site.terrain
         # The sides of a path across a junction are mostly road, unless it carries the pavement.
         self._streets = [s for s in sections if not s.in_junction or "sidewalk" in s.lane_types]
-        self.terrain = Terrain(sections)
-        self._aprons = shapely.STRtree(footprints(aprons(sections).arrays()[0]))
+        self._aprons = shapely.STRtree(footprints(site.aprons.arrays()[0]))
         self.roads = shapely.STRtree([*footprints(surface_quads(sections)), *self._aprons.geometries])
         self._junctions = shapely.STRtree(footprints(surface_quads([s for s in sections if s.in_junction])))
         none = np.empty((0, 4, 3))
@@ -212,6 +196,8 @@ def _buildings(
     corners_m = _corners_m(centres_m, outwards, halves_m)
     ground_m = free_space.terrain.height_m(corners_m.reshape(-1, 2)).reshape(-1, 4)
     usable = np.flatnonzero((np.ptp(ground_m, axis=1) < 1.5) & (urban | (rng.random(count) < 0.06)))
+    # What the next patch places is not known here, so buildings keep clear of the edge.
+    usable = usable[free_space.patch.holds(corners_m[usable], -TREE_CLEARANCE_M).all(axis=1)]
     shapes = shapely.polygons(corners_m)
     usable = usable[~_near(free_space.roads, shapes[usable], np.where(urban[usable], 1.2, VERGE_M + 1))]
     usable = usable[~_near(_outlines(posts), shapes[usable], 0.7)]
@@ -238,8 +224,8 @@ def _trees(
     feet_m[:, 2] = free_space.terrain.height_m(feet_m)
     points = shapely.points(feet_m[:, :2])
     blocked = _near(free_space.roads, points, np.where(urban, 1.2, VERGE_M + 0.5))
-    blocked |= _near(_outlines(posts), points, 7.0) | _near(_outlines(others), points, 2.2)
-    usable = np.flatnonzero(~blocked)
+    blocked |= _near(_outlines(posts), points, 7.0) | _near(_outlines(others), points, TREE_CLEARANCE_M)
+    usable = np.flatnonzero(~blocked & free_space.patch.holds(feet_m))
     heights_m, yaws_deg = rng.uniform(5.5, 9, count).tolist(), rng.uniform(0, 360, count).tolist()
     return [
         StaticObject(

@@ -153,7 +153,7 @@ class Simulator:
             # A run without cameras never pays for the engine or the town's meshes.
             from driveagent_ros.sim.render.renderer import Renderer
 
-            self._renderer = Renderer(self.world.town, self.world.static_objects)
+            self._renderer = Renderer(self.world.static_world)
         self._scene = self._scene or self.world.scene()
         return self._renderer.draw(self._scene, camera)
 

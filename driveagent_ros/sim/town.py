@@ -14,6 +14,7 @@ from driveagent_ros.sim.signals import KMH_PER_UNIT, read_light_groups, read_sig
 
 KERB_HEIGHT_M = 0.15
 ANY_LANE, PAVEMENT = carla.LaneType.Any, carla.LaneType.Sidewalk
+CAR_LANES = carla.LaneType.Driving, carla.LaneType.Parking
 SPAWN_SPACING_M = 30.0
 SPAWN_LIFT_M = 0.3
 # Their speed records are the road editor's defaults, which the real server ignores.

@@ -8,28 +8,28 @@ from driveagent_ros import __version__
 from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.sim.actors import ZERO, Actor, Body, RpcError, Sign, Vehicle, Walker
 from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
-from driveagent_ros.sim.contacts import Contact
+from driveagent_ros.sim.contacts import Collider, Contact
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import RenderScene, SceneActor, Weather
 from driveagent_ros.sim.static_world import StaticWorld
-from driveagent_ros.sim.town import Ground
+from driveagent_ros.sim.town import CAR_LANES, Ground
 from driveagent_ros.sim.traffic_rules import TrafficRules
 
 GRAVITY_MPS2 = 9.81
 STEP_DOWN_M = 0.2
 BURIED_M = 3.0
+ON_LANE_M = 1.0
 
 
 class World:
     def __init__(self, static_world: StaticWorld, ids: Iterator[int]) -> None:
         self.static_world = static_world
         self.town = static_world.town
-        self.static_objects = static_world.static_objects
         self.weather = Weather()
         self.time_s = 0.0
         self.contacts: list[Contact] = []
         self._ids = ids
-        self._collider = static_world.collider
+        self._collider = Collider(static_world, self._is_on_lane)
         # The attribute lets a result name its simulator; the version call must say what CARLA says.
         maker = ["simulator", STRING, f"driveagent sim {__version__}"]
         self.spectator = Actor(id=next(self._ids), type_id="spectator", pose=Pose(z_m=50), attributes=[maker])
@@ -86,6 +86,12 @@ class World:
         for actor in self._attached:
             actor.pose = cast(Actor, actor.parent).pose.compose(actor.mount)
 
+    def viewpoints(self) -> list[Pose]:
+        """Where a large town counts as loaded: around each ego, or with none, the spectator."""
+        roles = ((body, body.attribute("role_name")) for body in self.bodies)
+        egos = [body.pose for body, role in roles if "hero" in role or "ego_vehicle" in role]
+        return egos or [self.spectator.pose]
+
     def scene(self) -> RenderScene:
         actors = tuple(
             SceneActor(
@@ -116,6 +122,13 @@ class World:
         body.id = next(self._ids)
         self.bodies.append(body)
         return body
+
+    def _is_on_lane(self, body: Body) -> bool:
+        """Whether the body was last seen along the middle of a lane, or a walker of a pavement."""
+        ground = self._ground_under.get(body) or self.town.ground(body.pose.xyz_m)
+        middle = ground.centre.location
+        is_near = math.dist(ground.asked_at_m[:2], (middle.x, middle.y)) < ON_LANE_M
+        return is_near and (isinstance(body, Walker) or ground.lane.lane_type in CAR_LANES)
 
     def _follow_ground(self, body: Body, dt_s: float) -> None:
         base_m = body.half_extent_m[2] - body.box_centre_m[2]

@@ -1,6 +1,7 @@
 """Which actors an ego could see, worked out from boxes with no rendering."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import carla
@@ -13,6 +14,8 @@ from driveagent_ros.core.rig import RIG
 from driveagent_ros.world.truth import RANGE_M
 
 OPAQUE = (carla.CityObjectLabel.Buildings, carla.CityObjectLabel.Walls)
+# In a large town, the server lists the buildings of the tiles near the ego only.
+REREAD_EVERY_M = 100.0
 # The middle of a box, and its corners drawn in a little, since no body fills them.
 SAMPLE_POINTS = np.array([(0.0, 0.0, 0.0), *itertools.product((-0.8, 0.8), repeat=3)])
 
@@ -24,19 +27,13 @@ class Visibility:
     """Line-of-sight tests in all directions from the front camera. Actors, buildings and walls occlude."""
 
     def __init__(self, world: carla.World) -> None:
-        rows = [
-            (
-                *frames.vector_from_carla(box.location),
-                *(box.extent.x, box.extent.y, box.extent.z),
-                frames.yaw_from_carla(box.rotation.yaw),
-            )
-            for label in OPAQUE
-            for box in world.get_level_bbs(label)
-        ]
-        self._fixed = np.array(rows).reshape(-1, 7)
+        self._world = world
+        self._read_at_m: frames.Vec | None = None
 
     def hidden(self, ego: EgoState, actors: Sequence[TrueActor]) -> tuple[int, ...]:
         """The ids of the actors with no sample point in clear view."""
+        if self._read_at_m is None or math.dist(self._read_at_m, ego.position_m) > REREAD_EVERY_M:
+            self._read_at_m, self._fixed = ego.position_m, _opaque_boxes(self._world)
         eye_m = frames.from_body(RIG["front"].position_ego_m, ego.position_m, ego.roll_pitch_yaw_rad)
         reach_m = RANGE_M + np.hypot(*self._fixed[:, 3:5].T)
         near = self._fixed[np.hypot(*(self._fixed[:, :2] - eye_m[:2]).T) < reach_m]
@@ -47,6 +44,19 @@ class Visibility:
             if _blocked(eye_m, points_m, np.vstack([near, np.delete(bodies, number, axis=0)])).all():
                 found.append(actor.id)
         return tuple(found)
+
+
+def _opaque_boxes(world: carla.World) -> Floats:
+    rows = [
+        (
+            *frames.vector_from_carla(box.location),
+            *(box.extent.x, box.extent.y, box.extent.z),
+            frames.yaw_from_carla(box.rotation.yaw),
+        )
+        for label in OPAQUE
+        for box in world.get_level_bbs(label)
+    ]
+    return np.array(rows).reshape(-1, 7)
 
 
 def _blocked(eye_m: Floats, points_m: Floats, boxes: Floats) -> NDArray[np.bool_]:

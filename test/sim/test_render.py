@@ -13,10 +13,12 @@ import pytest
 from carla_scenarios.generate import BUNDLED_DIR
 from driveagent_ros.core.rig import RIG
 from driveagent_ros.sim.actor_catalogue import MODELS, Tag
+from driveagent_ros.sim.patches import WHOLE_TOWN
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render.renderer import Renderer
 from driveagent_ros.sim.render_input import Camera, Lamps, LightState, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.roadside_objects import StaticObject, place_static_objects
+from driveagent_ros.sim.static_object import StaticObject
+from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Town
 
 SEDAN = "vehicle.lincoln.mkz_2020"
@@ -34,8 +36,11 @@ HUES = {LightState.RED: 1, LightState.YELLOW: 21, LightState.GREEN: 72}
 class TownRenderer:
     def __init__(self, name, folder=BUNDLED_DIR / "towns", static_objects=None):
         self.town = Town(name, (folder / f"{name}.xodr").read_text())
-        self.static_objects = place_static_objects(self.town) if static_objects is None else static_objects
-        self.renderer = Renderer(self.town, self.static_objects)
+        static_world = StaticWorld(self.town)
+        if static_objects is not None:
+            static_world.objects = lambda _patch: tuple(static_objects)
+        self.static_objects = static_world.objects(WHOLE_TOWN)
+        self.renderer = Renderer(static_world)
         self.close = self.renderer.close
 
     def signals(self, kind):

@@ -10,9 +10,10 @@ import shapely
 
 from carla_scenarios.generate import BUNDLED_DIR
 from driveagent_ros.sim.actor_catalogue import Tag
-from driveagent_ros.sim.render.lane_geometry import footprints, lane_sections
+from driveagent_ros.sim.patches import WHOLE_TOWN
+from driveagent_ros.sim.render.lane_geometry import footprints
 from driveagent_ros.sim.render.mesh import rectangle
-from driveagent_ros.sim.render.roads import aprons
+from driveagent_ros.sim.render.survey import Survey
 from driveagent_ros.sim.roadside_objects import place_static_objects
 from driveagent_ros.sim.town import Town
 
@@ -29,8 +30,13 @@ def town(request):
 
 
 @pytest.fixture(scope="module")
-def static_objects(town):
-    return place_static_objects(town)
+def site(town):
+    return Survey(town, is_small=True).site(WHOLE_TOWN)
+
+
+@pytest.fixture(scope="module")
+def static_objects(site):
+    return place_static_objects(site)
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +75,8 @@ def test_the_middle_of_each_pavement_is_free(town, static_objects, outlines):
     ] == []
 
 
-def test_in_a_junction_things_stand_only_on_pavements(town, static_objects):
-    asphalt = shapely.STRtree(footprints(aprons(lane_sections(town)).arrays()[0]))
+def test_in_a_junction_things_stand_only_on_pavements(town, site, static_objects):
+    asphalt = shapely.STRtree(footprints(site.aprons.arrays()[0]))
     feet = shapely.points([static_object.pose[:2] for static_object in static_objects])
     for index in set(asphalt.query(feet, "intersects")[0]):
         foot = carla.Location(*static_objects[index].pose.xyz_m)
@@ -113,8 +119,3 @@ def test_each_sign_has_a_post_that_faces_its_traffic(town, static_objects):
                 and static_object.pose.rotation()[:, 0] @ signal.post.rotation()[:, 0] > 0.5
                 for static_object in static_objects
             ), signal.signal_id
-
-
-def test_a_town_always_gets_the_same_static_objects():
-    xodr = (BUNDLED_DIR / "towns/Hillcrest.xodr").read_text()
-    assert place_static_objects(Town("Hillcrest", xodr)) == place_static_objects(Town("Hillcrest", xodr))

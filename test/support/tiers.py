@@ -38,6 +38,7 @@ SLOW_FILES = {
     "scoring/test_criteria.py",
     "sim/test_render.py",
     "sim/test_roadside_objects.py",
+    "sim/test_static_world.py",
     "sim/test_traffic.py",
     "team/test_notes.py",
     "team/test_reflection.py",

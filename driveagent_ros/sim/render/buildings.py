@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.mesh import Mesh, alpha_of, band, rectangle
-from driveagent_ros.sim.roadside_objects import StaticObject
+from driveagent_ros.sim.static_object import StaticObject
 
 STOREY_M = 3.2
 BAY_M = 2.9
@@ -54,12 +54,9 @@ def facade_texture(style: int, lit: bool) -> NDArray[np.uint8]:
 
 
 def add_building(
-    facades: list[Mesh] | None, trim: Mesh, static_object: StaticObject, rng: np.random.Generator
+    facades: list[Mesh], trim: Mesh, static_object: StaticObject, rng: np.random.Generator
 ) -> None:
-    """Adds a building's meshes.
-
-    `facades` has one for each style of window; without it the walls are blank.
-    """
+    """Adds a building's meshes. `facades` has one for each style of window."""
     half_depth_m, half_width_m, half_height_m = static_object.half_extent_m
     height_m, storeys = 2 * half_height_m, max(int(2 * half_height_m / STOREY_M), 1)
     rgb = np.array(WALLS_RGB[rng.integers(len(WALLS_RGB))])
@@ -69,9 +66,9 @@ def add_building(
     bays = np.maximum(np.rint(np.linalg.norm(np.diff(base_m, axis=0), axis=1) / BAY_M), 1)
     cells = np.array([[(0, 0), (count, 0), (count, storeys), (0, storeys)] for count in bays])
     walls = Mesh(Tag.BUILDING)
-    uvs = (cells + rng.integers(CELLS, size=2)) / CELLS if facades else None
+    uvs = (cells + rng.integers(CELLS, size=2)) / CELLS
     walls.quads(band(plinth_m, eaves_m), rgb, outwards, uvs)
-    (facades[rng.integers(len(facades))] if facades else trim).add(walls, static_object.pose)
+    facades[rng.integers(len(facades))].add(walls, static_object.pose)
     rest = Mesh(Tag.BUILDING)
     rest.quads(band(np.add(base_m, (0, 0, -0.5)), plinth_m), rgb * 0.55, outwards)
     rest.quads(band(eaves_m, top_m), rgb * 0.7, outwards)

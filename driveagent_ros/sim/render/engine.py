@@ -99,18 +99,23 @@ def point(at_m: Any) -> Any:
     return p3d.LPoint3f(*(MIRROR * at_m).tolist())
 
 
-def geometry(corners_m: Floats, colours: Bytes, uvs: Floats) -> Node:
+def vertices_of(corners_m: Floats, colours: Bytes, uvs: Floats) -> NDArray[np.void]:
+    """Four vertices for each quad, as the engine lays them out."""
+    vertices = np.empty((len(corners_m), 4), VERTEX)
+    vertices["at"] = corners_m * MIRROR
+    vertices["normal"] = (normals_of(corners_m) * MIRROR)[:, None]
+    vertices["colour"] = colours[:, None]
+    vertices["uv"] = uvs
+    return vertices
+
+
+def geometry(vertices: NDArray[np.void]) -> Node:
     node = p3d.GeomNode("mesh")
-    if len(corners_m):
-        vertices = np.empty((len(corners_m), 4), VERTEX)
-        vertices["at"] = corners_m * MIRROR
-        vertices["normal"] = (normals_of(corners_m) * MIRROR)[:, None]
-        vertices["colour"] = colours[:, None]
-        vertices["uv"] = uvs
+    if len(vertices):
         data = p3d.GeomVertexData("mesh", p3d.GeomVertexFormat.get_v3n3c4t2(), p3d.Geom.UH_static)
         data.modify_array_handle(0).set_data(vertices.tobytes())
         # The mirror reverses the winding.
-        indices = np.arange(len(corners_m))[:, None] * 4 + (0, 2, 1, 0, 3, 2)
+        indices = np.arange(len(vertices))[:, None] * 4 + (0, 2, 1, 0, 3, 2)
         triangles = p3d.GeomTriangles(p3d.Geom.UH_static)
         triangles.set_index_type(p3d.Geom.NT_uint32)
         triangles.modify_vertices().modify_handle().set_data(indices.astype(np.uint32).tobytes())
@@ -121,7 +126,7 @@ def geometry(corners_m: Floats, colours: Bytes, uvs: Floats) -> Node:
 
 
 def node_of(mesh: Mesh) -> Node:
-    return geometry(*mesh.arrays())
+    return geometry(vertices_of(*mesh.arrays()))
 
 
 def mipmaps(bgra: Bytes) -> list[Bytes]:

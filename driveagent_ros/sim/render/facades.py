@@ -4,6 +4,7 @@ The rasteriser takes ten times as long over a textured pixel as over a plain one
 So it fills each wall with a colour that is the wall's number, and the pixels still showing are textured here.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -48,26 +49,27 @@ class Facades:
         self._walls = Walls._make(map(np.ascontiguousarray, (*columns, styles)))
         self._bgr = colours[:, 2::-1] / 255
         self._tints = np.empty((0, 3), np.float32)
-        self._images = [_images(len(parts), lit) for lit in (False, True)]
-        self._lit = False
+        self._styles = len(parts)
+        self._sunlight: engine.Sunlight | None = None
         self.numbered = Mesh(Tag.BUILDING, glows=True)
         """The walls coloured by their numbers, for the rasteriser to draw with its lights off."""
-        numbers = np.arange(len(corners_m))[:, None]
-        self.numbered.quads(corners_m, (numbers >> (12, 6, 0) & 63) * 4 + 2, self._walls.normals)
+        numbers = np.arange(min(len(corners_m), MAX_WALLS))
+        rgb = (numbers[:, None] >> (12, 6, 0) & 63) * 4 + 2
+        self.numbered.quads(corners_m[numbers], rgb, self._walls.normals[numbers])
 
-    def set_sunlight(self, sunlight: engine.Sunlight, lit: bool) -> None:
-        tints = np.minimum(self._bgr * sunlight.on(self._walls.normals)[:, None], 1.0)
-        self._tints, self._lit = np.ascontiguousarray(tints, np.float32), lit
-
-    def paint(self, colours: Packed, camera: Camera) -> None:
-        """Textures the walls in a `RasterFrame`'s colours, in place."""
+    def paint(self, colours: Packed, camera: Camera, sunlight: engine.Sunlight, lit: bool) -> None:
+        """Textures the walls in a `RasterFrame`'s colours, in place. With `lit`, some windows glow."""
+        if sunlight != self._sunlight:
+            tints = np.minimum(self._bgr * sunlight.on(self._walls.normals)[:, None], 1.0)
+            self._tints, self._sunlight = np.ascontiguousarray(tints, np.float32), sunlight
         forward, right, up = np.array(camera.pose.axes())
         right, up = right / engine.focal_px(camera), up / engine.focal_px(camera)
         first = forward + right * (0.5 - camera.width_px / 2) + up * (0.5 - camera.height_px / 2)
         view = np.array([camera.pose.xyz_m, first, right, up])
-        _paint(colours, view, self._walls, self._tints, self._images[self._lit], MARK, SIDE_PX)
+        _paint(colours, view, self._walls, self._tints, _images(self._styles, lit), MARK, SIDE_PX)
 
 
+@functools.cache
 def _images(styles: int, lit: bool) -> Packed:
     """A row for each style: its image at every level of detail, the finest first."""
     levels = (engine.mipmaps(buildings.facade_texture(style, lit)) for style in range(styles))

@@ -1,11 +1,14 @@
 """Trees and street lamps."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render.mesh import Mesh, rectangle
-from driveagent_ros.sim.roadside_objects import LAMP_HEIGHT_M, StaticObject
+from driveagent_ros.sim.static_object import LAMP_HEIGHT_M, StaticObject
 
 STEEL_RGB = (112, 116, 120)
 BARK_RGB = (92, 72, 54)
@@ -14,7 +17,18 @@ LAMP_ARM_M = 2.2
 TREE_HEIGHT_M = 7.0
 
 
-def tree_kinds() -> list[Mesh]:
+def trees(objects: Sequence[StaticObject]) -> Mesh:
+    """The mesh of the trees among the objects."""
+    kinds, meshes = _tree_kinds(), []
+    for number, kind in enumerate(kinds):
+        chosen = [each for each in objects[number :: len(kinds)] if each.tag == Tag.VEGETATION]
+        scales = [2 * each.half_extent_m[2] / TREE_HEIGHT_M for each in chosen]
+        meshes.append(kind.copies([each.pose for each in chosen], scales))
+    return Mesh.joined(meshes)
+
+
+@functools.cache
+def _tree_kinds() -> list[Mesh]:
     """The tree meshes, each `TREE_HEIGHT_M` tall."""
     kinds = []
     for seed, rgb in enumerate(LEAVES_RGB):
@@ -34,6 +48,7 @@ def tree_kinds() -> list[Mesh]:
     return kinds
 
 
+@functools.cache
 def street_lamp() -> Mesh:
     mesh = Mesh(Tag.POLE)
     elbow_m = (0, 0, LAMP_HEIGHT_M - 0.4)
@@ -43,6 +58,7 @@ def street_lamp() -> Mesh:
     return mesh
 
 
+@functools.cache
 def lamp_bulb() -> Mesh:
     mesh = Mesh(Tag.POLE, glows=True)
     rings_m = [

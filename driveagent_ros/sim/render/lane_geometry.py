@@ -1,8 +1,11 @@
 """The town's lanes and their markings, measured as lines in space."""
 
+import io
+import itertools
 import math
-import weakref
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import carla
 import numpy as np
@@ -11,7 +14,6 @@ from lxml import etree
 from numpy.typing import NDArray
 
 from driveagent_ros.sim.render.mesh import Floats, band
-from driveagent_ros.sim.town import Town
 
 STEP_M = 2.0
 TIGHT_STEP_M = 0.8
@@ -19,6 +21,9 @@ TOLERANCE_M = 0.02
 LONGEST_CHORD_M = 16.0
 # LibCarla has no waypoint at the very end of a lane section.
 END_MARGIN_M = 1e-3
+# The lines of every turning path would make a junction a tangle; slip roads bend less than this.
+JUNCTION_BEND_DEG = 30.0
+JUNCTION_THROUGH_M = 40.0
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,29 @@ class Marking:
     colour: str
 
 
-@dataclass(frozen=True)
-class Section:
-    """One OpenDRIVE lane section. Lanes and edges run from left to right, looking along s."""
+class SectionRecord(NamedTuple):
+    """What the OpenDRIVE file says of one lane section. Lanes run from left to right, looking along s."""
 
+    road_id: int
     junction_id: int
     road_length_m: float
+    start_s_m: float
+    end_s_m: float
+    lane_ids: tuple[int, ...]
+    lane_types: tuple[str, ...]
+    markings: tuple[Marking, ...]
+
+    def stations_m(self, step_m: float) -> Floats:
+        """Values of s from end to end, no more than a step apart."""
+        count = math.ceil((self.end_s_m - self.start_s_m) / step_m) + 1
+        return np.linspace(self.start_s_m + END_MARGIN_M, self.end_s_m - END_MARGIN_M, count)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One lane section, or a piece of one. Lanes and edges run from left to right, looking along s."""
+
+    junction_id: int
     lane_types: tuple[str, ...]
     s_m: Floats
     edges_m: Floats
@@ -62,27 +84,49 @@ class Section:
         """Interpolates a line that has a point for each sample at other values of s."""
         return np.column_stack([np.interp(s_m, self.s_m, column) for column in line.T])
 
+    @property
+    def middle_m(self) -> Floats:
+        return np.asarray(self.edges_m[[0, -1], len(self.s_m) // 2].mean(axis=0))
 
-_SECTIONS_BY_TOWN: "weakref.WeakKeyDictionary[Town, list[Section]]" = weakref.WeakKeyDictionary()
+    def pieces(self, length_m: float) -> list["Section"]:
+        """The section cut at its samples into pieces of about that length, or less."""
+        marks_m = np.linspace(self.s_m[0], self.s_m[-1], math.ceil(np.ptp(self.s_m) / length_m) + 1)
+        pieces = []
+        for first, last in itertools.pairwise(np.unique(self.s_m.searchsorted(marks_m))):
+            kept = slice(first, last + 1)
+            s_m, edges_m, rights = self.s_m[kept], self.edges_m[:, kept], self.rights[kept]
+            markings = tuple(
+                replace(each, start_s_m=max(each.start_s_m, s_m[0]), end_s_m=min(each.end_s_m, s_m[-1]))
+                for each in self.markings
+                if each.start_s_m < s_m[-1] and each.end_s_m > s_m[0]
+            )
+            pieces.append(Section(self.junction_id, self.lane_types, s_m, edges_m, rights, markings))
+        return pieces
 
 
-def lane_sections(town: Town) -> list[Section]:
-    """The town's lane sections, cached because both its scenery and its renderer need them."""
-    if town not in _SECTIONS_BY_TOWN:
-        _SECTIONS_BY_TOWN[town] = _measure_all(town)
-    return _SECTIONS_BY_TOWN[town]
-
-
-def _measure_all(town: Town) -> list[Section]:
-    sections = []
-    for road in town.opendrive.iterfind("road"):
-        elements = road.findall("lanes/laneSection")
+def read_sections(xodr: str) -> Iterator[SectionRecord]:
+    """Reads a road at a time, as the tree of a large town takes most of a gigabyte."""
+    source = io.BytesIO(xodr.encode())
+    for _, road in etree.iterparse(source, tag="road", encoding="utf-8", resolve_entities=False):
+        elements = road.findall("lanes/laneSection") if road.getparent().getparent() is None else []
         starts_m = [float(element.get("s", 0)) for element in elements]
-        ends_m = [*starts_m[1:], float(road.get("length"))]
-        for element, start_m, end_m in zip(elements, starts_m, ends_m, strict=False):
-            if section := _measure(town.roads, road, element, start_m, end_m):
-                sections.append(section)
-    return sections
+        for element, start_m, end_m in zip(elements, starts_m, [*starts_m[1:], None], strict=False):
+            length_m = float(road.get("length"))
+            end_m = length_m if end_m is None else end_m
+            lanes = {int(lane.get("id")): lane for lane in element.iter("lane")}
+            lane_ids = sorted((lane_id for lane_id in lanes if lane_id), reverse=True)
+            if lane_ids and end_m - start_m >= 4 * END_MARGIN_M:
+                yield SectionRecord(
+                    int(road.get("id")),
+                    int(road.get("junction", -1)),
+                    length_m,
+                    start_m,
+                    end_m,
+                    tuple(lane_ids),
+                    tuple(lanes[lane_id].get("type", "none").lower() for lane_id in lane_ids),
+                    tuple(_markings(lanes, lane_ids, start_m, end_m)),
+                )
+        road.clear()
 
 
 def footprints(corners_m: Floats) -> NDArray[np.object_]:
@@ -95,20 +139,12 @@ def surface_quads(sections: list[Section]) -> Floats:
     return np.concatenate([np.empty((0, 4, 3)), *quads])
 
 
-def _measure(
-    roads: carla.Map, road: etree._Element, element: etree._Element, start_m: float, end_m: float
-) -> Section | None:
-    lanes = {int(lane.get("id")): lane for lane in element.iter("lane")}
-    lane_ids = sorted((lane_id for lane_id in lanes if lane_id), reverse=True)
-    if not lane_ids or end_m - start_m < 4 * END_MARGIN_M:
-        return None
-    road_id, junction_id = int(road.get("id")), int(road.get("junction", -1))
-    step_m = TIGHT_STEP_M if float(road.get("length")) < 40 else STEP_M
-    s_m = np.linspace(start_m + END_MARGIN_M, end_m - END_MARGIN_M, math.ceil((end_m - start_m) / step_m) + 1)
+def measure(roads: carla.Map, record: SectionRecord) -> Section | None:
+    lane_ids, s_m = record.lane_ids, record.stations_m(TIGHT_STEP_M if record.road_length_m < 40 else STEP_M)
     rows = []
     for lane_id in lane_ids:
         for at_m in s_m.tolist():
-            waypoint = roads.get_waypoint_xodr(road_id, lane_id, at_m)
+            waypoint = roads.get_waypoint_xodr(record.road_id, lane_id, at_m)
             if waypoint is None:
                 return None
             transform = waypoint.transform
@@ -119,15 +155,10 @@ def _measure(
     rights = _rights(centres_m, np.radians(table[0, :, 4]))
     edges_m = np.concatenate([centres_m - rights * widths_m / 2, (centres_m + rights * widths_m / 2)[-1:]])
     kept = _corners(s_m, edges_m)
-    return Section(
-        junction_id,
-        float(road.get("length")),
-        tuple(lanes[lane_id].get("type", "none").lower() for lane_id in lane_ids),
-        s_m[kept],
-        edges_m[:, kept],
-        rights[kept],
-        tuple(_markings(lanes, lane_ids, start_m, end_m)),
-    )
+    straight = rights[0] @ rights[-1] > math.cos(math.radians(JUNCTION_BEND_DEG))
+    painted = record.junction_id == -1 or (straight and record.road_length_m > JUNCTION_THROUGH_M)
+    markings = record.markings if painted else ()
+    return Section(record.junction_id, record.lane_types, s_m[kept], edges_m[:, kept], rights[kept], markings)
 
 
 def _rights(centres_m: Floats, yaws: Floats) -> Floats:

@@ -10,7 +10,7 @@ from driveagent_ros.sim.render import engine
 from driveagent_ros.sim.render.furniture import STEEL_RGB
 from driveagent_ros.sim.render.mesh import BACKWARD, Mesh, circle, fan, upright
 from driveagent_ros.sim.render_input import LightState
-from driveagent_ros.sim.roadside_objects import MAST_HEIGHT_M, StaticObject
+from driveagent_ros.sim.static_object import MAST_HEIGHT_M, StaticObject
 
 HOUSING_RGB = (24, 25, 26)
 # From the top down.

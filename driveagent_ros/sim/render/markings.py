@@ -9,6 +9,7 @@ import shapely
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.lane_geometry import Marking, Section
 from driveagent_ros.sim.render.mesh import Floats, Mesh, band, rectangle
+from driveagent_ros.sim.render.survey import Site
 from driveagent_ros.sim.signals import SignalLine
 from driveagent_ros.sim.town import Town
 
@@ -20,31 +21,21 @@ DASH_M = 3.0
 DASH_PERIOD_M = 7.0
 STOP_LINE_M = 0.5
 STRIPE_PERIOD_M = 1.0
-# The lines of every turning path would make a junction a tangle; slip roads bend less than this.
-JUNCTION_BEND_DEG = 30.0
-JUNCTION_THROUGH_M = 40.0
 
 
-def markings(town: Town, sections: list[Section]) -> Mesh:
+def markings(site: Site) -> Mesh:
     mesh = Mesh(Tag.ROAD_LINE)
-    for section in sections:
-        if _is_painted(section):
-            for marking in section.markings:
-                _lane_line(mesh, section, marking)
-    for signal in town.signals:
+    for section in site.own_sections:
+        for marking in section.markings:
+            _lane_line(mesh, section, marking)
+    for signal in site.signals:
         if signal.kind != "speed_limit":
             for line in signal.lines:
-                _stop_line(mesh, town, line, broken=signal.kind == "yield")
-    for outline_m in _crossings(town.roads):
-        _zebra(mesh, town, outline_m)
+                if site.patch.holds(line.pose):
+                    _stop_line(mesh, site.town, line, broken=signal.kind == "yield")
+    for outline_m in site.crossings_m:
+        _zebra(mesh, site.town, outline_m)
     return mesh
-
-
-def _is_painted(section: Section) -> bool:
-    if not section.in_junction:
-        return True
-    straight = section.rights[0] @ section.rights[-1] > math.cos(math.radians(JUNCTION_BEND_DEG))
-    return bool(straight and section.road_length_m > JUNCTION_THROUGH_M)
 
 
 def _lane_line(mesh: Mesh, section: Section, marking: Marking) -> None:
@@ -76,17 +67,6 @@ def _stop_line(mesh: Mesh, town: Town, line: SignalLine, broken: bool) -> None:
     else:
         bars_m = rectangle(-STOP_LINE_M, 0, line.width_m / 2, 0)[None]
     mesh.quads(_draped(town, bars_m @ line.pose.rotation().T + line.pose.xyz_m), WHITE_RGB)
-
-
-def _crossings(roads: carla.Map) -> list[Floats]:
-    """The outlines of the crosswalks. LibCarla lists them all in a row, each closed by its first point."""
-    outlines, outline = [], []
-    for at in roads.get_crosswalks():
-        outline.append((at.x, at.y, at.z))
-        if len(outline) > 3 and math.dist(outline[0], outline[-1]) < 1e-3:
-            outlines.append(np.array(outline[:-1]))
-            outline = []
-    return outlines
 
 
 def _zebra(mesh: Mesh, town: Town, outline_m: Floats) -> None:

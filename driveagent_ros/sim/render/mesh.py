@@ -1,7 +1,7 @@
 """Flat-shaded meshes of quads, in CARLA's frame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,7 @@ BACKWARD = (-1.0, 0.0, 0.0)
 # Alpha is never blended. It carries the tag to the frame, with room for the rasteriser's rounding.
 TAG_STEP = 4
 GLOW_BIT = 128
+QUAD = np.dtype([("corners_m", "f4", (4, 3)), ("colour", "u1", 4), ("uvs", "f4", (4, 2))])
 
 
 def alpha_of(tag: Tag, glows: bool = False) -> int:
@@ -67,6 +68,35 @@ class Mesh:
         self.tag = tag
         self.glows = glows
         self._parts: list[tuple[Floats, NDArray[np.uint8], Floats]] = []
+
+    @classmethod
+    def of(cls, records: NDArray[np.void]) -> "Mesh":
+        mesh = cls()
+        mesh._parts = [(records["corners_m"].astype(float), records["colour"], records["uvs"].astype(float))]
+        return mesh
+
+    @classmethod
+    def joined(cls, meshes: Iterable["Mesh"]) -> "Mesh":
+        mesh = cls()
+        mesh._parts = [each.arrays() for each in meshes]
+        return mesh
+
+    def records(self) -> NDArray[np.void]:
+        """The mesh as one array, from which `of` makes it again."""
+        corners_m, colours, uvs = self.arrays()
+        records = np.empty(len(corners_m), QUAD)
+        records["corners_m"], records["colour"], records["uvs"] = corners_m, colours, uvs
+        return records
+
+    def copies(self, poses: Sequence[Pose], scales: ArrayLike = 1.0) -> "Mesh":
+        """A mesh that has this one at each pose."""
+        (corners_m, colours, uvs), count, mesh = self.arrays(), len(poses), Mesh()
+        axes = np.array([pose.axes() for pose in poses]).reshape(-1, 3, 3) * np.reshape(scales, (-1, 1, 1))
+        placed_m = corners_m.reshape(-1, 3) @ axes + np.array(poses).reshape(-1, 1, 6)[..., :3]
+        mesh._parts = [
+            (placed_m.reshape(-1, 4, 3), np.tile(colours, (count, 1)), np.tile(uvs, (count, 1, 1)))
+        ]
+        return mesh
 
     def arrays(self) -> tuple[Floats, NDArray[np.uint8], Floats]:
         """Corners (n, 4, 3), RGBA colours (n, 4) and texture coordinates (n, 4, 2)."""

@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 from driveagent_ros.sim.render import encodings, engine, shadow_map
 from driveagent_ros.sim.render.actors import ActorNodes
 from driveagent_ros.sim.render.daylight import Daylight
-from driveagent_ros.sim.render.lights import Lenses
 from driveagent_ros.sim.render.postprocess import CameraView, postprocess
-from driveagent_ros.sim.render.town_scene import TownNodes
+from driveagent_ros.sim.render.town_scene import TownNodes, Vicinity
 from driveagent_ros.sim.render_input import Camera, RenderScene, SceneActor, Weather
-from driveagent_ros.sim.roadside_objects import StaticObject
-from driveagent_ros.sim.town import Town
+from driveagent_ros.sim.static_world import StaticWorld
 
 # Scenarios park actors far under the ground until they need them.
 BURIED_M = 10.0
@@ -26,12 +24,11 @@ DEPTH_ROWS_PER_PX = 3
 class Renderer:
     """Renders one town. The same scene and camera always give the same bytes."""
 
-    def __init__(self, town: Town, static_objects: list[StaticObject]) -> None:
+    def __init__(self, static_world: StaticWorld) -> None:
         self._engine = engine.Engine()
-        self._town_nodes = TownNodes(self._engine.root, town, static_objects)
+        self._town_nodes = TownNodes(self._engine.root, static_world)
         self._actor_nodes = ActorNodes(self._town_nodes.solids, self._town_nodes.glowing)
-        self._lenses = Lenses(self._town_nodes.glowing, static_objects)
-        self._casters = shadow_map.Casters(static_objects)
+        self._vicinity: Vicinity | None = None
         self._scene: RenderScene | None = None
         self._actors: list[SceneActor] = []
         self._light = Daylight.of(Weather())
@@ -39,23 +36,24 @@ class Renderer:
 
     def draw(self, scene: RenderScene, camera: Camera) -> NDArray[np.uint8]:
         """A new (height, width, 4) BGRA array, top row first."""
-        if scene is not self._scene:
-            self._set(scene)
+        vicinity = self._town_nodes.show_around(camera.pose)
+        if scene is not self._scene or vicinity is not self._vicinity:
+            self._set(scene, vicinity)
         carrier = self._actor_nodes.clear_view(camera)
-        self._lenses.show(scene.lights, camera.pose)
+        vicinity.lenses.show(scene.lights, camera.pose)
         if camera.kind == "depth":
             self._town_nodes.separate_ground(0)
             z = self._engine.render(camera, DEPTH_ROWS_PER_PX).z[::-1]
             return encodings.depth_image(engine.depth_m(z[DEPTH_ROWS_PER_PX // 2 :: DEPTH_ROWS_PER_PX]))
-        offset = self._ground_offset(camera)
+        offset = _ground_offset(camera, vicinity)
         self._town_nodes.separate_ground(offset)
         frame = self._engine.render(camera)
         if camera.kind == "semantic_segmentation":
             return encodings.semantic_image(engine.unpacked(frame.colours)[::-1])
-        self._town_nodes.facades.paint(frame.colours, camera)
+        vicinity.facades.paint(frame.colours, camera, _sunlight(self._light), self._light.lamplight > 0)
         centre_m = shadow_map.centre_for(camera.pose)
         if self._shadow_map is None or self._shadow_map.centre_m != centre_m:
-            self._shadow_map = shadow_map.ShadowMap(self._casters, self._actors, self._light, centre_m)
+            self._shadow_map = shadow_map.ShadowMap(vicinity.casters, self._actors, self._light, centre_m)
         return postprocess(
             frame, CameraView(camera, carrier, scene.time_s, offset), self._light, self._shadow_map
         )
@@ -65,21 +63,24 @@ class Renderer:
         self._engine.close()
         vars(self).clear()
 
-    def _set(self, scene: RenderScene) -> None:
-        self._scene, self._shadow_map = scene, None
-        self._actors = [f for f in scene.actors if f.pose.z_m > self._town_nodes.lowest_m - BURIED_M]
+    def _set(self, scene: RenderScene, vicinity: Vicinity) -> None:
+        self._scene, self._vicinity, self._shadow_map = scene, vicinity, None
+        self._actors = [f for f in scene.actors if f.pose.z_m > vicinity.lowest_m - BURIED_M]
         self._actor_nodes.show(self._actors, scene.time_s)
         self._light = Daylight.of(scene.weather)
-        sunlight = engine.Sunlight(self._light.to_sun, self._light.sunshine)
-        self._engine.set_sunlight(sunlight)
-        self._town_nodes.facades.set_sunlight(sunlight, self._light.lamplight > 0)
-        self._town_nodes.switch_lamps(self._light.lamplight > 0)
+        self._engine.set_sunlight(_sunlight(self._light))
+        vicinity.switch_lamps(self._light.lamplight > 0)
 
-    def _ground_offset(self, camera: Camera) -> int:
-        """The depth offset that keeps the ground's layers apart.
 
-        Seen from a height h, a level plane changes 1 / depth by 1 / (focal length * h) in each row.
-        """
-        height_m = max(camera.pose.z_m - self._town_nodes.floor_m(camera.pose), 0.5)
-        steps = ROUNDING_PX * engine.Z_STEPS_PER_INVERSE_M / (engine.focal_px(camera) * height_m)
-        return math.ceil(steps / engine.Z_STEPS_PER_OFFSET)
+def _sunlight(light: Daylight) -> engine.Sunlight:
+    return engine.Sunlight(light.to_sun, light.sunshine)
+
+
+def _ground_offset(camera: Camera, vicinity: Vicinity) -> int:
+    """The depth offset that keeps the ground's layers apart.
+
+    Seen from a height h, a level plane changes 1 / depth by 1 / (focal length * h) in each row.
+    """
+    height_m = max(camera.pose.z_m - vicinity.floor_m(camera.pose), 0.5)
+    steps = ROUNDING_PX * engine.Z_STEPS_PER_INVERSE_M / (engine.focal_px(camera) * height_m)
+    return math.ceil(steps / engine.Z_STEPS_PER_OFFSET)

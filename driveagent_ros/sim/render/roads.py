@@ -1,7 +1,5 @@
 """Carriageways, pavements and bridges."""
 
-from collections import defaultdict
-
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -39,44 +37,38 @@ def surfaces(sections: list[Section]) -> Mesh:
     return mesh
 
 
-def aprons(sections: list[Section]) -> Mesh:
-    """Asphalt under each whole junction, as OpenDRIVE describes only the paths across it."""
-    junctions = defaultdict(list)
-    for section in sections:
-        if section.in_junction:
-            junctions[section.junction_id].append(section)
+def apron(members: list[Section], streets: shapely.STRtree) -> Mesh:
+    """Asphalt under a whole junction, as OpenDRIVE describes only the paths across it."""
     mesh = Mesh(Tag.ROAD)
-    streets = shapely.STRtree(footprints(surface_quads([s for s in sections if not s.in_junction])))
-    for members in junctions.values():
-        quads_m = surface_quads(members)
-        paths = shapely.union_all(shapely.buffer(footprints(quads_m), 0.02, quad_segs=1))
-        # The mouths of the streets close the notches between paths that leave side by side.
-        mouths = shapely.intersection(streets.geometries[streets.query(paths, "intersects")], paths.buffer(2))
-        paved = shapely.union_all([paths, *mouths])
-        closed = paved.buffer(APRON_RADIUS_M, quad_segs=3).buffer(-APRON_RADIUS_M - 0.1, quad_segs=3)
-        known_m = quads_m.reshape(-1, 3)
-        nearest = KDTree(known_m[:, :2])
-        for part in shapely.get_parts(closed):
-            if part.area < 1:
-                continue
-            outline = shapely.Polygon(part.exterior).simplify(0.08)
-            points_m = shapely.get_coordinates(outline.segmentize(3.0))
-            triangles_m = points_m[Delaunay(points_m).simplices]
-            triangles_m = triangles_m[shapely.contains_xy(outline, *triangles_m.mean(axis=1).T)]
-            # Where the junction slopes, a flat triangle could rise through the lanes that it spans.
-            if np.ptp(known_m[:, 2]) > 0.02:
-                spanned = shapely.area(shapely.intersection(shapely.polygons(triangles_m), paved))
-                triangles_m = triangles_m[spanned < 0.9 * shapely.area(shapely.polygons(triangles_m))]
-            heights_m = known_m[nearest.query(triangles_m, k=3)[1], 2].min(axis=2)
-            sunk_m = min(np.ptp(known_m[:, 2]), 0.1)
-            mesh.quads(np.dstack([triangles_m, heights_m - sunk_m])[:, [0, 1, 2, 2]], ASPHALT_RGB)
+    quads_m = surface_quads(members)
+    paths = shapely.union_all(shapely.buffer(footprints(quads_m), 0.02, quad_segs=1))
+    # The mouths of the streets close the notches between paths that leave side by side.
+    mouths = shapely.intersection(streets.geometries[streets.query(paths, "intersects")], paths.buffer(2))
+    paved = shapely.union_all([paths, *mouths])
+    closed = paved.buffer(APRON_RADIUS_M, quad_segs=3).buffer(-APRON_RADIUS_M - 0.1, quad_segs=3)
+    known_m = quads_m.reshape(-1, 3)
+    nearest = KDTree(known_m[:, :2])
+    for part in shapely.get_parts(closed):
+        if part.area < 1:
+            continue
+        outline = shapely.Polygon(part.exterior).simplify(0.08)
+        points_m = shapely.get_coordinates(outline.segmentize(3.0))
+        triangles_m = points_m[Delaunay(points_m).simplices]
+        triangles_m = triangles_m[shapely.contains_xy(outline, *triangles_m.mean(axis=1).T)]
+        # Where the junction slopes, a flat triangle could rise through the lanes that it spans.
+        if np.ptp(known_m[:, 2]) > 0.02:
+            spanned = shapely.area(shapely.intersection(shapely.polygons(triangles_m), paved))
+            triangles_m = triangles_m[spanned < 0.9 * shapely.area(shapely.polygons(triangles_m))]
+        heights_m = known_m[nearest.query(triangles_m, k=3)[1], 2].min(axis=2)
+        sunk_m = min(np.ptp(known_m[:, 2]), 0.1)
+        mesh.quads(np.dstack([triangles_m, heights_m - sunk_m])[:, [0, 1, 2, 2]], ASPHALT_RGB)
     return mesh
 
 
-def supports(sections: list[Section], terrain: Terrain) -> Mesh:
-    """Walls, decks, parapets and piers, wherever a road is above the land."""
+def supports(sections: list[Section], nearby: list[Section], terrain: Terrain) -> Mesh:
+    """Walls, decks, parapets and piers, wherever a road is above the land. They keep off the roads nearby."""
     mesh = Mesh(Tag.BRIDGE)
-    quads_m = surface_quads(sections)
+    quads_m = surface_quads(nearby)
     tree, heights_m = shapely.STRtree(footprints(quads_m)), quads_m[..., 2].mean(axis=1)
 
     def meets_road(at_m: Floats, lowest_m: float, highest_m: float) -> NDArray[np.bool_]:

@@ -1,6 +1,8 @@
 """Shadows and pools of lamplight, drawn from above on a square of ground around the camera."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +16,7 @@ from driveagent_ros.sim.render.lighting import GroundMap
 from driveagent_ros.sim.render.mesh import Floats, circle, rectangle
 from driveagent_ros.sim.render.sky import Field
 from driveagent_ros.sim.render_input import Lamps, SceneActor
-from driveagent_ros.sim.roadside_objects import StaticObject
+from driveagent_ros.sim.static_object import StaticObject
 
 SIDE_M = 224.0
 SHADOW_PX_PER_M = 5.0
@@ -33,14 +35,18 @@ def centre_for(eye: Pose) -> tuple[float, ...]:
     return tuple(round(at_m / step_m) * step_m for at_m, step_m in zip(eye.xyz_m, SNAP_M, strict=True))
 
 
-class Casters:
+class Casters(NamedTuple):
     """The static objects' hulls and lamp positions, from which shadow maps are drawn."""
 
-    def __init__(self, static_objects: list[StaticObject]) -> None:
-        self.hulls_m = np.array([_hull_m(static_object) for static_object in static_objects]).reshape(
-            -1, 8, 3
+    hulls_m: Floats
+    lamps_m: Floats
+
+    @classmethod
+    def of(cls, objects: Sequence[StaticObject]) -> "Casters":
+        return cls(
+            np.array([_hull_m(each) for each in objects]).reshape(-1, 8, 3),
+            np.array([lit_spot_m(each) for each in objects if each.tag == Tag.POLE]).reshape(-1, 3),
         )
-        self.lamps_m = np.array([lit_spot_m(f) for f in static_objects if f.tag == Tag.POLE]).reshape(-1, 3)
 
 
 class ShadowMap:

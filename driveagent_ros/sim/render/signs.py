@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.render.furniture import STEEL_RGB
 from driveagent_ros.sim.render.mesh import BACKWARD, FORWARD, Floats, Mesh, alpha_of, circle, fan, upright
-from driveagent_ros.sim.roadside_objects import SIGN_HEIGHT_M
 from driveagent_ros.sim.signals import MapSignal
+from driveagent_ros.sim.static_object import SIGN_HEIGHT_M
 
 SIDE_PX = 128
 # Larger than life, because a model reads images that have been scaled down.

@@ -1,18 +1,22 @@
-"""The town as a scene graph: everything that does not move, in tiles that can be culled."""
+"""The town as a scene graph: everything near a camera that does not move, in tiles that can be culled."""
+
+import functools
+import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import panda3d.core as p3d
 
 from driveagent_ros.sim.actor_catalogue import Tag
+from driveagent_ros.sim.patches import PATCH_M, Patch
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.render import buildings, engine, furniture, lights, roads, signs
-from driveagent_ros.sim.render.facades import MAX_WALLS, Facades
-from driveagent_ros.sim.render.lane_geometry import lane_sections
-from driveagent_ros.sim.render.markings import markings
+from driveagent_ros.sim.render import buildings, engine, furniture, lights, signs
+from driveagent_ros.sim.render.facades import Facades
 from driveagent_ros.sim.render.mesh import Mesh
-from driveagent_ros.sim.render.terrain import Terrain
-from driveagent_ros.sim.roadside_objects import StaticObject
-from driveagent_ros.sim.town import Town
+from driveagent_ros.sim.render.plain import plain
+from driveagent_ros.sim.render.shadow_map import Casters
+from driveagent_ros.sim.scenery_cache import Arrays
+from driveagent_ros.sim.static_world import StaticWorld
 
 TILE_M = 48.0
 # How far off each kind of thing is still drawn.
@@ -20,30 +24,69 @@ LAND_M = 500.0
 BUILDINGS_M = 450.0
 TREES_M = 240.0
 DETAIL_M = 160.0
+# The patches in sight are chosen from the nearest point of a grid, so that they seldom change.
+SNAP_M = 64.0
+CACHED_PATCHES = 40
+CACHED_VICINITIES = 4
+FLOOR_SQUARE_M = 32.0
+# Roughly from front to back, so that fewer pixels are painted twice.
+LAYERS = "solids", "glowing", "paint", "paved", "land"
 
 
-class TownNodes:
-    def __init__(self, root: engine.Node, town: Town, static_objects: list[StaticObject]) -> None:
-        sections = lane_sections(town)
-        terrain = Terrain(sections)
-        self.lowest_m = terrain.lowest_m
-        points_m = np.concatenate([np.zeros((0, 3)), *(s.edges_m.reshape(-1, 3) for s in sections)])
-        self._roads_by_x_m = np.ascontiguousarray(points_m[points_m[:, 0].argsort()].T)
-        # Roughly from front to back, so that fewer pixels are painted twice.
-        self.solids, self.glowing, paint, paved, land = (
-            root.attach_new_node(name) for name in ("solids", "glowing", "paint", "paved", "land")
-        )
-        self._ground_layers = paint, paved
-        self.glowing.set_light_off()
-        tile(paint, markings(town, sections), DETAIL_M)
-        tile(paved, roads.surfaces(sections), LAND_M)
-        tile(paved, roads.aprons(sections), LAND_M)
-        tile(land, terrain.relief(), LAND_M)
-        engine.node_of(terrain.plain()).reparent_to(land)
-        tile(self.solids, roads.supports(sections, terrain), BUILDINGS_M)
-        self.facades = self._add_buildings([f for f in static_objects if f.tag == Tag.BUILDING])
-        self._bulbs = self._add_furniture(static_objects)
-        self._add_signals(static_objects)
+class PatchNodes:
+    """One patch's nodes, by layer, and what else the renderer needs of it."""
+
+    def __init__(self, static_world: StaticWorld, patch: Patch) -> None:
+        self.objects = objects = static_world.objects(patch)
+
+        def make() -> Arrays:
+            # SciPy and Shapely load only for scenery that is not in the cache.
+            from driveagent_ros.sim.render.patch_meshes import patch_meshes
+
+            return patch_meshes(static_world.survey.site(patch), objects)
+
+        places = np.array([(*each.pose, *each.half_extent_m) for each in objects])
+        arrays = static_world.cache.get(f"{patch.name}-meshes-{zlib.crc32(places.tobytes()):08x}", make)
+        self.lowest_m, self.road_points_m = float(arrays.pop("lowest_m")), arrays.pop("road_points_m")
+        meshes = {name: Mesh.of(records) for name, records in arrays.items()}
+        self.walls = [meshes[f"walls {style}"] for style in range(len(buildings.WINDOWS_PX))]
+        self.casters = Casters.of(objects)
+        self.layers = {name: p3d.NodePath(name) for name in LAYERS}
+        solids, glowing, paint, paved, land = self.layers.values()
+        tile(paint, meshes["paint"], DETAIL_M)
+        tile(paved, meshes["surfaces"], LAND_M)
+        tile(paved, meshes["aprons"], LAND_M)
+        tile(land, meshes["relief"], LAND_M)
+        engine.node_of(meshes.get("plain", Mesh())).reparent_to(land)
+        tile(solids, meshes["supports"], BUILDINGS_M)
+        tile(solids, meshes.get("trim", Mesh()), BUILDINGS_M, 3 * TILE_M)
+        tile(solids, furniture.trees(objects), TREES_M)
+        lamps = [each.pose for each in objects if each.tag == Tag.POLE]
+        tile(solids, furniture.street_lamp().copies(lamps), DETAIL_M)
+        tile(solids, meshes.get("posts", Mesh()), lights.VISIBLE_M)
+        for type_id, signal in {f.type_id: f.signal for f in objects if f.signal and not f.heads}.items():
+            texture = engine.texture_of(signs.sign_texture(signal))
+            tile(glowing, meshes[type_id], lights.VISIBLE_M).set_texture(texture)
+
+
+class Vicinity:
+    """The patches in sight of one place, joined."""
+
+    def __init__(self, patches: Sequence[PatchNodes]) -> None:
+        objects = [each for patch in patches for each in patch.objects]
+        self.lowest_m = min(patch.lowest_m for patch in patches)
+        self.casters = Casters(*map(np.concatenate, zip(*(patch.casters for patch in patches), strict=True)))
+        self.facades = Facades([Mesh.joined(each) for each in zip(*(p.walls for p in patches), strict=True)])
+        self.layers = {name: p3d.NodePath(name) for name in LAYERS}
+        tile(self.layers["solids"], self.facades.numbered, BUILDINGS_M, 3 * TILE_M).set_light_off()
+        for name, layer in self.layers.items():
+            for patch in patches:
+                patch.layers[name].instance_to(layer)
+        self.lenses = lights.Lenses(self.layers["glowing"], objects)
+        lamps = [each.pose for each in objects if each.tag == Tag.POLE]
+        self._bulbs = tile(self.layers["glowing"], furniture.lamp_bulb().copies(lamps), TREES_M)
+        points_m = np.concatenate([patch.road_points_m for patch in patches])
+        self._roads_by_x_m = np.ascontiguousarray(points_m[points_m[:, 0].argsort()].T, float)
 
     def floor_m(self, eye: Pose) -> float:
         """The height of the highest road below the eye and near it."""
@@ -51,59 +94,51 @@ class TownNodes:
         _, y_m, z_m = self._roads_by_x_m[:, first:end]
         return float(z_m[(np.abs(y_m - eye.y_m) < TILE_M) & (z_m < eye.z_m)].max(initial=self.lowest_m))
 
-    def separate_ground(self, offset: int) -> None:
-        """Pulls paving `offset` ahead of land, and paint ahead of paving, as all lie in one plane."""
-        paint, paved = self._ground_layers
-        engine.pull_forward(paved, offset)
-        engine.pull_forward(paint, 2 * offset)
-        engine.pull_forward(self.solids, 2 * offset)
-        # Lamps and lettering lie just in front of what carries them.
-        engine.pull_forward(self.glowing, 2 * offset + (2 if offset else 0))
-
     def switch_lamps(self, on: bool) -> None:
         if on:
             self._bulbs.show()
         else:
             self._bulbs.hide()
 
-    def _add_buildings(self, static_objects: list[StaticObject]) -> Facades:
-        rng = np.random.default_rng(0)
-        windowed, trim = [Mesh() for _ in buildings.WINDOWS_PX], Mesh()
-        for count, static_object in enumerate(static_objects, start=1):
-            buildings.add_building(windowed if 4 * count <= MAX_WALLS else None, trim, static_object, rng)
-        tile(self.solids, trim, BUILDINGS_M, 3 * TILE_M)
-        facades = Facades(windowed)
-        tile(self.solids, facades.numbered, BUILDINGS_M, 3 * TILE_M).set_light_off()
-        return facades
 
-    def _add_furniture(self, static_objects: list[StaticObject]) -> engine.Node:
-        trees, lamps, bulbs = Mesh(), Mesh(), Mesh()
-        kinds, lamp, bulb = furniture.tree_kinds(), furniture.street_lamp(), furniture.lamp_bulb()
-        for index, static_object in enumerate(static_objects):
-            if static_object.tag == Tag.VEGETATION:
-                scale = 2 * static_object.half_extent_m[2] / furniture.TREE_HEIGHT_M
-                trees.add(kinds[index % len(kinds)], static_object.pose, scale)
-            elif static_object.tag == Tag.POLE:
-                lamps.add(lamp, static_object.pose)
-                bulbs.add(bulb, static_object.pose)
-        tile(self.solids, trees, TREES_M)
-        tile(self.solids, lamps, DETAIL_M)
-        return tile(self.glowing, bulbs, TREES_M)
+class TownNodes:
+    """Shows the part of a town that is in sight. Patches that were left behind are dropped."""
 
-    def _add_signals(self, static_objects: list[StaticObject]) -> None:
-        posts = Mesh()
-        faces: dict[str, tuple[Mesh, p3d.Texture]] = {}
-        for static_object in static_objects:
-            if static_object.heads:
-                posts.add(lights.mast(static_object))
-            elif signal := static_object.signal:
-                posts.add(signs.sign_post(signal), static_object.pose)
-                if static_object.type_id not in faces:
-                    faces[static_object.type_id] = Mesh(), engine.texture_of(signs.sign_texture(signal))
-                faces[static_object.type_id][0].add(signs.sign_face(signal), static_object.pose)
-        tile(self.solids, posts, lights.VISIBLE_M)
-        for mesh, texture in faces.values():
-            tile(self.glowing, mesh, lights.VISIBLE_M).set_texture(texture)
+    def __init__(self, root: engine.Node, static_world: StaticWorld) -> None:
+        self._static_world = static_world
+        patch_nodes = functools.lru_cache(CACHED_PATCHES)(functools.partial(PatchNodes, static_world))
+        self._vicinity = functools.lru_cache(CACHED_VICINITIES)(
+            lambda patches: Vicinity([patch_nodes(patch) for patch in patches])
+        )
+        self._shown: Vicinity | None = None
+        self._layers = {name: root.attach_new_node(name) for name in LAYERS}
+        self._holders = {name: layer.attach_new_node("town") for name, layer in self._layers.items()}
+        self.solids, self.glowing = self._layers["solids"], self._layers["glowing"]
+        self.glowing.set_light_off()
+        # A small town has a plain of its own. This one follows the camera.
+        self._plain = self._layers["land"].attach_new_node("plain")
+        if not static_world.is_small:
+            lines_m = np.arange(-PATCH_M, PATCH_M + 1, FLOOR_SQUARE_M)
+            engine.node_of(plain(lines_m, lines_m, 0.0, 0.0)).reparent_to(self._plain)
+
+    def show_around(self, eye: Pose) -> Vicinity:
+        x_m, y_m = (round(at_m / SNAP_M) * SNAP_M for at_m in eye[:2])
+        vicinity: Vicinity = self._vicinity(tuple(self._static_world.patches_near(x_m, y_m, LAND_M)))
+        if vicinity is not self._shown:
+            self._shown = vicinity
+            for name, holder in self._holders.items():
+                holder.node().remove_all_children()
+                vicinity.layers[name].instance_to(holder)
+        engine.place(self._plain, Pose(x_m, y_m, vicinity.lowest_m))
+        return vicinity
+
+    def separate_ground(self, offset: int) -> None:
+        """Pulls paving `offset` ahead of land, and paint ahead of paving, as all lie in one plane."""
+        engine.pull_forward(self._layers["paved"], offset)
+        engine.pull_forward(self._layers["paint"], 2 * offset)
+        engine.pull_forward(self.solids, 2 * offset)
+        # Lamps and lettering lie just in front of what carries them.
+        engine.pull_forward(self.glowing, 2 * offset + (2 if offset else 0))
 
 
 def tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE_M) -> engine.Node:
@@ -112,11 +147,10 @@ def tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE
     centres_m = corners_m.mean(axis=1)
     cells = (centres_m[:, :2] // tile_m) @ (1, 1j)
     _, tile_of_quad, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    vertices = engine.vertices_of(corners_m, colours, uvs)
     for inside in np.split(tile_of_quad.argsort(kind="stable"), counts.cumsum())[:-1]:
         switch = p3d.LODNode("tile")
         switch.set_center(engine.point(centres_m[inside].mean(axis=0)))
         switch.add_switch(visible_m + tile_m / 2, 0)
-        engine.geometry(corners_m[inside], colours[inside], uvs[inside]).reparent_to(
-            group.attach_new_node(switch)
-        )
+        engine.geometry(vertices[inside]).reparent_to(group.attach_new_node(switch))
     return group
