@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 from carla_scenarios.generator.geometry import Cubic, Curve, Profile
 from carla_scenarios.generator.markup import Element, add
+from carla_scenarios.generator.network import LANE_M
 
 # From the outer edge of the driving lanes, which puts a post on the pavement.
 POST_OFFSET_M = 0.9
+SIGN_SETBACK_M = 6.0
+# A car has this limit until it passes a sign, so a faster road repeats its sign this far from either end.
+UNSIGNED_KMH = 30
+REPEATER_SETBACK_M = 45.0
 
 
 class RoadMark(NamedTuple):
@@ -113,6 +118,17 @@ def add_signal(road: Element, signal_type: SignalType, signal_id: int, s_m: floa
         subtype=-1,
         value=-1,
     )
+
+
+def add_speed_sign(road: Element, s_m: float, lanes: int, side: int = -1, verge_m: float = 0.0) -> None:
+    """A sign of the road's limit for the lanes on one side, -1 or 1. CARLA reads limits from signs alone."""
+    signal_id = 10_000 + 100 * int(road.get("id")) + len(road.find("signals"))
+    signal = add_signal(road, SPEED_LIMIT, signal_id, s_m, side * (lanes * LANE_M + verge_m + POST_OFFSET_M))
+    limit_kmh = road.find("type/speed").get("max")
+    # CARLA picks the sign's image by its subtype.
+    signal.attrib.update({"subtype": limit_kmh, "value": limit_kmh, "unit": "km/h"})
+    first, last = sorted((side, side * lanes))
+    add(signal, "validity", fromLane=first, toLane=last)
 
 
 def _add_profile(parent: Element, tag: str, s_name: str, profile: Profile) -> None:

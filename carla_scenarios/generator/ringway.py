@@ -10,7 +10,16 @@ A cycle lane runs round the outside, so the slip road crosses it at both ends.
 from collections.abc import Sequence
 from random import Random
 
-from carla_scenarios.generator.elements import UNMARKED, LaneLayout, RoadMark, add_road, add_section
+from carla_scenarios.generator.elements import (
+    REPEATER_SETBACK_M,
+    SIGN_SETBACK_M,
+    UNMARKED,
+    LaneLayout,
+    RoadMark,
+    add_road,
+    add_section,
+    add_speed_sign,
+)
 from carla_scenarios.generator.geometry import Corner, Cubic, Curve
 from carla_scenarios.generator.markup import Element, add
 from carla_scenarios.generator.network import (
@@ -27,6 +36,7 @@ from carla_scenarios.generator.streets import DIVIDER, EDGE
 LANES = 3
 CYCLE_LANE_M = 2.0
 JUNCTION_M = 40.0
+FAR_REPEATER_M = 125.0
 LIMITS_KMH = {"Ring": 70, "Bypass": 70, "Slip Road": 50}
 LEVEL = [Cubic(0.0, 0.0)]
 # The left edges of the outer lane and of the slip road, south of the ring's inner edge.
@@ -63,6 +73,7 @@ def opendrive(town: TownLayout) -> Element:
         for tag, junction in ("predecessor", street.start), ("successor", street.end):
             add(element.find("link"), tag, elementType="junction", elementId=JUNCTION_IDS[junction.name])
         add_section(element, 0.0, EDGE, [], _lanes(street.lanes, marked=True))
+        _add_speed_signs(element, road)
     ring, bypass, slip = town.roads.values()
     records = []
     for junction, links in (
@@ -74,6 +85,13 @@ def opendrive(town: TownLayout) -> Element:
             _connect(root, records[-1], junction, before, after)
     root.extend(records)  # The schema puts junctions after every road.
     return root
+
+
+def _add_speed_signs(element: Element, road: RoadLayout) -> None:
+    length_m, lanes = road.centre.length_m, road.street.lanes
+    places_m = [SIGN_SETBACK_M, REPEATER_SETBACK_M, length_m - FAR_REPEATER_M, length_m - REPEATER_SETBACK_M]
+    for s_m in places_m:
+        add_speed_sign(element, s_m, lanes, verge_m=CYCLE_LANE_M if lanes == LANES else 0.0)
 
 
 def _lanes(count: int, marked: bool) -> list[LaneLayout]:

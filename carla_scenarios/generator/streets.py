@@ -3,14 +3,15 @@
 from itertools import pairwise
 
 from carla_scenarios.generator.elements import (
-    POST_OFFSET_M,
+    REPEATER_SETBACK_M,
     ROADSIDE,
-    SPEED_LIMIT,
+    SIGN_SETBACK_M,
+    UNSIGNED_KMH,
     LaneLayout,
     RoadMark,
     add_road,
     add_section,
-    add_signal,
+    add_speed_sign,
 )
 from carla_scenarios.generator.geometry import Cubic, eased
 from carla_scenarios.generator.markup import Element, add
@@ -19,7 +20,6 @@ from carla_scenarios.generator.network import LANE_M, RoadLayout, TownLayout
 PARKING_M = 2.5
 BAY_SETBACK_M = 10.0
 BAY_TAPER_M = 8.0
-SIGN_SETBACK_M = 6.0
 
 DIVIDER = RoadMark("broken", lane_change="both")
 EDGE = RoadMark("solid")
@@ -60,21 +60,15 @@ def _add_lanes(element: Element, road: RoadLayout) -> None:
 
 
 def _add_speed_signs(element: Element, town: TownLayout, road: RoadLayout) -> None:
-    """One just after each junction from which a driver may arrive under another limit."""
-    street = road.street
-    for junction, sign, s_m in (
-        (street.start, -1, SIGN_SETBACK_M),
-        (street.end, 1, road.centre.length_m - SIGN_SETBACK_M),
-    ):
-        if all(arm.road.street.limit_kmh == street.limit_kmh for arm in town.arms[junction].values()):
-            continue
-        signal_id = town.junction_id(junction) + 70 + street.compass(junction)
-        signal = add_signal(
-            element, SPEED_LIMIT, signal_id, s_m, sign * (street.half_width_m + POST_OFFSET_M)
-        )
-        # CARLA picks the sign's image by its subtype.
-        signal.attrib.update(
-            {"subtype": str(street.limit_kmh), "value": str(street.limit_kmh), "unit": "km/h"}
-        )
-        first, last = sorted((sign, sign * street.lanes))
-        add(signal, "validity", fromLane=first, toLane=last)
+    """One just after each junction from which a driver may arrive under another limit, and repeaters."""
+    street, length_m = road.street, road.centre.length_m
+    for junction, side in (street.start, -1), (street.end, 1):
+        places_m = []
+        if any(arm.road.street.limit_kmh != street.limit_kmh for arm in town.arms[junction].values()):
+            places_m.append(SIGN_SETBACK_M)
+        if street.limit_kmh > UNSIGNED_KMH:
+            places_m.append(REPEATER_SETBACK_M)
+            if length_m > 3 * REPEATER_SETBACK_M:
+                places_m.append(length_m - REPEATER_SETBACK_M)
+        for along_m in places_m:
+            add_speed_sign(element, along_m if side < 0 else length_m - along_m, street.lanes, side)

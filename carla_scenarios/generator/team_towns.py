@@ -1,9 +1,9 @@
-"""The towns of the team suites. They have no signals, and no seed changes them."""
+"""The towns of the team suites. They have no lights or stop signs, and no seed changes them."""
 
 import math
 from itertools import pairwise
 
-from carla_scenarios.generator.elements import LaneLayout, add_section
+from carla_scenarios.generator.elements import SIGN_SETBACK_M, LaneLayout, add_section, add_speed_sign
 from carla_scenarios.generator.geometry import Arc, Corner, Curve, Pose2D, eased
 from carla_scenarios.generator.links import CustomTown, End, JunctionLink, driving
 from carla_scenarios.generator.markup import add
@@ -49,7 +49,9 @@ def roundwell() -> CustomTown:
     for number, arm in enumerate(ARMS):
         angle_rad = number * math.pi / 2
         ends = [Corner(*Pose2D(0, 0, angle_rad).moved(out_m)[:2]) for out_m in (mouth_m, mouth_m + ARM_M)]
-        add_section(layout.road(arm, Curve(ends)), 0.0, STREET_CENTRE, driving(1), driving(1))
+        street = layout.road(arm, Curve(ends))
+        add_section(street, 0.0, STREET_CENTRE, driving(1), driving(1))
+        add_speed_sign(street, ARM_M - SIGN_SETBACK_M, 1, side=1)
         piece = Arc(on_ring(angle_rad + spread_rad), RING_M, math.pi / 2 - 2 * spread_rad)
         add_section(layout.road(f"{arm} Ring", piece), 0.0, EDGE, [], driving(1))
     for number, arm in enumerate(ARMS):
@@ -76,8 +78,13 @@ def slipgate() -> CustomTown:
         approach = layout.road(f"Approach {lanes}", _eastwards(-170, -GORE_M, y_m))
         add_section(approach, 0.0, EDGE, [], driving(lanes))
         ramp = [Corner(-168, ramp_y_m - 25), Corner(-45, ramp_y_m, 200), Corner(-GORE_M, ramp_y_m)]
-        add_section(layout.road(f"Ramp {lanes}", Curve(ramp)), 0.0, EDGE, [], driving(1))
+        slip_road = layout.road(f"Ramp {lanes}", Curve(ramp))
+        add_section(slip_road, 0.0, EDGE, [], driving(1))
+        for road, count, repeater_m in (approach, lanes, 105.0), (slip_road, 1, 85.0):
+            for s_m in SIGN_SETBACK_M, float(road.get("length")) - repeater_m:
+                add_speed_sign(road, s_m, count)
         merge = layout.road(f"Merge {lanes}", _eastwards(0, 260, y_m))
+        add_speed_sign(merge, SIGN_SETBACK_M, lanes + 1)
         taper = LaneLayout("driving", eased([(0.0, LANE_M), (TAPER_M, 0.0)]), EDGE)
         sections = [
             add_section(merge, 0.0, EDGE, [], driving(lanes + 1)),

@@ -5,8 +5,7 @@ and the controller inverts them for its feed-forward.
 """
 
 import math
-
-import numpy as np
+from bisect import bisect
 
 # The role name of a single ego, as in CARLA's own tools.
 HERO = "hero"
@@ -15,6 +14,8 @@ HALF_WIDTH_M = 1.06
 HALF_HEIGHT_M = 0.76
 CENTRE_TO_REAR_AXLE_M = 1.418
 SLIP_RAD_PER_STEER = 0.392
+# The most sideways acceleration that the tyres give: as much as they give in the hardest braking below.
+GRIP_MPS2 = 17.0
 
 _FULL_THROTTLE_MPS2 = 7.57
 _THROTTLE_EXPONENT = 2.43
@@ -33,7 +34,12 @@ def drag_mps2(speed_mps: float, throttle: float) -> float:
 
 
 def brake_mps2(speed_mps: float, brake: float = 1.0) -> float:
-    return brake * float(np.interp(abs(speed_mps), _BRAKE_SPEEDS_MPS, _BRAKE_MPS2))
+    above = bisect(_BRAKE_SPEEDS_MPS, abs(speed_mps))
+    if above in (0, len(_BRAKE_MPS2)):
+        return brake * _BRAKE_MPS2[-1 if above else 0]
+    low_mps, high_mps = _BRAKE_SPEEDS_MPS[above - 1], _BRAKE_SPEEDS_MPS[above]
+    share = (abs(speed_mps) - low_mps) / (high_mps - low_mps)
+    return brake * ((1 - share) * _BRAKE_MPS2[above - 1] + share * _BRAKE_MPS2[above])
 
 
 def pedals(speed_mps: float, acceleration_mps2: float) -> tuple[float, float]:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from driveagent_ros.core import vehicle as lincoln
 from driveagent_ros.sim.actor_catalogue import Model, Tag
+from driveagent_ros.sim.light_cycles import Phase
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render_input import LightState
 from driveagent_ros.sim.signals import MapSignal
 
 ZERO: Vec = (0.0, 0.0, 0.0)
 DEFAULT_LIMIT_KMH = 30.0
-SUBSTEP_S = 0.01
+LONGEST_STEP_S = 0.05
+ROLLING_MPS2 = 0.05
 SKID_MPS2 = 8.0
 WALKER_MPS2 = 20.0
 
@@ -63,15 +65,52 @@ class Sign(Actor):
     signal: MapSignal
 
 
-@dataclass(eq=False, kw_only=True)
+class _StageTime:
+    """How long a light shows a state. As in CARLA, setting it does so for all the lights of its phase."""
+
+    def __init__(self, state: LightState) -> None:
+        self._state = state
+
+    def __get__(self, light: "Light", _: type) -> float:
+        return light.phase.times_s[self._state]
+
+    def __set__(self, light: "Light", time_s: float) -> None:
+        light.phase.set_time(self._state, time_s)
+
+
 class Light(Sign):
-    state: LightState = LightState.RED
-    green_s: float = 10.0
-    yellow_s: float = 3.0
-    red_s: float = 2.0
-    elapsed_s: float = 0.0
-    pole_index: int = 0
-    frozen: bool = False
+    """A traffic light. `LightCycles` gives it its phase and numbers, and hears of each change to it."""
+
+    phase: Phase
+    number: int
+    """Its place among the town's lights."""
+    pole_index: int
+    _state = LightState.RED
+    green_s = _StageTime(LightState.GREEN)
+    yellow_s = _StageTime(LightState.YELLOW)
+    red_s = _StageTime(LightState.RED)
+
+    @property
+    def state(self) -> LightState:
+        return self._state
+
+    @state.setter
+    def state(self, state: LightState) -> None:
+        self._state = state
+        self.phase.group.cycles.changed.add(self)
+
+    @property
+    def frozen(self) -> bool:
+        return self.phase.group.cycles.frozen
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self.phase.group.cycles.frozen = frozen
+
+    @property
+    def elapsed_s(self) -> float:
+        cycles = self.phase.group.cycles
+        return max(cycles.clock_s - float(cycles.since_s[self.number]), 0.0)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -89,15 +128,20 @@ class Body(Actor):
 
     def advance(self, dt_s: float) -> None:
         """Move over the ground for one step."""
-        if self.constant_velocity_mps is None:
-            self._drive(dt_s)
-            return
-        forward_mps, right_mps, _ = self.constant_velocity_mps
-        self._set_velocity(math.radians(self.pose.yaw_deg), forward_mps, right_mps)
-        self._coast(dt_s)
+        if self.constant_velocity_mps is not None:
+            # As in CARLA, the velocity is set before each step, in which the wheels then steer as ever.
+            forward_mps, right_mps, _ = self.constant_velocity_mps
+            self._set_velocity(self.heading_rad, forward_mps, right_mps)
+        self._drive(dt_s)
+
+    @property
+    def heading_rad(self) -> float:
+        """The direction in which the body moves when it goes forwards."""
+        return math.radians(self.pose.yaw_deg)
 
     def _drive(self, dt_s: float) -> None:
-        self._approach(0.0, 0.0, SKID_MPS2 * dt_s)
+        if self.constant_velocity_mps is None:
+            self._approach(0.0, 0.0, SKID_MPS2 * dt_s)
         self._coast(dt_s)
 
     def _approach(self, x_mps: float, y_mps: float, most_mps: float) -> None:
@@ -112,8 +156,9 @@ class Body(Actor):
 
     def _coast(self, dt_s: float) -> None:
         x_mps, y_mps, _ = self.velocity_mps
-        self.shift(x_mps * dt_s, y_mps * dt_s)
-        self.travelled_m += math.hypot(x_mps, y_mps) * dt_s
+        if x_mps or y_mps:
+            self.shift(x_mps * dt_s, y_mps * dt_s)
+            self.travelled_m += math.hypot(x_mps, y_mps) * dt_s
 
     def push(self, impulse_ns: Vec) -> None:
         if self.physics:
@@ -139,51 +184,69 @@ class Walker(Body):
 
 @dataclass(eq=False, kw_only=True)
 class Vehicle(Body):
-    """A kinematic bicycle with the Lincoln's pedals, and a wheelbase to suit its length."""
+    """A kinematic bicycle with the Lincoln's pedals and grip, and a wheelbase to suit its length."""
 
     control: VehicleControl = field(default_factory=VehicleControl)
     lamps: int = 0
     slip_rad: float = 0.0
     limit_kmh: float = DEFAULT_LIMIT_KMH
-    road_limit_kmh: float | None = None
     active_signal: Sign | None = None
+    signals_read_at: Pose | None = None
 
     @property
     def centre_to_axle_m(self) -> float:
         return lincoln.CENTRE_TO_REAR_AXLE_M * self.half_extent_m[0] / lincoln.HALF_LENGTH_M
 
+    @property
+    def heading_rad(self) -> float:
+        return math.radians(self.pose.yaw_deg) + self.slip_rad
+
     def _drive(self, dt_s: float) -> None:
+        """The server's hottest code, so it keeps to local names. A standing car keeps its `pose` object."""
         throttle, steer, brake, hand_brake, reverse, manual, gear = self.control
+        x_mps, y_mps, z_mps = self.velocity_mps
+        brake = 1.0 if hand_brake or brake > 1.0 else brake if brake > 0.0 else 0.0
+        if not (x_mps or y_mps) and (throttle <= 0.0 or brake == 1.0):
+            self.yaw_rate_dps = 0.0
+            return
+        throttle = 1.0 if throttle > 1.0 else throttle if throttle > 0.0 else 0.0
         direction = (gear > 0) - (gear < 0) if manual else -1 if reverse else 1
-        throttle, brake = min(max(throttle, 0.0), 1.0), 1.0 if hand_brake else min(max(brake, 0.0), 1.0)
-        yaw_rad = math.radians(self.pose.yaw_deg)
+        x_m, y_m, z_m, pitch_deg, yaw_deg, roll_deg = self.pose
+        yaw_rad = math.radians(yaw_deg)
         cos, sin = math.cos(yaw_rad + self.slip_rad), math.sin(yaw_rad + self.slip_rad)
-        x_mps, y_mps, _ = self.velocity_mps
         # Only a collision or the client gives a car sideways speed; the tyres then scrub it off.
         speed_mps, skid_mps = x_mps * cos + y_mps * sin, y_mps * cos - x_mps * sin
-        self.slip_rad = lincoln.SLIP_RAD_PER_STEER * min(max(steer, -1.0), 1.0)
+        steer = 1.0 if steer > 1.0 else steer if steer > -1.0 else -1.0
+        axle_m = self.centre_to_axle_m
         drive_mps2 = lincoln.drive_mps2(throttle) * direction
-        brake_mps2 = lincoln.brake_mps2(speed_mps, brake) if brake else 0.0
-        steps = max(1, round(dt_s / SUBSTEP_S))
-        step_s = dt_s / steps
-        braking_mps2 = brake_mps2 + (0.0 if throttle else 0.05)
         drag_per_s = lincoln.drag_mps2(1.0, throttle)
-        slip_rad, slip_sin, axle_m = self.slip_rad, math.sin(self.slip_rad), self.centre_to_axle_m
-        x_m, y_m, z_m, pitch_deg, _, roll_deg = self.pose
-        # This loop is the server's hottest, so it keeps to local names.
+        steps = 1 if dt_s <= LONGEST_STEP_S else round(dt_s / LONGEST_STEP_S)
+        step_s = dt_s / steps
         for _ in range(steps):
-            speed_mps += drive_mps2 * step_s
-            speed_mps = _towards_zero(speed_mps, (braking_mps2 + drag_per_s * abs(speed_mps)) * step_s)
+            before_mps, pace_mps = speed_mps, abs(speed_mps)
+            slowing_mps2 = drag_per_s * pace_mps + (0.0 if throttle else ROLLING_MPS2)
+            if brake:
+                slowing_mps2 += lincoln.brake_mps2(pace_mps, brake)
+            speed_mps = _towards_zero(speed_mps + drive_mps2 * step_s, slowing_mps2 * step_s)
             skid_mps = skid_mps and _towards_zero(skid_mps, SKID_MPS2 * step_s)
-            yaw_rate = speed_mps * slip_sin / axle_m
-            yaw_rad += yaw_rate * step_s
-            cos, sin = math.cos(yaw_rad + slip_rad), math.sin(yaw_rad + slip_rad)
-            x_mps, y_mps = speed_mps * cos - skid_mps * sin, speed_mps * sin + skid_mps * cos
-            x_m += x_mps * step_s
-            y_m += y_mps * step_s
-            self.travelled_m += math.hypot(x_mps, y_mps) * step_s
-        self.velocity_mps = (x_mps, y_mps, self.velocity_mps[2])
-        self.yaw_rate_dps = math.degrees(yaw_rate)
+            slip_rad = lincoln.SLIP_RAD_PER_STEER * steer
+            curvature_per_m = math.sin(slip_rad) / axle_m
+            if speed_mps * speed_mps * abs(curvature_per_m) > lincoln.GRIP_MPS2:
+                # The front tyres slide, so the car runs wide on the tightest curve that they can hold.
+                curvature_per_m = math.copysign(lincoln.GRIP_MPS2 / (speed_mps * speed_mps), steer)
+                slip_rad = math.asin(curvature_per_m * axle_m)
+            forward_m, right_m = (before_mps + speed_mps) / 2 * step_s, skid_mps * step_s
+            turn_rad = forward_m * curvature_per_m
+            chord_rad = yaw_rad + slip_rad + turn_rad / 2
+            cos, sin = math.cos(chord_rad), math.sin(chord_rad)
+            x_m += forward_m * cos - right_m * sin
+            y_m += forward_m * sin + right_m * cos
+            yaw_rad += turn_rad
+            self.travelled_m += abs(forward_m)
+        cos, sin = math.cos(yaw_rad + slip_rad), math.sin(yaw_rad + slip_rad)
+        self.velocity_mps = (speed_mps * cos - skid_mps * sin, speed_mps * sin + skid_mps * cos, z_mps)
+        self.slip_rad = slip_rad
+        self.yaw_rate_dps = math.degrees(speed_mps * curvature_per_m)
         self.pose = Pose(x_m, y_m, z_m, pitch_deg, math.degrees(math.remainder(yaw_rad, math.tau)), roll_deg)
 
 

@@ -9,15 +9,21 @@ from typing import Literal
 import carla
 from lxml import etree
 
+from driveagent_ros.sim.light_groups import read_light_groups as read_light_groups
 from driveagent_ros.sim.pose import Pose
+from driveagent_ros.sim.unlisted_stops import unlisted_stops
 
 Kind = Literal["light", "stop", "yield", "speed_limit"]
 KINDS: dict[str, Kind] = {"1000001": "light", "206": "stop", "205": "yield", "274": "speed_limit"}
 KMH_PER_UNIT = {"mph": 1.609344, "m/s": 3.6, "km/h": 1.0}
 # CARLA's towns hold their speed signs as named objects, with this misspelling in Town06.
-SPEED_OBJECT = re.compile(r"sp[ep]ed_?(?:limit)?_?(\d+)", re.IGNORECASE)
+SPEED_OBJECT = re.compile(r"sp[ep]ed_?(?:limit|static)?_?(\d+)", re.IGNORECASE)
 STEP_M = 0.2
 JUNCTION_REACH_M = 15.0
+# A STOP that is painted no deeper than this into a junction belongs to the lane that enters it.
+JUNCTION_MOUTH_M = 6.0
+LANE_REACH_M = 2.0
+POST_OFFSET_M = 0.9
 
 
 @dataclass(frozen=True)
@@ -48,29 +54,10 @@ def read_signals(roads: carla.Map, opendrive: etree._Element) -> list[MapSignal]
         if landmark.type in KINDS and landmark.id in signal_ids:
             references[landmark.id].append(landmark)
     signals = [_from_landmarks(roads, references[signal_id]) for signal_id in sorted(references)]
-    signals += [_from_object(roads, element) for element in opendrive.iterfind("road/objects/object")]
-    return [signal for signal in signals if signal]
-
-
-def read_light_groups(opendrive: etree._Element, light_ids: list[str]) -> list[list[list[str]]]:
-    """For each junction, its phases in order; a phase is the lights that are green together."""
-    controlled = {
-        controller.get("id"): [control.get("signalId") for control in controller.iterfind("control")]
-        for controller in opendrive.iterfind("controller")
-    }
-    free = dict.fromkeys(light_ids)
-    groups = []
-    for junction in opendrive.iterfind("junction"):
-        phases = []
-        for controller in junction.iterfind("controller"):
-            phase = [light for light in free if light in controlled.get(controller.get("id"), [])]
-            for light in phase:
-                del free[light]
-            if phase:
-                phases.append(phase)
-        if phases:
-            groups.append(phases)
-    return groups + [[[light]] for light in free]
+    objects = opendrive.xpath("road/objects/object[starts-with(translate(@name, 'SP', 'sp'), 'sp')]")
+    signals += [_from_object(roads, element) for element in objects]
+    listed = [signal for signal in signals if signal]
+    return listed + _unlisted_stops(roads, opendrive, listed)
 
 
 def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> MapSignal | None:
@@ -104,8 +91,29 @@ def _from_object(roads: carla.Map, element: etree._Element) -> MapSignal | None:
     lines = [_line(waypoint) for waypoint in waypoints]
     on_right = waypoints[0].lane_id * t_m > 0
     edge = lines[-1] if on_right else lines[0]
-    post = edge.pose.compose(Pose(y_m=math.copysign(edge.width_m / 2 + 0.9, 1 if on_right else -1)))
+    post = edge.pose.compose(Pose(y_m=math.copysign(edge.width_m / 2 + POST_OFFSET_M, 1 if on_right else -1)))
     return _signal(f"object{element.get('id')}", "speed_limit", post.x_m, post.y_m, lines, float(name[1]))
+
+
+def _unlisted_stops(roads: carla.Map, opendrive: etree._Element, listed: list[MapSignal]) -> list[MapSignal]:
+    """A sign for each road with unlisted stops, unless a listed light or sign governs its traffic."""
+    governed = [line.pose for signal in listed if signal.kind != "speed_limit" for line in signal.lines]
+    found: dict[tuple[int, bool], dict[str, SignalLine]] = defaultdict(dict)
+    for stop_id, place in unlisted_stops(roads.name, opendrive):
+        lane = roads.get_waypoint(carla.Location(*place.xyz_m))
+        if lane is None or math.dist(Pose.of(lane.transform)[:2], place[:2]) > LANE_REACH_M:
+            continue
+        line = _line(_junction_entry(lane))
+        if lane.is_junction and math.dist(line.pose[:2], place[:2]) > JUNCTION_MOUTH_M:
+            line = _line(lane)
+        if all(math.dist(line.pose[:2], other[:2]) > LANE_REACH_M for other in governed):
+            found[line.road_id, line.lane_id > 0][stop_id] = line
+    signs = []
+    for by_id in found.values():
+        lines = sorted(by_id.values(), key=lambda line: abs(line.lane_id))
+        post = lines[-1].pose.compose(Pose(y_m=lines[-1].width_m / 2 + POST_OFFSET_M))
+        signs.append(MapSignal(min(by_id), "stop", post, tuple(lines)))
+    return signs
 
 
 def _signal(

@@ -1,116 +1,108 @@
-"""Runs the traffic light cycles, and tells each vehicle its speed limit and the signal that it is at."""
+"""A town's lights and signs as actors, which give each vehicle its limit and the signal that it is at."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import carla
-import numpy as np
 
-from driveagent_ros.core.vehicle import braking_distance_m
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import Light, Sign, Vehicle
+from driveagent_ros.sim.light_cycles import LightCycles, LightGroup
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.render_input import LightState
 from driveagent_ros.sim.signals import MapSignal, SignalLine
 from driveagent_ros.sim.town import Town
 
-TRIGGER_SETBACK_M = 2.0
-# The Traffic Manager brakes fully once it is told of a light, so this is about where its cars wait.
-NOTICE_M = 1.5
-NOTICE_S = 0.15
-CELL_M = 50.0
+# CARLA's trigger boxes. That of a light, a stop or a yield lies this far before the line.
+TRIGGER_SETBACK_M = 3.0
+TRIGGER_HALF_LENGTH_M = 1.5
+TRIGGER_LANE_SHARE = 0.5
+SPEED_TRIGGER_LANE_SHARE = 0.7
+TRIGGER_HEIGHT_M = 3.0
+CELL_M = 16.0
+# No vehicle touches a trigger from farther than this, centre to centre.
+REACH_M = 8.0
 
 
-class LightGroup:
-    """A junction's lights, whose phases take turns: green, yellow, then all red."""
+class _Trigger(NamedTuple):
+    """A box on one lane, which acts on any vehicle that touches it."""
 
-    def __init__(self, phases: list[list[Light]]) -> None:
-        self._phases = phases
-        self.lights = [light for phase in phases for light in phase]
-        for index, light in enumerate(self.lights):
-            light.pole_index = index
-        self.reset()
+    sign: Sign
+    x_m: float
+    y_m: float
+    z_m: float
+    yaw_rad: float
+    half_length_m: float
+    half_width_m: float
 
-    def reset(self) -> None:
-        for light in self.lights:
-            light.state, light.elapsed_s = LightState.RED, 0.0
-        self._enter(0, LightState.GREEN)
-
-    def advance(self, dt_s: float) -> None:
-        lead = self._phases[self._phase][0]
-        if lead.frozen:
-            return
-        for light in self._phases[self._phase]:
-            light.elapsed_s += dt_s
-        stage_s = {LightState.GREEN: lead.green_s, LightState.YELLOW: lead.yellow_s}.get(
-            self._stage, lead.red_s
-        )
-        if lead.elapsed_s < stage_s - 1e-6:
-            return
-        if self._stage == LightState.RED:
-            self._enter((self._phase + 1) % len(self._phases), LightState.GREEN)
+    @classmethod
+    def of(cls, sign: Sign, line: SignalLine) -> "_Trigger":
+        if sign.signal.kind == "speed_limit":
+            setback_m = half_length_m = half_width_m = SPEED_TRIGGER_LANE_SHARE * line.width_m / 2
         else:
-            self._enter(self._phase, LightState.YELLOW if self._stage == LightState.GREEN else LightState.RED)
-
-    def _enter(self, phase: int, stage: LightState) -> None:
-        self._phase, self._stage = phase, stage
-        for light in self._phases[phase]:
-            light.state, light.elapsed_s = stage, 0.0
+            setback_m, half_length_m = TRIGGER_SETBACK_M, TRIGGER_HALF_LENGTH_M
+            half_width_m = TRIGGER_LANE_SHARE * line.width_m / 2
+        centre = line.pose.compose(Pose(-setback_m))
+        return cls(sign, *centre.xyz_m, math.radians(centre.yaw_deg), half_length_m, half_width_m)
 
 
 class TrafficRules:
     def __init__(self, town: Town, ids: Iterator[int]) -> None:
         self._road_limits_kmh = town.road_limits_kmh
+        self._on_road_kmh: dict[int, float] = {}
         self.signs = [_actor(signal, next(ids)) for signal in town.signals]
         self.lights = {sign.signal.signal_id: sign for sign in self.signs if isinstance(sign, Light)}
-        self.groups = [
-            LightGroup([[self.lights[signal_id] for signal_id in phase] for phase in phases])
-            for phases in town.light_groups
-        ]
-        self._lines: dict[tuple[int, int], list[tuple[Sign, SignalLine, float, float]]] = defaultdict(list)
+        groups = [[[self.lights[key] for key in phase] for phase in phases] for phases in town.light_groups]
+        self.cycles = LightCycles(list(self.lights.values()), groups)
+        self.groups = [self.cycles]
+        self._triggers: dict[tuple[float, float], list[_Trigger]] = defaultdict(list)
         for sign in self.signs:
             for line in sign.signal.lines:
-                column, row = _cell(line.pose)
-                yaw_rad = math.radians(line.pose.yaw_deg)
-                for i, j in itertools.product((-1, 0, 1), repeat=2):
-                    self._lines[column + i, row + j].append(
-                        (sign, line, math.cos(yaw_rad), math.sin(yaw_rad))
-                    )
+                trigger = _Trigger.of(sign, line)
+                for cell in itertools.product(_cells(trigger.x_m), _cells(trigger.y_m)):
+                    self._triggers[cell].append(trigger)
 
-    def group_of(self, light: Light) -> LightGroup:
-        return next(group for group in self.groups if light in group.lights)
+    @staticmethod
+    def group_of(light: Light) -> LightGroup:
+        return light.phase.group
 
     def update_vehicle(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
         """Set the vehicle's speed limit, and the light or sign that it is at."""
+        if vehicle.pose is vehicle.signals_read_at:
+            return
         if stretches := self._road_limits_kmh.get(lane.road_id):
             on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
-            if on_road_kmh and on_road_kmh != vehicle.road_limit_kmh:
-                vehicle.limit_kmh = vehicle.road_limit_kmh = on_road_kmh
-
-        speed_mps = math.hypot(*vehicle.velocity_mps[:2])
-        notice_m = NOTICE_M + NOTICE_S * speed_mps + braking_distance_m(speed_mps)
-        active_signal = None
-        x_m, y_m, z_m, _, yaw_deg, _ = vehicle.pose
-        for sign, line, cos, sin in self._lines.get(_cell(vehicle.pose), ()):
-            at = line.pose
-            in_lane = abs((at.y_m - y_m) * cos - (at.x_m - x_m) * sin) < line.width_m / 2
-            if not (in_lane and abs(at.z_m - z_m) < 3 and math.cos(math.radians(at.yaw_deg - yaw_deg)) > 0.5):
+            if on_road_kmh and on_road_kmh != self._on_road_kmh.get(vehicle.id):
+                vehicle.limit_kmh = self._on_road_kmh[vehicle.id] = on_road_kmh
+        x_m, y_m, z_m, _, yaw_deg, _ = vehicle.signals_read_at = vehicle.pose
+        vehicle.active_signal = None
+        length_m, width_m, _ = vehicle.half_extent_m
+        for sign, at_x_m, at_y_m, at_z_m, at_rad, half_length_m, half_width_m in self._triggers.get(
+            (x_m // CELL_M, y_m // CELL_M), ()
+        ):
+            dx_m, dy_m = at_x_m - x_m, at_y_m - y_m
+            if dx_m * dx_m + dy_m * dy_m > REACH_M * REACH_M or abs(at_z_m - z_m) > TRIGGER_HEIGHT_M:
                 continue
-            ahead_m = (at.x_m - x_m) * cos + (at.y_m - y_m) * sin
-            if sign.signal.kind == "speed_limit":
-                if abs(ahead_m) <= 1 + speed_mps * dt_s:
-                    vehicle.limit_kmh = sign.signal.limit_kmh
-            elif ahead_m > 0 and (
-                sign is vehicle.active_signal or ahead_m < vehicle.half_extent_m[0] + notice_m
+            cos, sin, turn_rad = math.cos(at_rad), math.sin(at_rad), math.radians(yaw_deg) - at_rad
+            along, across = abs(math.cos(turn_rad)), abs(math.sin(turn_rad))
+            if (
+                abs(dx_m * cos + dy_m * sin) > half_length_m + length_m * along + width_m * across
+                or abs(dy_m * cos - dx_m * sin) > half_width_m + length_m * across + width_m * along
             ):
-                active_signal = sign
-        vehicle.active_signal = active_signal
+                continue
+            cos, sin = math.cos(at_rad + turn_rad), math.sin(at_rad + turn_rad)
+            if abs(dy_m * cos - dx_m * sin) > width_m + half_length_m * across + half_width_m * along:
+                continue
+            if sign.signal.kind == "speed_limit":
+                vehicle.limit_kmh = sign.signal.limit_kmh
+            else:
+                vehicle.active_signal = sign
 
 
-def _cell(pose: Pose) -> tuple[int, int]:
-    return int(pose.x_m // CELL_M), int(pose.y_m // CELL_M)
+def _cells(at_m: float) -> set[float]:
+    return {(at_m - REACH_M) // CELL_M, (at_m + REACH_M) // CELL_M}
 
 
 def _actor(signal: MapSignal, actor_id: int) -> Sign:
@@ -119,11 +111,13 @@ def _actor(signal: MapSignal, actor_id: int) -> Sign:
     lines = [line for line in signal.lines if line.road_id == signal.lines[0].road_id]
     if signal.kind == "stop":
         # As with CARLA's painted stops, the actor is on the road, where Leaderboard 1.0 looks for it.
-        x_m, y_m, _ = np.mean([line.pose.xyz_m for line in lines], axis=0).tolist()
+        x_m, y_m = (sum(line.pose[axis] for line in lines) / len(lines) for axis in (0, 1))
         pose = pose._replace(x_m=x_m, y_m=y_m)
-    centres_m = np.array([pose.to_local(line.pose.compose(Pose(-TRIGGER_SETBACK_M)).xyz_m) for line in lines])
-    x_m, y_m, z_m = ((centres_m.min(axis=0) + centres_m.max(axis=0)) / 2).tolist()
-    half_width_m = float(np.ptp(centres_m[:, 0]) + lines[0].width_m) / 2
+    to_local = Pose(yaw_deg=-pose.yaw_deg).compose(Pose(-pose.x_m, -pose.y_m, -pose.z_m))
+    centres = [to_local.compose(line.pose.compose(Pose(-TRIGGER_SETBACK_M))) for line in lines]
+    xs_m, ys_m, zs_m = zip(*(centre.xyz_m for centre in centres), strict=True)
+    x_m, y_m, z_m = ((min(parts_m) + max(parts_m)) / 2 for parts_m in (xs_m, ys_m, zs_m))
+    half_width_m = (max(xs_m) - min(xs_m) + lines[0].width_m) / 2
     is_light = signal.kind == "light"
     names = {"light": "traffic_light", "speed_limit": f"speed_limit.{signal.limit_kmh:.0f}"}
     return (Light if is_light else Sign)(

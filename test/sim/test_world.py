@@ -124,6 +124,26 @@ def test_the_reported_wheels_and_mass_predict_the_motion(sim):
     assert car.get_angular_velocity().z == pytest.approx(yaw_rate_dps, rel=0.01)
 
 
+def test_a_car_at_a_constant_velocity_steers(sim):
+    car = sim.spawn()
+    car.enable_constant_velocity(Vector3D(8, 0, 0))
+    car.apply_control(VehicleControl(steer=0.1))
+    sim.tick(1)
+    assert car.get_velocity().length() == pytest.approx(8, rel=0.01)
+    turn_deg = math.remainder(car.get_transform().rotation.yaw - sim.start.rotation.yaw, 360)
+    assert turn_deg == pytest.approx(math.degrees(8 / 36), rel=0.02)
+
+
+@pytest.mark.parametrize(("speed_mps", "sideways_mps2"), [(8, 8**2 / 12), (20, 17)])
+def test_a_car_turns_as_it_is_steered_until_its_tyres_slide(sim, speed_mps, sideways_mps2):
+    car = sim.spawn()
+    car.enable_constant_velocity(Vector3D(speed_mps, 0, 0))
+    car.apply_control(VehicleControl(steer=0.3))
+    sim.tick(0.15)
+    yaw_rate = math.radians(car.get_angular_velocity().z)
+    assert yaw_rate * car.get_velocity().length() == pytest.approx(sideways_mps2, rel=0.03)
+
+
 def test_a_car_follows_a_hill(sim):
     sim.load("Hillcrest")
     lanes = [(lane, lane.next(10)[0]) for lane in sim.roads.generate_waypoints(5) if not lane.is_junction]
@@ -213,6 +233,38 @@ def test_a_junctions_lights_take_turns(sim):
     light.set_state(YELLOW)
     sim.tick(2)
     assert light.state == YELLOW
+
+
+def test_a_light_keeps_its_time_through_a_freeze_and_ends_a_stage_that_is_cut_short(sim):
+    light = sim.world.get_actors().filter("traffic.traffic_light")[0]
+    light.reset_group()
+    sim.tick(1)
+    first, second, *_ = light.get_group_traffic_lights()
+    assert (first.state, second.state, second.get_elapsed_time()) == (GREEN, RED, 0)
+    light.freeze(True)
+    sim.tick(1)
+    assert second.is_frozen()
+    assert first.get_elapsed_time() == pytest.approx(1)
+    light.freeze(False)
+    first.set_green_time(0.5)
+    sim.tick(0.25)
+    assert (first.state, first.get_green_time()) == (YELLOW, 0.5)
+    assert first.get_elapsed_time() == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("before_line_m", "is_at_light"), [(7.2, False), (6.7, True), (-0.7, True), (-1.2, False)]
+)
+def test_a_car_is_at_a_light_while_it_touches_the_trigger_even_without_physics(
+    sim, before_line_m, is_at_light
+):
+    light = sim.world.get_actors().filter("traffic.traffic_light")[0]
+    trigger = light.get_stop_waypoints()[0].transform
+    car = sim.spawn()
+    car.set_simulate_physics(False)
+    car.set_transform(Transform(trigger.transform(Location(3 - before_line_m)), trigger.rotation))
+    sim.tick()
+    assert car.is_at_traffic_light() == is_at_light
 
 
 @pytest.mark.parametrize("town", ["Gridford", "Town01", "Town10HD"])
