@@ -17,6 +17,7 @@ from lxml import etree
 
 from driveagent_ros.core.cache import cache_folder
 from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.light_order import USER_DATA_CODE, spawn_order
 from driveagent_ros.core.towns import MAX_TOWN_BYTES, read_town, try_town
 
 INDEX_VERSION = 1
@@ -80,7 +81,11 @@ class TownIndex:
         names += [f"controller/{key}" for key, own in self._controllers.items() if signals.intersection(own)]
         names += [f"junction/{key}" for key in sorted(junctions, key=int)]
         text = b"".join([b"<OpenDRIVE>", *map(self._archive.read, names), b"</OpenDRIVE>"])
-        return str(etree.tostring(_without_loose_ends(etree.fromstring(text)), encoding="unicode"))
+        opendrive = _without_loose_ends(etree.fromstring(text))
+        if (header := opendrive.find("header")) is not None:
+            order = " ".join(signal for signal in spawn_order(self._controllers) if signal in signals)
+            etree.SubElement(header, "userData", code=USER_DATA_CODE, value=order)
+        return str(etree.tostring(opendrive, encoding="unicode"))
 
 
 def index_of_file(path: Path) -> TownIndex | None:

@@ -1,11 +1,9 @@
 """Derives what the harness reads from the simulator, from the map and the downsampled route alone."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import carla
-from lxml import etree
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.lanes import StopLine, Track
@@ -16,7 +14,6 @@ from driveagent_ros.world.town_map import TownMap
 
 LIGHT, STOP, SPEED_LIMIT = "1000001", "206", "274"
 DEFAULT_LIMIT_MPS = 30 / 3.6
-MPS_PER_UNIT = {"km/h": 1 / 3.6, "mph": 0.44704, "m/s": 1.0}
 OFFSETS_M = (0.0, 0.5, -0.5, -1.5)
 STEP_M = 0.2
 JUNCTION_REACH_M = 15.0
@@ -57,36 +54,17 @@ def stop_lines(town_map: TownMap) -> tuple[StopLine, ...]:
 
 
 def speed_limits_mps(roads: carla.Map, dense_route: DenseRoute) -> list[float]:
-    """Returns the limit at each point of the route: of the last sign, or the last change in road records."""
-    opendrive = etree.fromstring(roads.to_opendrive().encode(), etree.XMLParser(encoding="utf-8"))
-    signal_ids = set(opendrive.xpath("road/signals/signal/@id"))
+    """Returns the limit at each point of the route: that of the last sign, in km/h whatever its unit."""
     signs = defaultdict(list)
     for sign in roads.get_all_landmarks_of_type(SPEED_LIMIT):
-        # LibCarla lists the speed objects of CARLA's towns as signals too, with km/h taken for mph.
-        limit_mps = sign.value * MPS_PER_UNIT.get(sign.unit if sign.id in signal_ids else "km/h", 1 / 3.6)
         for waypoint in _affected_waypoints(roads, sign):
-            signs[waypoint.road_id, waypoint.lane_id].append((waypoint.s, limit_mps))
-    records = _speed_records(opendrive)
-    limits_mps, limit_mps, recorded_mps = [], DEFAULT_LIMIT_MPS, None
+            signs[waypoint.road_id, waypoint.lane_id].append((waypoint.s, sign.value / 3.6))
+    limits_mps, limit_mps = [], DEFAULT_LIMIT_MPS
     for at in dense_route.waypoints:
-        here_mps = next((mps for start_m, mps in reversed(records[at.road_id]) if start_m <= at.s), None)
-        if here_mps and here_mps != recorded_mps:
-            limit_mps = recorded_mps = here_mps
         beside = (mps for s_m, mps in signs[at.road_id, at.lane_id] if abs(s_m - at.s) < SIGN_REACH_M)
         limit_mps = next(beside, limit_mps)
         limits_mps.append(limit_mps)
     return limits_mps
-
-
-def _speed_records(opendrive: etree._Element) -> dict[int, list[tuple[float, float]]]:
-    records = defaultdict(list)
-    # In CARLA's towns they are RoadRunner's defaults, which the simulator ignores.
-    if opendrive.find("header/userData/vectorScene") is None:
-        for speed in opendrive.iterfind("road/type/speed"):
-            if re.fullmatch(r"[\d.eE+-]+", most := speed.get("max", "")):
-                stretch, limit_mps = speed.getparent(), float(most) * MPS_PER_UNIT.get(speed.get("unit"), 1.0)
-                records[int(stretch.getparent().get("id"))].append((float(stretch.get("s", 0)), limit_mps))
-    return records
 
 
 def _affected_waypoints(roads: carla.Map, landmark: carla.Landmark) -> Iterator[carla.Waypoint]:

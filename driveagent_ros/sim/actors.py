@@ -103,10 +103,6 @@ class Light(Sign):
     def frozen(self) -> bool:
         return self.phase.group.cycles.frozen
 
-    @frozen.setter
-    def frozen(self, frozen: bool) -> None:
-        self.phase.group.cycles.frozen = frozen
-
     @property
     def elapsed_s(self) -> float:
         cycles = self.phase.group.cycles

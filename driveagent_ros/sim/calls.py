@@ -192,7 +192,9 @@ class Calls:
         actor.pose = actor.mount = Pose(*wire.vec(location), *turn_deg)
 
     def set_actor_target_velocity(self, actor_id: int, velocity: Wire) -> None:
-        self._actor(actor_id, Body).velocity_mps = wire.vec(velocity)
+        # As in CARLA, a vehicle without physics ignores it.
+        if (body := self._actor(actor_id, Body)).physics or not isinstance(body, Vehicle):
+            body.velocity_mps = wire.vec(velocity)
 
     def set_actor_target_angular_velocity(self, actor_id: int, velocity: Wire) -> None:
         self._actor(actor_id, Body).yaw_rate_dps = wire.vec(velocity)[2]
@@ -261,15 +263,13 @@ class Calls:
         self._actor(actor_id, Light).red_s = wire.number(time_s)
 
     def freeze_all_traffic_lights(self, frozen: bool) -> None:
-        for light in self._sim.world.rules.lights.values():
-            light.frozen = bool(frozen)
+        self._sim.world.rules.cycles.frozen = bool(frozen)
 
     def reset_traffic_light_group(self, actor_id: int) -> None:
         self._sim.world.rules.group_of(self._actor(actor_id, Light)).reset()
 
     def reset_all_traffic_lights(self) -> None:
-        for group in self._sim.world.rules.groups:
-            group.reset()
+        self._sim.world.rules.cycles.reset()
 
     def get_group_traffic_lights(self, actor_id: int) -> list[int]:
         return [light.id for light in self._sim.world.rules.group_of(self._actor(actor_id, Light)).lights]

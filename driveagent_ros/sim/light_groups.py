@@ -23,7 +23,7 @@ KNOWN_TURNS = {
 Phases = list[list[str]]
 
 
-def read_light_groups(opendrive: etree._Element, light_ids: Iterable[str], town: str = "") -> list[Phases]:
+def read_light_groups(opendrive: etree._Element, light_ids: Iterable[str], town: str) -> list[Phases]:
     """For each junction, its phases in order; a phase is the lights that are green together."""
     controlled = {
         controller.get("id"): [control.get("signalId") for control in controller.iterfind("control")]

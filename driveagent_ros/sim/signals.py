@@ -9,13 +9,13 @@ from typing import Literal
 import carla
 from lxml import etree
 
-from driveagent_ros.sim.light_groups import read_light_groups as read_light_groups
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.unlisted_stops import unlisted_stops
 
 Kind = Literal["light", "stop", "yield", "speed_limit"]
 KINDS: dict[str, Kind] = {"1000001": "light", "206": "stop", "205": "yield", "274": "speed_limit"}
-KMH_PER_UNIT = {"mph": 1.609344, "m/s": 3.6, "km/h": 1.0}
+# CARLA has a sign for each of these subtypes and no other. It takes the value as km/h, whatever the unit.
+SPEED_SUBTYPES = {str(limit_kmh) for limit_kmh in range(30, 130, 10)}
 # CARLA's towns hold their speed signs as named objects, with this misspelling in Town06.
 SPEED_OBJECT = re.compile(r"sp[ep]ed_?(?:limit|static)?_?(\d+)", re.IGNORECASE)
 STEP_M = 0.2
@@ -63,6 +63,8 @@ def read_signals(roads: carla.Map, opendrive: etree._Element) -> list[MapSignal]
 def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> MapSignal | None:
     first = landmarks[0]
     kind = KINDS[first.type]
+    if kind == "speed_limit" and first.sub_type not in SPEED_SUBTYPES:
+        return None
     lines = {}
     for landmark in landmarks:
         for bounds in landmark.get_lane_validities():
@@ -71,7 +73,7 @@ def _from_landmarks(roads: carla.Map, landmarks: list[carla.Landmark]) -> MapSig
                 if waypoint:
                     line = _line(waypoint if kind == "speed_limit" else _junction_entry(waypoint))
                     lines[line.road_id, line.lane_id] = line
-    limit_kmh = first.value * KMH_PER_UNIT.get(first.unit, 1.0) if kind == "speed_limit" else 0.0
+    limit_kmh = first.value if kind == "speed_limit" else 0.0
     at = first.transform.location
     return _signal(first.id, kind, at.x, at.y, [lines[key] for key in sorted(lines)], limit_kmh)
 

@@ -2,23 +2,21 @@
 
 import functools
 import math
-import re
 from typing import NamedTuple
 
 import carla
 from lxml import etree
 
 from driveagent_ros.core.towns import parse_town, try_town
+from driveagent_ros.sim.light_groups import read_light_groups
 from driveagent_ros.sim.pose import Pose, Vec
-from driveagent_ros.sim.signals import KMH_PER_UNIT, read_light_groups, read_signals
+from driveagent_ros.sim.signals import read_signals
 
 KERB_HEIGHT_M = 0.15
 ANY_LANE, PAVEMENT = carla.LaneType.Any, carla.LaneType.Sidewalk
 CAR_LANES = carla.LaneType.Driving, carla.LaneType.Parking
 SPAWN_SPACING_M = 30.0
 SPAWN_LIFT_M = 0.3
-# Their speed records are the road editor's defaults, which the real server ignores.
-CARLA_TOWN = re.compile(r"Town\d\d")
 
 
 class Ground(NamedTuple):
@@ -52,8 +50,7 @@ class Town:
         self.roads = carla.Map(name, xodr)
         self.signals = read_signals(self.roads, opendrive)
         light_ids = [signal.signal_id for signal in self.signals if signal.kind == "light"]
-        self.light_groups = read_light_groups(opendrive, light_ids)
-        self.road_limits_kmh = {} if CARLA_TOWN.match(name) else _read_road_limits(opendrive)
+        self.light_groups = read_light_groups(opendrive, light_ids, name)
 
     @property
     def opendrive(self) -> etree._Element:
@@ -83,15 +80,3 @@ class Town:
                 pose = Pose.of(run[index].transform)
                 found.append((index - len(run), pose._replace(z_m=pose.z_m + SPAWN_LIFT_M)))
         return [pose for _, pose in sorted(set(found))]
-
-
-def _read_road_limits(opendrive: etree._Element) -> dict[int, list[tuple[float, float]]]:
-    """The speed limits by road id, as pairs of the start along the road in metres and the limit."""
-    limits: dict[int, list[tuple[float, float]]] = {}
-    for speed in opendrive.iterfind("road/type/speed"):
-        if re.fullmatch(r"[\d.eE+-]+", speed.get("max", "")):  # It may also be "no limit".
-            stretch = speed.getparent()
-            limit_kmh = float(speed.get("max")) * KMH_PER_UNIT.get(speed.get("unit", "m/s"), 1.0)
-            road_id = int(stretch.getparent().get("id"))
-            limits.setdefault(road_id, []).append((float(stretch.get("s", 0)), limit_kmh))
-    return limits

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import carla
-
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import Light, Sign, Vehicle
 from driveagent_ros.sim.light_cycles import LightCycles, LightGroup
@@ -50,13 +48,10 @@ class _Trigger(NamedTuple):
 
 class TrafficRules:
     def __init__(self, town: Town, ids: Iterator[int]) -> None:
-        self._road_limits_kmh = town.road_limits_kmh
-        self._on_road_kmh: dict[int, float] = {}
         self.signs = [_actor(signal, next(ids)) for signal in town.signals]
         self.lights = {sign.signal.signal_id: sign for sign in self.signs if isinstance(sign, Light)}
         groups = [[[self.lights[key] for key in phase] for phase in phases] for phases in town.light_groups]
         self.cycles = LightCycles(list(self.lights.values()), groups)
-        self.groups = [self.cycles]
         self._triggers: dict[tuple[float, float], list[_Trigger]] = defaultdict(list)
         for sign in self.signs:
             for line in sign.signal.lines:
@@ -68,14 +63,10 @@ class TrafficRules:
     def group_of(light: Light) -> LightGroup:
         return light.phase.group
 
-    def update_vehicle(self, vehicle: Vehicle, lane: carla.Waypoint, dt_s: float) -> None:
+    def update_vehicle(self, vehicle: Vehicle) -> None:
         """Set the vehicle's speed limit, and the light or sign that it is at."""
         if vehicle.pose is vehicle.signals_read_at:
             return
-        if stretches := self._road_limits_kmh.get(lane.road_id):
-            on_road_kmh = next((kmh for start_m, kmh in reversed(stretches) if start_m <= lane.s), None)
-            if on_road_kmh and on_road_kmh != self._on_road_kmh.get(vehicle.id):
-                vehicle.limit_kmh = self._on_road_kmh[vehicle.id] = on_road_kmh
         x_m, y_m, z_m, _, yaw_deg, _ = vehicle.signals_read_at = vehicle.pose
         vehicle.active_signal = None
         length_m, width_m, _ = vehicle.half_extent_m

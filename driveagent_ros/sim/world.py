@@ -71,8 +71,7 @@ class World:
 
     def step(self, dt_s: float) -> None:
         self.time_s += dt_s
-        for group in self.rules.groups:
-            group.advance(dt_s)
+        self.rules.cycles.advance(dt_s)
         moving = {body: body.velocity_mps for body in self.bodies if body.physics and body.parent is None}
         for body in moving:
             body.advance(dt_s)
@@ -138,7 +137,7 @@ class World:
         if ground is None or ground.asked_at_m != (x_m, y_m, z_m - base_m):
             ground = self._ground_under[body] = self.town.ground((x_m, y_m, z_m - base_m))
         if isinstance(body, Vehicle):
-            self.rules.update_vehicle(body, ground.lane, dt_s)
+            self.rules.update_vehicle(body)
         if not (body.physics and body.gravity) or body.parent:
             return
         x_mps, y_mps, z_mps = body.velocity_mps

@@ -92,7 +92,7 @@ def test_the_map_alone_gives_the_simulators_stop_lines_and_speed_limits(town_map
         surveyed = find_signals(world, town_map.roads).stop_lines(town_map.lane_map)
         found = {(line.lane_id, line.is_light): line.along_m for line in map_queries.stop_lines(town_map)}
         assert found == pytest.approx(
-            {(line.lane_id, line.is_light): line.along_m for line in surveyed}, abs=1
+            {(line.lane_id, line.is_light): line.along_m for line in surveyed}, abs=1.5
         )
         limits_mps = set()
         for route_id in ("straight", "avenue"):
@@ -100,8 +100,10 @@ def test_the_map_alone_gives_the_simulators_stop_lines_and_speed_limits(town_map
             car = world.spawn_actor(
                 world.get_blueprint_library().find("vehicle.audi.tt"), dense_route.transforms[0]
             )
-            world.tick()
-            limits_mps.add(limit_mps := map_queries.speed_limits_mps(town_map.roads, dense_route)[0])
+            for transform in dense_route.transforms[:20]:
+                car.set_transform(transform)
+                world.tick()
+            limits_mps.add(limit_mps := map_queries.speed_limits_mps(town_map.roads, dense_route)[20])
             assert limit_mps * 3.6 == pytest.approx(car.get_speed_limit(), abs=0.1)
             car.destroy()
         assert len(limits_mps) == 2

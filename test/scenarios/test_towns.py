@@ -163,7 +163,14 @@ def test_speed_signs_agree_with_their_roads(town):
     signs = [signal for signal in town.signals if signal.kind == "speed_limit"]
     assert {sign.limit_kmh for sign in signs} == {30, 50}
     for sign in signs:
-        assert town.road_limits_kmh[sign.lines[0].road_id] == [(0, sign.limit_kmh)]
+        record = town.opendrive.find(f"road[@id='{sign.lines[0].road_id}']/type/speed")
+        assert float(record.get("max")) == sign.limit_kmh
+
+
+def test_every_road_whose_limit_is_not_the_default_has_a_sign(towns):
+    for town in towns.values():
+        signed = {str(s.lines[0].road_id) for s in town.signals if s.kind == "speed_limit"}
+        assert signed >= set(town.opendrive.xpath("road[@junction='-1'][type/speed/@max != 30]/@id"))
 
 
 def test_routes_plan_without_detours(planned):

@@ -7,6 +7,7 @@ import pytest
 from lxml import etree
 
 from driveagent_ros.core.light_order import spawn_order
+from driveagent_ros.core.town_parts import Disc, index_of_file
 from driveagent_ros.sim.light_groups import read_light_groups
 from driveagent_ros.sim.town import Town
 
@@ -46,6 +47,16 @@ def test_a_large_towns_lights_take_their_turns_as_on_carla(public_data):
     # From how long both PDM-Lite and BLUE waited at them. The file's order would give 3, 1, 2, 0, 1 and 1.
     waited = {"21058": 1, "21585": 3, "20672": 3, "21380": 3, "21121": 2, "20643": 0}
     assert {light: found[light] for light in waited} == waited
+
+
+def test_a_part_of_a_town_keeps_the_turns_that_its_lights_have_in_the_whole(public_data):
+    text = town_text(public_data, "Town15")
+    index = index_of_file(public_data / "towns" / "Town15.xodr.gz")
+    whole = Town("Town15", text.decode())
+    post = next(signal.post for signal in whole.signals if signal.signal_id == "1883")
+    part = Town("Town15", index.part(index.roads_in([Disc(post.x_m, post.y_m, 30)])))
+    assert 3 <= len(turns(part.light_groups)) < len(turns(whole.light_groups))
+    assert turns(part.light_groups).items() <= turns(whole.light_groups).items()
 
 
 def test_a_hand_built_junction_begins_with_its_known_turn(public_data):
