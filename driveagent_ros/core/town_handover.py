@@ -9,11 +9,11 @@ NAME_COMMENT = re.compile(r"<!-- town: (\S+) -->")
 
 def named(xodr: str, town: str) -> str:
     """OpenDRIVE text that the embedded server loads under this name. CARLA calls any upload OpenDriveMap."""
-    return f"<!-- town: {quote(town).replace('-', '%2D')} -->{xodr}"
+    return f"{xodr}<!-- town: {quote(town).replace('-', '%2D')} -->"
 
 
 def name_in(xodr: str) -> str | None:
-    return unquote(comment[1]) if (comment := NAME_COMMENT.match(xodr)) else None
+    return unquote(comment[1]) if (comment := NAME_COMMENT.fullmatch(xodr, xodr.rfind("<"))) else None
 
 
 def file_attribute(town: str) -> str:

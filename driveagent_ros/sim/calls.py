@@ -16,6 +16,7 @@ from driveagent_ros.sim.actors import (
     Walker,
     WalkerControl,
 )
+from driveagent_ros.sim.ground import Ground
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import LightState, Weather
 from driveagent_ros.sim.simulator import Simulator, WorldSettings
@@ -121,7 +122,7 @@ class Calls:
         x_m, y_m, z_m = wire.vec(origin)
         if math.hypot(direction[0], direction[1]) > 1e-6 or direction[2] >= 0:
             raise RpcError("driveagent sim projects only straight down")
-        ground_m = self._sim.world.town.ground((x_m, y_m, z_m)).height_m
+        ground_m = Ground.under(self._sim.world.town.roads, (x_m, y_m, z_m)).height_m
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
 
     def get_all_level_BBs(self, tag: int) -> Wire:
@@ -183,13 +184,12 @@ class Calls:
         self._actor(actor_id, Body).gravity = enabled
 
     def set_actor_transform(self, actor_id: int, transform: Wire) -> None:
-        actor = self._actor(actor_id, Actor)
-        actor.pose = actor.mount = wire.pose(transform)
+        self._sim.world.place(self._actor(actor_id, Actor), wire.pose(transform))
 
     def set_actor_location(self, actor_id: int, location: Wire) -> None:
         actor = self._actor(actor_id, Actor)
         turn_deg = (actor.mount if actor.parent else actor.pose)[3:]
-        actor.pose = actor.mount = Pose(*wire.vec(location), *turn_deg)
+        self._sim.world.place(actor, Pose(*wire.vec(location), *turn_deg))
 
     def set_actor_target_velocity(self, actor_id: int, velocity: Wire) -> None:
         # As in CARLA, a vehicle without physics ignores it.

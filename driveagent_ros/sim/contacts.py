@@ -1,11 +1,9 @@
 """Collisions between upright boxes."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
-
-import numpy as np
-import shapely
 
 from driveagent_ros.sim.actors import Actor, Body
 from driveagent_ros.sim.pose import Vec
@@ -24,18 +22,23 @@ def overlap(a: Actor, b: Actor) -> tuple[float, float, float] | None:
     if abs(height_gap_m) >= a.half_extent_m[2] + b.half_extent_m[2]:
         return None
     x_m, y_m = a.pose.x_m - b.pose.x_m, a.pose.y_m - b.pose.y_m
-    sides = []
-    for actor in (a, b):
-        cos, sin = math.cos(math.radians(actor.pose.yaw_deg)), math.sin(math.radians(actor.pose.yaw_deg))
-        sides += [(cos, sin, actor.half_extent_m[0]), (-sin, cos, actor.half_extent_m[1])]
+    a_rad, b_rad = math.radians(a.pose.yaw_deg), math.radians(b.pose.yaw_deg)
+    along, across = abs(math.cos(a_rad - b_rad)), abs(math.sin(a_rad - b_rad))
     pushes = []
-    for axis_x, axis_y, _ in sides:
-        apart_m = x_m * axis_x + y_m * axis_y
-        depth_m = sum(half_m * abs(x * axis_x + y * axis_y) for x, y, half_m in sides) - abs(apart_m)
-        if depth_m <= 0:
-            return None
-        side = math.copysign(1, apart_m)
-        pushes.append((depth_m, side * axis_x, side * axis_y))
+    for own_m, other_m, yaw_rad in (
+        (a.half_extent_m, b.half_extent_m, a_rad),
+        (b.half_extent_m, a.half_extent_m, b_rad),
+    ):
+        cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+        for axis_x, axis_y, reach_m in (
+            (-sin, cos, own_m[1] + other_m[0] * across + other_m[1] * along),
+            (cos, sin, own_m[0] + other_m[0] * along + other_m[1] * across),
+        ):
+            apart_m = x_m * axis_x + y_m * axis_y
+            if (depth_m := reach_m - abs(apart_m)) <= 0:
+                return None
+            side = math.copysign(1, apart_m)
+            pushes.append((depth_m, side * axis_x, side * axis_y))
     return min(pushes)
 
 
@@ -71,11 +74,20 @@ class Collider:
         return contacts
 
     def _near_pairs(self, bodies: list[Body]) -> Iterator[tuple[Actor, Actor]]:
-        bounds = _bounds(bodies)
+        discs = [(body.pose[0], body.pose[1], math.hypot(*body.half_extent_m[:2])) for body in bodies]
+        by_x = sorted(range(len(bodies)), key=discs.__getitem__)
+        xs_m, widest_m = [discs[i][0] for i in by_x], max((disc[2] for disc in discs), default=0.0)
         # Props may be heaped in one place, and pairing those with each other would take the whole frame.
         movers = [i for i, body in enumerate(bodies) if body.physics]
-        near = shapely.STRtree(bounds).query(bounds[movers]).T.tolist()
-        for i, j in sorted({(min(movers[k], j), max(movers[k], j)) for k, j in near if movers[k] != j}):
+        pairs = set()
+        for i in movers:
+            x_m, y_m, radius_m = discs[i]
+            reach_m = radius_m + widest_m
+            for j in by_x[bisect_left(xs_m, x_m - reach_m) : bisect_left(xs_m, x_m + reach_m)]:
+                other_x_m, other_y_m, other_radius_m = discs[j]
+                if i != j and math.hypot(x_m - other_x_m, y_m - other_y_m) < radius_m + other_radius_m:
+                    pairs.add((i, j) if i < j else (j, i))
+        for i, j in sorted(pairs):
             yield bodies[i], bodies[j]
         # Scenery comes last, so that nothing ends the step inside a wall.
         for i in movers:
@@ -107,9 +119,3 @@ def _solid(bodies: Sequence[Body]) -> list[Body]:
 
 def _mobility(actor: Actor) -> float:
     return 1 / actor.model.mass_kg if isinstance(actor, Body) and actor.physics else 0.0
-
-
-def _bounds(actors: Sequence[Actor]) -> np.ndarray:
-    rows = [(a.pose.x_m, a.pose.y_m, math.hypot(*a.half_extent_m[:2])) for a in actors]
-    x_m, y_m, reach_m = np.array(rows).reshape(-1, 3).T
-    return shapely.box(x_m - reach_m, y_m - reach_m, x_m + reach_m, y_m + reach_m)

@@ -12,6 +12,7 @@ from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, RpcError
 from driveagent_ros.sim.blueprints import SENSORS, STRING
+from driveagent_ros.sim.episode_state import EpisodeState
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.render_input import Camera, RenderScene
@@ -31,7 +32,7 @@ RESUBSCRIBE_S = 1.0
 
 
 class WorldSettings(NamedTuple):
-    """CARLA's world settings, in wire order. Only the first three have an effect."""
+    """CARLA's world settings, in wire order. Those on physics steps, culling and tiles have no effect."""
 
     synchronous: bool = False
     no_rendering: bool = False
@@ -74,7 +75,9 @@ class Simulator:
         self.streams = {EPISODE_STREAM: Stream()}
         self._actor_ids = itertools.count(1)
         self._static_worlds = StaticWorldCache()
+        self._last_read = "", "", ""
         self.world = self._build(first_town)
+        self._episode_state = EpisodeState(self.world)
         self._sensors: dict[int, Sensor] = {}
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
         self._next: tuple[World, bool] | None = None
@@ -123,17 +126,15 @@ class Simulator:
         map_changed = self._switch_town()
         dt_s = self.settings.step_s
         self.frame += 1
-        self.world.step(dt_s)
+        self.world.step(dt_s, self.settings.actor_active_m, self.settings.spectator_as_ego)
         self._scene = None
         # A collision goes out before its frame, so that ScenarioRunner judges it by the speed before it.
         self._measure(dt_s, collisions=True)
-        state = wire.episode_state(
-            self.episode_id, time.monotonic(), dt_s, map_changed, self.world.actors.values()
-        )
+        state = self._episode_state.parts(self.episode_id, time.monotonic(), dt_s, map_changed)
         episode = self.streams[EPISODE_STREAM]
         # A client that joins a synchronous world would otherwise see no actors until the next tick.
         episode.replay = wire.message(
-            self.release.episode_payload, self.frame, self.world.time_s, Pose(), state
+            self.release.episode_payload, self.frame, self.world.time_s, Pose(), *state
         )
         episode.send(episode.replay)
         self._measure(dt_s, collisions=False)
@@ -166,7 +167,7 @@ class Simulator:
             self._renderer = None
         for sensor in list(self._sensors.values()):
             self.destroy(sensor.actor)
-        self.world = world
+        self.world, self._episode_state = world, EpisodeState(world)
         self.episode_id += 1
         defaults = WorldSettings()
         # As in CARLA, a load resets the large maps' distances even where the other settings are kept.
@@ -184,6 +185,12 @@ class Simulator:
         ]
         return world
 
+    def _read(self, name: str) -> str:
+        """A town's text. Each route loads its town again, so the last is kept until its file changes."""
+        if self._last_read[:2] != (name, stamp := file_stamp(self.towns[name])):
+            self._last_read = name, stamp, read_town(self.towns[name])
+        return self._last_read[2]
+
     def _build(self, spelling: str) -> World:
         name = town_name(spelling)
         try:
@@ -191,7 +198,7 @@ class Simulator:
                 xodr = self.uploaded_xodr
                 name = name_in(xodr) or name
             elif name in self.towns:
-                xodr = read_town(self.towns[name])
+                xodr = self._read(name)
             else:
                 raise RpcError(unknown_town(name, list(self.towns)))
             return self._populate(self._static_worlds.get(name, xodr))

@@ -1,50 +1,26 @@
 """One OpenDRIVE town: its roads, ground and signals."""
 
 import functools
-import math
-from typing import NamedTuple
 
 import carla
 from lxml import etree
 
 from driveagent_ros.core.towns import parse_town, try_town
 from driveagent_ros.sim.light_groups import read_light_groups
-from driveagent_ros.sim.pose import Pose, Vec
+from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.signals import read_signals
 
-KERB_HEIGHT_M = 0.15
-ANY_LANE, PAVEMENT = carla.LaneType.Any, carla.LaneType.Sidewalk
-CAR_LANES = carla.LaneType.Driving, carla.LaneType.Parking
+# CARLA streams these in tiles, around the egos.
+LARGE_MAPS = ("Town11", "Town12", "Town13")
 SPAWN_SPACING_M = 30.0
 SPAWN_LIFT_M = 0.3
-
-
-class Ground(NamedTuple):
-    """The road surface under a point."""
-
-    asked_at_m: Vec
-    height_m: float
-    lane: carla.Waypoint
-    """The nearest, of any type."""
-    centre: carla.Transform
-
-    def slope_rad(self, yaw_deg: float) -> float:
-        """The slope at that heading.
-
-        It uses heights, as a waypoint's pitch changes sign with the road's side.
-        """
-        here = self.centre
-        if abs(math.remainder(here.rotation.pitch, 360)) < 1e-3 or not (ahead := self.lane.next(0.5)):
-            return 0.0
-        there = ahead[0].transform.location
-        grade = (there.z - here.location.z) / max(there.distance_2d(here.location), 0.1)
-        return math.atan(grade * math.cos(math.radians(yaw_deg - here.rotation.yaw)))
 
 
 class Town:
     def __init__(self, name: str, xodr: str) -> None:
         self.name = name
         self.xodr = xodr
+        self.is_large_map = name in LARGE_MAPS
         opendrive = self.opendrive
         try_town(xodr, "it")
         self.roads = carla.Map(name, xodr)
@@ -56,13 +32,6 @@ class Town:
     def opendrive(self) -> etree._Element:
         """The XML tree, parsed anew each time: it is ten times the size of the file, and quick to make."""
         return parse_town(self.xodr.encode(), "it", encoding="utf-8")
-
-    def ground(self, at_m: Vec) -> Ground:
-        """The ground under a point. The search is in 3D, so bridges work."""
-        lane = self.roads.get_waypoint(carla.Location(*at_m), True, ANY_LANE)
-        kerb_m = KERB_HEIGHT_M if lane.lane_type == PAVEMENT else 0.0
-        centre = lane.transform
-        return Ground(at_m, centre.location.z + kerb_m, lane, centre)
 
     @functools.cached_property
     def spawn_points(self) -> list[Pose]:

@@ -54,7 +54,7 @@ class TrafficManagerKeepAlive:
         )
 
     def wait_briefly(self, call: str) -> bool:
-        """Does all the waiting for a tick whose worker is idle already, as most are. False for other calls."""
+        """Does all the waiting for a tick whose worker is idle, as most are. False for other calls."""
         if self._wake_task or call != "tick_cue" or not self._idle.is_set():
             return False
         self._release_tick()

@@ -64,7 +64,7 @@ class CarlaConnection:
         """`found` is the `original_settings` of an earlier client that could not restore them."""
         host, port = self.address = parse_address(address)
         self._timeout_s = timeout_s
-        self._files = town_files(maps_dir)
+        self._maps_dir, self._all_files = maps_dir, town_files(maps_dir)
         try:
             # The client itself would wait out its whole time-out.
             socket.create_connection((host, port), timeout=CONNECT_TIMEOUT_S).close()
@@ -85,16 +85,17 @@ class CarlaConnection:
         self._attributes: dict[str, str] = world.get_spectator().attributes
         self.is_embedded = "simulator" in self._attributes
         self.name = self._attributes.get("simulator", f"CARLA {self.version}")
-        if not self.is_embedded:
-            # Nobody means to drive CARLA's own town as bare roads, unless --maps says so.
-            self._files = {
-                name: path
-                for name, path in self._files.items()
-                if path.parent in (maps_dir, BUNDLED / "towns")
-            }
         # In reverse, so that Town01 wins over Town01_Opt.
         self._served = {
             town_name(path): path for path in sorted(self.client.get_available_maps(), reverse=True)
+        }
+
+    @property
+    def _files(self) -> dict[str, Path]:
+        # Nobody means to drive an installed town as bare roads on a real server.
+        chosen = self._maps_dir, BUNDLED / "towns"
+        return {
+            name: path for name, path in self._all_files.items() if self.is_embedded or path.parent in chosen
         }
 
     def require_town(self, name: str) -> None:

@@ -31,7 +31,8 @@ from driveagent_ros.scoring.results import route_record
 
 TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
-MAP_REACH_M = 60.0
+# The map has each lane that comes within 60 m of the route, and some that are a little farther off.
+MAP_CELL_M, MAP_REACH_CELLS, LANE_STRIDE = 10.0, 7, 10
 MAX_CAUSES = 5
 
 
@@ -159,14 +160,14 @@ class LogRecorder(EpisodeCallback):
 
 
 def _map(briefing: EpisodeInfo) -> RouteMap:
-    from scipy.spatial import KDTree  # Slow to load, and the supervisor imports this module too.
-
     route_m = np.round([point.position_m[:2] for point in briefing.route], 2)
-    near = KDTree(route_m)
+    cells = {(x_m // MAP_CELL_M, y_m // MAP_CELL_M) for x_m, y_m in route_m.tolist()}
+    steps = range(-MAP_REACH_CELLS, MAP_REACH_CELLS + 1)
+    near = {(column + i, row + j) for column, row in cells for i in steps for j in steps}
     lanes = {
         lane.id: lane
         for lane in briefing.lanes
-        if near.query(np.array(lane.centre_m)[:, :2], distance_upper_bound=MAP_REACH_M)[0].min() < MAP_REACH_M
+        if any((x_m // MAP_CELL_M, y_m // MAP_CELL_M) in near for x_m, y_m, _ in lane.centre_m[::LANE_STRIDE])
     }
     stop_lines = []
     for line in briefing.stop_lines:

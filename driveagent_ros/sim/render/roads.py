@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree
 
 from driveagent_ros.sim.actor_catalogue import Tag
+from driveagent_ros.sim.ground import KERB_HEIGHT_M
 from driveagent_ros.sim.render.lane_geometry import Section, footprints, surface_quads
 from driveagent_ros.sim.render.mesh import UP, Floats, Mesh, band
 from driveagent_ros.sim.render.terrain import Terrain
-from driveagent_ros.sim.town import KERB_HEIGHT_M
 
 ASPHALT_RGB = (88, 89, 93)
 PAVEMENT_RGB = (168, 163, 155)
