@@ -138,8 +138,17 @@ def _without_loose_ends(opendrive: etree._Element) -> etree._Element:
         present = set(opendrive.xpath(f"{targets}/@id"))
         for element in opendrive.findall(references):
             if element.get(name) not in present:
-                element.getparent().remove(element)
+                for each in (*_lane_links(element), element):
+                    each.getparent().remove(each)
     return opendrive
+
+
+def _lane_links(element: etree._Element) -> list[etree._Element]:
+    """The lanes' links that go with a road's link. Left alone, CARLA would join those lanes to road 0."""
+    if element.getparent().tag != "link":
+        return []
+    section = "last()" if element.tag == "successor" else "1"
+    return list(element.xpath(f"../../lanes/laneSection[{section}]/*/lane/link/{element.tag}"))
 
 
 def _write(file: IO[bytes], xodr: str) -> zipfile.ZipFile:

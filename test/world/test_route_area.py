@@ -54,6 +54,8 @@ def test_a_part_has_every_lane_in_its_disc_and_no_reference_to_what_was_cut():
         assert set(root.xpath("//*[@elementType='road']/@elementId | //@connectingRoad")) <= roads
         assert set(root.xpath("//*[@elementType='junction']/@elementId")) <= set(root.xpath("junction/@id"))
         assert set(root.xpath("//signalReference/@id | //control/@signalId")) <= signals
+        assert not root.xpath("road[not(link/successor)]/lanes/laneSection[last()]//link/successor")
+        assert not root.xpath("road[not(link/predecessor)]/lanes/laneSection[1]//link/predecessor")
         assert carla.Map("part", part).get_topology()
 
 
