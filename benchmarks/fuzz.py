@@ -25,6 +25,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import atheris
@@ -255,7 +256,7 @@ class Messages:
             # An image takes far longer than all the rest, so only some inputs get theirs.
             if b"sensor.camera" not in data or zlib.crc32(data) % 4 == 0:
                 for stream in self.sim.streams.values():
-                    stream.expect()
+                    stream.sessions = [SimpleNamespace(send=len)]
             self.sim.step()
             self._check_what_others_read()
         finally:

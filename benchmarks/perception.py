@@ -39,6 +39,7 @@ from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.ego import Ego
+from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
 from driveagent_ros.world.truth import read_truth
 
@@ -88,17 +89,16 @@ def labelled_views(
             actor_pool = ActorPool(server.client, world)
             ego = _spawn_scene(actor_pool, lanes, rng)
             cameras = [Cameras(actor_pool, ego.actor, "rgb"), Cameras(actor_pool, ego.actor, "depth")]
-            for _ in range(SETTLE_TICKS):
-                world.tick()
+            warm_up(world.tick, *cameras, ticks=SETTLE_TICKS)
             for camera in cameras:
-                camera.set_listening(True)
+                camera.request()
             frame = world.tick()
             views, depths = cameras[0].pictures(frame), cameras[1].depths(frame)
             stamp = {"episode": town, "frame": frame, "time_s": 0, "stamp_ns": 0, "decision_due": True}
             tick = Tick(**stamp, ego=ego.state(), navigation=Navigation(text=""))
             truth = read_truth(world, ego.actor, signals, tick)
             for camera in cameras:
-                camera.set_listening(False)
+                camera.close()
             ego.close()
             actor_pool.clear()
             world.tick()

@@ -98,7 +98,8 @@ def depth_m(world: carla.World, spot: carla.Transform) -> float:
             camera = world.spawn_actor(blueprint, carla.Transform(carla.Location(half_length_m, 0, 0.6)), car)
             images: queue.Queue[carla.Image] = queue.Queue()
             camera.listen(images.put)
-            world.tick()
+            for _ in range(10):  # A frame is lost if its socket has yet to connect.
+                world.tick()
             image = images.get(timeout=60)
             camera.stop()
             camera.destroy()

@@ -10,6 +10,8 @@ from driveagent_ros.core import frames
 
 WIDTH_PX, HEIGHT_PX = 1600, 900
 DEPTH_WIDTH_PX, DEPTH_HEIGHT_PX = 800, 450
+THUMBNAIL_PX = 480, 270
+"""The size of a view in the image that the logs keep of each decision."""
 
 RgbImage = NDArray[np.uint8]
 """Height x width x RGB."""

@@ -50,6 +50,9 @@ class EpisodeResult:
 class EpisodeCallback:
     """An observer of one ego's drive. It can ask for sensor data, and cannot change the drive."""
 
+    may_want_views_later = False
+    """Whether it can start to ask for images in the middle of a drive, as for a viewer that connects."""
+
     def set_folder(self, route_folder: Path) -> None:
         """Called before each drive."""
 
@@ -58,6 +61,10 @@ class EpisodeCallback:
 
     def wants_views(self, frame: int) -> bool:
         return False
+
+    def will_want_views(self) -> bool:
+        """Asked before `begin`, so that the cameras are delivering by the first frame."""
+        return self.wants_views(0)
 
     def wants_truth(self, frame: int) -> bool:
         """Whether it needs ground truth on this frame, which has a decision.

@@ -184,6 +184,9 @@ class CorrectionDriver(_OpenEndedReplay, EpisodeCallback):
         self.needs_views = policy_runner.profile.needs_views
         self.thought: Thought | None = None
 
+    def will_want_views(self) -> bool:
+        return self.needs_views
+
     def wants_views(self, frame: int) -> bool:
         return self.needs_views and frame == self._blamed.frame
 

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import carla
@@ -16,7 +16,7 @@ from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M, HERO
 from driveagent_ros.episode.callback import EpisodeResult
 from driveagent_ros.episode.context import EpisodeContext
 from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
-from driveagent_ros.episode.ego_vehicle import EgoVehicle
+from driveagent_ros.episode.ego_vehicle import CameraNeeds, EgoVehicle
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.scenarios.manager import ScenarioManager
@@ -26,9 +26,13 @@ from driveagent_ros.scenarios.staging_check import Staging, check_staging
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.cameras import Size
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.lamps import Lamps
+from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
+from driveagent_ros.world.spectator import Spectator
 from driveagent_ros.world.town_loader import TownLoader
 from driveagent_ros.world.town_map import TownMap
 
@@ -105,17 +109,20 @@ class _Episode:
         # Actors are numbered as they are spawned, and those numbers are in the results.
         planned = [_with_route(context.town_map, ego) for ego in sorted(egos, key=lambda ego: ego.spec.role)]
         _check_room([(ego.spec.route, dense_route) for ego, dense_route in planned])
+        self._lamps = exits.enter_context(closing(Lamps(context.actor_pool)))
+        self._spectator = Spectator(self._world, has_window=not context.server.is_embedded)
         self._weather = RouteWeather(self._world, planned[0][0].spec.route)
         spawned = []
         for ego, dense_route in planned:
             role_name = _role_name(ego.spec.role, context.town_map)
-            vehicle = EgoVehicle(context, role_name, dense_route, ego.has_cameras, exits)
-            vehicle.apply_control(self._weather.sun_altitude_deg)
+            vehicle = EgoVehicle(context, role_name, dense_route, _camera_needs(ego, context.settings), exits)
+            vehicle.apply_control(self._weather.is_dark)
             spawned.append((ego, vehicle))
         self._world.tick()
         staged = [(ego, vehicle, self._set_scene(ego, vehicle)) for ego, vehicle in spawned]
-        for _ in range(SETTLE_TICKS):
-            world_frame = self._world.tick()
+        cars = [vehicle.ego.actor for _, vehicle in spawned]
+        groups = [group for _, vehicle in spawned for group in vehicle.groups_to_warm_up]
+        world_frame = warm_up(lambda: self._tick(cars), *groups, ticks=SETTLE_TICKS)
         signals = find_signals(self._world, context.town_map.roads)
         self._sessions = [EgoSession(context, *parts, signals, world_frame) for parts in staged]
 
@@ -133,7 +140,7 @@ class _Episode:
                 session.advance(number)
                 if session is self._sessions[0]:
                     self._weather.advance(session.completion_percent)
-                session.vehicle.apply_control(self._weather.sun_altitude_deg)
+                session.vehicle.apply_control(self._weather.is_dark)
             number += 1
         return results
 
@@ -148,8 +155,13 @@ class _Episode:
                 AgentContext(context.server, vehicle.stage, route, vehicle.dense_route, context.seed_offset)
             )
             context.heartbeat.beat(Phase.LOADING)
-        vehicle.imu_gnss.set_listening(True)
         return scenario_manager
+
+    def _tick(self, cars: Sequence[carla.Vehicle]) -> int:
+        world_frame: int = self._world.tick()
+        self._lamps.advance(world_frame, cars, self._weather.is_dark)
+        self._spectator.follow(cars[0])
+        return world_frame
 
     def _step_world(self, driving: Sequence[EgoSession], number: int) -> list[Frame | None]:
         heartbeat, stopwatch = self._context.heartbeat, self._context.stopwatch
@@ -164,10 +176,20 @@ class _Episode:
         with stopwatch.part("cameras" if renders else "simulator"):
             for session in driving:
                 session.vehicle.listen(requests[session])
-            world_frame = self._world.tick()
+            world_frame = self._tick([session.vehicle.ego.actor for session in driving])
             data = {session: session.vehicle.read(world_frame) for session in driving}
         heartbeat.stamp_ns += TICK_NS
         return [session.sense(number, world_frame, requests[session], data[session]) for session in driving]
+
+
+def _camera_needs(ego: DrivenEgo, settings: Settings) -> CameraNeeds:
+    profile, readers = ego.driver.profile, [each for each in ego.callbacks if each.will_want_views()]
+    is_seen = profile.needs_views or profile.needs_history or bool(readers)
+    depths = profile.needs_depth or any(each.wants_truth(0) for each in readers)
+    size: Size = "small" if settings.small_views else "full"
+    if not (is_seen or depths or any(each.may_want_views_later for each in ego.callbacks)):
+        size = "thumbnail"  # Only the logs can read them.
+    return CameraNeeds(size if ego.has_cameras else None, is_seen or settings.pictures, depths)
 
 
 def _role_name(role: str, town_map: TownMap) -> str:

@@ -110,7 +110,7 @@ class AgentSensors:
         self._map_read_s: dict[str | int, float] = {}
         real = [spec for spec in specs if spec.type not in (SPEEDOMETER, MAP)]
         self._sensor_group = SensorGroup({repr(spec.id): self._spawn(spec, seed) for spec in real})
-        self._sensor_group.set_listening(True)
+        self._sensor_group.listen()
         self.close = self._sensor_group.close
 
     def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]]:

@@ -101,6 +101,8 @@ class Bridge(Driver, EpisodeCallback):
         self._controls.forget()
         self._decision_source.forget()
 
+    may_want_views_later = True
+
     def wants_views(self, frame: int) -> bool:
         due = frame % ticks(self._settings.viewer_every) == 0
         return due and self._sensors.wants_views(own=int(self.profile.needs_views))

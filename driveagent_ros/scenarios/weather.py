@@ -4,6 +4,7 @@ import carla
 import numpy as np
 
 from driveagent_ros.scenarios.route_file import WEATHER_FIELDS, RouteSpec
+from driveagent_ros.world.lamps import is_dark
 
 
 class RouteWeather:
@@ -21,11 +22,8 @@ class RouteWeather:
         self._steady = {name: float(row[0]) for name, row in series.items()}
         self._now: dict[str, float] = {}
         self._percentage: float | None = None
+        self.is_dark = False
         self.advance(0.0)
-
-    @property
-    def sun_altitude_deg(self) -> float:
-        return self._now["sun_altitude_angle"]
 
     def advance(self, percentage: float) -> None:
         if percentage == self._percentage:
@@ -36,6 +34,7 @@ class RouteWeather:
         }
         if now != self._now:
             self._now = now
+            self.is_dark = is_dark(now["sun_altitude_angle"], now["cloudiness"], now["fog_density"])
             weather = carla.WeatherParameters()
             for name, value in now.items():
                 setattr(weather, name, value)

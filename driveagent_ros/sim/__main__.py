@@ -17,7 +17,6 @@ from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.releases import choose_release
 from driveagent_ros.sim.rpc import RpcConnection
 from driveagent_ros.sim.simulator import Simulator
-from driveagent_ros.sim.streams import Subscription
 from driveagent_ros.sim.traffic_manager import TrafficManagerKeepAlive
 
 FIRST_TOWN = "Gridford"
@@ -45,7 +44,7 @@ async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str 
     managers: dict[int, TrafficManagerKeepAlive] = {}
     loop = asyncio.get_running_loop()
     await loop.create_server(lambda: RpcConnection(simulator, managers), sock=calls)
-    await loop.create_server(lambda: Subscription(simulator.streams), sock=streams)
+    simulator.stream_server.start(streams)
     print(f"Listening on {host}:{calls.getsockname()[1]}", flush=True)
     while True:
         started_s = time.monotonic()

@@ -20,6 +20,8 @@ _CAMERA = {
     "image_size_y": 600,
     "fov": 90.0,
     "sensor_tick": 0.0,
+    # CARLA has no such attribute. With it, a camera draws only the frame after a `set_transform`.
+    "on_demand": False,
     # Accepted and ignored: these cameras are ideal pinholes.
     "gamma": 2.2,
     "motion_blur_intensity": 0.0,

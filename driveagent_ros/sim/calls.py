@@ -91,10 +91,13 @@ class Calls:
         self._sim.world.weather = Weather(*map(wire.number, fields))
 
     def query_lights_state(self, _client: str) -> Wire:
-        return []
+        return self._sim.world.street_lamps.states(self._sim.world.weather)
 
-    def update_day_night_cycle(self, _client: str, _active: bool) -> None:
-        """Does nothing, as street lamps always follow the sun."""
+    def update_lights_state(self, _client: str, states: Wire, _is_last: bool) -> None:
+        self._sim.world.street_lamps.update(states)
+
+    def update_day_night_cycle(self, _client: str, active: bool) -> None:
+        self._sim.world.street_lamps.follow_the_sun(active, self._sim.world.weather)
 
     # The town
 

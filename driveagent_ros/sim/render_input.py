@@ -1,11 +1,14 @@
 """What the world hands to the renderer for one frame."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 from typing import Literal, NamedTuple
 
 from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.pose import Pose
+
+LAMPS_ON_BELOW_DEG = 4.0
 
 
 class LightState(IntEnum):
@@ -51,6 +54,18 @@ class Weather(NamedTuple):
     dust_storm: float = 0.0
 
 
+class LampSwitches(NamedTuple):
+    """Which street lamps are lit."""
+
+    held: bool | None = None
+    """The state of the lamps that nobody has switched. None while they follow the sun."""
+    switched: Mapping[int, bool] = {}
+
+    def is_lit(self, lamp_id: int, weather: Weather) -> bool:
+        unswitched = weather.sun_altitude_deg < LAMPS_ON_BELOW_DEG if self.held is None else self.held
+        return self.switched.get(lamp_id, unswitched)
+
+
 @dataclass(frozen=True)
 class SceneActor:
     """A vehicle, walker or prop as the renderer draws it."""
@@ -70,6 +85,7 @@ class RenderScene:
     actors: tuple[SceneActor, ...]
     lights: dict[str, LightState]
     """The lights' states, by OpenDRIVE signal id."""
+    street_lamps: LampSwitches = LampSwitches()  # noqa: RUF009
 
 
 @dataclass(frozen=True)

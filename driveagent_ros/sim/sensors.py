@@ -34,10 +34,14 @@ class Sensor:
         self._kind = actor.type_id.rsplit(".", 1)[1]
         self._period_s = self._number("sensor_tick")
         self._due_s = 0.0
-        self._rng = np.random.default_rng(abs(int(self._number("noise_seed"))))
-        self._is_camera = actor.type_id.startswith("sensor.camera.")
+        self._age_steps = 0
+        self._rng: np.random.Generator | None = None
+        self._on_demand = actor.attribute("on_demand").lower() == "true"
+        self._mount = actor.mount
+        self.is_collision, self.is_rgb = self._kind == "collision", self._kind == "rgb"
+        self.is_camera = actor.type_id.startswith("sensor.camera.")
         self.pixels = int(self._number("image_size_x")) * int(self._number("image_size_y"))
-        if self._is_camera:
+        if self.is_camera:
             self._size_px = int(self._number("image_size_x")), int(self._number("image_size_y"))
             if not all(0 < side <= MAX_IMAGE_SIDE_PX for side in self._size_px):
                 raise RpcError(
@@ -47,6 +51,11 @@ class Sensor:
                 raise RpcError("a camera's fov must be between 0 and 180 degrees")
 
     def is_due(self, dt_s: float) -> bool:
+        """Moves on by a step. A camera with `on_demand` is due only after its transform has been set."""
+        self._age_steps, self._rng = self._age_steps + 1, None
+        if self._on_demand:
+            last, self._mount = self._mount, self.actor.mount
+            return self._mount is not last
         self._due_s -= dt_s
         if self._due_s > 1e-6:
             return False
@@ -55,7 +64,7 @@ class Sensor:
 
     def measure(self, world: World, draw: Callable[[Camera], Any]) -> Iterator[tuple[Payload, Parts]]:
         carrier = self.actor.parent or self.actor
-        if self._is_camera:
+        if self.is_camera:
             fov_deg = self._number("fov")
             camera = Camera(cast(Any, self._kind), self.actor.pose, *self._size_px, fov_deg, carrier.id)
             yield Payload[self._kind.upper()], (struct.pack("<IIf", *self._size_px, fov_deg), draw(camera))
@@ -86,7 +95,13 @@ class Sensor:
         ]
 
     def _noisy(self, value: float, deviation: str, bias: str = "") -> float:
-        return float(value + self._number(bias) + self._number(deviation) * self._rng.standard_normal())
+        if spread := self._number(deviation):
+            # Seeded for each step, so that the noise does not depend on when a listener connected.
+            self._rng = self._rng or np.random.default_rng(
+                [abs(int(self._number("noise_seed"))), self._age_steps]
+            )
+            value += spread * self._rng.standard_normal()
+        return float(value + self._number(bias))
 
     def _number(self, name: str) -> float:
         return self._numbers.get(name, 0.0)

@@ -18,7 +18,7 @@ from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.render_input import Camera, RenderScene
 from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
-from driveagent_ros.sim.streams import EPISODE_STREAM, Stream
+from driveagent_ros.sim.streams import EPISODE_STREAM, Stream, StreamServer
 from driveagent_ros.sim.world import World
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ class Simulator:
         self.frame = 0
         self.episode_id = secrets.randbits(48)
         self.streams = {EPISODE_STREAM: Stream()}
+        self.stream_server = StreamServer(self.streams)
         self._actor_ids = itertools.count(1)
         self._static_worlds = StaticWorldCache()
         self._last_read = "", "", ""
@@ -94,8 +95,8 @@ class Simulator:
     def subscribe(self, stream_id: int) -> bytes:
         if stream_id == EPISODE_STREAM:
             self._switch_after_s = 0.0
-        elif stream_id in self.streams:
-            self.streams[stream_id].expect()
+        else:
+            self.stream_server.expect(stream_id)
         return wire.token(stream_id, self.stream_port)
 
     def spawn(self, description: list[Any], pose: Pose, parent: Actor | None) -> Actor:
@@ -124,13 +125,15 @@ class Simulator:
 
     def step(self) -> None:
         map_changed = self._switch_town()
+        self.stream_server.admit_expected()
         dt_s = self.settings.step_s
         self.frame += 1
         self.world.step(dt_s, self.settings.actor_active_m, self.settings.spectator_as_ego)
         self._scene = None
         # A collision goes out before its frame, so that ScenarioRunner judges it by the speed before it.
         self._measure(dt_s, collisions=True)
-        state = self._episode_state.parts(self.episode_id, time.monotonic(), dt_s, map_changed)
+        flags = map_changed | self._list_lamps()
+        state = self._episode_state.parts(self.episode_id, time.monotonic(), dt_s, flags)
         episode = self.streams[EPISODE_STREAM]
         # A client that joins a synchronous world would otherwise see no actors until the next tick.
         episode.replay = wire.message(
@@ -139,15 +142,25 @@ class Simulator:
         episode.send(episode.replay)
         self._measure(dt_s, collisions=False)
 
+    def _list_lamps(self) -> int:
+        cameras = [each for each in self._sensors.values() if each.is_rgb]
+        eyes = {
+            (each.actor.parent or each.actor).pose
+            for each in cameras
+            if self.streams[each.stream_id].was_asked_for
+        }
+        return self.world.street_lamps.list_around(eyes) if eyes else 0
+
     def _measure(self, dt_s: float, collisions: bool) -> None:
         for sensor in self._sensors.values():
-            if (sensor.actor.type_id == "sensor.other.collision") != collisions:
-                continue
-            stream = self.streams[sensor.stream_id]
-            unlit = self.settings.no_rendering and sensor.actor.type_id.startswith("sensor.camera.")
-            if sensor.is_due(dt_s) and stream.wanted and not unlit:
-                for kind, parts in sensor.measure(self.world, self._draw):
-                    stream.send(wire.message(kind, self.frame, self.world.time_s, sensor.actor.pose, *parts))
+            if sensor.is_collision == collisions and sensor.is_due(dt_s):
+                stream = self.streams[sensor.stream_id]
+                if stream.sessions and not (sensor.is_camera and self.settings.no_rendering):
+                    for kind, (first, *rest) in sensor.measure(self.world, self._draw):
+                        header = wire.header(
+                            kind, self.frame, self.world.time_s, sensor.actor.pose, first, *rest
+                        )
+                        stream.send(header + first, *rest)
 
     def _draw(self, camera: Camera) -> Any:
         if self._renderer is None:

@@ -66,5 +66,10 @@ def actor(it: Actor, release: Release, stream_token: bytes = b"") -> list[Any]:
 
 
 def message(kind: int, frame: int, time_s: float, at: Pose, *parts: bytes | memoryview) -> bytes:
+    return b"".join([header(kind, frame, time_s, at, *parts), *parts])
+
+
+def header(kind: int, frame: int, time_s: float, at: Pose, *parts: bytes | memoryview) -> bytes:
+    """What goes before the parts of a message."""
     size = _HEADER.size - 4 + sum(memoryview(part).nbytes for part in parts)
-    return b"".join([_HEADER.pack(size, kind, frame, time_s, *at), *parts])
+    return _HEADER.pack(size, kind, frame, time_s, *at)

@@ -13,6 +13,7 @@ from driveagent_ros.sim.ground import Ground
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import RenderScene, SceneActor, Weather
 from driveagent_ros.sim.static_world import StaticWorld
+from driveagent_ros.sim.street_lamps import StreetLamps
 from driveagent_ros.sim.traffic_rules import TrafficRules
 
 GRAVITY_MPS2 = 9.81
@@ -25,6 +26,7 @@ class World:
         self.static_world = static_world
         self.town = static_world.town
         self.weather = Weather()
+        self.street_lamps = StreetLamps(static_world)
         self.time_s = 0.0
         self.contacts: list[Contact] = []
         self._ids = ids
@@ -124,7 +126,7 @@ class World:
             for b in self.bodies
         )
         lights = {signal_id: light.state for signal_id, light in self.rules.lights.items()}
-        return RenderScene(self.time_s, self.weather, actors, lights)
+        return RenderScene(self.time_s, self.weather, actors, lights, self.street_lamps.switches)
 
     def _spawn_body(self, common: dict[str, Any]) -> Body:
         model = MODELS[common["type_id"]]

@@ -11,7 +11,6 @@ from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.world.actor_pool import ActorPool
 
 LINCOLN = "vehicle.lincoln.mkz_2020"
-DUSK_SUN_DEG = 15.0
 
 
 class CollisionEvent(NamedTuple):
@@ -54,10 +53,10 @@ class Ego:
             speed_limit_mps=self.actor.get_speed_limit() / 3.6,
         )
 
-    def drive(self, control: carla.VehicleControl, sun_altitude_deg: float) -> None:
+    def drive(self, control: carla.VehicleControl, is_dark: bool) -> None:
         self.actor.apply_control(control)
         lamps = carla.VehicleLightState.Brake if control.brake > 0 else carla.VehicleLightState.NONE
-        if sun_altitude_deg < DUSK_SUN_DEG:
+        if is_dark:
             lamps |= carla.VehicleLightState.Position | carla.VehicleLightState.LowBeam
         if lamps != self._lamps:
             self._lamps = lamps

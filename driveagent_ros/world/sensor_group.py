@@ -1,21 +1,24 @@
-"""Sensors that are listened to only for the frames that someone wants, and read as a set.
+"""Sensors that are listened to together, and read as a set.
 
-A CARLA server does not render a camera that nobody listens to.
+CARLA keeps no frame for a socket that has yet to connect, and a camera's exposure and motion blur depend on
+its earlier frames. So a group is listened to once, some ticks before it is needed, and stays so.
 """
 
-import queue
-import time
+import functools
+import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import carla
 
 from driveagent_ros.core.errors import RunError
 
+# As in the official evaluators.
+WARM_UP_TICKS = 10
 WAIT_S = 30.0
 MAX_LOSSES_IN_A_ROW = 3
-# `listen` returns before its socket connects, and the real server does not keep a frame for it.
-CONNECT_S = 0.02
+# The wait for a group's first data doubles from frame to frame, up to `WAIT_S`.
+FIRST_WAIT_S = 0.25
 
 
 class SensorGroup:
@@ -23,45 +26,84 @@ class SensorGroup:
 
     def __init__(self, sensors: Mapping[str, carla.Sensor]) -> None:
         self.sensors = sensors
+        self.is_listening = False
         self.missing: tuple[str, ...] = ()
         """The sensors that sent nothing for the frame last collected."""
-        self._arrived: dict[str, queue.SimpleQueue[carla.SensorData]] = {}
+        self._newest: dict[str, carla.SensorData] = {}
+        self._arrival = threading.Condition()
+        self._first_wait_s = FIRST_WAIT_S
         self._losses_in_a_row = 0
 
-    def set_listening(self, wanted: bool) -> None:
-        """Starts or stops the sensors for the coming tick."""
-        if wanted and not self._arrived:
-            self._arrived = {name: queue.SimpleQueue() for name in self.sensors}
+    @property
+    def is_connecting(self) -> bool:
+        """Whether a sensor that is listened to has yet to send anything."""
+        return self.is_listening and len(self._newest) < len(self.sensors)
+
+    def listen(self) -> None:
+        if not self.is_listening:
+            self.is_listening, self._newest, self._first_wait_s = True, {}, FIRST_WAIT_S
             for name, sensor in self.sensors.items():
-                sensor.listen(self._arrived[name].put)
-            time.sleep(CONNECT_S)
-        elif not wanted and self._arrived:
-            for sensor in self.sensors.values():
-                sensor.stop()
-            self._arrived = {}
+                sensor.listen(functools.partial(self._keep, name))
 
     def close(self) -> None:
-        self.set_listening(False)
+        if self.is_listening:
+            self.is_listening = False
+            for sensor in self.sensors.values():
+                sensor.stop()
+            self._newest = {}
+
+    def request(self) -> None:
+        """Says that the coming frame will be collected."""
+
+    def wait_for_connection(self) -> bool:
+        """After a tick, waits a while for every sensor's first data. Returns whether it came."""
+        with self._arrival:
+            if self._arrival.wait_for(lambda: not self.is_connecting, self._first_wait_s):
+                return True
+            self.missing = tuple(name for name in self.sensors if name not in self._newest)
+        self._first_wait_s *= 2
+        if self._first_wait_s > WAIT_S:
+            raise RunError(f"The simulator sends nothing from {', '.join(self.missing)}.")
+        return False
 
     def collect(self, world_frame: int) -> dict[str, carla.SensorData]:
         """Returns that frame's data from every sensor, or nothing if any is missing."""
-        deadline_s = time.monotonic() + WAIT_S
-        found = {name: _take(arrived, world_frame, deadline_s) for name, arrived in self._arrived.items()}
-        self.missing = tuple(name for name, data in found.items() if data is None)
-        if found:
-            self._losses_in_a_row = self._losses_in_a_row + 1 if self.missing else 0
+
+        def sent(name: str) -> int:
+            return int(self._newest[name].frame) if name in self._newest else -1
+
+        with self._arrival:
+            self._arrival.wait_for(lambda: all(sent(name) >= world_frame for name in self.sensors), WAIT_S)
+            self.missing = tuple(name for name in self.sensors if sent(name) != world_frame)
+            found = dict(self._newest)
+        self._losses_in_a_row = self._losses_in_a_row + 1 if self.missing else 0
         if self._losses_in_a_row >= MAX_LOSSES_IN_A_ROW:
             raise RunError(f"The simulator has stopped sending {', '.join(self.missing)}.")
-        return {} if self.missing else found
+        return {} if self.missing else {name: found[name] for name in self.sensors}
+
+    def _keep(self, name: str, data: carla.SensorData) -> None:
+        """Keeps the newest data alone, so that frames that nobody reads take no memory."""
+        with self._arrival:
+            if name not in self._newest or data.frame > self._newest[name].frame:
+                self._newest[name] = data
+                self._arrival.notify()
 
 
-def _take(arrived: queue.SimpleQueue, world_frame: int, deadline_s: float) -> carla.SensorData | None:
-    try:
-        while (data := arrived.get(timeout=max(deadline_s - time.monotonic(), 0))).frame < world_frame:
-            pass
-    except queue.Empty:
-        return None
-    return data if data.frame == world_frame else None
+def warm_up(tick: Callable[[], int], *groups: SensorGroup, ticks: int = WARM_UP_TICKS) -> int:
+    """Listens to the groups, and ticks a fixed number of times, which keeps a drive repeatable.
+
+    After each tick it waits for the groups that are still connecting. Returns the last frame.
+    """
+    for group in groups:
+        group.listen()
+    for _ in range(ticks):
+        connecting = [group for group in groups if group.is_connecting]
+        for group in connecting:
+            group.request()
+        world_frame = tick()
+        for group in connecting:
+            group.wait_for_connection()
+    return world_frame
 
 
 class DroppedFrames:

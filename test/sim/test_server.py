@@ -2,6 +2,7 @@
 
 import re
 import socket
+import struct
 import subprocess
 import sys
 from contextlib import closing
@@ -140,6 +141,28 @@ def test_bad_arguments_get_an_error_and_change_nothing(address, client, name, ar
     assert_running(client)
     assert client.get_world().get_settings().fixed_delta_seconds is None
     assert {a.type_id.split(".")[0] for a in client.get_world().get_actors()} == {"spectator", "traffic"}
+
+
+def test_a_frame_is_not_kept_for_a_socket_that_comes_late(address, client):
+    def call(name, *arguments):
+        with socket.create_connection(address, timeout=30) as link:
+            link.sendall(msgpack.packb([0, 7, name, [[False], *arguments]]))
+            return msgpack.unpackb(link.recv(65536))[3][0][1]
+
+    world = client.get_world()
+    world.apply_settings(carla.WorldSettings(True, False, 0.05))
+    imu_id, *_, token = call("spawn_actor", [1, "sensor.other.imu", []], ORIGIN)
+    stream_id, port = struct.unpack_from("<IH", token)
+    call("get_sensor_token", stream_id)
+    missed = world.tick()
+    with socket.create_connection((address[0], port), timeout=30) as link:
+        link.sendall(token[:4])
+        for _ in range(3):
+            world.tick()
+        _, _, first = struct.unpack("<IQQ", link.recv(20, socket.MSG_WAITALL))
+    call("destroy_actor", imu_id)
+    world.apply_settings(carla.WorldSettings())
+    assert first > missed
 
 
 def test_a_traffic_manager_that_misses_a_tick_is_woken(address, client):

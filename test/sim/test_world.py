@@ -62,6 +62,8 @@ class SimClient:
         return readings
 
     def read(self, readings):
+        while readings.empty():  # Its socket may have yet to connect.
+            self.world.tick()
         frame = self.world.tick()
         while (reading := readings.get(timeout=30)).frame < frame:
             pass

@@ -20,6 +20,7 @@ from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.ego import Ego
+from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
 from driveagent_ros.world.truth import read_truth
 
@@ -49,14 +50,13 @@ def street(simulator):
         spot = carla.Transform(ground.transform(carla.Location(ahead_m, -left_m)), ground.rotation)
         assert actor_pool.spawn(type_id, lifted(spot, {"v": 0.1, "w": 1.1, "s": 0.0}[type_id[0]]))
     colour, depth = Cameras(actor_pool, ego.actor, "rgb"), Cameras(actor_pool, ego.actor, "depth")
-    for _ in range(20):
-        world.tick()
-    colour.set_listening(True), depth.set_listening(True)
+    warm_up(world.tick, colour, depth, ticks=20)
+    colour.request(), depth.request()
     frame = world.tick()
     tick = samples.tick().model_copy(update={"ego": ego.state()})
     truth = read_truth(world, ego.actor, find_signals(world, world.get_map()), tick)
     scene = SimpleNamespace(views=colour.pictures(frame), depths=depth.depths(frame), truth=truth)
-    colour.set_listening(False), depth.set_listening(False)
+    colour.close(), depth.close()
     ego.close()
     actor_pool.clear()
     server.release()

@@ -1,15 +1,19 @@
 """Images on the wire, sensors that fail, and servers of another version."""
 
+import threading
+import zlib
+
 import carla
 import numpy as np
 import pytest
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image
 
+from driveagent_ros.core import rig
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import PolicyInfo
 from driveagent_ros.nodes import convert
-from driveagent_ros.world import sensor_group
+from driveagent_ros.world import cameras, sensor_group
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection, check_versions
 from driveagent_ros.world.imu_gnss import ImuGnss
@@ -30,28 +34,26 @@ class FrameRecorder(Script):
 
     def __init__(self):
         super().__init__({"0 s": "Stop, Straight"})
-        self.frames = []
+        self.frames, self.seen = [], []
 
     def step(self, frame):
         self.frames.append((frame.tick.decision_due, len(frame.views), frame.missing))
+        if frame.views:
+            self.seen.append((frame.tick.ego, [zlib.crc32(image) for image in frame.views.values()]))
         return super().step(frame)
 
 
 def lose(monkeypatch, images):
-    """The back camera's images of these ordinals never reach the harness."""
-    collect, count = sensor_group.SensorGroup.collect, iter(range(100))
+    """The back camera's images of these ordinals never reach the harness. The warm-up has the first."""
+    keep, count = sensor_group.SensorGroup._keep, iter(range(-1, 100))
 
-    def lossy(self, world_frame):
-        if "rgb_back" in self._arrived and next(count) in images:
-            waiting = {name: [queue.get(timeout=60)] for name, queue in self._arrived.items()}
-            for name in waiting.keys() - {"rgb_back"}:
-                self._arrived[name].put(*waiting[name])
-            with monkeypatch.context() as patch:
-                patch.setattr(sensor_group, "WAIT_S", 0.0)
-                return collect(self, world_frame)
-        return collect(self, world_frame)
+    def lossy(self, name, data):
+        if name == "rgb_back" and next(count) in images:
+            monkeypatch.setattr(sensor_group, "WAIT_S", 1.0)
+        else:
+            keep(self, name, data)
 
-    monkeypatch.setattr(sensor_group.SensorGroup, "collect", lossy)
+    monkeypatch.setattr(sensor_group.SensorGroup, "_keep", lossy)
 
 
 def test_a_lost_image_that_the_driver_needed_is_a_fault(drive, monkeypatch):
@@ -59,6 +61,47 @@ def test_a_lost_image_that_the_driver_needed_is_a_fault(drive, monkeypatch):
     with pytest.raises(RunError, match="lost a frame of rgb_back"):
         drive("straight", driver := FrameRecorder(), seconds=1)
     assert driver.frames[0] == (True, 6, ()) and len(driver.frames) == 10
+
+
+def watched(drive, **options):
+    """The images and places of a short drive in traffic, with the frames that the front camera sent."""
+    driver, sent, keep = FrameRecorder(), [], sensor_group.SensorGroup._keep
+
+    def counted(self, name, data):
+        sent.extend([data.frame] * (name == "rgb_front"))
+        keep(self, name, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sensor_group.SensorGroup, "_keep", counted)
+        patch.setattr(rig, "WIDTH_PX", 160)
+        patch.setattr(rig, "HEIGHT_PX", 90)
+        drive("straight", driver, seconds=1, traffic=True, **options)
+    return driver.seen, sent
+
+
+def test_a_drive_is_the_same_with_late_sockets_and_with_cameras_that_draw_every_frame(drive, monkeypatch):
+    seen, sent = watched(drive)
+    # One for the warm-up, one for each decision, and one for the frame that ends the drive.
+    assert len(seen) == 2 and len(sent) == 4
+
+    listen, listened = carla.ServerSideSensor.listen, []
+
+    def listen_late(sensor, callback):
+        listened.append(sensor.id)
+        threading.Timer(0.4 * sensor.type_id.endswith("rgb"), listen, (sensor, callback)).start()
+
+    monkeypatch.setattr(carla.ServerSideSensor, "listen", listen_late)
+    monkeypatch.setattr(cameras, "ON_DEMAND", "what CARLA lacks")
+    seen_again, sent = watched(drive)
+    assert seen_again == seen
+    assert 21 < len(sent) < 31 and len(listened) == len(set(listened))
+
+
+def test_a_sensor_that_never_delivers_is_a_fault(drive, monkeypatch):
+    monkeypatch.setattr(sensor_group, "WAIT_S", 0.9)
+    lose(monkeypatch, range(-1, 100))
+    with pytest.raises(RunError, match=r"sends nothing from .*rgb_back"):
+        watched(drive)
 
 
 def test_gnss_that_disagrees_with_the_map_is_caught(simulator):
@@ -70,8 +113,7 @@ def test_gnss_that_disagrees_with_the_map_is_caught(simulator):
     faults = []
     for conversion in (roads, elsewhere):
         imu_gnss = ImuGnss(actor_pool, car, conversion)
-        imu_gnss.set_listening(True)
-        faults.append(imu_gnss.check_gnss(world.tick()))
+        faults.append(imu_gnss.check_gnss(sensor_group.warm_up(world.tick, imu_gnss)))
         imu_gnss.close()
     actor_pool.clear()
     server.release()

@@ -46,6 +46,9 @@ class LessonRecorder(EpisodeCallback):
     def wants_truth(self, frame: int) -> bool:
         return True
 
+    def will_want_views(self) -> bool:
+        return True
+
     def wants_views(self, frame: int) -> bool:
         return self._is_new and frame % self._period == 0
 

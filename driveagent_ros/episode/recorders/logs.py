@@ -10,7 +10,7 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.files import write_text
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Incident, Tick, ToolCall
 from driveagent_ros.core.polyline import Polyline
-from driveagent_ros.core.rig import VIEWS, RgbImage
+from driveagent_ros.core.rig import THUMBNAIL_PX, VIEWS, RgbImage
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.job import EgoSpec, Job
 from driveagent_ros.runlog.paths import DECISIONS, FORMAT_VERSION, MAP, SO_FAR, TICKS
@@ -29,7 +29,6 @@ from driveagent_ros.runlog.schema import (
 from driveagent_ros.runlog.writer import append, write
 from driveagent_ros.scoring.results import route_record
 
-TILE_PX = 480, 270
 TOOL_SIDE_PX = 800
 # The map has each lane that comes within 60 m of the route, and some that are a little farther off.
 MAP_CELL_M, MAP_REACH_CELLS, LANE_STRIDE = 10.0, 7, 10
@@ -55,7 +54,7 @@ class LogRecorder(EpisodeCallback):
         tick, control, views = record.frame.tick, record.control, record.frame.views
         if tick.decision_due:
             self._asked = tick
-            mosaic = pictures.mosaic([views[view] for view in VIEWS], TILE_PX) if views else None
+            mosaic = pictures.mosaic([views[view] for view in VIEWS], THUMBNAIL_PX) if views else None
             self._views_file = None if mosaic is None else self._save(f"{tick.frame:05d}_views", mosaic)
         if record.decision:
             self._log_decision(record.decision, self._asked, tick.frame)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driveagent_ros.sim.pose import Vec
-from driveagent_ros.sim.render_input import Weather
+from driveagent_ros.sim.render_input import LAMPS_ON_BELOW_DEG, Weather
 
 Colour = NDArray[np.float32]
 
@@ -22,7 +22,6 @@ EXPOSURES = (
 )
 ZENITHS = ((20, 10, 6), (76, 42, 28), (150, 102, 72), (204, 140, 88), (216, 142, 78))
 HORIZONS = ((40, 28, 24), (100, 88, 122), (136, 166, 226), (216, 214, 214), (238, 220, 198))
-LAMPS_ON_BELOW_DEG = 4.0
 CLEAR_VISIBILITY_M = 1500.0
 THICKEST_FOG_VISIBILITY_M = 32.0
 HEAVIEST_RAIN_VISIBILITY_M = 260.0

@@ -53,7 +53,7 @@ class Renderer:
         vicinity.facades.paint(frame.colours, camera, _sunlight(self._light), self._light.lamplight > 0)
         centre_m = shadow_map.centre_for(camera.pose)
         if self._shadow_map is None or self._shadow_map.centre_m != centre_m:
-            self._shadow_map = shadow_map.ShadowMap(vicinity.casters, self._actors, self._light, centre_m)
+            self._shadow_map = shadow_map.ShadowMap(self._casters, self._actors, self._light, centre_m)
         return postprocess(
             frame, CameraView(camera, carrier, scene.time_s, offset), self._light, self._shadow_map
         )
@@ -69,7 +69,7 @@ class Renderer:
         self._actor_nodes.show(self._actors, scene.time_s)
         self._light = Daylight.of(scene.weather)
         self._engine.set_sunlight(_sunlight(self._light))
-        vicinity.switch_lamps(self._light.lamplight > 0)
+        self._casters = vicinity.switch_lamps(scene)
 
 
 def _sunlight(light: Daylight) -> engine.Sunlight:

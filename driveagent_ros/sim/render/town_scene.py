@@ -1,6 +1,7 @@
 """The town as a scene graph: everything near a camera that does not move, in tiles that can be culled."""
 
 import functools
+import itertools
 import zlib
 from collections.abc import Sequence
 
@@ -15,8 +16,10 @@ from driveagent_ros.sim.render.facades import Facades
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.plain import plain
 from driveagent_ros.sim.render.shadow_map import Casters
+from driveagent_ros.sim.render_input import RenderScene
 from driveagent_ros.sim.scenery_cache import Arrays
 from driveagent_ros.sim.static_world import StaticWorld
+from driveagent_ros.sim.street_lamps import lamp_id
 
 TILE_M = 48.0
 # How far off each kind of thing is still drawn.
@@ -75,7 +78,7 @@ class Vicinity:
     def __init__(self, patches: Sequence[PatchNodes]) -> None:
         objects = [each for patch in patches for each in patch.objects]
         self.lowest_m = min(patch.lowest_m for patch in patches)
-        self.casters = Casters(*map(np.concatenate, zip(*(patch.casters for patch in patches), strict=True)))
+        self._casters = Casters(*map(np.concatenate, zip(*(patch.casters for patch in patches), strict=True)))
         self.facades = Facades([Mesh.joined(each) for each in zip(*(p.walls for p in patches), strict=True)])
         self.layers = {name: p3d.NodePath(name) for name in LAYERS}
         tile(self.layers["solids"], self.facades.numbered, BUILDINGS_M, 3 * TILE_M).set_light_off()
@@ -83,8 +86,9 @@ class Vicinity:
             for patch in patches:
                 patch.layers[name].instance_to(layer)
         self.lenses = lights.Lenses(self.layers["glowing"], objects)
-        lamps = [each.pose for each in objects if each.tag == Tag.POLE]
-        self._bulbs = tile(self.layers["glowing"], furniture.lamp_bulb().copies(lamps), TREES_M)
+        self._lamps = [each.pose for each in objects if each.tag == Tag.POLE]
+        self._lamp_ids = [lamp_id(foot) for foot in self._lamps]
+        self._bulbs, self._lit = self.layers["glowing"].attach_new_node("bulbs"), [False] * len(self._lamps)
         points_m = np.concatenate([patch.road_points_m for patch in patches])
         self._roads_by_x_m = np.ascontiguousarray(points_m[points_m[:, 0].argsort()].T, float)
 
@@ -94,11 +98,14 @@ class Vicinity:
         _, y_m, z_m = self._roads_by_x_m[:, first:end]
         return float(z_m[(np.abs(y_m - eye.y_m) < TILE_M) & (z_m < eye.z_m)].max(initial=self.lowest_m))
 
-    def switch_lamps(self, on: bool) -> None:
-        if on:
-            self._bulbs.show()
-        else:
-            self._bulbs.hide()
+    def switch_lamps(self, scene: RenderScene) -> Casters:
+        """Shows the bulbs of the lamps that are lit, and returns what casts shadow or light."""
+        lit = [scene.street_lamps.is_lit(key, scene.weather) for key in self._lamp_ids]
+        if lit != self._lit:
+            self._lit, feet = lit, list(itertools.compress(self._lamps, lit))
+            self._bulbs.node().remove_all_children()
+            tile(self._bulbs, furniture.lamp_bulb().copies(feet), TREES_M)
+        return self._casters._replace(lamps_m=self._casters.lamps_m[np.array(lit, bool)])
 
 
 class TownNodes:
