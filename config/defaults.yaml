@@ -55,7 +55,7 @@
     memory: ""
     # The views searched for road users, for messages and memory
     watch: "front,front_left,front_right"
-    # A route file; a bundled route if left out
+    # A route file, or a folder of them; a bundled route if left out
     route_file: ""
     # Route ids and ranges, such as 1,4-7; all if left out
     routes: ""
@@ -67,7 +67,7 @@
     carla: ""
     # Starts and restarts that server; {host}, {port} and {worker} are filled in
     carla_command: ""
-    # A folder of OpenDRIVE towns
+    # A folder of .xodr or .xodr.gz towns, which win over installed ones
     maps: ""
     # The rule set; the route file's own if left out
     rules: ""
@@ -106,7 +106,7 @@
     # Wall-clock time that a policy may take over one decision
     policy_timeout_s: 600.0
     # Wall-clock time that a server may take to start or to load a town
-    start_timeout_s: 180.0
+    start_timeout_s: 600.0
     # Routes driven at once, on Ray; one for each server if left out
     workers: ""
     # HOST:PORT of a Ray cluster to join, or auto

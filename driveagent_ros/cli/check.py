@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from driveagent_ros.cli.options import ROUTES_HELP
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def check(
-    route_file: Annotated[Path, typer.Argument(metavar="ROUTES.xml")],
+    route_files: Annotated[list[Path], typer.Argument(metavar="ROUTES...", help=ROUTES_HELP)],
     routes: Annotated[str | None, typer.Option(help="Route ids and ranges, such as 1,4-7.")] = None,
     scenarios: Annotated[Path | None, typer.Option(help="Leaderboard 1.0's scenario JSON.")] = None,
     maps: Annotated[Path | None, typer.Option(help="A folder of OpenDRIVE towns.")] = None,
@@ -30,21 +31,21 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if there is a problem.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Check a route file, and try its scenarios on the embedded simulator."""
+    """Check route files, and try their scenarios on the embedded simulator."""
     from driveagent_ros.core.towns import how_to_get, town_files, unknown_town
     from driveagent_ros.scenarios.default_rules import rules_of
-    from driveagent_ros.scenarios.route_file import RouteFile
+    from driveagent_ros.scenarios.route_file import RouteFiles
     from driveagent_ros.scenarios.triggers_json import with_candidates
 
-    file = RouteFile(route_file)
-    specs, towns = file.routes(routes, town), town_files(maps)
+    files = RouteFiles(route_files)
+    specs, towns = files.routes(routes, town), town_files(maps)
     if scenarios:
         specs = with_candidates(specs, scenarios)
     if town and specs[0].town not in towns:
         raise InputError(unknown_town(specs[0].town, list(towns)))
     rules = question = None
     try:
-        rules = rules_of(file)
+        rules = rules_of(files)
     except InputError as error:
         question = str(error)
     # The keys are set first, so that the rows keep the file's order though towns are taken one by one.
@@ -75,21 +76,17 @@ def _check_by_town(
     specs: Sequence["RouteSpec"], towns: dict[str, Path], maps: Path | None, seed: int
 ) -> Iterator[tuple["RouteCheck", "TownMap | None"]]:
     from driveagent_ros.cli.check_simulator import StagingServer
+    from driveagent_ros.scenarios.route_outline import outline_of
     from driveagent_ros.scenarios.validation import check_route
+    from driveagent_ros.world.town_file import TownFile
 
     with closing(StagingServer(maps, seed)) as server:
         for name in dict.fromkeys(spec.town for spec in specs):
-            town_map = _town_map(name, towns[name]) if name in towns else None
+            town_file = TownFile(towns[name]) if name in towns else None
             for spec in (spec for spec in specs if spec.town == name):
+                town_map = town_file.map_for(outline_of(spec)) if town_file else None
                 findings = check_route(spec, town_map)
                 yield server.try_scenarios(findings, town_map) if town_map else findings, town_map
-
-
-def _town_map(name: str, path: Path) -> "TownMap":
-    from driveagent_ros.world.town_file import from_town
-    from driveagent_ros.world.town_map import TownMap
-
-    return from_town(path, lambda roads: TownMap(name, roads))
 
 
 def _row(findings: "RouteCheck") -> dict[str, Any]:

@@ -17,12 +17,12 @@ from driveagent_ros.world.town_map import TownMap
 
 
 class StagingServer:
-    """Starts with the first route that needs it, and keeps a town loaded until another is needed."""
+    """Starts with the first route that needs it, and keeps a map loaded until another is needed."""
 
     def __init__(self, maps_dir: Path | None, seed: int) -> None:
         self._maps_dir, self._seed = maps_dir, seed
         self._exits = ExitStack()
-        self._loaded: dict[str, carla.World] = {}
+        self._loaded: dict[TownMap, carla.World] = {}
 
     def try_scenarios(self, findings: RouteCheck, town_map: TownMap) -> RouteCheck:
         """The findings, with what cannot be staged."""
@@ -34,10 +34,10 @@ class StagingServer:
             return replace(findings, notes=[*findings.notes, note])
         server = self._server
         try:
-            if town_map.town not in self._loaded:
-                self._loaded = {town_map.town: server.open_town(town_map.town)}
+            if town_map not in self._loaded:
+                self._loaded = {town_map: server.open_town(town_map.town, town_map.part)}
             staging = check_staging(
-                server.client, self._loaded[town_map.town], town_map, route, dense_route, self._seed
+                server.client, self._loaded[town_map], town_map, route, dense_route, self._seed
             )
         except RunError as error:  # There is no room for the ego.
             problem = Problem(f"{route.source}: {error}", route.keypoints_m[0])

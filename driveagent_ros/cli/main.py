@@ -54,7 +54,10 @@ def run(config: Path | None, **flags: Any) -> None:
 def replay(
     run_dir: Annotated[Path, typer.Argument(help="A folder that `driveagent run` wrote.")],
     routes: Annotated[str | None, typer.Option(help="Ids and ranges; all finished ones if left out.")] = None,
-    route_file: Annotated[Path | None, typer.Option(help="The run's route file, if it has moved.")] = None,
+    route_file: Annotated[
+        list[Path] | None,
+        typer.Option(help="The run's route file or folder, if it has moved. Once for each."),
+    ] = None,
     scenarios: Annotated[Path | None, typer.Option(help="Its scenario file, if that has moved.")] = None,
     maps: Annotated[Path | None, typer.Option(help="Its folder of towns, if that has moved.")] = None,
     carla: Annotated[

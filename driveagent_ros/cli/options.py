@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Record)
 LISTS = ("routes", "extra_tools", "carla")
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "memory", "out")
+ROUTES_HELP = "Route files, or folders of them."
 METAVARS = {
     "carla": "HOST:PORT",
     "maps": "DIR",
@@ -36,9 +37,9 @@ METAVARS = {
 def with_settings(command: Command) -> Command:
     """Give a command `config`, and a flag for each setting. A flag that is left out is None."""
     fields = Settings.model_fields
-    routes = typer.Argument(metavar="[ROUTES.xml]", help=fields["route_file"].description)
+    routes = typer.Argument(metavar="[ROUTES]...", help=f"{ROUTES_HELP} A bundled route if left out.")
     config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
-    kinds = {"route_file": Annotated[str | None, routes], "config": Annotated[Path | None, config]}
+    kinds = {"route_file": Annotated[list[str] | None, routes], "config": Annotated[Path | None, config]}
     return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file"}))
 
 
@@ -81,6 +82,7 @@ def _with_parameters(command: Command, own: list[inspect.Parameter], kinds: dict
 
 
 def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
+    flags = flags | {"route_file": flags.get("route_file") or None}
     return validated(Settings, read_settings_file(config), flags, config)
 
 
@@ -111,7 +113,11 @@ def read_settings_file(path: Path | None) -> dict[str, Any]:
         name = key.lstrip("-").replace("-", "_")
         if name in settings:
             raise InputError(f"{path}: {name} is set twice.")
-        if name in LISTS and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        if is_list and name == "route_file":
+            settings[name] = [_path_beside(path, name, item) for item in value]
+            continue
+        if is_list and name in LISTS:
             value = ",".join(value)
         if isinstance(value, list | dict) and name != "request_fields":
             raise InputError(f"{path}: {name} takes a single value.")

@@ -9,9 +9,9 @@ import carla
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.towns import town_files, town_name
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.scoring.analysis.abilities import ABILITIES, RouteFacts, past_junction_percent
-from driveagent_ros.world.planner import RoutePlanner
-from driveagent_ros.world.town_file import from_town
+from driveagent_ros.world.town_file import TownFile
 
 
 def read_route_facts(
@@ -21,15 +21,15 @@ def read_route_facts(
     towns = town_files(maps_dir)
 
     @cache
-    def planner(town: str) -> RoutePlanner:
-        return from_town(towns[town], RoutePlanner)
+    def town_file(town: str) -> TownFile:
+        return TownFile(towns[town])
 
     facts = {}
     for route in routes:
         scenario, town = route.scenarios[0].type if route.scenarios else "", town_name(route.town)
         percent = None
         if route.id in driven and scenario in ABILITIES["traffic_signs"] and town in towns:
-            plan = planner(town).plan
+            plan = town_file(town).map_for(outline_of(route)).planner.plan
             try:
                 waypoints = plan([carla.Location(*point_m) for point_m in route.keypoints_m])
             except InputError as error:

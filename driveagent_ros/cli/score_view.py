@@ -96,7 +96,9 @@ def _abilities(figures: Json) -> list[tuple[str, str]]:
             )
             text = f"{older} % of {count} route(s); {newer} % as release 0.0.4 counts"
             if undecided := signs["undecided_routes"]:
-                text += f". To settle {listed(undecided)}, give --route-file, and --maps with its town"
+                text += (
+                    f". To settle {listed(undecided)}, give --route-file, after `driveagent towns install`"
+                )
             lines.append(("Traffic signs", text))
         elif count:
             label = name.replace("_", " ").capitalize()

@@ -33,7 +33,8 @@ def score(
     ] = None,
     duplicates: DuplicatesFlag = Duplicates.REFUSE,
     route_file: Annotated[
-        Path | None, typer.Option(metavar="ROUTES.xml", help="The routes that were planned.")
+        list[Path] | None,
+        typer.Option(metavar="ROUTES", help="The file or folder of routes that were planned. Once for each."),
     ] = None,
     maps: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Their towns, for the traffic-signs ability.")

@@ -11,14 +11,23 @@ LIBRARY_CACHES = {
 }
 
 
+def cache_path(name: str) -> Path | None:
+    """The path of a folder in the cache, for reading. None if the user has no home."""
+    root = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    try:
+        # The XDG specification has a relative path ignored.
+        return (root if root.is_absolute() else Path.home() / ".cache") / "driveagent_ros" / name
+    except RuntimeError:
+        return None
+
+
 def cache_folder(name: str) -> Path | None:
     """The path of a folder in the cache, which the caller creates. None if it cannot be written to."""
+    if (folder := cache_path(name)) is None:
+        return None
     try:
-        root = Path(os.environ.get("XDG_CACHE_HOME", ""))
-        # The XDG specification has a relative path ignored.
-        folder = (root if root.is_absolute() else Path.home() / ".cache") / "driveagent_ros" / name
         nearest = next(filter(Path.exists, (folder, *folder.parents)))
-    except (OSError, RuntimeError):
+    except OSError:
         return None
     return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else None
 

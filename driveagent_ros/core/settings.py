@@ -52,6 +52,11 @@ def _command(text: str) -> str:
     return text
 
 
+def _one_or_several(paths: Any) -> Any:
+    """A list of one path is that path, which is how a ROS parameter gives it and `run.json` stores it."""
+    return next(iter(paths), None) if isinstance(paths, list | tuple) and len(paths) < 2 else paths
+
+
 def _request_fields(value: Any) -> str | None:
     """The fields as canonical JSON text, since a flag or a ROS parameter cannot hold a mapping."""
     if value is None:
@@ -150,7 +155,9 @@ class Settings(PolicySettings):
     """The settings of a run. Each field is a flag of `driveagent run`."""
 
     version: Literal[1] = 1
-    route_file: UserPath | None = Field(None, description="A route file; a bundled route if left out")
+    route_file: Annotated[UserPath | tuple[UserPath, ...] | None, BeforeValidator(_one_or_several)] = Field(
+        None, description="A route file, or a folder of them; a bundled route if left out"
+    )
     routes: str | None = Field(
         None, coerce_numbers_to_str=True, description="Route ids and ranges, such as 1,4-7; all if left out"
     )
@@ -162,7 +169,9 @@ class Settings(PolicySettings):
     carla_command: Annotated[str, AfterValidator(_command)] | None = Field(
         None, description="Starts and restarts that server; {host}, {port} and {worker} are filled in"
     )
-    maps: UserPath | None = Field(None, description="A folder of OpenDRIVE towns")
+    maps: UserPath | None = Field(
+        None, description="A folder of .xodr or .xodr.gz towns, which win over installed ones"
+    )
     transport: Literal["ros", "direct"] = Field("ros", description="ROS 2 nodes, or one process")
     rules: RulesName | None = Field(None, description="The rule set; the route file's own if left out")
     latency: Annotated[Latency, BeforeValidator(_latency)] = Field(
@@ -209,7 +218,7 @@ class Settings(PolicySettings):
         600.0, gt=0, description="Wall-clock time that a policy may take over one decision"
     )
     start_timeout_s: float = Field(
-        180.0, gt=0, description="Wall-clock time that a server may take to start or to load a town"
+        600.0, gt=0, description="Wall-clock time that a server may take to start or to load a town"
     )
     workers: int | None = Field(
         None, ge=1, le=1000, description="Routes driven at once, on Ray; one for each server if left out"

@@ -47,7 +47,7 @@ BY_HAND = (
 
 def towns_folder() -> Path:
     if (folder := installed_folder()) is None:
-        raise InputError(f"There is no cache to write to. Set {TOWNS_VARIABLE} to a folder for the towns.")
+        raise InputError(f"There is no home folder. Set {TOWNS_VARIABLE} to a folder for the towns.")
     return folder
 
 

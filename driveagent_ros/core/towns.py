@@ -11,12 +11,13 @@ import subprocess
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 from lxml import etree
 
-from driveagent_ros.core.cache import cache_folder
+from driveagent_ros.core.cache import cache_folder, cache_path
 from driveagent_ros.core.documents import Source, parse_xml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MIB, read_limited
@@ -58,16 +59,17 @@ def town_of_file(path: Path) -> str:
 
 
 def installed_folder() -> Path | None:
-    """Where `driveagent towns install` puts CARLA's towns. None if the user has no cache."""
+    """Where `driveagent towns install` puts CARLA's towns. None if the user has no home."""
     chosen = os.environ.get(TOWNS_VARIABLE)
-    return Path(chosen).expanduser().absolute() if chosen else cache_folder("carla_towns")
+    return Path(chosen).expanduser().absolute() if chosen else cache_path("carla_towns")
 
 
 def town_files(maps_dir: Path | None) -> dict[str, Path]:
     """The bundled towns, the installed ones and those in `maps_dir`, by name. The later ones win."""
     found = _towns_in(BUNDLED / "towns")
     if installed := installed_folder():
-        found |= _towns_in(installed)
+        with suppress(OSError):
+            found |= _towns_in(installed)
     if maps_dir is not None:
         if not maps_dir.is_dir():
             raise InputError(f"--maps {maps_dir} is not a folder.")
@@ -83,19 +85,31 @@ def _towns_in(folder: Path) -> dict[str, Path]:
 
 def town_bytes(path: Path) -> bytes:
     """The file's OpenDRIVE, unpacked if it is gzipped, and not yet checked."""
-    return b"".join(_unpacked_chunks(path))
+    return b"".join(_unpacked_chunks(read_limited(path, "town", MAX_TOWN_BYTES), path))
 
 
 def town_digest(path: Path) -> str:
     """The SHA-256 of the unpacked file, so that a town is the same whether it is gzipped or not."""
+    stored = read_limited(path, "town", MAX_TOWN_BYTES)
+    key = hashlib.sha256(stored).hexdigest()
+    if not stored.startswith(GZIP_MAGIC):
+        return key
+    # Unpacking a large town takes ten times as long as hashing it packed, so the answer is cached.
+    folder = cache_folder("town-digests")
+    with suppress(OSError, ValueError):
+        if folder and len(known := (folder / key).read_text()) == len(key):
+            return known
     digest = hashlib.sha256()
-    for chunk in _unpacked_chunks(path):
+    for chunk in _unpacked_chunks(stored, path):
         digest.update(chunk)
+    with suppress(OSError):
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / key).write_text(digest.hexdigest())
     return digest.hexdigest()
 
 
-def _unpacked_chunks(path: Path) -> Iterator[bytes]:
-    data = read_limited(path, "town", MAX_TOWN_BYTES)
+def _unpacked_chunks(data: bytes, path: Path) -> Iterator[bytes]:
     if not data.startswith(GZIP_MAGIC):
         yield data
         return

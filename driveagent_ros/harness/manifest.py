@@ -22,6 +22,7 @@ from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings,
 from driveagent_ros.runlog.paths import FORMAT_VERSION
 from driveagent_ros.runlog.schema import RunManifest, StoredTool
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.route_paths import routes_digest
 
 Json = dict[str, Any]
 ADVICE = "Results are never overwritten or mixed: go on with the same {}, or choose a new --out."
@@ -29,7 +30,7 @@ ADVICE = "Results are never overwritten or mixed: go on with the same {}, or cho
 
 def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None) -> RunManifest:
     """The run's manifest, without what only a worker knows. `with_worker` adds that."""
-    paths = {name: path.absolute() for name in (*FILE_SETTINGS, "maps") if (path := getattr(settings, name))}
+    paths = {name: _absolute(path) for name in (*FILE_SETTINGS, "maps") if (path := getattr(settings, name))}
     sha256 = digests(settings, {route.town for route in routes})
     for kind in {spec.type for route in routes for spec in route.scenarios}:
         sha256 |= plugins.digests("scenarios", kind)
@@ -82,7 +83,9 @@ def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
 def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
     files = {name: path for name in FILE_SETTINGS if (path := getattr(settings, name))}
     known = town_files(settings.maps)
-    found = {name: file_digest(path) for name, path in files.items()}
+    found = {
+        name: (routes_digest if name == "route_file" else file_digest)(path) for name, path in files.items()
+    }
     return found | {f"town {town}": town_digest(known[town]) for town in sorted(towns) if town in known}
 
 
@@ -130,6 +133,10 @@ def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
                 f"{folder} holds a run whose {name} is {show(before)}, and here it is {show(after)}. "
                 + ADVICE.format(name)
             )
+
+
+def _absolute(paths: Path | tuple[Path, ...]) -> Path | tuple[Path, ...]:
+    return paths.absolute() if isinstance(paths, Path) else tuple(path.absolute() for path in paths)
 
 
 def _route_digest(route: RouteSpec) -> tuple[str, str]:

@@ -153,7 +153,9 @@ def _team_jobs(folder: RunFolder, settings: Settings) -> list[Job]:
     """Every episode, or those that have an ego whose route id, such as seed3.passing, `routes` lists."""
     from driveagent_ros.harness.team import Team  # It brings every policy.
 
-    assert folder.run.team and settings.route_file
+    assert folder.run.team
+    if not isinstance(settings.route_file, Path):
+        raise InputError("A team's run has one route file.")
     conditions = dict(folder.run.team)
     try:
         file = SuiteFile.model_validate(

@@ -19,6 +19,8 @@ OFFICIALLY_UNUSED = {
     "InterurbanAdvancedActorFlow": {"direction"},
     "StaticCutIn": {"speed"},
 }
+# The Leaderboard's training routes have a number here, and ScenarioRunner takes it as this value.
+OFFICIAL_SLIPS = {("ParkingCutIn", "direction"): "right"}
 
 
 class UnusedParameter(NamedTuple):
@@ -43,9 +45,12 @@ def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
 
 
 def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[UnusedParameter]:
-    """The parameters that the type does not read. Misspelt names are left out, as those are refused."""
+    """The parameters and values that the type does not read. A misspelt name is refused instead."""
     used = kind.parameter_names()
-    for name in spec.parameters:
+    for name, value in spec.parameters.items():
+        if (taken := _as_read(spec, name, value)) != value:
+            text = f"{_place(spec, name)} is {value}, which is read as {taken}, as it is in ScenarioRunner."
+            yield UnusedParameter(text, True)
         if name in used or near_miss_of(name, used):
             continue
         start = f"{_place(spec, name)} is unused"
@@ -59,6 +64,11 @@ def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unus
             )
 
 
+def _as_read(spec: ScenarioSpec, name: str, value: object) -> object:
+    is_number = isinstance(value, str) and value.replace(".", "", 1).isdecimal()
+    return OFFICIAL_SLIPS.get((spec.type, name), value) if is_number else value
+
+
 def _place(spec: ScenarioSpec, name: str) -> str:
     return f"{spec.source_of(name)}: in {spec.name}, <{name}>"
 
@@ -66,7 +76,8 @@ def _place(spec: ScenarioSpec, name: str) -> str:
 def _validated(spec: ScenarioSpec, kind: type[Scenario], given: Mapping[str, object]) -> Record:
     fields = kind.Parameters.model_fields
     try:
-        return kind.Parameters.model_validate({name: given[name] for name in given if name in fields})
+        known = {name: _as_read(spec, name, value) for name, value in given.items() if name in fields}
+        return kind.Parameters.model_validate(known)
     except ValidationError as error:
         name = "".join(map(str, error.errors()[0]["loc"][:1]))
         raise InputError(f"{spec.source_of(name)}: in {spec.name}, {explain(error)}.") from error

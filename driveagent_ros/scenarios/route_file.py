@@ -12,15 +12,17 @@ from lxml import etree
 
 from driveagent_ros.core.documents import parse_xml
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.files import MIB, read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
+from driveagent_ros.scenarios.route_paths import RoutePaths, file_labels, listed, route_files
 from driveagent_ros.scenarios.spelling import near_miss_of
 from driveagent_ros.world.planner import MAX_ROUTE_KM
 
 MAX_MAGNITUDE = 1e6
 MAX_ID_BYTES = 80
 MAX_ROUTES = 100_000
+MAX_TOTAL_BYTES = 256 * MIB
 MAX_KEYPOINTS = 20_000
 MAX_SCENARIOS = 1000
 WEATHER_FIELDS = (  # noqa: SIM905
@@ -100,36 +102,55 @@ class RouteSpec:
     """Warnings about what the file has that is unknown or unused, and may be a typo."""
 
 
-def read_routes(path: Path, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
-    """Reads a file's routes, in file order.
+def read_routes(paths: RoutePaths, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
+    """Reads the routes of a file, a folder or several of either, in order.
 
-    `subset` lists ids and ranges such as `1,4-7`. `town` replaces the file's own.
+    `subset` lists ids and ranges such as `1,4-7`. `town` replaces the files' own.
     """
-    return RouteFile(path).routes(subset, town)
+    return RouteFiles(paths).routes(subset, town)
 
 
-class RouteFile:
-    """A route file, parsed once."""
+class RouteFiles:
+    """The route files of one run, parsed once.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._elements = _route_elements(path)
+    If two files share an id, every id gets its file's label in front, as in `Accident.1044_0.11`.
+    """
+
+    def __init__(self, paths: RoutePaths) -> None:
+        self.given, self.files = listed(paths), route_files(paths)
+        more = len(self.given) - 1
+        self.name = f"{self.given[0]} (with {more} more)" if more else str(self.given[0])
+        found: list[tuple[Path, str, etree._Element]] = []
+        total_bytes = 0
+        for path in self.files:
+            total_bytes += len(data := read_limited(path, "route file"))
+            if total_bytes > MAX_TOTAL_BYTES:
+                raise InputError(f"{self.name} holds more than the limit of {MAX_TOTAL_BYTES // MIB} MiB.")
+            found += [(path, *item) for item in _route_elements(data, path).items()]
+            if len(found) > MAX_ROUTES:
+                raise InputError(f"{self.name} has more routes than the limit of {MAX_ROUTES:,}.")
+        labels = file_labels(self.files) if len({own for _, own, _ in found}) < len(found) else {}
+        self._routes: dict[str, tuple[Path, etree._Element]] = {}
+        for path, own_id, element in found:
+            if (route_id := f"{labels[path]}.{own_id}" if labels else own_id) in self._routes:
+                other = self._routes[route_id][0]
+                raise InputError(f"Routes in {other} and {path} would both be {route_id!r}. Rename a file.")
+            self._routes[route_id] = path, element
 
     def routes(self, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
-        ids, reader = list(self._elements), _Reader(self.path, town)
-        chosen = ids if subset is None else _choose(ids, subset, self.path)
-        return [reader.route(self._elements[route_id]) for route_id in chosen]
+        chosen = self._routes if subset is None else _choose(list(self._routes), subset, self.name)
+        places = ((route_id, *self._routes[route_id]) for route_id in chosen)
+        return [_Reader(path, town).route(element, route_id) for route_id, path, element in places]
 
     def summaries(self) -> Iterator[RouteTraits]:
         """A summary of each route whose keypoints can be read. A fault in one must not stop the others."""
-        reader = _Reader(self.path, None)
-        for element in self._elements.values():
+        for path, element in self._routes.values():
             with suppress(InputError):
-                yield reader.summary(element)
+                yield _Reader(path, None).summary(element)
 
 
-def _route_elements(path: Path) -> dict[str, etree._Element]:
-    root = parse_xml(read_limited(path, "route file"), path)
+def _route_elements(data: bytes, path: Path) -> dict[str, etree._Element]:
+    root = parse_xml(data, path)
     if root.xpath("count(/descendant::*[local-name() = 'route'])") > MAX_ROUTES:
         raise InputError(f"{path} has more routes than the limit of {MAX_ROUTES:,}.")
     reader = _Reader(path, None)
@@ -155,18 +176,18 @@ def _route_elements(path: Path) -> dict[str, etree._Element]:
     return elements
 
 
-def _choose(ids: list[str], subset: str, path: Path) -> list[str]:
+def _choose(ids: list[str], subset: str, where: str) -> list[str]:
     chosen = set()
     for item in filter(None, (item.strip() for item in subset.split(","))):
         # An id may itself hold a hyphen.
         splits = [(item[:at].strip(), item[at + 1 :].strip()) for at, sign in enumerate(item) if sign == "-"]
         ends = next((pair for pair in [(item, item), *splits] if set(pair) <= set(ids)), None)
         if ends is None:
-            listed = ", ".join(ids[:15]) + (f" and {len(ids) - 15} more" if len(ids) > 15 else "")
-            raise InputError(f"{path} has no route {item!r}. Its routes are {listed}.")
+            named = ", ".join(ids[:15]) + (f" and {len(ids) - 15} more" if len(ids) > 15 else "")
+            raise InputError(f"{where} has no route {item!r}. Its routes are {named}.")
         first, last = map(ids.index, ends)
         if first > last:
-            raise InputError(f"The range {item!r} is empty: {ends[1]} comes before {ends[0]} in {path}.")
+            raise InputError(f"The range {item!r} is empty: {ends[1]} comes before {ends[0]} in {where}.")
         chosen.update(ids[first : last + 1])
     if not chosen:
         raise InputError("--routes names no route.")
@@ -182,7 +203,7 @@ class _Reader:
         old, new = self._keypoints(element)
         return RouteTraits(bool(old), _length_m(tuple(map(self._position, old or new))))
 
-    def route(self, element: etree._Element) -> RouteSpec:
+    def route(self, element: etree._Element, route_id: str) -> RouteSpec:
         self._refuse_misspelt_tags(element)
         old, new = self._keypoints(element)
         scenarios = element.findall(".//{*}scenario")
@@ -194,7 +215,7 @@ class _Reader:
                 element, f"the route is longer than the limit of {MAX_ROUTE_KM} km. Positions are in metres"
             )
         return RouteSpec(
-            id=self.text(element, "id"),
+            id=route_id,
             town=town_name(self._town or self._town_of(element)),
             keypoints_m=keypoints_m,
             scenarios=tuple(map(self._scenario, scenarios)),

@@ -135,18 +135,22 @@ class LaneGraph:
         sides = list(SIDES)
         for waypoint in segment.waypoints[1:-1]:
             for side in list(sides):
-                if (beside := _open_lane_beside(waypoint, side)) and (lane := self.segments.get(lane_id(beside))):
-                    # CARLA's planner goes on from the lane that is nearest to that point, which may be another.
-                    nearest = self.segments.get(lane_id(self._roads.get_waypoint(beside.transform.location)))
-                    if onward := lane if self._is_complete else nearest:
-                        sides.remove(side)
-                        yield onward.start, Step(lane, is_change=True)
+                beside = _open_lane_beside(waypoint, side)
+                if not beside or not (lane := self.segments.get(lane_id(beside))):
+                    continue
+                # CARLA's planner goes on from the lane nearest to that point, which may be another.
+                nearest = self._roads.get_waypoint(beside.transform.location)
+                if onward := lane if self._is_complete else self.segments.get(lane_id(nearest)):
+                    sides.remove(side)
+                    yield onward.start, Step(lane, is_change=True)
 
 
 def _open_lane_beside(waypoint: carla.Waypoint, side: str) -> carla.Waypoint | None:
     """The point alongside, if it is on a driving lane of the same direction that a car may change to."""
     marking = getattr(waypoint, f"{side}_lane_marking")
-    beside = getattr(waypoint, f"get_{side}_lane")() if marking and marking.lane_change & SIDES[side] else None
+    beside = (
+        getattr(waypoint, f"get_{side}_lane")() if marking and marking.lane_change & SIDES[side] else None
+    )
     is_open = beside and beside.lane_type == carla.LaneType.Driving and beside.lane_id * waypoint.lane_id > 0
     return beside if is_open else None
 

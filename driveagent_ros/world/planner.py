@@ -67,7 +67,9 @@ class RoutePlanner:
         if steps := self._graph.steps(origin, target):
             return _trace(steps, origin, target, goal)
         origins = [origin]
-        origins += [each for each in self._overlapping(origin, start) if not arrival or _same_way(each, arrival)]
+        origins += [
+            each for each in self._overlapping(origin, start) if not arrival or _same_way(each, arrival)
+        ]
         for here, there in itertools.product(origins, [target, *self._overlapping(target, goal)]):
             if steps := self._complete_graph.steps(here, there):
                 return _trace(steps, here, there, goal)
@@ -77,7 +79,9 @@ class RoutePlanner:
         """A waypoint on each other lane that covers a keypoint in a junction, the nearest first."""
         found = []
         for segment in self._complete_graph.segments.values() if nearest.is_junction else ():
-            if segment.first.junction_id == nearest.junction_id and lane_id(segment.first) != lane_id(nearest):
+            if segment.first.junction_id == nearest.junction_id and lane_id(segment.first) != lane_id(
+                nearest
+            ):
                 waypoint = segment.waypoints[min(segment.nearest(keypoint), len(segment.waypoints) - 2)]
                 if (off_m := waypoint.transform.location.distance(keypoint)) < waypoint.lane_width / 2:
                     found.append((off_m, waypoint))

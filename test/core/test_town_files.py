@@ -103,9 +103,10 @@ def test_maps_wins_over_the_installed_towns_and_a_plain_file_over_its_variants(f
     ]
 
 
-def test_packing_a_town_keeps_its_digest(tmp_path):
+def test_packing_a_town_keeps_its_digest_from_the_cache_too(folder, tmp_path):
     (path := tmp_path / "Ringway.xodr.gz").write_bytes(PACKED)
-    assert town_digest(path) == town_digest(RINGWAY) == hashlib.sha256(RINGWAY.read_bytes()).hexdigest()
+    digests = {town_digest(each) for each in (RINGWAY, path, path)}
+    assert digests == {hashlib.sha256(RINGWAY.read_bytes()).hexdigest()}
 
 
 def test_the_size_limit_holds_on_the_unpacked_bytes(tmp_path, monkeypatch):

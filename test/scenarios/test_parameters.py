@@ -4,7 +4,7 @@ import pytest
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
-from driveagent_ros.scenarios.parameter_check import unused_parameters
+from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
 from driveagent_ros.scenarios.registry import TYPES, scenario_class
 from driveagent_ros.scenarios.route_file import ScenarioSpec, read_routes
 
@@ -65,6 +65,15 @@ def test_an_unused_parameter_is_named(tmp_path, kind, element, name):
     assert note.startswith(f"line 4: in it, <{name}> is unused")
 
 
+def test_the_official_files_number_for_a_side_is_read_as_scenario_runner_reads_it(tmp_path):
+    [note] = notes(tmp_path, '<direction value="40"/>', kind="ParkingCutIn")
+    assert note == "line 4: in it, <direction> is 40, which is read as right, as it is in ScenarioRunner."
+    [spec] = read_routes(tmp_path / "r.xml")[0].scenarios
+    assert read_parameters(spec, TYPES["ParkingCutIn"]).direction == "right"
+    with pytest.raises(InputError, match="direction cannot be 'Left'"):
+        notes(tmp_path, '<direction value="Left"/>', kind="ParkingCutIn")
+
+
 def test_a_parameter_written_as_an_attribute_is_named(tmp_path):
     [note] = notes(tmp_path, kind='Accident" distance="40')
     assert note.startswith("line 3: unknown attribute distance")
@@ -79,4 +88,4 @@ def test_the_official_files_have_no_unused_parameter_but_scenario_runners(public
         if spec.type in TYPES
         for unused in unused_parameters(spec, scenario_class(spec.type))
     ]
-    assert found == [True] * 27
+    assert found == [True] * 30

@@ -13,12 +13,14 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.frames import vector_to_carla
 from driveagent_ros.core.lanes import Track
 from driveagent_ros.core.messages import EgoState
-from driveagent_ros.core.towns import BUNDLED
+from driveagent_ros.core.towns import BUNDLED, read_town, town_files
 from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lanes import lane_id
 from driveagent_ros.world.navigation import Navigator
-from driveagent_ros.world.planner import RoutePlanner
+from driveagent_ros.world.planner import RoutePlanner, Unreachable
+from driveagent_ros.world.town_file import TownFile
 from driveagent_ros.world.town_map import TownMap
 
 from support.closed_loop import LANE_M, bundled, near
@@ -35,29 +37,101 @@ def gridford():
     return TownMap("Gridford", carla.Map("Gridford", GRIDFORD.read_text()))
 
 
-@pytest.mark.parametrize(
-    ("towns", "count", "tolerance"),
-    [
-        (("Town01", "Town02", "Town04", "Town06", "Town10HD"), 30, {"abs": 0.01}),
-        (("Town03", "Town05"), 20, {"rel": 0.02}),
-    ],
-    ids=["within 1 cm", "within 2 %"],
-)
-def test_route_lengths_match_those_of_real_carla_runs(public_data, towns, count, tolerance):
+def test_route_lengths_match_those_of_real_carla_runs(public_data):
+    """On every route of the small towns, and on those of Town15, which is cut as any large town is."""
     results = json.loads((public_data / "results" / "b2d_pdm_lite_merged.json").read_text())
     real_m = {
         record["route_id"].split("_")[1]: record["meta"]["route_length"]
         for record in results["_checkpoint"]["records"]
-        if record["town_name"] in towns
-    }
-    planners = {
-        town: RoutePlanner(carla.Map(town, (public_data / "maps" / f"{town}.xodr").read_text()))
-        for town in towns
+        if record["town_name"] not in ("Town11", "Town12", "Town13")
     }
     routes = read_routes(public_data / "routes" / "bench2drive220.xml", ",".join(real_m))
-    assert len(routes) == count
-    lengths_m = {route.id: dense_route_of(planners[route.town], route).length_m for route in routes}
-    assert lengths_m == pytest.approx(real_m, **tolerance)
+    files = town_files(public_data / "towns")
+    towns = {town: TownFile(files[town]) for town in {route.town for route in routes}}
+    maps = {route.id: towns[route.town].map_for(outline_of(route)) for route in routes}
+    assert (len(routes), sum(town_map.part is not None for town_map in maps.values())) == (62, 7)
+    lengths_m = {route.id: dense_route_of(maps[route.id].planner, route).length_m for route in routes}
+    assert lengths_m == pytest.approx(real_m, abs=0.001)
+
+
+@pytest.mark.parametrize(("route_id", "leg", "points"), [("14", 2, 62), ("17", 32, 225), ("19", 8, 91)])
+def test_lane_changes_out_of_slivers_are_those_of_carlas_planner(public_data, route_id, leg, points):
+    [route] = read_routes(public_data / "routes" / "lb1_routes_training.xml", route_id)
+    ends = [carla.Location(*point_m) for point_m in route.keypoints_m[leg : leg + 2]]
+    assert len(town03(public_data).plan(ends)) == points
+
+
+@cache
+def town03(public_data):
+    return RoutePlanner(carla.Map("Town03", read_town(public_data / "towns" / "Town03.xodr.gz")))
+
+
+def street(length_m, lane_change="both"):
+    """A straight road that leads nowhere, with two lanes each way."""
+    left, right = (
+        "".join(
+            f'<lane id="{number}" type="driving"><width sOffset="0" a="4" b="0" c="0" d="0"/>'
+            f'<roadMark sOffset="0" type="broken" laneChange="{lane_change}"/></lane>'
+            for number in numbers
+        )
+        for numbers in ((2, 1), (-1, -2))
+    )
+    xodr = f"""<OpenDRIVE><header><geoReference>+lat_0=0 +lon_0=0</geoReference></header>
+        <road id="1" length="{length_m}" junction="-1">
+        <planView><geometry s="0" x="0" y="0" hdg="0" length="{length_m}"><line/></geometry></planView>
+        <lanes><laneSection s="0"><left>{left}</left><center><lane id="0" type="none"/></center>
+        <right>{right}</right></laneSection></lanes></road></OpenDRIVE>"""
+    return RoutePlanner(carla.Map("Street", xodr))
+
+
+def lanes_between(planner, *points_m):
+    waypoints = planner.plan([carla.Location(*point_m) for point_m in points_m])
+    assert waypoints[-1].transform.location.distance(carla.Location(*points_m[-1])) < 2
+    return [lane for lane, _ in groupby(map(lane_id, waypoints))]
+
+
+# CARLA's topology has such a lane only if its length, as a float32, rounds down.
+@pytest.mark.parametrize("length_m", [400, 400.3, 400.7])
+def test_lanes_that_lead_nowhere_are_followed_and_changed_between(length_m):
+    planner = street(length_m)
+    assert lanes_between(planner, (40, 2), (100, 2)) == ["1/0/-1"]
+    assert lanes_between(planner, (40, 2), (100, 6), (399, 2)) == ["1/0/-1", "1/0/-2", "1/0/-1"]
+    assert lanes_between(planner, (100, -6), (40, -2)) == ["1/0/2", "1/0/1"]
+
+
+@pytest.mark.parametrize(
+    ("lane_change", "goal_m"),
+    [("none", (100, 6)), ("both", (100, -2)), ("both", (10, 2))],
+    ids=["over a solid line", "in the oncoming lane", "behind"],
+)
+def test_a_way_that_the_road_forbids_is_not_planned(lane_change, goal_m):
+    with pytest.raises(Unreachable):
+        lanes_between(street(400, lane_change), (40, 2), goal_m)
+
+
+def test_a_goal_behind_the_start_is_reached_round_the_block():
+    goal_m, *_, start_m = bundled("straight").keypoints_m
+    lanes = lanes_between(gridford().planner, start_m, goal_m)
+    assert lanes[0] == lanes[-1] and len(lanes) > 4
+
+
+def test_a_keypoint_where_lanes_cross_is_taken_on_the_one_that_leads_on():
+    route = dense_route_of(gridford().planner, bundled("signal-straight")).waypoints
+    inside = [waypoint for waypoint in route if waypoint.is_junction]
+    town = etree.parse(GRIDFORD).getroot()
+    for junction in town.xpath(f"junction[@id != '{inside[0].junction_id}']"):
+        junction[:] = []  # With no block to drive round, a wrong lane is a dead end.
+    roads = carla.Map("One junction", etree.tostring(town, encoding="unicode"))
+    planner, crossings = RoutePlanner(roads), 0
+    for waypoint in inside:
+        at = waypoint.transform.location + waypoint.transform.get_right_vector() * 0.6
+        nearest = roads.get_waypoint(at).transform
+        if abs(nearest.get_forward_vector().dot(waypoint.transform.get_forward_vector())) < 0.1:
+            crossings += 1
+            ends = [end.transform.location for end in (route[0], route[-1])]
+            planned = planner.plan([ends[0], carla.Location(at), ends[1]])
+            assert set(map(lane_id, planned)) == set(map(lane_id, route))
+    assert crossings
 
 
 def test_two_far_keypoints_are_joined_through_junctions_at_about_a_metre_a_point():

@@ -86,7 +86,9 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
         run = folder.run
         if not run.settings.get("lessons"):
             raise InputError(f"{run_dir} has no lessons. Drive it with --lessons.")
-        is_benchmark = "bench2drive" in Path(run.settings.get("route_file") or "").name.lower()
+        given = run.settings.get("route_file") or []
+        names = [Path(path).name.lower() for path in (given if isinstance(given, list) else [given])]
+        is_benchmark = any("bench2drive" in name for name in names)
         good = _good_routes(run_dir) if run.team else None
         for route_id, repetition in folder.drives:
             if good is not None and route_id not in good:
