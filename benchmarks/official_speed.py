@@ -108,10 +108,11 @@ def measure(arguments: argparse.Namespace, runner: str, camera_hz: float) -> Tim
     return Timing(sum(ticks) * TICK_S, command_s, sum(driving_s), cpu_s, mean_vehicles, sum(images))
 
 
-def main() -> None:
-    def absolute(path: str) -> Path:
-        return Path(path).resolve()
+def absolute(path: str) -> Path:
+    return Path(path).resolve()
 
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkouts", nargs=3, type=absolute, metavar="FOLDER")
     parser.add_argument("route_file", type=absolute)

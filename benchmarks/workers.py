@@ -76,7 +76,7 @@ def main() -> None:
     arguments = parser.parse_args()
     routes = arguments.routes or ",".join(routes_with_towns(arguments.route_file, arguments.maps))
     flags = [arguments.route_file, "--maps", arguments.maps, "--routes", routes, "--policy", "expert"]
-    # The first of these is also that of baselines.py and throughput.py.
+    # The first of these is also that of baselines.py.
     expected = drives(run_to_end(arguments.out / "expert", *flags, "--transport", "direct"))
     others = {
         "Two workers, over ROS": run_to_end(arguments.out / "two_workers", *flags, "--workers", 2),
