@@ -43,6 +43,7 @@ def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
         )
 
     eastwards = flow(Place("North", -40), Place("Northeast", 30))
+    dense_eastwards = {**eastwards, "source_dist_interval": (18, 20)}
     in_gridford: list[Entry] = [
         ("Accident", AVENUE, AHEAD),
         ("AccidentTwoWays", STREET, ONCOMING),
@@ -51,7 +52,8 @@ def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
         ("ConstructionObstacleTwoWays", STREET, ONCOMING),
         ("ControlLoss", STREET),
         ("DynamicObjectCrossing", STREET, AHEAD),
-        ("EnterActorFlow", FREE_RIGHT, eastwards),
+        ("EnterActorFlow", FREE_RIGHT, dense_eastwards),
+        ("EnterActorFlowV2", FREE_RIGHT, dense_eastwards),
         ("HardBreakRoute", STREET),
         ("HazardAtSideLane", AVENUE, CYCLISTS),
         ("HazardAtSideLaneTwoWays", STREET, CYCLISTS),
@@ -59,7 +61,7 @@ def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
         ("InterurbanAdvancedActorFlow", FREE_LEFT_OUT, eastwards),
         ("InvadingTurn", BEND, {"distance": 60, "offset": 0.5}),
         ("NonSignalizedJunctionLeftTurn", FREE_LEFT, FLOW),
-        ("NonSignalizedJunctionLeftTurnEnterFlow", [Leg("Northeast", -45, reverse=True), FREE_LEFT[1]], FLOW),
+        ("NonSignalizedJunctionLeftTurnEnterFlow", [Leg("Northeast", -50, reverse=True), FREE_LEFT[1]], FLOW),
         ("NonSignalizedJunctionRightTurn", FREE_RIGHT, FLOW),
         ("OppositeVehicleRunningRedLight", LIT_STRAIGHT, {"direction": "right"}),
         ("OppositeVehicleTakingPriority", STOP_STRAIGHT, {"direction": "left"}),
@@ -73,6 +75,10 @@ def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
         ("Scenario1", STREET),
         ("Scenario3", AVENUE),
         ("Scenario4", [Leg("Lower Avenue", -50, lane=2), Leg("Upper Avenue", to_m=35, lane=2)]),
+        ("Scenario7", LIT_STRAIGHT),
+        ("Scenario8", LIT_LEFT),
+        ("Scenario9", LIT_NEAR),
+        ("Scenario10", FREE_RIGHT),
         ("SignalizedJunctionLeftTurn", LIT_LEFT, FLOW),
         ("SignalizedJunctionLeftTurnEnterFlow", LIT_LEFT, FLOW),
         ("SignalizedJunctionRightTurn", LIT_RIGHT, FLOW),
@@ -97,7 +103,7 @@ def routes(grid: TownLayout, ring: TownLayout) -> list[RouteLayout]:
         (
             "HighwayCutIn",
             [Leg("Bypass", -60, lane=2), Leg("Ring", to_m=90, lane=2)],
-            {"other_actor_location": Place("Slip Road", -40)},
+            {"other_actor_location": Place("Slip Road", -15)},
         ),
         (
             "HighwayExit",

@@ -167,7 +167,31 @@
       <scenario name="EnterActorFlow_1" type="EnterActorFlow">
         <trigger_point x="303.75" y="-275.5" z="0" yaw="270"/>
         <flow_speed value="9"/>
-        <source_dist_interval from="18" to="30"/>
+        <source_dist_interval from="18" to="20"/>
+        <start_actor_flow x="248.5" y="-327.25" z="0"/>
+        <end_actor_flow x="345.5" y="-327.25" z="0"/>
+      </scenario>
+    </scenarios>
+    <weathers>
+      <weather route_percentage="0" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+      <weather route_percentage="100" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+    </weathers>
+  </route>
+  <route id="EnterActorFlowV2" town="Gridford">
+    <waypoints>
+      <position x="303.75" y="-270.5" z="0"/>
+      <position x="303.75" y="-284.83" z="0"/>
+      <position x="303.75" y="-299.17" z="0"/>
+      <position x="303.75" y="-313.5" z="0"/>
+      <position x="317.5" y="-327.25" z="0"/>
+      <position x="334" y="-327.25" z="0"/>
+      <position x="350.5" y="-327.25" z="0"/>
+    </waypoints>
+    <scenarios>
+      <scenario name="EnterActorFlowV2_1" type="EnterActorFlowV2">
+        <trigger_point x="303.75" y="-275.5" z="0" yaw="270"/>
+        <flow_speed value="9"/>
+        <source_dist_interval from="18" to="20"/>
         <start_actor_flow x="248.5" y="-327.25" z="0"/>
         <end_actor_flow x="345.5" y="-327.25" z="0"/>
       </scenario>
@@ -345,9 +369,9 @@
   </route>
   <route id="NonSignalizedJunctionLeftTurnEnterFlow" town="Gridford">
     <waypoints>
-      <position x="360.5" y="-330.75" z="0"/>
-      <position x="346.17" y="-330.75" z="0"/>
-      <position x="331.83" y="-330.75" z="0"/>
+      <position x="365.5" y="-330.75" z="0"/>
+      <position x="349.5" y="-330.75" z="0"/>
+      <position x="333.5" y="-330.75" z="0"/>
       <position x="317.5" y="-330.75" z="0"/>
       <position x="300.25" y="-313.5" z="0"/>
       <position x="300.25" y="-299.5" z="0"/>
@@ -355,7 +379,7 @@
     </waypoints>
     <scenarios>
       <scenario name="NonSignalizedJunctionLeftTurnEnterFlow_1" type="NonSignalizedJunctionLeftTurnEnterFlow">
-        <trigger_point x="355.5" y="-330.75" z="0" yaw="180"/>
+        <trigger_point x="360.5" y="-330.75" z="0" yaw="180"/>
         <flow_speed value="9"/>
         <source_dist_interval from="18" to="30"/>
       </scenario>
@@ -632,6 +656,86 @@
     <scenarios>
       <scenario name="Scenario4_1" type="Scenario4">
         <trigger_point x="150.25" y="-147.5" z="0" yaw="270"/>
+      </scenario>
+    </scenarios>
+    <weathers>
+      <weather route_percentage="0" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+      <weather route_percentage="100" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+    </weathers>
+  </route>
+  <route id="Scenario7" town="Gridford">
+    <waypoints>
+      <position x="88" y="-204.25" z="0"/>
+      <position x="100.67" y="-204.25" z="0"/>
+      <position x="113.33" y="-204.25" z="0"/>
+      <position x="126" y="-204.25" z="0"/>
+      <position x="164" y="-204.25" z="0"/>
+      <position x="175.5" y="-204.25" z="0"/>
+      <position x="187" y="-204.25" z="0"/>
+    </waypoints>
+    <scenarios>
+      <scenario name="Scenario7_1" type="Scenario7">
+        <trigger_point x="93" y="-204.25" z="0" yaw="0"/>
+      </scenario>
+    </scenarios>
+    <weathers>
+      <weather route_percentage="0" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+      <weather route_percentage="100" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+    </weathers>
+  </route>
+  <route id="Scenario8" town="Gridford">
+    <waypoints>
+      <position x="435.75" y="-132.5" z="0"/>
+      <position x="435.75" y="-147" z="0"/>
+      <position x="435.75" y="-161.5" z="0"/>
+      <position x="435.75" y="-176" z="0"/>
+      <position x="435.75" y="-190.5" z="0"/>
+      <position x="418.5" y="-207.75" z="0"/>
+      <position x="404.5" y="-207.75" z="0"/>
+      <position x="390.5" y="-207.75" z="0"/>
+    </waypoints>
+    <scenarios>
+      <scenario name="Scenario8_1" type="Scenario8">
+        <trigger_point x="435.75" y="-137.5" z="0" yaw="270"/>
+      </scenario>
+    </scenarios>
+    <weathers>
+      <weather route_percentage="0" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+      <weather route_percentage="100" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+    </weathers>
+  </route>
+  <route id="Scenario9" town="Gridford">
+    <waypoints>
+      <position x="390.5" y="-204.25" z="0"/>
+      <position x="404.5" y="-204.25" z="0"/>
+      <position x="418.5" y="-204.25" z="0"/>
+      <position x="432.25" y="-190.5" z="0"/>
+      <position x="432.25" y="-179" z="0"/>
+      <position x="432.25" y="-167.5" z="0"/>
+    </waypoints>
+    <scenarios>
+      <scenario name="Scenario9_1" type="Scenario9">
+        <trigger_point x="395.5" y="-204.25" z="0" yaw="0"/>
+      </scenario>
+    </scenarios>
+    <weathers>
+      <weather route_percentage="0" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+      <weather route_percentage="100" cloudiness="10" fog_density="0" precipitation="0" precipitation_deposits="0" sun_altitude_angle="60" sun_azimuth_angle="120" wetness="0" wind_intensity="10"/>
+    </weathers>
+  </route>
+  <route id="Scenario10" town="Gridford">
+    <waypoints>
+      <position x="303.75" y="-270.5" z="0"/>
+      <position x="303.75" y="-284.83" z="0"/>
+      <position x="303.75" y="-299.17" z="0"/>
+      <position x="303.75" y="-313.5" z="0"/>
+      <position x="317.5" y="-327.25" z="0"/>
+      <position x="334" y="-327.25" z="0"/>
+      <position x="350.5" y="-327.25" z="0"/>
+    </waypoints>
+    <scenarios>
+      <scenario name="Scenario10_1" type="Scenario10">
+        <trigger_point x="303.75" y="-275.5" z="0" yaw="270"/>
       </scenario>
     </scenarios>
     <weathers>
@@ -931,7 +1035,7 @@
     <scenarios>
       <scenario name="HighwayCutIn_1" type="HighwayCutIn">
         <trigger_point x="214" y="5.25" z="0" yaw="0"/>
-        <other_actor_location x="230.24" y="20.3" z="0"/>
+        <other_actor_location x="254.09" y="15.34" z="0"/>
       </scenario>
     </scenarios>
     <weathers>

@@ -26,12 +26,15 @@ from driveagent_ros.world.lane_paths import LanePath, trace, turn_deg
 WALKER = "walker.pedestrian.*"
 BICYCLE = "vehicle.diamondback.century"
 NEAREST_START_M = 6.0
-CLEARED_M = 30.0
+END_M = 30.0
 TRIES, RETRY_M = 6, 0.4
 
 
 class CrossingScenario(Scenario):
     """The base of scenarios in which a pedestrian or cyclist crosses the road."""
+
+    clears_oncoming_cars = True
+    """Whether the oncoming cars that would run the actor over, or hide it, are taken away."""
 
     def spawn_near(
         self,
@@ -60,8 +63,8 @@ class CrossingScenario(Scenario):
         spot = lane.transform.location
         distance_m = distance_m or 2 * self.stage.actor_pool.pose(actor).location.distance_2d(spot)
         yield from nears(self.stage.ego, spot, NEAREST_START_M, within_s)
-        # They would run the actor over, or hide it.
-        self.stage.traffic.remove_near(spot, CLEARED_M, oncoming_only=True)
+        if self.clears_oncoming_cars:
+            self.stage.traffic.leave_crossing_space(spot)
         yield from cross(self.stage, actor, speed_mps, distance_m)
 
 
@@ -98,6 +101,8 @@ class ParkingCrossingPedestrian(CrossingScenario):
         distance: Metres = 12.0
         direction: Side = "right"
         crossing_angle: Angle = 0.0
+
+    clears_oncoming_cars = False
 
     def set_up(self) -> None:
         self._side = sign_of(self.parameters.direction)
@@ -145,7 +150,7 @@ class HiddenPedestrian(CrossingScenario):
         speed_mps, lead_s = self.chance.uniform(*self.SPEED_MPS), self.chance.uniform(*self.LEAD_S)
         to_go_m = self.stage.actor_pool.pose(self._walker).location.distance_2d(self._lane.transform.location)
         yield from self.cross_when_near(self._walker, self._lane, to_go_m / speed_mps + lead_s, speed_mps)
-        yield from travels(self.stage.ego, CLEARED_M)
+        yield from travels(self.stage.ego, END_M)
 
 
 class PedestrianCrossing(CrossingScenario):
@@ -158,7 +163,7 @@ class PedestrianCrossing(CrossingScenario):
         self._junction = Crossroads(self)
 
     def play(self) -> Behaviour:
-        self._junction.clear_approach()
+        self.stage.traffic.make_room_at_junction(clear_inside=False)
         line = self._junction.entry
         spot, pavement = line.transform.location, roadside(line, 1, 0.0)
         walks = []

@@ -75,7 +75,7 @@ class StaticCutIn(RoadsideScenario):
         yield from nears(self.stage.ego, self._lanes[2].transform.location, 15.0, 2.7)
         self.orders.extra_space_m = 30
         beside = self.lane_beside(self._lanes[2], sign_of(self.parameters.direction))
-        self.orders.kept_clear.append(lane_around(beside, 120, 150))
+        self.close_lane(lane_around(beside, 120, 150))
         yield from self.pull_out(cars[2], self._lanes[2], 60, 70)
 
 
@@ -110,7 +110,7 @@ class ParkingExit(RoadsideScenario):
 
 
 class HighwayCutIn(Scenario):
-    """A car comes up a ramp so as to be just ahead of the ego, and moves over at less than its speed."""
+    """A car comes up a ramp so as to be just ahead of the ego, and moves over at the speed that it has."""
 
     class Parameters(Record):
         other_actor_location: Point
@@ -131,8 +131,9 @@ class HighwayCutIn(Scenario):
         path = LanePath.of([*self._ramp, *trace(self._ramp[-1], 300)[1:]])
         mark_m = path.place_of(merge.location)[0] + self.LEAD_M
         self.orders.kept_clear.append(LanePath.of(self._ramp))
-        self.orders.cleared_junctions.add(self._junction.inside[0].junction_id)
-        self.orders.extra_space_m = 170
+        stage.traffic.make_room_at_junction(
+            clear_approach=False, closed_entries=self._ramp[:1], exit_space_m=170
+        )
         car = self.spawn(stage.actor_pool.cars(), path.pose(0), "the car on the ramp")
         driver = Driver(stage, car, path, following_gap=None, instant_speed=True)
         while mark_m - driver.along_m > 5:
@@ -144,10 +145,11 @@ class HighwayCutIn(Scenario):
                 min((mark_m - driver.along_m) * stage.ego_mps / max(to_go_m, 1.0), self.TOP_SPEED_MPS)
             )
             yield
-        speed_mps = 0.8 * stage.ego_mps
+        # ScenarioRunner asks for 80% of the ego's speed, but leaves the constant velocity on, which wins.
+        speed_mps = driver.speed_mps
         width_m = self._junction.exit.lane_width
         _, right_m = path.place_of(merge.location)
         over_m = math.copysign(min(abs(right_m), width_m), right_m)
         marks_m = [driver.along_m + max(speed_mps, 4.0) * after_s for after_s in (0.3, 2.3)]
-        driver.path, driver.instant_speed = path.shifted(marks_m, [0, over_m]), False
+        driver.path = path.shifted(marks_m, [0, over_m])
         yield from first_of(driver.drive(speed_mps), wait(5.3))

@@ -5,19 +5,21 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import carla
-import shapely
 
 from driveagent_ros.core import vehicle
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, wait
+from driveagent_ros.scenarios.footprints import Footprint
 from driveagent_ros.scenarios.parameters import Interval
 from driveagent_ros.scenarios.stage import LIFTS_M, CannotStage, Scenario, Stage
 from driveagent_ros.world.actor_pool import lifted
-from driveagent_ros.world.lane_paths import LanePath
+from driveagent_ros.world.lane_paths import ON_PATH_M, STEP_M, LanePath
 
 THROTTLE, BRAKE = 0.75, 0.5
 LOOKAHEAD_M, LOOKAHEAD_S = 2.0, 0.3
 TOUCHING_M = 0.05
+# Smaller changes than these are not sent to the server.
+STEER_STEP, SPEED_STEP_MPS = 0.002, 0.02
 SHORTEST_GAP_M = 6.0
 # No two vehicles whose middles are this far apart can touch.
 OUT_OF_REACH_M = 12.0
@@ -25,10 +27,12 @@ LAMPS = carla.VehicleLightState
 
 
 class FollowingGap(NamedTuple):
-    """The gap at which a driver brakes for a vehicle ahead: this distance, plus this time at its speed."""
+    """When a driver brakes for a vehicle ahead: at this distance plus this time, from middle to middle."""
 
     distance_m: float = 5.0
     time_s: float = 1.0
+    by_outline: bool = False
+    """Whether any part of the vehicle counts. Otherwise its middle must be in the driver's lane."""
 
 
 DEFAULT_FOLLOWING_GAP = FollowingGap()
@@ -38,7 +42,8 @@ class Driver:
     """Drives a scenario's vehicle along a path, whatever the lights and signs say.
 
     The speed is set directly, so that it is the same for every model and on every server. With
-    `instant_speed` it has any speed at once; otherwise it accelerates and brakes as a car does.
+    `instant_speed` it is CARLA's constant velocity, until the vehicle touches the ego. Otherwise it
+    accelerates and brakes as a car does.
     """
 
     def __init__(
@@ -56,8 +61,9 @@ class Driver:
             instant_speed,
         )
         self._stage = stage
-        self._half_length_m, self._half_width_m = actor.bounding_box.extent.x, actor.bounding_box.extent.y
         self._braking = False
+        self._constant_mps: float | None = None
+        self._control: tuple[float, float, float] | None = None
         self.speed_mps = 0.0
         self.along_m, _ = path.place_of(stage.actor_pool.pose(actor).location)
 
@@ -77,63 +83,80 @@ class Driver:
             yield
 
     def step(self, wanted_mps: float) -> None:
-        actor_pool = self._stage.actor_pool
-        pose, velocity = actor_pool.pose(self.actor), self.actor.get_velocity()
-        self.along_m, _ = self.path.line.project(pose.location.x, pose.location.y, self.along_m, 10.0)
-        if not actor_pool.is_awaiting_tick(self.actor) and velocity.length() < self.speed_mps - 1.0:
-            self.speed_mps = velocity.length()  # It has hit something.
+        here = self._stage.footprints.of(self.actor)
+        self.along_m, _ = self.path.follow(here.x_m, here.y_m, self.along_m)
+        if self.instant_speed and self.touches(self._stage.ego):
+            self.instant_speed = False
         if self.following_gap:
-            wanted_mps = min(wanted_mps, self._allowed_mps(pose, self.following_gap))
+            wanted_mps = min(wanted_mps, self._allowed_mps(here, self.following_gap))
         self._set_brake_lamps(wanted_mps < max(self.speed_mps - 0.5, 0.1))
-        if not self.instant_speed:
-            drag_mps2 = vehicle.drag_mps2(self.speed_mps, 0.0)
-            slowest_mps = self.speed_mps - (vehicle.brake_mps2(self.speed_mps, BRAKE) + drag_mps2) * TICK_S
-            fastest_mps = self.speed_mps + max(vehicle.drive_mps2(THROTTLE) - drag_mps2, 0.5) * TICK_S
-            wanted_mps = min(max(wanted_mps, slowest_mps), fastest_mps)
-        self.speed_mps = wanted_mps
-        heading = pose.get_forward_vector()
-        self.actor.set_target_velocity(
-            carla.Vector3D(heading.x * wanted_mps, heading.y * wanted_mps, velocity.z)
-        )
-        throttle, _ = vehicle.pedals(wanted_mps, 0.0)
-        self.actor.apply_control(carla.VehicleControl(throttle, self._steer(pose), float(not wanted_mps)))
+        if self.instant_speed:
+            self._hold_speed(wanted_mps)
+        else:
+            self._approach_speed(wanted_mps, here)
+        steer = round(self._steer(here) / STEER_STEP) * STEER_STEP
+        control = round(vehicle.pedals(self.speed_mps, 0.0)[0], 2), steer, float(not self.speed_mps)
+        if control != self._control:
+            self._control = control
+            self._stage.commands.append(
+                carla.command.ApplyVehicleControl(self.actor.id, carla.VehicleControl(*control))
+            )
 
     def touches(self, other: carla.Actor) -> bool:
-        poses = [self._stage.actor_pool.pose(actor) for actor in (self.actor, other)]
-        if poses[0].location.distance(poses[1].location) > 7:
-            return False
-        return bool(_outline(self.actor, poses[0]).distance(_outline(other, poses[1])) < TOUCHING_M)
+        footprints = self._stage.footprints
+        return footprints.of(self.actor).is_within(TOUCHING_M, footprints.of(other))
 
-    def _steer(self, pose: carla.Transform) -> float:
-        """The steering command, by pure pursuit."""
-        x_m, y_m = self.path.line.at(self.along_m + LOOKAHEAD_M + LOOKAHEAD_S * self.speed_mps).tolist()
-        x_m, y_m = x_m - pose.location.x, y_m - pose.location.y
-        bearing_rad = math.atan2(y_m, x_m) - math.radians(pose.rotation.yaw)
-        curvature_per_m = 2 * math.sin(bearing_rad) / max(math.hypot(x_m, y_m), 0.1)
-        return vehicle.steer_for(curvature_per_m * self._half_length_m / vehicle.HALF_LENGTH_M)
+    def _hold_speed(self, wanted_mps: float) -> None:
+        self.speed_mps = wanted_mps
+        if self._constant_mps is None or abs(wanted_mps - self._constant_mps) > SPEED_STEP_MPS:
+            self._constant_mps = wanted_mps
+            self.actor.enable_constant_velocity(carla.Vector3D(wanted_mps))
 
-    def _allowed_mps(self, pose: carla.Transform, following_gap: FollowingGap) -> float:
-        actor_pool, reach_m = (
-            self._stage.actor_pool,
-            following_gap.distance_m + following_gap.time_s * self.speed_mps,
+    def _approach_speed(self, wanted_mps: float, here: Footprint) -> None:
+        if self._constant_mps is not None:
+            self._constant_mps = None
+            self.actor.disable_constant_velocity()
+        velocity, speed_mps = self.actor.get_velocity(), self.speed_mps
+        if velocity.length() < speed_mps - 1.0 and not self._stage.actor_pool.is_awaiting_tick(self.actor):
+            speed_mps = velocity.length()  # It has hit something.
+        drag_mps2 = vehicle.drag_mps2(speed_mps, 0.0)
+        if wanted_mps < speed_mps:
+            slowest_mps = speed_mps - (vehicle.brake_mps2(speed_mps, BRAKE) + drag_mps2) * TICK_S
+            self.speed_mps = max(wanted_mps, slowest_mps)
+        else:
+            fastest_mps = speed_mps + max(vehicle.drive_mps2(THROTTLE) - drag_mps2, 0.5) * TICK_S
+            self.speed_mps = min(wanted_mps, fastest_mps)
+        x_mps, y_mps = self.speed_mps * math.cos(here.yaw_rad), self.speed_mps * math.sin(here.yaw_rad)
+        self._stage.commands.append(
+            carla.command.ApplyTargetVelocity(self.actor.id, carla.Vector3D(x_mps, y_mps, velocity.z))
         )
-        allowed_mps = math.inf
-        for other in actor_pool.actors.values():
-            if other.id == self.actor.id or not other.type_id.startswith("vehicle."):
+
+    def _steer(self, here: Footprint) -> float:
+        """The steering command, by pure pursuit."""
+        x_m, y_m = self.path.point(self.along_m + LOOKAHEAD_M + LOOKAHEAD_S * self.speed_mps)
+        x_m, y_m = x_m - here.x_m, y_m - here.y_m
+        bearing_rad = math.atan2(y_m, x_m) - here.yaw_rad
+        curvature_per_m = 2 * math.sin(bearing_rad) / max(math.hypot(x_m, y_m), 0.1)
+        return vehicle.steer_for(curvature_per_m * here.half_length_m / vehicle.HALF_LENGTH_M)
+
+    def _allowed_mps(self, here: Footprint, following_gap: FollowingGap) -> float:
+        reach_m, allowed_mps = following_gap.distance_m + following_gap.time_s * self.speed_mps, math.inf
+        for other, there in self._stage.footprints.of_vehicles():
+            if there is here or math.dist(here[:3], there[:3]) > reach_m or abs(there.z_m - here.z_m) > 3:
                 continue
-            there = actor_pool.pose(other)
-            offset, half_m = there.location - pose.location, other.bounding_box.extent
-            if offset.length() > reach_m + self._half_length_m + half_m.x or abs(offset.z) > 3:
+            along_m, right_m = self.path.follow(there.x_m, there.y_m, self.along_m)
+            if along_m < self.along_m + here.half_length_m:
                 continue
-            along_m, right_m = self.path.line.project(
-                there.location.x, there.location.y, self.along_m, reach_m + 10
-            )
-            askew_rad = math.radians(there.rotation.yaw) - float(self.path.line.yaw_rad(along_m))
-            across_m = half_m.x * abs(math.sin(askew_rad)) + half_m.y * abs(math.cos(askew_rad))
-            if along_m > self.along_m + self._half_length_m and abs(right_m) < self._half_width_m + across_m:
+            width_m = ON_PATH_M
+            if following_gap.by_outline:
+                width_m = here.half_width_m + there.half_span_m(
+                    float(self.path.line.yaw_rad(along_m)) + math.pi / 2
+                )
+            if abs(right_m) < width_m:
                 # One who can change speed at once falls in behind, where the others would brake.
-                onward_mps = max(other.get_velocity().dot(pose.get_forward_vector()), 0.0)
-                allowed_mps = min(allowed_mps, onward_mps if self.instant_speed else 0.0)
+                velocity = other.get_velocity()
+                onward_mps = velocity.x * math.cos(here.yaw_rad) + velocity.y * math.sin(here.yaw_rad)
+                allowed_mps = min(allowed_mps, max(onward_mps, 0.0) if self.instant_speed else 0.0)
         return allowed_mps
 
     def _set_brake_lamps(self, braking: bool) -> None:
@@ -151,11 +174,12 @@ def flow(
     following_gap: FollowingGap | None = None,
     filled: bool = False,
     models: Sequence[str] | None = None,
+    fills_junctions: bool = True,
 ) -> Behaviour:
     """Sends an endless stream of vehicles along a path.
 
     Without `following_gap` they hold their speed until one touches the ego. A `filled` path has vehicles all
-    along it from the start.
+    along it from the start, in junctions too if `fills_junctions`.
     """
     stage, drivers = scenario.stage, list[Driver]()
     choices = stage.actor_pool.cars() if models is None else models
@@ -174,19 +198,26 @@ def flow(
             drivers.append(Driver(stage, actor, path, following_gap, instant_speed=holds_speed))
         return actor is not None
 
+    def is_fit_to_fill(along_m: float) -> bool:
+        return fills_junctions or not stage.roads.get_waypoint(path.pose(along_m).location).is_junction
+
     if filled:
-        places_m = [draw_m()]
-        while places_m[-1] < path.length_m:
-            places_m.append(places_m[-1] + draw_m())
-        for along_m in reversed(places_m[:-1]):
+        places_m, along_m = [0.0], draw_m()
+        while along_m < path.length_m:
+            if is_fit_to_fill(along_m):
+                places_m.append(along_m)
+                along_m += draw_m()
+            else:
+                along_m += STEP_M
+        for along_m in reversed(places_m):
             add(along_m)
     gap_m, can_flow = draw_m(), False
     while True:
         if (not drivers or drivers[-1].along_m > gap_m) and add(0.0):
             gap_m = draw_m()
         can_flow = can_flow or bool(drivers) or _has_room(scenario, choices, path.pose(0.0))
-        if holds_speed and any(driver.touches(stage.ego) for driver in drivers):
-            holds_speed, following_gap = False, DEFAULT_FOLLOWING_GAP
+        if holds_speed and not all(driver.instant_speed for driver in drivers):
+            holds_speed, following_gap = False, DEFAULT_FOLLOWING_GAP._replace(by_outline=True)
             for driver in drivers:
                 driver.following_gap, driver.instant_speed = following_gap, False
         for driver in list(drivers):
@@ -228,8 +259,3 @@ def cross(stage: Stage, actor: carla.Actor, speed_mps: float, distance_m: float)
         )
         yield from first_of(cyclist.drive(speed_mps), wait(distance_m / speed_mps))
     stage.actor_pool.remove(actor)
-
-
-def _outline(actor: carla.Actor, pose: carla.Transform) -> shapely.Geometry:
-    corners = actor.bounding_box.get_world_vertices(pose)
-    return shapely.multipoints([(corner.x, corner.y) for corner in corners]).convex_hull

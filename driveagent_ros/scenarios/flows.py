@@ -9,14 +9,22 @@ from contextlib import suppress
 import carla
 
 from driveagent_ros.core.record import Record
-from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, nears, passes
+from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, forever, in_turn, nears, passes
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import flow
 from driveagent_ros.scenarios.junctions import RED_FIRST_S
 from driveagent_ros.scenarios.obstacles import bicycles
 from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
-from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
+from driveagent_ros.world.lane_paths import (
+    STEP_M,
+    LanePath,
+    junction_entries,
+    lane_around,
+    lanes_across,
+    towards,
+    trace,
+)
 
 AT_SINK_M = 2.0
 # A flow keeps to its lane, so it may end a few lanes beside the place that the file gives.
@@ -38,7 +46,10 @@ class FlowScenario(Scenario):
         self.source = self.lane_at(self.parameters.start_actor_flow.location, "start_actor_flow")
         self.sink = self.lane_at(self.parameters.end_actor_flow.location, "end_actor_flow")
         self.paths = self.find_paths()
-        self.junction = Crossroads(self)
+        self.junction = self.find_junction()
+
+    def find_junction(self) -> Crossroads:
+        return Crossroads(self)
 
     def find_paths(self) -> list[LanePath]:
         return [_path(self.source, self.sink)]
@@ -50,32 +61,50 @@ class FlowScenario(Scenario):
 
     def space_m(self) -> float:
         """The gap that makes background traffic beyond the junction wait past the end of the flow."""
-        return float(self.junction.exit.transform.location.distance(self.sink.transform.location)) + 20
+        return 20.0 + STEP_M * len(trace(self.sink, -self.paths[-1].length_m, to_junction=True))
+
+    def side_road_entries(self) -> list[carla.Waypoint]:
+        """The lanes that come towards the junction along the road by which the ego leaves."""
+        return lanes_across(trace(self.junction.exit, 8)[-1], oncoming=True)
 
 
 class MergerIntoSlowTraffic(FlowScenario):
     """The ego joins a flow from a ramp."""
 
     def play(self) -> Behaviour:
-        self.clear_traffic()
+        self.orders.no_more_followers = True
         sinks = (
             nears(self.stage.ego, lane.transform.location, AT_SINK_M) for lane in lanes_across(self.sink)
         )
-        return self.flow_until(first_of(*sinks), filled=True)
+        return self.flow_until(first_of(*sinks, in_turn(self.make_room(), forever())), filled=True)
 
-    def clear_traffic(self) -> None:
-        self.junction.clear(space_m=self.space_m())
+    def make_room(self) -> Behaviour:
+        self.stage.traffic.make_room_at_junction(closed_entries=self.sources(), exit_space_m=self.space_m())
+        yield
+
+    def sources(self) -> list[carla.Waypoint]:
+        return [self.source]
 
 
 class MergerIntoSlowTrafficV2(MergerIntoSlowTraffic):
     """A flow joins the ego's road, and other traffic may use the junction."""
 
-    def clear_traffic(self) -> None:
-        self.junction.clear_approach(self.space_m())
+    def make_room(self) -> Behaviour:
+        traffic, exits = self.stage.traffic, lanes_across(trace(self.junction.exit, 10)[-1])
+        traffic.make_room_at_junction(clear_inside=False, closed_entries=self.sources(), emptied_exits=exits)
+        yield from self.junction.ego_leaves()
+        traffic.make_room_at_junction(clear_inside=False, clear_approach=False, exit_space_m=self.space_m())
+
+
+class EnterActorFlowV2(MergerIntoSlowTrafficV2):
+    """The ego turns into a road with a flow in one lane, and other traffic may use the junction."""
 
 
 class EnterActorFlow(MergerIntoSlowTraffic):
     """The ego turns into a road with a flow in every lane."""
+
+    def sources(self) -> list[carla.Waypoint]:
+        return lanes_across(self.source)
 
     def find_paths(self) -> list[LanePath]:
         paths = []
@@ -88,6 +117,13 @@ class EnterActorFlow(MergerIntoSlowTraffic):
 class HighwayExit(FlowScenario):
     """The ego has to get through a flow to reach its exit."""
 
+    def find_junction(self) -> Crossroads:
+        """The first junction that the flow and the route both pass."""
+        route, flowing = self.stage.dense_route.waypoints, towards(self.source, self.sink.transform.location)
+        ids = {lane.junction_id for lane in flowing if lane.is_junction}
+        shared = (index for index in range(self.route_index, len(route)) if route[index].junction_id in ids)
+        return Crossroads(self, next(shared, None))
+
     def play(self) -> Behaviour:
         self.orders.kept_clear.append(lane_around(self.source, 60, 0))
         return self.flow_until(self.junction.ego_leaves(), filled=True)
@@ -97,10 +133,9 @@ class InterurbanActorFlow(FlowScenario):
     """The ego turns off a main road across the oncoming flow."""
 
     def play(self) -> Behaviour:
-        self.junction.clear_approach()
+        entries = [self.junction.entry, self.source, *self.side_road_entries()]
+        self.stage.traffic.make_room_at_junction(clear_inside=False, closed_entries=entries)
         self.orders.oncoming_spacing_m = math.inf
-        for lane in lanes_across(trace(self.junction.exit, 8)[-1], oncoming=True):
-            self.orders.kept_clear.append(lane_around(lane, 60, 8))
         return self.flow_until(self.junction.ego_leaves(), filled=False)
 
 
@@ -131,8 +166,9 @@ class InterurbanAdvancedActorFlow(FlowScenario):
         return next(iter(lanes_across(lane, oncoming=True)), None)
 
     def play(self) -> Behaviour:
-        self.junction.clear(space_m=self.paths[-1].length_m)
-        self.orders.oncoming_spacing_m = math.inf
+        entries = [lane for lane in junction_entries(self.junction.inside[0]) if self.junction.arm_of(lane)]
+        self.stage.traffic.make_room_at_junction(closed_entries=entries, exit_space_m=self.paths[-1].length_m)
+        self.orders.oncoming_spacing_m, self.orders.no_more_followers = math.inf, True
         end = self.paths[-1].pose(self.paths[-1].length_m)
         return self.flow_until(passes(self.stage.ego, end, within_m=10), filled=False)
 
@@ -156,9 +192,13 @@ class CrossingBicycleFlow(Scenario):
         self._bicycles = bicycles(self)
 
     def play(self) -> Behaviour:
-        self._junction.clear(hold_others=True)
+        self.stage.traffic.make_room_at_junction(hold_side_roads=True)
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
-        others = [flow(self, self._path, speed_mps, gaps_m, filled=True, models=self._bicycles)]
+        others = [
+            flow(
+                self, self._path, speed_mps, gaps_m, filled=True, models=self._bicycles, fills_junctions=False
+            )
+        ]
         if self._light:
             others.append(self._junction.play_light_phases(([], RED_FIRST_S), ([self._light], None)))
         return during(self._junction.ego_leaves(), *others)

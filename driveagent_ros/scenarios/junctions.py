@@ -3,28 +3,37 @@
 import math
 from typing import ClassVar
 
+import carla
+
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, in_turn, nears, wait, wait_until
-from driveagent_ros.scenarios.crossroads import Arm, Crossroads
+from driveagent_ros.scenarios.crossroads import COLOURS, Arm, Crossroads
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, flow
 from driveagent_ros.scenarios.parameters import Interval, Speed, between
 from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario
-from driveagent_ros.world.lane_paths import lane_around, lanes_across
+from driveagent_ros.world.lane_paths import lanes_across
 
 RED_FIRST_S = 5.0
 BEYOND_M = 10.0
+# Lanes that are nearer than this to parallel have no useful crossing point.
+PARALLEL_DEG = 10.0
 
 
 class JunctionScenario(Scenario):
     """The base of scenarios that play at the route's next junction."""
 
     signalized = False
-    """Whether it needs lights, and sets them."""
+    """Whether it sets the junction's lights."""
+    needs_lights = True
+    """If not, a `signalized` type also plays at a junction that has none, as ScenarioRunner's does."""
 
     def set_up(self) -> None:
         self.junction = Crossroads(self)
-        if self.signalized:
-            self.light = self.junction.light_of(self.junction.entry)
+        if self.signalized and not (self.needs_lights or self.junction.lights()):
+            self.stand_ins.add("its junction has no traffic lights, so it plays without them")
+            self.light = None
+        else:
+            self.light = self.junction.light_of(self.junction.entry) if self.signalized else None
 
 
 class TurnThroughFlow(JunctionScenario):
@@ -44,19 +53,26 @@ class TurnThroughFlow(JunctionScenario):
     def set_up(self) -> None:
         super().set_up()
         lanes, speed_mps = self.junction.entries(self.arm), self.parameters.flow_speed
-        self._entry = self.chance.choice(lanes) if self.arm == "opposite" else lanes[-1]
+        self._entry = self.chance.choice(lanes) if self.arm == "opposite" else lanes_across(lanes[0])[-1]
         self._path = self.junction.path_through(
             self._entry, self.flow_turns_deg, self.before_s * speed_mps, self.after_s * speed_mps
         )
 
     def play(self) -> Behaviour:
         speed_mps, gaps_m = self.parameters.flow_speed, self.parameters.source_dist_interval
-        self.junction.clear(hold_others=not self.signalized, space_m=self.after_s * speed_mps + 20)
-        self.orders.kept_clear += [self._path, *(lane_around(w, 120, 0) for w in lanes_across(self._entry))]
-        if self.arm == "opposite":
+        is_oncoming, path = self.arm == "opposite", self._path
+        sink = self.stage.roads.get_waypoint(path.pose(path.length_m).location)
+        self.stage.traffic.make_room_at_junction(
+            closed_entries=lanes_across(self._entry),
+            emptied_exits=lanes_across(sink) if is_oncoming else (),
+            hold_side_roads=not self.signalized,
+            exit_space_m=self.after_s * speed_mps + 20,
+        )
+        self.orders.kept_clear.append(path)
+        if is_oncoming:
             self.orders.oncoming_spacing_m = math.inf
-        others = [flow(self, self._path, speed_mps, gaps_m, filled=self.arm != "opposite")]
-        if self.signalized:
+        others = [flow(self, path, speed_mps, gaps_m, filled=not is_oncoming, fills_junctions=False)]
+        if self.light:
             theirs = self.junction.light_of(self._entry)
             first = [] if theirs.id == self.light.id else [theirs]
             others.append(self.junction.play_light_phases((first, RED_FIRST_S), ([theirs, self.light], None)))
@@ -89,7 +105,7 @@ class SignalizedJunctionLeftTurnEnterFlow(NonSignalizedJunctionLeftTurnEnterFlow
 
 
 class SignalizedJunctionRightTurn(NonSignalizedJunctionRightTurn):
-    signalized = True
+    signalized, needs_lights = True, False
 
 
 class OppositeVehicleTakingPriority(JunctionScenario):
@@ -102,42 +118,41 @@ class OppositeVehicleTakingPriority(JunctionScenario):
 
     def set_up(self) -> None:
         super().set_up()
-        self._path = self.junction.path_through(
-            self.junction.entries(self.parameters.direction)[0], 0, 30, 10
-        )
+        self._entry = self.junction.entries(self.parameters.direction)[0]
+        self._path = self.junction.path_through(self._entry, 0, 30, 10)
         self._models = emergency_vehicles(self)
 
     def play(self) -> Behaviour:
-        self.junction.clear(hold_others=not self.signalized)
+        sink = self.stage.roads.get_waypoint(self._path.pose(self._path.length_m).location)
+        self.stage.traffic.make_room_at_junction(
+            closed_entries=[self._entry], emptied_exits=[sink], hold_side_roads=not self.signalized
+        )
         self.orders.kept_clear.append(self._path)
-        lights = [self.junction.play_light_phases(([self.light], None))] if self.signalized else []
+        lights = [self.junction.play_light_phases(([self.light], None))] if self.light else []
         return during(in_turn(self._shoot_across(), self.junction.ego_leaves()), *lights)
 
     def _shoot_across(self) -> Behaviour:
         stage, path = self.stage, self._path
         car = self.park(path.pose(0), self._models, LAMPS.Special1 | LAMPS.Special2)
-        spots = [lane.transform.location for lane in self.junction.inside]
-        # Where the two paths merge, the first point that they share is the meeting place.
-        meeting = min(spots, key=lambda spot: max(abs(path.place_of(spot)[1]), 1.0))
-        yield from nears(stage.ego, meeting, 12.0, 2.2)
+        yield from nears(stage.ego, self._meeting_place(), 12.0, 2.2)
         driver = Driver(stage, car, path, following_gap=None, instant_speed=True)
         crashed = in_turn(wait_until(lambda: driver.touches(stage.ego)), wait(0.1))
         yield from first_of(driver.drive(self.SPEED_MPS), crashed, wait(path.length_m / self.SPEED_MPS))
         stage.actor_pool.remove(car)
 
+    def _meeting_place(self) -> carla.Location:
+        """Where the two lanes would cross if both went straight on, or else where the two paths meet."""
+        own, other = self.junction.inside[0].transform, self._entry.transform
+        across = other.get_right_vector()
+        if abs(closing := own.get_forward_vector().dot(across)) > math.sin(math.radians(PARALLEL_DEG)):
+            ahead_m = across.dot(other.location - own.location) / closing
+            return carla.Location(own.transform(carla.Location(ahead_m)))
+        spots = [lane.transform.location for lane in self.junction.inside]
+        return min(spots, key=lambda spot: max(abs(self._path.place_of(spot)[1]), 1.0))
+
 
 class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
-    signalized = True
-
-    def set_up(self) -> None:
-        junction = Crossroads(self)
-        # Bench2Drive has this type at a junction with stop signs, and ScenarioRunner plays it there.
-        if not junction.lights() and (junction.has_stop_sign() or junction.has_painted_stop()):
-            self.signalized = False
-            self.stand_ins.add(
-                "its junction has no traffic lights, so it plays at a stop sign or line instead"
-            )
-        super().set_up()
+    signalized, needs_lights = True, False
 
 
 class BlockedIntersection(JunctionScenario):
@@ -151,7 +166,7 @@ class BlockedIntersection(JunctionScenario):
         self._spot = self.lane_ahead(5, self.junction.exit).transform
 
     def play(self) -> Behaviour:
-        self.junction.clear(hold_others=True)
+        self.stage.traffic.make_room_at_junction(hold_side_roads=True)
         self.park(self._spot, lamps=LAMPS.Brake)
         yield from nears(self.stage.ego, self._spot.location, 13.0)
         yield from wait(10)
@@ -167,15 +182,19 @@ class PriorityAtJunction(JunctionScenario):
 
 
 class VanillaSignalizedTurnEncounterGreenLight(JunctionScenario):
-    """The ego's light is green for five seconds, then red for five, with no yellow between."""
+    """The ego's light is green for five seconds, then red for five, with no yellow between, then green."""
 
     signalized = True
 
     def play(self) -> Behaviour:
-        return first_of(
-            self.junction.ego_leaves(BEYOND_M),
-            self.junction.play_light_phases(([self.light], 5.0), ([], 5.0)),
-        )
+        return first_of(self.junction.ego_leaves(BEYOND_M), self._change_lights())
+
+    def _change_lights(self) -> Behaviour:
+        yield from self.junction.play_light_phases(([self.light], 5.0), ([], 5.0))
+        # ScenarioRunner goes back to the first phase's colours, and the cycle carries on from those.
+        self.stage.held_lights.release(lights := self.junction.lights())
+        for light in lights:
+            light.set_state(COLOURS.Green if self.light and light.id == self.light.id else COLOURS.Red)
 
 
 class VanillaSignalizedTurnEncounterRedLight(JunctionScenario):

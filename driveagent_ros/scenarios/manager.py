@@ -12,7 +12,7 @@ from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait,
 from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
-from driveagent_ros.scenarios.stage import CannotStage, Scenario, Stage
+from driveagent_ros.scenarios.stage import CannotStage, Scenario, Skipped, Stage
 from driveagent_ros.world.dense_route import DenseRoute
 
 TRIGGER_M = 2.0
@@ -21,6 +21,7 @@ SET_UP_WITHIN_M = 200.0
 WINDOW_POINTS = 8
 NAMES_LISTED = 5
 UNSTAGED = "cannot be staged"
+SKIPPED = "is left out, as in an official run"
 OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off the route"
 
 
@@ -64,7 +65,10 @@ class Staging:
     unstaged: tuple[str, ...] = ()
     """A sentence for each scenario that cannot be staged, with the reason."""
     stand_ins: tuple[str, ...] = ()
-    """A sentence for each model or part of the town that is missing, with what stands in for it."""
+    """A sentence for each model or part of the town that is missing, with what stands in for it.
+
+    It also names each scenario that an official run skips too, unless the route is then left with none.
+    """
 
     @property
     def none_can_be_staged(self) -> bool:
@@ -78,7 +82,7 @@ class ScenarioManager:
     def __init__(self, stage: Stage, route: RouteSpec, dense_route: DenseRoute, seed: int) -> None:
         self._stage, self._dense_route, self._specs = stage, dense_route, route.scenarios
         # These three are by a scenario's number in the route.
-        self._reasons: dict[int, str] = {}
+        self._reasons: dict[int, CannotStage] = {}
         self._unreached: dict[int, str] = {}
         self._stand_ins: dict[int, set[str]] = {}
         self._pending: list[tuple[int, int, ScenarioSpec]] = []
@@ -86,7 +90,7 @@ class ScenarioManager:
         self._seed = seed
         for number, spec in enumerate(route.scenarios):
             if (index := find_trigger(dense_route, spec)) is None:
-                self._reasons[number] = OFF_ROUTE
+                self._reasons[number] = Skipped(OFF_ROUTE)
             else:
                 self._pending.append((index, number, spec))
                 self._unreached[number] = spec.name
@@ -98,13 +102,18 @@ class ScenarioManager:
     def staging(self) -> Staging:
         """The staging result for the part of the route that has been driven."""
         specs, reasons = self._specs, self._reasons
-        unstaged = (f"{specs[number].name} {UNSTAGED}: {reasons[number]}." for number in sorted(reasons))
+        some_remain, unstaged, skipped = len(reasons) < len(specs), [], []
+        for number, error in sorted(reasons.items()):
+            if some_remain and isinstance(error, Skipped):
+                skipped.append(f"{specs[number].name} {SKIPPED}: {error}.")
+            else:
+                unstaged.append(f"{specs[number].name} {UNSTAGED}: {error}.")
         stand_ins = (
             f"{specs[number].name}: {text}."
             for number in sorted(self._stand_ins.keys() - reasons.keys())
             for text in sorted(self._stand_ins[number])
         )
-        return Staging(len(specs), tuple(unstaged), tuple(stand_ins))
+        return Staging(len(specs), tuple(unstaged), (*skipped, *stand_ins))
 
     @property
     def unreached(self) -> str | None:
@@ -116,6 +125,8 @@ class ScenarioManager:
         return f"{listed} did not take place: the drive ended before the trigger."
 
     def advance(self) -> None:
+        if not (self._pending or self._running):
+            return
         stage, points = self._stage, self._dense_route.locations
         here = stage.ego.get_location()
         window = range(min(stage.route_index + WINDOW_POINTS, len(points) - 1), stage.route_index - 1, -1)
@@ -123,9 +134,18 @@ class ScenarioManager:
 
     def advance_to(self, route_index: int) -> None:
         """Runs one tick, with the ego at that point of the dense route."""
-        self._stage.route_index = route_index
+        stage = self._stage
+        stage.route_index = route_index
+        stage.footprints.forget()
         self._set_up_those_near()
         self._running = list(filter(step, self._running))
+        if stage.commands:
+            stage.actor_pool.client.apply_batch(stage.commands)
+            stage.commands.clear()
+
+    def close(self) -> None:
+        """Gives the lights of unfinished scenarios back to their cycles. Actors go with the actor pool."""
+        self._stage.held_lights.release_all()
 
     def _set_up_those_near(self) -> None:
         stage, along_m = self._stage, self._dense_route.along_m
@@ -140,7 +160,7 @@ class ScenarioManager:
                 self._running.append(self._run(scenario, number))
             except CannotStage as error:
                 del self._unreached[number]
-                self._reasons[number] = str(error)
+                self._reasons[number] = error
                 scenario.undo.close()
 
     def _run(self, scenario: Scenario, number: int) -> Behaviour:
@@ -151,7 +171,7 @@ class ScenarioManager:
         try:
             yield from self._play(scenario)
         except CannotStage as error:
-            self._reasons[number] = str(error)
+            self._reasons[number] = error
         if scenario.time_limit_s is not None:
             stage.exemptions.blocking_allowed = False
         stage.traffic.orders.remove(scenario.orders)

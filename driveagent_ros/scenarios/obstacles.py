@@ -59,8 +59,12 @@ class Obstacle(Scenario):
         self.side = sign_of(self.parameters.direction)
         self.place()
         if self.two_ways:
-            self._oncoming = oncoming_lane(self.last)
-            self._oncoming_path(SHORTEST_REACH_M)
+            self._flow_lane = self.flow_lane()
+            self._flow_path(SHORTEST_REACH_M)
+
+    def flow_lane(self) -> carla.Waypoint:
+        """The point beside the obstacle that the flow of a two-way type passes."""
+        return oncoming_lane(self.last)
 
     def place(self) -> None:
         """Places the obstacle, and sets `first` and `last`."""
@@ -86,11 +90,11 @@ class Obstacle(Scenario):
         self.undo.callback(setattr, self.stage.exemptions, "wrong_way_allowed", False)
         self.orders.oncoming_spacing_m = math.inf
         limit_kmh = self.stage.ego.get_speed_limit()
-        path = self._oncoming_path(SHORTEST_REACH_M + 1.5 * limit_kmh)
+        path = self._flow_path(SHORTEST_REACH_M + 1.5 * limit_kmh)
         yield from flow(self, path, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_FOLLOWING_GAP)
 
-    def _oncoming_path(self, reach_m: float) -> LanePath:
-        before, after = (trace(self._oncoming, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
+    def _flow_path(self, reach_m: float) -> LanePath:
+        before, after = (trace(self._flow_lane, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
         if len(lanes := [*reversed(before), *after[1:]]) < 2:
             raise CannotStage("it stands in a junction, where no oncoming flow can pass it")
         return LanePath.of(lanes)
@@ -156,7 +160,7 @@ class ConstructionObstacle(Obstacle):
         self.first = self.last = self.lane_ahead(self.parameters.distance)
 
     def make_room(self) -> None:
-        self.orders.kept_clear.append(lane_around(self.trigger, 60, self.parameters.distance + 2 * END_M))
+        self.close_lane(lane_around(self.trigger, 60, self.parameters.distance + 2 * END_M))
         site = self.first.transform
         edge_m = 0.425 * self.first.lane_width
         cones = [(ahead_m, -edge_m) for ahead_m in (2, 4, 6, 8)] + [(8, step - edge_m) for step in (1, 2, 3)]
@@ -201,10 +205,10 @@ class VehicleOpensDoorTwoWays(Obstacle):
         self._car = self.park(aside(parking_spot, -self.side * (parking_spot.lane_width - 1) / 4), models)
         if actor_pool.type_ids(DOOR):
             self.stand_ins.add(f"the simulator has no car whose doors open, so {DOOR} stands in")
-        # ScenarioRunner needs no oncoming lane for this type, and Bench2Drive has it on a road with none.
-        if not lanes_across(self.last, oncoming=True):
-            self.two_ways = False
-            self.stand_ins.add("the road has no oncoming lane, so the door opens with no oncoming flow")
+
+    def flow_lane(self) -> carla.Waypoint:
+        """ScenarioRunner takes the lane to the left of the parked car's, so its flow follows the ego."""
+        return self.last if self.side > 0 else next(iter(lanes_across(self.last, oncoming=True)), self.last)
 
     def ego_approaches(self) -> Behaviour:
         yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
@@ -289,13 +293,17 @@ class InvadingTurn(Scenario):
 
     def play(self) -> Behaviour:
         distance_m = self.parameters.distance
-        self.orders.kept_clear += [lane_around(self.trigger, 60, distance_m + 2 * END_M), self._lane]
+        self.close_lane(lane_around(self.trigger, 60, distance_m + 2 * END_M))
         self.orders.oncoming_spacing_m = math.inf
         for step in range(math.ceil(distance_m / 10)):
             self.spawn(CONE, self._lane.pose(15 + 5 * step, 0.4 * self._width_m), "the cones")
         path = self._lane.shifted([0, 8], [0, 0.7 - self._width_m / 2 - self.parameters.offset])
         cars = flow(
-            self, path, self.stage.ego.get_speed_limit() / 3.6, between(40, 40), FollowingGap(10.0, 2.0)
+            self,
+            path,
+            self.stage.ego.get_speed_limit() / 3.6,
+            between(40, 40),
+            FollowingGap(10.0, 2.0, by_outline=True),
         )
         yield from during(passes(self.stage.ego, self._end.transform), cars)
 

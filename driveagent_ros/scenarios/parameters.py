@@ -19,7 +19,8 @@ def sign_of(side: Side) -> int:
 
 class Interval(Record):
     low: Metres = Field(alias="from")
-    high: Metres = Field(alias="to")
+    # An official file has 3255, for a flow with few vehicles.
+    high: float = Field(alias="to", ge=0, le=1e6)
 
     @model_validator(mode="after")
     def _rises(self) -> "Interval":

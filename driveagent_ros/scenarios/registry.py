@@ -4,7 +4,7 @@ import difflib
 
 from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, obstacles, road
+from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, light_changes, obstacles, road
 from driveagent_ros.scenarios.stage import Scenario
 
 # The Leaderboards' types. Each has a route in carla_scenarios/generator/scenario_types.py.
@@ -22,6 +22,7 @@ _TYPES_NAMED_AFTER_CLASS: tuple[type[Scenario], ...] = (
     cut_ins.StaticCutIn,
     flows.CrossingBicycleFlow,
     flows.EnterActorFlow,
+    flows.EnterActorFlowV2,
     flows.HighwayExit,
     flows.InterurbanActorFlow,
     flows.InterurbanAdvancedActorFlow,
@@ -41,6 +42,10 @@ _TYPES_NAMED_AFTER_CLASS: tuple[type[Scenario], ...] = (
     junctions.VanillaNonSignalizedTurnEncounterStopsign,
     junctions.VanillaSignalizedTurnEncounterGreenLight,
     junctions.VanillaSignalizedTurnEncounterRedLight,
+    light_changes.Scenario7,
+    light_changes.Scenario8,
+    light_changes.Scenario9,
+    light_changes.Scenario10,
     obstacles.Accident,
     obstacles.AccidentTwoWays,
     obstacles.ConstructionObstacle,

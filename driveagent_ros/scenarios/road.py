@@ -3,6 +3,7 @@
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import (
     Behaviour,
+    during,
     first_of,
     in_turn,
     is_past,
@@ -25,14 +26,22 @@ class ControlLoss(Scenario):
 
     PATCHES_AT_M = (14.0, 48.0, 74.0)
     PATCH_RADIUS_M = 2.0
+    END_M = 110.0
 
     def set_up(self) -> None:
-        self.require_before_finish(self.PATCHES_AT_M[0], "the first patch of debris")
-        self._patches = [self.lane_ahead(distance_m).transform for distance_m in self.PATCHES_AT_M]
+        # A patch that would lie beyond a junction lies at its mouth.
+        ways = [
+            trace(self.trigger, distance_m, to_junction=True, step_m=1.0) for distance_m in self.PATCHES_AT_M
+        ]
+        self.require_before_finish(len(ways[0]) - 1, "the first patch of debris")
+        self._patches = [way[-1].transform for way in ways]
         for patch in self._patches:
             self.spawn_prop(DEBRIS, patch, "the debris")
 
     def play(self) -> Behaviour:
+        return during(travels(self.stage.ego, self.END_M), self._tug())
+
+    def _tug(self) -> Behaviour:
         ego = self.stage.ego
         for patch in self._patches:
             yield from nears(ego, patch.location, self.PATCH_RADIUS_M)
@@ -42,7 +51,6 @@ class ControlLoss(Scenario):
                 control.throttle = min(max(control.throttle + self.chance.gauss(throttle_bias, 0.01), 0), 1)
                 control.steer = min(max(control.steer + self.chance.gauss(steer_bias, 0.015), -1), 1)
                 yield
-        yield from travels(ego, 30)
 
 
 class Scenario1(Scenario):
@@ -60,18 +68,18 @@ class HardBreakRoute(Scenario):
 
     plays_with_traffic = True
     HALT_S = 10.0
-    AHEAD_M = 100.0
 
     def play(self) -> Behaviour:
         traffic = self.stage.traffic
-        if not (ahead := traffic.ahead_of_ego(self.AHEAD_M)):
+        if not traffic.ambient:
             yield from self._with_a_car_of_its_own()
-            return
-        for car in ahead:
-            traffic.halt(car)
-        yield from wait(self.HALT_S)
-        for car in ahead:
-            traffic.resume(car)
+        elif traffic.halt_cars_ahead():
+            yield from wait(self.HALT_S)
+            traffic.resume()
+        else:
+            self.stand_ins.add(
+                "no car was leading the ego on the open road, so none braked, as in an official run"
+            )
 
     def _with_a_car_of_its_own(self) -> Behaviour:
         path = LanePath.of(trace(self.trigger, 125))
@@ -98,10 +106,10 @@ class YieldToEmergencyVehicle(Scenario):
     def play(self) -> Behaviour:
         stage, ego, dense_route = self.stage, self.stage.ego, self.stage.dense_route
         path = lane_around(self.trigger, self.parameters.distance, 800)
-        self.orders.kept_clear += [path, lane_around(self._start, 60, 0)]
+        self.close_lane(path, lane_around(self._start, 60, 0))
         car = self.park(self._start.transform, self._models, LAMPS.Special1 | LAMPS.Special2)
-        driver = Driver(stage, car, path, FollowingGap(10.0, 0.15), instant_speed=True)
-        length_m = car.bounding_box.extent.x + ego.bounding_box.extent.x
+        driver = Driver(stage, car, path, FollowingGap(10.0, 1.0, by_outline=True), instant_speed=True)
+        length_m = stage.footprints.of(car).half_length_m + stage.footprints.of(ego).half_length_m
 
         def is_behind() -> bool:
             return is_past(ego.get_location(), stage.actor_pool.pose(car))

@@ -7,19 +7,23 @@ import random
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import carla
 
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
+from driveagent_ros.scenarios.footprints import Footprints
+from driveagent_ros.scenarios.held_lights import HeldLights
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
 from driveagent_ros.scoring.criteria.progress import RouteCompletion
 from driveagent_ros.world.actor_pool import BODIES, ActorPool, lifted
 from driveagent_ros.world.dense_route import DenseRoute
-from driveagent_ros.world.lane_paths import STEP_M, trace
+from driveagent_ros.world.lane_paths import LanePath, reach
 from driveagent_ros.world.stand_ins import SIZES_M, stand_in_for
-from driveagent_ros.world.traffic import Traffic, TrafficOrders
+from driveagent_ros.world.traffic import Traffic
+from driveagent_ros.world.traffic_orders import TrafficOrders
 
 TIME_LIMIT_S = 240.0
 ROOM_M = 7.0
@@ -30,6 +34,10 @@ LIFTS_M = {"vehicle": 0.2, "walker": 1.2}
 
 class CannotStage(Exception):
     """The town has no room for the scenario where the route puts it, or the server lacks what it needs."""
+
+
+class Skipped(CannotStage):
+    """The scenario does not fit its place on the route, so that an official run goes without it too."""
 
 
 @dataclass
@@ -45,6 +53,13 @@ class Stage:
     exemptions: Exemptions = field(default_factory=Exemptions)
     route_index: int = 0
     """The point of the dense route that the ego has come to."""
+    commands: list[Any] = field(default_factory=list)
+    """Commands of `carla.command`, sent in one batch when every scenario has had its turn."""
+    held_lights: HeldLights = field(default_factory=HeldLights)
+
+    @cached_property
+    def footprints(self) -> Footprints:
+        return Footprints(self.actor_pool)
 
     @property
     def dense_route(self) -> DenseRoute:
@@ -107,11 +122,11 @@ class Scenario:
         return float(dense_route.forward_m[route_index] - dense_route.forward_m[self.route_index] - trigger_m)
 
     def require_before_finish(self, distance_m: float, what: str) -> None:
-        """Raises `CannotStage` if the drive ends before the ego's front is that far past the trigger."""
+        """Raises `Skipped` if the drive ends before the ego's front is that far past the trigger."""
         along_m = self.stage.dense_route.along_m
         left_m = self.distance_to_m(min(bisect.bisect(along_m, self.stage.finish_m), len(along_m) - 1))
         if distance_m > left_m + HALF_CAR_M:
-            raise CannotStage(
+            raise Skipped(
                 f"{what} would be beyond the end of the route, {distance_m:.0f} m past the trigger, "
                 f"where the drive ends after {max(left_m, 0):.0f} m"
             )
@@ -121,10 +136,14 @@ class Scenario:
 
         A negative distance is behind.
         """
-        found = trace(start or self.trigger, distance_m)
-        if (len(found) - 1) * STEP_M < abs(distance_m) - 1e-3:
+        if not (found := reach(start or self.trigger, distance_m)):
             raise CannotStage(f"the lane ends within {abs(distance_m):g} m")
-        return found[-1]
+        return found
+
+    def close_lane(self, *paths: LanePath) -> None:
+        """Keeps background cars off these stretches of the ego's road, and brings them back at the end."""
+        self.orders.kept_clear += paths
+        self.undo.callback(self.stage.traffic.refill_lanes)
 
     def lane_at(self, location: carla.Location, what: str, kind: str = "Driving") -> carla.Waypoint:
         lane = self.stage.roads.get_waypoint(location, lane_type=getattr(carla.LaneType, kind))
@@ -148,9 +167,11 @@ class Scenario:
         type_id = self.model_for(wanted)
         kind = type_id.split(".")[0]
         spot = lifted(spot, LIFTS_M.get(kind, 0.0))
-        actor = actor_pool.spawn(
-            type_id, spot, None, role_name="scenario", **actor_pool.paint(type_id, self.chance)
-        )
+        attributes = actor_pool.paint(type_id, self.chance)
+        # CARLA's walkers otherwise stand firm against a car.
+        if actor_pool.library.find(type_id).has_attribute("is_invincible"):
+            attributes["is_invincible"] = "false"
+        actor = actor_pool.spawn(type_id, spot, None, role_name="scenario", **attributes)
         if actor:
             self.undo.callback(actor_pool.remove, actor)
             if kind == "static":

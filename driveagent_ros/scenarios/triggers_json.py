@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import carla
 import numpy as np
 from pydantic import BaseModel, FailFast, Field, ValidationError
 
@@ -21,6 +20,7 @@ from driveagent_ros.core.record import explain
 from driveagent_ros.core.towns import town_name
 from driveagent_ros.scenarios.route_file import MAX_MAGNITUDE, RouteSpec, ScenarioSpec
 from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.lane_paths import next_junction, turn_deg
 
 SAME_PLACE_M = 2.0
 SAME_WAY_DEG = 10.0
@@ -28,6 +28,13 @@ SAME_WAY_DEG = 10.0
 SEED = 0
 MAX_TRIGGERS = 20_000
 MAX_OTHER_ACTORS = 100
+# These types count only where the route goes one of these ways at its next junction.
+TURNS_BY_TYPE = {
+    "Scenario4": {Direction.LEFT, Direction.RIGHT},
+    "Scenario7": {Direction.LEFT, Direction.STRAIGHT, Direction.RIGHT},
+    "Scenario8": {Direction.LEFT},
+    "Scenario9": {Direction.RIGHT},
+}
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
@@ -137,16 +144,18 @@ def _on_route(candidates: Sequence[ScenarioSpec], dense_route: DenseRoute) -> li
     for spec in candidates:
         near = np.flatnonzero(np.linalg.norm(points_m - spec.trigger_m, axis=1) < SAME_PLACE_M)
         index = next((i for i in near if _same_way(dense_route.transforms[i].rotation.yaw, spec)), None)
-        if index is not None and (spec.type != "Scenario4" or _turns_next(dense_route.waypoints[index:])):
+        turns = TURNS_BY_TYPE.get(spec.type)
+        if index is not None and (turns is None or next_turn(dense_route, index) in turns):
             found.append(spec)
     return found
 
 
-def _turns_next(ahead: Sequence[carla.Waypoint]) -> bool:
-    onward = itertools.dropwhile(lambda waypoint: not waypoint.is_junction, ahead)
-    yaws_deg = [w.transform.rotation.yaw for w in itertools.takewhile(lambda w: w.is_junction, onward)]
-    turn_deg = math.remainder(yaws_deg[0] - yaws_deg[-1], 360) if yaws_deg else 0.0
-    return Direction.of_turn(math.radians(turn_deg)) != Direction.STRAIGHT
+def next_turn(dense_route: DenseRoute, index: int) -> Direction | None:
+    """The way that the route goes at the first junction from that point on."""
+    if not (span := next_junction(dense_route, index)):
+        return None
+    first, beyond = (dense_route.waypoints[at] for at in span)
+    return Direction.of_turn(-math.radians(turn_deg(first, beyond)))
 
 
 def _same_way(yaw_deg: float, spec: ScenarioSpec) -> bool:

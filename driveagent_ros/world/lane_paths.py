@@ -1,8 +1,10 @@
 """Paths along lanes, in CARLA's frame, for everything that is placed or driven but the ego."""
 
+import bisect
 import math
 from collections import deque
 from collections.abc import Sequence
+from functools import cached_property
 
 import carla
 import numpy as np
@@ -14,6 +16,8 @@ from driveagent_ros.world.dense_route import DenseRoute
 STEP_M = 2.0
 FORK_LOOKAHEAD_M = 12.0
 ON_PATH_M = 1.75
+EDGE_STEP_M = 0.2
+LONGEST_CROSSING_M = 300
 
 
 class LanePath:
@@ -61,6 +65,35 @@ class LanePath:
     def place_of(self, location: carla.Location) -> tuple[float, float]:
         return self.line.project(location.x, location.y)
 
+    def follow(self, x_m: float, y_m: float, from_m: float) -> tuple[float, float]:
+        """A quick `place_of`, for a point that is near the path at or beyond `from_m`."""
+        segments, last = self._segments, len(self._segments) - 1
+        index = bisect.bisect(self._joints_m, from_m)
+        while True:
+            start_m, start_x_m, start_y_m, cos, sin = segments[index]
+            along_m = start_m + (x_m - start_x_m) * cos + (y_m - start_y_m) * sin
+            if index == last or along_m <= self._joints_m[index]:
+                return along_m, (y_m - start_y_m) * cos - (x_m - start_x_m) * sin
+            index += 1
+
+    def point(self, along_m: float) -> tuple[float, float]:
+        """The x and y of the place that far along."""
+        start_m, x_m, y_m, cos, sin = self._segments[bisect.bisect(self._joints_m, along_m)]
+        return x_m + (along_m - start_m) * cos, y_m + (along_m - start_m) * sin
+
+    # Numpy is slower than plain numbers for one point at a time.
+
+    @cached_property
+    def _segments(self) -> list[list[float]]:
+        """Each segment's distance along the path, its first point's x and y, and its direction."""
+        points_m, along_m = self.line.points_m, self.line.along_m
+        directions = np.diff(points_m, axis=0) / np.diff(along_m)[:, None]
+        return list(np.c_[along_m[:-1], points_m[:-1], directions].tolist())
+
+    @cached_property
+    def _joints_m(self) -> list[float]:
+        return list(self.line.along_m[1:-1].tolist())
+
     def locate(self, pose: carla.Transform) -> float | None:
         """How far along the path a car is, or None unless it is on the path and heading the same way."""
         at = pose.location
@@ -100,6 +133,12 @@ def trace(
     return found
 
 
+def reach(start: carla.Waypoint, distance_m: float) -> carla.Waypoint | None:
+    """The waypoint that `trace` comes to after that distance, or None if the lane ends first."""
+    found = trace(start, distance_m)
+    return found[-1] if (len(found) - 1) * STEP_M >= abs(distance_m) - 1e-3 else None
+
+
 def lane_around(lane: carla.Waypoint, behind_m: float, ahead_m: float) -> LanePath:
     return LanePath.of([*reversed(trace(lane, -behind_m)), *trace(lane, ahead_m)[1:]])
 
@@ -128,20 +167,21 @@ def towards(start: carla.Waypoint, goal: carla.Location) -> list[carla.Waypoint]
 
 
 def lanes_across(waypoint: carla.Waypoint, oncoming: bool = False) -> list[carla.Waypoint]:
-    """The driving lanes of this road at this point that run the waypoint's way, or the other way."""
-    found = {waypoint.lane_id: waypoint}
-    unseen = [waypoint]
-    while unseen:
-        lane = unseen.pop()
-        for other in (lane.get_left_lane(), lane.get_right_lane()):
-            if other and other.lane_id not in found:
-                found[other.lane_id] = other
-                unseen.append(other)
-    return [
-        lane
-        for number, lane in sorted(found.items(), key=lambda entry: abs(entry[0]))
-        if lane.lane_type == carla.LaneType.Driving and (number * waypoint.lane_id < 0) == oncoming
-    ]
+    """The driving lanes of this road at this point that run the waypoint's way, or the other way.
+
+    They are in order from the middle of the road. A shoulder or the like ends those that run its way.
+    """
+    sign, driving = waypoint.lane_id, carla.LaneType.Driving
+    inner, lane = list[carla.Waypoint](), waypoint.get_left_lane()
+    while lane and lane.lane_id * sign > 0 and (oncoming or lane.lane_type == driving):
+        inner.insert(0, lane)
+        lane = lane.get_left_lane()
+    found, lane = ([], lane) if oncoming else (inner, waypoint)
+    while lane and ((is_driving := lane.lane_type == driving) or oncoming or lane is waypoint):
+        if is_driving:
+            found.append(lane)
+        lane = lane.get_right_lane()
+    return found
 
 
 def next_junction(dense_route: DenseRoute, index: int, within_m: float = math.inf) -> tuple[int, int] | None:
@@ -158,15 +198,30 @@ def next_junction(dense_route: DenseRoute, index: int, within_m: float = math.in
     return entry, beyond
 
 
+def junction_crossings(inside: carla.Waypoint) -> list[tuple[carla.Waypoint, carla.Waypoint]]:
+    """For each driving lane of this point's junction, the last point before it and the first beyond it."""
+    found = []
+    for entry, beyond in inside.get_junction().get_waypoints(carla.LaneType.Driving):
+        entry, beyond = _out_of_junction(entry, -EDGE_STEP_M), _out_of_junction(beyond, EDGE_STEP_M)
+        if entry and beyond:
+            found.append((entry, beyond))
+    return found
+
+
 def junction_entries(inside: carla.Waypoint) -> list[carla.Waypoint]:
     """The last point of each driving lane that leads into this point's junction."""
-    found: dict[tuple[int, int], carla.Waypoint] = {}
-    for lane, _ in inside.get_junction().get_waypoints(carla.LaneType.Driving):
-        while lane.is_junction and (before := lane.previous(0.2)):
-            lane = before[0]
-        if not lane.is_junction:
-            found.setdefault((lane.road_id, lane.lane_id), lane)
+    found = {(entry.road_id, entry.lane_id): entry for entry, _ in reversed(junction_crossings(inside))}
     return [found[key] for key in sorted(found)]
+
+
+def _out_of_junction(lane: carla.Waypoint, step_m: float) -> carla.Waypoint | None:
+    for _ in range(round(LONGEST_CROSSING_M / EDGE_STEP_M)):
+        if not lane.is_junction:
+            return lane
+        if not (onward := lane.next(step_m) if step_m > 0 else lane.previous(-step_m)):
+            break
+        lane = onward[0]
+    return None
 
 
 def turn_deg(before: carla.Waypoint, after: carla.Waypoint) -> float:

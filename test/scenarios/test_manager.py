@@ -64,7 +64,7 @@ def test_a_bad_parameter_is_refused_by_name(kind, parameters, message):
         ("Accident", {"type": "BlockedIntersection"}, "the route comes to no junction"),
         ("StaticCutIn", {"type": "AccidentTwoWays"}, "the road has no oncoming lane"),
         ("DynamicObjectCrossing", {"parameters": {"blocker_model": "ark"}}, "a model 'ark'"),
-        ("BlockedIntersection", {"type": "OppositeVehicleRunningRedLight"}, "has no traffic lights"),
+        ("BlockedIntersection", {"type": "PriorityAtJunction"}, "has no traffic lights"),
         ("BlockedIntersection", {"type": "NonSignalizedJunctionLeftTurn"}, "from the far side"),
         ("BlockedIntersection", {"type": "VanillaNonSignalizedTurnEncounterStopsign"}, "has no stop sign"),
         ("EnterActorFlow", {"type": "CrossingBicycleFlow"}, "no biking lane within 10 m"),
@@ -87,7 +87,7 @@ def test_scenarios_are_built_200_m_ahead_and_cleared_behind(play):
     long = replace(route, keypoints_m=(route.keypoints_m[0], (x_m + 280, y_m, z_m)), scenarios=debris)
     first, _, _, later, _, _ = play(long, Pilot(25), 8).tracks()
     assert (first[0].ego_m, later[0].ego_m) == (near(0, 0.1), near(265 - 200, 5))
-    assert first[-1].ego_m == near(5 + 74 + 30, 6)
+    assert first[-1].ego_m == near(5 + 110, 6)
 
 
 def test_a_scenario_that_runs_out_of_time_is_an_infraction_and_is_cleared(play, monkeypatch):
@@ -96,6 +96,19 @@ def test_a_scenario_that_runs_out_of_time_is_an_infraction_and_is_cleared(play, 
     assert log.stage.exemptions.events == [("scenario_timeouts", "Agent timed out a scenario")]
     assert sum(log.column("blocking")) == near(40, 1)
     assert log.rows[-1]["along_m"] > 50 and "collisions_vehicle" not in log.kinds
+
+
+def test_overlapping_scenarios_leave_a_light_its_own_timing_and_so_does_a_drive_cut_short(play):
+    route = ROUTES["PriorityAtJunction"]
+    [spec] = route.scenarios
+    x_m, y_m, z_m = spec.trigger_m
+    later = replace(spec, name="later", trigger_m=(x_m + 10, y_m, z_m))
+    log = play(replace(route, scenarios=(spec, later)), Pilot(15), 7)
+    assert (log.outcome.problems, log.light.get_green_time()) == ((), 10)
+    log = play(route, Pilot(8), 2)
+    log.scenario_manager.close()
+    log.world.tick()
+    assert log.light.get_green_time() == 10
 
 
 def test_the_seed_alone_decides_a_flow_and_its_traffic(play):

@@ -74,7 +74,7 @@ def test_every_type_is_staged_on_its_own_route(tried, town):
     ("route", "reason", "all_fail"),
     [
         (typed("Accident", trigger_yaw_deg=0.0), "off the route", True),
-        (typed("BlockedIntersection", type="OppositeVehicleRunningRedLight"), "no traffic lights", True),
+        (typed("BlockedIntersection", type="PriorityAtJunction"), "no traffic lights", True),
         (blocked_by("static.prop.contaner"), "did you mean static.prop.container?", True),
         (blocked_by("sensor.camera.rgb"), "neither the simulator nor CARLA", True),
         (with_second(ROUTES["ParkedObstacle"]), "second cannot be staged: there is no room", False),
@@ -87,6 +87,21 @@ def test_the_check_and_a_drive_agree_on_what_cannot_be_staged(tried, play, route
     [sentence] = staging.unstaged
     assert reason in sentence and staging.none_can_be_staged == all_fail
     assert pickle.loads(pickle.dumps(staging)) == staging == play(route, Pilot(8), 2).scenario_manager.staging
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"trigger_yaw_deg": 12.0}, "off the route"),
+        ({"type": "NonSignalizedJunctionLeftTurn"}, "from the far side"),
+        ({"type": "PriorityAtJunction"}, "no traffic lights"),
+    ],
+)
+def test_a_scenario_that_an_official_run_skips_is_only_a_caveat_if_another_remains(tried, changes, reason):
+    [staging] = tried(with_second(ROUTES["BlockedIntersection"], **changes))
+    [sentence] = staging.stand_ins
+    assert not staging.unstaged and sentence.startswith("second is left out, as in an official run")
+    assert reason in sentence
 
 
 def test_a_trigger_that_the_driver_never_reaches_is_no_staging_failure(play):
@@ -216,15 +231,21 @@ class TestStandIns:
         assert log.tracks() and all(abs(track[-1].heading_deg) < 45 for track in log.tracks())
         assert log.tracks()[0].top_mps == near(9, 0.2)
 
-    def test_a_stop_sign_stands_in_for_the_light_that_an_emergency_vehicle_runs(self, play):
-        route = typed("VanillaNonSignalizedTurnEncounterStopsign", type="OppositeVehicleRunningRedLight")
-        log = play(route, Pilot(8), 2)
-        assert "plays at a stop sign" in log.scenario_manager.staging.stand_ins[0]
-        assert len(log.tracks("vehicle.*")) == 1
+    @pytest.mark.parametrize(
+        ("route", "kind"),
+        [
+            ("VanillaNonSignalizedTurnEncounterStopsign", "OppositeVehicleRunningRedLight"),
+            ("NonSignalizedJunctionRightTurn", "SignalizedJunctionRightTurn"),
+        ],
+    )
+    def test_two_types_play_without_their_lights(self, play, route, kind):
+        log = play(typed(route, type=kind), Pilot(8), 2)
+        assert "so it plays without them" in log.scenario_manager.staging.stand_ins[0]
+        assert log.tracks("vehicle.*")
 
     def test_a_door_opens_on_a_road_with_no_oncoming_lane(self, play):
         log = play(typed("StaticCutIn", type="VehicleOpensDoorTwoWays"), Pilot(12), 6)
-        assert "with no oncoming flow" in log.scenario_manager.staging.stand_ins[0]
+        assert log.scenario_manager.staging.unstaged == ()
         assert len(log.tracks("static.prop.cardoor")) == 1
 
     def test_a_model_that_the_server_lacks_is_replaced_and_named(self, tried, play):

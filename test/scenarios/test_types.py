@@ -118,6 +118,11 @@ class TestObstacles:
         assert log.changes("wrong_way") == log.changes("blocking") == [False, True, False]
         assert log.stage.actor_pool.actors.keys().isdisjoint(a.id for a in log.actors("static.*"))
 
+    def test_behind_an_open_door_the_flow_comes_in_the_egos_own_lane(self, play):
+        log = play("VehicleOpensDoorTwoWays", Pilot(stopping_at(37, 12)), 10)
+        [car, *_] = log.tracks("vehicle.*")[1:]
+        assert (car[-1].left_m, car[-1].heading_deg) == (near(0, 0.2), near(0, 2))
+
     @each("InvadingTurn")
     def test_cones_push_oncoming_cars_over_the_centre_line(self, play, case):
         log = play(case[0], "blind", 10)
@@ -156,8 +161,14 @@ class TestCrossings:
 
     @each("PedestrianCrossing")
     def test_three_pedestrians_cross_at_the_junction_each_at_their_own_pace(self, play, case):
-        log = play(case[0], "blind", 8)
+        seen = set()
+
+        def note_invincibility(log, _):
+            seen.update(walker.attributes["is_invincible"] for walker in log.actors("walker.*"))
+
+        log = play(case[0], "blind", 8, note_invincibility)
         walkers = log.tracks("walker.*")
+        assert seen == {"false"}
         assert [walker[0].along_m for walker in walkers] == near([45.4, 46, 46.6], 1.2)
         paces_mps = {walker[walker.index(walker.start) + 3].speed_mps for walker in walkers}
         assert len(paces_mps) == 3 and all(1.3 <= pace <= 2 for pace in paces_mps)
@@ -178,13 +189,14 @@ class TestCutIns:
         assert hit(log) == car.type_id
 
     @each("HighwayCutIn")
-    def test_a_car_from_the_ramp_moves_over_just_ahead_and_slower(self, play, case):
+    def test_a_car_from_the_ramp_moves_over_just_ahead_and_keeps_its_speed(self, play, case):
         log = play(case[0], "blind", 12)
         [car] = log.tracks()
         crossing = next(seen for seen in car if seen.left_m > -2.5)
-        assert car[0].left_m < -8
+        assert car[0].left_m < -4
         assert 3 < crossing.along_m - crossing.ego_m < 12
-        assert crossing.speed_mps == near(0.8 * crossing.ego_mps, 1)
+        assert crossing.speed_mps == near(car[car.index(crossing) - 5].speed_mps, 0.1)
+        assert crossing.speed_mps < crossing.ego_mps
         assert hit(log) == car.type_id
 
     @each("ParkingExit")
@@ -211,6 +223,7 @@ class TestFlows:
     @each(
         ("CrossingBicycleFlow", 9, [(0, 0)]),
         ("EnterActorFlow", 10, [(-90, -90)]),
+        ("EnterActorFlowV2", 10, [(-90, -90)]),
         ("HighwayExit", 10, [(0, 0)]),
         ("InterurbanActorFlow", 11, [(180, 180)]),
         ("InterurbanAdvancedActorFlow", 10.5, [(-90, -90), (90, 90)]),
@@ -284,6 +297,30 @@ class TestJunctions:
         trigger_s = next(row["time_s"] for row in log.rows if row["along_m"] > 3.6)
         assert [log.at(trigger_s + after_s)["light"] for after_s in (0.3, 4.7, 5.3, 9.7)] == colours
 
+    def test_the_light_that_went_red_is_green_again_after_5_s(self, play):
+        log = play("VanillaSignalizedTurnEncounterGreenLight", Pilot(stopping_at(12)), 12.5)
+        assert log.changes("light")[-3:] == ["Green", "Red", "Green"]
+
+    # The heading, to the left of the ego's, of the traffic that gets green.
+    @each(("Scenario7", 90), ("Scenario8", 180), ("Scenario9", -90))
+    def test_the_light_turns_red_as_the_ego_arrives_then_green_with_a_conflicting_one(self, play, case):
+        kind, heading_deg = case
+
+        def note_the_others(log, row):
+            own_deg = log.light.get_stop_waypoints()[0].transform.rotation.yaw
+            green = [x for x in log.light.get_group_traffic_lights() if str(x.state) == "Green"]
+            turns_deg = {own_deg - x.get_stop_waypoints()[0].transform.rotation.yaw for x in green}
+            row["green"] = {round(turn_deg / 90) * 90 % 360 for turn_deg in turns_deg}
+
+        stop_m = {"Scenario7": 34, "Scenario8": 54, "Scenario9": 24}[kind]
+        log = play(kind, Pilot(stopping_at(stop_m, 14)), 11.5, note_the_others)
+        assert log.changes("light")[-4:] == ["Green", "Yellow", "Red", "Green"]
+        assert log.changes("green")[-4:] == [{0}, set(), {heading_deg % 360}, {0, heading_deg % 360}]
+        yellow_s = first_s(log, "light", "Yellow")
+        assert log.line_m() - log.at(yellow_s)["along_m"] == near(10, 1.5)
+        red = [row for row in log.rows if row["light"] == "Red" and row["time_s"] > yellow_s]
+        assert red[0]["time_s"] - yellow_s == near(2, 0.1) and 1.8 < len(red) / 20 < 3
+
     def test_the_lights_go_back_to_their_cycle(self, play):
         log = play("PriorityAtJunction", Pilot(15), 7)
         assert (log.kinds, log.light.get_green_time(), log.light.get_red_time()) == ([], 10, 2)
@@ -297,7 +334,7 @@ class TestJunctions:
         log = play(case[0], "blind", 7.5)
         assert (log.kinds, log.outcome.problems) == (case[1], ())
 
-    @each("VanillaNonSignalizedTurn")
+    @each("VanillaNonSignalizedTurn", "Scenario10")
     def test_the_ego_turns_among_traffic_from_the_other_arms(self, play, case):
         log = play(case[0], Pilot(7), 10, traffic=True)
         assert (log.rows[-1]["turned_deg"], log.outcome.problems) == (near(-90, 5), ())
@@ -325,7 +362,7 @@ class TestOpenRoad:
         blind = play(case[0], "blind", 13)
         [car] = blind.tracks()
         assert car[0].along_m == near(5 - 30, 3.5) and car.lamps & LAMPS.Special1
-        assert 6 < car[-1].ego_m - car[-1].along_m < 20
+        assert car[-1].ego_m - car[-1].along_m == near(10 + car[-1].ego_mps, 3)
         assert [kind for kind, _ in blind.stage.exemptions.events] == ["yield_emergency_vehicle_infractions"]
         polite = play(case[0], Pilot(8, [(0, 0), (15, 0), (30, 3.5), (120, 3.5)]), 8)
         [car] = polite.tracks()
@@ -344,7 +381,7 @@ class TestOpenRoad:
 
 def test_every_type_has_a_route_a_test_and_a_line_in_the_docs():
     assert set(TYPES) == set(ROUTES) == TESTED
-    assert len(TYPES) == 48
+    assert len(TYPES) == 53
     page = (Path(__file__).parents[2] / "docs/reference/scenarios.md").read_text()
     assert [name for name in TYPES if f"`{name}`" not in page] == []
 

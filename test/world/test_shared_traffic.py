@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import carla
 import pytest
 
-from driveagent_ros.world import traffic
+from driveagent_ros.world import autopilot, traffic
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
@@ -34,7 +34,7 @@ def two_egos(simulator):
 
 
 def test_two_egos_share_a_traffic_manager_and_each_has_its_own_cars(two_egos, monkeypatch):
-    monkeypatch.setattr(traffic, "MAX_CARS", 3)
+    monkeypatch.setattr(autopilot, "MAX_CARS", 3)
     actor_pool, first, second = two_egos
     world = actor_pool.world
     start_frame = world.get_snapshot().frame
