@@ -6,16 +6,17 @@ It sees the plan, the ego's own state and the lane map: no other actor and no li
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from driveagent_ros.control.lateral import HORIZON_M, LateralPlanner, ReferencePath
 from driveagent_ros.control.longitudinal import (
-    DECEL_MPS2,
     LongitudinalController,
     SpeedState,
     curve_speeds_mps,
     next_speed_state,
 )
 from driveagent_ros.core import vehicle
-from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step
+from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step, is_sprint
 from driveagent_ros.core.clock import TICK_S, delay_ticks, ticks
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Control, EgoState, EpisodeInfo, PlanMessage, Tick
@@ -48,15 +49,20 @@ class Controller:
         is_new = self._release(tick.frame)
         ego, message = tick.ego, self._in_force
         steps: Sequence[Step] = ()
+        sprints = False
         if message and message.plan:
             steps = message.plan[(tick.frame - message.frame) // ticks(STEP_S) :]
+            sprints = is_sprint(message.plan)
         directions = [step.direction for step in steps] or [Direction.STRAIGHT]
-        reference = self._lateral_planner.update(ego, directions, ego.speed_mps * TICK_S)
+        reference = self._lateral_planner.update(ego, directions, ego.speed_mps * TICK_S, sprints)
         if steps:
-            braking_m = ego.speed_mps**2 / (2 * DECEL_MPS2)
-            curve_mps = float(curve_speeds_mps(reference.path, reference.along_m, braking_m + 10)[0])
+            token, curve_mps = (
+                steps[0].speed,
+                float(curve_speeds_mps(reference.path, reference.along_m, sprints)),
+            )
+            line_m = self._to_stop_line_m(reference) if token == Speed.STOP else math.inf
             throttle, brake = self._pedals.update(
-                steps[0].speed, ego.speed_mps, ego.speed_limit_mps, curve_mps, self._to_stop_line_m(reference)
+                token, sprints, ego.speed_mps, ego.speed_limit_mps, curve_mps, line_m
             )
         else:
             throttle, brake = self._pedals.halt()
@@ -69,7 +75,7 @@ class Controller:
             manoeuvre=self._lateral_planner.manoeuvre,
             fallback=None if steps else "stale plan" if message and message.plan else "no plan",
             plan_frame=message.frame if message else None,
-            path_m=self._preview(reference, ego, steps) if is_new else (),
+            path_m=self._preview(reference, ego, steps, sprints) if is_new else (),
         )
 
     def _release(self, frame: int) -> bool:
@@ -89,29 +95,31 @@ class Controller:
         return math.inf
 
     def _preview(
-        self, reference: ReferencePath, ego: EgoState, steps: Sequence[Step]
+        self, reference: ReferencePath, ego: EgoState, steps: Sequence[Step], sprints: bool
     ) -> tuple[tuple[float, float, Speed], ...]:
         """Predicts the plan's path along the lanes chosen so far.
 
         A lane change in a later step is not shown.
         """
-        curves_mps = curve_speeds_mps(reference.path, reference.along_m, HORIZON_M)
-        line_m = self._to_stop_line_m(reference)
-        speed_state, ahead_m, points = SpeedState(ego.speed_mps), 0.0, []
-        for token, _ in steps:
-            for _ in range(round(STEP_S / PREVIEW_STEP_S)):
-                x_m, y_m = (
-                    reference.path.at(reference.along_m + ahead_m, reference.left_m(ahead_m))
-                    .round(2)
-                    .tolist()
-                )
-                points.append((x_m, y_m, token))
-                curve_mps = curves_mps[min(int(ahead_m), len(curves_mps) - 1)]
-                speed_state = next_speed_state(
-                    speed_state, token, ego.speed_limit_mps, curve_mps, line_m - ahead_m, PREVIEW_STEP_S
-                )
-                ahead_m += speed_state.speed_mps * PREVIEW_STEP_S
-        return tuple(points)
+        curves_mps = curve_speeds_mps(
+            reference.path, reference.along_m + np.arange(HORIZON_M), sprints
+        ).tolist()
+        line_m, limit_mps = self._to_stop_line_m(reference), ego.speed_limit_mps
+        tokens = [token for token, _ in steps for _ in range(round(STEP_S / PREVIEW_STEP_S))]
+        speed_state, ahead_m, aheads_m = SpeedState(ego.speed_mps), 0.0, []
+        for token in tokens:
+            aheads_m.append(ahead_m)
+            curve_mps = curves_mps[min(int(ahead_m), len(curves_mps) - 1)]
+            speed_state = next_speed_state(
+                speed_state, token, limit_mps, curve_mps, line_m - ahead_m, PREVIEW_STEP_S, sprints
+            )
+            ahead_m += speed_state.speed_mps * PREVIEW_STEP_S
+        points_m = reference.path.at(
+            np.add(reference.along_m, aheads_m), list(map(reference.left_m, aheads_m))
+        )
+        return tuple(
+            (x_m, y_m, token) for (x_m, y_m), token in zip(points_m.round(2).tolist(), tokens, strict=True)
+        )
 
 
 def _pure_pursuit_steer(reference: ReferencePath, ego: EgoState) -> float:

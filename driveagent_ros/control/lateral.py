@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, cast
 
 from driveagent_ros.core.actions import Direction
@@ -15,17 +15,23 @@ JUNCTION_REACH_M = 30.0
 HORIZON_M = 200.0
 MAX_TRACKS = 80
 LOST_M = 9.0
-CHANGE_S = 2.5
+CHANGE_S, SPRINT_CHANGE_S = 2.5, 1.5
 # Short enough to clear a wide car that is parked 4 m ahead.
 SHORTEST_CHANGE_M = 5.0
 USUAL_LANE_M = 3.5
 IN_LANE_M = 0.5
+EDGE_SHIFT_M = 0.7
 PARKED_M, PARKED_MPS = 2.0, 0.5
 
 
-def sideways_per_m(speed_mps: float) -> float:
+def sideways_per_m(speed_mps: float, sprints: bool = False) -> float:
     """How far a lane change moves the car over for each metre that it drives."""
-    return USUAL_LANE_M / max(SHORTEST_CHANGE_M, CHANGE_S * speed_mps)
+    return USUAL_LANE_M / max(SHORTEST_CHANGE_M, (SPRINT_CHANGE_S if sprints else CHANGE_S) * speed_mps)
+
+
+def edge_shift_m(side: Direction) -> float:
+    """How far left of its lane's middle the car drives, when it keeps to that side."""
+    return {Direction.LEFT: EDGE_SHIFT_M, Direction.RIGHT: -EDGE_SHIFT_M}.get(side, 0.0)
 
 
 class ReferencePath(NamedTuple):
@@ -37,9 +43,12 @@ class ReferencePath(NamedTuple):
     offset_m: float
     """How far left of the path the car should be, in a lane change."""
     offset_per_m: float
+    shift_m: float
+    """How far left of the path the car stays, to keep to an edge of its lane."""
 
     def left_m(self, ahead_m: float) -> float:
-        return math.copysign(max(abs(self.offset_m) - self.offset_per_m * ahead_m, 0.0), self.offset_m)
+        to_go_m = max(abs(self.offset_m) - self.offset_per_m * ahead_m, 0.0)
+        return self.shift_m + math.copysign(to_go_m, self.offset_m)
 
 
 class LateralPlanner:
@@ -48,6 +57,8 @@ class LateralPlanner:
     def __init__(self, lanes: LaneMap, route: Sequence[RoutePoint]) -> None:
         self._lanes = lanes
         self._join = lru_cache(maxsize=16)(lanes.join)
+        self._onward = cache(self._find_onward)
+        self._choose = cache(self._find_passage)
         self._route_lanes = {point.lane_id for point in route}
         # Lanes overlap in a junction, so a car that starts in one is told which it stands on.
         self._track = Track(route[0].lane_id) if route and route[0].lane_id in lanes.lanes else None
@@ -57,6 +68,7 @@ class LateralPlanner:
         self._turning = Direction.STRAIGHT
         self._changing = Direction.STRAIGHT
         self._offset_m = 0.0
+        self._edge = Direction.STRAIGHT
         self._used_token = Direction.STRAIGHT
         """A turn token that has had its effect, and has no more until a Straight."""
 
@@ -68,27 +80,33 @@ class LateralPlanner:
             return cast(Manoeuvre, f"changing lane {self._changing.side}")
         return "none"
 
-    def update(self, ego: EgoState, tokens: Sequence[Direction], moved_m: float) -> ReferencePath:
+    def update(
+        self, ego: EgoState, tokens: Sequence[Direction], moved_m: float, sprints: bool
+    ) -> ReferencePath:
         """Returns the path to follow.
 
         `tokens` are those of the step now running and of the steps after it.
         """
-        offset_per_m = sideways_per_m(ego.speed_mps)
+        offset_per_m = sideways_per_m(ego.speed_mps, sprints)
         self._offset_m = math.copysign(max(abs(self._offset_m) - offset_per_m * moved_m, 0.0), self._offset_m)
         self._locate(ego)
         if not self._offset_m and abs(self._left_m) < IN_LANE_M:
             self._changing = Direction.STRAIGHT
         tracks, exit_taken = self._look_ahead(tokens)
         now = tokens[0]
+        if now != self._edge or now == exit_taken:
+            self._edge = Direction.STRAIGHT
         if now in (Direction.STRAIGHT, self._changing, exit_taken) or self._committed():
             self._used_token = now
-        elif (now != self._used_token or self._changing != Direction.STRAIGHT) and self._change_lane(
-            ego, now
-        ):
-            tracks, _ = self._look_ahead(tokens)
+        elif now != self._used_token or self._changing != Direction.STRAIGHT:
+            if self._change_lane(ego, now):
+                tracks, _ = self._look_ahead(tokens)
+            elif self._changing == Direction.STRAIGHT:
+                self._edge = now
         if self.manoeuvre == "none" and self._leave_ending_lane(ego):
             tracks, _ = self._look_ahead(tokens)
-        return ReferencePath(tracks, self._join(tracks), self._along_m or 0.0, self._offset_m, offset_per_m)
+        along_m, shift_m = self._along_m or 0.0, edge_shift_m(self._edge)
+        return ReferencePath(tracks, self._join(tracks), along_m, self._offset_m, offset_per_m, shift_m)
 
     def _committed(self) -> bool:
         return bool(self._latched) or self._lanes.in_junction(cast(Track, self._track))
@@ -133,11 +151,11 @@ class LateralPlanner:
             last = tracks[-1]
             within = self._lanes.in_junction(last) and len(tracks) == 1
             if not within and (passages := self._lanes.passages(last)):
-                offered = {passage.direction for passage in passages} - {Direction.STRAIGHT}
-                in_reach = tokens if ahead_m <= JUNCTION_REACH_M and not taken else ()
-                token = next((token for token in in_reach if token in offered), None)
-                taken = taken or token
-                passage = self._choose(passages, token or Direction.STRAIGHT)
+                token = None
+                if ahead_m <= JUNCTION_REACH_M and not taken:
+                    offered = {passage.direction for passage in passages} - {Direction.STRAIGHT}
+                    taken = token = next((token for token in tokens if token in offered), None)
+                passage = self._choose(last, token or Direction.STRAIGHT)
                 more = list(passage.tracks)
                 if ahead_m < HALF_LENGTH_M:
                     self._latched += more
@@ -152,13 +170,14 @@ class LateralPlanner:
             ahead_m += self._length_m(more)
         return tuple(tracks), taken
 
-    def _choose(self, passages: Sequence[Passage], token: Direction) -> Passage:
+    def _find_passage(self, entry: Track, token: Direction) -> Passage:
+        passages = self._lanes.passages(entry)
         fitting = [passage for passage in passages if passage.direction == token]
         if not fitting:
             return min(passages, key=lambda passage: abs(passage.turn_rad))
         return min(fitting, key=lambda p: (self._share_off_route(p.tracks), abs(p.turn_rad)))
 
-    def _onward(self, track: Track) -> Track | None:
+    def _find_onward(self, track: Track) -> Track | None:
         def cost(option: Track) -> tuple[bool, float, float]:
             turn_rad = abs(self._lanes.line(option).turn_rad)
             return (
@@ -181,6 +200,7 @@ class LateralPlanner:
         self._project(ego)
         self._offset_m = self._left_m
         self._changing = self._used_token = side
+        self._edge = Direction.STRAIGHT
         return True
 
     def _leave_ending_lane(self, ego: EgoState) -> bool:
@@ -197,7 +217,10 @@ class LateralPlanner:
     def _ends_soon(self, track: Track, ego: EgoState) -> bool:
         """Whether the lane ends within the length of a lane change from the car's nose."""
         to_go_m = USUAL_LANE_M / sideways_per_m(ego.speed_mps) + HALF_LENGTH_M
-        to_go_m += self._lanes.line(track).project(*ego.position_m[:2])[0]
+        if track == self._track:
+            to_go_m += cast(float, self._along_m)
+        else:
+            to_go_m += self._lanes.line(track).project(*ego.position_m[:2])[0]
         onward: Track | None = track
         for _ in range(MAX_TRACKS):
             if onward is None or (to_go_m := to_go_m - self._lanes.line(onward).length_m) < 0:

@@ -1,10 +1,11 @@
 """Longitudinal control: turns the speed tokens into a target speed, and tracks it with a PID loop."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from driveagent_ros.core import vehicle
 from driveagent_ros.core.actions import Speed
@@ -21,6 +22,10 @@ LINE_GAP_M = 0.3
 LINE_MPS2 = 1.5
 LATERAL_MPS2 = 3.0
 CURVE_WINDOW_M = 4.0
+CURVE_STEP_M = 0.5
+SPRINT_MPS2 = 5.0
+SPRINT_LATERAL_MPS2 = 7.0
+SPRINT_OVER_LIMIT_MPS = 30 / 3.6
 
 # Feed-forward does most of the work; these take up slopes and the real car's differences.
 PROPORTIONAL_PER_S, INTEGRAL_PER_S2, DERIVATIVE = 2.0, 0.5, 0.05
@@ -37,7 +42,13 @@ class SpeedState(NamedTuple):
 
 
 def next_speed_state(
-    speed_state: SpeedState, token: Speed, limit_mps: float, curve_mps: float, line_m: float, dt_s: float
+    speed_state: SpeedState,
+    token: Speed,
+    limit_mps: float,
+    curve_mps: float,
+    line_m: float,
+    dt_s: float,
+    sprints: bool = False,
 ) -> SpeedState:
     """Advances the target speed by `dt_s` under a token.
 
@@ -54,7 +65,10 @@ def next_speed_state(
             return SpeedState(min(speed_mps, math.sqrt(2 * LINE_MPS2 * (line_m - LINE_GAP_M))), token)
         return SpeedState(max(speed_mps - vehicle.brake_mps2(speed_mps) * dt_s, 0.0), token, True)
     slower_mps = speed_mps - DECEL_MPS2 * dt_s
-    if token == Speed.ACCELERATE:
+    if sprints:
+        top_mps = max(limit_mps + SPRINT_OVER_LIMIT_MPS, slower_mps)
+        speed_mps = min(speed_mps + sprint_mps2(speed_mps) * dt_s, top_mps)
+    elif token == Speed.ACCELERATE:
         speed_mps = min(speed_mps + ACCEL_MPS2 * dt_s, max(limit_mps, slower_mps))
     elif token == Speed.DECELERATE:
         speed_mps = min(speed_mps, max(CRAWL_MPS, slower_mps))
@@ -62,15 +76,24 @@ def next_speed_state(
     return SpeedState(min(speed_mps, max(curve_mps, speed_state.speed_mps - 2 * DECEL_MPS2 * dt_s)), token)
 
 
-def curve_speeds_mps(path: Polyline, from_m: float, length_m: float) -> NDArray[np.float64]:
-    """Returns, for each metre, the highest speed from which every curve ahead can be taken in comfort."""
-    ahead_m = np.arange(0.0, length_m)
-    turns_rad = path.yaw_rad(from_m + ahead_m + CURVE_WINDOW_M / 2) - path.yaw_rad(
-        from_m + ahead_m - CURVE_WINDOW_M / 2
-    )
-    squared = LATERAL_MPS2 * CURVE_WINDOW_M / np.maximum(np.abs(turns_rad), 1e-3)
-    slack = 2 * DECEL_MPS2 * ahead_m
-    return np.sqrt(np.minimum.accumulate((squared + slack)[::-1])[::-1] - slack)
+def sprint_mps2(speed_mps: float) -> float:
+    """The acceleration of a sprint. At speed it is all that the engine has."""
+    return min(SPRINT_MPS2, vehicle.drive_mps2(1.0) - vehicle.drag_mps2(speed_mps, 1.0))
+
+
+def curve_speeds_mps(path: Polyline, along_m: ArrayLike, sprints: bool = False) -> NDArray[np.float64]:
+    """Returns the highest speed at each of these distances from which every curve ahead can be taken."""
+    return np.asarray(np.interp(np.asarray(along_m), *_curve_profile(path, sprints)))
+
+
+@lru_cache(maxsize=16)
+def _curve_profile(path: Polyline, sprints: bool) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    along_m = np.arange(0.0, path.length_m + CURVE_WINDOW_M, CURVE_STEP_M)
+    turns_rad = path.yaw_rad(along_m + CURVE_WINDOW_M / 2) - path.yaw_rad(along_m - CURVE_WINDOW_M / 2)
+    lateral_mps2 = SPRINT_LATERAL_MPS2 if sprints else LATERAL_MPS2
+    squared = lateral_mps2 * CURVE_WINDOW_M / np.maximum(np.abs(turns_rad), 1e-3)
+    slack = 2 * DECEL_MPS2 * along_m
+    return along_m, np.sqrt(np.minimum.accumulate((squared + slack)[::-1])[::-1] - slack)
 
 
 class LongitudinalController:
@@ -82,15 +105,14 @@ class LongitudinalController:
         self._error_mps = 0.0
 
     def update(
-        self, token: Speed, speed_mps: float, limit_mps: float, curve_mps: float, line_m: float
+        self, token: Speed, sprints: bool, speed_mps: float, limit_mps: float, curve_mps: float, line_m: float
     ) -> tuple[float, float]:
         """Returns the throttle and brake for this tick."""
         # A token starts from the speed that the car has; repeating it must not let errors add up.
         lag_mps = MAX_LAG_MPS if token == self.speed_state.token else 0.0
         wanted_mps = min(max(self.speed_state.speed_mps, speed_mps - lag_mps), speed_mps + lag_mps)
-        self.speed_state = next_speed_state(
-            self.speed_state._replace(speed_mps=wanted_mps), token, limit_mps, curve_mps, line_m, TICK_S
-        )
+        before = SpeedState(wanted_mps, self.speed_state.token, self.speed_state.full_brake)
+        self.speed_state = next_speed_state(before, token, limit_mps, curve_mps, line_m, TICK_S, sprints)
         if self.speed_state.full_brake or self.speed_state.speed_mps < 0.05:
             self._integral_m = self._error_mps = 0.0
             return 0.0, 1.0

@@ -1,7 +1,7 @@
 """The meta-actions of a plan: its speed tokens and direction tokens."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -50,3 +50,13 @@ Plan = tuple[Step, Step, Step, Step]
 def make_plan(speeds: Iterable[Speed], directions: Iterable[Direction]) -> Plan:
     first, second, third, fourth = map(Step, speeds, directions)
     return first, second, third, fourth
+
+
+def is_sprint(steps: Iterable[Step]) -> bool:
+    """Whether a plan is Accelerate in every step, which asks for all that the car can do."""
+    return all(step.speed == Speed.ACCELERATE for step in steps)
+
+
+def without_sprint(speeds: Sequence[Speed]) -> list[Speed]:
+    """The speeds of a plan, with Keep Speed as the last if they would make a sprint."""
+    return [*speeds[:-1], Speed.KEEP] if set(speeds) == {Speed.ACCELERATE} else list(speeds)

@@ -1,6 +1,6 @@
-"""The lower baseline: a policy that follows navigation at full speed and looks at nothing."""
+"""The lower baseline: a policy that follows navigation at the speed limit and looks at nothing."""
 
-from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan
+from driveagent_ros.core.actions import STEP_S, STEPS, Speed, make_plan, without_sprint
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import EpisodeInfo, Frame, Thought
 from driveagent_ros.core.policy import Policy
@@ -15,5 +15,5 @@ class Blind(Policy):
         tick = frame.tick
         travelled_m = [tick.ego.speed_mps * STEP_S * step for step in range(STEPS)]
         ways = directions(tick, self._lanes, travelled_m, lane_change(tick, self._lanes))
-        plan = make_plan([Speed.ACCELERATE] * STEPS, ways)
+        plan = make_plan(without_sprint([Speed.ACCELERATE] * STEPS), ways)
         return Thought(plan=plan, text=f"Navigation says: {tick.navigation.text}.")

@@ -1,7 +1,7 @@
 """Reads the simulator's ground truth: every nearby actor and every light."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import carla
 
@@ -11,7 +11,7 @@ from driveagent_ros.world.signals import Signals
 
 RANGE_M = 100.0
 PLATE_RADIUS_M = 0.6
-BODIES = ("vehicle.*", "walker.*", "static.prop.*")
+BODIES = ("vehicle.", "walker.", "static.prop.")
 LIGHT_STATES: dict[Any, Any] = {
     carla.TrafficLightState.Red: "red",
     carla.TrafficLightState.Yellow: "yellow",
@@ -19,37 +19,75 @@ LIGHT_STATES: dict[Any, Any] = {
 }
 
 
+class _Body(NamedTuple):
+    """What never changes about an actor."""
+
+    actor: carla.Actor
+    label: str
+    box_centre: carla.Location
+    half_extent_m: frames.Vec
+    is_emergency: bool
+
+
+class TruthReader:
+    """Reads the truth around one ego. It asks the server about each actor only once."""
+
+    def __init__(self, world: carla.World, ego: carla.Actor, signals: Signals) -> None:
+        self._world, self._ego, self._signals = world, ego, signals
+        self._present: set[int] = {ego.id}
+        self._bodies: dict[int, _Body] = {}
+
+    def read(self, tick: Tick, with_signals: bool = False) -> Truth:
+        self._take_stock()
+        here, signals, actors = self._ego.get_location(), self._signals, []
+        for actor_id, body in sorted(self._bodies.items()):
+            transform = body.actor.get_transform()
+            if transform.location.distance(here) < RANGE_M:
+                actors.append(
+                    TrueActor(
+                        id=actor_id,
+                        label=body.label,
+                        centre_m=frames.vector_from_carla(
+                            transform.transform(carla.Location(body.box_centre))
+                        ),
+                        yaw_rad=frames.yaw_from_carla(transform.rotation.yaw),
+                        half_extent_m=body.half_extent_m,
+                        velocity_mps=frames.vector_from_carla(body.actor.get_velocity()),
+                        beacons=body.is_emergency and _has_beacons_on(body.actor),
+                    )
+                )
+        return Truth(
+            episode=tick.episode,
+            frame=tick.frame,
+            stamp_ns=tick.stamp_ns,
+            ego=tick.ego,
+            actors=tuple(actors),
+            lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
+            signals=tuple(_signal_boxes(self._world, signals, here)) if with_signals else (),
+        )
+
+    def _take_stock(self) -> None:
+        before, self._present = self._present, {actor.id for actor in self._world.get_snapshot()}
+        for actor_id in before - self._present:
+            self._bodies.pop(actor_id, None)
+        if new := sorted(self._present - before):
+            for actor in self._world.get_actors(new):
+                if actor.type_id.startswith(BODIES):
+                    box = actor.bounding_box
+                    self._bodies[actor.id] = _Body(
+                        actor,
+                        _label(actor),
+                        carla.Location(box.location),
+                        (box.extent.x, box.extent.y, box.extent.z),
+                        actor.attributes.get("special_type") == "emergency",
+                    )
+
+
 def read_truth(
     world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick, with_signals: bool = False
 ) -> Truth:
-    here = ego.get_location()
-    actors = []
-    # Most actors are signs and lights, and the client builds only those that a filter lets through.
-    everyone = world.get_actors()
-    bodies = [actor for kind in BODIES for actor in everyone.filter(kind)]
-    for actor in sorted(bodies, key=lambda actor: actor.id):
-        if actor.id != ego.id and actor.get_location().distance(here) < RANGE_M:
-            transform, box = actor.get_transform(), actor.bounding_box
-            actors.append(
-                TrueActor(
-                    id=actor.id,
-                    label=_label(actor),
-                    centre_m=frames.vector_from_carla(transform.transform(carla.Location(box.location))),
-                    yaw_rad=frames.yaw_from_carla(transform.rotation.yaw),
-                    half_extent_m=(box.extent.x, box.extent.y, box.extent.z),
-                    velocity_mps=frames.vector_from_carla(actor.get_velocity()),
-                    beacons=_has_beacons_on(actor),
-                )
-            )
-    return Truth(
-        episode=tick.episode,
-        frame=tick.frame,
-        stamp_ns=tick.stamp_ns,
-        ego=tick.ego,
-        actors=tuple(actors),
-        lights={light.actor.id: LIGHT_STATES.get(light.actor.state, "off") for light in signals.lights},
-        signals=tuple(_signal_boxes(world, signals, here)) if with_signals else (),
-    )
+    """Reads the truth once. To read it again and again, keep a `TruthReader`."""
+    return TruthReader(world, ego, signals).read(tick, with_signals)
 
 
 def _sign_boxes(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]:
@@ -80,8 +118,7 @@ def _signal_boxes(world: carla.World, signals: Signals, here: carla.Location) ->
 
 
 def _has_beacons_on(actor: carla.Actor) -> bool:
-    is_emergency = actor.attributes.get("special_type") == "emergency"
-    return is_emergency and bool(actor.get_light_state() & carla.VehicleLightState.Special1)
+    return bool(actor.get_light_state() & carla.VehicleLightState.Special1)
 
 
 def _label(actor: carla.Actor) -> str:

@@ -30,14 +30,14 @@ class GapMargins:
         self._time_s = tick.time_s
 
     @property
-    def time_gap_s(self) -> float:
-        """The time margin before and after the moment that a crossing vehicle is due."""
-        return self._by_wait((0, 4, 14, 18), (0.75, 0.25, 0.25, 0.0))
+    def clearance(self) -> float:
+        """The share of a generous margin that it keeps from an actor that crosses or joins its path."""
+        return self._by_wait((0, 4, 10, 30, 60), (1.0, 1.0, 0.6, 0.35, 0.2))
 
     @property
-    def lead_m(self) -> float:
-        """How far the ego has to keep ahead of a stream that it joins, if the stream does not slow."""
-        return self._by_wait((0, 6, 25, 70), (40.0, 28.0, 19.0, 5.0))
+    def fears_unseen(self) -> bool:
+        """Whether it allows for the next car of a stream before that comes into sight."""
+        return self.waited_s < 20
 
     @property
     def unseen_s(self) -> float:

@@ -1,35 +1,33 @@
 """Where, and when, other actors will be in the way along a path."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from driveagent_ros.core.messages import TrueActor
-from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M, braking_distance_m
-from driveagent_ros.policies.expert.gap_margins import GapMargins
+from driveagent_ros.core.vehicle import braking_distance_m
+from driveagent_ros.policies.expert.contacts import END_GAP_M, Floats, SweptPath, find_contacts
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, ROAD_USERS, Poses, Predictor, speed_of
 
-DT_S = 0.25
 HORIZON_S = 8.0
+TIMES_S = np.arange(0.0, HORIZON_S + 0.01, 0.125)
 # Those who keep to no lane are not forecast so far.
 OFF_LANE_HORIZON_S = 5.0
+POSE_STEP_M = 2.5
 FLAT_M = 0.12
-SIDE_GAP_M = {"pedestrian": 1.2, "bicycle": 0.5}
-DEFAULT_SIDE_GAP_M = 0.15
-END_GAP_M, CROSSING_END_GAP_M = 2.0, 0.6
-PEDESTRIAN_TIME_GAP_S = 0.75
+CROSSING_END_GAP_M = 0.2
 # An oncoming driver who finds the ego in their lane stops within this long at their present speed.
 ONCOMING_STOPS_S = 1.5
-SHORT_LEAD_M = 17.0
-# A stream may go on beyond the last car in sight.
-UNSEEN_FOLLOWERS_S = (2.5, 5.0)
-
-Grid = NDArray[np.bool_]
-"""An occupancy grid, by time step and metre of path."""
+# A driver behind the ego has reacted to it by then.
+FOLLOWER_REACTS_S = 2.5
+# A driver who is speeding up goes on so for this long.
+SPEEDS_UP_S = 2.5
+RUNNING_MPS = 2.0
+CLEAR = 9.0
+"""The clearance of a place that nothing comes near."""
 
 
 class Leader(NamedTuple):
@@ -48,173 +46,150 @@ class Leader(NamedTuple):
         return self.ahead_m + self.speed_mps * at_s + 0.7 * braking_distance_m(self.speed_mps)
 
 
-class SweptPath(NamedTuple):
-    """The ego's pose at each metre ahead."""
+class Conflict(NamedTuple):
+    """A path of a moving actor that crosses or joins the ego's."""
 
-    points_m: NDArray[np.float64]
-    yaws_rad: NDArray[np.float64]
-    changing_lane: bool
-    against_traffic: bool
+    actor: TrueActor
+    begins_m: int
+    """The first metre of the ego's path that it touches."""
+    clearance: Floats
+    """By time and metre from `begins_m`: the actor's distance from touching, in generous margins."""
+    adapts: bool
+    follows: bool
+    """Whether it is behind the ego, so that waiting does not help."""
+    joins: bool
+    """Whether it will go the ego's way."""
 
 
 @dataclass(frozen=True)
 class Hazards:
-    """The leaders on a path, and the conflicts with actors that cross it."""
+    """The leaders on a path, and the conflicts with actors that cross or join it."""
 
     leaders: list[Leader]
-    crossed: Grid
-    """Where an ego would be too near an actor that crosses or joins its path."""
-    tight: Grid
-    """The same grid with no time margin."""
-    struck: Grid
-    """The same grid again, without actors that would run into the ego from behind."""
-    crosser: TrueActor | None
-    """The crossing actor that the path meets first."""
-    give_way_m: float
-    """The first metre that a vehicle will cross."""
+    conflicts: list[Conflict]
+    length_m: int
+
+    @property
+    def first(self) -> Conflict | None:
+        """The conflict that the path meets first, of those that the ego can wait for."""
+        ahead = (conflict for conflict in self.conflicts if not conflict.follows)
+        return min(ahead, key=lambda conflict: (conflict.begins_m, conflict.actor.label), default=None)
+
+    def clearance(self, yields_after_s: float) -> Floats:
+        """The clearance from all actors, by time and metre. Those who adapt count until `yields_after_s`."""
+        grid = np.full((len(TIMES_S), self.length_m + 1), CLEAR)
+        for conflict in self.conflicts:
+            until_s = math.inf
+            if conflict.adapts:
+                until_s = min(yields_after_s, FOLLOWER_REACTS_S) if conflict.follows else yields_after_s
+            rows, start = TIMES_S.searchsorted(until_s, "right"), conflict.begins_m
+            part = grid[:rows, start : start + conflict.clearance.shape[1]]
+            np.minimum(part, conflict.clearance[:rows], out=part)
+        return grid
+
+
+class _Mover(NamedTuple):
+    actor: TrueActor
+    is_behind: bool
+    is_oncoming: bool
+    delay_s: float | None = None
+    """For a car that is yet to come into sight: how soon it may."""
 
 
 def find_hazards(
-    sweep: SweptPath, actors: Sequence[TrueActor], predictor: Predictor, margins: GapMargins
+    sweep: SweptPath, actors: Sequence[TrueActor], predictor: Predictor, fears_unseen: bool
 ) -> Hazards:
-    points_m, yaws_rad = sweep.points_m, sweep.yaws_rad
-    times_s = np.arange(0, HORIZON_S + DT_S, DT_S)
-    crossed, tight, struck = np.zeros((3, len(times_s), len(points_m)), dtype=bool)
-    leaders, crossers = [], []
-    tangents = np.c_[np.cos(yaws_rad), np.sin(yaws_rad)]
-    for actor in actors:
+    actors = [actor for actor in actors if actor.half_extent_m[2] >= FLAT_M]
+    centres_m = np.array([complex(*actor.centre_m[:2]) for actor in actors], dtype=complex)
+    offsets_m = centres_m[:, None] - sweep.points_m @ (1, 1j)
+    distances_m = np.abs(offsets_m)
+    aheads_m = (offsets_m[:, 0] * np.exp(-1j * sweep.yaws_rad[0])).real.tolist()
+    nearest = distances_m.min(axis=1).tolist(), sweep.yaws_rad[distances_m.argmin(axis=1)].tolist()
+    near, movers = [], []
+    for actor, ahead_m, nearest_m, yaw_rad in zip(actors, aheads_m, *nearest, strict=True):
         speed_mps = speed_of(actor)
-        distances_m = np.hypot(*(points_m - actor.centre_m[:2]).T)
-        nearest_m = distances_m.min()
-        if actor.half_extent_m[2] < FLAT_M or nearest_m > speed_mps * HORIZON_S + 10:
-            continue
-        alignment = math.cos(actor.yaw_rad - yaws_rad[0])
-        if (
-            alignment > 0.7
-            and tangents[0] @ (actor.centre_m[:2] - points_m[0]) < 0
-            and (sweep.changing_lane or speed_mps <= MOVING_MPS or _follows(sweep, actor, predictor, times_s))
-        ):
-            continue  # Braking does not help against what comes from behind.
-        if nearest_m < 10 and (leader := _as_leader(sweep, actor)):
-            leaders.append(leader)
-            continue
-        if speed_mps <= MOVING_MPS:
-            continue
-        keeps_lane = actor.label in ROAD_USERS
-        moves_s = HORIZON_S if keeps_lane or actor.label == "bicycle" else OFF_LANE_HORIZON_S
-        if sweep.against_traffic and math.cos(actor.yaw_rad - yaws_rad[distances_m.argmin()]) < 0:
-            moves_s = ONCOMING_STOPS_S
-        ahead_m, adapts = speed_mps * np.minimum(times_s, moves_s), predictor.adapts(actor)
-        heeded_s = margins.yields_after_s if adapts and not sweep.against_traffic else math.inf
-        before_s = PEDESTRIAN_TIME_GAP_S if actor.label == "pedestrian" else margins.time_gap_s
-        after_s = before_s if adapts or not keeps_lane else 0.0
-        joins = False
-        for poses in predictor.poses(actor, ahead_m):
-            met, from_behind = _meetings(sweep, actor, poses)
-            met[times_s > heeded_s] = False
-            if met.any():
-                struck |= met & ~from_behind
-                tight |= _within_lead(met, from_behind, min(margins.lead_m, SHORT_LEAD_M))
-                crossed |= _padded(_within_lead(met, from_behind, margins.lead_m), before_s, after_s)
-                crossers.append((int(np.argmax(met.any(axis=0))), actor))
-                joins |= bool(from_behind.any())
-        if joins and not adapts and _is_last_in_sight(actor, actors):
-            for behind_s in UNSEEN_FOLLOWERS_S:
-                for poses in predictor.poses(actor, ahead_m - behind_s * speed_mps):
-                    crossed |= _within_lead(*_meetings(sweep, actor, poses), margins.lead_m)
-    give_way_m = min((first for first, actor in crossers if actor.label != "pedestrian"), default=math.inf)
-    crosser = min(crossers, key=lambda entry: (entry[0], entry[1].label))[1] if crossers else None
-    return Hazards(leaders, crossed | struck, tight | struck, struck, crosser, give_way_m)
+        is_behind = ahead_m < 0 and math.cos(actor.yaw_rad - sweep.yaws_rad[0]) > 0.7
+        if nearest_m < 10 and not is_behind:
+            near.append(actor)
+        if speed_mps > MOVING_MPS and nearest_m < speed_mps * HORIZON_S + 10:
+            is_oncoming = sweep.against_traffic and math.cos(actor.yaw_rad - yaw_rad) < 0
+            movers.append(_Mover(actor, is_behind, is_oncoming))
+    leaders = list(_leaders(sweep, near))
+    leading = {leader.actor.id for leader in leaders}
+    movers = [mover for mover in movers if mover.actor.id not in leading]
+    if fears_unseen and not sweep.against_traffic:
+        movers += [_Mover(actor, False, False, delay_s) for actor, delay_s in predictor.unseen()]
+    return Hazards(leaders, list(_conflicts(sweep, movers, predictor)), len(sweep.points_m))
 
 
-def _meetings(sweep: SweptPath, actor: TrueActor, poses: Poses) -> tuple[Grid, Grid]:
-    """Where the two would touch, and where that is because it runs into the ego from behind."""
-    centres_m, yaws_rad = poses
-    met = _overlaps(sweep.points_m, sweep.yaws_rad, actor, centres_m, yaws_rad, CROSSING_END_GAP_M)
-    steps, metres = np.nonzero(met)
-    own_rad, (x_m, y_m) = sweep.yaws_rad[metres], (centres_m[steps] - sweep.points_m[metres]).T
-    from_behind = np.zeros_like(met)
-    is_behind = x_m * np.cos(own_rad) + y_m * np.sin(own_rad) < 0
-    from_behind[steps, metres] = is_behind & (np.cos(yaws_rad[steps] - own_rad) > 0.9)
-    return met, from_behind
-
-
-def _within_lead(met: Grid, from_behind: Grid, lead_m: float) -> Grid:
-    """Drops the conflicts that lie over `lead_m` beyond a merge.
-
-    An actor that is still behind the ego there has had time to slow down.
-    """
-    if not from_behind.any():
-        return met
-    return met & (np.arange(met.shape[1]) < np.argmax(from_behind.any(axis=0)) + lead_m)
-
-
-def _is_last_in_sight(actor: TrueActor, actors: Sequence[TrueActor]) -> bool:
-    cos, sin = math.cos(actor.yaw_rad), math.sin(actor.yaw_rad)
-    for other in actors:
-        x_m, y_m = other.centre_m[0] - actor.centre_m[0], other.centre_m[1] - actor.centre_m[1]
-        behind_m = -(x_m * cos + y_m * sin)
-        alignment = math.cos(other.yaw_rad - actor.yaw_rad)
-        in_file = abs(y_m * cos - x_m * sin) < 2.5 or alignment < 0.99
-        if behind_m > 0 and in_file and alignment > 0.5 and speed_of(other) > 0.8 * speed_of(actor):
-            return False
-    return True
-
-
-def _follows(sweep: SweptPath, actor: TrueActor, predictor: Predictor, times_s: NDArray[np.float64]) -> bool:
-    """Whether the actor's path leads through where the ego is now."""
-    distance_m = math.dist(actor.centre_m[:2], sweep.points_m[0])
-    return any(
-        _overlaps(sweep.points_m[:1], sweep.yaws_rad[:1], actor, *poses, 0.0).any()
-        for poses in predictor.poses(actor, times_s / times_s[-1] * (distance_m + 10))
-    )
-
-
-def _as_leader(sweep: SweptPath, actor: TrueActor) -> Leader | None:
-    pose = np.array([actor.centre_m[:2]]), np.array([actor.yaw_rad])
-    speed_mps = speed_of(actor)
-    [met] = _overlaps(sweep.points_m, sweep.yaws_rad, actor, *pose, END_GAP_M)
-    if sweep.changing_lane and speed_mps <= MOVING_MPS:
+def _leaders(sweep: SweptPath, actors: Sequence[TrueActor]) -> Iterator[Leader]:
+    standing = [(actor, (np.array([actor.centre_m[:2]]), np.array([actor.yaw_rad]))) for actor in actors]
+    met = np.isfinite(find_contacts(sweep, standing, END_GAP_M).first_m)
+    if sweep.changing_lane:
         # The gap is for queueing. Out of a parking place the nose swings by closer, and must not halt there.
-        met &= _overlaps(sweep.points_m, sweep.yaws_rad, actor, *pose, 0.0).any()
-    first = int(np.argmax(met))
-    yaw_rad = sweep.yaws_rad[first]
-    along_mps = actor.velocity_mps[0] * math.cos(yaw_rad) + actor.velocity_mps[1] * math.sin(yaw_rad)
-    if met.any() and (speed_mps < 0.5 or along_mps > 0.7 * speed_mps):
-        return Leader(actor, first - 1.0, max(along_mps, 0.0))
-    return None
+        touched = np.isfinite(find_contacts(sweep, standing, 0.0).first_m).any(axis=1)
+        met &= (touched | np.array([speed_of(actor) > MOVING_MPS for actor in actors], dtype=bool))[:, None]
+    for number in np.flatnonzero(met.any(axis=1)).tolist():
+        actor, first = actors[number], int(met[number].argmax())
+        speed_mps, yaw_rad = speed_of(actor), sweep.yaws_rad[first]
+        along_mps = actor.velocity_mps[0] * math.cos(yaw_rad) + actor.velocity_mps[1] * math.sin(yaw_rad)
+        if speed_mps < 0.5 or along_mps > 0.7 * speed_mps:
+            yield Leader(actor, first - 1.0, max(along_mps, 0.0))
 
 
-def _padded(met: Grid, before_s: float, after_s: float) -> Grid:
-    padded = met.copy()
-    for steps in range(1, round(before_s / DT_S) + 1):
-        padded[:-steps] |= met[steps:]
-    for steps in range(1, round(after_s / DT_S) + 1):
-        padded[steps:] |= met[:-steps]
-    return padded
+def _conflicts(sweep: SweptPath, movers: Sequence[_Mover], predictor: Predictor) -> Iterator[Conflict]:
+    owners: list[_Mover] = []
+    paths: list[tuple[TrueActor, Poses]] = []
+    for mover in movers:
+        ahead_m = np.arange(0.0, _most_gone_m(mover, predictor, HORIZON_S) + POSE_STEP_M, POSE_STEP_M)
+        for poses in predictor.poses(mover.actor, ahead_m):
+            owners.append(mover)
+            paths.append((mover.actor, poses))
+    contacts = find_contacts(sweep, paths, CROSSING_END_GAP_M, POSE_STEP_M)
+    met = np.isfinite(contacts.first_m)
+    in_our_lane = {mover.actor.id for mover, hit in zip(owners, met[:, 0], strict=True) if hit}
+    for number in np.flatnonzero(met.any(axis=1)).tolist():
+        mover, metres = owners[number], np.flatnonzero(met[number])
+        actor, span = mover.actor, slice(metres[0], metres[-1] + 1)
+        adapts, joins = predictor.adapts(actor), bool(contacts.alignment[number, metres[-1]] > 0.9)
+        follows = mover.is_behind and (sweep.changing_lane or actor.id in in_our_lane)
+        if joins and (sweep.changing_lane or not follows):
+            predictor.pursuers.add(actor.id)
+        if follows and not sweep.changing_lane and (adapts or actor.id not in predictor.pursuers):
+            continue  # It is for a driver behind to keep their distance.
+        clearance = _clearance(
+            mover, predictor, contacts.first_m[number, span], contacts.last_m[number, span]
+        )
+        yield Conflict(actor, int(metres[0]), clearance, adapts and not mover.is_oncoming, follows, joins)
 
 
-def _overlaps(
-    points_m: NDArray[np.float64],
-    yaws_rad: NDArray[np.float64],
-    actor: TrueActor,
-    centres_m: NDArray[np.float64],
-    actor_yaws_rad: NDArray[np.float64],
-    end_gap_m: float,
-) -> Grid:
-    """Tests each pose of the actor against each of the ego's, by the separating axis theorem."""
-    moving = speed_of(actor) > MOVING_MPS
-    side_m = SIDE_GAP_M.get(actor.label, DEFAULT_SIDE_GAP_M) if moving else DEFAULT_SIDE_GAP_M
-    end_gap_m = END_GAP_M if actor.label == "pedestrian" else end_gap_m
-    own_m = HALF_LENGTH_M + end_gap_m / 2, HALF_WIDTH_M + side_m
-    other_m = actor.half_extent_m
-    # The gap is kept in front only.
-    nose_m = points_m + end_gap_m / 2 * np.c_[np.cos(yaws_rad), np.sin(yaws_rad)]
-    x_m, y_m = np.moveaxis(centres_m[:, None] - nose_m, -1, 0)
-    between_rad = actor_yaws_rad[:, None] - yaws_rad
-    cos, sin = np.abs(np.cos(between_rad)), np.abs(np.sin(between_rad))
-    met = np.ones(x_m.shape, dtype=bool)
-    for yaw_rad, a_m, b_m in ((yaws_rad, own_m, other_m), (actor_yaws_rad[:, None], other_m, own_m)):
-        met &= np.abs(x_m * np.cos(yaw_rad) + y_m * np.sin(yaw_rad)) < a_m[0] + b_m[0] * cos + b_m[1] * sin
-        met &= np.abs(y_m * np.cos(yaw_rad) - x_m * np.sin(yaw_rad)) < a_m[1] + b_m[0] * sin + b_m[1] * cos
-    return met
+def _clearance(mover: _Mover, predictor: Predictor, first_m: Floats, last_m: Floats) -> Floats:
+    """The actor's distance from touching, by time and metre, as a share of the margin that it deserves."""
+    actor, speed_mps = mover.actor, speed_of(mover.actor)
+    most_m = _most_gone_m(mover, predictor, TIMES_S)
+    if actor.label == "pedestrian" or predictor.adapts(actor):
+        before_m, after_m = 1.0 + 0.6 * speed_mps, 1.0 + 0.3 * speed_mps
+        slowing_mps2 = max(-predictor.acceleration_mps2(actor), 1e-3) if actor.label in ROAD_USERS else 1e-3
+        moving_s = np.minimum(TIMES_S, speed_mps / slowing_mps2)
+        least_m = np.minimum(speed_mps * moving_s - slowing_mps2 / 2 * moving_s**2, most_m)
+    else:
+        before_m, after_m = 2.0 + 0.15 * speed_mps, 1.0 + 0.1 * speed_mps
+        # One that is not in sight yet may come at any time from now on.
+        least_m = most_m if mover.delay_s is None else np.zeros_like(most_m)
+    if mover.is_oncoming:
+        before_m = after_m = 1.0
+    return np.maximum((first_m - most_m[:, None]) / before_m, (least_m[:, None] - last_m) / after_m)
+
+
+def _most_gone_m(mover: _Mover, predictor: Predictor, after_s: Floats | float) -> Floats:
+    """How far the actor may have gone after each time."""
+    actor, speed_mps = mover.actor, speed_of(mover.actor)
+    if mover.is_oncoming:
+        return speed_mps * np.minimum(after_s, ONCOMING_STOPS_S)
+    if actor.label == "pedestrian":
+        return max(speed_mps, RUNNING_MPS) * np.minimum(after_s, OFF_LANE_HORIZON_S)
+    if mover.delay_s is not None:
+        return speed_mps * np.maximum(after_s - mover.delay_s, 0.0)
+    gain_mps2 = min(max(predictor.acceleration_mps2(actor), 0.0), 3.0)
+    gaining_s = np.minimum(after_s, SPEEDS_UP_S)
+    return np.asarray(speed_mps * after_s + gain_mps2 * gaining_s * (after_s - gaining_s / 2))

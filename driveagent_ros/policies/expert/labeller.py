@@ -8,8 +8,8 @@ from dataclasses import replace
 from driveagent_ros.core.actions import CAUTION, Direction
 from driveagent_ros.core.messages import EpisodeInfo, Frame, TrueActor
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.policies.expert.contacts import END_GAP_M
 from driveagent_ros.policies.expert.gap_margins import WAITING_MPS
-from driveagent_ros.policies.expert.hazards import END_GAP_M
 from driveagent_ros.policies.expert.policy import Assessment, Expert
 from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, RolloutState, SpeedChooser
 from driveagent_ros.runlog.lessons import Advice, Fact
@@ -48,7 +48,7 @@ class ExpertLabeller(Expert):
         fork = copy.copy(self)
         fork._lane_sequence, fork._margins = copy.copy(self._lane_sequence), copy.copy(self._margins)
         fork._predictor, fork._served_signs = self._predictor.fork(), set()
-        fork._chooser = self._chooser.fork(fork._lane_sequence, fork._margins)
+        fork._chooser = self._chooser.fork(fork._lane_sequence, fork._margins, fork._predictor)
         return fork
 
     def _advise(self, frame: Frame) -> Advice:
@@ -73,10 +73,9 @@ class ExpertLabeller(Expert):
     def _facts(self, frame: Frame, found: Assessment, state: RolloutState) -> Iterator[Fact]:
         assert frame.truth is not None and found.thought.plan
         speed_chooser, choice, token = found.speed_chooser, found.choice, found.thought.plan[0].speed
-        hazards = speed_chooser.hazards
-        no_hazards = replace(hazards, leaders=[], crosser=None, give_way_m=math.inf)
+        hazards = found.hazards
         clear = replace(
-            speed_chooser, closed_m=math.inf, hazards=no_hazards, top_mps=math.inf, last_chance_m=math.inf
+            speed_chooser, closed_m=math.inf, leaders=[], top_mps=math.inf, last_chance_m=math.inf
         )
         is_held = CAUTION[token] > CAUTION[clear.choose(state, self._hold_s)]
 
@@ -96,12 +95,12 @@ class ExpertLabeller(Expert):
                 binds=binds(replace(clear, closed_m=speed_chooser.closed_m)),
             )
         if leader := min(hazards.leaders, key=lambda leader: leader.ahead_m, default=None):
-            bound = binds(replace(clear, hazards=replace(no_hazards, leaders=hazards.leaders)))
+            bound = binds(replace(clear, leaders=hazards.leaders))
             gap = {"distance_m": leader.ahead_m + END_GAP_M}
             yield Fact.model_validate({"role": "leader", "binds": bound} | near(leader.actor) | gap)
-        if hazards.crosser:
-            bound = binds(replace(clear, hazards=replace(hazards, leaders=[])))
-            yield Fact.model_validate({"role": "crosser", "binds": bound} | near(hazards.crosser))
+        if hazards.first:
+            bound = is_held and CAUTION[token] > CAUTION[speed_chooser.choose(state, self._hold_s)]
+            yield Fact.model_validate({"role": "crosser", "binds": bound} | near(hazards.first.actor))
         if choice.passes:
             yield Fact.model_validate({"role": "obstacle", "binds": bool(choice.side)} | near(choice.passes))
         if choice.blocker:

@@ -10,19 +10,20 @@ from driveagent_ros.control.longitudinal import CRAWL_MPS
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Tick, TrueActor
-from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.policies.directions import changes_lane, lane_change
 from driveagent_ros.policies.expert.gap_margins import GapMargins
 from driveagent_ros.policies.expert.gaps import (
     RETURN_S,
     Occupant,
     in_the_way,
+    not_yet_passed,
     obstacles_ahead,
     occupants,
     passing,
 )
 from driveagent_ros.policies.expert.lane_sequence import LaneSequence, Stretch
-from driveagent_ros.policies.expert.prediction import MOVING_MPS
+from driveagent_ros.policies.expert.prediction import MOVING_MPS, Predictor
 
 ROOM_PER_CHANGE_M = SHORTEST_CHANGE_M + 2 * HALF_LENGTH_M + 2.0
 TIME_PER_CHANGE_S = CHANGE_S + 1.0
@@ -33,6 +34,7 @@ WORTH_IT_M = 15.0
 LOOK_M, LOOK_S = 26.0, 5.5
 GIVE_UP_SHARE = 0.35
 BEACONS_M = 70.0
+INVADER_M = 70.0
 # Other drivers see the beacons too, and expect the ego to move over.
 URGENT_UNSEEN_S = 0.5
 DROP_BACK_MPS = 4.0
@@ -52,6 +54,10 @@ class LaneChoice:
     """Whether it wants another lane, and cannot have it yet."""
     keeps_room: bool = False
     """Whether to stay far enough behind what stands ahead to pull out round it."""
+    edge: Direction | None = None
+    """The edge of the lane to keep to."""
+    hurries: bool = False
+    """Whether to sprint, so as to be out of an oncoming lane soon."""
     top_mps: float = math.inf
     last_chance_m: float = math.inf
     """The distance beyond which no room is left for the change."""
@@ -67,14 +73,18 @@ class LaneChoice:
 class LaneChooser:
     """Decides on lane changes: to pull out, make way, overtake or follow the route."""
 
-    def __init__(self, lanes: LaneMap, lane_sequence: LaneSequence, margins: GapMargins) -> None:
+    def __init__(
+        self, lanes: LaneMap, lane_sequence: LaneSequence, margins: GapMargins, predictor: Predictor
+    ) -> None:
         self._lanes, self._lane_sequence, self._margins = lanes, lane_sequence, margins
+        self._predictor = predictor
         self._held_up_since_s = math.inf
         self._last_move = ""
+        self._edge: Direction | None = None
 
-    def fork(self, lane_sequence: LaneSequence, margins: GapMargins) -> "LaneChooser":
+    def fork(self, lane_sequence: LaneSequence, margins: GapMargins, predictor: Predictor) -> "LaneChooser":
         fork = copy.copy(self)
-        fork._lane_sequence, fork._margins = lane_sequence, margins
+        fork._lane_sequence, fork._margins, fork._predictor = lane_sequence, margins, predictor
         return fork
 
     def choose(self, tick: Tick, actors: Sequence[TrueActor]) -> LaneChoice:
@@ -88,8 +98,10 @@ class LaneChooser:
             or self._give_up_pass(tick, own, here, actors)
             or self._make_way(tick, own, here, actors)
             or self._overtake(tick, own, obstacles, actors)
+            or self._keep_off(tick, own, here, actors)
             or self._follow_route(tick, own, actors)
         )
+        self._edge = choice.edge
         if choice.side:
             self._lane_sequence.expect(choice.stretch)
             self._last_move = choice.note
@@ -98,7 +110,19 @@ class LaneChooser:
         else:
             stands = bool(obstacles) and obstacles[0].speed_mps <= MOVING_MPS
             choice, self._last_move = replace(choice, keeps_room=choice.keeps_room or stands), ""
-        return self._with_way_back(tick, choice, actors) if choice.stretch.tracks[0].backwards else choice
+        if choice.stretch.tracks[0].backwards:
+            return self._with_way_back(tick, choice, actors)
+        return replace(choice, hurries=self._is_racing(tick, choice, actors))
+
+    def _is_racing(self, tick: Tick, choice: LaneChoice, actors: Sequence[TrueActor]) -> bool:
+        """Whether the car is on its way back from an oncoming lane, in which a car is coming."""
+        own = choice.stretch
+        if abs(own.left_m) < PARKED_M or not (choice.side or tick.manoeuvre.startswith("changing")):
+            return False
+        lane = self._lane_sequence.beside(own, Direction.LEFT if own.left_m > 0 else Direction.RIGHT, tick)
+        if not (lane and lane.tracks[0].backwards):
+            return False
+        return any(each.ahead_m > 0 for each in occupants(lane, actors))
 
     def _leave_kerb(self, tick: Tick, own: Stretch, here: Sequence[Occupant]) -> LaneChoice | None:
         """Waits at the kerb for a gap.
@@ -106,7 +130,7 @@ class LaneChooser:
         Where the car stands on no lane at all, the controller joins the nearest as soon as it moves.
         """
         at_kerb = abs(own.left_m) > PARKED_M and tick.manoeuvre == "none" and tick.ego.speed_mps < MOVING_MPS
-        if at_kerb and (other := in_the_way(here, 0.0, self._margins.unseen_s)):
+        if at_kerb and (other := in_the_way(here, 0.0, self._margins.unseen_s, self._predictor.adapts)):
             note = f"waiting to pull out, as {_no_room(other)}"
             return LaneChoice(own, note, waits=True, top_mps=0.0, blocker=other.actor)
         return None
@@ -190,16 +214,32 @@ class LaneChooser:
             return LaneChoice(own, note, waits=True, blocker=other.actor)
         return self._move(tick, own, side, lane, there, why)
 
+    def _keep_off(
+        self, tick: Tick, own: Stretch, here: Sequence[Occupant], actors: Sequence[TrueActor]
+    ) -> LaneChoice | None:
+        """Keeps to the far edge of the lane, or beyond it, while oncoming cars reach into the lane."""
+        if own.tracks[0].backwards or not (invader := next(filter(_invades, here), None)):
+            return None
+        side = Direction.RIGHT if invader.left_m > 0 else Direction.LEFT
+        why = f"to make room for an oncoming {invader.actor.label}"
+        if not changes_lane(tick, self._lanes, side) and not (self._edge and tick.manoeuvre == "none"):
+            return None
+        if lane := self._lane_sequence.beside(own, side, tick):
+            return self._move(tick, own, side, lane, occupants(lane, actors), why)
+        return LaneChoice(own, f"keeping {side.side} {why}", edge=side)
+
     def _follow_route(self, tick: Tick, own: Stretch, actors: Sequence[TrueActor]) -> LaneChoice:
         count = abs(tick.navigation.lanes_left_of_route)
         choice = LaneChoice(own)
         if (side := lane_change(tick, self._lanes)) and (lane := self._lane_sequence.beside(own, side, tick)):
-            there = occupants(lane, actors)
+            there = not_yet_passed(occupants(lane, actors), tick.ego.speed_mps)
             obstacles = obstacles_ahead(there)
             if obstacles and obstacles[0].gap_m < _pull_out_m(tick) + WORTH_IT_M:
                 return LaneChoice(own, f"passing a {obstacles[0].actor.label}", passes=obstacles[0].actor)
             if any(map(_is_emergency, there)):
                 return LaneChoice(own, "keeping out of an emergency vehicle's way")
+            if any(map(_invades, there)):
+                return LaneChoice(own, "keeping out of the way of oncoming traffic")
             choice = self._move(tick, own, side, lane, there, "to follow the route")
             if choice.waits:
                 exit_m = self._lane_sequence.missed_exit_m(own, tick.navigation.turn)
@@ -221,7 +261,9 @@ class LaneChooser:
         why: str,
         unseen_s: float | None = None,
     ) -> LaneChoice:
-        other = in_the_way(there, tick.ego.speed_mps, unseen_s or self._margins.unseen_s)
+        other = in_the_way(
+            there, tick.ego.speed_mps, unseen_s or self._margins.unseen_s, self._predictor.adapts
+        )
         if other is None:
             return LaneChoice(lane, f"moving {side.side} {why}", side)
         if self._lanes.lanes[own.tracks[0].lane_id].parking:
@@ -261,7 +303,8 @@ class LaneChooser:
         if obstacles := obstacles_ahead(occupants(return_lane, actors)):
             last = obstacles[-1]
             after_m = last.ahead_m + last.reach_m + last.speed_mps * (passing(last, tick.ego)[0] - RETURN_S)
-        return replace(choice, back_after_m=after_m, back_left_m=choice.stretch.left_m - return_lane.left_m)
+        back_left_m, hurries = choice.stretch.left_m - return_lane.left_m, bool(obstacles and choice.top_mps)
+        return replace(choice, back_after_m=after_m, back_left_m=back_left_m, hurries=hurries)
 
 
 def _first_ready(options: Sequence[LaneChoice], passes: TrueActor) -> LaneChoice | None:
@@ -287,6 +330,12 @@ def _pull_out_m(tick: Tick) -> float:
 
 def _is_emergency(other: Occupant) -> bool:
     return other.actor.beacons and other.speed_mps > MOVING_MPS and -BEACONS_M < other.ahead_m < 0
+
+
+def _invades(other: Occupant) -> bool:
+    """Whether it comes the other way, partly in this lane."""
+    is_oncoming = other.alignment < -0.95 and abs(other.left_m) > HALF_WIDTH_M
+    return is_oncoming and -other.reach_m < other.ahead_m < INVADER_M
 
 
 def _no_room(other: Occupant) -> str:

@@ -6,6 +6,7 @@ The dense route will not do for this: it jumps sideways where it changes lane, w
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class LaneSequence:
 
     def __init__(self, lanes: LaneMap, route: Sequence[RoutePoint]) -> None:
         self._lanes = lanes
+        self._join = lru_cache(maxsize=32)(lanes.join)
         self._route = route
         self._points_m = np.array([point.position_m for point in route])
         self._index = 0
@@ -105,8 +107,8 @@ class LaneSequence:
         on_route = {point.lane_id for point in self._route[self._index : self._index + ROUTE_POINTS_AHEAD]}
 
         def cost(passage: Passage) -> tuple[float, bool, float]:
-            off_route = np.mean([track.lane_id not in on_route for track in passage.tracks])
-            return float(off_route), passage.direction != tick.navigation.turn, abs(passage.turn_rad)
+            off_route = sum(track.lane_id not in on_route for track in passage.tracks) / len(passage.tracks)
+            return off_route, passage.direction != tick.navigation.turn, abs(passage.turn_rad)
 
         x_m, y_m, _ = tick.ego.position_m
         along_m, left_m = self._lanes.line(track).project(x_m, y_m)
@@ -122,7 +124,7 @@ class LaneSequence:
             if not options:
                 break
             tracks += min(options, key=cost).tracks
-        return Stretch(tuple(tracks), self._lanes.join(tracks), along_m, left_m)
+        return Stretch(tuple(tracks), self._join(tuple(tracks)), along_m, left_m)
 
     def _starts_m(self, stretch: Stretch) -> Iterator[tuple[float, Track]]:
         start_m = -stretch.along_m

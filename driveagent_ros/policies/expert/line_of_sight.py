@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan
+from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan, without_sprint
 from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, Thought, TrueActor
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
@@ -27,7 +27,10 @@ class LineOfSight(Talker, Expert):
     def begin(self, briefing: EpisodeInfo) -> None:
         super().begin(briefing)
         self._context_builder = ContextBuilder(briefing, self.radio, self.memory)
-        self._predictor = self._informed = _InformedPredictor(self._lanes)
+
+    def _make_predictor(self) -> Predictor:
+        self._informed = _InformedPredictor(self._lanes)
+        return self._informed
 
     def decide(self, frame: Frame) -> Thought:
         tick, truth = frame.tick, frame.truth
@@ -42,7 +45,7 @@ class LineOfSight(Talker, Expert):
             for each in known
             if each.way_ego_m
         }
-        thought, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
+        thought, _, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
         way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
         assert thought.plan
         lesson = context.lesson
@@ -65,7 +68,7 @@ class LineOfSight(Talker, Expert):
         options = [Speed.DECELERATE, Speed.STOP] if unsafe else [Speed.ACCELERATE]
         for speed in options:
             if CAUTION[speed] > max(tried) if unsafe else CAUTION[speed] < min(tried):
-                plan = make_plan([speed] * STEPS, [step.direction for step in failed[0]])
+                plan = make_plan(without_sprint([speed] * STEPS), [step.direction for step in failed[0]])
                 return Thought(plan=plan, text=f"{speed.value}, to avoid {context.hindsight.trouble}.")
         return Thought(plan=None, problem="no other speed is left to try")
 

@@ -14,6 +14,7 @@ from driveagent_ros.policies.expert.gaps import Occupant, occupants
 from driveagent_ros.policies.expert.lane_choice import LaneChoice, LaneChooser
 from driveagent_ros.policies.expert.lane_sequence import LaneSequence, Stretch
 from driveagent_ros.policies.expert.policy import Expert
+from driveagent_ros.policies.expert.prediction import Predictor
 
 MOST_CHANCES_MISSED = 12
 NEEDLESS_CHANGES_PER_S, FALSE_STOPS_PER_S = 0.03, 0.03
@@ -27,7 +28,7 @@ class NoisyExpert(Expert):
         super().begin(briefing)
         self._rng = random.Random(f"{briefing.seed} {briefing.route_id} faults")
         self._chooser = NoisyLaneChooser(
-            self._lanes, self._lane_sequence, self._margins, self._rng, self._hold_s
+            self._lanes, self._lane_sequence, self._margins, self._predictor, self._rng, self._hold_s
         )
         self._stops_until_s = 0.0
 
@@ -49,10 +50,11 @@ class NoisyLaneChooser(LaneChooser):
         lanes: LaneMap,
         lane_sequence: LaneSequence,
         margins: GapMargins,
+        predictor: Predictor,
         rng: random.Random,
         period_s: float,
     ) -> None:
-        super().__init__(lanes, lane_sequence, margins)
+        super().__init__(lanes, lane_sequence, margins, predictor)
         self._rng, self._period_s = rng, period_s
         self._to_miss = rng.randint(0, MOST_CHANCES_MISSED)
 

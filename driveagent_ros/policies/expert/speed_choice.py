@@ -1,28 +1,32 @@
-"""Chooses the expert's speed token: the fastest that has a collision-free continuation, simulated with the
-controller's own speed law.
+"""The expert's speed tokens when nothing crosses its path: the fastest that leaves room to stop.
+
+Each token is simulated with the controller's own speed law.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from driveagent_ros.control.longitudinal import (
     CRAWL_MPS,
+    DECEL_MPS2,
     EMERGENCY_MPS,
+    LINE_GAP_M,
     LINE_REACH_M,
     SpeedState,
     next_speed_state,
 )
-from driveagent_ros.core.actions import Speed
-from driveagent_ros.core.vehicle import HALF_LENGTH_M
-from driveagent_ros.policies.expert.hazards import DT_S, Grid, Hazards
+from driveagent_ros.core.actions import STEP_S, STEPS, Speed
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, braking_distance_m
+from driveagent_ros.policies.expert.hazards import Leader
 
-TRIAL_S = 12.0
+DT_S = 0.25
+FORECAST_HOLD_S = 1.0
 AT_LINE_M = 3.0
 STANDING_MPS = 0.1
-# It waits this far back from a stream, so as to be at speed when it gets there.
-RUN_UP_M = 7.0
+# In slowing down, it changes from Decelerate to Stop at this speed.
+GENTLE_STOP_MPS = EMERGENCY_MPS - 0.3
 
 
 class RolloutState(NamedTuple):
@@ -33,24 +37,22 @@ class RolloutState(NamedTuple):
     speed_state: SpeedState
 
 
-Continuation = Callable[[SpeedState], Speed]
+class Rollout(NamedTuple):
+    """A plan's speeds, and where they take the car."""
 
+    tokens: list[Speed]
+    ahead_m: list[float]
+    """The distance gone at every `DT_S`."""
+    sprints: bool = False
 
-def _slow_down(speed_state: SpeedState) -> Speed:
-    return Speed.DECELERATE if speed_state.speed_mps > EMERGENCY_MPS - 0.3 else Speed.STOP
-
-
-def _brake(_speed_state: SpeedState) -> Speed:
-    return Speed.STOP
-
-
-def _accelerate(_speed_state: SpeedState) -> Speed:
-    return Speed.ACCELERATE
+    @property
+    def step_starts_m(self) -> list[float]:
+        return self.ahead_m[:: round(STEP_S / DT_S)][:STEPS]
 
 
 @dataclass(frozen=True)
 class SpeedChooser:
-    """The constraints on the path ahead, and the search for a token that meets them.
+    """The constraints on the path ahead, and the choice of a token that meets them.
 
     Distances are those that the ego's centre has to go.
     """
@@ -61,13 +63,27 @@ class SpeedChooser:
     """The distance until the front bumper is at each stop line, nearest first."""
     closed_m: float
     """The same for the first line that may not be crossed."""
-    hazards: Hazards
+    leaders: Sequence[Leader]
     top_mps: float = math.inf
-    """A speed cap, set where the ego holds back so as to change lane."""
+    """A speed cap, such as where the ego holds back so as to change lane."""
     last_chance_m: float = math.inf
     """The distance beyond which no room is left for that change."""
     spare_m: float = 0.0
     """The room kept free behind a leader, to pull out in."""
+    wait_m: float = math.inf
+    """Where to wait for crossing traffic."""
+    give_way_m: float = math.inf
+    """Where it would be in that traffic's way."""
+
+    def roll_out(self, speed_state: SpeedState, hold_s: float) -> Rollout:
+        state = RolloutState(0.0, 0.0, speed_state)
+        tokens, ahead_m = [], [0.0]
+        for number in range(round(STEPS * STEP_S / FORECAST_HOLD_S)):
+            tokens.append(token := self.choose(state, FORECAST_HOLD_S if number else hold_s))
+            for _ in range(round(FORECAST_HOLD_S / DT_S)):
+                state = self.advance(state, token)
+                ahead_m.append(state.ahead_m)
+        return Rollout(tokens[:: round(STEP_S / FORECAST_HOLD_S)], ahead_m)
 
     def choose(self, state: RolloutState, hold_s: float) -> Speed:
         """Returns the speed token.
@@ -75,13 +91,14 @@ class SpeedChooser:
         `hold_s` is how long the token will be in force before another can replace it.
         """
         speed_mps = state.speed_state.speed_mps
-        standing = speed_mps < STANDING_MPS
         to_closed_m = self.closed_m - state.ahead_m
         rolls_up = 1.0 < speed_mps < EMERGENCY_MPS - 0.2 and to_closed_m < min(
             LINE_REACH_M - 1, 3 * speed_mps
         )
-        if (rolls_up or to_closed_m < AT_LINE_M) and self._is_safe(state, Speed.STOP, hold_s, _brake):
+        if (rolls_up or to_closed_m < AT_LINE_M) and self.can_stop(state, Speed.STOP, hold_s):
             return Speed.STOP
+        if speed_mps > self.limit_mps + 1.5 and self._is_comfortable(state, Speed.DECELERATE, hold_s):
+            return Speed.DECELERATE
         if speed_mps > self.top_mps - 0.5:
             token = Speed.DECELERATE if speed_mps > max(self.top_mps, CRAWL_MPS) + 0.5 else Speed.KEEP
             if not self.top_mps and token == Speed.KEEP:
@@ -91,92 +108,61 @@ class SpeedChooser:
         if self._is_comfortable(state, Speed.ACCELERATE, hold_s):
             cruising = abs(speed_mps - self.limit_mps) < 0.2
             return Speed.KEEP if cruising else Speed.ACCELERATE
-        if standing and to_closed_m < LINE_REACH_M and self._is_safe(state, Speed.ACCELERATE, hold_s, _brake):
+        is_short_of_line = speed_mps < STANDING_MPS and to_closed_m < LINE_REACH_M
+        if is_short_of_line and self.can_stop(state, Speed.ACCELERATE, hold_s):
             return Speed.ACCELERATE  # A stop sign only counts a stop made at the line.
         if speed_mps > 1.0 and self._is_comfortable(state, Speed.KEEP, hold_s):
             return Speed.KEEP
-        return self._fallback(state, hold_s)
-
-    def _fallback(self, state: RolloutState, hold_s: float) -> Speed:
-        """Slow down if that is safe; if the ego is already in someone's way, get out of it."""
-        has_set_off = state.speed_state.speed_mps > 0.5 and self.hazards.give_way_m - state.ahead_m < RUN_UP_M
-        for token in (Speed.ACCELERATE, Speed.KEEP, Speed.DECELERATE) if has_set_off else ():
-            if self._can_get_across(state, token, hold_s, self.hazards.tight):
-                return token  # To halt now would cost the run-up.
-        slower = [Speed.DECELERATE, Speed.STOP] if state.speed_state.speed_mps > 1.6 else [Speed.STOP]
-        for token in slower:
-            if self._is_safe(state, token, hold_s, _brake):
-                return token
-        if not self.hazards.crosser:
-            return Speed.STOP
-        if self._can_get_across(state, Speed.ACCELERATE, hold_s, self.hazards.struck):
-            halts_clear = self._is_safe(state, Speed.STOP, hold_s, _brake, grid=self.hazards.struck)
-            # Halting is no way out of a stream that comes from behind, nor is it of one from the side.
-            if not halts_clear or self.hazards.give_way_m <= state.ahead_m + 1:
-                return Speed.ACCELERATE
-        for token in (Speed.STOP, Speed.KEEP, Speed.DECELERATE):
-            if self._is_safe(state, token, hold_s, _brake, grid=self.hazards.struck):
-                return token
-            if token != Speed.STOP and self._can_get_across(state, token, hold_s, self.hazards.struck):
-                return token
+        if speed_mps > 1.6 and self.can_stop(state, Speed.DECELERATE, hold_s):
+            return Speed.DECELERATE
         return Speed.STOP
 
     def advance(self, state: RolloutState, token: Speed) -> RolloutState:
         time_s, ahead_m, speed_state = state
         curve_mps = self.curves_mps[min(int(ahead_m), len(self.curves_mps) - 1)]
-        line_m = next((m - ahead_m for m in self.lines_m if m - ahead_m > -HALF_LENGTH_M), math.inf)
+        line_m = self._to_line_m(ahead_m) if token == Speed.STOP else math.inf
         after = next_speed_state(speed_state, token, self.limit_mps, curve_mps, line_m, DT_S)
         return RolloutState(
             time_s + DT_S, ahead_m + (speed_state.speed_mps + after.speed_mps) / 2 * DT_S, after
         )
 
+    def can_stop(self, state: RolloutState, token: Speed, hold_s: float) -> bool:
+        """Whether full braking after the token would be in time. At need the bumper may go over a line."""
+        lines_m = min(self.closed_m + 0.2, self.last_chance_m) + HALF_LENGTH_M - 0.5
+        stop_by_m = min(self._behind_leaders_m(state), lines_m, self.give_way_m)
+        _, ahead_m, speed_state = self._held(state, token, hold_s)
+        return self._at_rest_m(ahead_m, speed_state) <= max(stop_by_m, state.ahead_m)
+
     def _is_comfortable(self, state: RolloutState, token: Speed, hold_s: float) -> bool:
-        give_way_m = self.hazards.give_way_m
-        wait_m = give_way_m - RUN_UP_M if state.ahead_m < give_way_m < self.closed_m else math.inf
-        if self._is_safe(state, token, hold_s, _slow_down, min(self._stop_by_m(state, True), wait_m)):
+        """Whether Decelerate after the token, and Stop at the end, would be in time."""
+        stop_by_m = min(self._behind_leaders_m(state), self.closed_m + 0.2, self.last_chance_m, self.wait_m)
+        if stop_by_m == math.inf:
             return True
-        # It may be safer to get across than to be able to stop.
-        if not self.hazards.crosser or not self._is_safe(
-            state, token, hold_s, _slow_down, self._stop_by_m(state, True), self.hazards.crossed[:0]
-        ):
-            return False
-        return self._is_safe(state, token, hold_s, _accelerate, math.inf)
+        _, ahead_m, speed_state = self._held(state, token, hold_s)
+        if speed_state.speed_mps > GENTLE_STOP_MPS:
+            ahead_m += (speed_state.speed_mps**2 - GENTLE_STOP_MPS**2) / (2 * DECEL_MPS2) + 0.3
+            speed_state = SpeedState(GENTLE_STOP_MPS, Speed.DECELERATE)
+        return self._at_rest_m(ahead_m, speed_state) <= max(stop_by_m, state.ahead_m)
 
-    def _can_get_across(self, state: RolloutState, token: Speed, hold_s: float, grid: Grid) -> bool:
-        can_stop = self._is_safe(state, token, hold_s, _brake, grid=grid[:0])
-        return can_stop and self._is_safe(state, token, hold_s, _accelerate, math.inf, grid)
+    def _held(self, state: RolloutState, token: Speed, hold_s: float) -> RolloutState:
+        for _ in range(math.ceil(hold_s / DT_S)):
+            state = self.advance(state, token)
+        return state
 
-    def _stop_by_m(self, state: RolloutState, in_comfort: bool) -> float:
-        """Returns the distance within which the ego must be able to stop.
+    def _at_rest_m(self, ahead_m: float, speed_state: SpeedState) -> float:
+        """Where Stop would leave the car."""
+        line_m = self._to_line_m(ahead_m)
+        if not next_speed_state(speed_state, Speed.STOP, 0.0, 0.0, line_m, DT_S).full_brake:
+            return ahead_m + line_m - LINE_GAP_M
+        return ahead_m + braking_distance_m(speed_state.speed_mps)
 
-        At need its bumper may go over a line.
-        """
-        stops_by_m = (
-            leader.stop_by_m(state.time_s, state.speed_state.speed_mps) for leader in self.hazards.leaders
-        )
-        leaders_m = min(stops_by_m, default=math.inf)
-        overrun_m = 0.0 if in_comfort else HALF_LENGTH_M - 0.5
-        return min(leaders_m - self.spare_m, min(self.closed_m + 0.2, self.last_chance_m) + overrun_m)
+    def _to_line_m(self, ahead_m: float) -> float:
+        for line_m in self.lines_m:
+            if line_m - ahead_m > -HALF_LENGTH_M:
+                return line_m - ahead_m
+        return math.inf
 
-    def _is_safe(
-        self,
-        state: RolloutState,
-        token: Speed,
-        hold_s: float,
-        continuation: Continuation,
-        stop_by_m: float | None = None,
-        grid: Grid | None = None,
-    ) -> bool:
-        stop_by_m = max(self._stop_by_m(state, False) if stop_by_m is None else stop_by_m, state.ahead_m)
-        grid = self.hazards.crossed if grid is None else grid
-        steps, metres = grid.shape if self.hazards.crosser else (0, 0)
-        for number in range(round(TRIAL_S / DT_S)):
-            state = self.advance(state, token if number * DT_S < hold_s else continuation(state.speed_state))
-            step, metre = round(state.time_s / DT_S), round(state.ahead_m)
-            if state.ahead_m > stop_by_m or (step < steps and metre < metres and grid[step, metre]):
-                return False
-            if state.speed_state.speed_mps == 0 and number * DT_S >= hold_s:
-                return metre >= metres or not grid[step:, metre].any()
-            if step >= steps and stop_by_m == math.inf:
-                break
-        return True
+    def _behind_leaders_m(self, state: RolloutState) -> float:
+        time_s, speed_mps = state.time_s, state.speed_state.speed_mps
+        stops_by_m = [leader.stop_by_m(time_s, speed_mps) for leader in self.leaders]
+        return min(stops_by_m, default=math.inf) - self.spare_m
