@@ -41,7 +41,7 @@ from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.ego import Ego
 from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
-from driveagent_ros.world.truth import read_truth
+from driveagent_ros.world.truth import TruthReader
 
 WEATHERS = ("ClearNoon", "CloudyNoon", "ClearSunset", "WetNoon", "HardRainNoon", "ClearNight")
 DEPTH_MODELS = [f"depth-anything/Depth-Anything-V2-{kind}Small-hf" for kind in ("", "Metric-Outdoor-")]
@@ -96,7 +96,7 @@ def labelled_views(
             views, depths = cameras[0].pictures(frame), cameras[1].depths(frame)
             stamp = {"episode": town, "frame": frame, "time_s": 0, "stamp_ns": 0, "decision_due": True}
             tick = Tick(**stamp, ego=ego.state(), navigation=Navigation(text=""))
-            truth = read_truth(world, ego.actor, signals, tick)
+            truth = TruthReader(world, ego.actor, signals).read(tick)
             for camera in cameras:
                 camera.close()
             ego.close()

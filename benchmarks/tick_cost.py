@@ -140,7 +140,7 @@ def main() -> None:
         if "small" in now_ms:
             bare_ms = bare_tick_ms(maps)
             print(
-                f"\nA bare client: {bare_ms:.1f} ms. Small towns cost {now_ms['small'] / bare_ms:.1f} times that."
+                f"\nA bare client: {bare_ms:.1f} ms; small towns, {now_ms['small'] / bare_ms:.1f} times that."
             )
         if arguments.checkouts:
             arguments.routes = official_speed.ROUTES

@@ -23,7 +23,7 @@ from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator, RouteResul
 from driveagent_ros.scoring.criteria.infractions import EgoSample
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.signals import Signals
-from driveagent_ros.world.truth import read_truth
+from driveagent_ros.world.truth import TruthReader
 from driveagent_ros.world.visibility import Visibility
 
 # Collision events come on a socket of their own, a moment after their tick.
@@ -60,7 +60,8 @@ class EgoSession:
         world_frame: int,
     ) -> None:
         self.role, self.vehicle = ego.spec.role, vehicle
-        self._context, self._route, self._signals = context, ego.spec.route, signals
+        self._context, self._route = context, ego.spec.route
+        self._truth_reader = TruthReader(context.actor_pool.world, vehicle.ego.actor, signals)
         self._driver, self._callbacks, self._scenario_manager = ego.driver, ego.callbacks, scenario_manager
         settings, town_map = context.settings, context.town_map
         self.schedule = Schedule(settings, ego.driver.profile)
@@ -187,8 +188,8 @@ class EgoSession:
         evaluator.ending = evaluator.ending or CUT_SHORT
         time.sleep(LATE_EVENTS_S)
         route_result, wall_s = self._route_result(final=True), time.monotonic() - context.started_s
-        sensors = self._gnss_fault, self.vehicle.dropped_frames.summary()
-        caveats = self._crash, *self._route.file_warnings, *self._driver.caveats(), *sensors
+        world = self._gnss_fault, self.vehicle.dropped_frames.summary(), self.vehicle.traffic.caveat
+        caveats = self._crash, *self._route.file_warnings, *self._driver.caveats(), *world
         bare = f"The server lacks {town}, so it was bare roads, with no ground or buildings."
         parts_s = context.stopwatch.seconds
         return EpisodeResult(
@@ -211,8 +212,7 @@ class EgoSession:
         readers = self._truth_readers(tick.frame)
         if not (tick.decision_due and (self._driver.profile.needs_truth or readers)):
             return None
-        world, actor = self._context.actor_pool.world, self.vehicle.ego.actor
-        truth = read_truth(world, actor, self._signals, tick, with_signals=bool(readers))
+        truth = self._truth_reader.read(tick, with_signals=bool(readers))
         if self._visibility:
             return truth.model_copy(update={"hidden": self._visibility.hidden(tick.ego, truth.actors)})
         return truth

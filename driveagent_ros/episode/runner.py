@@ -148,6 +148,7 @@ class _Episode:
         context, route = self._context, ego.spec.route
         vehicle.traffic.populate()
         scenario_manager = ScenarioManager(vehicle.stage, route, vehicle.dense_route, context.seed)
+        vehicle.on_close(scenario_manager.close)
         if isinstance(ego.driver, HostedAgent):
             vehicle.on_close(ego.driver.destroy)
             context.heartbeat.beat(Phase.THINKING)

@@ -83,13 +83,6 @@ class TruthReader:
                     )
 
 
-def read_truth(
-    world: carla.World, ego: carla.Actor, signals: Signals, tick: Tick, with_signals: bool = False
-) -> Truth:
-    """Reads the truth once. To read it again and again, keep a `TruthReader`."""
-    return TruthReader(world, ego, signals).read(tick, with_signals)
-
-
 def _sign_boxes(world: carla.World, sign: carla.Location) -> list[carla.BoundingBox]:
     """The box of a sign's plate, which may stand metres from where the map puts the sign's actor."""
     posts = world.get_level_bbs(carla.CityObjectLabel.TrafficSigns)

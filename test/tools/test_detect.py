@@ -22,7 +22,7 @@ from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.ego import Ego
 from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
-from driveagent_ros.world.truth import read_truth
+from driveagent_ros.world.truth import TruthReader
 
 from support import samples, tool_calls
 
@@ -54,7 +54,7 @@ def street(simulator):
     colour.request(), depth.request()
     frame = world.tick()
     tick = samples.tick().model_copy(update={"ego": ego.state()})
-    truth = read_truth(world, ego.actor, find_signals(world, world.get_map()), tick)
+    truth = TruthReader(world, ego.actor, find_signals(world, world.get_map())).read(tick)
     scene = SimpleNamespace(views=colour.pictures(frame), depths=depth.depths(frame), truth=truth)
     colour.close(), depth.close()
     ego.close()
