@@ -24,7 +24,6 @@ BASE = [
     "llguidance>=1.0",
     "lxml>=5",
     "msgpack>=1.0",
-    "networkx>=3",
     "numba>=0.60",
     "numpy>=1.26",
     "opencv-python-headless>=4.9",
@@ -113,6 +112,7 @@ setup(
             "markdown-it-py",
             "mcap",
             "mypy",
+            "networkx",
             "openai>=1.98",  # For `transformers serve`.
             "playwright",
             "pytest",

@@ -11,6 +11,7 @@ import typer
 
 from driveagent_ros import __version__
 from driveagent_ros.cli.check import check
+from driveagent_ros.cli.check_server import check_server
 from driveagent_ros.cli.learn import dataset, evaluate, practice, train
 from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
@@ -75,7 +76,7 @@ def replay(
     raise typer.Exit(0 if all_alike else 1)
 
 
-for command in (team, memory, check, score, compare, practice, dataset, train, evaluate):
+for command in (team, memory, check, check_server, score, compare, practice, dataset, train, evaluate):
     app.command()(command)
 app.add_typer(towns, name="towns")
 

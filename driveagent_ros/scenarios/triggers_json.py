@@ -29,7 +29,7 @@ SEED = 0
 MAX_TRIGGERS = 20_000
 MAX_OTHER_ACTORS = 100
 # These types count only where the route goes one of these ways at its next junction.
-TURNS_BY_TYPE = {
+TURNS_BY_TYPE: dict[str, set[Direction | None]] = {
     "Scenario4": {Direction.LEFT, Direction.RIGHT},
     "Scenario7": {Direction.LEFT, Direction.STRAIGHT, Direction.RIGHT},
     "Scenario8": {Direction.LEFT},
@@ -145,7 +145,7 @@ def _on_route(candidates: Sequence[ScenarioSpec], dense_route: DenseRoute) -> li
         near = np.flatnonzero(np.linalg.norm(points_m - spec.trigger_m, axis=1) < SAME_PLACE_M)
         index = next((i for i in near if _same_way(dense_route.transforms[i].rotation.yaw, spec)), None)
         turns = TURNS_BY_TYPE.get(spec.type)
-        if index is not None and (turns is None or next_turn(dense_route, index) in turns):
+        if index is not None and (turns is None or next_turn(dense_route, int(index)) in turns):
             found.append(spec)
     return found
 

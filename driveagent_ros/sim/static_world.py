@@ -69,8 +69,8 @@ class StaticWorld:
         if (found := self._cells.get(cell)) is None:
             if len(self._cells) >= CACHED_CELLS:
                 self._cells.clear()
-            middle_m = [(index + 0.5) * CELL_M for index in cell]
-            found = self._cells[cell] = self._search(*middle_m, CELL_M / math.sqrt(2) + CELL_REACH_M)
+            x_m, y_m = ((index + 0.5) * CELL_M for index in cell)
+            found = self._cells[cell] = self._search(x_m, y_m, CELL_M / math.sqrt(2) + CELL_REACH_M)
         return found
 
     def objects_around(self, poses: Iterable[Pose], reach_m: float = LOADED_M) -> list[StaticObject]:

@@ -1,7 +1,7 @@
 """Where boxes that move along their paths would touch the ego, at each metre of its own."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,9 +90,9 @@ def find_contacts(
 
 
 def _near_pairs(
-    centres_m: NDArray[np.complex128], points_m: NDArray[np.complex128], reach_m: Floats
+    centres_m: NDArray[Any], points_m: NDArray[Any], reach_m: Floats
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The indices of each centre and point that are within reach of one another."""
+    """The indices of each centre and point, as complex numbers, that are within reach of one another."""
     middles = np.minimum(np.arange(COARSE_M // 2, len(points_m) + COARSE_M // 2, COARSE_M), len(points_m) - 1)
     apart_m = centres_m[:, None] - points_m[middles]
     poses, blocks = np.nonzero(apart_m.real**2 + apart_m.imag**2 < (reach_m[:, None] + COARSE_M / 2) ** 2)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from driveagent_ros.control.longitudinal import SpeedState
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
@@ -24,9 +24,11 @@ ENTERS_BY_S, ENTERED_M = 5.0, 3.0
 UNDER_WAY_CLEARANCE = 0.15
 # With no safe way out, it counts on those who adapt to have reacted by then.
 LAST_RESORT_S = 2.5
-# What a sequence's merit gains, beside its clearance, for each metre gone, and loses for each second's sprint.
+# What a sequence's merit gains for each metre gone, and loses for each second of sprint.
 PROGRESS_PER_M, SPRINT_COST_PER_S = 0.004, 0.06
 ENOUGH_CLEARANCE = 1.4
+
+Mask = NDArray[np.bool_]
 
 
 class SpeedPlan(NamedTuple):
@@ -87,7 +89,7 @@ class GapSearch:
             return SpeedPlan(wait, waits=True)
         return self._last_resort(trials, allowed, bonus, wait)
 
-    def _last_resort(self, trials: Trials, allowed: Floats, bonus: Floats, wait: Rollout) -> SpeedPlan:
+    def _last_resort(self, trials: Trials, allowed: Mask, bonus: Floats, wait: Rollout) -> SpeedPlan:
         """Takes what comes nearest to safe. A conflict that is far off in time may yet go away."""
         grid = self._hazards.clearance(LAST_RESORT_S)
         grid = np.where(grid < 0, np.maximum(grid, -1.0) * (1 - TIMES_S / (1 + TIMES_S[-1]))[:, None], grid)
@@ -126,7 +128,7 @@ class GapSearch:
             stop_by_m = np.minimum(stop_by_m, leader.ahead_m + gone_m + leader.speed_mps**2 / 10)
         return run_trials(speed_mps, chooser.limit_mps, curves_mps, stop_by_m, self._hold_s)
 
-    def _allowed(self, trials: Trials) -> Floats:
+    def _allowed(self, trials: Trials) -> Mask:
         """Whether each sequence's first token leaves room to brake for the leaders and the lines."""
         chooser, held = self._chooser, math.ceil(self._hold_s / DT_S)
         stop_by_m = min(chooser.closed_m, chooser.last_chance_m) + HALF_LENGTH_M / 2

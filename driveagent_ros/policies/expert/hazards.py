@@ -141,7 +141,7 @@ def _conflicts(sweep: SweptPath, movers: Sequence[_Mover], predictor: Predictor)
     owners: list[_Mover] = []
     paths: list[tuple[TrueActor, Poses]] = []
     for mover in movers:
-        ahead_m = np.arange(0.0, _most_gone_m(mover, predictor, HORIZON_S) + POSE_STEP_M, POSE_STEP_M)
+        ahead_m = np.arange(0.0, float(_most_gone_m(mover, predictor, HORIZON_S)) + POSE_STEP_M, POSE_STEP_M)
         for poses in predictor.poses(mover.actor, ahead_m):
             owners.append(mover)
             paths.append((mover.actor, poses))
