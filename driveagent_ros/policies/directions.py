@@ -63,10 +63,12 @@ def _turn_now(tick: Tick, lanes: LaneMap) -> Direction | None:
         return None
     if tick.manoeuvre.startswith("turning") and not navigation.in_junction:
         return None
-    if navigation.in_junction or not navigation.lanes_left_of_route:
+    if navigation.in_junction:
         return turn
-    # From another lane than the route's, the turn is as good if that lane has the exit too.
-    return turn if tick.manoeuvre == "none" and _selects_exit(lanes, *_place(tick.ego, lanes), turn) else None
+    # From another lane than the route's, the turn is as good if that lane has the exit too. From a lane that
+    # lacks it, the token would change lane.
+    is_settled = tick.manoeuvre == "none" or not navigation.lanes_left_of_route
+    return turn if is_settled and _selects_exit(lanes, *_place(tick.ego, lanes), turn) else None
 
 
 def _place(ego: EgoState, lanes: LaneMap) -> tuple[Track, float]:

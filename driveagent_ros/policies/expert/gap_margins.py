@@ -35,9 +35,9 @@ class GapMargins:
         return self._by_wait((0, 4, 10, 30, 60), (1.0, 1.0, 0.6, 0.35, 0.2))
 
     @property
-    def fears_unseen(self) -> bool:
-        """Whether it allows for the next car of a stream before that comes into sight."""
-        return self.waited_s < 20
+    def unseen_headways(self) -> float:
+        """When it expects a stream's next car to come into sight, in the shortest headways seen so far."""
+        return self._by_wait((0, 10, 30, 60), (1.0, 1.0, 2.0, 4.0))
 
     @property
     def unseen_s(self) -> float:

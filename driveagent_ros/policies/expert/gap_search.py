@@ -22,6 +22,8 @@ RUN_UP_M = 7.0
 ENTERS_BY_S, ENTERED_M = 5.0, 3.0
 # The clearance that it holds out for once it has set off, when to halt would cost the run-up.
 UNDER_WAY_CLEARANCE = 0.15
+WAITING_CLEARANCE = 0.5
+SLOW_MPS, REACTS_S = 6.0, 1.0
 # With no safe way out, it counts on those who adapt to have reacted by then.
 LAST_RESORT_S = 2.5
 # What a sequence's merit gains for each metre gone, and loses for each second of sprint.
@@ -53,6 +55,7 @@ class GapSearch:
         self._chooser, self._hazards, self._margins = chooser, hazards, margins
         self._sprint_curves_mps, self._speed_state, self._hold_s = sprint_curves_mps, speed_state, hold_s
         self._first = hazards.first
+        self._is_slow = speed_state.speed_mps < SLOW_MPS
 
     def plan(self, is_under_way: bool, hurries: bool) -> SpeedPlan:
         """`is_under_way` says that the last plan took a gap. With `hurries`, it sprints if it safely can."""
@@ -64,7 +67,9 @@ class GapSearch:
             return SpeedPlan(free)
 
         wait = self._waiting() or free
-        can_wait = wait is not free and _least(grid, wait.ahead_m) >= wanted
+        # Drivers who react to traffic stop for a car that stands in their way.
+        standing_grid = self._hazards.clearance(REACTS_S) if self._is_slow else grid
+        can_wait = wait is not free and _least(standing_grid, wait.ahead_m) >= min(wanted, WAITING_CLEARANCE)
         is_fresh = not (is_under_way or hurries or self._margins.waited_s)
         if can_wait and is_fresh and wait.tokens[0] == free.tokens[0]:
             return SpeedPlan(wait, waits=True)  # Nothing has to be settled yet.
@@ -94,10 +99,11 @@ class GapSearch:
         grid = self._hazards.clearance(LAST_RESORT_S)
         grid = np.where(grid < 0, np.maximum(grid, -1.0) * (1 - TIMES_S / (1 + TIMES_S[-1]))[:, None], grid)
         clearance = np.where(allowed, np.minimum(_least(grid, trials.ahead_m), 1.0), -np.inf)
-        # Of those that all end in a crash, the slowest does least harm.
-        merit = np.where(clearance > 0, clearance + bonus / 4, clearance - 0.005 * trials.speed_mps[2])
-        best = int(merit.argmax())
-        if _least(grid, wait.ahead_m) >= min(clearance[best], 0.5):
+        # Of those that all end in a crash the slowest does least harm, unless the crash comes from behind.
+        is_chased = any(each.follows and not each.adapts for each in self._hazards.conflicts)
+        harm = (-0.05 if is_chased else 0.005) * trials.speed_mps[2]
+        best = int(np.where(clearance > 0, clearance + bonus / 4, clearance - harm).argmax())
+        if _least(grid, wait.ahead_m) >= min(clearance[best], 0.5) + is_chased * 0.2:
             return SpeedPlan(wait, waits=self._first is not None)
         return self._from_trial(trials, best)
 

@@ -26,6 +26,7 @@ FOLLOWER_REACTS_S = 2.5
 # A driver who is speeding up goes on so for this long.
 SPEEDS_UP_S = 2.5
 RUNNING_MPS = 2.0
+DRIVER_BRAKES_MPS2 = 4.0
 CLEAR = 9.0
 """The clearance of a place that nothing comes near."""
 
@@ -97,7 +98,7 @@ class _Mover(NamedTuple):
 
 
 def find_hazards(
-    sweep: SweptPath, actors: Sequence[TrueActor], predictor: Predictor, fears_unseen: bool
+    sweep: SweptPath, actors: Sequence[TrueActor], predictor: Predictor, unseen_headways: float
 ) -> Hazards:
     actors = [actor for actor in actors if actor.half_extent_m[2] >= FLAT_M]
     centres_m = np.array([complex(*actor.centre_m[:2]) for actor in actors], dtype=complex)
@@ -117,18 +118,18 @@ def find_hazards(
     leaders = list(_leaders(sweep, near))
     leading = {leader.actor.id for leader in leaders}
     movers = [mover for mover in movers if mover.actor.id not in leading]
-    if fears_unseen and not sweep.against_traffic:
-        movers += [_Mover(actor, False, False, delay_s) for actor, delay_s in predictor.unseen()]
+    if not sweep.against_traffic:
+        unseen = predictor.unseen(unseen_headways)
+        movers += [_Mover(actor, False, False, delay_s) for actor, delay_s in unseen]
     return Hazards(leaders, list(_conflicts(sweep, movers, predictor)), len(sweep.points_m))
 
 
 def _leaders(sweep: SweptPath, actors: Sequence[TrueActor]) -> Iterator[Leader]:
     standing = [(actor, (np.array([actor.centre_m[:2]]), np.array([actor.yaw_rad]))) for actor in actors]
     met = np.isfinite(find_contacts(sweep, standing, END_GAP_M).first_m)
-    if sweep.changing_lane:
-        # The gap is for queueing. Out of a parking place the nose swings by closer, and must not halt there.
-        touched = np.isfinite(find_contacts(sweep, standing, 0.0).first_m).any(axis=1)
-        met &= (touched | np.array([speed_of(actor) > MOVING_MPS for actor in actors], dtype=bool))[:, None]
+    if met.any():
+        # The gap is for queueing. In a bend or out of a parking place the nose swings by closer than that.
+        met &= np.isfinite(find_contacts(sweep, standing, 0.0).first_m).any(axis=1)[:, None]
     for number in np.flatnonzero(met.any(axis=1)).tolist():
         actor, first = actors[number], int(met[number].argmax())
         speed_mps, yaw_rad = speed_of(actor), sweep.yaws_rad[first]
@@ -157,6 +158,10 @@ def _conflicts(sweep: SweptPath, movers: Sequence[_Mover], predictor: Predictor)
             predictor.pursuers.add(actor.id)
         if follows and not sweep.changing_lane and (adapts or actor.id not in predictor.pursuers):
             continue  # It is for a driver behind to keep their distance.
+        stopping_m = speed_of(actor) ** 2 / (2 * DRIVER_BRAKES_MPS2)
+        sees_ego = actor.label in ROAD_USERS and not (sweep.changing_lane or mover.is_oncoming)
+        if adapts and sees_ego and metres[0] == 0 and contacts.first_m[number, 0] > stopping_m:
+            continue  # The ego is in their way already, and they brake for it.
         clearance = _clearance(
             mover, predictor, contacts.first_m[number, span], contacts.last_m[number, span]
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from driveagent_ros.control.lateral import CHANGE_S, PARKED_M, SHORTEST_CHANGE_M
-from driveagent_ros.control.longitudinal import CRAWL_MPS
+from driveagent_ros.control.longitudinal import CRAWL_MPS, DECEL_MPS2
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Tick, TrueActor
@@ -34,7 +34,7 @@ WORTH_IT_M = 15.0
 LOOK_M, LOOK_S = 26.0, 5.5
 GIVE_UP_SHARE = 0.35
 BEACONS_M = 70.0
-INVADER_M = 70.0
+INVADER_M, NEXT_INVADER_S = 70.0, 4.0
 # Other drivers see the beacons too, and expect the ego to move over.
 URGENT_UNSEEN_S = 0.5
 DROP_BACK_MPS = 4.0
@@ -79,6 +79,7 @@ class LaneChooser:
         self._lanes, self._lane_sequence, self._margins = lanes, lane_sequence, margins
         self._predictor = predictor
         self._held_up_since_s = math.inf
+        self._invaded_until_s = 0.0
         self._last_move = ""
         self._edge: Direction | None = None
 
@@ -186,6 +187,8 @@ class LaneChooser:
             there = occupants(lane, actors)
             if (others := obstacles_ahead(there)) and others[0].ahead_m < obstacles[-1].ahead_m + WORTH_IT_M:
                 continue
+            if any(_stands_at(other, obstacles[0]) for other in there):
+                continue
             if lane.tracks[0].backwards:
                 oncoming.append(self._pass_against_traffic(tick, own, side, lane, there, obstacles))
             else:
@@ -230,7 +233,7 @@ class LaneChooser:
 
     def _follow_route(self, tick: Tick, own: Stretch, actors: Sequence[TrueActor]) -> LaneChoice:
         count = abs(tick.navigation.lanes_left_of_route)
-        choice = LaneChoice(own)
+        choice, exit_m = LaneChoice(own), self._lane_sequence.missed_exit_m(own)
         if (side := lane_change(tick, self._lanes)) and (lane := self._lane_sequence.beside(own, side, tick)):
             there = not_yet_passed(occupants(lane, actors), tick.ego.speed_mps)
             obstacles = obstacles_ahead(there)
@@ -239,11 +242,16 @@ class LaneChooser:
             if any(map(_is_emergency, there)):
                 return LaneChoice(own, "keeping out of an emergency vehicle's way")
             if any(map(_invades, there)):
+                self._invaded_until_s = tick.time_s + NEXT_INVADER_S
+            if tick.time_s < self._invaded_until_s:
                 return LaneChoice(own, "keeping out of the way of oncoming traffic")
             choice = self._move(tick, own, side, lane, there, "to follow the route")
             if choice.waits:
-                exit_m = self._lane_sequence.missed_exit_m(own, tick.navigation.turn)
                 choice = replace(choice, last_chance_m=exit_m - ROOM_PER_CHANGE_M * count)
+        elif exit_m < math.inf and tick.manoeuvre == "none":
+            # Navigation asks for the change late, and there may be no gap then.
+            room_m = max(exit_m - ROOM_PER_CHANGE_M, 0.0)
+            choice = replace(choice, top_mps=math.sqrt(DROP_BACK_MPS**2 + 2 * DECEL_MPS2 * room_m))
         if count > 1 and tick.navigation.turn_in_m is not None:
             in_time_mps = max(tick.navigation.turn_in_m / (count * TIME_PER_CHANGE_S), DROP_BACK_MPS)
             if in_time_mps < min(choice.top_mps, tick.ego.speed_limit_mps):
@@ -322,6 +330,12 @@ def _oncoming(lane: Sequence[Occupant], last: Occupant, tick: Tick, share: float
         if other.ahead_m > 0 and other.gap_m < length_m + its_mps * time_s:
             return other
     return None
+
+
+def _stands_at(other: Occupant, obstacle: Occupant) -> bool:
+    """Whether it is parked against the obstacle, as a car is against its open door."""
+    is_near = math.dist(other.actor.centre_m[:2], obstacle.actor.centre_m[:2]) < HALF_LENGTH_M
+    return is_near and abs(other.speed_mps) < MOVING_MPS
 
 
 def _pull_out_m(tick: Tick) -> float:

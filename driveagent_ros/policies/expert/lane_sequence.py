@@ -79,15 +79,36 @@ class LaneSequence:
         ]
         return sorted((entry for entry in found if 0 < entry[0] < SIGHT_M), key=lambda entry: entry[0])
 
-    def missed_exit_m(self, stretch: Stretch, turn: Direction | None) -> float:
-        """How far this lane goes, if it ends, or does not lead through the next junction as `turn` does."""
+    def missed_exit_m(self, stretch: Stretch) -> float:
+        """How far this lane goes, if it ends, or leads from the next junction to no road of the route."""
+        on_route = self._on_route()
         for start_m, track in self._starts_m(stretch):
             end_m = start_m + self._lanes.line(track).length_m
             if not self._lanes.following(track):
                 return end_m
             if not self._lanes.in_junction(track) and (passages := self._lanes.passages(track)):
-                return end_m if turn and all(passage.direction != turn for passage in passages) else math.inf
+                reached = {lane_id for passage in passages for lane_id in self._across(passage.tracks[-1])}
+                ends_sooner = self._route[-1].lane_id in self._across(track) | {
+                    each.lane_id for passage in passages for each in passage.tracks
+                }
+                if not (ends_sooner or reached & on_route):
+                    return end_m
+                if ends_sooner or len(passages) > 1:
+                    break
         return math.inf
+
+    def _across(self, track: Track) -> set[str]:
+        """The ids of a lane and of those beside it that run its way."""
+        found = {track.lane_id}
+        for side in (Direction.LEFT, Direction.RIGHT):
+            other = self._lanes.beside(track, side)
+            while other and other.backwards == track.backwards and other.lane_id not in found:
+                found.add(other.lane_id)
+                other = self._lanes.beside(other, side)
+        return found
+
+    def _on_route(self) -> set[str]:
+        return {point.lane_id for point in self._route[self._index : self._index + ROUTE_POINTS_AHEAD]}
 
     def _moved_along(self, last: Stretch, tick: Tick, changing: bool) -> Stretch | None:
         """Advances along the last stretch, or returns None if the car has left it.
@@ -104,7 +125,7 @@ class LaneSequence:
         return self._from(entered[-1], tick)
 
     def _from(self, track: Track, tick: Tick) -> Stretch:
-        on_route = {point.lane_id for point in self._route[self._index : self._index + ROUTE_POINTS_AHEAD]}
+        on_route = self._on_route()
 
         def cost(passage: Passage) -> tuple[float, bool, float]:
             off_route = sum(track.lane_id not in on_route for track in passage.tracks) / len(passage.tracks)

@@ -74,11 +74,12 @@ class Expert(Policy):
         tick, ego = frame.tick, frame.tick.ego
         actors = [actor for actor in frame.truth.actors if _on_same_level(actor, ego)]
         margins = self._margins
+        self._predictor.red_lights = {key for key, colour in frame.truth.lights.items() if colour == "red"}
         self._predictor.watch(tick.time_s, actors, margins.waited_s > 0, margins.assumes_same_exits)
         choice = self._chooser.choose(tick, actors)
         stretch = choice.stretch
         lines = [(at_m - HALF_LENGTH_M, line) for at_m, line in self._lane_sequence.stop_lines(stretch)]
-        hazards = find_hazards(_sweep(tick, choice), actors, self._predictor, margins.fears_unseen)
+        hazards = find_hazards(_sweep(tick, choice), actors, self._predictor, margins.unseen_headways)
         closed_m, signal = self._first_closed(lines, frame.truth)
         speed_chooser = SpeedChooser(
             ego.speed_limit_mps,

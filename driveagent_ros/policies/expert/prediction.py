@@ -16,8 +16,12 @@ ROAD_USERS = ("car", "van", "truck", "bus", "motorcycle")
 MOVING_MPS = 0.3
 IN_LANE_M = 1.5
 ON_CURVE_M = 0.7
+ALIGNED = 0.93
+# A fast car in a tight bend may be this far from its lane's middle, and this little aligned with it.
+SKIDS_ABOVE_MPS, SKIDDING = 8.0, (3.0, 0.6)
 MAX_TRACKS = 12
 SPEED_CHANGE_MPS = 2.0
+STOPS_AT_RED_MPS2 = 6.0
 # No car gains speed faster than this by itself.
 PLACED_MPS2 = 10.0
 # A car that moves sideways faster than this is changing lane, and is expected to go on so for a while.
@@ -48,7 +52,8 @@ class Source(NamedTuple):
 
     latest: TrueActor
     """The last of them, as it was first seen."""
-    track: Track
+    track: Track | None
+    """None for cyclists, who are expected to go straight on."""
     time_s: float
     headway_s: float = math.inf
     """The shortest time between two of them."""
@@ -76,6 +81,7 @@ class Predictor:
         self._sources: list[Source] = []
         self._exits_seen: set[Track] = set()
         self._assumes_same_exits = False
+        self.red_lights: set[int] = set()
         self.pursuers: set[int] = set()
         """The cars that the ego has merged in front of, or may yet."""
 
@@ -103,8 +109,9 @@ class Predictor:
             place = places.get(actor.id)
             if actor.label in ROAD_USERS and speed_mps > MOVING_MPS:
                 place = self._locate(actor, place)
-                if before is None or (not before.high_mps and not self.adapts(actor)):
-                    self._note_arrival(actor, place.track)
+            is_new = before is None or (not before.high_mps and not self.adapts(actor))
+            if is_new and speed_mps > MOVING_MPS and (place or actor.label == "bicycle"):
+                self._note_arrival(actor, place.track if place else None)
             if place:
                 self._places[actor.id] = place
         self.pursuers &= self._histories.keys()
@@ -117,17 +124,19 @@ class Predictor:
     def acceleration_mps2(self, actor: TrueActor) -> float:
         return self._histories[actor.id].acceleration_mps2 if actor.id in self._histories else 0.0
 
-    def unseen(self) -> Iterator[tuple[TrueActor, float]]:
-        """The next car of each steady stream, and the time before which it will not appear."""
+    def unseen(self, headways: float) -> Iterator[tuple[TrueActor, float]]:
+        """The next vehicle of each steady stream, and the time before which it will not appear."""
         for source in self._sources:
             if source.headway_s < SOURCE_DRY_S and not self.adapts(source.latest):
                 actor = source.latest.model_copy(update={"id": -source.latest.id})
-                along_m, _ = self._lanes.line(source.track).project(*actor.centre_m[:2])
-                self._places[actor.id] = _Place(source.track, along_m, source.track)
-                yield actor, max(source.time_s + source.headway_s - self._time_s, 0.0)
+                if source.track:
+                    along_m, _ = self._lanes.line(source.track).project(*actor.centre_m[:2])
+                    self._places[actor.id] = _Place(source.track, along_m, source.track)
+                yield actor, max(source.time_s + headways * source.headway_s - self._time_s, 0.0)
 
     def poses(self, actor: TrueActor, ahead_m: NDArray[np.float64]) -> list[Poses]:
         """Returns, for each path that the actor may take, its pose after each of these distances."""
+        skidding: list[Poses] = []
         if place := self._places.get(actor.id):
             # Lanes overlap in a junction, so there the lane that it came by says more than the nearest.
             track, _, came_from = place
@@ -137,8 +146,11 @@ class Predictor:
             if found := found or list(self._along_lanes(actor, track, ahead_m, IN_LANE_M)):
                 usual = [poses for poses, is_usual in found if is_usual and self._assumes_same_exits]
                 return usual or [poses for poses, _ in found]
+            if speed_of(actor) > SKIDS_ABOVE_MPS:
+                skidding = [poses for poses, _ in self._along_lanes(actor, came_from, ahead_m, *SKIDDING)]
         heading = np.array(actor.velocity_mps[:2]) / speed_of(actor)
-        return [(actor.centre_m[:2] + ahead_m[:, None] * heading, np.full(len(ahead_m), actor.yaw_rad))]
+        straight = actor.centre_m[:2] + ahead_m[:, None] * heading, np.full(len(ahead_m), actor.yaw_rad)
+        return [straight, *skidding]
 
     def _locate(self, actor: TrueActor, before: _Place | None) -> _Place:
         x_m, y_m, _ = actor.centre_m
@@ -156,7 +168,7 @@ class Predictor:
             self._exits_seen.add(track)
         return _Place(track, along_m, track)
 
-    def _note_arrival(self, actor: TrueActor, track: Track) -> None:
+    def _note_arrival(self, actor: TrueActor, track: Track | None) -> None:
         source = Source(actor, track, self._time_s)
         for old in self._sources:
             is_alike = (
@@ -170,7 +182,12 @@ class Predictor:
         self._sources.append(source)
 
     def _along_lanes(
-        self, actor: TrueActor, start: Track, ahead_m: NDArray[np.float64], within_m: float
+        self,
+        actor: TrueActor,
+        start: Track,
+        ahead_m: NDArray[np.float64],
+        within_m: float,
+        aligned: float = ALIGNED,
     ) -> Iterator[tuple[Poses, bool]]:
         (x_m, y_m, _), place, speed_mps = actor.centre_m, self._places[actor.id], speed_of(actor)
         start_m = place.along_m if start == place.track else self._lanes.line(start).project(x_m, y_m)[0]
@@ -178,15 +195,26 @@ class Predictor:
             path = self._join(tracks)
             along_m, left_m = path.project(x_m, y_m, start_m, 30.0)
             yaws_rad = path.yaw_rad(along_m + ahead_m)
-            if abs(left_m) < within_m and math.cos(actor.yaw_rad - yaws_rad[0]) > 0.93:
+            if abs(left_m) < within_m and math.cos(actor.yaw_rad - yaws_rad[0]) > aligned:
                 lefts_m: float | NDArray[np.float64] = left_m
                 drift = math.sin(math.atan2(actor.velocity_mps[1], actor.velocity_mps[0]) - yaws_rad[0])
                 if abs(drift) * speed_mps > DRIFT_MPS and drift * left_m > 0 and abs(left_m) > IN_LANE_M / 3:
                     lefts_m = left_m + drift * np.minimum(ahead_m, DRIFT_S * speed_mps)
+                alongs_m = np.minimum(along_m + ahead_m, self._red_light_m(actor, tracks, along_m))
                 yield (
-                    (path.at(along_m + ahead_m, lefts_m), yaws_rad),
+                    (path.at(alongs_m, lefts_m), yaws_rad),
                     not self._exits_seen.isdisjoint(tracks[1:]),
                 )
+
+    def _red_light_m(self, actor: TrueActor, tracks: Sequence[Track], along_m: float) -> float:
+        """How far along these lanes the actor will halt for a red light, if it has shown that it can."""
+        start_m, stopping_m = -actor.half_extent_m[0], speed_of(actor) ** 2 / (2 * STOPS_AT_RED_MPS2)
+        for track in tracks if self.red_lights and self.adapts(actor) else ():
+            for line in () if track.backwards else self._lanes.stop_lines.get(track.lane_id, ()):
+                if line.signal_id in self.red_lights and start_m + line.along_m > along_m + stopping_m:
+                    return start_m + line.along_m
+            start_m += self._lanes.line(track).length_m
+        return math.inf
 
     def _ways(self, tracks: tuple[Track, ...], length_m: float) -> list[tuple[Track, ...]]:
         length_m -= self._lanes.line(tracks[-1]).length_m
