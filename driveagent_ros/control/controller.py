@@ -131,4 +131,11 @@ def _pure_pursuit_steer(reference: ReferencePath, ego: EgoState) -> float:
     ).tolist()
     cos, sin = math.cos(ego.yaw_rad), math.sin(ego.yaw_rad)
     forward_m, left_m = x_m * cos + y_m * sin + vehicle.CENTRE_TO_REAR_AXLE_M, y_m * cos - x_m * sin
-    return -vehicle.steer_for(2 * left_m / max(forward_m**2 + left_m**2, 1e-6))
+    curvature_per_m = 2 * left_m / max(forward_m**2 + left_m**2, 1e-6)
+    # Alone it straightens up before a bend has ended, which swings the nose into the next lane.
+    rear_m = reference.along_m - vehicle.CENTRE_TO_REAR_AXLE_M
+    behind_rad, rear_rad, ahead_rad = reference.path.yaw_rad((rear_m - 2, rear_m, rear_m + reach_m)).tolist()
+    here_per_m, ahead_per_m = (rear_rad - behind_rad) / 2, (ahead_rad - rear_rad) / reach_m
+    if abs(here_per_m) > abs(ahead_per_m) and here_per_m * ahead_per_m > 0:
+        curvature_per_m += min(here_per_m - ahead_per_m, ahead_per_m, key=abs)
+    return -vehicle.steer_for(curvature_per_m)

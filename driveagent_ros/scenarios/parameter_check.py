@@ -48,14 +48,16 @@ def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unus
     """The parameters and values that the type does not read. A misspelt name is refused instead."""
     used = kind.parameter_names()
     for name, value in spec.parameters.items():
+        # With no line, the official files' many cases of one kind are listed as one.
+        unplaced = f"In {spec.type}, <{name}>"
         if (taken := _as_read(spec, name, value)) != value:
-            text = f"{_place(spec, name)} is {value}, which is read as {taken}, as it is in ScenarioRunner."
+            text = f"{unplaced} is {value}, which is read as {taken}, as it is in ScenarioRunner."
             yield UnusedParameter(text, True)
         if name in used or near_miss_of(name, used):
             continue
         start = f"{_place(spec, name)} is unused"
         if name in OFFICIALLY_UNUSED.get(spec.type, ()):
-            yield UnusedParameter(f"{start}, as it is in ScenarioRunner.", True)
+            yield UnusedParameter(f"{unplaced} is unused, as it is in ScenarioRunner.", True)
         elif name == "trigger_point":
             yield UnusedParameter(f"{start}. Only the first one counts.", False)
         else:

@@ -57,7 +57,6 @@ def test_a_parameter_may_be_repeated_only_with_the_same_value(tmp_path):
         ("AccidentTwoWays", '<speed value="30"/>', "speed"),
         ("Accident", '<frequency from="20" to="30"/>', "frequency"),
         ("Accident", '<trigger_point x="2" y="0" z="0" yaw="0"/>', "trigger_point"),
-        ("StaticCutIn", '<speed value="30"/>', "speed"),
     ],
 )
 def test_an_unused_parameter_is_named(tmp_path, kind, element, name):
@@ -65,9 +64,14 @@ def test_an_unused_parameter_is_named(tmp_path, kind, element, name):
     assert note.startswith(f"line 4: in it, <{name}> is unused")
 
 
+def test_a_parameter_that_scenario_runner_ignores_too_is_named_with_no_line(tmp_path):
+    [note] = notes(tmp_path, '<speed value="30"/>', kind="StaticCutIn")
+    assert note == "In StaticCutIn, <speed> is unused, as it is in ScenarioRunner."
+
+
 def test_the_official_files_number_for_a_side_is_read_as_scenario_runner_reads_it(tmp_path):
     [note] = notes(tmp_path, '<direction value="40"/>', kind="ParkingCutIn")
-    assert note == "line 4: in it, <direction> is 40, which is read as right, as it is in ScenarioRunner."
+    assert note == "In ParkingCutIn, <direction> is 40, which is read as right, as it is in ScenarioRunner."
     [spec] = read_routes(tmp_path / "r.xml")[0].scenarios
     assert read_parameters(spec, TYPES["ParkingCutIn"]).direction == "right"
     with pytest.raises(InputError, match="direction cannot be 'Left'"):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from driveagent_ros.control.lateral import CHANGE_S, SHORTEST_CHANGE_M
 from driveagent_ros.control.longitudinal import SpeedState
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
 from driveagent_ros.core.vehicle import HALF_LENGTH_M, braking_distance_m
@@ -19,7 +20,7 @@ from driveagent_ros.policies.expert.trials import COUNT, Action, Trials, run_tri
 # It waits this far back from a stream, so as to be at speed when it gets there.
 RUN_UP_M = 7.0
 # A sequence that is not well into the conflict by then only puts it off.
-ENTERS_BY_S, ENTERED_M = 5.0, 3.0
+ENTERS_BY_S, POISED_ENTERS_BY_S, ENTERED_M = 5.0, 2.75, 3.0
 # The clearance that it holds out for once it has set off, when to halt would cost the run-up.
 UNDER_WAY_CLEARANCE = 0.15
 WAITING_CLEARANCE = 0.5
@@ -57,8 +58,9 @@ class GapSearch:
         self._first = hazards.first
         self._is_slow = speed_state.speed_mps < SLOW_MPS
 
-    def plan(self, is_under_way: bool, hurries: bool) -> SpeedPlan:
+    def plan(self, is_under_way: bool, hurries: bool, changes_lane: bool) -> SpeedPlan:
         """`is_under_way` says that the last plan took a gap. With `hurries`, it sprints if it safely can."""
+        is_under_way |= changes_lane
         free = self._chooser.roll_out(self._speed_state, self._hold_s)
         if not (self._hazards.conflicts or hurries):
             return SpeedPlan(free)
@@ -82,7 +84,15 @@ class GapSearch:
             bonus += ENOUGH_CLEARANCE * (trials.actions[0] == Action.SPRINT)
         fits = allowed & (clearance >= (UNDER_WAY_CLEARANCE if is_under_way or hurries else wanted))
         if self._first and not hurries:
-            fits &= trials.ahead_m[round(ENTERS_BY_S / DT_S)] > self._first.begins_m + ENTERED_M
+            # To creep up to a stream would use up the run-up.
+            is_poised = can_wait and self._is_slow and not self._first.adapts
+            by_s = POISED_ENTERS_BY_S if is_poised else ENTERS_BY_S
+            fits &= trials.ahead_m[round(by_s / DT_S)] > self._first.begins_m + ENTERED_M
+        if (
+            changes_lane
+            and (goes_on := fits & (trials.ahead_m[round(CHANGE_S / DT_S)] > SHORTEST_CHANGE_M)).any()
+        ):
+            fits = goes_on  # To halt half way would leave its nose in the next lane.
         if can_wait and not (is_under_way or hurries or self._may_sprint()):
             fits &= sprint_s == 0
         if can_wait and not is_under_way:

@@ -18,6 +18,8 @@ SIDE_GAP_M, STANDING_SIDE_GAP_M = 0.5, 0.25
 END_GAP_M = 1.5
 HEADWAY_S = 0.3
 ENTERING_S = 0.7
+# A slow car behind may be setting off, and have this speed before a standing ego is under way.
+SETTING_OFF_MPS = 8.0
 # Traffic stands in the middle of its lane; a car this far off it has been left there.
 PULLED_OVER_M = 0.7
 # Obstacles nearer together than this are passed in one go.
@@ -96,6 +98,8 @@ def in_the_way(
         if has_met or (its_mps > speed_mps and soon_m > occupant.reach_m + END_GAP_M):
             continue
         if occupant.ahead_m < 0:
+            if speed_mps < MOVING_MPS < its_mps:
+                its_mps = max(its_mps, SETTING_OFF_MPS)
             closing_mps = max(its_mps - speed_mps, 0.0)
             # A sprint would match its speed within the first distance. Else it has to brake.
             needed_m = closing_mps**2 / (2 * 0.8 * sprint_mps2((its_mps + speed_mps) / 2)) + 0.3 * closing_mps

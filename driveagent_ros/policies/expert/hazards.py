@@ -26,6 +26,7 @@ FOLLOWER_REACTS_S = 2.5
 # A driver who is speeding up goes on so for this long.
 SPEEDS_UP_S = 2.5
 RUNNING_MPS = 2.0
+ALONGSIDE_M = 3
 DRIVER_BRAKES_MPS2 = 4.0
 CLEAR = 9.0
 """The clearance of a place that nothing comes near."""
@@ -129,7 +130,12 @@ def _leaders(sweep: SweptPath, actors: Sequence[TrueActor]) -> Iterator[Leader]:
     met = np.isfinite(find_contacts(sweep, standing, END_GAP_M).first_m)
     if met.any():
         # The gap is for queueing. In a bend or out of a parking place the nose swings by closer than that.
-        met &= np.isfinite(find_contacts(sweep, standing, 0.0).first_m).any(axis=1)[:, None]
+        touched = np.isfinite(find_contacts(sweep, standing, 0.0).first_m)
+        met &= touched.any(axis=1)[:, None]
+        if sweep.changing_lane:
+            # One that is still going by leads only once its tail is past.
+            is_moving = np.array([speed_of(actor) > RUNNING_MPS for actor in actors], dtype=bool)
+            met &= ~(is_moving & touched[:, :ALONGSIDE_M].any(axis=1))[:, None]
     for number in np.flatnonzero(met.any(axis=1)).tolist():
         actor, first = actors[number], int(met[number].argmax())
         speed_mps, yaw_rad = speed_of(actor), sweep.yaws_rad[first]

@@ -79,7 +79,8 @@ class Expert(Policy):
         choice = self._chooser.choose(tick, actors)
         stretch = choice.stretch
         lines = [(at_m - HALF_LENGTH_M, line) for at_m, line in self._lane_sequence.stop_lines(stretch)]
-        hazards = find_hazards(_sweep(tick, choice), actors, self._predictor, margins.unseen_headways)
+        sweep = _sweep(tick, choice)
+        hazards = find_hazards(sweep, actors, self._predictor, margins.unseen_headways)
         closed_m, signal = self._first_closed(lines, frame.truth)
         speed_chooser = SpeedChooser(
             ego.speed_limit_mps,
@@ -96,7 +97,7 @@ class Expert(Policy):
         search = GapSearch(
             speed_chooser, sprint_curves_mps, hazards, margins, state.speed_state, self._hold_s
         )
-        plan = search.plan(self._takes_gap, choice.hurries)
+        plan = search.plan(self._takes_gap, choice.hurries, sweep.changing_lane)
         rollout, self._takes_gap = plan.rollout, plan.takes_gap
         self._speed_state = speed_chooser.advance(state, rollout.tokens[0]).speed_state
         first = hazards.first
