@@ -1,6 +1,6 @@
 """Our runner's speed against the unmodified official Leaderboard 2.1 evaluator's, on the embedded server.
 
-    python benchmarks/official_speed.py LEADERBOARD SCENARIO_RUNNER CARLA/PythonAPI/carla ROUTES.xml MAPS_DIR
+    python benchmarks/official_speed.py LEADERBOARD SCENARIO_RUNNER CARLA/PythonAPI/carla ROUTES.xml
 
 The three folders are your own checkouts. Both runners get the same routes, the same agent (`pace_agent.py`)
 and a fresh server, and each brings its own scenarios, criteria and background traffic. The drives are not
@@ -116,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkouts", nargs=3, type=absolute, metavar="FOLDER")
     parser.add_argument("route_file", type=absolute)
-    parser.add_argument("maps", type=absolute)
+    parser.add_argument("--maps", type=absolute, help="towns that are not installed")
     parser.add_argument("--routes", default=ROUTES, help="numeric ids, separated by commas")
     parser.add_argument("--camera-hz", type=float, nargs="+", default=[0, 2], help="of six cameras, up to 20")
     arguments = parser.parse_args()

@@ -12,9 +12,6 @@ from typing import Any, TypeVar
 
 import psutil
 
-from driveagent_ros.core.towns import town_files
-from driveagent_ros.scenarios.route_file import read_routes
-
 T = TypeVar("T")
 MARK = "DRIVEAGENT_WATCHED_RUN"
 TIMEOUT_S = 600.0
@@ -28,11 +25,6 @@ def wait_until(condition: Callable[[], T], patience_s: float = TIMEOUT_S) -> T:
             raise TimeoutError("It never happened.")
         time.sleep(0.02)
     return result
-
-
-def routes_with_towns(route_file: Path, maps: Path) -> list[str]:
-    towns = town_files(maps)
-    return [route.id for route in read_routes(route_file) if route.town in towns]
 
 
 def records(out: Path) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """The expert's routes with one worker, with two, and on a Ray cluster of two nodes that loses one.
 
-python benchmarks/workers.py bench2drive220.xml MAPS_DIR OUT_DIR
+python benchmarks/workers.py bench2drive220.xml OUT_DIR [--every N]
 
 The cluster listens on every interface, so run this in a network namespace of its own. Finished runs in
 OUT_DIR are not driven again.
@@ -18,7 +18,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from runs import drives, faults, marked, marking, routes_with_towns, run_to_end, running, wait_until
+from runs import drives, faults, marked, marking, run_to_end, running, wait_until
+
+from driveagent_ros.scenarios.route_file import read_routes
 
 RAY = str(Path(sys.executable).with_name("ray"))
 TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -70,13 +72,12 @@ def on_a_cluster(out: Path, flags: list[object], routes: int) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("route_file", "maps", "out"):
+    for name in ("route_file", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--routes", help="all whose towns are there if left out")
+    parser.add_argument("--every", type=int, default=10, help="takes one in so many of the routes")
     arguments = parser.parse_args()
-    routes = arguments.routes or ",".join(routes_with_towns(arguments.route_file, arguments.maps))
-    flags = [arguments.route_file, "--maps", arguments.maps, "--routes", routes, "--policy", "expert"]
-    # The first of these is also that of baselines.py.
+    routes = ",".join(route.id for route in read_routes(arguments.route_file)[:: arguments.every])
+    flags = [arguments.route_file, "--routes", routes, "--policy", "expert"]
     expected = drives(run_to_end(arguments.out / "expert", *flags, "--transport", "direct"))
     others = {
         "Two workers, over ROS": run_to_end(arguments.out / "two_workers", *flags, "--workers", 2),

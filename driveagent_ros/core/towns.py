@@ -12,6 +12,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
@@ -148,10 +149,18 @@ def parse_town(data: bytes, source: Source, encoding: str | None = None) -> etre
 
 def try_town(xodr: str, source: Source) -> None:
     """Parses a town in another process first, since LibCarla segfaults on some damaged files."""
-    trial = subprocess.run([sys.executable, "-c", TRIAL], input=xodr.encode(), capture_output=True)
+    data, folder = xodr.encode(), cache_folder("town-trials")
+    passed = folder and folder / f"{version('carla')}-{hashlib.sha256(data).hexdigest()}"
+    if passed and passed.exists():
+        return
+    trial = subprocess.run([sys.executable, "-c", TRIAL], input=data, capture_output=True)
     if trial.returncode:
         said = trial.stderr.decode(errors="replace").splitlines()
         raise InputError(f"CARLA's road library {f'says {said[-1]} of' if said else 'crashes on'} {source}.")
+    with suppress(OSError):
+        if passed:
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.touch()
 
 
 def _check_ids(opendrive: etree._Element, source: Source) -> None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import leastsq
 
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import Detection
@@ -96,6 +95,8 @@ class _Fit:
         self._surface_m = None if depth_m is None else _surface_m(box, depth_m)
 
     def solve(self, yaw_ego_rad: float, cost: float) -> tuple[float, Array]:
+        from scipy.optimize import leastsq  # Slow to load, and every run imports this module.
+
         yaw_rad = yaw_ego_rad - self._mount.yaw_ego_rad
         length_m, _, height_m = self._shape.size_m
         depth_m = min(height_m / self._extent[1] + length_m / 2, MAX_RANGE_M / 2)

@@ -25,7 +25,7 @@ from driveagent_ros.world.connection import CarlaConnection
 PROGRESS_EVERY_S = 0.2
 RETRY_S = 0.5
 # CARLA's Traffic Manager never frees the map that it builds for each route. Only a new process does.
-GROWTH_BYTES, GROWTH_FACTOR = 100e6, 1.2
+GROWTH_BYTES, GROWTH_FACTOR = 300e6, 1.2
 
 
 @dataclass(frozen=True)

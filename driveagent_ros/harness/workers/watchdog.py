@@ -1,5 +1,6 @@
 """Notices that a worker's processes have died, frozen or hung."""
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -16,6 +17,7 @@ from driveagent_ros.harness.workers.processes import ChildProcess
 
 CHECK_EVERY_S = 0.5
 FROZEN_S = 2.0
+LIST_EVERY_S = 3.0
 # Fast DDS removes a segment, of up to 64 MB of memory, only if its process ends in good order.
 SEGMENT_LOCK = re.compile(r"(/dev/shm/fast(?:dds|rtps)_[0-9a-f]{16})_el")
 
@@ -48,6 +50,7 @@ class Watchdog:
         self._beats = -1
         self._silence = AwakeTimer()
         self._frozen: dict[int, AwakeTimer] = defaultdict(AwakeTimer)
+        self._trees: dict[int, tuple[float, list[psutil.Process]]] = {}
         self._due_s = 0.0
 
     def check(self) -> None:
@@ -92,7 +95,12 @@ class Watchdog:
         """Raises if a process has been stopped by a signal, which needs no time-out to see."""
         frozen = {}
         for child in self.processes:
-            for process in _process_tree(child):
+            listed_s, tree = self._trees.get(child.process.pid, (-math.inf, []))
+            # Listing a process's children reads every process of the machine.
+            if time.monotonic() > listed_s + LIST_EVERY_S:
+                tree = _process_tree(child)
+                self._trees[child.process.pid] = time.monotonic(), tree
+            for process in tree:
                 with suppress(psutil.Error):
                     if process.status() == psutil.STATUS_STOPPED:
                         frozen[process.pid] = timer = self._frozen[process.pid]
