@@ -10,7 +10,7 @@ from bisect import bisect
 # The role name of a single ego, as in CARLA's own tools.
 HERO = "hero"
 HALF_LENGTH_M = 2.45
-HALF_WIDTH_M = 1.06
+HALF_WIDTH_M = 0.92
 HALF_HEIGHT_M = 0.76
 CENTRE_TO_REAR_AXLE_M = 1.418
 SLIP_RAD_PER_STEER = 0.392

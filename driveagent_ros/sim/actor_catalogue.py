@@ -65,16 +65,16 @@ def _prop(name: str, shape: str, half_extent_m: Vec, solid: bool = True) -> Mode
 
 
 _ALL = [
-    Model("vehicle.lincoln.mkz_2020", "sedan", (2.45, 1.06, 0.76), Tag.CAR, 1696),
+    Model("vehicle.lincoln.mkz_2020", "sedan", (2.45, 0.92, 0.75), Tag.CAR, 1696),
     Model("vehicle.lincoln.mkz_2017", "sedan", (2.45, 1.06, 0.76), Tag.CAR, 1696),
     Model("vehicle.tesla.model3", "sedan", (2.40, 1.08, 0.74), Tag.CAR, 1845),
-    Model("vehicle.dodge.charger_2020", "sedan", (2.50, 1.05, 0.77), Tag.CAR, 1920),
+    Model("vehicle.dodge.charger_2020", "sedan", (2.50, 0.94, 0.77), Tag.CAR, 1920),
     Model("vehicle.mercedes.coupe_2020", "coupe", (2.34, 0.91, 0.72), Tag.CAR, 1650),
     Model("vehicle.audi.tt", "coupe", (2.09, 1.00, 0.69), Tag.CAR, 1300),
     Model("vehicle.nissan.micra", "hatchback", (1.82, 0.92, 0.75), Tag.CAR, 1000),
     Model("vehicle.mini.cooper_s_2021", "hatchback", (2.28, 1.05, 0.88), Tag.CAR, 1130),
     Model("vehicle.nissan.patrol", "suv", (2.30, 0.97, 0.93), Tag.CAR, 2355),
-    Model("vehicle.dodge.charger_police_2020", "sedan", (2.62, 1.05, 0.82), Tag.CAR, 1920, emergency=True),
+    Model("vehicle.dodge.charger_police_2020", "sedan", (2.62, 0.96, 0.82), Tag.CAR, 1920, emergency=True),
     Model("vehicle.volkswagen.t2", "van", (2.24, 1.03, 1.02), Tag.TRUCK, 1800),
     Model("vehicle.ford.ambulance", "van", (3.18, 1.18, 1.22), Tag.TRUCK, 3500, emergency=True),
     Model("vehicle.carlamotors.carlacola", "truck", (2.60, 1.31, 1.23), Tag.TRUCK, 5500),
@@ -97,7 +97,7 @@ _ALL = [
     _prop("dirtdebris01", "debris", (0.93, 0.75, 0.07), solid=False),
     _prop("dirtdebris02", "debris", (0.90, 0.75, 0.08), solid=False),
     _prop("foodcart", "kiosk", (1.14, 2.30, 1.77)),
-    _prop("haybalelb", "bale", (0.67, 0.63, 0.63)),
+    _prop("haybalelb", "bale", (0.63, 0.60, 0.60)),
     _prop("streetbarrier", "barrier", (0.61, 0.19, 0.53)),
     _prop("trafficwarning", "warning", (1.19, 1.44, 1.78)),
     _prop("vendingmachine", "cabinet", (0.55, 0.44, 1.05)),

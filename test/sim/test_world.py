@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D, VehicleControl, command
 
+from driveagent_ros.sim.actor_catalogue import MODELS
+from driveagent_ros.world.stand_ins import SIZES_M
+
 TICK_S = 0.05
 LINCOLN = "vehicle.lincoln.mkz_2020"
 RED, YELLOW, GREEN = (
@@ -374,3 +377,10 @@ def test_a_second_client_joins_a_waiting_world_and_drives_in_it(sim, simulator):
     other.apply_batch_sync([command.ApplyVehicleControl(seen, VehicleControl(throttle=1.0))])
     sim.tick(1)
     assert car.get_velocity().length() > 5
+
+
+def test_every_vehicle_has_the_footprint_of_carlas():
+    for type_id, model in MODELS.items():
+        if model.is_vehicle:
+            footprint_m = [2 * half_m for half_m in model.half_extent_m[:2]]
+            assert footprint_m == pytest.approx(SIZES_M[type_id][:2], abs=0.03), type_id

@@ -10,8 +10,8 @@ from driveagent_ros.core.messages import TrueActor
 from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, speed_of
 
-SIDE_GAP_M = {"pedestrian": 1.2, "bicycle": 0.5}
-DEFAULT_SIDE_GAP_M = 0.15
+SIDE_GAP_M = {"pedestrian": 1.35, "bicycle": 0.65}
+DEFAULT_SIDE_GAP_M = 0.25
 END_GAP_M = 2.0
 COARSE_M = 6
 

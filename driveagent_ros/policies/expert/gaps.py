@@ -14,7 +14,7 @@ from driveagent_ros.policies.expert.hazards import FLAT_M
 from driveagent_ros.policies.expert.lane_sequence import Stretch
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, ROAD_USERS, speed_of
 
-SIDE_GAP_M, STANDING_SIDE_GAP_M = 0.5, 0.25
+SIDE_GAP_M, STANDING_SIDE_GAP_M = 0.65, 0.4
 END_GAP_M = 1.5
 HEADWAY_S = 0.3
 ENTERING_S = 0.7

@@ -1,7 +1,7 @@
 // The map frame has y up and SVG has it down, so every y and every angle is negated here.
 const FOLLOW_SPAN_M = 60;
 const MARGIN_M = 12;
-const CAR_OUTLINE = "M-2.45 -1.06H1.5L2.45 -0.5V0.5L1.5 1.06H-2.45Z";
+const CAR_OUTLINE = "M-2.45 -0.92H1.5L2.45 -0.45V0.45L1.5 0.92H-2.45Z";
 const polyline = (points_m, attributes) =>
   svg("polyline", { points: points_m.map(([x, y]) => `${x},${-y}`).join(" "), ...attributes });
 
