@@ -78,6 +78,10 @@ class Crossroads:
         found = self._stage.actor_pool.world.get_traffic_lights_in_junction(self.inside[0].junction_id)
         return sorted(found, key=lambda light: light.id)
 
+    def town_has_lights(self) -> bool:
+        """A copy of a town's file may have lost all its lights, which CARLA's own town still has."""
+        return bool(self._stage.actor_pool.world.get_actors().filter("traffic.traffic_light"))
+
     def has_stop_sign(self) -> bool:
         """Whether the ego's own approach has a stop sign."""
         line = self.entry.transform.location
@@ -91,9 +95,7 @@ class Crossroads:
         here = lane.transform.location
         lines = [(line, light) for light in self.lights() for line in light.get_stop_waypoints()]
         if not lines:
-            # A copy of a town's file may have lost all its lights, which CARLA's own town still has.
-            is_lit_town = self._stage.actor_pool.world.get_actors().filter("traffic.traffic_light")
-            raise (Skipped if is_lit_town else CannotStage)("its junction has no traffic lights")
+            raise (Skipped if self.town_has_lights() else CannotStage)("its junction has no traffic lights")
         return min(lines, key=lambda entry: entry[0].transform.location.distance(here))[1]
 
     def hold_lights(self, lit: Sequence[carla.TrafficLight], colour: int = COLOURS.Green) -> None:

@@ -29,7 +29,8 @@ class JunctionScenario(Scenario):
 
     def set_up(self) -> None:
         self.junction = Crossroads(self)
-        if self.signalized and not (self.needs_lights or self.junction.lights()):
+        is_unlit = self.signalized and not (self.needs_lights or self.junction.lights())
+        if is_unlit and self.junction.town_has_lights():
             self.stand_ins.add("its junction has no traffic lights, so it plays without them")
             self.light = None
         else:

@@ -171,9 +171,9 @@ def test_a_scenario_that_cannot_be_staged_is_a_problem_and_a_stand_in_is_a_note(
 
 def test_a_route_whose_town_lacks_its_light_fails_a_strict_check(public_data):
     path = public_data / "routes" / "bench2drive220.xml"
-    # 26944 has no light on CARLA either, but a STOP painted on the road.
+    # 26944's junction has no light on CARLA either. This copy of 26950's town has lost all of its own.
     done = invoke(path, "--routes", "26944,26950", "--maps", public_data / "maps", "--strict")
-    assert done.exit_code == 1 and "1 of 2 route(s)" in done.stdout and "plays at a stop" in done.stdout
+    assert done.exit_code == 1 and "1 of 2 route(s)" in done.stdout and "plays without them" in done.stdout
     assert "has no traffic lights" in done.stdout and "gives it no score" in done.stdout
 
 

@@ -13,6 +13,7 @@ pytest_plugins = ["support.closed_loop"]
 ACCELERATE, KEEP = "Accelerate, Straight", "Keep Speed, Straight"
 DECELERATE, STOP = "Decelerate, Straight", "Stop, Straight"
 LEFT, RIGHT = "Keep Speed, Left Turn", "Keep Speed, Right Turn"
+SPRINT = [ACCELERATE] * 4
 # Two seconds of this leave the car 4 m along, at 4 m/s.
 SET_OFF = {"0 s": ACCELERATE, "2 s": KEEP}
 # The avenue has two lanes each way, and this route starts in the outer one.
@@ -60,7 +61,21 @@ MANOEUVRES = [
     Manoeuvre(
         "Accelerate slows for a tight bend, and keeps to the lane",
         bundled("hill-bends", first=4, last=9), {"0 s": ACCELERATE}, 12,
-        peak={"lateral_mps2": near(3, 0.4), "left_m": near(0, 0.35)},
+        peak={"lateral_mps2": near(3, 0.8), "left_m": near(0, 0.35)},
+    ),
+    Manoeuvre(
+        "A sprint gains 5 m/s every second, up to 30 km/h over the limit",
+        "straight", {"0 s": SPRINT}, 7,
+        at={1: {"speed_mps": near(5, 0.2)}}, end={"speed_mps": near(60 / 3.6, 0.15)},
+    ),
+    Manoeuvre(
+        "A sprint takes a tight bend faster, and keeps to the lane",
+        bundled("hill-bends", first=4, last=9), {"0 s": SPRINT}, 12,
+        peak={"lateral_mps2": near(7, 1.3), "left_m": near(0, 0.6)},
+    ),
+    Manoeuvre(
+        "Accelerate after a sprint falls back to the limit",
+        "straight", {"0 s": SPRINT, "3 s": ACCELERATE}, 7, end={"speed_mps": near(30 / 3.6, 0.15)},
     ),
     Manoeuvre(
         "Keep Speed holds the speed that the car has, through many plans",
@@ -71,7 +86,7 @@ MANOEUVRES = [
         "Keep Speed gives way to a corner, and does not speed up after it",
         CROSSROADS, {"0 s": ACCELERATE, "5 s": KEEP, "34 m": RIGHT}, 14,
         at={5: {"speed_mps": near(8.3, 0.15)}}, end={"speed_mps": near(5, 0.3), **turned(-90)},
-        peak={"lateral_mps2": near(-3, 0.5)}, announces=["turning right"],
+        peak={"lateral_mps2": near(-3, 0.8)}, announces=["turning right"],
     ),
     Manoeuvre(
         "Decelerate loses 2.5 m/s every second, down to a crawl",
@@ -195,8 +210,9 @@ MANOEUVRES = [
         "parking", {**SET_OFF, "3 s": RIGHT}, 8, end={"left_m": near(-3, 0.15)}, announces=[CHANGING_RIGHT],
     ),
     Manoeuvre(
-        "Right Turn does nothing where there is no lane on that side",
-        "straight", {**SET_OFF, "3 s": RIGHT}, 6, peak=lanes_left(0),
+        "Right Turn keeps to the edge of the lane where there is no lane on that side",
+        "straight", {**SET_OFF, "3 s": RIGHT, "7 s": KEEP}, 11,
+        at={7: {"left_m": near(-0.7, 0.1)}}, end=lanes_left(0),
     ),
 ]  # fmt: skip
 

@@ -35,7 +35,7 @@ class Faulty(Blind):
     def decide(self, frame):
         import faulty_helper
 
-        if frame.tick.time_s < 1:
+        if frame.tick.time_s < 1.5:
             return super().decide(frame)
         if self.route == "straight":
             raise KeyError("oops")
@@ -84,7 +84,7 @@ def test_an_exception_or_a_wrong_answer_is_the_drivers_failure_once_and_with_its
     assert record["status"] == "Failed - Agent crashed" and record["scores"]["score_route"] > 0
     assert message in said and not faults(out)
     *good, last = read_log(out, "decisions")
-    assert len(good) == 2 and len(read_log(out, "ticks")) == 21 and message.rstrip(".") in last["problem"]
+    assert len(good) == 3 and len(read_log(out, "ticks")) == 31 and message.rstrip(".") in last["problem"]
     assert ("faulty.py" in last["failure"]["traceback"]) == (route != "parking")
 
 

@@ -37,7 +37,7 @@ class Faulty(Blind):
     def begin(self, briefing):
         super().begin(briefing)
         self.route = briefing.route_id
-        self.hoard = [*getattr(self, "hoard", []), b"x" * 150_000_000 * (self.route == "crossing")]
+        self.hoard = [*getattr(self, "hoard", []), b"x" * 350_000_000 * (self.route == "crossing")]
 
     def decide(self, frame):
         if self.route == "straight":

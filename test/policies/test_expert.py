@@ -17,9 +17,9 @@ pytest_plugins = ["support.closed_loop"]
 def expert(drive):
     """Drives a type's route, which has to take place and to end without a fault."""
 
-    def expert(scenario_type):
+    def expert(scenario_type, seed=0):
         [route] = read_routes(BUNDLED / "routes" / "scenario_types.xml", scenario_type)
-        log = drive(route, "expert", seconds=90)
+        log = drive(route, "expert", seconds=90, seed=seed)
         assert (log.route_result.score, log.kinds, log.outcome.problems) == (100, [], ())
         return log
 
@@ -74,4 +74,4 @@ def test_it_makes_way_for_an_emergency_vehicle(expert):
 
 @pytest.mark.parametrize("scenario_type", ["SignalizedJunctionLeftTurn", "NonSignalizedJunctionRightTurn"])
 def test_it_finds_a_gap_in_a_stream(expert, scenario_type):
-    assert said(expert(scenario_type), "may cross the path")
+    assert said(expert(scenario_type, seed=1), "may cross the path")

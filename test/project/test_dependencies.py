@@ -14,6 +14,7 @@ from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
+import setuptools
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.extras import MODULES
@@ -43,7 +44,7 @@ def canonical(name):
 
 def setup_arguments(*command):
     """What setup.py passes to setuptools when it is run with this command."""
-    with mock.patch("setuptools.setup") as setup, mock.patch("sys.argv", ["setup.py", *command]):
+    with mock.patch.object(setuptools, "setup") as setup, mock.patch("sys.argv", ["setup.py", *command]):
         runpy.run_path(str(ROOT / "setup.py"))
     return setup.call_args.kwargs
 

@@ -161,9 +161,7 @@ def with_scenarios(path, *scenarios):
     return path
 
 
-def test_a_route_that_loses_some_scenarios_is_not_eligible_and_one_that_loses_all_has_no_score(
-    simulator, tmp_path
-):
+def test_a_route_names_a_scenario_that_it_skips_and_has_no_score_if_it_loses_all(simulator, tmp_path):
     quick = {"policy": "blind", "transport": "direct", "carla": simulator}
     some = supervise(
         Settings(
@@ -171,11 +169,8 @@ def test_a_route_that_loses_some_scenarios_is_not_eligible_and_one_that_loses_al
         )
     )
     results = read_json(some.folder / "results.json")
-    assert results["_checkpoint"]["progress"] == [1, 1] and not results["eligible"]
-    assert (
-        some.run.departures == ["Route demo: " + some.finished[0].notes[0]]
-        and "Lost" in some.run.departures[0]
-    )
+    assert results["_checkpoint"]["progress"] == [1, 1] and results["eligible"]
+    assert [caveat for caveat in figures("score", some.folder)["caveats"] if "Lost" in caveat]
     # In this process nothing checks before the drive, so the drive itself must tell.
     none = run(
         Settings(

@@ -40,7 +40,8 @@ def test_no_real_parameter_is_taken_for_a_near_miss_of_another():
     names = {name for kind in TYPES.values() for name in kind.parameter_names()}
     for name, kind in TYPES.items():
         spec = ScenarioSpec(name, name, (0, 0, 0), 0, dict.fromkeys(names, "1"))
-        assert len(list(unused_parameters(spec, kind))) == len(names - kind.parameter_names())
+        unused = [note for note in unused_parameters(spec, kind) if "is unused" in note.text]
+        assert len(unused) == len(names - kind.parameter_names())
 
 
 def test_a_parameter_may_be_repeated_only_with_the_same_value(tmp_path):

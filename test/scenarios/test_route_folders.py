@@ -44,7 +44,7 @@ def test_a_folder_is_read_at_any_depth_in_natural_order_without_hidden_files(tmp
 
 def test_ids_that_files_share_get_the_files_names(tmp_path):
     write(tmp_path, {"Accident/1044_0.xml": 11, "Accident/7, new.xml": 12, "Parked/1044_0.xml": 11})
-    assert ids(tmp_path) == ["Accident.1044_0.11", "Accident.7__new.12", "Parked.1044_0.11"]
+    assert ids(tmp_path) == ["Accident.7__new.12", "Accident.1044_0.11", "Parked.1044_0.11"]
     [route] = read_routes(tmp_path, "Parked.1044_0.11")
     assert route.source.startswith(f"{tmp_path}/Parked/1044_0.xml, line")
     write(tmp_path, {"Parked.1044_0.xml": 11})

@@ -41,7 +41,7 @@ def town(request, towns):
 def planned(folder, towns):
     planners = {name: RoutePlanner(town.roads) for name, town in towns.items()}
     routes = [route for path in sorted(folder.glob("routes/*.xml")) for route in read_routes(path)]
-    assert len(routes) == 14 + 48
+    assert len(routes) == 14 + 53
     return [(r, planners[r.town].plan([carla.Location(*at_m) for at_m in r.keypoints_m])) for r in routes]
 
 
@@ -190,7 +190,7 @@ def test_routes_turn_as_their_names_say(planned):
 
 def test_triggers_lie_on_their_routes(planned):
     triggers = [(scenario, poses(waypoints)) for route, waypoints in planned for scenario in route.scenarios]
-    assert len(triggers) == 5 + 48
+    assert len(triggers) == 5 + 53
     for scenario, path in triggers:
         distances_m = np.linalg.norm(path[:, :3] - scenario.trigger_m, axis=1)
         assert distances_m.min() < 1.1, scenario.name

@@ -37,12 +37,13 @@ def test_cars_ahead_are_moved_past_an_obstacle(play):
 
 
 def test_a_flow_has_its_lane_and_the_junction_to_itself(play):
-    log = play("NonSignalizedJunctionRightTurn", Pilot(stopping_at(8)), 9, traffic=True)
+    log = play("NonSignalizedJunctionRightTurn", Pilot(stopping_at(30)), 9, traffic=True)
     assert [track.top_mps for track in log.tracks()] == near([9] * len(log.tracks()), 0.2)
-    others = [track for track in log.tracks(role="background") if track[-1].time_s > 8]
-    crossing = [track[-1] for track in others if abs(track[-1].heading_deg) == near(90, 45)]
-    assert crossing and [car for car in crossing if car.heading_deg < 0 or car.speed_mps > 0.1] == []
-    assert [track for track in others if abs(track[-1].heading_deg) < 45 and track[-1].along_m > 8] == []
+    others = [seen for track in log.tracks(role="background") for seen in track if seen.time_s > 2]
+    # The flow comes from a side road, and goes on along the route.
+    assert [car for car in others if abs(car.left_m) > 5] == []
+    ahead_m = [car.along_m for car in others if abs(car.left_m) < 1 and car.along_m > 30]
+    assert min(ahead_m) > max(track[-1].along_m for track in log.tracks()) + 20
 
 
 def test_cars_behind_come_from_30_m_back(play):

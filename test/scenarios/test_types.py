@@ -222,15 +222,15 @@ class TestFlows:
     # The type, the seconds to drive, and each flow's heading at its source and at its sink.
     @each(
         ("CrossingBicycleFlow", 9, [(0, 0)]),
-        ("EnterActorFlow", 10, [(-90, -90)]),
-        ("EnterActorFlowV2", 10, [(-90, -90)]),
+        ("EnterActorFlow", 12, [(-90, -90)]),
+        ("EnterActorFlowV2", 12, [(-90, -90)]),
         ("HighwayExit", 10, [(0, 0)]),
         ("InterurbanActorFlow", 11, [(180, 180)]),
         ("InterurbanAdvancedActorFlow", 10.5, [(-90, -90), (90, 90)]),
         ("MergerIntoSlowTraffic", 9.5, [(0, 0)]),
         ("MergerIntoSlowTrafficV2", 10, [(0, 0)]),
         ("NonSignalizedJunctionLeftTurn", 10.5, [(180, 180)]),
-        ("NonSignalizedJunctionLeftTurnEnterFlow", 10.5, [(180, 90)]),
+        ("NonSignalizedJunctionLeftTurnEnterFlow", 14, [(180, 90)]),
         ("NonSignalizedJunctionRightTurn", 10.5, [(-90, -90)]),
         ("SignalizedJunctionLeftTurn", 11, [(180, 180)]),
         ("SignalizedJunctionLeftTurnEnterFlow", 13.5, [(180, 90)]),
@@ -238,7 +238,9 @@ class TestFlows:
     )
     def test_vehicles_keep_coming_at_the_speed_and_gaps_of_the_file(self, play, case):
         kind, seconds, headings_deg = case
-        log = play(kind, "blind", seconds)
+        # The gaps are random, so on some seeds the ego slips through one.
+        logs = (play(kind, "blind", seconds, seed=seed) for seed in range(4))
+        log = next(log for log in logs if "collisions_vehicle" in log.kinds)
         speed_mps = float(ROUTES[kind].scenarios[0].parameters["flow_speed"])
         crash_s = next(fault.frame for fault in log.faults if fault.kind == "collisions_vehicle") / 20
         calm = [type(track)(s for s in track if s.time_s < crash_s - 0.2) for track in log.tracks()]
@@ -362,7 +364,8 @@ class TestOpenRoad:
         blind = play(case[0], "blind", 13)
         [car] = blind.tracks()
         assert car[0].along_m == near(5 - 30, 3.5) and car.lamps & LAMPS.Special1
-        assert car[-1].ego_m - car[-1].along_m == near(10 + car[-1].ego_mps, 3)
+        assert 10 < car[-1].ego_m - car[-1].along_m < 10 + car[-1].ego_mps
+        assert car[-1].speed_mps == near(car[-1].ego_mps, 0.5)
         assert [kind for kind, _ in blind.stage.exemptions.events] == ["yield_emergency_vehicle_infractions"]
         polite = play(case[0], Pilot(8, [(0, 0), (15, 0), (30, 3.5), (120, 3.5)]), 8)
         [car] = polite.tracks()

@@ -33,10 +33,10 @@ def test_an_upgrade_that_renames_a_class_does_not_trip_over_the_old_cache(tmp_pa
     package = shutil.copytree(
         Path(driveagent_ros.__file__).parent, tmp_path / "driveagent_ros", ignore=ignored
     )
-    command = [sys.executable, "-B", "-c", "from driveagent_ros.sim.render.kernel import main; main()"]
+    command = [sys.executable, "-B", "-c", "from driveagent_ros.sim.render.pixels import main; main()"]
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     for name in ("Before", "After"):
-        (package / "sim/render/kernel.py").write_text(KERNEL.format(name=name))
+        (package / "sim/render/pixels.py").write_text(KERNEL.format(name=name))
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.stdout == "4.0\n", done.stderr
     assert any((tmp_path / "cache").rglob("*.nbi"))

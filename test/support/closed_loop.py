@@ -166,6 +166,7 @@ class Script(Driver):
 
     Each cue is a time ("2 s") or a distance along the route ("30 m"), and starts its plan once those before
     it have. A plan is four steps such as "Stop, Straight", one that stands for all four, or None.
+    A single Accelerate ends in Keep Speed, so it is no sprint.
     """
 
     profile = PolicyInfo(policy="script")
@@ -185,7 +186,8 @@ class Script(Driver):
         while len(self._cues) > 1 and reached[self._cues[1][0][-1]] >= float(self._cues[1][0][:-1]):
             del self._cues[0]
         steps = self._cues[0][1]
-        steps = [steps] * STEPS if isinstance(steps, str) else steps
+        if isinstance(steps, str):
+            steps = [*[steps] * (STEPS - 1), steps.replace("Accelerate", "Keep Speed")]
         if decision := _decision(tick, steps and [step.split(", ") for step in steps]):
             self._controller.accept(decision.plan_message())
         return self._controller.step(tick), decision

@@ -54,7 +54,9 @@ def test_a_bad_decision_is_blamed_corrected_and_stored(learnt):
 
 
 def test_another_ego_retrieves_the_correction_and_does_not_collide(simulator, learnt, tmp_path):
+    # A head start is drawn by the ego's name.
     text = (SUITES / "hidden-pedestrian.yaml").read_text().replace("name: passing", "name: stranger")
+    text = text.replace("[0, 10]", "[3.6, 3.6]", 1)
     (suite := tmp_path / "renamed.yaml").write_text(text.replace("routes.xml", str(SUITES / "routes.xml")))
     assert drive(simulator, tmp_path / "before", None, suite)["collisions"] == 1
     memory = shutil.copytree(learnt / "memory", tmp_path / "memory")

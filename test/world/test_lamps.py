@@ -55,7 +55,10 @@ def test_lamps_near_the_ego_are_lit_while_it_is_dark_and_the_camera_sees_it(simu
 
         lit = brightness(dark=True)
         # Another client sees what the server holds, and not what this one has asked for.
-        listed = carla.Client(*server.address).get_world().get_lightmanager().get_all_lights()
+        other_world = carla.Client(*server.address).get_world()
+        # A light points into its manager, which must outlive it.
+        other_manager = other_world.get_lightmanager()
+        listed = other_manager.get_all_lights()
         is_near = [lamp.location.distance(ego.get_location()) < LIT_M for lamp in listed]
         assert [lamp.is_on for lamp in listed] == is_near and 0 < np.mean(is_near) < 0.5
         assert (int(near.get_light_state()), int(far.get_light_state())) == (HEADLAMPS, 0)
@@ -68,7 +71,7 @@ def test_lamps_near_the_ego_are_lit_while_it_is_dark_and_the_camera_sees_it(simu
 def test_in_fog_the_ego_drives_with_its_lamps_on_under_the_spectator(drive):
     seen = []
 
-    def look(log):
+    def look(log, _):
         world = log.client.get_world()
         [ego] = world.get_actors().filter("vehicle.*")
         seen.append((int(ego.get_light_state()), world.get_spectator().get_location() - ego.get_location()))
