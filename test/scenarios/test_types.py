@@ -239,7 +239,7 @@ class TestFlows:
     def test_vehicles_keep_coming_at_the_speed_and_gaps_of_the_file(self, play, case):
         kind, seconds, headings_deg = case
         # The gaps are random, so on some seeds the ego slips through one.
-        logs = (play(kind, "blind", seconds, seed=seed) for seed in range(4))
+        logs = (play(kind, "blind", seconds, seed=seed) for seed in range(8))
         log = next(log for log in logs if "collisions_vehicle" in log.kinds)
         speed_mps = float(ROUTES[kind].scenarios[0].parameters["flow_speed"])
         crash_s = next(fault.frame for fault in log.faults if fault.kind == "collisions_vehicle") / 20
