@@ -13,8 +13,12 @@
     blank_images: false
     # Wall-clock wait for a tool
     tool_timeout_s: 60.0
-    # Who decides: vlm, expert, line-of-sight, blind, wayward or a plug-in
+    # Who decides: vlm, expert, line-of-sight, blind, wayward, a plug-in, module:Class or grpc://HOST:PORT
     policy: "vlm"
+    # KEY=VALUE for the policy's constructor. Once for each, or one JSON object
+    policy_arg: ""
+    # The kind of plan that a VLM, a built-in policy or a node of yours gives
+    output: "meta-actions"
     # bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME
     model: "auto"
     # A LoRA adapter's hub name or folder

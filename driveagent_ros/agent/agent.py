@@ -18,6 +18,7 @@ from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.agent.templates import BUNDLED, template_digests
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.actions import Plan, Speed
+from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import RgbImage
@@ -54,12 +55,22 @@ class Agent(Policy):
             tools = [RoIInThousandths if tool is RoI else tool for tool in tools]
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
-        self._grammar = Grammar(tags, modes, tools, settings.max_sentences or self._backend.max_sentences)
+        sentences, has_trajectory = (
+            settings.max_sentences or self._backend.max_sentences,
+            settings.output == "trajectory",
+        )
+        if has_trajectory and self._backend.prompt and not settings.prompt:
+            raise InputError(
+                "This model, like the bundled driver, was trained on a prompt that asks for meta-actions. "
+                "For --output trajectory, give another --model, or a --prompt."
+            )
+        self._grammar = Grammar(tags, modes, tools, sentences, has_trajectory=has_trajectory)
         self._high_res_views = settings.dialect == "repository"
         constants = {
             "tools": tools,
             "modes": modes,
             "tags": tags,
+            "output": settings.output,
             "box_unit": self._box_unit,
             "max_tool_calls": settings.max_tool_calls,
             "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._high_res_views),
@@ -135,7 +146,7 @@ class Agent(Policy):
             turns = self.prompt.opening(frame.tick, show, context)
         said: list[str] = []
         plan: Plan | None = None
-        problem = None
+        trajectory = problem = None
         try:
             request = partial(
                 Request,
@@ -145,13 +156,17 @@ class Agent(Policy):
                 likely=draft_answer,
             )
             last = self._converse(turns, said, session, self._grammar_for(context), rng, request)
-            plan = parser.read_plan(last, usage.is_cut_off)
+            if self._grammar.has_trajectory:
+                trajectory = parser.read_trajectory(last, usage.is_cut_off)
+            else:
+                plan = parser.read_plan(last, usage.is_cut_off)
         except parser.NoPlan as error:
             problem = str(error)
         text = " ".join(said)
         calls = tuple(session.calls) if session else ()
         thought = Thought(
             plan=plan,
+            trajectory=trajectory,
             mode="tool" if calls else parser.read_mode(text) or "text",
             text=text,
             tool_calls=calls,

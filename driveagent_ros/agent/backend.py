@@ -130,4 +130,4 @@ class Backend(ABC):
 
     @abstractmethod
     def reply(self, request: Request) -> str:
-        """Returns the assistant's next turn, up to and including `</call_tool>` or `</meta actions>`."""
+        """Returns the assistant's next turn, up to and including `</call_tool>` or the plan's closing tag."""

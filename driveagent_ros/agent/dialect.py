@@ -5,6 +5,7 @@ from driveagent_ros.core.messages import Mode
 SECTIONS = ("description", "reasoning", "prediction")
 CALL_END = "</call_tool>"
 PLAN_END = "</meta actions>"
+TRAJECTORY_END = "</trajectory>"
 TAGS: dict[str, dict[Mode, str]] = {
     "paper": {"text": "think_text", "tool": "think_tool"},
     "repository": {"text": "think_no_tools", "tool": "think_with_tools"},

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from driveagent_ros.agent import grammar_syntax
-from driveagent_ros.agent.dialect import CALL_END, PLAN_END, SECTIONS
+from driveagent_ros.agent.dialect import CALL_END, PLAN_END, SECTIONS, TRAJECTORY_END
 from driveagent_ros.agent.grammar_syntax import Expression, Json, OneOf, Regex, Repeat, Rule, Rules, Schema
 from driveagent_ros.core.actions import STEPS, Direction, Speed, Step
 from driveagent_ros.core.messages import Mode
+from driveagent_ros.core.trajectory import ANSWER_STEPS
 from driveagent_ros.tools.tool import Tool
 
 MAX_WORDS = 20
 # No "<", so that words cannot be taken for a tag; a full stop only inside a number, or to end a sentence.
 WORD = r"([A-Za-z0-9(][A-Za-z0-9'\/%)\-]{0,17}|[0-9]{1,3}\.[0-9]{1,2})[,;:]?"
 FREE_STRING = r"^[A-Za-z0-9 .,\-]{0,60}$"
+METRES = r"-?(0|[1-9][0-9]{0,2})\.[0-9]"
 QUOTE, SEPARATOR = "'", ", "
 PROSE, CALL = Rule("PROSE"), Rule("call")
 
@@ -33,6 +35,8 @@ class Grammar:
     max_sentences: int
     first_speeds: Sequence[Speed] = tuple(Speed)
     """The speeds that the plan may start with. A correction leaves out those that have been tried."""
+    has_trajectory: bool = False
+    """Whether the answer ends in waypoints, and not in meta-actions."""
 
     def opening(self) -> str:
         return TurnGrammar(self).lark()
@@ -66,12 +70,21 @@ class TurnGrammar:
                     for mode in answer.modes
                 ]
             )
-        rules: dict[str, Expression] = {
-            # Some chat templates end the assistant's label with no space after it.
-            "start": [Repeat(" ", 0, 1), start],
+        plan: dict[str, Expression] = {
             "plan": [Rule("first"), *[later] * (STEPS - 1), "]" + PLAN_END],
             "first": _step(answer.first_speeds),
             "step": _step(Speed),
+        }
+        if answer.has_trajectory:
+            plan = {
+                "plan": [Rule("step"), *[later] * (ANSWER_STEPS - 1), "]" + TRAJECTORY_END],
+                "step": ["(", Rule("METRES"), SEPARATOR, Rule("METRES"), ")"],
+                "METRES": Regex(METRES),
+            }
+        rules: dict[str, Expression] = {
+            # Some chat templates end the assistant's label with no space after it.
+            "start": [Repeat(" ", 0, 1), start],
+            **plan,
             "WORD": Regex(WORD),
             "SENTENCE": [Rule("WORD"), Repeat([" ", Rule("WORD")], 2, MAX_WORDS - 1), "."],
             "PROSE": [sentence, Repeat([" ", sentence], 0, answer.max_sentences - 1)],
@@ -96,9 +109,11 @@ class TurnGrammar:
         if self.section or "text" in answer.modes:
             first = _steps(answer.first_speeds)
             steps = {f"step_{n + 1}": _steps(Speed) if n else first for n in range(STEPS)}
-            options.append(
-                strict_object(dict.fromkeys(SECTIONS, words) | {"meta_actions": strict_object(steps)})
-            )
+            plan = {"meta_actions": strict_object(steps)}
+            if answer.has_trajectory:
+                point = strict_object({"x": {"type": "number"}, "y": {"type": "number"}})
+                plan = {"trajectory": strict_object({f"step_{n + 1}": point for n in range(ANSWER_STEPS)})}
+            options.append(strict_object(dict.fromkeys(SECTIONS, words) | plan))
         for tool in answer.tools if self.may_call and "tool" in answer.modes else ():
             params = tool.Params.model_json_schema()
             definitions |= params.get("$defs", {})
@@ -124,12 +139,18 @@ class TurnGrammar:
                 head = "" if self.section else self._head("tool")
                 return f"{head}{_words(said[SECTIONS[0]])}<call_tool>{call}{CALL_END}"
             sections = "\n".join(f"<{name}>{_words(said[name])}</{name}>" for name in SECTIONS)
-            steps = [said["meta_actions"][f"step_{n + 1}"] for n in range(STEPS)]
-        except (ValueError, LookupError, TypeError, RecursionError):
+            if self.answer.has_trajectory:
+                points = (said["trajectory"][f"step_{n + 1}"] for n in range(ANSWER_STEPS))
+                plan = f"<trajectory>{[(float(at['x']), float(at['y'])) for at in points]}{TRAJECTORY_END}"
+            else:
+                plan = (
+                    f"<meta actions>{[said['meta_actions'][f'step_{n + 1}'] for n in range(STEPS)]}{PLAN_END}"
+                )
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             return text
         tag = self.answer.tags[mode]
         body = sections.removeprefix(f"<{SECTIONS[0]}>") if self.section else f"<{tag}>\n{sections}"
-        return f"{body}\n</{tag}>\n<meta actions>{steps}{PLAN_END}"
+        return f"{body}\n</{tag}>\n{plan}"
 
     def _head(self, mode: Mode) -> str:
         return f"<{self.answer.tags[mode]}>\n<{SECTIONS[0]}>"
@@ -144,7 +165,8 @@ class TurnGrammar:
         elif may_call and owes_call:
             return CALL
         else:
-            onward = [f"{close}\n</{self.answer.tags[mode]}>\n<meta actions>[", Rule("plan")]
+            plan_tag = "trajectory" if self.answer.has_trajectory else "meta actions"
+            onward = [f"{close}\n</{self.answer.tags[mode]}>\n<{plan_tag}>[", Rule("plan")]
         return OneOf([CALL, onward]) if may_call else onward
 
 

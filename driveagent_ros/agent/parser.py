@@ -2,20 +2,25 @@
 
 import json
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
-from driveagent_ros.agent.dialect import CALL_END, MODES, PLAN_END, SECTIONS
+from driveagent_ros.agent.dialect import CALL_END, MODES, PLAN_END, SECTIONS, TRAJECTORY_END
 from driveagent_ros.agent.plan_parser import NoPlan as NoPlan
 from driveagent_ros.agent.plan_parser import find_plan
+from driveagent_ros.agent.trajectory_parser import find_trajectory
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import Mode
+from driveagent_ros.core.trajectory import Trajectory
 
+Found = TypeVar("Found")
 CUT_OFF = "the answer was cut off at the token limit; raise --max-tokens, or the server's context length"
 EMPTY = "the answer is empty"
 ONLY_THINKING = "the model thought and gave no answer"
 
 _MODE = re.compile(f"<({'|'.join(MODES)})>", re.IGNORECASE)
-_PLAN = re.compile(r"<meta[ _]actions>([^<]*)</meta[ _]actions>", re.IGNORECASE)
+_PLAN = re.compile(r"<(meta[ _]actions|trajectory)>[^<]*</(meta[ _]actions|trajectory)>", re.IGNORECASE)
 _CALL = re.compile(r"<(tool_name|params)>[^<]*")
 _TAG = re.compile(r"<[^<>]*>")
 _SECTION = re.compile(f"<({'|'.join(SECTIONS)})>")
@@ -42,7 +47,7 @@ def without_thinking(answer: str, is_cut_off: bool = False) -> str:
         pieces += [answer[place:start], " " * (end.end() - start)]
         place = end.end()
     # A model that ended its turn on a plan or a call has only forgotten to close the block.
-    is_answered = not is_cut_off and answer.rstrip().endswith((PLAN_END, CALL_END))
+    is_answered = not is_cut_off and answer.rstrip().endswith((PLAN_END, TRAJECTORY_END, CALL_END))
     unclosed = None if is_answered else _THINK_START.search(answer, place)
     pieces.append(answer[place : unclosed.start() if unclosed else None])
     return "".join(pieces).ljust(len(answer))
@@ -92,11 +97,20 @@ def read_plan(answer: str, is_cut_off: bool = False) -> Plan:
 
     A draft in its thinking, or a quoted skeleton, is none.
     """
+    return _read(find_plan, answer, is_cut_off)
+
+
+def read_trajectory(answer: str, is_cut_off: bool = False) -> Trajectory:
+    """The same as `read_plan`, for waypoints."""
+    return _read(lambda said, _: find_trajectory(said), answer, is_cut_off)
+
+
+def _read(find: Callable[[str, bool], Found], answer: str, is_cut_off: bool) -> Found:
     said = without_thinking(answer, is_cut_off)
     try:
         if not said.strip():
             raise NoPlan(ONLY_THINKING if answer.strip() else EMPTY)
-        return find_plan(said, is_cut_off)
+        return find(said, is_cut_off)
     except NoPlan:
         if is_cut_off:
             raise NoPlan(CUT_OFF) from None
@@ -104,6 +118,8 @@ def read_plan(answer: str, is_cut_off: bool = False) -> Plan:
 
 
 def _has_tagged_plan(said: str) -> bool:
+    with suppress(NoPlan):
+        return bool(find_trajectory(said))
     try:
         find_plan(said, is_cut_off=True)
     except NoPlan:

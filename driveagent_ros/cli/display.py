@@ -153,15 +153,17 @@ class Display(RunListener):
             f"{decision.time_s:6.1f} s  {decision.mode} mode, thought for {decision.latency_s:.1f} s", "cyan"
         )
         prose = re.sub(
-            r"(?s)<call_tool>.*?(</call_tool>|$)|<meta actions>.*|</?think_\w+>", "", decision.text
+            r"(?s)<call_tool>.*?(</call_tool>|$)|<(meta actions|trajectory)>.*|</?think_\w+>",
+            "",
+            decision.text,
         )
         for line in re.sub(r"<(\w+)>", r"\1: ", re.sub(r"</\w+>", "", prose)).splitlines():
             if line.strip():
                 self._say(f"          {line.strip()}")
         for call in decision.tool_calls:
             self._say(f"          {call.name}({call.params.get('view_index', '')}): {call.text}", "magenta")
-        if decision.plan:
-            self._say(f"          plan: {' | '.join(map(str, decision.plan))}", "green")
+        if decision.has_plan:
+            self._say(f"          plan: {decision.plan_in_words}", "green")
         elif not decision.failure:
             self._say(f"          no plan, so the car brakes: {decision.problem}", "red")
 

@@ -32,6 +32,8 @@ METRICS = {
     "first_frame_relaxed": "First frame, relaxed",
     "sequence": "Sequence",
     "sequence_relaxed": "Sequence, relaxed",
+    "ade_m": "Average displacement error, m",
+    "fde_m": "Final displacement error, m",
     "h_score": "H-Score",
     "valid_plans": "Valid plans",
     "mode_selection": "Mode selection",
@@ -157,6 +159,7 @@ def evaluate(
     adapter: Annotated[str | None, typer.Option(help="A LoRA adapter's hub name or folder.")] = None,
     served_model: ServedModel = None,
     dialect: Annotated[str, typer.Option(metavar="paper|repository")] = "paper",
+    output: Annotated[str, typer.Option(metavar="meta-actions|trajectory")] = "meta-actions",
     prompt: Annotated[Path | None, typer.Option(metavar="FILE", help="A Jinja template.")] = None,
     temperature: Annotated[float, typer.Option(help="0 takes the likeliest token.")] = 0.0,
     device: Device = "auto",
@@ -184,20 +187,23 @@ def evaluate(
             Console().print(_table(f"{title}: per cent, and 95 % interval", own))
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):
         print(f"H-Score leaves out {ungraded} of {len(replies)} answers, for which the judge gave no grades.")
-    print(plain(f"{rows[0]['sequence']['samples']} samples. Answers: {out / evaluation.ANSWERS}"))
+    print(plain(f"{rows[0]['valid_plans']['samples']} samples. Answers: {out / evaluation.ANSWERS}"))
 
 
 def _table(title: str, rows: list[dict[str, Any]]) -> Table:
     table = Table("", *(row["mode"].capitalize() for row in rows), title=title)
     for name, label in METRICS.items():
         if any(name in row for row in rows):
+            scale, form = (
+                (1, "{:.2f} ({:.2f} to {:.2f})")
+                if name.endswith("_m")
+                else (100, "{:.1f} ({:.0f} to {:.0f})")
+            )
             values = [
-                [100 * row[name][key] for key in ("mean", "low", "high")] if name in row else None
+                [scale * row[name][key] for key in ("mean", "low", "high")] if name in row else None
                 for row in rows
             ]
-            table.add_row(
-                label, *("{:.1f} ({:.0f} to {:.0f})".format(*each) if each else "" for each in values)
-            )
+            table.add_row(label, *(form.format(*each) if each else "" for each in values))
     return table
 
 

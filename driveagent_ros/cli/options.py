@@ -19,7 +19,7 @@ from driveagent_ros.core.settings import Settings, TeamSettings
 Command = Callable[..., None]
 R = TypeVar("R", bound=Record)
 LISTS = ("routes", "extra_tools", "carla")
-FIRST = ("routes", "scenarios", "maps", "carla", "policy", "model", "workers", "out")
+FIRST = ("routes", "scenarios", "maps", "carla", "policy", "policy_arg", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "memory", "out")
 ROUTES_HELP = "Route files, or folders of them."
 METAVARS = {
@@ -64,7 +64,9 @@ def _flags(names: Collection[str]) -> dict[str, Any]:
         text = (
             field.description if field.default is None else f"{field.description}  [default: {field.default}]"
         )
-        if field.annotation is bool:
+        if name == "policy_arg":
+            kinds[name] = Annotated[list[str] | None, typer.Option(help=text, metavar="KEY=VALUE")]
+        elif field.annotation is bool:
             kinds[name] = Annotated[bool | None, typer.Option(help=text)]
         else:
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
@@ -82,13 +84,12 @@ def _with_parameters(command: Command, own: list[inspect.Parameter], kinds: dict
 
 
 def resolve(config: Path | None, flags: dict[str, Any]) -> Settings:
-    flags = flags | {"route_file": flags.get("route_file") or None}
     return validated(Settings, read_settings_file(config), flags, config)
 
 
 def validated(kind: type[R], saved: dict[str, Any], flags: dict[str, Any], config: Path | None) -> R:
-    """Settings from flags and a file. Flags win, and one that was left out is None."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    """Settings from flags and a file. Flags win, and one that was left out is None or empty."""
+    given = {name: value for name, value in flags.items() if value not in (None, [], ())}
     try:
         return kind.model_validate(saved | given)
     except ValidationError as error:
@@ -119,7 +120,7 @@ def read_settings_file(path: Path | None) -> dict[str, Any]:
             continue
         if is_list and name in LISTS:
             value = ",".join(value)
-        if isinstance(value, list | dict) and name != "request_fields":
+        if isinstance(value, list | dict) and name not in ("request_fields", "policy_arg"):
             raise InputError(f"{path}: {name} takes a single value.")
         settings[name] = _path_beside(path, name, value) if name in PATHS and value else value
     if settings.get("version") == "1":

@@ -10,9 +10,10 @@ from urllib.parse import unquote, urlsplit
 from driveagent_ros.core.errors import InputError
 
 DISTRIBUTION = "driveagent_ros"
-Extra = Literal["memory", "ray", "train", "video", "xlsx"]
+Extra = Literal["grpc", "memory", "ray", "train", "video", "xlsx"]
 # What each of setup.py's extras makes importable.
 MODULES: dict[Extra, tuple[str, ...]] = {
+    "grpc": ("carla_driver_interface",),
     "memory": ("lancedb", "pyarrow"),
     "ray": ("ray",),
     "train": ("accelerate", "datasets", "matplotlib"),

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from driveagent_ros.core.actions import STEPS, Direction, Plan, Speed, Step
 from driveagent_ros.core.clock import Latency
@@ -17,6 +17,7 @@ from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.rig import Depth, RgbImage
+from driveagent_ros.core.trajectory import BadTrajectory, Trajectory, as_trajectory, in_words
 
 Mode = Literal["text", "tool"]
 Manoeuvre = Literal["none", "changing lane left", "changing lane right", "turning left", "turning right"]
@@ -104,10 +105,42 @@ class Tick(Stamped):
         return self.model_copy(update={"ego": self.ego.model_copy(update={"velocity_mps": velocity_mps})})
 
 
-class PlanMessage(Stamped):
+class Planned(Record):
+    """A plan of either kind, or why there is none. One of `plan` and `trajectory` must be given."""
+
+    plan: Plan | None = None
+    trajectory: Trajectory | None = None
+    problem: str | None = None
+    """Why there is neither. It is set here for a trajectory that no car could follow, which is dropped."""
+
+    @property
+    def has_plan(self) -> bool:
+        return bool(self.plan or self.trajectory)
+
+    @property
+    def plan_in_words(self) -> str:
+        return in_words(self.trajectory) if self.trajectory else " | ".join(map(str, self.plan or ()))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_kind(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        if not fields.keys() & {"plan", "trajectory"}:
+            raise ValueError("plan is missing")
+        if fields.get("trajectory") is None:
+            return fields
+        if fields.get("plan") is not None:
+            raise ValueError("it has both a plan and a trajectory")
+        try:
+            return fields | {"trajectory": as_trajectory(fields["trajectory"])}
+        except BadTrajectory as error:
+            return fields | {"trajectory": None, "problem": str(error)}
+
+
+class PlanMessage(Planned, Stamped):
     """A decision as the controller gets it, on the `plan` topic."""
 
-    plan: Plan | None
     latency_s: float = Field(0.0, ge=0)
 
 
@@ -298,15 +331,12 @@ class Context(Record):
         return next((each for each in self.memories if each.failed_plan and each.is_alike), None)
 
 
-class Thought(Record):
+class Thought(Planned):
     """What a policy answers."""
 
-    plan: Plan | None
     mode: Mode = "text"
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    problem: str | None = None
-    """Why there is no plan."""
     time_by_part_s: dict[str, float] = Field(default_factory=dict)
     context: Context | None = None
     reasoning: str = ""

@@ -76,6 +76,26 @@ def _request_fields(value: Any) -> str | None:
     return text if fields else None
 
 
+def _policy_arguments(value: Any) -> str | None:
+    """KEY=VALUE pairs or a mapping, as canonical JSON text, which a ROS parameter can hold."""
+    if isinstance(value, str):
+        value = json.loads(value) if value.startswith("{") else [value]
+    if isinstance(value, list | tuple):
+        pairs = [str(pair).partition("=") for pair in value]
+        if not all(equals for _, equals, _ in pairs):
+            raise InputError("--policy-arg takes KEY=VALUE, and is given once for each key.")
+        value = {key.strip(): text for key, _, text in pairs}
+        if len(value) < len(pairs):
+            raise InputError("--policy-arg gives one key twice.")
+    if not isinstance(value, dict | None):
+        raise InputError("--policy-arg takes KEY=VALUE, and is given once for each key.")
+    texts = {
+        str(key).replace("-", "_"): each if isinstance(each, str) else json.dumps(each)
+        for key, each in (value or {}).items()
+    }
+    return json.dumps(texts, sort_keys=True) if texts else None
+
+
 DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
 Period = Annotated[float, Field(ge=0.05, le=MAX_PERIOD_S), AfterValidator(_whole_ticks)]
 RulesName = Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"]
@@ -104,7 +124,15 @@ class PolicySettings(ToolSettings):
     """The settings of the policy. They are also the agent node's ROS parameters."""
 
     policy: str = Field(
-        "vlm", description="Who decides: vlm, expert, line-of-sight, blind, wayward or a plug-in"
+        "vlm",
+        description="Who decides: vlm, expert, line-of-sight, blind, wayward, a plug-in, module:Class or "
+        "grpc://HOST:PORT",
+    )
+    policy_arg: Annotated[str | None, BeforeValidator(_policy_arguments)] = Field(
+        None, description="KEY=VALUE for the policy's constructor. Once for each, or one JSON object"
+    )
+    output: Literal["meta-actions", "trajectory"] = Field(
+        "meta-actions", description="The kind of plan that a VLM, a built-in policy or a node of yours gives"
     )
     model: str = Field("auto", description="bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME")
     adapter: str | None = Field(None, description="A LoRA adapter's hub name or folder")
@@ -145,6 +173,10 @@ class PolicySettings(ToolSettings):
         "front,front_left,front_right",
         description="The views searched for road users, for messages and memory",
     )
+
+    @property
+    def policy_arguments(self) -> dict[str, str]:
+        return dict(json.loads(self.policy_arg or "{}"))
 
     @property
     def uses_tools(self) -> bool:

@@ -118,7 +118,7 @@ def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
         line.answered_frame or line.frame: Decision(
             episode="",
             failure=Failure(message=line.failure.message, is_fault=False) if line.failure else None,
-            **line.model_dump(include={"frame", "time_s", "plan", "latency_s"}),
+            **line.model_dump(include={"frame", "time_s", "plan", "trajectory", "latency_s"}),
         )
         for line in log.decisions
     }

@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 from driveagent_ros.core import frames, pictures, rig
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.core.messages import Decision, EgoState, Readings
+from driveagent_ros.core.messages import Decision, EgoState, PlanMessage, Readings, Tick
 from driveagent_ros.core.rig import Depth, RgbImage
 
 MAP_FRAME = "map"
@@ -50,7 +50,7 @@ def header(stamp_ns: int, frame_id: str = MAP_FRAME) -> Header:
     return Header(stamp=time(stamp_ns), frame_id=frame_id)
 
 
-def stamp_ns(message: Image | CompressedImage) -> int:
+def stamp_ns(message: Image | CompressedImage | Path | PoseStamped) -> int:
     return int(message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec)
 
 
@@ -71,6 +71,22 @@ def path(stamp_ns: int, points: Iterable[tuple[Vec, float]]) -> Path:
     return Path(
         header=head, poses=[PoseStamped(header=head, pose=pose(m, (0.0, 0.0, yaw))) for m, yaw in points]
     )
+
+
+def path_as_plan(message: Path, tick: Tick, ego_frame: str = EGO_FRAME) -> PlanMessage:
+    """A path whose poses are stamped, in the ego's frame or the map's, as the plan for that tick."""
+    key, frame_id = {"episode": tick.episode, "frame": tick.frame}, message.header.frame_id
+    times_s = [(stamp_ns(pose) - tick.stamp_ns) / NS_PER_S for pose in message.poses]
+    points_m = np.reshape(
+        [(each.pose.position.x, each.pose.position.y, 0.0) for each in message.poses], (-1, 3)
+    )
+    if frame_id.rpartition("/")[2] in (MAP_FRAME, "odom"):
+        points_m = frames.to_body(points_m, tick.ego.position_m, (0.0, 0.0, tick.ego.yaw_rad))
+    elif frame_id.rpartition("/")[2] not in (ego_frame, "base_link"):
+        return PlanMessage(**key, plan=None, problem="the path's frame_id is not base_link, odom or map")
+    if times_s and max(times_s) <= 0:
+        return PlanMessage(**key, plan=None, problem="the path's poses have no stamps after the path's own")
+    return PlanMessage(**key, trajectory=np.c_[times_s, points_m[:, :2]])
 
 
 def odometry(stamp_ns: int, ego: EgoState, ego_frame: str = EGO_FRAME) -> Odometry:

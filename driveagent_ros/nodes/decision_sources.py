@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from nav_msgs.msg import Path
+
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Decision, PlanMessage, PolicyInfo, Tick
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.nodes import topics
+from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.radio import Heard, Sent
-from driveagent_ros.nodes.reply_subscriber import ReplySubscriber
+from driveagent_ros.nodes.reply_subscriber import WARN_EVERY_S, ReplySubscriber
 from driveagent_ros.team.channel import Channel
 
 SLOW_S = 120.0
@@ -119,9 +121,41 @@ class ExternalPlanner(_PlanSource):
 
     def _answer(self) -> Decision | None:
         message = self._replies.take()
-        return message and Decision(
-            **dict(message), time_s=self._asked.time_s, problem=None if message.plan else "the plan was null"
-        )
+        if message is None:
+            return None
+        problem = None if message.has_plan else message.problem or "the plan was null"
+        return Decision(**dict(message) | {"problem": problem}, time_s=self._asked.time_s)
+
+
+class ExternalPathPlanner(ExternalPlanner):
+    """A user's node that publishes a `nav_msgs/Path`, which is passed on to the controller as a plan."""
+
+    name = "external trajectory"
+
+    def __init__(self, node: RecordNode, settings: Settings) -> None:
+        super().__init__(node, settings)
+        self._topic = node.create_subscription(
+            Path, topics.TRAJECTORY, self._on_path, topics.STREAM
+        ).topic_name
+
+    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+        return None if self._node.count_publishers(self._topic) else f"a node that publishes {self._topic}"
+
+    def _problem(self) -> str | None:
+        if not self._replies.overdue or self._replies.has_timeout:
+            return super()._problem()
+        if not self._node.count_publishers(self._topic):
+            raise RunError(f"The node that published {self._topic} has gone")
+        self._node.warn(f"Still waiting for a path on {self._topic}.", WARN_EVERY_S)
+        return None
+
+    def _on_path(self, path: Path) -> None:
+        if not self._replies.awaited:
+            return
+        if convert.stamp_ns(path) == self._asked.stamp_ns:
+            self._send_plan(convert.path_as_plan(path, self._asked, self._node.ego))
+        else:
+            self._node.warn("Ignored a path: its stamp is not that of the tick whose decision is due.")
 
 
 class AgentNodeSource(_PlanSource):
@@ -217,6 +251,8 @@ def make_decision_source(
 ) -> DecisionSource:
     if channel:
         return MessagingAgentSource(node, settings, channel)
+    if (settings.driver, settings.output) == ("plan", "trajectory"):
+        return ExternalPathPlanner(node, settings)
     return {"agent": AgentNodeSource, "plan": ExternalPlanner, "control": DecisionSource}[settings.driver](
         node, settings
     )

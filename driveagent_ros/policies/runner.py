@@ -12,15 +12,18 @@ from driveagent_ros.core import plugins
 from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.data_files import DataFileTracker
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
+from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.messages import Context, Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.policies.arguments import keyword_arguments
 from driveagent_ros.policies.blind import Blind
 from driveagent_ros.policies.digests import plugin_digests, weight_digests
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.policies.expert.noisy import NoisyExpert
 from driveagent_ros.policies.expert.policy import Expert
+from driveagent_ros.policies.plan_to_trajectory import PlanToTrajectory
 from driveagent_ros.policies.vlm import VlmPolicy
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.companion import Talker
@@ -37,6 +40,11 @@ BUILT_IN: dict[str, type[Policy]] = {
 
 
 def policy_class(name: str) -> type[Policy]:
+    if name.startswith("grpc://"):
+        require_extra("grpc", "--policy grpc://")
+        from driveagent_ros.policies.egodriver import EgodriverPolicy
+
+        return EgodriverPolicy
     kind = BUILT_IN.get(name) or plugins.load("policies", name, tuple(BUILT_IN))
     if not (isinstance(kind, type) and issubclass(kind, Policy)):
         raise InputError(f"The plug-in {name!r} is not a class derived from Policy.")
@@ -74,11 +82,14 @@ class PolicyRunner:
         self.profile: PolicyInfo = profile.model_copy(update={"sha256": digests})
         self.reads_truth = self._policy.needs_truth
         self._blank = settings.blank_images
+        self._wants_trajectories = settings.output == "trajectory"
+        self._to_trajectory: PlanToTrajectory | None = None
         self._has_begun = False
         self._failure: Failure | None = None
 
     def begin(self, briefing: EpisodeInfo) -> None:
         self._has_begun, self._failure = False, None
+        self._to_trajectory = PlanToTrajectory(briefing) if self._wants_trajectories else None
         try:
             with self._tracking():
                 self._policy.begin(briefing)
@@ -97,6 +108,8 @@ class PolicyRunner:
         started_s = time.perf_counter()
         # What was raised since the last decision is this one's failure.
         failure, self._failure = self._failure, None
+        if self._to_trajectory:
+            frame = self._to_trajectory.with_manoeuvre(frame)
         if not failure:
             try:
                 with self._tracking():
@@ -107,7 +120,9 @@ class PolicyRunner:
         if failure:
             thought = Thought(plan=None, problem=failure.message.rstrip("."))
         fields = {name: getattr(thought, name) for name in Thought.model_fields}
-        if thought.plan is None and not thought.problem:
+        if self._to_trajectory and thought.plan:
+            fields |= {"plan": None, "trajectory": self._to_trajectory.convert(thought.plan, frame.tick.ego)}
+        if not (thought.has_plan or thought.problem):
             fields["problem"] = "the policy gave no plan"
         return Decision(
             episode=frame.tick.episode,
@@ -140,8 +155,17 @@ def _make_policy(settings: PolicySettings, tool_client: ToolClient, radio: Radio
     kind = policy_class(settings.policy)
     if settings.memory and not can_talk(settings.policy):
         raise InputError(f"The {settings.policy} policy cannot use --memory; vlm and line-of-sight can.")
+    if settings.memory and settings.output == "trajectory":
+        raise InputError(
+            "The shared memory holds meta-actions, so --memory cannot go with --output trajectory."
+        )
     memory = Memory(settings.memory) if settings.memory else None
-    policy = VlmPolicy(settings, tool_client) if kind is VlmPolicy else kind(settings)
+    if kind is VlmPolicy and settings.policy_arg:
+        raise InputError("The vlm policy takes no --policy-arg. Its settings are flags of their own.")
+    arguments = (
+        {} if kind is VlmPolicy else keyword_arguments(kind, settings.policy_arguments, settings.policy)
+    )
+    policy = VlmPolicy(settings, tool_client) if kind is VlmPolicy else kind(settings, **arguments)
     if isinstance(policy, Talker):
         policy.radio, policy.memory = radio, memory
     return policy
@@ -151,7 +175,11 @@ def _wrong_answer(answer: object) -> Failure | None:
     if isinstance(answer, Thought):
         return None
     what = "None" if answer is None else f"a {type(answer).__name__}"
-    hint = "Is a return statement missing?" if answer is None else "Return Thought(plan=...)."
+    hint = (
+        "Is a return statement missing?"
+        if answer is None
+        else "Return Thought(plan=...) or Thought(trajectory=...)."
+    )
     return Failure(message=f"The policy's decide() returned {what}, not a Thought. {hint}", is_fault=False)
 
 

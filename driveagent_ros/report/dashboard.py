@@ -123,6 +123,9 @@ class Dashboard:
         if control.fallback:
             pen.rounded_rectangle((MARGIN_PX, top, PANEL_WIDTH_PX - MARGIN_PX, top + 80), 8, ALARM)
             pen.text((PANEL_WIDTH_PX // 2, top + 40), f"Braking: {control.fallback}", INK, self._text, "mm")
+        elif decision and decision.trajectory:
+            pen.rounded_rectangle((MARGIN_PX, top, PANEL_WIDTH_PX - MARGIN_PX, top + 80), 8, WELL)
+            pen.text((PANEL_WIDTH_PX // 2, top + 40), decision.plan_in_words, INK, self._small, "mm")
         elif decision and decision.plan:
             running = (tick.frame - decision.frame) // ticks(STEP_S)
             for number, step in enumerate(decision.plan):

@@ -56,7 +56,7 @@ class Overview:
     def add(self, route: RouteLog) -> RouteRow:
         for decision in route.decisions:
             self.latencies_s.append(decision.latency_s)
-            self.counts.update(tool=decision.mode == "tool", plans=decision.plan is not None)
+            self.counts.update(tool=decision.mode == "tool", plans=bool(decision.plan or decision.trajectory))
             self.calls.update(call.name for call in decision.tool_calls)
             self.failed_calls.update(call.name for call in decision.tool_calls if call.failed)
             for part, seconds in decision.time_by_part_s.items():

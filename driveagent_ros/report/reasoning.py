@@ -8,7 +8,7 @@ from driveagent_ros.agent.dialect import MODES, SECTIONS
 _TAGS = re.compile(
     f"<(?P<heading>{'|'.join(SECTIONS)})>"
     r"|(?P<call><call_tool>.*?(?:</call_tool>|$))"
-    r"|<meta[ _]actions>[^<]*</meta[ _]actions>"
+    r"|<meta[ _]actions>[^<]*</meta[ _]actions>|<trajectory>[^<]*</trajectory>"
     f"|</?(?:{'|'.join([*SECTIONS, *MODES])})>",
     re.DOTALL,
 )

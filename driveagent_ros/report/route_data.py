@@ -2,9 +2,14 @@
 
 import json
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+
+from driveagent_ros.core import rig
+from driveagent_ros.core.trajectory import Waypoint, positions_at
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import RouteRow
 from driveagent_ros.report.reasoning import sections
@@ -14,6 +19,7 @@ from driveagent_ros.runlog.schema import DecisionLine, TickLine
 
 Json = dict[str, Any]
 STOPPED = "The run stopped during it."
+DRAWN_POINTS, NEAREST_DRAWN_M = 24, 1.0
 
 
 def address(route: RouteLog, name: str) -> str:
@@ -75,6 +81,9 @@ def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictur
         "onset_tick": onset and onset[0],
         "path_m": (onset and onset[1].path_m) or [],
         "views": pictures.get(decision.views or ""),
+        "in_front_view": _in_front_view(decision.trajectory)
+        if decision.trajectory and decision.views
+        else [],
         "sections": [section._asdict() for section in sections(decision.text)],
         "calls": [
             {
@@ -85,6 +94,16 @@ def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictur
             for call in decision.tool_calls
         ],
     }
+
+
+def _in_front_view(trajectory: Sequence[Waypoint]) -> list[list[float]]:
+    """The trajectory on level ground, as shares of the front image's width and height."""
+    times_s = np.linspace(0.0, trajectory[-1][0], DRAWN_POINTS)
+    ground_m = np.c_[positions_at(tuple(trajectory), times_s), np.zeros(DRAWN_POINTS)]
+    mount = rig.RIG["front"]
+    optical_m = mount.to_optical(ground_m)
+    pixels = (seen_m := optical_m[optical_m[:, 2] > NEAREST_DRAWN_M]) @ mount.intrinsics().T / seen_m[:, 2:]
+    return list((pixels[:, :2] / (rig.WIDTH_PX, rig.HEIGHT_PX)).round(3).tolist())
 
 
 def _incidents(route: RouteLog, in_force: list[int | None]) -> list[Json]:

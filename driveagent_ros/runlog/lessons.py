@@ -5,6 +5,7 @@ from typing import Literal
 from driveagent_ros.core.actions import Direction, Plan
 from driveagent_ros.core.messages import Context, Tick
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.trajectory import Trajectory
 
 LESSONS = "lessons.jsonl"
 Box = tuple[float, float, float, float]
@@ -41,6 +42,8 @@ class Advice(Record):
 
     speed_mps: float
     plan: Plan
+    trajectory: Trajectory | None = None
+    """The same plan as waypoints. Release 0.1.0 stored none."""
     facts: tuple[Fact, ...]
     moves_over: Direction | None = None
     remembered: bool = False

@@ -284,6 +284,7 @@ class DecisionLine(Stored):
     text: str
     tool_calls: list[ToolCallLine]
     plan: list[tuple[str, str]] | None
+    trajectory: list[tuple[float, float, float]] | None = None
     latency_s: float
     answered_frame: int | None = None
     problem: str | None = None

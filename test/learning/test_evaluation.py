@@ -11,7 +11,7 @@ from driveagent_ros.learning.eval.judge import read_grades
 
 from support.chat_server import fails, says
 from support.command import read_json
-from support.dataset_fixtures import GO, HALT, dataset_of, printed, serving, three_needs
+from support.dataset_fixtures import GO, HALT, dataset_of, lesson, printed, serving, three_needs
 
 pytest_plugins = ["support.dataset_fixtures"]
 pytestmark = pytest.mark.usefixtures("isolated_learning")
@@ -86,3 +86,19 @@ def test_a_failed_server_scores_nothing_and_the_same_command_goes_on(data, tmp_p
 )
 def test_grades_are_read_from_a_judges_words_or_not_at_all(reply, score):
     assert read_grades(reply) == score
+
+
+def test_trajectories_are_scored_by_their_displacement(data, tmp_path):
+    label = tuple((step / 2, 2.0 * step, 0.0) for step in range(1, 9))
+    labelled = dataset_of(tmp_path, [lesson(20, trajectory=label)], small=True)
+    exact, faster = (
+        f"<trajectory>{[(pace * x_m, 0) for _, x_m, _ in label]}</trajectory>" for pace in (1, 1.5)
+    )
+    with serving(says(exact), says(faster), says("I cannot see.")) as model:
+        flags = "--out", tmp_path / "scores", "--model", model.url, "--no-blank", "--output", "trajectory"
+        with pytest.raises(InputError, match="samples with no trajectory"):
+            printed("evaluate", data, *flags)
+        said = printed("evaluate", labelled, *flags)
+    rows = read_json(tmp_path / "scores" / "metrics.json")["rows"]
+    found = [[row[name]["mean"] for name in ("ade_m", "fde_m", "valid_plans")] for row in rows]
+    assert found == [[0, 0, 1], [4.5, 8, 1], [9, 16, 0]] and "4.50" in said

@@ -69,7 +69,7 @@ class DriveAgent(AutonomousAgent):
             # The evaluator puts only this one exception down to the simulation, and not to the agent.
             raise (SensorReceivedNoData if failure.is_fault else RuntimeError)(failure.message)
         if decision:
-            outcome = " | ".join(map(str, decision.plan)) if decision.plan else decision.problem
+            outcome = decision.plan_in_words or decision.problem
             print(plain(f"driveagent at {decision.time_s:.1f} s: {outcome}"))
         return control
 

@@ -123,15 +123,17 @@ class LogRecorder(EpisodeCallback):
     def _log_decision(self, decision: Decision, asked: Tick, answered_frame: int) -> None:
         self._counts.update(
             decisions=1,
-            valid_plans=decision.plan is not None,
+            valid_plans=decision.has_plan,
             tool_decisions=decision.mode == "tool",
             retries=decision.retries,
         )
         self.data_files |= decision.data_files
-        if decision.plan is None and not decision.failure:
+        if not (decision.has_plan or decision.failure):
             self._unread[(decision.problem or "no plan").rstrip(".")] += 1
         line = DecisionLine(
-            **decision.model_dump(mode="json", exclude={"tool_calls"}),
+            **decision.model_dump(
+                mode="json", exclude={"tool_calls", *(() if decision.trajectory else ("trajectory",))}
+            ),
             answered_frame=answered_frame,
             navigation=asked.navigation.text,
             speed_mps=asked.ego.speed_mps,

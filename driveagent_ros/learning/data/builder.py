@@ -201,7 +201,7 @@ class DatasetBuilder:
                 return fault
             labels = [each for each in lesson.advice if not rule_traces.why_unfit(lesson, each)]
         elif lesson.driven:
-            labels = [lesson.advice[0].model_copy(update={"plan": lesson.driven})]
+            labels = [lesson.advice[0].model_copy(update={"plan": lesson.driven, "trajectory": None})]
         else:
             return "the driver had no plan"
         # The expert's plans, at other speeds too, owe nothing to what the driver was told.
@@ -211,6 +211,7 @@ class DatasetBuilder:
             Answer(
                 speed_mps=advice.speed_mps,
                 plan=advice.plan,
+                trajectory=advice.trajectory,
                 trace=rule_traces.trace(shown, advice.moves_over, context),
             )
             for advice, shown in fit

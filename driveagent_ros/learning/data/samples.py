@@ -19,6 +19,7 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.messages import Context, Frame, Tick
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.trajectory import Trajectory
 from driveagent_ros.runlog.lessons import Sighting
 from driveagent_ros.tools.history import History
 
@@ -42,6 +43,8 @@ class Answer(Record):
     speed_mps: float
     plan: Plan
     trace: ReasoningTrace
+    trajectory: Trajectory | None = None
+    """The same plan as waypoints. A team's own plans, and the datasets of release 0.1.0, have none."""
 
     def weight(self, caution: float) -> float:
         """Returns the loss weight. An answer that brakes counts `caution` times."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.output_dir import OutputDir, whole_lines
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.trajectory import Trajectory
 from driveagent_ros.learning.data.samples import Need, Sample, Samples
 from driveagent_ros.learning.eval import metrics
 from driveagent_ros.policies.digests import weight_digests
@@ -46,6 +48,19 @@ class EvaluatedAnswer(Record):
     text: str
     problem: str | None
     h_score: float | None = None
+    label_trajectory: Trajectory | None = None
+    """Set if a trajectory was asked for."""
+    trajectory: Trajectory | None = None
+
+    def scores(self) -> dict[str, float]:
+        if self.label_trajectory:
+            return metrics.displacement_errors(self.trajectory, self.label_trajectory)
+        return metrics.accuracies(self.plan, self.label)
+
+    @property
+    def merit(self) -> float:
+        """The score by which two modes are compared, of which more is better."""
+        return -self.scores()["ade_m"] if self.label_trajectory else self.scores()["sequence"]
 
 
 class Evaluation:
@@ -62,6 +77,13 @@ class Evaluation:
         self._samples, self._settings = Samples([dataset]), settings
         ids = self._samples.column("id")
         self._indices = random.Random(settings.seed).sample(range(len(ids)), min(limit or len(ids), len(ids)))
+        self._wants_trajectory = settings.output == "trajectory"
+        if self._wants_trajectory:
+            details = self._samples.column("details")
+            if not all(json.loads(details[index])["answers"][0].get("trajectory") for index in self._indices):
+                raise InputError(
+                    f"{dataset} has samples with no trajectory. Drive its routes with --lessons again."
+                )
         self._digest = hashlib.sha256(repr([ids[index] for index in self._indices]).encode()).hexdigest()
         self._conditions = list(itertools.product([True, False] if blank else [True], MODES))
         self.total = len(self._indices) * len(self._conditions)
@@ -117,7 +139,8 @@ class Evaluation:
             need=sample.need,
             label=sample.answers[0].plan,
             h_score=self._judge.grade(sample, thought.text) if self._judge else None,
-            **thought.model_dump(include={"plan", "mode", "text", "problem"}),
+            label_trajectory=sample.answers[0].trajectory if self._wants_trajectory else None,
+            **thought.model_dump(include={"plan", "trajectory", "mode", "text", "problem"}),
         )
 
 
@@ -131,15 +154,12 @@ def _read(path: Path) -> Iterator[EvaluatedAnswer]:
 
 def summarise(replies: Sequence[EvaluatedAnswer]) -> list[dict[str, Any]]:
     """Returns a row of metrics for each mode that was set, with images and without."""
-    scores = {(r.sample, r.images, r.asked): metrics.accuracies(r.plan, r.label) for r in replies}
+    merits = {(reply.sample, reply.images, reply.asked): reply.merit for reply in replies}
     rows: dict[tuple[bool, str], dict[str, list[tuple[float, str]]]] = defaultdict(lambda: defaultdict(list))
     for reply in replies:
-        metric_values = {
-            "valid_plans": float(reply.plan is not None),
-            **scores[reply.sample, reply.images, reply.asked],
-        }
+        metric_values = {"valid_plans": float(bool(reply.plan or reply.trajectory)), **reply.scores()}
         if reply.asked == "adaptive":
-            text, tool = (scores[reply.sample, reply.images, mode]["sequence"] for mode in ("text", "tool"))
+            text, tool = (merits[reply.sample, reply.images, mode] for mode in ("text", "tool"))
             metric_values["mode_selection"] = metrics.chose_well(reply.mode, text, tool)
             need = "tool_share_unneeded" if reply.need == "none" else "tool_share_needed"
             metric_values["tool_share"] = metric_values[need] = reply.mode == "tool"

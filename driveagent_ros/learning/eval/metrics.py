@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driveagent_ros.core.actions import STEPS, Plan, Speed
+from driveagent_ros.core.trajectory import STAND_STILL, Trajectory, positions_at
 
 BY_CAUTION = (Speed.ACCELERATE, Speed.KEEP, Speed.DECELERATE, Speed.STOP)
 # For a speed that is this many steps more cautious than the label.
@@ -44,6 +45,15 @@ def accuracies(plan: Plan | None, label: Plan) -> dict[str, float]:
         "sequence": fmean(strict),
         "sequence_relaxed": fmean(relaxed),
     }
+
+
+def displacement_errors(trajectory: Trajectory | None, label: Trajectory) -> dict[str, float]:
+    """The mean and the final distance from the label's waypoints. With no trajectory, the car would stand."""
+    times_s = [time_s for time_s, _, _ in label]
+    errors_m = np.linalg.norm(
+        positions_at(trajectory or STAND_STILL, times_s) - positions_at(label, times_s), axis=1
+    )
+    return {"ade_m": float(errors_m.mean()), "fde_m": float(errors_m[-1])}
 
 
 def chose_well(mode: str, text_score: float, tool_score: float) -> bool:

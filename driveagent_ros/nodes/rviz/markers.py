@@ -51,7 +51,7 @@ COLUMNS, MAX_LINES, MAX_MEMORIES = 52, 10, 5
 REASONING_LEFT_M, STEPS_LEFT_M, TEXT_FOOT_M = 9.5, -8.0, 0.5
 LINE_M = 1.3 * LETTER_M
 # Tool calls and the plan are shown in their own right.
-NOT_PROSE = re.compile(r"(?s)<call_tool>.*?(</call_tool>|$)|<meta actions>.*|</?[\w ]{1,30}>")
+NOT_PROSE = re.compile(r"(?s)<call_tool>.*?(</call_tool>|$)|<(meta actions|trajectory)>.*|</?[\w ]{1,30}>")
 
 
 def shape(
@@ -140,7 +140,13 @@ def decision_text(decision: Decision) -> Iterator[Marker]:
     steps = [
         (f"{index * STEP_S:g}-{(index + 1) * STEP_S:g} s: {step}", TOKEN_COLOURS[step.speed])
         for index, step in enumerate(decision.plan or ())
-    ] or [(textwrap.shorten(f"No plan: {printable(decision.problem or 'none was given')}", COLUMNS), RED)]
+    ]
+    if decision.trajectory:
+        steps = [(decision.plan_in_words, WHITE)]
+    elif not steps:
+        steps = [
+            (textwrap.shorten(f"No plan: {printable(decision.problem or 'none was given')}", COLUMNS), RED)
+        ]
     for row, (text, colour) in enumerate(reversed(steps)):
         yield label("steps", text, (0.0, STEPS_LEFT_M, TEXT_FOOT_M + row * LINE_M), colour)
     prose = printable(NOT_PROSE.sub(" ", decision.text))

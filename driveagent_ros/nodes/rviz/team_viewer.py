@@ -57,7 +57,7 @@ class _EgoView(EpisodeCallback):
         self.tick = tick = step_record.frame.tick
         if decision := step_record.decision:
             self.context = decision.context or Context()
-            self.status = str(decision.plan[0]) if decision.plan else "no plan"
+            self.status = str(decision.plan[0]) if decision.plan else decision.plan_in_words or "no plan"
             said, shown_message = self.context.said, self.shown_message
             if (
                 (said and said.text)

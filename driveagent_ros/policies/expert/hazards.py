@@ -131,7 +131,7 @@ def _leaders(sweep: SweptPath, actors: Sequence[TrueActor]) -> Iterator[Leader]:
     if met.any():
         # The gap is for queueing. In a bend or out of a parking place the nose swings by closer than that.
         touched = np.isfinite(find_contacts(sweep, standing, 0.0).first_m)
-        met &= touched.any(axis=1)[:, None]
+        met &= touched.any(axis=1, keepdims=True)
         if sweep.changing_lane:
             # One that is still going by leads only once its tail is past.
             is_moving = np.array([speed_of(actor) > RUNNING_MPS for actor in actors], dtype=bool)

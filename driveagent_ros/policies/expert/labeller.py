@@ -5,13 +5,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from driveagent_ros.core.actions import CAUTION, Direction
-from driveagent_ros.core.messages import EpisodeInfo, Frame, TrueActor
+from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, TrueActor
+from driveagent_ros.core.polyline import Polyline
+from driveagent_ros.core.trajectory import ANSWER_TIMES_S, Trajectory
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.policies.expert.contacts import END_GAP_M
 from driveagent_ros.policies.expert.gap_margins import WAITING_MPS
 from driveagent_ros.policies.expert.policy import Assessment, Expert
-from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, RolloutState, SpeedChooser
+from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, DT_S, RolloutState, SpeedChooser
 from driveagent_ros.runlog.lessons import Advice, Fact
 
 
@@ -65,6 +69,7 @@ class ExpertLabeller(Expert):
         return Advice(
             speed_mps=speed_mps,
             plan=found.thought.plan,
+            trajectory=_waypoints(found, frame.tick.ego),
             facts=tuple(self._facts(frame, found, state)),
             moves_over=choice.side,
             remembered=is_past_stop or is_waiting,
@@ -105,6 +110,16 @@ class ExpertLabeller(Expert):
             yield Fact.model_validate({"role": "obstacle", "binds": bool(choice.side)} | near(choice.passes))
         if choice.blocker:
             yield Fact.model_validate({"role": "blocker", "binds": True} | near(choice.blocker))
+
+
+def _waypoints(found: Assessment, ego: EgoState) -> Trajectory:
+    """Where the expert expects to be at the times that a VLM is asked for."""
+    ahead_m, sweep_m = found.rollout.ahead_m, found.sweep.points_m
+    gone_m = np.interp((0.0, *ANSWER_TIMES_S), DT_S * np.arange(len(ahead_m)), ahead_m)
+    # A polyline goes straight on beyond the sweep's end. The car's own offset from its start is taken out.
+    start_m, *points_m = Polyline(sweep_m).at(gone_m) @ (1, 1j)
+    ahead = (np.array(points_m) - start_m) * np.exp(-1j * ego.yaw_rad)
+    return tuple(zip(ANSWER_TIMES_S, ahead.real.round(2).tolist(), ahead.imag.round(2).tolist(), strict=True))
 
 
 def _at_speed(frame: Frame, speed_mps: float) -> Frame:

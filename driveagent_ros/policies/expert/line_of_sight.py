@@ -45,7 +45,8 @@ class LineOfSight(Talker, Expert):
             for each in known
             if each.way_ego_m
         }
-        thought, _, _, choice, _ = self.assess(dataclasses.replace(frame, truth=believed))
+        assessment = self.assess(dataclasses.replace(frame, truth=believed))
+        thought, choice = assessment.thought, assessment.choice
         way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
         assert thought.plan
         lesson = context.lesson

@@ -27,7 +27,13 @@ from driveagent_ros.policies.expert.hazards import Hazards, find_hazards
 from driveagent_ros.policies.expert.lane_choice import LaneChoice, LaneChooser
 from driveagent_ros.policies.expert.lane_sequence import SIGHT_M, LaneSequence
 from driveagent_ros.policies.expert.prediction import Predictor, speed_of
-from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, STANDING_MPS, RolloutState, SpeedChooser
+from driveagent_ros.policies.expert.speed_choice import (
+    AT_LINE_M,
+    STANDING_MPS,
+    Rollout,
+    RolloutState,
+    SpeedChooser,
+)
 
 AHEAD_M = np.arange(0.0, SIGHT_M)
 # It can slow down gently from this speed for what comes into sight.
@@ -48,6 +54,8 @@ class Assessment(NamedTuple):
     choice: LaneChoice
     lines: list[tuple[float, StopLine]]
     """The stop lines ahead, each with its distance from the front bumper."""
+    sweep: SweptPath
+    rollout: Rollout
 
 
 class Expert(Policy):
@@ -109,7 +117,7 @@ class Expert(Policy):
         ways = directions(tick, self._lanes, travelled_m, choice.side or choice.edge)
         text = _explain(speed_chooser, hazards, signal, choice, plan, ego.speed_mps)
         thought = Thought(plan=make_plan(speeds, ways), text=text)
-        return Assessment(thought, speed_chooser, hazards, choice, lines)
+        return Assessment(thought, speed_chooser, hazards, choice, lines, sweep, rollout)
 
     def _first_closed(self, lines: Sequence[tuple[float, StopLine]], truth: Truth) -> tuple[float, str]:
         """The distance to the first line that may not be crossed, and what closes it."""

@@ -34,6 +34,25 @@ function story(decision) {
   ];
 }
 
+// Four of a trajectory's waypoints, evenly spread, with the mean speed up to each.
+function waypoints(trajectory) {
+  const all = trajectory[0][0] > 0 ? [[0, 0, 0], ...trajectory] : trajectory;
+  const ends = [...new Set([0, 1, 2, 3, 4].map((quarter) => Math.ceil((quarter * (all.length - 1)) / 4)))];
+  const cards = ends.slice(1).map((end, card) => {
+    const stretch = all.slice(ends[card], end + 1);
+    const gone_m = stretch.slice(1).reduce((sum, [, x, y], n) => sum + Math.hypot(x - stretch[n][1], y - stretch[n][2]), 0);
+    const [[from_s], [time_s, x_m, y_m]] = [stretch[0], all[end]];
+    return html(
+      "li",
+      { style: "--token:var(--line)" },
+      html("small", {}, `${+from_s.toFixed(2)}–${+time_s.toFixed(2)} s`),
+      html("b", {}, `${Math.round((gone_m / (time_s - from_s)) * KMH_PER_MPS)} km/h`),
+      `${x_m.toFixed(1)} m ahead, ${Math.abs(y_m).toFixed(1)} m ${y_m < 0 ? "right" : "left"}`,
+    );
+  });
+  return html("ol", { class: "steps waypoints" }, cards);
+}
+
 function showDecision(data, index) {
   const decision = data.decisions[index];
   const opened = new Set([...document.querySelectorAll("#decision details[open]")].map((each) => each.id));
@@ -67,7 +86,7 @@ function showDecision(data, index) {
       html("h2", {}, `Decision ${index + 1} of ${data.decisions.length} `, html("small", {}, facts.filter(Boolean).join(" · "))),
       html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, `${decision.mode} mode`),
     ),
-    steps ? html("ol", { class: "steps" }, steps) : html("p", { class: "caveat" }, `No plan, so ${decision.failure ? "the route ends" : "the car brakes"}: ${decision.problem ?? "no reason was logged"}`),
+    steps ? html("ol", { class: "steps" }, steps) : decision.trajectory ? waypoints(decision.trajectory) : html("p", { class: "caveat" }, `No plan, so ${decision.failure ? "the route ends" : "the car brakes"}: ${decision.problem ?? "no reason was logged"}`),
     decision.navigation && passage("navigation", decision.navigation),
     decision.context && given(decision.context),
     story(decision),

@@ -62,6 +62,8 @@ class Replay {
 
   setUpCameras() {
     fill($("#views"), {}, CONSTANTS.views.map((view) => html("span", {}, view.replace("_", " "))));
+    this.overlay = svg("svg", { id: "overlay", viewBox: "0 0 1 1", preserveAspectRatio: "none" });
+    $("#views").querySelectorAll("span")[CONSTANTS.views.indexOf("front")].append(this.overlay);
     this.video = null;
     this.hasViews = this.data.decisions.some((each) => each.views);
     // With no pictures to show, the map takes their place.
@@ -102,7 +104,7 @@ class Replay {
     const decision = decisions[index];
     const inForce = index === ticks.decision[tick] ? decision : null;
     if (index !== this.shown) showDecision(this.data, (this.shown = index));
-    document.querySelectorAll(".steps li").forEach((node, step) => {
+    document.querySelectorAll(".steps:not(.waypoints) li").forEach((node, step) => {
       node.classList.toggle("running", Boolean(inForce) && step === stepAt(decision, time_s));
     });
     document.querySelectorAll(".infraction").forEach((node, n) => node.classList.toggle("now", incidents[n].tick === tick));
@@ -124,6 +126,7 @@ class Replay {
   showViews(decision) {
     const source = decision?.views;
     $("#views").hidden = Boolean(this.video) || !source;
+    refill(this.overlay, svg("polyline", { points: (decision?.in_front_view ?? []).join(" ") }));
     $("#no-views").hidden = Boolean(this.video || source);
     if (!source) {
       $("#no-views").textContent = this.hasViews
