@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import statistics
 import sys
 
 import pytest
@@ -37,7 +38,7 @@ def test_the_guides_example_drives_over_ros_as_it_does_directly_and_is_replayed(
         assert done.returncode == 0, done.stderr
     over_ros, directly = (read_log(tmp_path / transport, "ticks") for transport in ("ros", "direct"))
     assert completion(tmp_path / "direct") == 100 and over_ros == directly[:60]
-    assert max(row["speed_mps"] for row in directly) == pytest.approx(6, abs=1)
+    assert statistics.median(row["speed_mps"] for row in directly) == pytest.approx(6, abs=0.5)
     replayed = driveagent("replay", tmp_path / "direct", "--carla", simulator)
     assert replayed.returncode == 0 and "is the same" in replayed.stdout
 
