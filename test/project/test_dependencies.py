@@ -28,6 +28,7 @@ OURS = "driveagent_ros", "carla_scenarios"
 FROM_CHECKOUTS = {"leaderboard"}
 # The files and folders that may import each extra's packages.
 USERS_OF_EXTRAS = {
+    "grpc": ["policies/egodriver.py"],
     "memory": ["team/memory.py"],
     "ray": ["harness/workers/ray_worker.py"],
     "train": ["learning"],
@@ -35,7 +36,10 @@ USERS_OF_EXTRAS = {
     "xlsx": ["scoring/analysis/table.py"],
 }
 # The last two need the official Leaderboard and ROS's `launch`.
-NOT_IMPORTED_BY_THE_BASE = "learning", "episode/recorders/video.py", "cli/agent_file", "nodes/launching.py"
+NOT_IMPORTED_BY_THE_BASE = (
+    *("learning", "episode/recorders/video.py", "policies/egodriver.py"),
+    *("cli/agent_file", "nodes/launching.py"),
+)
 
 
 def canonical(name):
