@@ -44,7 +44,7 @@ BASE = [
 ]
 # driveagent_ros/core/extras.py has the modules of each, and names one that is missing.
 FEATURES = {
-    "grpc": ["carla-driver-interface>=2.3,<3"],
+    "grpc": ["carla-driver-interface>=2.3,<3", "grpcio>=1.60"],
     "memory": ["lancedb>=0.30", "pyarrow>=16"],
     "ray": ["ray>=2.56"],
     "train": ["accelerate>=1.10", "datasets>=4", "matplotlib>=3.8"],

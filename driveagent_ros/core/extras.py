@@ -13,7 +13,7 @@ DISTRIBUTION = "driveagent_ros"
 Extra = Literal["grpc", "memory", "ray", "train", "video", "xlsx"]
 # What each of setup.py's extras makes importable.
 MODULES: dict[Extra, tuple[str, ...]] = {
-    "grpc": ("carla_driver_interface",),
+    "grpc": ("carla_driver_interface", "grpc"),
     "memory": ("lancedb", "pyarrow"),
     "ray": ("ray",),
     "train": ("accelerate", "datasets", "matplotlib"),

@@ -120,8 +120,10 @@ def test_every_requirement_has_a_floor(declared):
 def test_the_extras_are_those_that_the_code_names_and_all_and_dev_hold_them(declared):
     extras = declared["extras_require"]
     assert extras.keys() - {"all", "dev", "ros"} == MODULES.keys() == USERS_OF_EXTRAS.keys()
+    providers = packages_distributions()
     assert {name: distributions_in(extras[name]) for name in MODULES} == {
-        name: set(modules) for name, modules in MODULES.items()
+        name: {canonical(each) for module in modules for each in providers[module]}
+        for name, modules in MODULES.items()
     }
     assert set(extras["all"]) == {line for name in MODULES for line in extras[name]} < set(extras["dev"])
     assert distributions_in(extras["all"]).isdisjoint(distributions_in(declared["install_requires"]))
