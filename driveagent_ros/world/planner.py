@@ -37,12 +37,12 @@ class RoutePlanner:
         return [waypoint for leg in self.legs(keypoints) for waypoint in leg]
 
     def legs(self, keypoints: Sequence[carla.Location]) -> Iterator[list[carla.Waypoint]]:
-        points, arrival = 0, None
+        points, arrival, target = 0, None, None
         for number, (start, goal) in enumerate(itertools.pairwise(keypoints), start=1):
-            leg = self._leg(start, goal, arrival)
+            # A keypoint that was reached on another lane than its nearest is left on that lane too.
+            leg, target = self._leg(target or self._roads.get_waypoint(start), start, goal, arrival)
             # CARLA's planner skips a goal that lies behind on the same lane. Here that would leave no route.
             if leg and len(leg) == 1 and len(keypoints) == 2 and start.distance(goal) > 2 * ARRIVED_M:
-                target = self._roads.get_waypoint(goal)
                 steps = self._graph.lap(target)
                 leg = _trace(steps, leg[0], target, goal) if steps else None
             if not leg:
@@ -58,22 +58,26 @@ class RoutePlanner:
         return LaneGraph(self._roads, complete=True)
 
     def _leg(
-        self, start: carla.Location, goal: carla.Location, arrival: carla.Waypoint | None
-    ) -> list[carla.Waypoint] | None:
-        """`arrival` is where the leg before ended."""
-        origin, target = self._roads.get_waypoint(start), self._roads.get_waypoint(goal)
+        self,
+        origin: carla.Waypoint | None,
+        start: carla.Location,
+        goal: carla.Location,
+        arrival: carla.Waypoint | None,
+    ) -> tuple[list[carla.Waypoint] | None, carla.Waypoint | None]:
+        """A leg, and the goal's point on the lane that it chose. `arrival` is where the leg before ended."""
+        target = self._roads.get_waypoint(goal)
         if not (origin and target):
-            return None
+            return None, None
         if steps := self._graph.steps(origin, target):
-            return _trace(steps, origin, target, goal)
+            return _trace(steps, origin, target, goal), target
         origins = [origin]
         origins += [
             each for each in self._overlapping(origin, start) if not arrival or _same_way(each, arrival)
         ]
         for here, there in itertools.product(origins, [target, *self._overlapping(target, goal)]):
             if steps := self._complete_graph.steps(here, there):
-                return _trace(steps, here, there, goal)
-        return None
+                return _trace(steps, here, there, goal), there
+        return None, None
 
     def _overlapping(self, nearest: carla.Waypoint, keypoint: carla.Location) -> list[carla.Waypoint]:
         """A waypoint on each other lane that covers a keypoint in a junction, the nearest first."""
