@@ -109,8 +109,9 @@ def blind(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expert(tmp_path_factory):
+    """The expert needs no images, so its drive can begin before DDS has discovered their subscriber."""
     return watch(
-        tmp_path_factory.mktemp("expert"), "--routes", "straight", "--policy", "expert", "--max-decisions", 2
+        tmp_path_factory.mktemp("expert"), "--routes", "straight", "--policy", "expert", "--max-decisions", 5
     )
 
 
@@ -142,7 +143,7 @@ def test_a_subscriber_gets_every_topic_and_whole_sets_of_six(request, policy):
 
 
 def test_compressed_images_match_the_raw_ones(expert):
-    (stamp, _, raw), jpeg = expert.received[IMAGES[1]][0], expert.received[f"{IMAGES[1]}/compressed"][0]
+    (stamp, _, raw), jpeg = expert.received[IMAGES[1]][-1], expert.received[f"{IMAGES[1]}/compressed"][-1]
     assert stamp_ns(jpeg) == stamp and len(jpeg.data) < 1600 * 900 * 3 / 10
     assert np.abs(pictures.resize(convert.rgb_array(jpeg), (160, 90)) - raw.astype(float)).mean() < 2
 
