@@ -14,8 +14,8 @@ def write(path: Path, model: Stored, durable: bool = False) -> None:
 
 def append(path: Path, model: Stored) -> None:
     """Adds a line to a log."""
-    with path.open("a", encoding="utf-8") as log:
-        log.write(as_line(model))
+    with path.open("ab") as log:
+        log.write(as_line(model).encode())
 
 
 def as_line(model: Stored) -> str:

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.lifetime import end_with_parent
+from driveagent_ros.core.lifetime import collect_garbage_less_often, end_with_parent
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.releases import choose_release
@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("--carla-version")
     arguments = parser.parse_args()
     end_with_parent()
+    collect_garbage_less_often()
     logging.basicConfig(format="driveagent sim: %(message)s")
     try:
         with contextlib.suppress(KeyboardInterrupt):

@@ -111,8 +111,8 @@ class Calls:
         self._sim.uploaded_xodr = str(xodr)
 
     def get_map_info(self) -> Wire:
-        town = self._sim.world.town
-        return [f"Carla/Maps/{town.name}", [wire.transform(pose) for pose in town.spawn_points]]
+        static_world = self._sim.world.static_world
+        return [f"Carla/Maps/{static_world.town.name}", list(map(wire.transform, static_world.spawn_points))]
 
     def get_map_data(self) -> str:
         return self._sim.world.town.xodr

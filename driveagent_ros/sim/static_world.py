@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from driveagent_ros.core.array_cache import ArrayCache, Arrays
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import CONTEXT_M, WHOLE_TOWN, Patch, grid_patches, is_small
 from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.scenery_cache import Arrays, SceneryCache
 from driveagent_ros.sim.signals import MapSignal
 from driveagent_ros.sim.static_object import StaticObject
 from driveagent_ros.sim.town import Town
@@ -26,6 +26,10 @@ CELL_REACH_M = 8.0
 CACHED_CELLS = 4096
 # CARLA lists the objects of a large town's loaded tiles only.
 LOADED_M = 200.0
+SOURCES = (
+    *("sim/render", "sim/patches.py", "sim/pose.py", "sim/roadside_objects.py"),
+    *("sim/static_object.py", "sim/static_world.py", "sim/town.py"),
+)
 
 
 class StaticWorld:
@@ -33,7 +37,7 @@ class StaticWorld:
 
     def __init__(self, town: Town) -> None:
         self.town = town
-        self.cache = SceneryCache(town)
+        self.cache = ArrayCache("scenery", SOURCES, town.xodr, str(town.signals))
         self._objects: dict[Patch, tuple[StaticObject, ...]] = {}
         self._cells: dict[tuple[float, float], tuple[StaticObject, ...]] = {}
 
@@ -47,6 +51,12 @@ class StaticWorld:
         from driveagent_ros.sim.render.survey import Survey
 
         return Survey(self.town, self.is_small)
+
+    @functools.cached_property
+    def spawn_points(self) -> list[Pose]:
+        """Every client that reads the map is sent these."""
+        arrays = self.cache.get("spawn-points", lambda: {"poses": np.array(self.town.spawn_points)})
+        return list(map(Pose._make, arrays["poses"].tolist()))
 
     def patches_near(self, x_m: float, y_m: float, reach_m: float) -> list[Patch]:
         return [WHOLE_TOWN] if self.is_small else grid_patches(x_m, y_m, reach_m)

@@ -33,10 +33,17 @@ class Car:
     is_halted: bool = False
     is_alive: bool = True
     sent_kmh: float | None = None
+    _searched: tuple[carla.Location, carla.Waypoint] | None = None
 
     @property
     def location(self) -> carla.Location:
         return self.pose.location
+
+    def nearest_lane(self, roads: carla.Map) -> carla.Waypoint:
+        """A search of the map is slow, and many cars stand, so the last answer is kept."""
+        if self._searched is None or self._searched[0] != self.location:
+            self._searched = carla.Location(self.location), roads.get_waypoint(self.location)
+        return self._searched[1]
 
 
 @dataclass(eq=False)

@@ -166,7 +166,7 @@ class JunctionTraffic:
         """Whether the car is still before or in the junction. If not, it is given to its exit, or removed."""
         if car in followers:
             return True
-        lane = roads.get_waypoint(car.location)
+        lane = car.nearest_lane(roads)
         if self._is_cleared and lane.is_junction and lane.junction_id in self.junction.ids:
             self._fleet.remove(car)
             return False

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import carla
 import numpy as np
 from lxml import etree
+from pydantic import TypeAdapter
 
 from driveagent_ros.core import frames
+from driveagent_ros.core.array_cache import ArrayCache
 from driveagent_ros.core.lanes import Lane, Track
 
 SPACING_M = 1.0
@@ -18,12 +20,22 @@ MAX_STEPS_OVER = 20
 # Kerbs and painted strips this narrow do not keep two lanes apart.
 CROSSABLE_M = 1.0
 USABLE = (carla.LaneType.Driving, carla.LaneType.Parking, carla.LaneType.Bidirectional)
+SOURCES = "world/lanes.py", "core/lanes.py", "core/frames.py"
 
 Samples = list[carla.Waypoint]
 
 
 def lane_id(waypoint: carla.Waypoint) -> str:
     return f"{waypoint.road_id}/{waypoint.section_id}/{waypoint.lane_id}"
+
+
+def cached_lanes(roads: carla.Map) -> tuple[Lane, ...]:
+    """`read_lanes`, through the user's cache."""
+    as_json = TypeAdapter(tuple[Lane, ...])
+    arrays = ArrayCache("lanes", SOURCES, roads.to_opendrive()).get(
+        "lanes", lambda: {"json": np.frombuffer(as_json.dump_json(read_lanes(roads)), np.uint8)}
+    )
+    return as_json.validate_json(arrays["json"].tobytes())
 
 
 def read_lanes(roads: carla.Map) -> tuple[Lane, ...]:

@@ -5,7 +5,7 @@ from functools import cached_property
 import carla
 
 from driveagent_ros.core.lanes import Lane, LaneMap
-from driveagent_ros.world.lanes import read_lanes
+from driveagent_ros.world.lanes import cached_lanes
 from driveagent_ros.world.planner import RoutePlanner
 
 
@@ -19,7 +19,7 @@ class TownMap:
 
     @cached_property
     def lanes(self) -> tuple[Lane, ...]:
-        return read_lanes(self.roads)
+        return cached_lanes(self.roads)
 
     @cached_property
     def lane_map(self) -> LaneMap:

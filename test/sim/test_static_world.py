@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 from carla_scenarios.generate import BUNDLED_DIR
-from driveagent_ros.sim import scenery_cache
+from driveagent_ros.core import array_cache
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import WHOLE_TOWN, grid_patches
 from driveagent_ros.sim.pose import Pose
@@ -27,7 +27,7 @@ SCENE = RenderScene(0.0, Weather(), (), {})
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(scenery_cache, "cache_folder", lambda _name: tmp_path)
+    monkeypatch.setattr(array_cache, "cache_folder", lambda _name: tmp_path)
     return tmp_path
 
 
@@ -111,16 +111,16 @@ def test_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
     town = Town("Hillcrest", HILLCREST.read_text())
 
     def keep(name):
-        scenery_cache.SceneryCache(town).get(name, lambda: {"values": np.arange(100)})
+        StaticWorld(town).cache.get(name, lambda: {"values": np.arange(100)})
 
     keep("a")
-    monkeypatch.setattr(scenery_cache, "MAX_BYTES", next(cache.iterdir()).stat().st_size - 1)
+    monkeypatch.setattr(array_cache, "MAX_BYTES", next(cache.iterdir()).stat().st_size - 1)
     keep("b")
     assert [path.stem[-1] for path in cache.iterdir()] == ["b"]
 
 
 def test_cached_scenery_is_the_same_and_needs_no_heavy_library(cache, monkeypatch):
-    monkeypatch.setattr(scenery_cache, "cache_folder", lambda name: cache / "driveagent_ros" / name)
+    monkeypatch.setattr(array_cache, "cache_folder", lambda name: cache / "driveagent_ros" / name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
     objects = StaticWorld(Town("Hillcrest", HILLCREST.read_text())).objects(WHOLE_TOWN)
     script = f"""

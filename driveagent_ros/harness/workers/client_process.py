@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from driveagent_ros.core.errors import InputError, NoServer, RouteError, RunError, is_disk_full
-from driveagent_ros.core.lifetime import end_with_parent, print_stacks_on_request
+from driveagent_ros.core.lifetime import collect_garbage_less_often, end_with_parent, print_stacks_on_request
 from driveagent_ros.core.messages import EpisodeInfo
 from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
@@ -70,6 +70,7 @@ class ProgressReporter(EpisodeCallback):
 def serve(descriptor: int, transport_for: Callable[[Workload], Transport]) -> None:
     end_with_parent()
     print_stacks_on_request()
+    collect_garbage_less_often()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     connection = Connection(descriptor)
     with suppress(KeyboardInterrupt, EOFError):

@@ -14,6 +14,8 @@ from driveagent_ros.core.lifetime import PIPE_VARIABLE
 from driveagent_ros.harness.workers.reaper import GRACE_S, POLL_S, signal_group
 
 ERRORS: dict[int, type[Exception]] = {2: InputError, ServerError.STATUS: ServerError}
+# LibCarla makes and frees thousands of small objects in a tick, and glibc keeps only seven of a size at hand.
+MALLOC_TUNABLES = "glibc.malloc.tcache_count=1000:glibc.malloc.mxfast=0"
 LISTENING = "Listening on "
 
 
@@ -66,7 +68,8 @@ class ProcessGroup:
         descriptors: Sequence[int] = (),
     ) -> ChildProcess:
         command = [sys.executable, "-u", "-m", module, *arguments]
-        env = {**env, PIPE_VARIABLE: str(self._their_end)}
+        tunables = os.environ.get("GLIBC_TUNABLES", MALLOC_TUNABLES)
+        env = {"GLIBC_TUNABLES": tunables, **env, PIPE_VARIABLE: str(self._their_end)}
         return self.start_command(name, command, env, [self._their_end, *descriptors])
 
     def start_command(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from driveagent_ros.core.array_cache import Arrays
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import WHOLE_TOWN
 from driveagent_ros.sim.render import buildings, lights, roads, signs
 from driveagent_ros.sim.render.markings import markings
 from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.survey import Site
-from driveagent_ros.sim.scenery_cache import Arrays
 from driveagent_ros.sim.static_object import StaticObject
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import panda3d.core as p3d
 
+from driveagent_ros.core.array_cache import Arrays
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import PATCH_M, Patch
 from driveagent_ros.sim.pose import Pose
@@ -17,7 +18,6 @@ from driveagent_ros.sim.render.mesh import Mesh
 from driveagent_ros.sim.render.plain import plain
 from driveagent_ros.sim.render.shadow_map import Casters
 from driveagent_ros.sim.render_input import RenderScene
-from driveagent_ros.sim.scenery_cache import Arrays
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.street_lamps import lamp_id
 

@@ -1,4 +1,4 @@
-"""Keeps a town's scenery in the user's cache, by the digests of the town and of the code that makes it."""
+"""Keeps what is worked out from a town in the user's cache, by the digests of the town and of the code."""
 
 import functools
 import hashlib
@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +15,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driveagent_ros.core.cache import cache_folder
-from driveagent_ros.core.digests import path_digest
-from driveagent_ros.sim.town import Town
+from driveagent_ros.core.digests import PACKAGE, path_digest
 
 Arrays = dict[str, NDArray[Any]]
 
 MAX_BYTES = 1 << 30
-SOURCES = "render", "patches.py", "pose.py", "roadside_objects.py", "static_object.py", "static_world.py"
 
 
-class SceneryCache:
+class ArrayCache:
     """Named sets of arrays that depend on one town alone. They are made anew if they cannot be kept."""
 
-    def __init__(self, town: Town) -> None:
-        self._town = town
-        self._folder = cache_folder("scenery")
+    def __init__(self, folder_name: str, sources: tuple[str, ...], *inputs: str) -> None:
+        """The arrays are made from `inputs`, by the code at `sources`, which are paths in this package."""
+        self._sources, self._inputs = sources, inputs
+        self._folder = cache_folder(folder_name)
         self._is_pruned = False
 
     def get(self, name: str, make: Callable[[], Arrays]) -> Arrays:
@@ -48,8 +48,9 @@ class SceneryCache:
 
     @functools.cached_property
     def _digest(self) -> str:
-        digest = hashlib.sha256(self._town.xodr.encode())
-        digest.update(f"{self._town.signals}{_code_digest()}".encode())
+        digest = hashlib.sha256(_code_digest(self._sources).encode())
+        for text in self._inputs:
+            digest.update(text.encode())
         return digest.hexdigest()[:20]
 
     def _store(self, path: Path, arrays: dict[str, Any]) -> None:
@@ -68,8 +69,8 @@ class SceneryCache:
 
 
 @functools.cache
-def _code_digest() -> str:
-    return "".join(path_digest(Path(__file__).with_name(name)) for name in SOURCES)
+def _code_digest(sources: tuple[str, ...]) -> str:
+    return version("carla") + "".join(path_digest(PACKAGE / source) for source in sources)
 
 
 def _prune(folder: Path) -> None:
