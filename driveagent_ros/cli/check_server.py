@@ -1,5 +1,6 @@
 """`driveagent check-server`: tries a CARLA server, and saves what it found."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -16,21 +17,20 @@ def check_server(
     out: Annotated[Path, typer.Option(metavar="FILE.json", help="A new file.")] = Path("server-check.json"),
 ) -> None:
     """Check a CARLA server's timing, sensors, blueprints and car, and make a short drive on it."""
-    from driveagent_ros.harness.server_check import ServerCheck
+    from driveagent_ros.harness.server_check_process import reports
 
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or choose another --out.")
     if not out.parent.is_dir():
         raise InputError(f"There is no folder {out.parent} for --out.")
-    check = ServerCheck(address, town)
-    report = check.report
-    print(plain(f"{report.simulator}, server version {report.server}, in {town}"), flush=True)
-    for finding in check.findings():
-        lines = [f"{'PROBLEM' if finding.problems else 'ok     '} {finding.name}: {finding.summary}"]
-        for line in lines + [f"        {problem}" for problem in finding.problems]:
-            print(plain(line), flush=True)
-        # Saved each time, since a server that crashes takes the client with it.
-        report = report.model_copy(update={"findings": [*report.findings, finding]})
-        write_text(out, report.model_dump_json(indent=2))
-    print(plain(f"Saved {out}. Attach it to a bug report, or send it to tell us that all is well."))
+    with closing(reports(address, town)) as growing:
+        report = next(growing)
+        print(plain(f"{report.simulator}, server version {report.server}, in {town}"), flush=True)
+        for report in growing:
+            finding = report.findings[-1]
+            lines = [f"{'PROBLEM' if finding.problems else 'ok     '} {finding.name}: {finding.summary}"]
+            for line in lines + [f"        {problem}" for problem in finding.problems]:
+                print(plain(line), flush=True)
+            write_text(out, report.model_dump_json(indent=2))
+    print(plain(f"Saved {out}. Please attach it to a bug report, even if all is well."))
     raise typer.Exit(int(any(finding.problems for finding in report.findings)))

@@ -196,6 +196,8 @@ def how_to_get(name: str) -> str:
     """The fix for a town whose file is missing."""
     if name in CARLA_TOWNS:
         return "Run `driveagent towns install`, which fetches CARLA's towns without CARLA."
+    if alike := [town for town in CARLA_TOWNS if town.lower() == name.lower()]:
+        return f"Did you mean {alike[0]}?"
     return (
         f"Give --maps a folder that holds {name}.xodr. CARLA keeps its .xodr files in "
         "CarlaUE4/Content/Carla/Maps/OpenDrive, and those of large maps in Maps/<town>/OpenDrive."

@@ -24,6 +24,7 @@ from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.scenarios.staging_check import Staging, check_staging
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
+from driveagent_ros.scenarios.validation import height_warnings
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.cameras import Size
@@ -201,8 +202,9 @@ def _role_name(role: str, town_map: TownMap) -> str:
 def _with_route(town_map: TownMap, ego: DrivenEgo) -> tuple[DrivenEgo, DenseRoute]:
     """The ego with the scenarios that lie on its dense route, and that route."""
     dense_route = _plan(town_map, ego.spec.route, ego.spec.head_start_m)
-    spec = replace(ego.spec, route=choose_scenarios(ego.spec.route, dense_route))
-    return replace(ego, spec=spec), dense_route
+    route = choose_scenarios(ego.spec.route, dense_route)
+    route = replace(route, file_warnings=route.file_warnings + height_warnings(route, town_map.roads))
+    return replace(ego, spec=replace(ego.spec, route=route)), dense_route
 
 
 def _plan(town_map: TownMap, route: RouteSpec, head_start_m: float = 0.0) -> DenseRoute:

@@ -3,7 +3,7 @@
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from driveagent_ros.world.imu_gnss import ImuGnss
 from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.stand_ins import SIZES_M
 
+CHECKS = "Timing", "Sensors", "Blueprints", "Car", "Drive"
 TIMED_TICKS, READ_FRAMES = 100, 5
 GRAVITY_MPS2, GRAVITY_TOLERANCE_MPS2 = 9.81, 0.5
 # The standard deviation of an image's bytes, under which it shows nothing.
@@ -45,6 +46,10 @@ class Finding(Record):
     problems: list[str] = Field(default_factory=list)
     values: dict[str, Any] = Field(default_factory=dict)
 
+    @classmethod
+    def unfinished(cls, name: str, cause: str) -> "Finding":
+        return cls(name=name, summary="It could not be finished.", problems=[cause])
+
 
 class ServerReport(Record):
     """The file of `driveagent check-server`. It holds no address, path or user name."""
@@ -57,7 +62,13 @@ class ServerReport(Record):
     server: str
     simulator: str
     town: str
+    is_finished: bool = False
+    """Whether every check was tried."""
     findings: list[Finding] = Field(default_factory=list)
+
+    def with_finding(self, finding: Finding) -> "ServerReport":
+        findings = [*self.findings, finding]
+        return self.model_copy(update={"findings": findings, "is_finished": len(findings) == len(CHECKS)})
 
 
 class ServerCheck:
@@ -71,26 +82,23 @@ class ServerCheck:
             client=server.client.get_client_version(), server=server.version, simulator=server.name, town=town
         )
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Generator[Finding, None, None]:
         try:
             started_s = time.monotonic()
             self._world = self._server.open_town(self._town)
             self._load_s = time.monotonic() - started_s
             self._spot = server_trials.straight_road(self._world)
-            yield self._attempt("Timing", self._timing)
-            yield self._attempt("Sensors", self._sensors)
-            yield self._attempt("Blueprints", self._blueprints)
-            yield self._attempt("Car", self._car)
+            yield from map(self._attempt, CHECKS, (self._timing, self._sensors, self._blueprints, self._car))
             route = self._route()
         finally:
             self._server.release()
-        yield self._attempt("Drive", lambda name: self._drive(name, route))
+        yield self._attempt(CHECKS[-1], lambda name: self._drive(name, route))
 
     def _attempt(self, name: str, check: Callable[[str], Finding]) -> Finding:
         try:
             return check(name)
         except (InputError, RunError, RuntimeError) as error:
-            return Finding(name=name, summary="It could not be finished.", problems=[self._anonymous(error)])
+            return Finding.unfinished(name, self._anonymous(error))
 
     def _anonymous(self, text: object) -> str:
         return str(text).replace(self._address, "the server's address").replace(str(Path.home()), "~")

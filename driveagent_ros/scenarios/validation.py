@@ -96,6 +96,14 @@ def check_route(route: RouteSpec, town_map: TownMap | None) -> RouteCheck:
     return RouteCheck(route, dense_route, problems, notes, bool(refusals))
 
 
+def height_warnings(route: RouteSpec, roads: carla.Map) -> tuple[str, ...]:
+    """A sentence if no waypoint is at the height of a road, as when `z` was left at 0 in a town on a hill."""
+    locations = (carla.Location(*point_m) for point_m in route.keypoints_m)
+    if any(abs(roads.get_waypoint(at).transform.location.z - at.z) <= OTHER_LEVEL_M for at in locations):
+        return ()
+    return ("No waypoint has the road's height as its z, so the route may not be the one that was meant.",)
+
+
 def _refusals(route: RouteSpec, specs: list[ScenarioSpec]) -> Iterator[Problem]:
     for spec in specs:
         try:

@@ -33,7 +33,7 @@ CHANGED_SETTINGS = (
 def parse_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 65535:
-        raise InputError(f"--carla takes HOST:PORT, such as localhost:2000, not {address!r}.")
+        raise InputError(f"A server's address is HOST:PORT, such as localhost:2000, not {address!r}.")
     return host, int(port)
 
 

@@ -49,7 +49,9 @@ def straight_road(world: carla.World) -> carla.Transform:
         lane = roads.get_waypoint(spot.location)
         if any(ahead.transform.location.distance_2d(end) < 1 for ahead in lane.next(STRAIGHT_M)):
             return spot
-    raise InputError(f"The town has no straight road of {STRAIGHT_M} m. Choose another.")
+    raise InputError(
+        f"The town has no straight road of {STRAIGHT_M} m. Choose another --town, such as Town01."
+    )
 
 
 def try_dynamics(world: carla.World, spot: carla.Transform) -> list[Trial]:

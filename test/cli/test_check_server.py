@@ -1,9 +1,13 @@
 """`driveagent check-server`, against the embedded server."""
 
+from contextlib import closing
+
 import carla
 import pytest
 
 from driveagent_ros.harness import server_check
+from driveagent_ros.harness.server_check_process import reports
+from driveagent_ros.harness.workers.processes import LISTENING, ProcessGroup
 from driveagent_ros.world import server_trials
 
 from support.command import driveagent, read_json
@@ -18,6 +22,7 @@ def test_a_sound_server_passes_and_is_left_as_it_was(simulator, tmp_path):
     path = tmp_path / "server-check.json"
     findings = {finding["name"]: finding for finding in read_json(path)["findings"]}
     assert list(findings) == ["Timing", "Sensors", "Blueprints", "Car", "Drive"]
+    assert read_json(path)["is_finished"]
     assert findings["Sensors"]["values"]["depth_m"] == pytest.approx(15, abs=0.1)
     assert findings["Drive"]["values"]["record"]["scores"]["score_composed"] == 100
     assert host not in path.read_text() and str(tmp_path) not in path.read_text()
@@ -37,3 +42,13 @@ def test_a_second_ticking_client_and_another_car_are_problems(simulator, monkeyp
     assert "gave 200 frames" in timing.problems[0]
     assert list(blueprints.values["other_sizes_m"]) == [server_trials.LINCOLN]
     assert car.problems[0].startswith("Throttle 0.5, km/h after 1 s: 8.9, not 4.6")
+
+
+def test_a_server_that_dies_ends_the_check_and_is_named_in_the_report(tmp_path):
+    with closing(ProcessGroup(tmp_path)) as processes:
+        server = processes.launch_simulator(None)
+        for report in reports(server.wait_for(LISTENING), "Gridford"):
+            if report.findings:
+                server.process.kill()
+    assert [finding.name for finding in report.findings] == ["Timing", "Sensors"] and not report.is_finished
+    assert "crashed" in report.findings[-1].problems[0]

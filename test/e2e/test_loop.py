@@ -90,3 +90,15 @@ def test_in_real_time_the_world_goes_on_while_the_policy_thinks(tmp_path, slow_p
     plans = drive_slowly(tmp_path, slow_policy, "realtime", transport)
     assert len(plans) >= 2
     assert all(came > decided for decided, came in plans)
+
+
+def test_a_route_far_from_the_roads_height_has_a_caveat(tmp_path):
+    routes = "".join(
+        f'<route id="z{z_m}" town="Gridford"><waypoints><position x="1.75" y="-47.5" z="{z_m}"/>'
+        f'<position x="1.75" y="-157.5" z="{z_m}"/></waypoints></route>'
+        for z_m in (0, 300)
+    )
+    (path := tmp_path / "routes.xml").write_text(f"<routes>{routes}</routes>")
+    drive(tmp_path / "run", path, "--policy", "blind", "--transport", "direct", "--max-decisions", 1)
+    [caveat] = [text for text in read_json(tmp_path / "run/results.json")["caveats"] if "height" in text]
+    assert caveat.startswith("Route z300: No waypoint")
