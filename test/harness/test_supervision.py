@@ -158,6 +158,7 @@ def test_a_client_that_hangs_in_a_tick_is_replaced_and_the_server_is_left_as_fou
         host, port = address.split(":")
         assert not carla.Client(host, int(port)).get_world().get_settings().synchronous_mode
     assert "a tick took over 3 s" in fault["cause"]
+    assert "episode/runner.py" in (run.out / fault["logs"] / "client.log").read_text()
     assert drives(run.out) == drives(undisturbed)
 
 

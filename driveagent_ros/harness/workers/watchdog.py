@@ -66,8 +66,8 @@ class Watchdog:
         if beats != self._beats:
             self._beats, self._silence = beats, AwakeTimer()
         elif phase in self._timeouts_s and self._silence.update() > self._timeouts_s[phase]:
+            self._print_stacks()
             if phase is Phase.THINKING:
-                self._print_stacks()
                 raise PolicyHung(
                     f"The policy hung: it gave no answer within {self._timeouts_s[phase]:g} s "
                     "(--policy-timeout-s). The fault's logs show where"
