@@ -4,7 +4,8 @@
 
 Run `driveagent towns install` first. The expert drives a sample of the routes, for at most 40 s each, and the
 time is that of every process: start-up, loading, the simulator, the logs and the report. Each route has
-been started once before, so that the caches are filled.
+been started once before, so that the caches are filled. With `--repeats`, the two checkouts take turns, and each
+one's median counts, which helps on a machine whose speed drifts.
 """
 
 import argparse
@@ -96,6 +97,10 @@ def drive(checkout: Path, *flags: object) -> Cost:
         return Cost(ticks, 1000 * (children_cpu_s() - before_s) / ticks, peak_mb, disk_mb)
 
 
+def median(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.tick_ms)[len(costs) // 2]
+
+
 def bare_tick_ms(maps: Path) -> float:
     before_s = children_cpu_s()
     with tempfile.TemporaryDirectory() as scratch, closing(ProcessGroup(Path(scratch))) as processes:
@@ -109,6 +114,7 @@ def main() -> None:
     parser.add_argument("earlier", type=official_speed.absolute)
     parser.add_argument("route_file", type=official_speed.absolute)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--official", dest="checkouts", nargs=3, type=official_speed.absolute)
     arguments = parser.parse_args()
     routes, now_ms = read_routes(arguments.route_file), {}
@@ -124,12 +130,18 @@ def main() -> None:
             ids = [route.id for route in routes if route.town in case.towns][:: case.every]
             flags = [arguments.route_file, "--maps", maps, "--routes", ",".join(ids), *case.flags]
             drive(HERE, *flags, "--max-decisions", 1)
-            now = drive(HERE, *flags, "--max-decisions", MAX_DECISIONS)
-            now_ms[name], before_ms, ratio, before_mb = now.tick_ms, "", "", ""
             if case.is_compared:
                 # All that it caches is the compiled renderer.
                 drive(arguments.earlier, *case.flags, "--max-decisions", 1)
-                before = drive(arguments.earlier, *flags, "--max-decisions", MAX_DECISIONS)
+            checkouts = [HERE, arguments.earlier] if case.is_compared else [HERE]
+            turns = [
+                [drive(checkout, *flags, "--max-decisions", MAX_DECISIONS) for checkout in checkouts]
+                for _ in range(arguments.repeats)
+            ]
+            now = median([turn[0] for turn in turns])
+            now_ms[name], before_ms, ratio, before_mb = now.tick_ms, "", "", ""
+            if case.is_compared:
+                before = median([turn[1] for turn in turns])
                 before_ms, before_mb = f"{before.tick_ms:.1f}", f"{before.peak_mb:.0f}"
                 ratio = f"{before.tick_ms / now.tick_ms:.1f}"
             print(
