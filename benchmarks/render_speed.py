@@ -98,10 +98,11 @@ def main() -> None:
     print("| Town | Weather | Full view, ms | Whole mesh, ms | Ratio | Tiled mesh, ms | Ratio |")
     print(f"|{'---|' * 7}")
     for path in paths:
-        costs_ms = measure(Town(path.stem, read_town(path)))
+        town = path.name.partition(".")[0]
+        costs_ms = measure(Town(town, read_town(path)))
         for name in WEATHERS:
             cells = (f"{costs_ms[bare]:.1f} | {costs_ms[name] / costs_ms[bare]:.1f}" for bare in BARE)
-            print(f"| {path.stem} | {name} | {costs_ms[name]:.1f} | {' | '.join(cells)} |", flush=True)
+            print(f"| {town} | {name} | {costs_ms[name]:.1f} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
