@@ -4,8 +4,8 @@
 
 Run `driveagent towns install` first. The expert drives a sample of the routes, for at most 40 s each, and the
 time is that of every process: start-up, loading, the simulator, the logs and the report. Each route has
-been started once before, so that the caches are filled. With `--repeats`, the two checkouts take turns, and each
-one's median counts, which helps on a machine whose speed drifts.
+been started once before, so that the caches are filled. With `--repeats`, the two checkouts take turns, and
+each one's median counts, which helps on a machine whose speed drifts.
 """
 
 import argparse
