@@ -1,6 +1,5 @@
 import contextlib
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -44,7 +43,6 @@ def test_case_spacing_and_an_underscore_do_not_matter():
     assert parser.read_plan(answer) == (Step(Speed.KEEP, Direction.LEFT),) * 4
 
 
-CASES = json.loads((Path(__file__).parents[1] / "data" / "answers.json").read_text())
 MEANT = ["Accelerate, Straight", "Keep Speed, Left Turn", "Decelerate, Right Turn", "Stop, Straight"]
 PAIRS = [step.split(", ") for step in MEANT]
 OTHER = ["Stop, Straight"] * 4
@@ -120,9 +118,21 @@ FRAMES = [
 ]
 
 
-@pytest.mark.parametrize("answer", CASES["plans"])
-def test_the_recorded_answers_are_read(answer):
-    assert parser.read_plan(answer) == (Step(Speed.ACCELERATE, Direction.STRAIGHT),) * 4
+@pytest.fixture
+def recorded(public_data):
+    return json.loads((public_data / "cases" / "answers.json").read_text())
+
+
+def test_the_recorded_answers_are_read(recorded):
+    assert recorded["plans"]
+    for answer in recorded["plans"]:
+        assert parser.read_plan(answer) == (Step(Speed.ACCELERATE, Direction.STRAIGHT),) * 4, answer
+
+
+def test_the_recorded_answers_without_one_plan_are_refused_with_their_cause(recorded):
+    for answer, reason in zip(recorded["refused"], ["3 steps", plan_parser.NO_PLAN], strict=True):
+        with pytest.raises(parser.NoPlan, match=reason):
+            parser.read_plan(answer)
 
 
 @pytest.mark.parametrize("listed", LISTS)
@@ -158,7 +168,6 @@ def test_what_is_not_the_plan_is_passed_over(answer):
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        *zip(CASES["refused"], ["3 steps", plan_parser.NO_PLAN], strict=True),
         ("", parser.EMPTY),
         (f"<think>{tagged(MEANT)}</think>", parser.ONLY_THINKING),
         (f"<think>{tagged(MEANT)} or rather", parser.ONLY_THINKING),
