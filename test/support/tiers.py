@@ -12,6 +12,8 @@ TESTS = Path(__file__).resolve().parents[1]
 SLOW_FILES = {
     "agent/test_backend_local.py",
     "agent/test_backend_server.py",
+    "agent/test_backend_server_credentials.py",
+    "agent/test_backend_server_start.py",
     "agent/test_bundled_driver.py",
     "cli/test_check.py",
     "cli/test_cli.py",
