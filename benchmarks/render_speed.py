@@ -20,7 +20,7 @@ from statistics import fmean
 import carla
 
 from driveagent_ros.core import frames, rig
-from driveagent_ros.core.towns import BUNDLED, read_town
+from driveagent_ros.core.towns import BUNDLED, read_town, town_of_file
 from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.sim.patches import WHOLE_TOWN
 from driveagent_ros.sim.pose import Pose
@@ -98,7 +98,7 @@ def main() -> None:
     print("| Town | Weather | Full view, ms | Whole mesh, ms | Ratio | Tiled mesh, ms | Ratio |")
     print(f"|{'---|' * 7}")
     for path in paths:
-        town = path.name.partition(".")[0]
+        town = town_of_file(path)
         costs_ms = measure(Town(town, read_town(path)))
         for name in WEATHERS:
             cells = (f"{costs_ms[bare]:.1f} | {costs_ms[name] / costs_ms[bare]:.1f}" for bare in BARE)
