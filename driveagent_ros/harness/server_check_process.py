@@ -9,10 +9,15 @@ import socket
 from collections.abc import Generator
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
 from driveagent_ros.core.errors import InputError, NoServer, RunError
 from driveagent_ros.harness.server_check import CHECKS, Finding, ServerCheck, ServerReport
 from driveagent_ros.world.connection import CLEANUP_TIMEOUT_S, CONNECT_TIMEOUT_S, parse_address
+
+
+class Crashed(RunError):
+    """The server or its client died during the check."""
 
 
 def reports(address: str, town: str) -> Generator[ServerReport, None, None]:
@@ -26,30 +31,33 @@ def reports(address: str, town: str) -> Generator[ServerReport, None, None]:
     child = multiprocessing.get_context("spawn").Process(target=_check, args=(address, town, theirs))
     child.start()
     theirs.close()
-    report: ServerReport | None = None
     try:
-        while not (report and report.is_finished):
-            try:
-                if ours not in wait([ours, server]):
-                    child.kill()
-                    raise RunError("The server closed the connection, and has probably crashed.")
-                message = ours.recv()
-            except (EOFError, RunError) as error:
-                cause = str(error) or "The client crashed."
-                if report is None:
-                    raise RunError(cause) from error
-                name = CHECKS[len(report.findings)]
-                yield report.with_finding(Finding.unfinished(name, cause))
-                return
-            if isinstance(message, Exception):
-                raise message
-            yield (report := message)
+        yield (report := _receive(ours, server, child))
+        try:
+            while not report.is_finished:
+                yield (report := _receive(ours, server, child))
+        except Crashed as error:
+            yield report.with_finding(Finding.unfinished(CHECKS[len(report.findings)], str(error)))
     finally:
         # This lets it restore the server's settings.
         child.terminate()
         child.join(2 * CLEANUP_TIMEOUT_S)
         child.kill()
         server.close()
+
+
+def _receive(pipe: Connection, server: socket.socket, child: BaseProcess) -> ServerReport:
+    """Returns the child's next report, or raises the error that it sent."""
+    if pipe not in wait([pipe, server]):
+        child.kill()
+        raise Crashed("The server closed the connection, and has probably crashed.")
+    try:
+        message: ServerReport | Exception = pipe.recv()
+    except EOFError as error:
+        raise Crashed("The client crashed.") from error
+    if isinstance(message, Exception):
+        raise message
+    return message
 
 
 def _check(address: str, town: str, parent: Connection) -> None:
