@@ -122,3 +122,7 @@ def test_a_command_that_lacks_one_of_carlas_towns_names_the_fix(command, tmp_pat
     routes.write_text((BUNDLED / "routes" / "demo.xml").read_text().replace("Gridford", "Town12"))
     done = CliRunner().invoke(app, [command, str(routes)])
     assert "driveagent towns install" in f"{done.output} {done.exception}"
+
+
+def test_a_town_in_the_wrong_case_gets_its_spelling():
+    assert towns.unknown_town("town10hd", ["Gridford"]).endswith("Did you mean Town10HD?")
