@@ -8,6 +8,7 @@ from pydantic import Field
 from driveagent_ros.core.record import Record
 
 CONFIG_FILE, PROMPT_FILE = "driver.json", "prompt.jinja"
+FORMAT_VERSION = 2
 BUNDLED_DRIVER = Path(__file__).parent / "driver"
 Side = Annotated[int, Field(ge=28, le=4096)]
 
@@ -15,7 +16,8 @@ Side = Annotated[int, Field(ge=28, le=4096)]
 class AdapterConfig(Record):
     """The settings that an adapter was trained with. A field that is None keeps the base model's value."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
+    """An adapter of version 1 was taught that four Accelerates are an ordinary start, and not a sprint."""
     model: str | None = None
     """The base model's hub name or folder."""
     vision_layers: int | None = Field(None, ge=1)

@@ -17,7 +17,7 @@ from driveagent_ros.agent.prompt import Prompt, as_text
 from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.agent.templates import BUNDLED, template_digests
 from driveagent_ros.core import pictures, rig
-from driveagent_ros.core.actions import Plan, Speed
+from driveagent_ros.core.actions import Plan, Speed, make_plan, without_sprint
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
@@ -119,7 +119,15 @@ class Agent(Policy):
         rng = random.Random(f"{self._seed} {self._route_id} {frame.tick.frame}")
         thought, _ = self.think(frame, self._history.frozen(), rng, context, self._last_answer)
         self._last_answer = thought.text
-        return thought
+        return self._for_controller(thought)
+
+    def _for_controller(self, thought: Thought) -> Thought:
+        """The thought with no sprint in its plan, if the model cannot have meant one."""
+        if self._backend.knows_sprints or not thought.plan:
+            return thought
+        speeds = without_sprint([step.speed for step in thought.plan])
+        plan = make_plan(speeds, [step.direction for step in thought.plan])
+        return thought.model_copy(update={"plan": plan})
 
     def think(
         self,

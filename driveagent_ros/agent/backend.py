@@ -108,6 +108,8 @@ class Backend(ABC):
     """The template that the model was trained on, if it brings one."""
     box_unit: BoxUnit = "pixels"
     """The unit in which the model gives a box, unless the user says otherwise."""
+    knows_sprints = True
+    """Whether the model has been told or taught that four Accelerates are a sprint."""
     caveats: tuple[str, ...] = ()
     """Sentences on whatever about this back end bears on a score."""
 

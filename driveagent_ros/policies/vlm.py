@@ -61,4 +61,4 @@ class VlmPolicy(Talker, Agent):
 
     def correct(self, frame: Frame, context: Context) -> Thought:
         rng = random.Random(f"{self.settings.seed} {frame.tick.frame} {context.hindsight}")
-        return self.think(frame, History(), rng, context)[0]
+        return self._for_controller(self.think(frame, History(), rng, context)[0])

@@ -1,14 +1,24 @@
 """The adapter that the package ships, on its real base model and in a town that it was not trained in."""
 
+import shutil
+
+import pytest
+
 from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, CONFIG_FILE, PROMPT_FILE, AdapterConfig
-from driveagent_ros.core.settings import Settings
+from driveagent_ros.agent.backends.fast.backend import CachedBackend
+from driveagent_ros.core.files import write_json
+from driveagent_ros.core.messages import Context
+from driveagent_ros.core.settings import PolicySettings, Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.harness.run import run
 from driveagent_ros.learning.train.recipe import read_recipe
+from driveagent_ros.policies.vlm import VlmPolicy
 from driveagent_ros.scenarios import junctions
 from driveagent_ros.scenarios import manager as scenario_manager
+from driveagent_ros.tools.client import LocalToolClient
 
+from support import samples
 from support.command import read_json, read_log
 
 RED_S = 7.0
@@ -21,6 +31,24 @@ def test_it_is_small_and_fits_the_recipe_that_tunes_it():
     assert sum(file.stat().st_size for file in BUNDLED_DRIVER.iterdir()) < 25e6
     assert AdapterConfig(**read_json(BUNDLED_DRIVER / CONFIG_FILE)) == recipe.layout
     assert (BUNDLED_DRIVER / PROMPT_FILE).read_text() == recipe.template.read_text()
+
+
+@pytest.mark.parametrize(
+    ("version", "has_prompt", "last_speed"),
+    [(1, True, "Keep Speed"), (2, True, "Accelerate"), (1, False, "Accelerate")],
+)
+def test_only_a_model_that_knows_of_sprints_sprints(tmp_path, monkeypatch, version, has_prompt, last_speed):
+    adapter = shutil.copytree(BUNDLED_DRIVER, tmp_path / "adapter")
+    write_json(adapter / CONFIG_FILE, read_json(adapter / CONFIG_FILE) | {"version": version})
+    if not has_prompt:  # The default prompt tells of sprints.
+        (adapter / PROMPT_FILE).unlink()
+    answer = f"<meta actions>{['Accelerate, Left Turn'] * 4}</meta actions>"
+    monkeypatch.setattr(CachedBackend, "reply", lambda *_: answer)
+    settings = PolicySettings(adapter=str(adapter), device="cpu", mode="text")
+    policy, frame = VlmPolicy(settings, LocalToolClient(settings)), samples.frame()
+    for thought in policy.decide(frame), policy.correct(frame, Context()):
+        assert list(map(str, thought.plan)) == [*["Accelerate, Left Turn"] * 3, f"{last_speed}, Left Turn"]
+        assert thought.text == answer
 
 
 def test_it_halts_before_a_red_light_says_why_and_goes_on_at_green(simulator, tmp_path, monkeypatch):

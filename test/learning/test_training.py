@@ -249,6 +249,7 @@ def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(
     assert [line["steps"] for line in lines] == [6] * 6
     assert lines[-1]["answer loss"] < 0.95 * lines[0]["answer loss"]
     assert read_json(adapter / "driver.json")["sharp_px"] == [112, 56]
+    assert read_json(adapter / "driver.json")["version"] == 2
     assert load_backend(PolicySettings(adapter=str(adapter), device="cpu")).details["model"] == model
 
 

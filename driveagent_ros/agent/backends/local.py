@@ -24,6 +24,7 @@ def load_local(settings: PolicySettings) -> Backend:
         backend = (CachedBackend if is_known else GenerateBackend)(weights, settings)
     backend.details = weights.details
     backend.prompt, layout = weights.prompt, weights.layout
+    backend.knows_sprints = not weights.prompt or layout.version > 1
     if not weights.prompt:  # An adapter with a prompt is from our training, which teaches pixels.
         backend.box_unit = box_unit_of(weights.model.config.model_type)
     if layout.max_sentences or weights.model.device.type == "cpu":

@@ -13,7 +13,7 @@ from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import save
 from torch.nn import functional
 
-from driveagent_ros.agent.adapter_config import CONFIG_FILE, PROMPT_FILE
+from driveagent_ros.agent.adapter_config import CONFIG_FILE, FORMAT_VERSION, PROMPT_FILE
 from driveagent_ros.agent.backends import small_encoder
 from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
 from driveagent_ros.agent.backends.weights import load_encoder, load_weights
@@ -223,7 +223,7 @@ class LoraModel(torch.nn.Module):
         _save_float16(self._state(), partial / "adapter_model.safetensors")
         if self.encoder:
             _save_float16(self.encoder.state_dict(), partial / small_encoder.FILE)
-        write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump())
+        write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump() | {"version": FORMAT_VERSION})
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
         partial.rename(folder)
 
