@@ -185,6 +185,10 @@ def test_a_ramp_and_a_roundabout_can_be_driven(team, suite, seed):
     assert team(suite, policy="line-of-sight", seed=seed)[0]["success_rate"] == 100
 
 
+def test_an_ego_keeps_to_its_route_when_an_oncoming_car_turns_across_it_at_a_junction(team):
+    assert team("left-turn", policy="line-of-sight", seed=19)[0]["success_rate"] == 100
+
+
 def test_each_ego_of_a_vlm_team_looks_through_its_own_cameras(team, tmp_path):
     model = tiny_models.llava(tmp_path / "model")
     _, out = team("hidden-pedestrian", model=model, mode="text", max_decisions=1, small_views=True)

@@ -66,6 +66,10 @@ def test_it_gets_out_of_a_parking_place_as_tight_as_bench2drives(drive, seed):
     assert (log.kinds, log.rows[-1]["left_m"]) == ([], near(0, 0.5))
 
 
+def test_it_makes_room_for_oncoming_cars_that_reach_into_its_lane(expert):
+    assert said(expert("InvadingTurn"), "to make room for an oncoming")
+
+
 def test_it_makes_way_for_an_emergency_vehicle(expert):
     log = expert("YieldToEmergencyVehicle")
     assert said(log, "to let an emergency vehicle by")

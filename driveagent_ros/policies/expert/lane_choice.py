@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from driveagent_ros.control.lateral import CHANGE_S, PARKED_M, SHORTEST_CHANGE_M
+from driveagent_ros.control.lateral import CHANGE_S, JUNCTION_REACH_M, PARKED_M, SHORTEST_CHANGE_M
 from driveagent_ros.control.longitudinal import CRAWL_MPS, DECEL_MPS2
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.lanes import LaneMap
@@ -223,6 +223,8 @@ class LaneChooser:
         """Keeps to the far edge of the lane, or beyond it, while oncoming cars reach into the lane."""
         if own.tracks[0].backwards or not (invader := next(filter(_invades, here), None)):
             return None
+        if self._lane_sequence.junction_m(own) <= JUNCTION_REACH_M:
+            return None  # The token or the next lane may lead elsewhere, so it gives way by its speed alone.
         side = Direction.RIGHT if invader.left_m > 0 else Direction.LEFT
         why = f"to make room for an oncoming {invader.actor.label}"
         if not changes_lane(tick, self._lanes, side) and not (self._edge and tick.manoeuvre == "none"):
