@@ -163,6 +163,11 @@ class RouteSummary(SoFar):
     attempt: int = 1
 
     @property
+    def knows_sprints(self) -> bool:
+        """Whether four Accelerates were a sprint. In release 0.1.0 they were an ordinary start."""
+        return self.caveats is not None
+
+    @property
     def all_departures(self) -> list[str]:
         """The ways in which the drive left the benchmark's rules. Release 0.1.0 has them among the notes."""
         return self.departures if self.caveats is not None else list(filter(DEPARTURE.search, self.notes))

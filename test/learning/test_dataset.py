@@ -144,6 +144,19 @@ def test_a_dataset_of_format_1_takes_more_drives(driven, tmp_path):
     assert len(Samples([out])) > len(Samples([STORED]))
 
 
+def test_a_dataset_knows_of_sprints_unless_it_has_a_drive_of_the_first_release(driven, tmp_path):
+    old_run = shutil.copytree(driven[0], tmp_path / "old_run")
+    [summary] = old_run.glob("routes/*/route.json")
+    summary.write_text(
+        json.dumps({key: value for key, value in read_json(summary).items() if key != "caveats"})
+    )
+    for name, run_dir in (("new", driven[0]), ("old", old_run)):
+        printed("dataset", run_dir, "--out", tmp_path / name, "--small", "--every", 4)
+    assert Samples([tmp_path / "new"]).knows_sprints
+    assert not Samples([tmp_path / "old"]).knows_sprints
+    assert not Samples([tmp_path / "new", STORED]).knows_sprints
+
+
 def test_a_label_whose_cause_no_camera_shows_is_dropped(tmp_path):
     lessons = [
         lesson(0, [LIGHT], [], [HALT]),

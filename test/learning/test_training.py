@@ -7,6 +7,7 @@ import random
 import signal
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -251,6 +252,13 @@ def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(
     assert read_json(adapter / "driver.json")["sharp_px"] == [112, 56]
     assert read_json(adapter / "driver.json")["version"] == 2
     assert load_backend(PolicySettings(adapter=str(adapter), device="cpu")).details["model"] == model
+
+
+def test_an_adapter_that_learnt_from_the_first_releases_drives_does_not_sprint(data, recipes, tmp_path):
+    old_data = Path(__file__).parents[1] / "data" / "dataset-format-1"
+    recipe = read_recipe(recipes["idefics"], ["sft.steps=1"])
+    adapter = Trainer(TrainingJob(recipe, [data, old_data], tmp_path, ["sft"], device="cpu")).run()
+    assert not load_backend(PolicySettings(adapter=str(adapter), device="cpu")).knows_sprints
 
 
 def test_a_run_that_diverges_stops_and_saves_no_adapter(data, recipes, tmp_path):

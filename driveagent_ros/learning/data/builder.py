@@ -73,6 +73,7 @@ class RecordedDrive(NamedTuple):
     simulator: str
     driver: str
     imitated: bool = False
+    knows_sprints: bool = True
 
 
 def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: bool) -> list[RecordedDrive]:
@@ -105,7 +106,14 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
                 # By content, so that a run may move, or be named twice.
                 name = hashlib.sha256(read_limited(path / LESSONS, "lessons")).hexdigest()[:16]
                 drives[name] = RecordedDrive(
-                    name, path, route_id, summary.town, run.simulator, run.policy["name"], bool(run.team)
+                    name,
+                    path,
+                    route_id,
+                    summary.town,
+                    run.simulator,
+                    run.policy["name"],
+                    bool(run.team),
+                    summary.knows_sprints,
                 )
     return list(drives.values())
 
@@ -189,6 +197,7 @@ class DatasetBuilder:
             needs=Counter(sample.need for sample in samples),
             dropped=dropped,
             imitated=drive.imitated,
+            knows_sprints=drive.knows_sprints,
         )
         if drive.imitated:
             self.manifest = self.manifest.model_copy(update={"plans_by": IMITATED})

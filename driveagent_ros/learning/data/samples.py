@@ -156,6 +156,8 @@ class Shard(Record):
     dropped: dict[str, int]
     imitated: bool = False
     """Whether its plans are the driver's own, from a team's good episode."""
+    knows_sprints: bool = False
+    """Whether four Accelerates in its plans mean a sprint. In a drive of release 0.1.0 they do not."""
 
     @property
     def size(self) -> int:
@@ -209,6 +211,13 @@ class Samples(Sequence[Sample]):
         number = bisect.bisect(self._ends, index)
         table = self._tables[number]
         return Sample.of_row(table.slice(index - self._ends[number] + len(table), 1).to_pylist()[0])
+
+    @property
+    def knows_sprints(self) -> bool:
+        """Whether four Accelerates mean a sprint in all of them."""
+        return all(
+            shard.knows_sprints for each in self.manifests for shard in each.shards.values() if shard.size
+        )
 
     def column(self, name: str) -> list[Any]:
         return [value for table in self._tables for value in table.column(name).to_pylist()]

@@ -213,7 +213,7 @@ class LoraModel(torch.nn.Module):
             if self.encoder:
                 load_encoder(self.encoder, source)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, knows_sprints: bool) -> None:
         """Saves the adapter atomically, in the form that `--adapter` takes."""
         partial = folder.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
@@ -223,7 +223,8 @@ class LoraModel(torch.nn.Module):
         _save_float16(self._state(), partial / "adapter_model.safetensors")
         if self.encoder:
             _save_float16(self.encoder.state_dict(), partial / small_encoder.FILE)
-        write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump() | {"version": FORMAT_VERSION})
+        version = FORMAT_VERSION if knows_sprints else 1
+        write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump() | {"version": version})
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)
         partial.rename(folder)
 

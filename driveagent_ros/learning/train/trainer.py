@@ -156,7 +156,7 @@ class Trainer:
                 self._checkpoint(task.name, step, lora_model, parts)
                 saved_s = time.monotonic()
         if self.is_main:
-            lora_model.save(self._job.out / task.name)
+            lora_model.save(self._job.out / task.name, self._samples.knows_sprints)
             (self._job.out / CHECKPOINT).unlink(missing_ok=True)
             draw_curves(self._lines(), self._job.out / CURVES)
 
