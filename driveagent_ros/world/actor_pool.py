@@ -50,7 +50,11 @@ class ActorPool:
 
     def has(self, actor: carla.Actor) -> bool:
         """Whether it is in the world."""
-        return bool(actor.is_alive) or self.is_awaiting_tick(actor)
+        return self._is_seen_alive(actor) or self.is_awaiting_tick(actor)
+
+    def _is_seen_alive(self, actor: carla.Actor) -> bool:
+        # For an actor that is not in the snapshot, `is_alive` and `destroy` read uninitialised memory.
+        return bool(self.world.get_snapshot().has_actor(actor.id) and actor.is_alive)
 
     def pose(self, actor: carla.Actor) -> carla.Transform:
         """The actor's transform.
@@ -88,8 +92,11 @@ class ActorPool:
         return {}
 
     def remove(self, actor: carla.Actor) -> None:
-        if self.actors.pop(actor.id, None) and self.has(actor):
-            actor.destroy()
+        if self.actors.pop(actor.id, None):
+            if self._is_seen_alive(actor):
+                actor.destroy()
+            elif self.is_awaiting_tick(actor):
+                self.client.apply_batch_sync([carla.command.DestroyActor(actor.id)])
         self._put_at.pop(actor.id, None)
 
     def remove_with_sensors(self, actor: carla.Actor) -> None:

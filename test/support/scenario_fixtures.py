@@ -76,8 +76,9 @@ def play(drive, monkeypatch):
             row["blocking"] = stage.exemptions.blocking_allowed
             row["light"] = str(log.light.state) if log.light else None
             if len(log.rows) % EVERY_TICKS:
+                snapshot = log.world.get_snapshot()
                 for actor in stage.actor_pool.actors.values():
-                    if actor.id != log.ego.id and not actor.parent and actor.is_alive:
+                    if actor.id != log.ego.id and not actor.parent and snapshot.has_actor(actor.id):
                         _note(tracks[actor.id], actor, log, row)
             if each_tick:
                 each_tick(log, row)
