@@ -11,7 +11,7 @@ CAR = "vehicle.audi.tt"
 
 @pytest.fixture(params=[True, False], ids=["unseen is alive", "unseen is dead"])
 def actor_pool(request, simulator, monkeypatch):
-    """Of an actor that is not in its snapshot, the client reads uninitialised memory. This fixes the value."""
+    """Of an actor that is not in its snapshot, the client reads undefined memory. This sets the value."""
     server = CarlaConnection(simulator, None)
     world = server.open_town("Gridford")
     is_alive, destroy = carla.Actor.is_alive.fget, carla.Actor.destroy
