@@ -163,14 +163,14 @@ class RouteSummary(SoFar):
     attempt: int = 1
 
     @property
-    def knows_sprints(self) -> bool:
-        """Whether four Accelerates were a sprint. In release 0.1.0 they were an ordinary start."""
-        return self.caveats is not None
+    def is_from_first_release(self) -> bool:
+        """Whether release 0.1.0 wrote it."""
+        return self.caveats is None
 
     @property
     def all_departures(self) -> list[str]:
         """The ways in which the drive left the benchmark's rules. Release 0.1.0 has them among the notes."""
-        return self.departures if self.caveats is not None else list(filter(DEPARTURE.search, self.notes))
+        return list(filter(DEPARTURE.search, self.notes)) if self.is_from_first_release else self.departures
 
     @property
     def other_caveats(self) -> list[str]:
@@ -185,7 +185,9 @@ class RouteSummary(SoFar):
         """Why this is no score. Release 0.1.0 stored the drives that a fault had spoilt."""
         if self.record.status == SIMULATOR_FAULT:
             return " ".join(self.notes) or self.record.status
-        unstaged = [note for note in self.all_departures if self.caveats is None and "take place" in note]
+        unstaged = [
+            note for note in self.all_departures if self.is_from_first_release and "take place" in note
+        ]
         if 0 < len(self.scenarios) <= len(unstaged):
             return " ".join(unstaged)
         return next(filter(BRAKED_FOR_A_FAULT.match, self.notes), None)

@@ -112,8 +112,8 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
                     summary.town,
                     run.simulator,
                     run.policy["name"],
-                    bool(run.team),
-                    summary.knows_sprints,
+                    imitated=bool(run.team),
+                    knows_sprints=not summary.is_from_first_release,
                 )
     return list(drives.values())
 
