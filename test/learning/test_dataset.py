@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import datasets
 import numpy as np
@@ -27,6 +26,7 @@ from support.dataset_fixtures import (
     HALT,
     LARGE,
     LIGHT,
+    STORED,
     dataset_of,
     drive_of,
     lesson,
@@ -39,7 +39,6 @@ from support.dataset_fixtures import (
 pytest_plugins = ["support.dataset_fixtures"]
 pytestmark = pytest.mark.usefixtures("isolated_learning")
 
-STORED = Path(__file__).parents[1] / "data" / "dataset-format-1"
 ROUTE = "PedestrianCrossing"
 DRIVE = {"route_file": BUNDLED / "routes" / "scenario_types.xml", "routes": ROUTE, "max_decisions": 12}
 TOLD = (

@@ -7,7 +7,6 @@ import random
 import signal
 import threading
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,7 +32,7 @@ from driveagent_ros.tools.client import LocalToolClient
 
 from support import dataset_fixtures, tiny_models
 from support.command import read_json
-from support.dataset_fixtures import GO, HALT, printed
+from support.dataset_fixtures import GO, HALT, STORED, printed
 from support.training_process import training_processes
 
 pytest_plugins = ["support.dataset_fixtures"]
@@ -255,9 +254,8 @@ def test_qwen_learns_with_the_papers_recipe_and_its_adapter_loads(
 
 
 def test_an_adapter_that_learnt_from_the_first_releases_drives_does_not_sprint(data, recipes, tmp_path):
-    old_data = Path(__file__).parents[1] / "data" / "dataset-format-1"
     recipe = read_recipe(recipes["idefics"], ["sft.steps=1"])
-    adapter = Trainer(TrainingJob(recipe, [data, old_data], tmp_path, ["sft"], device="cpu")).run()
+    adapter = Trainer(TrainingJob(recipe, [data, STORED], tmp_path, ["sft"], device="cpu")).run()
     assert not load_backend(PolicySettings(adapter=str(adapter), device="cpu")).knows_sprints
 
 

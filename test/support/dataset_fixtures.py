@@ -5,6 +5,7 @@ Nothing here asserts, so as a plug-in it needs no rewriting: PYTEST_DONT_REWRITE
 
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -24,6 +25,7 @@ from driveagent_ros.tools import server as tool_server
 from support import samples
 from support.chat_server import Scripted
 
+STORED = Path(__file__).parents[1] / "data" / "dataset-format-1"
 GO, HALT = (make_plan([speed] * 4, [Direction.STRAIGHT] * 4) for speed in (Speed.ACCELERATE, Speed.STOP))
 LIGHT = Fact(role="signal", id=1, label="red light", distance_m=30, binds=True)
 WALKER = Fact(role="crosser", id=2, label="pedestrian", distance_m=8, binds=True)
