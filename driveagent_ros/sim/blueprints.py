@@ -6,6 +6,7 @@ from typing import Any
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actor_catalogue import MODELS, Model, Tag
 from driveagent_ros.sim.actors import RpcError
+from driveagent_ros.sim.sensor_catalogue import SENSORS, UNSERVED_SENSORS
 
 BOOL, INT, FLOAT, STRING, COLOUR = range(1, 6)
 PAINTS = ["200,200,205", "170,25,25", "25,55,140", "30,30,34", "235,235,230", "40,105,70", "215,160,30"]
@@ -15,54 +16,16 @@ MAX_ATTRIBUTES = 200
 MAX_ATTRIBUTE_CHARACTERS = 1000
 BASE_TYPES = {"van": "van", "truck": "truck", "bicycle": "bicycle", "motorcycle": "motorcycle"}
 
-_CAMERA = {
-    "image_size_x": 800,
-    "image_size_y": 600,
-    "fov": 90.0,
-    "sensor_tick": 0.0,
-    # CARLA has no such attribute. With it, a camera draws only the frame after a `set_transform`.
-    "on_demand": False,
-    # Accepted and ignored: these cameras are ideal pinholes.
-    "gamma": 2.2,
-    "motion_blur_intensity": 0.0,
-    "enable_postprocess_effects": True,
-    "lens_circle_multiplier": 0.0,
-    "lens_circle_falloff": 5.0,
-    "chromatic_aberration_intensity": 0.0,
-    "chromatic_aberration_offset": 0.0,
-}
-_NOISY = {"sensor_tick": 0.0, "noise_seed": 0}
-SENSORS: dict[str, dict[str, Any]] = {
-    "sensor.camera.rgb": _CAMERA,
-    "sensor.camera.depth": _CAMERA,
-    "sensor.camera.semantic_segmentation": _CAMERA,
-    "sensor.other.collision": {},
-    "sensor.other.lane_invasion": {},  # The client computes it.
-    "sensor.other.gnss": _NOISY
-    | {f"noise_{axis}_{kind}": 0.0 for axis in ("lat", "lon", "alt") for kind in ("stddev", "bias")},
-    "sensor.other.imu": _NOISY
-    | {
-        f"noise_{kind}_{axis}": 0.0 for kind in ("accel_stddev", "gyro_stddev", "gyro_bias") for axis in "xyz"
-    },
-}
 # CARLA's example scripts look these up at start, whether or not they use them. Spawning one is refused.
 LISTED_ONLY: dict[str, dict[str, Any]] = {
     "controller.ai.walker": {},
-    "sensor.camera.cosmos_visualization": _CAMERA,
-    "sensor.camera.dvs": _CAMERA,
-    "sensor.camera.instance_segmentation": _CAMERA,
-    "sensor.camera.normals": _CAMERA,
-    "sensor.camera.optical_flow": _CAMERA,
-    "sensor.lidar.ray_cast": {"range": 10.0},
-    "sensor.lidar.ray_cast_semantic": {"range": 10.0},
-    "sensor.other.radar": {"horizontal_fov": 30.0, "vertical_fov": 30.0},
     "static.prop.mesh": {"mesh_path": "", "scale": 1.0},  # The Leaderboard's parked cars in Town12 and 13.
 }
 
 
 def definitions() -> list[list[Any]]:
     attributes = {type_id: _model_attributes(model) for type_id, model in MODELS.items()}
-    for type_id, defaults in (SENSORS | LISTED_ONLY).items():
+    for type_id, defaults in (SENSORS | UNSERVED_SENSORS | LISTED_ONLY).items():
         attributes[type_id] = [_attribute(name, value) for name, value in defaults.items()]
     return [
         [uid, type_id, type_id.replace(".", ","), [_attribute("role_name", "default"), *own]]

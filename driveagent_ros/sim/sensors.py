@@ -10,9 +10,10 @@ import numpy as np
 
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, RpcError
-from driveagent_ros.sim.blueprints import SENSORS, number
+from driveagent_ros.sim.blueprints import number
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.render_input import Camera
+from driveagent_ros.sim.sensor_catalogue import SENSORS
 from driveagent_ros.sim.wire import Payload
 from driveagent_ros.sim.world import GRAVITY_MPS2, World
 

@@ -11,11 +11,12 @@ from driveagent_ros.core.town_handover import file_attribute, file_stamp, name_i
 from driveagent_ros.core.towns import read_town, town_name, unknown_town
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, RpcError
-from driveagent_ros.sim.blueprints import SENSORS, STRING
+from driveagent_ros.sim.blueprints import STRING
 from driveagent_ros.sim.episode_state import EpisodeState
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.render_input import Camera, RenderScene
+from driveagent_ros.sim.sensor_catalogue import SENSORS
 from driveagent_ros.sim.sensors import Sensor, check_pixels
 from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream, StreamServer

@@ -7,11 +7,12 @@ from typing import Any, cast
 from driveagent_ros import __version__
 from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.sim.actors import ZERO, Actor, Body, RpcError, Sign, Vehicle, Walker
-from driveagent_ros.sim.blueprints import SENSORS, STRING, check_attributes, colour
+from driveagent_ros.sim.blueprints import STRING, check_attributes, colour
 from driveagent_ros.sim.contacts import Collider, Contact
 from driveagent_ros.sim.ground import Ground
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import RenderScene, SceneActor, Weather
+from driveagent_ros.sim.sensor_catalogue import SENSORS
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.street_lamps import StreetLamps
 from driveagent_ros.sim.traffic_rules import TrafficRules
