@@ -17,6 +17,7 @@ NODES = [
 ]
 BASE = [
     "carla>=0.9.15,<=0.9.16",
+    "embreex>=4.4",
     "filelock>=3.16",
     "httpx2>=2.14",
     "huggingface-hub>=1.31",

@@ -1,28 +1,95 @@
-"""The sensors' blueprints, each with its attributes' defaults."""
+"""The sensors' blueprints, each with CARLA's attributes and their defaults."""
 
 from typing import Any
 
-_CAMERA = {
-    "image_size_x": 800,
-    "image_size_y": 600,
-    "fov": 90.0,
-    "sensor_tick": 0.0,
-    # CARLA has no such attribute. With it, a camera draws only the frame after a `set_transform`.
-    "on_demand": False,
-    # Accepted and ignored: these cameras are ideal pinholes.
-    "gamma": 2.2,
-    "motion_blur_intensity": 0.0,
-    "enable_postprocess_effects": True,
-    "lens_circle_multiplier": 0.0,
+Defaults = dict[str, Any]
+
+_TIMED: Defaults = {"sensor_tick": 0.0}
+_NOISY = _TIMED | {"noise_seed": 0}
+# CARLA has no `on_demand`. With it, a sensor measures only the frame after a `set_transform`.
+_COSTLY = _TIMED | {"on_demand": False}
+
+# The lens and the film have no effect: these cameras are ideal pinholes.
+_LENS: Defaults = {
     "lens_circle_falloff": 5.0,
+    "lens_circle_multiplier": 0.0,
+    "lens_k": -1.0,
+    "lens_kcube": 0.0,
+    "lens_x_size": 0.08,
+    "lens_y_size": 0.08,
+}
+_FILM: Defaults = {
+    "enable_postprocess_effects": True,
+    "gamma": 2.2,
+    "exposure_mode": "histogram",
+    "exposure_compensation": 0.0,
+    "exposure_min_bright": 10.0,
+    "exposure_max_bright": 12.0,
+    "exposure_speed_up": 3.0,
+    "exposure_speed_down": 1.0,
+    "calibration_constant": 16.0,
+    "shutter_speed": 200.0,
+    "iso": 100.0,
+    "fstop": 1.4,
+    "min_fstop": 1.2,
+    "blade_count": 5,
+    "focal_distance": 1000.0,
+    "blur_amount": 1.0,
+    "blur_radius": 0.0,
+    "motion_blur_intensity": 0.45,
+    "motion_blur_max_distortion": 0.35,
+    "motion_blur_min_object_screen_size": 0.1,
+    "lens_flare_intensity": 0.1,
+    "bloom_intensity": 0.675,
+    "slope": 0.88,
+    "toe": 0.55,
+    "shoulder": 0.26,
+    "black_clip": 0.0,
+    "white_clip": 0.04,
+    "temp": 6500.0,
+    "tint": 0.0,
     "chromatic_aberration_intensity": 0.0,
     "chromatic_aberration_offset": 0.0,
 }
-_NOISY = {"sensor_tick": 0.0, "noise_seed": 0}
-SENSORS: dict[str, dict[str, Any]] = {
-    "sensor.camera.rgb": _CAMERA,
+_CAMERA = _COSTLY | {"image_size_x": 800, "image_size_y": 600, "fov": 90.0} | _LENS
+_EVENTS: Defaults = {
+    "positive_threshold": 0.3,
+    "negative_threshold": 0.3,
+    "sigma_positive_threshold": 0.0,
+    "sigma_negative_threshold": 0.0,
+    "refractory_period_ns": 0,
+    "use_log": True,
+    "log_eps": 0.001,
+}
+_SWEEP = _COSTLY | {
+    "channels": 32,
+    "range": 10.0,
+    "points_per_second": 56000,
+    "rotation_frequency": 10.0,
+    "upper_fov": 10.0,
+    "lower_fov": -30.0,
+    "horizontal_fov": 360.0,
+}
+_LOSSES: Defaults = {
+    "atmosphere_attenuation_rate": 0.004,
+    "dropoff_general_rate": 0.45,
+    "dropoff_intensity_limit": 0.8,
+    "dropoff_zero_intensity": 0.4,
+    "noise_stddev": 0.0,
+    "noise_seed": 0,
+}
+
+SENSORS: dict[str, Defaults] = {
+    "sensor.camera.rgb": _CAMERA | _FILM,
     "sensor.camera.depth": _CAMERA,
     "sensor.camera.semantic_segmentation": _CAMERA,
+    "sensor.lidar.ray_cast": _SWEEP | _LOSSES,
+    "sensor.lidar.ray_cast_semantic": _SWEEP,
+    "sensor.other.radar": _COSTLY
+    | _NOISY
+    | {"horizontal_fov": 30.0, "vertical_fov": 30.0, "range": 100.0, "points_per_second": 1500},
+    "sensor.other.obstacle": _TIMED
+    | {"distance": 5.0, "hit_radius": 0.5, "only_dynamics": False, "debug_linetrace": False},
     "sensor.other.collision": {},
     "sensor.other.lane_invasion": {},  # The client computes it.
     "sensor.other.gnss": _NOISY
@@ -33,13 +100,11 @@ SENSORS: dict[str, dict[str, Any]] = {
     },
 }
 # CARLA's example scripts look these up at start, whether or not they use them. Spawning one is refused.
-UNSERVED_SENSORS: dict[str, dict[str, Any]] = {
+UNSERVED_SENSORS: dict[str, Defaults] = {
     "sensor.camera.cosmos_visualization": _CAMERA,
-    "sensor.camera.dvs": _CAMERA,
+    "sensor.camera.dvs": _CAMERA | _FILM | _EVENTS,
     "sensor.camera.instance_segmentation": _CAMERA,
     "sensor.camera.normals": _CAMERA,
     "sensor.camera.optical_flow": _CAMERA,
-    "sensor.lidar.ray_cast": {"range": 10.0},
-    "sensor.lidar.ray_cast_semantic": {"range": 10.0},
-    "sensor.other.radar": {"horizontal_fov": 30.0, "vertical_fov": 30.0},
+    "sensor.other.rss": {},
 }

@@ -4,7 +4,7 @@ import itertools
 import secrets
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.town_handover import file_attribute, file_stamp, name_in
@@ -15,15 +15,13 @@ from driveagent_ros.sim.blueprints import STRING
 from driveagent_ros.sim.episode_state import EpisodeState
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.releases import Release
-from driveagent_ros.sim.render_input import Camera, RenderScene
+from driveagent_ros.sim.sensor_base import Sensor
 from driveagent_ros.sim.sensor_catalogue import SENSORS
-from driveagent_ros.sim.sensors import Sensor, check_pixels
+from driveagent_ros.sim.sensors import check_load, make_sensor
 from driveagent_ros.sim.static_world import StaticWorld, StaticWorldCache
 from driveagent_ros.sim.streams import EPISODE_STREAM, Stream, StreamServer
+from driveagent_ros.sim.surroundings import Surroundings
 from driveagent_ros.sim.world import World
-
-if TYPE_CHECKING:
-    from driveagent_ros.sim.render.renderer import Renderer
 
 FREE_STEP_S = 0.05
 MIN_STEP_S = 1e-4
@@ -69,7 +67,7 @@ class Simulator:
         self.release = release
         self.towns = towns
         self.uploaded_xodr = ""
-        self.settings = WorldSettings()
+        self._settings = WorldSettings()
         self.stream_port = 0
         self.frame = 0
         self.episode_id = secrets.randbits(48)
@@ -84,9 +82,17 @@ class Simulator:
         self._stream_ids = itertools.count(EPISODE_STREAM + 1)
         self._next: tuple[World, bool] | None = None
         self._switch_after_s = 0.0
-        self._renderer: Renderer | None = None
-        self._scene: RenderScene | None = None
+        self.surroundings = Surroundings(self.world)
         self.step()
+
+    @property
+    def settings(self) -> WorldSettings:
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: WorldSettings) -> None:
+        check_load(self._sensors.values(), settings.step_s)
+        self._settings = settings
 
     def request_town(self, name: str, reset_settings: bool) -> None:
         """Queues a town change until the client has subscribed again: a Traffic Manager crashes otherwise."""
@@ -105,8 +111,8 @@ class Simulator:
         actor = self.world.spawn([uid, type_id, self.release.from_client(attributes)], pose, parent)
         if actor.type_id in SENSORS:
             try:
-                sensor = Sensor(actor, next(self._stream_ids), self.release)
-                check_pixels([*self._sensors.values(), sensor])
+                sensor = make_sensor(actor, next(self._stream_ids), self.release)
+                check_load([*self._sensors.values(), sensor], self.settings.step_s)
             except RpcError:
                 self.world.destroy(actor)
                 raise
@@ -130,7 +136,7 @@ class Simulator:
         dt_s = self.settings.step_s
         self.frame += 1
         self.world.step(dt_s, self.settings.actor_active_m, self.settings.spectator_as_ego)
-        self._scene = None
+        self.surroundings.refresh(self.world)
         # A collision goes out before its frame, so that ScenarioRunner judges it by the speed before it.
         self._measure(dt_s, collisions=True)
         flags = map_changed | self._list_lamps()
@@ -157,28 +163,16 @@ class Simulator:
             if sensor.is_collision == collisions and sensor.is_due(dt_s):
                 stream = self.streams[sensor.stream_id]
                 if stream.sessions and not (sensor.is_camera and self.settings.no_rendering):
-                    for kind, (first, *rest) in sensor.measure(self.world, self._draw):
+                    for kind, (first, *rest) in sensor.measure(self.surroundings):
                         header = wire.header(
                             kind, self.frame, self.world.time_s, sensor.actor.pose, first, *rest
                         )
                         stream.send(header + first, *rest)
 
-    def _draw(self, camera: Camera) -> Any:
-        if self._renderer is None:
-            # A run without cameras never pays for the engine or the town's meshes.
-            from driveagent_ros.sim.render.renderer import Renderer
-
-            self._renderer = Renderer(self.world.static_world)
-        self._scene = self._scene or self.world.scene()
-        return self._renderer.draw(self._scene, camera)
-
     def _switch_town(self) -> bool:
         if self._next is None or time.monotonic() < self._switch_after_s:
             return False
         (world, reset_settings), self._next = self._next, None
-        if self._renderer and world.town is not self.world.town:
-            self._renderer.close()
-            self._renderer = None
         for sensor in list(self._sensors.values()):
             self.destroy(sensor.actor)
         self.world, self._episode_state = world, EpisodeState(world)

@@ -21,6 +21,10 @@ class Payload(IntEnum):
     DEPTH = 1
     GNSS = 4
     IMU = 5
+    OBSTACLE = 7
+    RADAR = 9
+    SEMANTIC_LIDAR = 10
+    LIDAR = 11
     RGB = 13
     SEMANTIC_SEGMENTATION = 14
 

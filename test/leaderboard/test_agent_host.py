@@ -102,7 +102,6 @@ def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("WithLidar", r"'roof' is refused: .*sensor\.lidar\.ray_cast.*--carla"),
         ("Unready", r"could not be set up: FileNotFoundError: weights\.pt"),
     ],
 )

@@ -77,8 +77,8 @@ def test_what_is_not_served_is_named(client):
     world = client.get_world()
     with pytest.raises(RuntimeError, match="does not serve the call 'start_recorder'"):
         client.start_recorder("drive.log")
-    with pytest.raises(RuntimeError, match=r"does not simulate 'sensor\.lidar\.ray_cast'"):
-        world.spawn_actor(world.get_blueprint_library().find("sensor.lidar.ray_cast"), carla.Transform())
+    with pytest.raises(RuntimeError, match=r"does not simulate 'sensor\.other\.rss'"):
+        world.spawn_actor(world.get_blueprint_library().find("sensor.other.rss"), carla.Transform())
     with pytest.raises(RuntimeError, match=r"Unknown town 'Atlantis'.*Gridford"):
         client.load_world("Atlantis")
 

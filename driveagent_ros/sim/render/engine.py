@@ -125,6 +125,12 @@ def geometry(vertices: NDArray[np.void]) -> Node:
     return p3d.NodePath(node)
 
 
+def vertices_in(geom_node: Any) -> NDArray[np.void]:
+    """The vertices that `geometry` made a node from."""
+    data = b"".join(geom.get_vertex_data().get_array_handle(0).get_data() for geom in geom_node.get_geoms())
+    return np.frombuffer(data, VERTEX).reshape(-1, 4)
+
+
 def node_of(mesh: Mesh) -> Node:
     return geometry(vertices_of(*mesh.arrays()))
 

@@ -22,9 +22,18 @@ def trees(objects: Sequence[StaticObject]) -> Mesh:
     kinds, meshes = _tree_kinds(), []
     for number, kind in enumerate(kinds):
         chosen = [each for each in objects[number :: len(kinds)] if each.tag == Tag.VEGETATION]
-        scales = [2 * each.half_extent_m[2] / TREE_HEIGHT_M for each in chosen]
-        meshes.append(kind.copies([each.pose for each in chosen], scales))
+        meshes.append(kind.copies([each.pose for each in chosen], [tree_scale(each) for each in chosen]))
     return Mesh.joined(meshes)
+
+
+def tree(number: int) -> Mesh:
+    """The unscaled mesh that `trees` gives the object at that place in its list."""
+    kinds = _tree_kinds()
+    return kinds[number % len(kinds)]
+
+
+def tree_scale(static_object: StaticObject) -> float:
+    return 2 * static_object.half_extent_m[2] / TREE_HEIGHT_M
 
 
 @functools.cache

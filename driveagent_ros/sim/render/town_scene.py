@@ -2,19 +2,18 @@
 
 import functools
 import itertools
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import panda3d.core as p3d
 
-from driveagent_ros.core.array_cache import Arrays
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import PATCH_M, Patch
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import buildings, engine, furniture, lights, signs
 from driveagent_ros.sim.render.facades import Facades
 from driveagent_ros.sim.render.mesh import Mesh
+from driveagent_ros.sim.render.patch_arrays import patch_arrays
 from driveagent_ros.sim.render.plain import plain
 from driveagent_ros.sim.render.shadow_map import Casters
 from driveagent_ros.sim.render_input import RenderScene
@@ -41,15 +40,7 @@ class PatchNodes:
 
     def __init__(self, static_world: StaticWorld, patch: Patch) -> None:
         self.objects = objects = static_world.objects(patch)
-
-        def make() -> Arrays:
-            # SciPy and Shapely load only for scenery that is not in the cache.
-            from driveagent_ros.sim.render.patch_meshes import patch_meshes
-
-            return patch_meshes(static_world.survey.site(patch), objects)
-
-        places = np.array([(*each.pose, *each.half_extent_m) for each in objects])
-        arrays = static_world.cache.get(f"{patch.name}-meshes-{zlib.crc32(places.tobytes()):08x}", make)
+        arrays = patch_arrays(static_world, patch)
         self.lowest_m, self.road_points_m = float(arrays.pop("lowest_m")), arrays.pop("road_points_m")
         meshes = {name: Mesh.of(records) for name, records in arrays.items()}
         self.walls = [meshes[f"walls {style}"] for style in range(len(buildings.WINDOWS_PX))]
