@@ -28,7 +28,7 @@ from scipy.optimize import linear_sum_assignment
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Detection, Navigation, Tick, Truth
-from driveagent_ros.core.rig import RIG, VIEWS, Depth, RgbImage
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, VIEWS, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.tools import detection, ground_truth_detection
@@ -134,9 +134,9 @@ def _spawn_scene(actor_pool: ActorPool, lanes: list[carla.Waypoint], rng: random
 
 
 def box_2d_px(box: Detection, view: str) -> np.ndarray:
-    corners_m = RIG[view].to_optical(detection.corners_ego_m(box))
+    corners_m = DEFAULT_CAMERAS[view].to_optical(detection.corners_ego_m(box))
     corners_m[:, 2] = np.maximum(corners_m[:, 2], detection.NEAR_M)
-    corners_px = detection.to_pixels(corners_m, view, (1600, 900)).clip(0, (1600, 900))
+    corners_px = detection.to_pixels(corners_m, DEFAULT_CAMERAS[view], (1600, 900)).clip(0, (1600, 900))
     return np.r_[corners_px.min(axis=0), corners_px.max(axis=0)]
 
 
@@ -147,7 +147,7 @@ def iou(a: np.ndarray, b: np.ndarray) -> float:
 
 def outcomes(sample: LabelledView, found: tuple[Detection, ...]) -> Iterator[Row]:
     """Yields a row for each hit, miss and false positive, with the parts of the table that it counts in."""
-    present = ground_truth_detection.visible_boxes(sample.truth, sample.view, sample.depth_m)
+    present = ground_truth_detection.visible_boxes(sample.truth, DEFAULT_CAMERAS[sample.view], sample.depth_m)
     light = "night" if "Night" in sample.weather else "day"
     for group in dict.fromkeys(GROUPS.values()):
         true, predicted = (
@@ -162,7 +162,8 @@ def outcomes(sample: LabelledView, found: tuple[Detection, ...]) -> Iterator[Row
         for index, box in enumerate(true):
             if (
                 _band(box)
-                and ground_truth_detection.pixels_seen(box, sample.view, sample.depth_m) >= MIN_VISIBLE_PX
+                and ground_truth_detection.pixels_seen(box, DEFAULT_CAMERAS[sample.view], sample.depth_m)
+                >= MIN_VISIBLE_PX
             ):
                 outcome: Row = {"is": "missed", "parts": ["all", group, _band(box), light]}
                 if index in pairs:

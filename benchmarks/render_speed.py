@@ -55,7 +55,7 @@ def figures_around(town: Town, ego: Pose) -> tuple[SceneActor, ...]:
 
 
 def rig_on(ego: SceneActor) -> Iterator[Camera]:
-    for mount in rig.RIG.values():
+    for mount in rig.DEFAULT_CAMERAS.values():
         at = Pose(
             *frames.vector_to_carla(mount.position_ego_m), yaw_deg=frames.yaw_to_carla(mount.yaw_ego_rad)
         )

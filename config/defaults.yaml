@@ -19,6 +19,8 @@
     policy_arg: ""
     # The kind of plan that a VLM, a built-in policy or a node of yours gives
     output: "meta-actions"
+    # The ego and its sensors: objects.json, or a Leaderboard sensor list. Six cameras
+    rig: ""
     # bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME
     model: "auto"
     # A LoRA adapter's hub name or folder
@@ -89,7 +91,7 @@
     traffic: true
     # Simulated seconds between images for other subscribers
     viewer_every: 0.5
-    # Save the six views at each decision, whatever the policy
+    # Save the cameras' views at each decision, whatever the policy
     pictures: false
     # Save the views and the expert's plans, for `driveagent dataset`
     lessons: false

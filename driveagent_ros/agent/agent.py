@@ -16,22 +16,25 @@ from driveagent_ros.agent.grammar import Grammar, TurnGrammar
 from driveagent_ros.agent.prompt import Prompt, as_text
 from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.agent.templates import BUNDLED, template_digests
-from driveagent_ros.core import pictures, rig
+from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Plan, Speed, make_plan, without_sprint
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
-from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
+from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 from driveagent_ros.tools.roi import RoI, RoIInThousandths
+from driveagent_ros.tools.tool import for_rig
 from driveagent_ros.tools.toolbox import Toolbox, ToolSession
 
 MAX_TURN_CHARACTERS = 20_000
 MAX_REASONING_CHARACTERS = 100_000
 GREY = 128
+OTHER_CAMERAS = "The adapter was trained on the six default cameras, and this rig has others."
 
 
 class Agent(Policy):
@@ -43,16 +46,19 @@ class Agent(Policy):
         self, settings: PolicySettings, tool_client: ToolClient, backend: Backend | None = None
     ) -> None:
         super().__init__(settings)
+        self.rig = read_rig(settings.rig)
+        if not (front_view := self.rig.front_view):
+            raise InputError(f"The vlm policy needs an RGB camera, and {settings.rig} has none.")
         self._backend = backend or load_backend(settings)
         self._box_unit = self._backend.box_unit if settings.roi_boxes == "auto" else settings.roi_boxes
         if self._box_unit == "thousandths":
             tool_client = ThousandthsToolClient(tool_client)
-        self._toolbox = None if settings.mode == "text" else Toolbox(settings, tool_client)
+        self._toolbox = None if settings.mode == "text" else Toolbox(settings, tool_client, self.rig)
         self._history = History()
         self._route_id, self._seed, self._last_answer = "", settings.seed, ""
         tools = list(self._toolbox.tools.values()) if self._toolbox else []
         if self._box_unit == "thousandths":
-            tools = [RoIInThousandths if tool is RoI else tool for tool in tools]
+            tools = [for_rig(RoIInThousandths, self.rig) if issubclass(tool, RoI) else tool for tool in tools]
         modes: list[Mode] = ["text", "tool"] if settings.mode == "adaptive" else [settings.mode]
         tags = TAGS[settings.dialect]
         sentences, has_trajectory = (
@@ -66,6 +72,10 @@ class Agent(Policy):
             )
         self._grammar = Grammar(tags, modes, tools, sentences, has_trajectory=has_trajectory)
         self._high_res_views = settings.dialect == "repository"
+        sizes_px = {
+            view: self._backend.fit(camera.size_px, self._high_res_views)
+            for view, camera in self.rig.cameras.items()
+        }
         constants = {
             "tools": tools,
             "modes": modes,
@@ -73,16 +83,17 @@ class Agent(Policy):
             "output": settings.output,
             "box_unit": self._box_unit,
             "max_tool_calls": settings.max_tool_calls,
-            "view_size": self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), self._high_res_views),
+            "view_size": sizes_px[front_view],
+            "view_sizes": sizes_px,
         }
         template = settings.prompt or self._backend.prompt or BUNDLED / f"{settings.dialect}.jinja"
-        self.prompt = Prompt(template, constants)
+        self.prompt = Prompt(template, constants, self.rig)
         self._prompt_digests = template_digests(template)
         turns, first = self.prompt.dry_run(self._grey_view), TurnGrammar(self._grammar)
         self._backend.start(Request(turns, first.lark(), settings.seed, turn_grammar=first))
 
-    def _grey_view(self, _view: str, high_res: bool) -> RgbImage:
-        width_px, height_px = self._backend.fit((rig.WIDTH_PX, rig.HEIGHT_PX), high_res)
+    def _grey_view(self, view: str, high_res: bool) -> RgbImage:
+        width_px, height_px = self._backend.fit(self.rig.cameras[view].size_px, high_res)
         return np.full((height_px, width_px, 3), GREY, np.uint8)
 
     def profile(self) -> PolicyInfo:
@@ -91,6 +102,7 @@ class Agent(Policy):
         details = self._backend.details | {"max_sentences": str(self._grammar.max_sentences)}
         if self._toolbox:
             details["roi_boxes"] = self._box_unit
+        is_untrained = self._backend.prompt and self.rig.cameras != DEFAULT_CAMERAS
         return PolicyInfo(
             policy=self.settings.policy,
             details=details,
@@ -100,7 +112,7 @@ class Agent(Policy):
             needs_depth=bool(privileged),
             privileged=privileged,
             tools=offers,
-            caveats=self._backend.caveats,
+            caveats=(*self._backend.caveats, *([OTHER_CAMERAS] if is_untrained else [])),
             sha256=self._prompt_digests,
         )
 

@@ -1,6 +1,7 @@
 """Fills in the prompt template, whose blocks are `system`, `user`, `tool_result` and perhaps `notes`."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from driveagent_ros.agent.templates import BUNDLED as BUNDLED
 from driveagent_ros.agent.templates import NOTES, read_templates
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Context, Navigation, Tick
-from driveagent_ros.core.rig import VIEWS, RgbImage
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, DEFAULT_RIG, Camera, RgbImage, Rig
 
 # Stands where an image goes. Text from outside has it taken out.
 SLOT = "\x00"
@@ -42,11 +43,23 @@ def as_text(turns: Sequence[Turn]) -> str:
     )
 
 
+def _label(camera: Camera) -> str:
+    """A view's name, with the way in which it looks unless the name already says that."""
+    usual = DEFAULT_CAMERAS.get(camera.id)
+    _, pitch_deg, yaw_deg = (round(math.remainder(math.degrees(a), 360)) for a in camera.roll_pitch_yaw_rad)
+    if usual and not pitch_deg and not (yaw_deg - round(math.degrees(usual.yaw_ego_rad))) % 360:
+        return camera.id
+    side = f"{abs(yaw_deg)} degrees {'left' if yaw_deg > 0 else 'right'}"
+    tilt = f", {abs(pitch_deg)} degrees {'down' if pitch_deg > 0 else 'up'}" if pitch_deg else ""
+    way = {0: "ahead", 180: "back"}.get(abs(yaw_deg), side)
+    return f"{camera.id} (looking {way}{tilt})"
+
+
 class Prompt:
     """A compiled prompt template."""
 
-    def __init__(self, path: Path, constants: Mapping[str, Any]) -> None:
-        self._path = path
+    def __init__(self, path: Path, constants: Mapping[str, Any], rig: Rig = DEFAULT_RIG) -> None:
+        self._path, self._rig = path, rig
         sources = read_templates(path)
         self.files = {name: source.path for name, source in sources.items()}
         """The template's files by name. They are read here, so a later edit changes nothing."""
@@ -58,7 +71,8 @@ class Prompt:
         )
         environment.filters["json"] = json.dumps
         environment.filters["quoted"] = quoted
-        environment.globals.update(constants, views=VIEWS)
+        labels = {view: _label(camera) for view, camera in rig.cameras.items()}
+        environment.globals.update(constants, views=tuple(labels), labels=labels, front_view=rig.front_view)
         try:
             self._template = environment.from_string(AFTER_TAG.sub("", sources[path.name].text))
         except (RecursionError, SyntaxError) as error:  # Python's own limits, on the code that Jinja writes.
@@ -91,9 +105,10 @@ class Prompt:
         shown: list[RgbImage] = []
 
         def view(name: str, sharp: bool = False) -> str:
-            if name not in VIEWS:
-                raise jinja2.TemplateError(f"there is no view {name!r}")
-            shown.append(show(name, sharp))
+            camera = self._rig.cameras.get(self._rig.front_view or name if name == "front" else name)
+            if camera is None:
+                raise jinja2.TemplateError(f"there is no view {name!r}, only {', '.join(self._rig.cameras)}")
+            shown.append(show(camera.id, sharp))
             return SLOT
 
         values = {

@@ -20,13 +20,14 @@ Command = Callable[..., None]
 R = TypeVar("R", bound=Record)
 LISTS = ("routes", "extra_tools", "carla")
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "policy_arg", "model", "workers", "out")
-PATHS = ("route_file", "scenarios", "maps", "prompt", "agent", "memory", "out")
+PATHS = ("route_file", "scenarios", "maps", "prompt", "rig", "agent", "memory", "out")
 ROUTES_HELP = "Route files, or folders of them."
 METAVARS = {
     "carla": "HOST:PORT",
     "maps": "DIR",
     "out": "DIR",
     "prompt": "FILE",
+    "rig": "FILE",
     "latency": "MODE|SECONDS",
     "carla_command": "COMMAND",
     "ray": "ADDRESS",

@@ -37,6 +37,18 @@ def angles_from_carla(rotation: Any) -> Vec:
     return math.radians(rotation.roll), -math.radians(rotation.pitch), yaw_from_carla(rotation.yaw)
 
 
+def angles_to_carla(roll_pitch_yaw_rad: Vec) -> dict[str, float]:
+    roll_rad, pitch_rad, yaw_rad = roll_pitch_yaw_rad
+    return {"roll": math.degrees(roll_rad), "pitch": -math.degrees(pitch_rad), "yaw": yaw_to_carla(yaw_rad)}
+
+
+def points_from_carla(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A copy of rows that start with x, y and z."""
+    converted = rows.copy()
+    converted[:, 1] *= -1
+    return converted
+
+
 def rates_from_carla(angular_velocity_dps: Any) -> Vec:
     rates = angular_velocity_dps
     return math.radians(rates.x), -math.radians(rates.y), -math.radians(rates.z)

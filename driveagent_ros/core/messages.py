@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from driveagent_ros.core.actions import STEPS, Direction, Plan, Speed, Step
@@ -16,7 +17,7 @@ from driveagent_ros.core.clock import Latency
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.lanes import Lane, StopLine
 from driveagent_ros.core.record import Record
-from driveagent_ros.core.rig import Depth, RgbImage
+from driveagent_ros.core.rig import DEFAULT_RIG, Camera, Depth, RgbImage, Rig
 from driveagent_ros.core.trajectory import BadTrajectory, Trajectory, as_trajectory, in_words
 
 Mode = Literal["text", "tool"]
@@ -78,6 +79,7 @@ class EpisodeInfo(Message):
     """By how much `seed` exceeds the run's own."""
     memory_version: int | None = None
     """Of a shared memory that is still learning: the one that every ego reads in this episode."""
+    rig: Rig = DEFAULT_RIG
 
 
 class Stamped(Message):
@@ -211,6 +213,20 @@ class PolicyInfo(Record):
     """Sentences on whatever about this policy bears on its score."""
     sha256: dict[str, str] = Field(default_factory=dict)
     """Of its code, weights and other files, by name."""
+    rig: Rig = DEFAULT_RIG
+    reads: tuple[str, ...] | None = None
+    """The ids of the rig's sensors that each decision needs. If None, all RGB cameras or none."""
+
+    @property
+    def sensor_ids(self) -> tuple[str, ...]:
+        """All that it reads, with the RGB cameras first."""
+        if self.reads is None:
+            return tuple(self.rig.cameras) if self.needs_views else ()
+        return tuple(name for name in self.rig.everything if name in self.reads)
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        return tuple(name for name in self.sensor_ids if name in self.rig.cameras)
 
 
 class ToolRequest(Stamped):
@@ -218,6 +234,8 @@ class ToolRequest(Stamped):
     stamp_ns: int
     view: str | None
     """The camera that took the image; None for an image that a tool made."""
+    camera: Camera | None = None
+    """That camera's calibration. If it is left out, the camera is the default rig's."""
     age_s: int = 0
     picture_png: bytes
     """At full resolution."""
@@ -411,4 +429,6 @@ class Frame:
     truth: Truth | None = None
     readings: Readings | None = None
     missing: tuple[str, ...] = ()
-    """Sensors that were listened to and sent nothing. Images come as six or not at all."""
+    """Sensors that were listened to and sent nothing. The images of a tick come together or not at all."""
+    sensors: dict[str, np.ndarray] = field(default_factory=dict)
+    """The measurements of the rig's sensors other than its RGB cameras, by id."""

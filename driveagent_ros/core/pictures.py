@@ -1,4 +1,4 @@
-"""Encodes, decodes, resizes and tiles images."""
+"""Encodes, decodes, resizes and pads images."""
 
 import cv2
 import numpy as np
@@ -24,7 +24,14 @@ def resize(picture: RgbImage, to_px: tuple[int, int]) -> RgbImage:
     return cv2.resize(picture, to_px, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 
-def mosaic(pictures: list[RgbImage], tile_px: tuple[int, int]) -> RgbImage:
-    """Six views in two rows."""
-    tiles = [resize(picture, tile_px) for picture in pictures]
-    return np.vstack([np.hstack(tiles[:3]), np.hstack(tiles[3:])])
+def fitted_px(picture_px: tuple[int, int], box_px: tuple[int, int]) -> tuple[int, int]:
+    """The largest size of a picture's shape that fits in a box."""
+    scale = min(box_px[0] / picture_px[0], box_px[1] / picture_px[1])
+    return max(round(picture_px[0] * scale), 1), max(round(picture_px[1] * scale), 1)
+
+
+def letterbox(picture: RgbImage, box_px: tuple[int, int]) -> RgbImage:
+    """The picture in the middle of a black box, as large as its shape allows."""
+    inner_px = fitted_px(size_px(picture), box_px)
+    sides, ends = ((gap // 2, gap - gap // 2) for gap in np.subtract(box_px, inner_px).tolist())
+    return cv2.copyMakeBorder(resize(picture, inner_px), *ends, *sides, cv2.BORDER_CONSTANT)

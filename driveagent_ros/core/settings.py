@@ -46,6 +46,10 @@ def _views(names: str) -> str:
     return ",".join(listed)
 
 
+def _names(names: str) -> str:
+    return ",".join(dict.fromkeys(name.strip() for name in names.split(",")))
+
+
 def _command(text: str) -> str:
     if not shlex.split(text):
         raise ValueError("it is empty")
@@ -134,6 +138,9 @@ class PolicySettings(ToolSettings):
     output: Literal["meta-actions", "trajectory"] = Field(
         "meta-actions", description="The kind of plan that a VLM, a built-in policy or a node of yours gives"
     )
+    rig: UserPath | None = Field(
+        None, description="The ego and its sensors: objects.json, or a Leaderboard sensor list. Six cameras"
+    )
     model: str = Field("auto", description="bundled, a hub name, a folder, a server's URL, or PLUGIN:NAME")
     adapter: str | None = Field(None, description="A LoRA adapter's hub name or folder")
     served_model: str | None = Field(None, description="The model to ask a server for, if it has several")
@@ -169,7 +176,7 @@ class PolicySettings(ToolSettings):
         "auto", description="The unit of the model's RoI boxes; auto goes by the model's type or name"
     )
     memory: UserPath | None = Field(None, description="A shared memory's folder, to recall experience from")
-    watch: Annotated[str, AfterValidator(_views)] = Field(
+    watch: Annotated[str, AfterValidator(_names)] = Field(
         "front,front_left,front_right",
         description="The views searched for road users, for messages and memory",
     )
@@ -220,7 +227,7 @@ class Settings(PolicySettings):
     repetitions: int = Field(1, ge=1, le=1000, description="Drives of each route, each with the next seed")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
     viewer_every: Period = Field(0.5, description="Simulated seconds between images for other subscribers")
-    pictures: bool = Field(False, description="Save the six views at each decision, whatever the policy")
+    pictures: bool = Field(False, description="Save the cameras' views at each decision, whatever the policy")
     lessons: bool = Field(
         False, description="Save the views and the expert's plans, for `driveagent dataset`"
     )

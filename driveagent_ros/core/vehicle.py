@@ -9,6 +9,7 @@ from bisect import bisect
 
 # The role name of a single ego, as in CARLA's own tools.
 HERO = "hero"
+LINCOLN = "vehicle.lincoln.mkz_2020"
 HALF_LENGTH_M = 2.45
 HALF_WIDTH_M = 0.92
 HALF_HEIGHT_M = 0.76

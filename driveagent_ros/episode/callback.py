@@ -1,5 +1,6 @@
 """The interface of an episode's observers, and what they are given."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +61,12 @@ class EpisodeCallback:
         pass
 
     def wants_views(self, frame: int) -> bool:
+        """Whether it needs the images of all the rig's RGB cameras."""
         return False
+
+    def wants_sensors(self, frame: int) -> Collection[str]:
+        """The ids of single cameras and other sensors that it needs. It is also asked before `begin`."""
+        return ()
 
     def will_want_views(self) -> bool:
         """Asked before `begin`, so that the cameras are delivering by the first frame."""

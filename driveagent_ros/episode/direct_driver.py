@@ -28,7 +28,7 @@ class DirectDriver(Driver):
         self._controller = Controller(briefing)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
-        for view, picture in frame.views.items() if self.profile.needs_views else ():
+        for view, picture in frame.views.items():
             self.policy_runner.remember(frame.tick.stamp_ns, view, picture)
         if frame.tick.decision_due:
             self._tool_client.truth, self._tool_client.depths = frame.truth, frame.depths

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.episode.job import DriverSpec
@@ -48,11 +49,15 @@ class DriverSet:
         profiles = [driver.profile for driver in self.drivers.values()]
         if len(profiles) == 1:
             return profiles[0]
+        if any(each.rig != profiles[0].rig for each in profiles):
+            raise InputError("A team's egos share one rig, and their policies declare different ones.")
         keys = sorted({key for each in profiles for key in each.details})
         return PolicyInfo(
             policy=_joined([each.policy for each in profiles]),
             details={key: _joined([p.details[key] for p in profiles if key in p.details]) for key in keys},
             needs_views=any(each.needs_views for each in profiles),
+            rig=profiles[0].rig,
+            reads=tuple(dict.fromkeys(name for each in profiles for name in each.sensor_ids)),
             privileged=tuple(sorted({name for each in profiles for name in each.privileged})),
             caveats=tuple(dict.fromkeys(text for each in profiles for text in each.caveats)),
             sha256={name: digest for each in profiles for name, digest in each.sha256.items()},

@@ -21,6 +21,7 @@ from driveagent_ros.episode.schedule import Schedule
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator, RouteResult
 from driveagent_ros.scoring.criteria.infractions import EgoSample
+from driveagent_ros.world.ego import half_length_m
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.signals import Signals
 from driveagent_ros.world.truth import TruthReader
@@ -74,6 +75,7 @@ class EgoSession:
             rules=settings.rules_name,
             keypoints_m=self._route.keypoints_m,
             exemptions=vehicle.stage.exemptions,
+            half_length_m=half_length_m(vehicle.ego.actor),
         )
         self._briefing = EpisodeInfo(
             episode=f"{self._route.id}/{secrets.token_hex(4)}",
@@ -87,6 +89,7 @@ class EgoSession:
             seed=context.seed,
             repetition=context.seed_offset,
             memory_version=context.memory_version,
+            rig=ego.driver.profile.rig,
         )
         self._navigator = Navigator(town_map.lane_map, self._briefing.route)
         self._best_percent, self._best_frame = 0.0, 0
@@ -106,9 +109,12 @@ class EgoSession:
 
     def sensor_request(self, number: int) -> SensorRequest:
         needs_depth = self.schedule.is_due(number) and self._driver.profile.needs_depth
+        profile, wanted = self._driver.profile, self._needed_ids(number)
+        is_pictured = self._context.settings.pictures and self.schedule.is_due(number)
+        if is_pictured or any(each.wants_views(number) for each in self._callbacks):
+            wanted.update(profile.rig.cameras)
         return SensorRequest(
-            views=self.schedule.needs_views(number)
-            or any(each.wants_views(number) for each in self._callbacks),
+            sensor_ids=frozenset(wanted.union(*(each.wants_sensors(number) for each in self._callbacks))),
             depths=needs_depth or any(each.wants_views(number) for each in self._truth_readers(number)),
             readings=any(each.wants_readings() for each in self._callbacks),
         )
@@ -130,8 +136,7 @@ class EgoSession:
         is_void = (number + 1) % TICKS_PER_S == 0 and self._scenario_manager.staging.none_can_be_staged
         if evaluator.ending or is_void or self.schedule.is_past_max_decisions(number):
             return None
-        needs_views = self._driver.profile.needs_views and self.schedule.needs_views(number)
-        if (needs_views and not data.views) or (request.depths and not data.depths):
+        if self._needed_ids(number) - {*data.views, *data.sensors} or (request.depths and not data.depths):
             raise RunError(f"The simulator lost a frame of {', '.join(data.missing)}")
         state = self.vehicle.ego.state()
         tick = Tick(
@@ -144,7 +149,9 @@ class EgoSession:
             manoeuvre=self._manoeuvre,
             decision_due=self.schedule.is_due(number),
         )
-        return Frame(tick, data.views, data.depths, self._truth(tick), data.readings, data.missing)
+        return Frame(
+            tick, data.views, data.depths, self._truth(tick), data.readings, data.missing, data.sensors
+        )
 
     def decide(self, frame: Frame) -> bool:
         """Asks the driver for a control, without applying it yet. Returns False if the driver has crashed."""
@@ -204,6 +211,13 @@ class EgoSession:
             wall_s=wall_s,
             wall_by_part_s={**parts_s, "harness": wall_s - sum(parts_s.values())},
         )
+
+    def _needed_ids(self, number: int) -> set[str]:
+        """The sensors that the driver needs: all its own at a decision, and its cameras for the history."""
+        profile = self._driver.profile
+        if self.schedule.is_due(number):
+            return set(profile.sensor_ids)
+        return set(profile.views if self.schedule.needs_views(number) else ())
 
     def _truth_readers(self, number: int) -> list[EpisodeCallback]:
         return [each for each in self._callbacks if self.schedule.is_due(number) and each.wants_truth(number)]

@@ -3,19 +3,20 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from itertools import compress
 from typing import NamedTuple
 
 import carla
+import numpy as np
 
 from driveagent_ros.core.messages import Readings
-from driveagent_ros.core.rig import VIEWS, Depth, RgbImage
+from driveagent_ros.core.rig import Depth, RgbImage, Rig
 from driveagent_ros.episode.context import EpisodeContext
 from driveagent_ros.scenarios.stage import Stage
 from driveagent_ros.world.cameras import Cameras, Size
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.ego import Ego
 from driveagent_ros.world.imu_gnss import ImuGnss
+from driveagent_ros.world.rig_sensors import RigSensors
 from driveagent_ros.world.sensor_group import DroppedFrames, SensorGroup
 from driveagent_ros.world.traffic import Traffic
 
@@ -26,17 +27,19 @@ LATE_START_S = 0.05
 class SensorRequest(NamedTuple):
     """The sensors that must measure the coming tick."""
 
-    views: bool
+    sensor_ids: frozenset[str]
+    """Of the rig's cameras and other sensors."""
     depths: bool
     readings: bool
 
 
-class CameraNeeds(NamedTuple):
-    """What an ego's cameras are for, as far as it is known before the drive."""
+class SensorNeeds(NamedTuple):
+    """What an ego's sensors are for, as far as it is known before the drive."""
 
+    rig: Rig
     size: Size | None
     """None for an ego that has no cameras."""
-    views: bool
+    sensor_ids: frozenset[str]
     depths: bool
 
 
@@ -44,6 +47,7 @@ class SensorData(NamedTuple):
     views: dict[str, RgbImage]
     depths: dict[str, Depth]
     readings: Readings | None
+    sensors: dict[str, np.ndarray]
     missing: tuple[str, ...]
     """The sensors that were listened to, and sent nothing."""
 
@@ -56,33 +60,35 @@ class EgoVehicle:
         context: EpisodeContext,
         role: str,
         dense_route: DenseRoute,
-        cameras: CameraNeeds,
+        needs: SensorNeeds,
         exits: ExitStack,
     ) -> None:
         """Spawns them. `exits` will stop them, even if this fails half way."""
         actor_pool, roads, settings = context.actor_pool, context.town_map.roads, context.settings
         self._exits = exits.enter_context(ExitStack())
         self.dense_route = dense_route
-        self.ego = Ego(actor_pool, dense_route.transforms[0], role)
+        self.ego = Ego(actor_pool, dense_route.transforms[0], role, needs.rig.vehicle)
         self.on_close(self.ego.close)
-        actor, views, size = self.ego.actor, VIEWS if cameras.size else (), cameras.size or "full"
+        actor, size = self.ego.actor, needs.size or "full"
+        cameras = needs.rig.cameras.values() if needs.size else ()
         self.traffic = Traffic(actor_pool, dense_route, actor, context.seed, settings.traffic)
         self.on_close(self.traffic.close)
-        self._rgb = Cameras(actor_pool, actor, "rgb", size, views)
+        self._rgb = Cameras(actor_pool, actor, "rgb", size, cameras)
         self.on_close(self._rgb.close)
-        self._depth = Cameras(actor_pool, actor, "depth", size, views)
+        self._depth = Cameras(actor_pool, actor, "depth", size, cameras)
         self.on_close(self._depth.close)
         self.imu_gnss = ImuGnss(actor_pool, actor, roads)
         self.on_close(self.imu_gnss.close)
+        self._others = RigSensors(actor_pool, actor, roads, needs.rig.sensors.values(), context.seed)
+        self.on_close(self._others.close)
         self.stage = Stage(actor_pool, roads, actor, self.traffic, carla.VehicleControl(brake=1))
         self.dropped_frames = DroppedFrames()
-        needed = (self._rgb, cameras.views), (self._depth, cameras.depths), (self.imu_gnss, True)
-        self.groups_to_warm_up = [group for group, is_needed in needed if is_needed]
+        self.groups_to_warm_up = self._select(SensorRequest(needs.sensor_ids, needs.depths, readings=True))
         self._requested: list[SensorGroup] = []
 
     def listen(self, request: SensorRequest) -> None:
         """Says which sensors will be read after the coming tick."""
-        self._requested = list(compress((self._rgb, self._depth, self.imu_gnss), request))
+        self._requested = self._select(request)
         if not request.readings:
             self.imu_gnss.close()
         for group in self._requested:
@@ -97,8 +103,16 @@ class EgoVehicle:
             self._rgb.pictures(world_frame) if self._rgb in read else {},
             self._depth.depths(world_frame) if self._depth in read else {},
             self.imu_gnss.read(world_frame) if self.imu_gnss in read else None,
+            self._others.read(world_frame) if self._others in read else {},
             self.dropped_frames.note(*self._requested),
         )
+
+    def _select(self, request: SensorRequest) -> list[SensorGroup]:
+        self._rgb.select_ids(request.sensor_ids)
+        self._others.select_ids(request.sensor_ids)
+        wanted = {self._rgb: True, self._depth: request.depths, self.imu_gnss: request.readings}
+        groups = (*(group for group, is_wanted in wanted.items() if is_wanted), self._others)
+        return [group for group in groups if group.selected]
 
     def apply_control(self, is_dark: bool) -> None:
         """Applies the driver's latest control, which a scenario may have disturbed."""

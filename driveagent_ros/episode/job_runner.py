@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, Sensor
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.episode.driver import DriverSet
@@ -31,6 +33,10 @@ class JobRunner:
     ) -> None:
         """`callbacks` observe the first ego of each job."""
         self._runner, self._settings, self._drivers, self._callbacks = runner, settings, drivers, callbacks
+        if settings.lessons and drivers.profile.rig.cameras != DEFAULT_CAMERAS:
+            raise InputError(
+                "Datasets hold the six default cameras, so --lessons cannot go with another rig."
+            )
         self._team = None
         if team:
             from driveagent_ros.episode.team_episode import TeamEpisodes  # Its statistics are slow to load.
@@ -38,7 +44,7 @@ class JobRunner:
             self._team = TeamEpisodes(runner, settings, drivers, team)
 
     def run(self, job: Job, run_dir: Path) -> JobResult:
-        logs = {ego.role: LogRecorder() for ego in job.egos}
+        logs = {ego.role: LogRecorder(self._pictured(ego)) for ego in job.egos}
         team_callbacks = self._team.begin(job) if self._team else {}
         with ExitStack() as exits:
             egos: list[DrivenEgo] = []
@@ -84,6 +90,14 @@ class JobRunner:
 
             recorders.append(exits.enter_context(closing(VideoRecorder())))
         return recorders
+
+    def _pictured(self, ego: EgoSpec) -> list[Sensor]:
+        """What its driver reads. All cameras join that with `--pictures`, or if it reads nothing."""
+        profile = self._drivers.drivers[ego.driver].profile
+        cameras = profile.rig.cameras if self._settings.pictures or not profile.sensor_ids else ()
+        return [
+            each for name, each in profile.rig.everything.items() if name in (*cameras, *profile.sensor_ids)
+        ]
 
     def _has_cameras(self, ego: EgoSpec) -> bool:
         """Whether to spawn its cameras.

@@ -177,7 +177,10 @@ class CorrectionDriver(_OpenEndedReplay, EpisodeCallback):
         blamed: Decision,
         hindsight: Hindsight,
     ) -> None:
-        super().__init__({frame: each for frame, each in _decisions(steps).items() if frame < blamed.frame})
+        super().__init__(
+            {frame: each for frame, each in _decisions(steps).items() if frame < blamed.frame},
+            rig=policy_runner.profile.rig,
+        )
         assert blamed.context
         self._policy_runner, self._blamed = policy_runner, blamed
         self._context = blamed.context.model_copy(update={"hindsight": hindsight})

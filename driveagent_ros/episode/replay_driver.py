@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
+from driveagent_ros.core.rig import DEFAULT_RIG, Rig
 from driveagent_ros.episode.driver import Driver
 from driveagent_ros.episode.hosted_agent import AgentCrashed
 
@@ -11,15 +12,15 @@ from driveagent_ros.episode.hosted_agent import AgentCrashed
 class ReplayDriver(Driver):
     """Gives each recorded decision to the controller, on the frame on which it first arrived."""
 
-    profile = PolicyInfo(policy="replay")
-
     def __init__(
         self,
         decisions: Mapping[int, Decision],
         controls: Mapping[int, Control] = {},
         crash_frame: int | None = None,
+        rig: Rig = DEFAULT_RIG,
     ) -> None:
         """Both are by frame. A control takes the controller's place, for a driver that made no plans."""
+        self.profile = PolicyInfo(policy="replay", rig=rig)
         self.decisions = dict(decisions)
         self._controls, self._crash_frame = controls, crash_frame
 

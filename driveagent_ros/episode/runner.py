@@ -16,7 +16,7 @@ from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M, HERO
 from driveagent_ros.episode.callback import EpisodeResult
 from driveagent_ros.episode.context import EpisodeContext
 from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
-from driveagent_ros.episode.ego_vehicle import CameraNeeds, EgoVehicle
+from driveagent_ros.episode.ego_vehicle import EgoVehicle, SensorNeeds
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.scenarios.manager import ScenarioManager
@@ -116,7 +116,7 @@ class _Episode:
         spawned = []
         for ego, dense_route in planned:
             role_name = _role_name(ego.spec.role, context.town_map)
-            vehicle = EgoVehicle(context, role_name, dense_route, _camera_needs(ego, context.settings), exits)
+            vehicle = EgoVehicle(context, role_name, dense_route, _sensor_needs(ego, context.settings), exits)
             vehicle.apply_control(self._weather.is_dark)
             spawned.append((ego, vehicle))
         self._world.tick()
@@ -168,7 +168,7 @@ class _Episode:
     def _step_world(self, driving: Sequence[EgoSession], number: int) -> list[Frame | None]:
         heartbeat, stopwatch = self._context.heartbeat, self._context.stopwatch
         requests = {session: session.sensor_request(number) for session in driving}
-        renders = any(request.views or request.depths for request in requests.values())
+        renders = any(request.sensor_ids or request.depths for request in requests.values())
         # A server builds its scene for the first image.
         heartbeat.beat(Phase.LOADING if renders and not self._has_rendered else Phase.STEPPING)
         self._has_rendered |= renders
@@ -184,14 +184,16 @@ class _Episode:
         return [session.sense(number, world_frame, requests[session], data[session]) for session in driving]
 
 
-def _camera_needs(ego: DrivenEgo, settings: Settings) -> CameraNeeds:
+def _sensor_needs(ego: DrivenEgo, settings: Settings) -> SensorNeeds:
     profile, readers = ego.driver.profile, [each for each in ego.callbacks if each.will_want_views()]
     is_seen = profile.needs_views or profile.needs_history or bool(readers)
     depths = profile.needs_depth or any(each.wants_truth(0) for each in readers)
     size: Size = "small" if settings.small_views else "full"
     if not (is_seen or depths or any(each.may_want_views_later for each in ego.callbacks)):
         size = "thumbnail"  # Only the logs can read them.
-    return CameraNeeds(size if ego.has_cameras else None, is_seen or settings.pictures, depths)
+    sensor_ids = {*profile.sensor_ids, *(profile.rig.cameras if readers or settings.pictures else ())}
+    sensor_ids.update(*(each.wants_sensors(0) for each in ego.callbacks))
+    return SensorNeeds(profile.rig, size if ego.has_cameras else None, frozenset(sensor_ids), depths)
 
 
 def _role_name(role: str, town_map: TownMap) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.extras import require_extra
+from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
@@ -66,6 +67,7 @@ def check_settings(settings: Settings) -> None:
             "--video would slow the world down, and so change a drive with --latency realtime. "
             "Use --latency measured."
         )
+    read_rig(settings.rig)
     servers, workers = settings.servers, settings.worker_count
     if len(set(map(parse_address, servers))) < len(servers):
         raise InputError("--carla names a server twice. Each worker needs one of its own.")

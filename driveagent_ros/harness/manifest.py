@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from driveagent_ros import __version__
-from driveagent_ros.core import plugins
+from driveagent_ros.core import plugins, rig
 from driveagent_ros.core.credentials import redact_values
 from driveagent_ros.core.digests import file_digest, package_digest
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_digest, town_files
 from driveagent_ros.harness.workers.events import Ready
@@ -25,6 +24,11 @@ from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_paths import routes_digest
 
 Json = dict[str, Any]
+# As in the official results.json.
+OFFICIAL_NAMES = {
+    **dict.fromkeys((rig.LIDAR, rig.SEMANTIC_LIDAR), "carla_lidar"),
+    **{rig.RADAR: "carla_radar", rig.GNSS: "carla_gnss", rig.IMU: "carla_imu"},
+}
 ADVICE = "Results are never overwritten or mixed: go on with the same {}, or choose a new --out."
 
 
@@ -57,6 +61,7 @@ def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None)
 
 def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
     profile = ready.profile
+    kinds = [profile.rig.everything[name].type for name in profile.sensor_ids]
     return run.model_copy(
         update={
             "simulator": ready.simulator,
@@ -64,7 +69,8 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
             "policy": redact_values({"name": profile.policy, **profile.details}),
             "policy_caveats": list(profile.caveats),
             "tools": [StoredTool(**offer.model_dump(exclude={"version"})) for offer in profile.tools],
-            "sensors": ["carla_camera"] * len(VIEWS) * profile.needs_views + ["carla_speedometer"],
+            "sensors": [*(OFFICIAL_NAMES.get(kind, "carla_camera") for kind in kinds), "carla_speedometer"],
+            "rig": profile.rig,
             "driver_sha256": profile.sha256,
         }
     )
@@ -120,6 +126,8 @@ def changed_file(before: Mapping[str, str], now: Mapping[str, str]) -> str | Non
 
 def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
     now = with_worker(saved, ready)
+    if saved.rig != now.rig:
+        raise InputError(f"{folder} holds a run with another rig. {ADVICE.format('rig')}")
     # A later release may record more of a policy.
     policy = {name: value for name, value in now.policy.items() if name in saved.policy}
     for name, before, after in (

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Control, Decision, Failure
 from driveagent_ros.core.record import explain
+from driveagent_ros.core.rig import Rig
 from driveagent_ros.core.settings import Settings, TeamSettings
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.ego_session import DrivenEgo
@@ -86,19 +87,28 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
             runner = EpisodeRunner(server)
             for job in jobs:
                 yield from _replay(
-                    runner, settings, job, [folder.route(e.route.id, job.repetition) for e in job.egos]
+                    runner,
+                    settings,
+                    folder.run.rig,
+                    job,
+                    [folder.route(e.route.id, job.repetition) for e in job.egos],
                 )
         finally:
             server.release()
 
 
-def _replay(runner: EpisodeRunner, settings: Settings, job: Job, logs: Sequence[RouteLog]) -> list[Finding]:
+def _replay(
+    runner: EpisodeRunner, settings: Settings, rig: Rig, job: Job, logs: Sequence[RouteLog]
+) -> list[Finding]:
     if not any(log.ticks for log in logs):
         return [Finding(f"{job.title} has no logged tick to replay.")]
     comparisons = [LogComparison(log) for log in logs]
     egos = [
         DrivenEgo(
-            ego, _driver(each.log, by_plans=settings.driver == "agent"), [each], has_cameras=not job.layout
+            ego,
+            _driver(each.log, rig, by_plans=settings.driver == "agent"),
+            [each],
+            has_cameras=not job.layout,
         )
         for ego, each in zip(job.egos, comparisons, strict=True)
     ]
@@ -111,7 +121,7 @@ def _replay(runner: EpisodeRunner, settings: Settings, job: Job, logs: Sequence[
     ]
 
 
-def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
+def _driver(log: RouteLog, rig: Rig, by_plans: bool) -> ReplayDriver:
     """A driver that repeats the logged plans or, if the run's driver made none, the logged controls."""
     assert log.summary
     decisions = {
@@ -130,7 +140,7 @@ def _driver(log: RouteLog, by_plans: bool) -> ReplayDriver:
         if not by_plans or tick.fallback == "no control"
     }
     has_crashed = log.summary.record.status.endswith(AgentCrashed.ending)
-    return ReplayDriver(decisions, controls, len(log.ticks) if has_crashed else None)
+    return ReplayDriver(decisions, controls, len(log.ticks) if has_crashed else None, rig)
 
 
 def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> Settings:
@@ -140,7 +150,7 @@ def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         raise InputError(f"In {folder.path / 'run.json'}, {explain(error)}.") from error
     driver = "control" if settings.driver == "control" or settings.agent else "agent"
-    unused = {"prompt": None, "agent": None, "memory": None, "carla_command": None, "pictures": False}
+    unused = {"pictures": False, **dict.fromkeys(("prompt", "agent", "rig", "memory", "carla_command"))}
     return settings.model_copy(update=unused | {"driver": driver})
 
 

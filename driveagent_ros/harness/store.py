@@ -17,6 +17,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import sync, write_json
 from driveagent_ros.core.output_dir import OutputDir
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.vehicle import LINCOLN
 from driveagent_ros.episode.job import Job, JobResult
 from driveagent_ros.harness import manifest
 from driveagent_ros.harness.transport import Workload
@@ -259,6 +260,8 @@ class RunStore:
 
     def _departures(self) -> list[str]:
         found = manifest.departures(self.settings, self._routes)
+        if self.run.rig.vehicle != LINCOLN:
+            found.append(f"The ego is {self.run.rig.vehicle}, and not the benchmarks' {LINCOLN}.")
         if self.run.later_versions:
             found.append("Some routes were driven with other versions of the software, which run.json lists.")
         found += [f"The {name} changed during the run." for name in self.run.changed_files]

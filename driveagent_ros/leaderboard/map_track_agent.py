@@ -8,7 +8,7 @@ from typing import Any
 import carla
 import cv2
 
-from driveagent_ros.core import frames, rig
+from driveagent_ros.core import frames
 from driveagent_ros.core.clock import TICK_NS, TICK_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Frame, Manoeuvre, Tick
@@ -40,13 +40,17 @@ class MapTrackAgent:
         self._settings = settings
         self._driver = _driver(settings)
         profile = self._driver.profile
+        if others := [name for name in profile.sensor_ids if name not in profile.views]:
+            raise InputError(
+                f"Under the official evaluator a policy gets only RGB cameras, and not {others[0]}."
+            )
         if profile.needs_truth or profile.needs_depth:
             raise InputError(
                 f"A Leaderboard agent gets no simulator truth, which {', '.join(profile.privileged)} would "
                 "read. Choose a policy such as vlm or blind, and `tools: models`."
             )
         self._schedule = Schedule(settings, profile)
-        self._views = rig.RIG if profile.needs_views else {}
+        self._views = {view: profile.rig.cameras[view] for view in profile.views}
         self._frame = 0
         self._manoeuvre: Manoeuvre = "none"
         self.has_begun = False
@@ -58,15 +62,15 @@ class MapTrackAgent:
                 "meta-actions into steering. Pass --track MAP."
             )
         if track == "MAP_QUALIFIER" and len(self._views) > QUALIFIER_CAMERAS:
-            return f"The {track} track allows four cameras, and this policy needs six. Pass --track MAP."
+            return f"The {track} track allows four cameras, and this policy needs more. Pass --track MAP."
         return None
 
     def sensors(self) -> list[dict[str, Any]]:
         cameras = [
-            AT_ORIGIN
-            | dict(zip("xyz", frames.vector_to_carla(mount.position_ego_m), strict=True))
-            | {"type": "sensor.camera.rgb", "id": view, "yaw": frames.yaw_to_carla(mount.yaw_ego_rad)}
-            | {"width": rig.WIDTH_PX, "height": rig.HEIGHT_PX, "fov": mount.horizontal_fov_deg}
+            dict(zip("xyz", frames.vector_to_carla(mount.position_ego_m), strict=True))
+            | frames.angles_to_carla(mount.roll_pitch_yaw_rad)
+            | {"type": mount.type, "id": view}
+            | {"width": mount.width_px, "height": mount.height_px, "fov": mount.horizontal_fov_deg}
             for view, mount in self._views.items()
         ]
         return [
@@ -92,6 +96,7 @@ class MapTrackAgent:
             decide_every_s=self._settings.decide_every,
             latency=self._settings.latency,
             seed=self._settings.seed,
+            rig=self._driver.profile.rig,
         )
         self._navigator = Navigator(town_map.lane_map, self._episode_info.route)
         self._driver.begin(self._episode_info)

@@ -198,7 +198,7 @@ def camera_info(
     size_px: tuple[int, int] = (rig.WIDTH_PX, rig.HEIGHT_PX),
     ego_frame: str = EGO_FRAME,
 ) -> CameraInfo:
-    intrinsics = rig.RIG[view].intrinsics(*size_px)
+    intrinsics = rig.DEFAULT_CAMERAS[view].intrinsics(*size_px)
     intrinsics[:2, 2] -= 0.5  # ROS counts from the middle of the first pixel, not from its corner.
     return CameraInfo(
         header=header(stamp_ns, optical_frame(view, ego_frame)),

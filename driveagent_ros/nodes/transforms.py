@@ -52,7 +52,7 @@ class Transforms:
             _link(stamp_ns, self._ego, f"{self._ego}/gnss"),
         ]
         optical = Rotation.from_matrix(frames.OPTICAL_FROM_BODY.T)
-        for view, mount in rig.RIG.items():
+        for view, mount in rig.DEFAULT_CAMERAS.items():
             body, rotation = (
                 convert.camera_frame(view, self._ego),
                 frames.rotation((0.0, 0.0, mount.yaw_ego_rad)),

@@ -14,10 +14,12 @@ from carla_driver_interface import contract, protocol
 from carla_driver_interface.geometry import Pose, body_to_optical, waypoints_to_proto
 from carla_driver_interface.geometry import Trajectory as Poses
 
-from driveagent_ros.core import frames, pictures, rig
+from driveagent_ros.core import frames, pictures
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, PolicyInfo, Thought, Tick
 from driveagent_ros.core.policy import Policy
+from driveagent_ros.core.rig import Camera
+from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.trajectory import STAND_STILL
 from driveagent_ros.core.vehicle import CENTRE_TO_REAR_AXLE_M
@@ -38,19 +40,19 @@ class DriverError(Exception):
 class EgodriverPolicy(Policy):
     """Sends the cameras, the ego's motion and the route at each decision, and asks for a trajectory."""
 
-    needs_views = True
-
-    def __init__(self, settings: PolicySettings, cameras: str = ",".join(rig.VIEWS)) -> None:
-        """`cameras` lists the views to send, each as `VIEW`, or as `VIEW:ID` to give it another id."""
+    def __init__(self, settings: PolicySettings, cameras: str = "") -> None:
+        """`cameras` lists the views to send, if not all. Each is `VIEW`, or `VIEW:ID` to rename it."""
         super().__init__(settings)
         self._address = settings.policy.removeprefix(SCHEME).rstrip("/")
         host, _, port = self._address.rpartition(":")
         if not (host and port.isdecimal() and int(port) < 2**16) or set("/@") & set(host):
             raise InputError(f"--policy takes {SCHEME}HOST:PORT, such as {SCHEME}localhost:50051.")
-        pairs = (name.strip().partition(":") for name in cameras.split(","))
+        views = list(read_rig(settings.rig).cameras)
+        pairs = (name.strip().partition(":") for name in (cameras.split(",") if cameras else views))
         self._camera_ids = {view: logical_id or view for view, _, logical_id in pairs}
-        if unknown := self._camera_ids.keys() - set(rig.VIEWS):
-            raise InputError(f"There is no view {min(unknown)!r}. The views are {', '.join(rig.VIEWS)}.")
+        if unknown := self._camera_ids.keys() - set(views):
+            raise InputError(f"There is no view {min(unknown)!r}. The views are {', '.join(views)}.")
+        self.needs_views = tuple(self._camera_ids)
         options = [*protocol.channel_options(), ("grpc.enable_http_proxy", 0)]
         self._stub = protocol.EgodriverServiceStub(grpc.insecure_channel(self._address, options))
         self._session: str | None = None
@@ -118,7 +120,9 @@ class EgodriverPolicy(Policy):
         )
         request.debug_info.scene_id = f"{self._briefing.town}/{self._briefing.route_id}"
         for view, logical_id in self._camera_ids.items():
-            camera = _camera(logical_id, rig.RIG[view], pictures.size_px(frame.views[view]))
+            camera = _camera(
+                logical_id, self._briefing.rig.cameras[view], pictures.size_px(frame.views[view])
+            )
             request.rollout_spec.vehicle.available_cameras.append(
                 contract.camera_to_revision(camera, contract.CONTRACT_REVISION, self._revision)
             )
@@ -170,7 +174,7 @@ class EgodriverPolicy(Policy):
             raise ServerError(f"The call for {what} to {where} failed with {code.name}: {details}") from error
 
 
-def _camera(logical_id: str, mount: rig.Mount, size_px: tuple[int, int]) -> protocol.AvailableCamera:
+def _camera(logical_id: str, mount: Camera, size_px: tuple[int, int]) -> protocol.AvailableCamera:
     (focal_px, _, middle_x_px), (_, _, middle_y_px), _ = mount.intrinsics(*size_px).tolist()
     pinhole = protocol.OpenCVPinholeCameraParam(
         principal_point_x=middle_x_px,
@@ -178,7 +182,7 @@ def _camera(logical_id: str, mount: rig.Mount, size_px: tuple[int, int]) -> prot
         focal_length_x=focal_px,
         focal_length_y=focal_px,
     )
-    body = CENTRE_IN_RIG @ Pose.from_xyz_yaw(*mount.position_ego_m, mount.yaw_ego_rad)
+    body = CENTRE_IN_RIG @ Pose.from_rotation(mount.position_ego_m, frames.rotation(mount.roll_pitch_yaw_rad))
     return protocol.AvailableCamera(
         logical_id=logical_id,
         rig_to_camera=body_to_optical(body).to_proto(),

@@ -15,7 +15,7 @@ from driveagent_ros.core.errors import InputError, ServerError, describe, is_fau
 from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.messages import Context, Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
-from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.rig import Camera, RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.policies.arguments import keyword_arguments
 from driveagent_ros.policies.blind import Blind
@@ -24,6 +24,7 @@ from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.policies.expert.noisy import NoisyExpert
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.plan_to_trajectory import PlanToTrajectory
+from driveagent_ros.policies.rig_choice import with_rig
 from driveagent_ros.policies.vlm import VlmPolicy
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.companion import Talker
@@ -68,7 +69,7 @@ class PolicyRunner:
         try:
             with self._tracking():
                 self._policy = _make_policy(settings, tool_client, radio)
-                profile = self._policy.profile()
+                profile = with_rig(self._policy.profile(), self._policy, settings)
         except (InputError, ServerError):
             raise
         except (Exception, SystemExit) as error:
@@ -98,7 +99,7 @@ class PolicyRunner:
         self._has_begun = True
 
     def remember(self, stamp_ns: int, view: str, picture: RgbImage) -> None:
-        if self._has_begun and not self._failure:
+        if self._has_begun and not self._failure and view in self.profile.views:
             try:
                 self._policy.remember(stamp_ns, view, self._shown(picture))
             except (Exception, SystemExit) as error:
@@ -140,12 +141,21 @@ class PolicyRunner:
 
     def _allowed(self, frame: Frame) -> Frame:
         """The frame without what the policy did not ask for: a viewer's images, or a tool's ground truth."""
-        views = {
-            view: self._shown(picture) for view, picture in frame.views.items() if self.profile.needs_views
-        }
+        ids = self.profile.sensor_ids
         return dataclasses.replace(
-            frame, views=views, depths={}, truth=frame.truth if self.reads_truth else None
+            frame,
+            views={name: self._shown(frame.views[name]) for name in ids if name in frame.views},
+            sensors={
+                name: self._measured(name, frame.sensors[name]) for name in ids if name in frame.sensors
+            },
+            depths={},
+            truth=frame.truth if self.reads_truth else None,
         )
+
+    def _measured(self, sensor_id: str, data: np.ndarray) -> np.ndarray:
+        """A copy, since a policy may change it before the logs draw it."""
+        is_image = isinstance(self.profile.rig.sensors[sensor_id], Camera)
+        return np.zeros_like(data) if self._blank and is_image else data.copy()
 
     def _shown(self, picture: RgbImage) -> RgbImage:
         return np.zeros_like(picture) if self._blank else picture

@@ -11,7 +11,7 @@ from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.team.companion import Talker
 from driveagent_ros.team.context_builder import ContextBuilder
-from driveagent_ros.team.perception import EgoPerception, Tracker
+from driveagent_ros.team.perception import EgoPerception, Tracker, watched_cameras
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 
@@ -26,13 +26,14 @@ class VlmPolicy(Talker, Agent):
     def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
         Agent.__init__(self, settings, tool_client)
         self._tool_client = tool_client
+        self._watched = watched_cameras(self.rig, settings.watch)
         self._perception: EgoPerception | None = None
 
     def profile(self) -> PolicyInfo:
         profile = super().profile()
         if not (self.radio or self.memory):
             return profile
-        self._perception = EgoPerception(self._tool_client, self.settings.watch.split(","))
+        self._perception = EgoPerception(self._tool_client, self._watched)
         offer = self._perception.offer
         update: dict[str, object] = {"tools": tuple(dict.fromkeys([*profile.tools, offer]))}
         if offer.privileged:

@@ -1,7 +1,8 @@
 """Draws one frame of a route's video: the cameras around the front view, the plan and the reasoning."""
 
+import math
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -10,7 +11,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import STEP_S
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import Control, Decision, Incident, Tick
-from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, DEFAULT_RIG, RgbImage, Rig
 from driveagent_ros.report.palette import SPEED_COLOURS
 from driveagent_ros.report.reasoning import sections
 
@@ -31,8 +32,25 @@ INCIDENT_SHOWN_S = 3.0
 GROUND, INK, FAINT, WELL, ALARM, TOOL = "#14181f", "#eef1f5", "#98a2b3", "#2a313c", "#c8322b", "#c9a7ff"
 
 
+def _tiles_px(rig: Rig) -> dict[str, tuple[int, int, int, int]]:
+    """The front camera gets the large tile. Up to five others get those nearest to their bearings."""
+    if not rig.front_view:
+        return {}
+
+    def apart_rad(pair: tuple[str, str]) -> float:
+        turn_rad = rig.cameras[pair[0]].yaw_ego_rad - DEFAULT_CAMERAS[pair[1]].yaw_ego_rad
+        return abs(math.remainder(turn_rad, math.tau))
+
+    places = {rig.front_view: "front"}
+    for view, place in sorted(product(rig.cameras, TILES_PX), key=apart_rad):
+        if view not in places and place not in places.values():
+            places[view] = place
+    return {view: TILES_PX[place] for view, place in places.items()}
+
+
 class Dashboard:
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, rig: Rig = DEFAULT_RIG) -> None:
+        self._tiles_px = _tiles_px(rig)
         self._small, self._text, self._large = (ImageFont.load_default(size) for size in (15, 18, 54))
         self._title = self._cut(title, 700)
         self._decision: Decision | None = None
@@ -52,9 +70,9 @@ class Dashboard:
             self._backdrop = self._draw_backdrop()
         canvas = self._backdrop.copy()
         pen = ImageDraw.Draw(canvas)
-        for view, (left, top, width, height) in TILES_PX.items():
+        for view, (left, top, width, height) in self._tiles_px.items():
             if view in views:  # A camera that has dropped a frame keeps its last image.
-                self._tiles[view] = Image.fromarray(pictures.resize(views[view], (width, height)))
+                self._tiles[view] = Image.fromarray(pictures.letterbox(views[view], (width, height)))
             if view in self._tiles:
                 canvas.paste(self._tiles[view], (left, top))
             pen.rectangle((left, top, left + width - 1, top + height - 1), outline=GROUND)

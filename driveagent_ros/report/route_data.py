@@ -1,6 +1,7 @@
 """What the page loads when a route is opened: its ticks as columns, its decisions, map and infractions."""
 
 import json
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +9,14 @@ from urllib.parse import quote
 
 import numpy as np
 
-from driveagent_ros.core import rig
+from driveagent_ros.core.pictures import fitted_px
 from driveagent_ros.core.trajectory import Waypoint, positions_at
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import RouteRow
 from driveagent_ros.report.reasoning import sections
 from driveagent_ros.runlog.paths import VIDEO
 from driveagent_ros.runlog.reader import RouteLog
-from driveagent_ros.runlog.schema import DecisionLine, TickLine
+from driveagent_ros.runlog.schema import DecisionLine, MosaicLayout, TickLine
 
 Json = dict[str, Any]
 STOPPED = "The run stopped during it."
@@ -34,7 +35,7 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
     numbers: dict[int | None, int] = {decision.frame: n for n, decision in enumerate(route.decisions)}
     in_force = [numbers.get(tick.plan_frame) for tick in ticks]
     onsets = {tick.plan_frame: (index, tick) for index, tick in reversed(list(enumerate(ticks)))}
-    video = route.folder / VIDEO
+    video, mosaic = route.folder / VIDEO, route.mosaic
     return {
         "id": route.id,
         "about": [text for text in (row.town, *row.scenarios) if text],
@@ -49,6 +50,8 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
         "notes": summary.notes if summary else [f"This route has no score. {route.fault or STOPPED}"],
         "map": route.map and route.map.model_dump(),
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
+        "mosaic": {**mosaic.model_dump(exclude={"front"}), "front": mosaic.front and mosaic.front.id},
+        "views": _undecided_views(route, pictures),
         "ticks": {
             "time_s": [tick.time_s for tick in ticks],
             "x_m": [round(tick.position_m[0], 2) for tick in ticks],
@@ -60,7 +63,7 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
             "fallback": [tick.fallback or 0 for tick in ticks],
             "decision": in_force,
         },
-        "decisions": [_decision(each, onsets.get(each.frame), pictures) for each in route.decisions],
+        "decisions": [_decision(each, onsets.get(each.frame), pictures, mosaic) for each in route.decisions],
         "incidents": _incidents(route, in_force),
         "untimed": _untimed(route),
     }
@@ -75,13 +78,22 @@ def _losses(row: RouteRow) -> list[tuple[str, float]]:
     return [(cause, points) for cause, points in losses if points >= 0.05]
 
 
-def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictures: dict[str, str]) -> Json:
+def _undecided_views(route: RouteLog, pictures: dict[str, str]) -> list[tuple[int, str]]:
+    """The saved views that belong to no decision, each with its tick."""
+    claimed = {decision.views for decision in route.decisions}
+    found = (re.fullmatch(r"pictures/(\d+)_views\.jpg", name) for name in pictures.keys() - claimed)
+    return sorted((int(match[1]), pictures[match[0]]) for match in found if match)
+
+
+def _decision(
+    decision: DecisionLine, onset: tuple[int, TickLine] | None, pictures: dict[str, str], mosaic: MosaicLayout
+) -> Json:
     return {
         **decision.model_dump(exclude={"frame", "tool_calls", "views"}),
         "onset_tick": onset and onset[0],
         "path_m": (onset and onset[1].path_m) or [],
         "views": pictures.get(decision.views or ""),
-        "in_front_view": _in_front_view(decision.trajectory)
+        "in_front_view": _in_front_view(decision.trajectory, mosaic)
         if decision.trajectory and decision.views
         else [],
         "sections": [section._asdict() for section in sections(decision.text)],
@@ -96,14 +108,16 @@ def _decision(decision: DecisionLine, onset: tuple[int, TickLine] | None, pictur
     }
 
 
-def _in_front_view(trajectory: Sequence[Waypoint]) -> list[list[float]]:
-    """The trajectory on level ground, as shares of the front image's width and height."""
+def _in_front_view(trajectory: Sequence[Waypoint], mosaic: MosaicLayout) -> list[list[float]]:
+    """The trajectory on level ground, as shares of the width and height of the front camera's tile."""
+    if not (camera := mosaic.front):
+        return []
     times_s = np.linspace(0.0, trajectory[-1][0], DRAWN_POINTS)
     ground_m = np.c_[positions_at(tuple(trajectory), times_s), np.zeros(DRAWN_POINTS)]
-    mount = rig.RIG["front"]
-    optical_m = mount.to_optical(ground_m)
-    pixels = (seen_m := optical_m[optical_m[:, 2] > NEAREST_DRAWN_M]) @ mount.intrinsics().T / seen_m[:, 2:]
-    return list((pixels[:, :2] / (rig.WIDTH_PX, rig.HEIGHT_PX)).round(3).tolist())
+    optical_m = camera.to_optical(ground_m)
+    pixels = (seen_m := optical_m[optical_m[:, 2] > NEAREST_DRAWN_M]) @ camera.intrinsics().T / seen_m[:, 2:]
+    filled = np.divide(fitted_px(camera.size_px, mosaic.tile_px), mosaic.tile_px)
+    return list((0.5 + (pixels[:, :2] / camera.size_px - 0.5) * filled).round(3).tolist())
 
 
 def _incidents(route: RouteLog, in_force: list[int | None]) -> list[Json]:

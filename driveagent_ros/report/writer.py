@@ -15,7 +15,6 @@ from driveagent_ros.core.actions import STEP_S
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import write_text
-from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
@@ -70,7 +69,6 @@ def _render(
     script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
     constants = {
         "sources": sources,
-        "views": VIEWS,
         "step_s": STEP_S,
         "tick_s": TICK_S,
         "colours": [(token.value, colour) for token, colour in SPEED_COLOURS.items()],

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from driveagent_ros.core.text import listed
+from driveagent_ros.core.vehicle import LINCOLN
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.runlog.schema import RouteSummary, RunManifest, drive_name
 
@@ -41,6 +42,7 @@ def caveats(
         "Traffic": _traffic(run),
         "Blank images": _blank_images(run),
         "The policy": _policy(run),
+        "The rig": _rig(run),
         "Some tools were withheld": _withheld_tools(run),
         "Unread answers": _unread(summaries),
         "Fallback braking": _fallbacks(summaries),
@@ -98,6 +100,15 @@ def _policy(run: RunManifest) -> Iterator[str]:
     yield from run.policy_caveats
     if run.latency in ("measured", "realtime"):
         yield f"With --latency {run.latency}, the score depends on the speed of the machine."
+
+
+def _rig(run: RunManifest) -> Iterator[str]:
+    if run.rig.vehicle != LINCOLN and not (
+        run.settings.get("agent") or run.settings.get("driver") == "control"
+    ):
+        yield f"The controller is fitted to the size and response of {LINCOLN}, and drove {run.rig.vehicle}."
+    if run.rig.left_out:
+        yield f"The rig has entries that are not served: {', '.join(run.rig.left_out)}."
 
 
 def _withheld_tools(run: RunManifest) -> Iterator[str]:

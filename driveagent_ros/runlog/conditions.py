@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from driveagent_ros.core.rig import DEFAULT_RIG
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.runlog.schema import RunManifest
 
@@ -15,7 +16,7 @@ FREE_SETTINGS = {
     *("model_timeout_s", "model_retries", "tool_timeout_s"),
 }
 # These are compared by what they hold, so the files may move.
-FILE_SETTINGS = ("route_file", "scenarios", "prompt", "agent")
+FILE_SETTINGS = ("route_file", "scenarios", "prompt", "agent", "rig")
 # These choose the routes, or what is recorded of them.
 _NOT_CONDITIONS = {
     *("version", "route_file", "routes", "town", "maps", "repetitions", "rules"),
@@ -44,9 +45,12 @@ def conditions(run: RunManifest) -> dict[str, str]:
     ignored = _NOT_CONDITIONS | free_settings(settings)
     found |= {flag(name): show(value) for name, value in settings.items() if name not in ignored}
     del found["--policy"]
+    rig_digest = hashlib.sha256(run.rig.model_dump_json(exclude={"left_out"}).encode()).hexdigest()[:12]
+    # A policy may declare the rig, and two files may hold the same one.
+    found["--rig"] = "default" if run.rig == DEFAULT_RIG else rig_digest
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
     digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items() if digest}
-    digests.pop("route_file", None)
+    digests = {name: digest for name, digest in digests.items() if name not in ("route_file", "rig")}
     team = team_conditions(run.team or {})
     team.pop("--seeds", None)
     return found | details | team | {f"contents of {name}": digest for name, digest in digests.items()}

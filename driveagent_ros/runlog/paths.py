@@ -8,6 +8,7 @@ FORMAT_VERSION = 1
 RUN, RESULTS, ROUTE = "run.json", "results.json", "route.json"
 TICKS, DECISIONS, MAP = "ticks.jsonl", "decisions.jsonl", "map.json"
 EPISODE, MESSAGES, REFLECTION = "episode.json", "messages.jsonl", "reflection.json"
+MOSAIC = "mosaic.json"
 VIDEO = "video.mp4"
 SO_FAR = "so_far.json"
 FAULTS = "faults.jsonl"

@@ -16,6 +16,7 @@ from driveagent_ros.runlog.paths import (
     DECISIONS,
     FORMAT_VERSION,
     MAP,
+    MOSAIC,
     RESULTS,
     ROUTE,
     RUN,
@@ -25,6 +26,7 @@ from driveagent_ros.runlog.paths import (
 )
 from driveagent_ros.runlog.schema import (
     DecisionLine,
+    MosaicLayout,
     RouteMap,
     RouteSummary,
     RunManifest,
@@ -52,6 +54,10 @@ class RouteLog:
     incidents: list[StoredIncident]
     fault: str | None = None
     """Why it has no score, where that is known."""
+
+    @property
+    def mosaic(self) -> MosaicLayout:
+        return read(MosaicLayout, self.folder / MOSAIC) or MosaicLayout()
 
 
 Model = TypeVar("Model", bound=Stored)

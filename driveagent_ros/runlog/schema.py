@@ -9,12 +9,14 @@ from pydantic import (
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
+    PositiveInt,
     PrivateAttr,
     model_serializer,
     model_validator,
 )
 
 from driveagent_ros.core.credentials import redact_values
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, DEFAULT_RIG, VIEWS, Camera, Rig
 
 SIMULATOR_FAULT = "Failed - Simulation crashed"
 # Release 0.1.0 braked for these faults, and scored the drive.
@@ -65,6 +67,7 @@ class RunManifest(Stored):
     policy_caveats: list[str] = []
     tools: list[StoredTool]
     sensors: list[str] = []
+    rig: Rig = DEFAULT_RIG
     routes: list[str]
     repetitions: int = Field(1, ge=1)
     unscored: list[Unscored] = []
@@ -212,6 +215,16 @@ class RouteMap(Stored):
     route_m: list[Point]
     lanes: list[MapLane]
     stop_lines: list[MapStopLine] = []
+
+
+class MosaicLayout(Stored):
+    """`mosaic.json`: the tiles of a drive's saved views, row by row. The default has no such file."""
+
+    sensor_ids: list[str] = list(VIEWS)
+    columns: int = Field(3, ge=1)
+    tile_px: tuple[PositiveInt, PositiveInt] = (480, 270)
+    front: Camera | None = DEFAULT_CAMERAS["front"]
+    """The camera in whose tile a trajectory is drawn."""
 
 
 class TickLine(Stored):

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Detection, Frame, Tick, ToolRequest
+from driveagent_ros.core.rig import Camera, Rig
+from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.team.communicator import VULNERABLE
 from driveagent_ros.team.message import MovingBox
 from driveagent_ros.tools.client import ToolClient
@@ -21,11 +23,21 @@ FASTEST_VEHICLE_MPS = 30.0
 SMOOTHING = 0.8
 
 
+def watched_cameras(rig: Rig, watch: str) -> list[Camera]:
+    """The cameras that `--watch` names. By default, a rig with other names has those that look forward."""
+    names = watch.split(",")
+    if not (absent := [name for name in names if name not in rig.cameras]):
+        return [rig.cameras[name] for name in names]
+    if watch != PolicySettings.model_fields["watch"].default:
+        raise InputError(f"--watch names {absent[0]!r}, but the views are {', '.join(rig.cameras)}.")
+    return [each for each in rig.cameras.values() if each.off_ahead_deg < 90 or each.id == rig.front_view]
+
+
 class EgoPerception:
     """Runs the detection tool on the watched views."""
 
-    def __init__(self, tool_client: ToolClient, views: Sequence[str]) -> None:
-        self._tool_client, self._views = tool_client, views
+    def __init__(self, tool_client: ToolClient, cameras: Sequence[Camera]) -> None:
+        self._tool_client, self._cameras = tool_client, cameras
         self.offer = next(offer for offer in tool_client.offers() if offer.name == DetectionTool.name)
         if self.offer.problem:
             raise InputError(f"Messages and memory need the detection tool. {self.offer.problem}")
@@ -33,14 +45,16 @@ class EgoPerception:
     def detect(self, frame: Frame) -> list[Detection]:
         """Returns each road user once, though views overlap."""
         tick, found = frame.tick, list[Detection]()
-        for number, view in enumerate(self._views, start=1):
-            image = pictures.resize(frame.views[view], min(pictures.size_px(frame.views[view]), WATCHED_PX))
+        for number, camera in enumerate(self._cameras, start=1):
+            view, size_px = camera.id, pictures.size_px(frame.views[camera.id])
+            image = pictures.resize(frame.views[view], min(size_px, pictures.fitted_px(size_px, WATCHED_PX)))
             request = ToolRequest(
                 episode=tick.episode,
                 frame=tick.frame,
                 call=-number,  # The model's own calls count up from zero.
                 stamp_ns=tick.stamp_ns,
                 view=view,
+                camera=camera,
                 picture_png=pictures.encode(image),
                 seen_size_px=pictures.size_px(image),
                 params={"view_index": view},

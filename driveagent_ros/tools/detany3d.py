@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Detection, ToolResult
-from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.rig import Camera
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.tool import Job
@@ -59,7 +59,7 @@ class DetAny3D(detection.DetectionTool):
             raise ServerError(f"{self.provider} has no model loaded.")
 
     def run(self, job: Job) -> ToolResult:
-        view = detection.camera_of(job)
+        camera = detection.camera_of(job)
         request = {
             "image": base64.b64encode(pictures.encode(job.picture, ".jpg")).decode(),
             "text_prompt": " . ".join(dict.fromkeys([*CLASSES, *detection.phrases(job)])),
@@ -68,7 +68,7 @@ class DetAny3D(detection.DetectionTool):
         if answer.get("error") == EMPTY_SCENE:
             return detection.result(job, [])
         try:
-            boxes = _calibrated(DetAny3DReply.model_validate(answer), view, pictures.size_px(job.picture))
+            boxes = _calibrated(DetAny3DReply.model_validate(answer), camera, pictures.size_px(job.picture))
         except ValueError as error:
             raise ServerError(f"{self.provider} sent a reply that is not a list of boxes.") from error
         return detection.result(job, boxes)
@@ -99,14 +99,14 @@ class DetAny3D(detection.DetectionTool):
         return answer
 
 
-def _calibrated(reply: DetAny3DReply, view: str, size_px: tuple[int, int]) -> list[Detection]:
+def _calibrated(reply: DetAny3DReply, camera: Camera, size_px: tuple[int, int]) -> list[Detection]:
     """Corrects the boxes for the camera intrinsics, which the server only guesses.
 
     Each box keeps its pixel and its size in the image.
     """
     scale = LONG_SIDE_PX / max(size_px)
     width_px, height_px = (int(side_px * scale + 0.5) for side_px in size_px)
-    true_intrinsics = RIG[view].intrinsics(width_px, height_px)
+    true_intrinsics = camera.intrinsics(width_px, height_px)
     true_intrinsics[:2, 2] -= [side // 2 - side // PATCH_PX * PATCH_PX // 2 for side in (width_px, height_px)]
     guessed_intrinsics = np.array(reply.camera_matrix[0])
     correction = (
@@ -117,9 +117,9 @@ def _calibrated(reply: DetAny3DReply, view: str, size_px: tuple[int, int]) -> li
     return [
         Detection(
             label=label.strip()[: detection.MAX_PHRASE_CHARACTERS] or "object",
-            centre_ego_m=RIG[view].to_ego(correction @ centre_m).tolist(),
+            centre_ego_m=camera.to_ego(correction @ centre_m).tolist(),
             size_m=(length_m, width_m, height_m),
-            yaw_ego_rad=math.remainder(RIG[view].yaw_ego_rad - yaw_rad, math.tau),
+            yaw_ego_rad=math.remainder(camera.yaw_ego_rad - yaw_rad, math.tau),
         )
         for (*centre_m, width_m, height_m, length_m, yaw_rad), label in zip(
             reply.bboxes_3d, reply.labels, strict=True

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.core import frames, pictures
 from driveagent_ros.core.messages import Detection, ToolResult
-from driveagent_ros.core.rig import RIG, RgbImage
+from driveagent_ros.core.rig import Camera, RgbImage
 from driveagent_ros.tools.tool import Job, Tool, ToolError, ViewParams
 
 ROAD_USERS = ("car", "van", "truck", "bus", "motorcycle", "bicycle", "pedestrian")
@@ -42,10 +42,10 @@ def phrases(job: Job) -> list[str]:
     return list(dict.fromkeys(plain))[:MAX_PHRASES]
 
 
-def camera_of(job: Job) -> str:
-    if job.view is None:
+def camera_of(job: Job) -> Camera:
+    if job.camera is None:
         raise ToolError("Detection needs a camera's whole view, not a picture that a tool made.")
-    return job.view
+    return job.camera
 
 
 def corners_ego_m(box: Detection) -> NDArray[np.float64]:
@@ -53,9 +53,9 @@ def corners_ego_m(box: Detection) -> NDArray[np.float64]:
 
 
 def to_pixels(
-    points_optical_m: NDArray[np.float64], view: str, size_px: tuple[int, int]
+    points_optical_m: NDArray[np.float64], camera: Camera, size_px: tuple[int, int]
 ) -> NDArray[np.float64]:
-    projected = points_optical_m @ RIG[view].intrinsics(*size_px).T
+    projected = points_optical_m @ camera.intrinsics(*size_px).T
     return projected[..., :2] / projected[..., 2:]
 
 
@@ -72,16 +72,16 @@ def _range_m(box: Detection) -> float:
     return math.hypot(*box.centre_ego_m[:2])
 
 
-def _edges_px(box: Detection, view: str, size_px: tuple[int, int]) -> NDArray[np.int32]:
+def _edges_px(box: Detection, camera: Camera, size_px: tuple[int, int]) -> NDArray[np.int32]:
     """The parts of the box's edges that are in the image."""
-    corners_m = RIG[view].to_optical(corners_ego_m(box))
+    corners_m = camera.to_optical(corners_ego_m(box))
     edges_px = []
     for edge in EDGES:
         behind, ahead = sorted(corners_m[list(edge)], key=lambda corner: corner[2])
         if ahead[2] > NEAR_M:
             # An edge that passes the camera is cut where it does.
             share = min((ahead[2] - NEAR_M) / max(ahead[2] - behind[2], 1e-9), 1.0)
-            ends_px = to_pixels(np.array([ahead + share * (behind - ahead), ahead]), view, size_px)
+            ends_px = to_pixels(np.array([ahead + share * (behind - ahead), ahead]), camera, size_px)
             shows, *clipped_px = cv2.clipLine((0, 0, *size_px), *ends_px.clip(-1e6, 1e6).astype(int).tolist())
             if shows:
                 edges_px.append(clipped_px)

@@ -11,5 +11,5 @@ class SimulatorDepth(DepthTool):
 
     def run(self, job: Job) -> ToolResult:
         if job.depth_m is None:
-            raise ToolError("Depth is there for the six current views only.")
+            raise ToolError("Depth is there for the current views only.")
         return in_metres(f"True depth of the {job.view} view.", job.depth_m)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.messages import Detection, EgoState, ToolResult, TrueActor, Truth
-from driveagent_ros.core.rig import RIG, Depth
+from driveagent_ros.core.rig import Camera, Depth
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.tool import Job, ToolError
 
@@ -22,7 +22,7 @@ class SimulatorDetection(detection.DetectionTool):
 
     def run(self, job: Job) -> ToolResult:
         if job.truth is None or job.depth_m is None:
-            raise ToolError("Detection is there for the six current views only.")
+            raise ToolError("Detection is there for the current views only.")
         # Props have names such as trafficcone01, which "traffic light" must not bring up.
         asked = {word for phrase in detection.phrases(job) for word in phrase.split()} - {"traffic", "street"}
         boxes = [
@@ -34,9 +34,9 @@ class SimulatorDetection(detection.DetectionTool):
         return detection.result(job, boxes)
 
 
-def visible_boxes(truth: Truth, view: str, depth_m: Depth) -> list[Detection]:
+def visible_boxes(truth: Truth, camera: Camera, depth_m: Depth) -> list[Detection]:
     boxes = [box_of(actor, truth.ego) for actor in truth.actors]
-    return [box for box in boxes if pixels_seen(box, view, depth_m) >= SEEN_PX]
+    return [box for box in boxes if pixels_seen(box, camera, depth_m) >= SEEN_PX]
 
 
 def box_of(actor: TrueActor, ego: EgoState) -> Detection:
@@ -48,10 +48,12 @@ def box_of(actor: TrueActor, ego: EgoState) -> Detection:
     )
 
 
-def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[float] = (0, 0, 1, 1)) -> int:
+def pixels_seen(
+    box: Detection, camera: Camera, depth_m: Depth, within: Sequence[float] = (0, 0, 1, 1)
+) -> int:
     """How many of the depth image's points lie inside the box. `within` saves searching all of it."""
-    mount, (height_px, width_px) = RIG[view], depth_m.shape
-    corners_m = mount.to_optical(detection.corners_ego_m(box))
+    height_px, width_px = depth_m.shape
+    corners_m = camera.to_optical(detection.corners_ego_m(box))
     nearest_m, farthest_m = corners_m[:, 2].min() - BOX_MARGIN_M, corners_m[:, 2].max() + BOX_MARGIN_M
     left, top, right, bottom = np.multiply(within, (width_px, height_px) * 2).astype(int)
     part_m = depth_m[top : bottom + 1, left : right + 1]
@@ -59,9 +61,9 @@ def pixels_seen(box: Detection, view: str, depth_m: Depth, within: Sequence[floa
     rows, columns = rows + top, columns + left
     rays = (
         np.c_[columns + 0.5, rows + 0.5, np.ones(len(rows))]
-        @ np.linalg.inv(mount.intrinsics(width_px, height_px)).T
+        @ np.linalg.inv(camera.intrinsics(width_px, height_px)).T
     )
-    points_ego_m = mount.to_ego(rays * depth_m[rows, columns, None])
+    points_ego_m = camera.to_ego(rays * depth_m[rows, columns, None])
     local_m = frames.to_body(points_ego_m, box.centre_ego_m, (0.0, 0.0, box.yaw_ego_rad))
     half_m = np.array(box.size_m) / 2
     inside = (np.abs(local_m) < half_m + BOX_MARGIN_M).all(axis=1) & (

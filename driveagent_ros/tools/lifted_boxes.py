@@ -8,7 +8,7 @@ import numpy as np
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Detection, ToolResult
-from driveagent_ros.core.rig import Depth
+from driveagent_ros.core.rig import Camera, Depth
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import depth, detection, lifting, object_classes
 from driveagent_ros.tools.checkpoints import read_config
@@ -41,25 +41,25 @@ class LiftedDetection(detection.DetectionTool):
         )
 
     def run(self, job: Job) -> ToolResult:
-        view, sought = detection.camera_of(job), object_classes.wanted(detection.phrases(job))
+        camera, sought = detection.camera_of(job), object_classes.wanted(detection.phrases(job))
         boxes, scores = self._owl.detect(job.picture, [f"a {word}" for kind in sought for word in kind.words])
         firsts = np.cumsum([0, *(len(kind.words) for kind in sought[:-1])])
         scored_boxes = suppress_duplicates(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)
         depth_m = self._depth.estimate(job.picture) if self._depth and scored_boxes else None
         return detection.result(
-            job, place(scored_boxes, view, job.picture.shape[1] / job.picture.shape[0], depth_m)
+            job, place(scored_boxes, camera, job.picture.shape[1] / job.picture.shape[0], depth_m)
         )
 
 
 def place(
-    scored_boxes: Sequence[ScoredBox], view: str, aspect: float, depth_m: Depth | None
+    scored_boxes: Sequence[ScoredBox], camera: Camera, aspect: float, depth_m: Depth | None
 ) -> list[Detection]:
     placed = []
     for kind, outline, score, alternatives in scored_boxes:
         fits = []
         for alternative, alternative_score in ((kind, score), *alternatives):
             shape = alternative.shape or lifting.UNKNOWN
-            box, residual = lifting.lift(alternative.label, outline, shape, view, aspect, depth_m)
+            box, residual = lifting.lift(alternative.label, outline, shape, camera, aspect, depth_m)
             # The detector mixes up cars, vans and buses, and their sizes help to tell them apart.
             # This is -2 log likelihood, in which a loose shape pays for fitting anything.
             fits.append(

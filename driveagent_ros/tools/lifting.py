@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import Detection
-from driveagent_ros.core.rig import RIG, Depth
+from driveagent_ros.core.rig import Camera, Depth
 from driveagent_ros.tools.detection import NEAR_M, SIGNS
 
 Array = NDArray[np.float64]
@@ -51,13 +52,13 @@ UNKNOWN = Shape((1.0, 1.0, 1.0), 1.0)
 
 
 def lift(
-    label: str, box: Array, shape: Shape, view: str, aspect: float, depth_m: Depth | None = None
+    label: str, box: Array, shape: Shape, camera: Camera, aspect: float, depth_m: Depth | None = None
 ) -> tuple[Detection, float]:
     """Returns the 3D box and the fit's residual, a sum of squares.
 
     `box` is left, top, right and bottom, from 0 to 1.
     """
-    fit = _Fit(box, shape, view, aspect, depth_m)
+    fit = _Fit(box, shape, camera, aspect, depth_m)
     has_heading = shape.size_m[0] > 1.5 * shape.size_m[1]
     residual, state = min(
         (fit.solve(*heading) for heading in (HEADINGS if has_heading else HEADINGS[:1])),
@@ -66,22 +67,27 @@ def lift(
     centre_m, size_m, yaw_rad = fit.box_of(state)
     lifted = Detection(
         label=label,
-        centre_ego_m=RIG[view].to_ego(centre_m).tolist(),
+        centre_ego_m=fit.level.to_ego(centre_m).tolist(),
         size_m=size_m.tolist(),
-        yaw_ego_rad=math.remainder(yaw_rad + RIG[view].yaw_ego_rad, math.pi),
+        yaw_ego_rad=math.remainder(yaw_rad + camera.yaw_ego_rad, math.pi),
     )
     return lifted, residual
 
 
 class _Fit:
-    """The least-squares problem, in the optical frame.
+    """The least-squares problem, in the optical frame that the camera would have with no roll or pitch.
 
     The state is bearing, log depth, base height, log size ratios and yaw.
     """
 
-    def __init__(self, box: Array, shape: Shape, view: str, aspect: float, depth_m: Depth | None) -> None:
-        self._mount, self._shape = RIG[view], shape
-        span = 2 * math.tan(math.radians(self._mount.horizontal_fov_deg) / 2)
+    def __init__(
+        self, box: Array, shape: Shape, camera: Camera, aspect: float, depth_m: Depth | None
+    ) -> None:
+        self._shape = shape
+        self.level = camera.model_copy(update={"roll_pitch_yaw_rad": (0.0, 0.0, camera.yaw_ego_rad)})
+        tilt = frames.rotation((*camera.roll_pitch_yaw_rad[:2], 0.0)).as_matrix()
+        self._level_from_optical = frames.OPTICAL_FROM_BODY @ tilt @ frames.OPTICAL_FROM_BODY.T
+        span = 2 * math.tan(math.radians(self.level.horizontal_fov_deg) / 2)
         self._edges = (box - 0.5) * span * np.array([1, 1 / aspect] * 2)
         self._extent = np.maximum(self._edges[2:] - self._edges[:2], EDGE_RAD)
         self._slack = np.tile(EDGE_RAD + EDGE_SHARE * self._extent, 2)
@@ -97,12 +103,14 @@ class _Fit:
     def solve(self, yaw_ego_rad: float, cost: float) -> tuple[float, Array]:
         from scipy.optimize import leastsq  # Slow to load, and every run imports this module.
 
-        yaw_rad = yaw_ego_rad - self._mount.yaw_ego_rad
+        yaw_rad = yaw_ego_rad - self.level.yaw_ego_rad
         length_m, _, height_m = self._shape.size_m
         depth_m = min(height_m / self._extent[1] + length_m / 2, MAX_RANGE_M / 2)
         # Start on the outline: from the ground, the fit would reach a thing in the air by way of the horizon.
-        base_m = self._mount.position_ego_m[2] - self._edges[1::2].mean() * depth_m - height_m / 2
-        start = np.array([self._edges[::2].mean(), math.log(depth_m), max(base_m, 0), 0, 0, 0, yaw_rad])
+        ray = self._level_from_optical @ (self._edges[::2].mean(), self._edges[1::2].mean(), 1.0)
+        bearing, slope = ray[:2] / max(ray[2], 0.1)
+        base_m = self.level.position_ego_m[2] - slope * depth_m - height_m / 2
+        start = np.array([bearing, math.log(depth_m), max(base_m, 0), 0, 0, 0, yaw_rad])
         # Offset by one: MINPACK sizes its difference steps by the value, and they vanish near zero.
         moved = leastsq(
             lambda step: self._errors(start + step - 1, yaw_rad), np.ones(7), ftol=1e-3, full_output=True
@@ -113,14 +121,14 @@ class _Fit:
     def box_of(self, state: Array) -> tuple[Array, Array, float]:
         depth_m = math.exp(min(state[1], math.log(MAX_RANGE_M)))
         size_m = np.exp(np.minimum(state[3:6], 4.0)) * self._shape.size_m
-        below_camera_m = self._mount.position_ego_m[2] - state[2] - size_m[2] / 2
+        below_camera_m = self.level.position_ego_m[2] - state[2] - size_m[2] / 2
         return np.array([state[0] * depth_m, below_camera_m, depth_m]), size_m, float(state[6])
 
     def _errors(self, state: Array, usual_yaw_rad: float) -> Array:
         centre_m, size_m, yaw_rad = self.box_of(state)
         sin, cos = math.sin(yaw_rad), math.cos(yaw_rad)
         axes = np.array([[-sin, 0, cos], [-cos, 0, -sin], [0, -1, 0]])
-        corners_m = self._hull * size_m @ axes + centre_m
+        corners_m = (self._hull * size_m @ axes + centre_m) @ self._level_from_optical
         rays = corners_m[:, :2] / np.maximum(corners_m[:, 2:], NEAR_M)
         outline = np.concatenate([rays.min(axis=0), rays.max(axis=0)])
         ground_m = self._shape.base_spread_m + GROUND_SLOPE * centre_m[2]
@@ -128,7 +136,8 @@ class _Fit:
         if self._surface_m is not None:
             # Where the ray to the box's centre enters it.
             inside = 1 / max(np.abs(axes @ centre_m / (size_m / 2 + 1e-6)).max(), 1.1)
-            depth_error = math.log(max(centre_m[2] * (1 - inside), NEAR_M) / self._surface_m) / DEPTH_SHARE
+            along_m = centre_m @ self._level_from_optical[:, 2]
+            depth_error = math.log(max(along_m * (1 - inside), NEAR_M) / self._surface_m) / DEPTH_SHARE
         return np.concatenate(
             [
                 np.minimum(np.maximum(outline - self._edges, self._least), self._most) / self._slack,

@@ -10,7 +10,7 @@ from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.errors import InputError, ServerError, describe
 from driveagent_ros.core.messages import ToolOffer, ToolRequest, ToolResult, Truth
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.rig import Depth
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, Depth
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools.depth import DepthTool, ModelDepth
 from driveagent_ros.tools.detany3d import DetAny3D
@@ -19,7 +19,7 @@ from driveagent_ros.tools.ground_truth_depth import SimulatorDepth
 from driveagent_ros.tools.ground_truth_detection import SimulatorDetection
 from driveagent_ros.tools.lifted_boxes import LiftedDetection
 from driveagent_ros.tools.roi import RoI
-from driveagent_ros.tools.tool import Job, Tool, ToolError
+from driveagent_ros.tools.tool import Job, Tool, ToolError, params_for
 
 # The tools that have a node of their own, by that node's name.
 NODE_TOOLS: dict[str, type[Tool]] = {
@@ -66,16 +66,18 @@ class ToolServer:
             return failure(f"{self.offer.name} is not available.")
         current = self._tool.privileged and not request.age_s
         depth_m = depths.get(request.view or "") if current else None
+        params = params_for(self._tool.Params, (request.camera.id,)) if request.camera else self._tool.Params
         try:
             image = pictures.decode(request.picture_png)
             job = Job(
                 picture=np.zeros_like(image) if self._blank else image,
-                params=self._tool.Params.model_validate(request.params),
+                params=params.model_validate(request.params),
                 seen_size_px=request.seen_size_px,
                 view=request.view,
                 age_s=request.age_s,
                 depth_m=np.zeros_like(depth_m) if self._blank and depth_m is not None else depth_m,
                 truth=truth if current else None,
+                camera=request.camera or DEFAULT_CAMERAS.get(request.view or ""),
             )
             result = self._tool.run(job)
             if not isinstance(result, ToolResult):

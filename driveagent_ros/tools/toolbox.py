@@ -13,12 +13,12 @@ from driveagent_ros.core.clock import NS_PER_S, TICK_NS
 from driveagent_ros.core.errors import InputError, ServerError
 from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResult
 from driveagent_ros.core.record import explain
-from driveagent_ros.core.rig import VIEWS, RgbImage
+from driveagent_ros.core.rig import DEFAULT_RIG, RgbImage, Rig
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History, Retrieval
 from driveagent_ros.tools.server import NODE_TOOLS, ToolServer, failure
-from driveagent_ros.tools.tool import Tool, ToolError
+from driveagent_ros.tools.tool import Tool, ToolError, for_rig
 
 MAX_NAME_CHARACTERS = 100
 MAX_PARAMS_CHARACTERS = 2000
@@ -31,8 +31,8 @@ _OBJECT = TypeAdapter(dict[str, Any])
 class Toolbox:
     """The tools that the agent is offered, and the way to each one's server."""
 
-    def __init__(self, settings: PolicySettings, tool_client: ToolClient) -> None:
-        self._tool_client = tool_client
+    def __init__(self, settings: PolicySettings, tool_client: ToolClient, rig: Rig = DEFAULT_RIG) -> None:
+        self._tool_client, self.rig = tool_client, rig
         extra_names = [name.strip() for name in (settings.extra_tools or "").split(",") if name.strip()]
         own = [Retrieval, *(plugins.load("tools", name) for name in extra_names)]
         everything = [own[0], *NODE_TOOLS.values(), *own[1:]]
@@ -44,7 +44,9 @@ class Toolbox:
             for offer in [*(b.offer for b in self._tool_servers.values()), *tool_client.offers()]
         }
         self.offers = tuple(offers[kind.name] for kind in everything)
-        self.tools: dict[str, type[Tool]] = {k.name: k for k in everything if not offers[k.name].problem}
+        self.tools: dict[str, type[Tool]] = {
+            k.name: for_rig(k, rig) for k in everything if not offers[k.name].problem
+        }
 
     def send(self, name: str, request: ToolRequest) -> ToolResult:
         tool_server = self._tool_servers.get(name)
@@ -106,7 +108,9 @@ class ToolSession:
         except ValidationError as error:
             fault = error.errors()[0]
             if fault["type"] == "string_pattern_mismatch" and "view_index" in fault["loc"]:
-                raise ToolError(f"view_index must be one of {', '.join(VIEWS)}.") from error
+                raise ToolError(
+                    f"view_index must be one of {', '.join(self._toolbox.rig.cameras)}."
+                ) from error
             raise ToolError(f"{explain(error)}.") from error
         if isinstance(checked, Retrieval.Params) and checked.frame_index != "current":
             return f"{checked.frame_index}_{checked.view_index}"
@@ -120,6 +124,7 @@ class ToolSession:
             call=len(self.calls),
             stamp_ns=tick.stamp_ns,
             view=source.view,
+            camera=self._toolbox.rig.cameras.get(source.view or ""),
             age_s=source.age_s,
             picture_png=pictures.encode(source.image),
             seen_size_px=self.seen_px.get(key) or self.seen_px.get(source.view or "", unseen_px),
@@ -131,7 +136,7 @@ class ToolSession:
             return self._made[key]
         if key in self._frame.views:
             return _Source(self._frame.views[key], key, 0)
-        if not (old := re.fullmatch(r"([1-9])s_ago_(\w+)", key)):
+        if not (old := re.fullmatch(r"([1-9])s_ago_(.+)", key)):
             raise ToolError(f"There is no picture {key}.")
         tick, age_s, view = self._frame.tick, int(old[1]), old[2]
         if age_s > tick.time_s:

@@ -1,16 +1,15 @@
 """The car under test."""
 
+import difflib
 from typing import NamedTuple
 
 import carla
 
 from driveagent_ros.core import frames
-from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import EgoState
-from driveagent_ros.core.vehicle import HERO
+from driveagent_ros.core.vehicle import HALF_LENGTH_M, HERO, LINCOLN
 from driveagent_ros.world.actor_pool import ActorPool
-
-LINCOLN = "vehicle.lincoln.mkz_2020"
 
 
 class CollisionEvent(NamedTuple):
@@ -19,18 +18,31 @@ class CollisionEvent(NamedTuple):
     other_type_id: str
 
 
-def spawn_ego(actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -> carla.Vehicle:
-    actor = actor_pool.spawn(LINCOLN, start, role_name=role)
+def spawn_ego(
+    actor_pool: ActorPool, start: carla.Transform, role: str = HERO, model: str = LINCOLN
+) -> carla.Vehicle:
+    """`model` may be a pattern, of which the first match is taken."""
+    if not (matches := actor_pool.type_ids(model)):
+        alike = difflib.get_close_matches(model, actor_pool.type_ids("vehicle.*"), 1)
+        hint = "".join(f" Is it {each}?" for each in alike)
+        raise InputError(f"The simulator has no {model!r}, which the rig asks for.{hint}")
+    actor = actor_pool.spawn(matches[0], start, role_name=role)
     if actor is None:
         raise RunError(f"The ego cannot be placed at {start.location}: something is in the way.")
     return actor
 
 
+def half_length_m(car: carla.Vehicle) -> float:
+    return HALF_LENGTH_M if car.type_id == LINCOLN else float(car.bounding_box.extent.x)
+
+
 class Ego:
     """The ego vehicle, with its collision sensor."""
 
-    def __init__(self, actor_pool: ActorPool, start: carla.Transform, role: str = HERO) -> None:
-        self.actor = actor = spawn_ego(actor_pool, start, role)
+    def __init__(
+        self, actor_pool: ActorPool, start: carla.Transform, role: str = HERO, model: str = LINCOLN
+    ) -> None:
+        self.actor = actor = spawn_ego(actor_pool, start, role, model)
         self.collision_events: list[CollisionEvent] = []
         self._lamps = carla.VehicleLightState.NONE
         self._sensor = actor_pool.world.spawn_actor(

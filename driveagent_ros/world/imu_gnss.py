@@ -13,6 +13,20 @@ M_PER_DEG = 111_320.0
 GNSS_TOLERANCE_M = 1.0
 
 
+class NorthUp:
+    """Makes latitude grow along the map frame's +y.
+
+    That is CARLA's -y, where 0.9.15 has north. CARLA 0.9.16 has it along +y.
+    """
+
+    def __init__(self, roads: carla.Map) -> None:
+        self._origin_deg = roads.transform_to_geolocation(carla.Location()).latitude
+        self._mirrored = roads.transform_to_geolocation(carla.Location(y=100)).latitude > self._origin_deg
+
+    def latitude_deg(self, measured_deg: float) -> float:
+        return 2 * self._origin_deg - measured_deg if self._mirrored else measured_deg
+
+
 class ImuGnss(SensorGroup):
     def __init__(self, actor_pool: ActorPool, parent: carla.Actor, roads: carla.Map) -> None:
         super().__init__(
@@ -23,9 +37,7 @@ class ImuGnss(SensorGroup):
         )
         self._parent = parent
         self._roads = roads
-        self._origin_deg = roads.transform_to_geolocation(carla.Location()).latitude
-        # CARLA 0.9.16 has north along its +y, and 0.9.15 along -y, which is the map frame's +y.
-        self._mirrored = roads.transform_to_geolocation(carla.Location(y=100)).latitude > self._origin_deg
+        self._north_up = NorthUp(roads)
 
     def read(self, world_frame: int) -> Readings | None:
         if not (data := self.collect(world_frame)):
@@ -34,7 +46,7 @@ class ImuGnss(SensorGroup):
         return Readings(
             specific_force_ego_mps2=frames.vector_from_carla(imu.accelerometer),
             angular_velocity_ego_rps=frames.gyroscope_from_carla(imu.gyroscope),
-            latitude_deg=2 * self._origin_deg - fix.latitude if self._mirrored else fix.latitude,
+            latitude_deg=self._north_up.latitude_deg(fix.latitude),
             longitude_deg=fix.longitude,
             altitude_m=fix.altitude,
         )

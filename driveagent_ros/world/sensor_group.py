@@ -26,30 +26,38 @@ class SensorGroup:
 
     def __init__(self, sensors: Mapping[str, carla.Sensor]) -> None:
         self.sensors = sensors
-        self.is_listening = False
+        self.selected = tuple(sensors)
+        """The sensors that the methods are about. One that was never selected costs nothing."""
         self.missing: tuple[str, ...] = ()
         """The sensors that sent nothing for the frame last collected."""
+        self._listened: set[str] = set()
         self._newest: dict[str, carla.SensorData] = {}
         self._arrival = threading.Condition()
         self._first_wait_s = FIRST_WAIT_S
         self._losses_in_a_row = 0
 
     @property
+    def is_listening(self) -> bool:
+        return self._listened.issuperset(self.selected)
+
+    @property
     def is_connecting(self) -> bool:
         """Whether a sensor that is listened to has yet to send anything."""
-        return self.is_listening and len(self._newest) < len(self.sensors)
+        return any(name in self._listened and name not in self._newest for name in self.selected)
 
     def listen(self) -> None:
-        if not self.is_listening:
-            self.is_listening, self._newest, self._first_wait_s = True, {}, FIRST_WAIT_S
-            for name, sensor in self.sensors.items():
-                sensor.listen(functools.partial(self._keep, name))
+        for name in self.selected:
+            if name not in self._listened:
+                self._listened.add(name)
+                self._newest.pop(name, None)
+                self._first_wait_s = FIRST_WAIT_S
+                self.sensors[name].listen(functools.partial(self._keep, name))
 
     def close(self) -> None:
-        if self.is_listening:
-            self.is_listening = False
-            for sensor in self.sensors.values():
-                sensor.stop()
+        if listened := self._listened:
+            self._listened = set()
+            for name in filter(listened.__contains__, self.sensors):
+                self.sensors[name].stop()
             self._newest = {}
 
     def request(self) -> None:
@@ -60,7 +68,7 @@ class SensorGroup:
         with self._arrival:
             if self._arrival.wait_for(lambda: not self.is_connecting, self._first_wait_s):
                 return True
-            self.missing = tuple(name for name in self.sensors if name not in self._newest)
+            self.missing = tuple(name for name in self.selected if name not in self._newest)
         self._first_wait_s *= 2
         if self._first_wait_s > WAIT_S:
             raise RunError(f"The simulator sends nothing from {', '.join(self.missing)}.")
@@ -73,13 +81,13 @@ class SensorGroup:
             return int(self._newest[name].frame) if name in self._newest else -1
 
         with self._arrival:
-            self._arrival.wait_for(lambda: all(sent(name) >= world_frame for name in self.sensors), WAIT_S)
-            self.missing = tuple(name for name in self.sensors if sent(name) != world_frame)
+            self._arrival.wait_for(lambda: all(sent(name) >= world_frame for name in self.selected), WAIT_S)
+            self.missing = tuple(name for name in self.selected if sent(name) != world_frame)
             found = dict(self._newest)
         self._losses_in_a_row = self._losses_in_a_row + 1 if self.missing else 0
         if self._losses_in_a_row >= MAX_LOSSES_IN_A_ROW:
             raise RunError(f"The simulator has stopped sending {', '.join(self.missing)}.")
-        return {} if self.missing else {name: found[name] for name in self.sensors}
+        return {} if self.missing else {name: found[name] for name in self.selected}
 
     def _keep(self, name: str, data: carla.SensorData) -> None:
         """Keeps the newest data alone, so that frames that nobody reads take no memory."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.messages import EgoState, TrueActor
-from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.rig import DEFAULT_CAMERAS
 from driveagent_ros.world.truth import RANGE_M
 
 OPAQUE = (carla.CityObjectLabel.Buildings, carla.CityObjectLabel.Walls)
@@ -34,7 +34,9 @@ class Visibility:
         """The ids of the actors with no sample point in clear view."""
         if self._read_at_m is None or math.dist(self._read_at_m, ego.position_m) > REREAD_EVERY_M:
             self._read_at_m, self._fixed = ego.position_m, _opaque_boxes(self._world)
-        eye_m = frames.from_body(RIG["front"].position_ego_m, ego.position_m, ego.roll_pitch_yaw_rad)
+        eye_m = frames.from_body(
+            DEFAULT_CAMERAS["front"].position_ego_m, ego.position_m, ego.roll_pitch_yaw_rad
+        )
         reach_m = RANGE_M + np.hypot(*self._fixed[:, 3:5].T)
         near = self._fixed[np.hypot(*(self._fixed[:, :2] - eye_m[:2]).T) < reach_m]
         bodies = np.array([(*a.centre_m, *a.half_extent_m, a.yaw_rad) for a in actors]).reshape(-1, 7)

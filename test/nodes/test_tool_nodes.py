@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.rig import DEFAULT_CAMERAS
 
 from support.command import TOUR, drive, install, read_json, read_log
 
@@ -54,7 +54,9 @@ class ToolDrive:
         """Its distance, and its place in a saved image."""
         ahead = [box for box in self.detection["detections"] if abs(box["centre_ego_m"][1]) < 1.5]
         centre_m = min(box["centre_ego_m"] for box in ahead)
-        u, v, w = RIG["front"].intrinsics(800, 450) @ RIG["front"].to_optical(centre_m)
+        u, v, w = DEFAULT_CAMERAS["front"].intrinsics(800, 450) @ DEFAULT_CAMERAS["front"].to_optical(
+            centre_m
+        )
         return centre_m[0], round(v / w), round(u / w)
 
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from carla_scenarios.generate import BUNDLED_DIR
-from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.rig import DEFAULT_CAMERAS
 from driveagent_ros.sim.actor_catalogue import MODELS, Tag
 from driveagent_ros.sim.patches import WHOLE_TOWN
 from driveagent_ros.sim.pose import Pose
@@ -226,7 +226,7 @@ def test_a_building_hides_a_car(grid):
 
 def test_the_rig_does_not_see_its_own_car_but_a_chase_camera_does(grid, road):
     ego = actor_at(road, actor_id=1)
-    for mount in RIG.values():
+    for mount in DEFAULT_CAMERAS.values():
         x_m, left_m, z_m = mount.position_ego_m
         pose = road.compose(Pose(x_m, -left_m, z_m, yaw_deg=-math.degrees(mount.yaw_ego_rad)))
         assert Tag.CAR not in grid.tags(Camera("rgb", pose, 320, 180, mount.horizontal_fov_deg, 1), ego)

@@ -7,7 +7,7 @@ import pytest
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Detection
-from driveagent_ros.core.rig import RIG, VIEWS
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, VIEWS
 from driveagent_ros.tools import detection, detector_input, object_classes
 from driveagent_ros.tools.lifted_boxes import place
 from driveagent_ros.tools.lifting import UNKNOWN, Shape, lift
@@ -18,6 +18,7 @@ from support import samples
 
 KINDS = {kind.label: kind for kind in object_classes.wanted([])}
 BRICK = Shape((4.5, 1.9, 1.5), 0.1)
+FRONT = DEFAULT_CAMERAS["front"]
 ASPECT = 16 / 9
 
 
@@ -27,7 +28,9 @@ def standing(x_m, y_m, size_m=BRICK.size_m, yaw_rad=0.0, base_m=0.0):
 
 
 def outline(box, view="front"):
-    corners_px = detection.to_pixels(RIG[view].to_optical(detection.corners_ego_m(box)), view, (1600, 900))
+    corners_px = detection.to_pixels(
+        DEFAULT_CAMERAS[view].to_optical(detection.corners_ego_m(box)), DEFAULT_CAMERAS[view], (1600, 900)
+    )
     return (np.r_[corners_px.min(axis=0), corners_px.max(axis=0)] / [1600, 900, 1600, 900]).clip(0, 1)
 
 
@@ -38,14 +41,14 @@ def job(object_text=""):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_box_is_recovered_from_its_outline_in_every_view(view):
-    car = standing(*RIG[view].to_ego((2.0, 0.0, 18.0))[:2])
-    box, _ = lift("car", outline(car, view), BRICK, view, ASPECT)
+    car = standing(*DEFAULT_CAMERAS[view].to_ego((2.0, 0.0, 18.0))[:2])
+    box, _ = lift("car", outline(car, view), BRICK, DEFAULT_CAMERAS[view], ASPECT)
     assert box.centre_ego_m == pytest.approx(car.centre_ego_m, abs=0.1)
     assert box.yaw_ego_rad == pytest.approx(0, abs=0.05)
 
 
 def test_a_crossing_car_is_turned_across_the_road():
-    box, _ = lift("car", outline(standing(20, 1, yaw_rad=math.pi / 2)), BRICK, "front", ASPECT)
+    box, _ = lift("car", outline(standing(20, 1, yaw_rad=math.pi / 2)), BRICK, FRONT, ASPECT)
     assert abs(box.yaw_ego_rad) == pytest.approx(math.pi / 2, abs=0.05)
 
 
@@ -53,33 +56,41 @@ def test_a_crossing_car_is_turned_across_the_road():
 def test_a_box_that_the_image_cuts_reaches_beyond_it(spot_m):
     seen = outline(standing(*spot_m))
     assert {0.0, 1.0} & set(seen)
-    assert lift("car", seen, BRICK, "front", ASPECT)[0].centre_ego_m[:2] == pytest.approx(spot_m, abs=0.4)
+    assert lift("car", seen, BRICK, FRONT, ASPECT)[0].centre_ego_m[:2] == pytest.approx(spot_m, abs=0.4)
 
 
 def test_the_ground_places_a_thing_of_unknown_size():
-    box, _ = lift("crate", outline(standing(12, -2, (0.4, 0.4, 0.4))), UNKNOWN, "front", ASPECT)
+    box, _ = lift("crate", outline(standing(12, -2, (0.4, 0.4, 0.4))), UNKNOWN, FRONT, ASPECT)
     assert box.centre_ego_m == pytest.approx((12, -2, 0.2), abs=0.5)
 
 
 def test_size_places_a_car_on_a_hill():
-    box, _ = lift("car", outline(standing(40, 0, base_m=2.0)), BRICK, "front", ASPECT)
+    box, _ = lift("car", outline(standing(40, 0, base_m=2.0)), BRICK, FRONT, ASPECT)
     assert box.centre_ego_m == pytest.approx((40, 0, 2.75), rel=0.15, abs=0.1)
 
 
 def test_depth_places_what_neither_size_nor_ground_can():
     seen = outline(standing(15, 0, (1, 1, 1), base_m=3.0))
-    box, _ = lift("banner", seen, UNKNOWN, "front", ASPECT, np.full((90, 160), 13.7, np.float32))
+    box, _ = lift("banner", seen, UNKNOWN, FRONT, ASPECT, np.full((90, 160), 13.7, np.float32))
     assert box.centre_ego_m[0] == pytest.approx(15, abs=1.5)
 
 
 @pytest.mark.parametrize("view", ["front", "back"])
 def test_the_egos_own_bodywork_is_no_car(view):
-    assert place([ScoredBox(KINDS["car"], np.array([0.0, 0.88, 1.0, 1.0]), 0.9)], view, ASPECT, None) == []
+    assert (
+        place(
+            [ScoredBox(KINDS["car"], np.array([0.0, 0.88, 1.0, 1.0]), 0.9)],
+            DEFAULT_CAMERAS[view],
+            ASPECT,
+            None,
+        )
+        == []
+    )
 
 
 def test_size_corrects_a_car_that_was_taken_for_a_bus():
     seen = ScoredBox(KINDS["bus"], outline(standing(15, 0)), 0.3, ((KINDS["car"], 0.2),))
-    assert [box.label for box in place([seen], "front", ASPECT, None)] == ["car"]
+    assert [box.label for box in place([seen], FRONT, ASPECT, None)] == ["car"]
 
 
 def test_any_outline_lifts_to_a_finite_box():
@@ -87,7 +98,7 @@ def test_any_outline_lifts_to_a_finite_box():
     for number in range(60):
         corners = np.sort(rng.uniform(-0.3, 1.3, (2, 2)).clip(0, 1), axis=0).ravel()
         shape = rng.choice([UNKNOWN, KINDS["bus"].shape, KINDS["traffic sign"].shape])
-        box, residual = lift("x", corners, shape, "front", ASPECT, np.zeros((9, 16)) if number % 2 else None)
+        box, residual = lift("x", corners, shape, FRONT, ASPECT, np.zeros((9, 16)) if number % 2 else None)
         assert math.isfinite(residual) and min(box.size_m) > 0
 
 

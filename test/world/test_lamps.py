@@ -7,6 +7,7 @@ import carla
 import numpy as np
 import pytest
 
+from driveagent_ros.core.rig import DEFAULT_CAMERAS
 from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.cameras import Cameras
@@ -40,7 +41,7 @@ def test_lamps_near_the_ego_are_lit_while_it_is_dark_and_the_camera_sees_it(simu
     spots = sorted(spots, key=lambda spot: spot.location.distance(spots[0].location))
     ego = actor_pool.spawn(LINCOLN, spots[0], role_name=HERO)
     near, far = (actor_pool.spawn(LINCOLN, spot, role_name="scenario") for spot in (spots[1], spots[-1]))
-    camera = Cameras(actor_pool, ego, "rgb", "small", ["back"])
+    camera = Cameras(actor_pool, ego, "rgb", "small", [DEFAULT_CAMERAS["back"]])
     with closing(Lamps(actor_pool)) as lamps, closing(camera):
         world.set_weather(carla.WeatherParameters(sun_altitude_angle=-90))
 

@@ -13,7 +13,7 @@ from driveagent_ros.core import rig
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import PolicyInfo
 from driveagent_ros.nodes import convert
-from driveagent_ros.world import cameras, sensor_group
+from driveagent_ros.world import mounted_sensors, sensor_group
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection, check_versions
 from driveagent_ros.world.imu_gnss import ImuGnss
@@ -91,7 +91,7 @@ def test_a_drive_is_the_same_with_late_sockets_and_with_cameras_that_draw_every_
         threading.Timer(0.4 * sensor.type_id.endswith("rgb"), listen, (sensor, callback)).start()
 
     monkeypatch.setattr(carla.ServerSideSensor, "listen", listen_late)
-    monkeypatch.setattr(cameras, "ON_DEMAND", "what CARLA lacks")
+    monkeypatch.setattr(mounted_sensors, "ON_DEMAND", "what CARLA lacks")
     seen_again, sent = watched(drive)
     assert seen_again == seen
     assert 21 < len(sent) < 31 and len(listened) == len(set(listened))

@@ -10,7 +10,7 @@ import numpy as np
 from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.messages import EpisodeInfo, Frame, Tick
-from driveagent_ros.core.rig import RIG
+from driveagent_ros.core.rig import DEFAULT_CAMERAS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.policies.expert.labeller import ExpertLabeller
@@ -99,14 +99,15 @@ def sightings(frame: Frame) -> Iterator[Sighting]:
         corners_ego_m = detection.corners_ego_m(box)
         label = f"{truth.lights[actor.id]} light" if actor.label == "traffic light" else actor.label
         for view, depth_m in frame.depths.items():
-            corners_m = RIG[view].to_optical(corners_ego_m)
+            camera = DEFAULT_CAMERAS[view]
+            corners_m = camera.to_optical(corners_ego_m)
             if corners_m[:, 2].max() < detection.NEAR_M:
                 continue
             corners_m[:, 2] = np.maximum(corners_m[:, 2], detection.NEAR_M)
             size_px = depth_m.shape[1], depth_m.shape[0]
-            shares = (detection.to_pixels(corners_m, view, size_px) / size_px).clip(0, 1)
+            shares = (detection.to_pixels(corners_m, camera, size_px) / size_px).clip(0, 1)
             low, high = shares.min(axis=0), shares.max(axis=0)
-            if (high > low).all() and pixels_seen(box, view, depth_m, (*low, *high)) >= SEEN_PX:
+            if (high > low).all() and pixels_seen(box, camera, depth_m, (*low, *high)) >= SEEN_PX:
                 yield Sighting(
                     id=actor.id,
                     label=label,

@@ -1,6 +1,7 @@
 """Writes a route's logs: its ticks, decisions, images and map."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,16 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.files import write_text
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Incident, Tick, ToolCall
 from driveagent_ros.core.polyline import Polyline
-from driveagent_ros.core.rig import THUMBNAIL_PX, VIEWS, RgbImage
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage, Sensor
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.job import EgoSpec, Job
-from driveagent_ros.runlog.paths import DECISIONS, FORMAT_VERSION, MAP, SO_FAR, TICKS
+from driveagent_ros.report import sensor_mosaic
+from driveagent_ros.runlog.paths import DECISIONS, FORMAT_VERSION, MAP, MOSAIC, SO_FAR, TICKS
 from driveagent_ros.runlog.schema import (
     DecisionLine,
     MapLane,
     MapStopLine,
+    MosaicLayout,
     RouteMap,
     RouteSummary,
     SoFar,
@@ -36,6 +39,11 @@ MAX_CAUSES = 5
 
 
 class LogRecorder(EpisodeCallback):
+    def __init__(self, pictured: Iterable[Sensor] = DEFAULT_CAMERAS.values()) -> None:
+        """It saves an image of the `pictured` sensors at each decision for which they all measured."""
+        self._pictured = {sensor.id: sensor for sensor in pictured}
+        self._layout = sensor_mosaic.layout_of(list(self._pictured.values()))
+
     def set_folder(self, route_folder: Path) -> None:
         self._dir = route_folder
 
@@ -44,6 +52,8 @@ class LogRecorder(EpisodeCallback):
         for name in (DECISIONS, TICKS):
             (self._dir / name).touch()
         write_text(self._dir / MAP, _map(briefing).model_dump_json())
+        if self._layout != MosaicLayout():
+            write(self._dir / MOSAIC, self._layout)
         self.data_files: dict[str, str] = {}
         self._unread: Counter[str] = Counter()
         self._fallbacks: Counter[str] = Counter()
@@ -51,11 +61,13 @@ class LogRecorder(EpisodeCallback):
         self._incidents: tuple[Incident, ...] = ()
 
     def observe(self, record: StepRecord) -> None:
-        tick, control, views = record.frame.tick, record.control, record.frame.views
+        tick, control = record.frame.tick, record.control
         if tick.decision_due:
-            self._asked = tick
-            mosaic = pictures.mosaic([views[view] for view in VIEWS], THUMBNAIL_PX) if views else None
-            self._views_file = None if mosaic is None else self._save(f"{tick.frame:05d}_views", mosaic)
+            self._asked, self._views_file = tick, None
+            data = record.frame.views | record.frame.sensors
+            if self._layout.sensor_ids and data.keys() >= set(self._layout.sensor_ids):
+                mosaic = sensor_mosaic.draw(self._layout, self._pictured, data)
+                self._views_file = self._save(f"{tick.frame:05d}_views", mosaic)
         if record.decision:
             self._log_decision(record.decision, self._asked, tick.frame)
         if record.incidents != self._incidents:

@@ -41,7 +41,7 @@ class VideoRecorder(EpisodeCallback):
         self._stream = self._container.add_stream("libx264", TICKS_PER_S, ENCODER_OPTIONS)
         self._stream.width, self._stream.height = SIZE_PX
         self._stream.pix_fmt = "yuv420p"
-        self._dashboard = Dashboard(f"Route {briefing.route_id} in {briefing.town}")
+        self._dashboard = Dashboard(f"Route {briefing.route_id} in {briefing.town}", briefing.rig)
         self._decisions: dict[int | None, Decision] = {}
 
     def wants_views(self, frame: int) -> bool:

@@ -41,6 +41,7 @@ class WorkerInputs:
     town_files: dict[str, bytes]
     prompt_files: dict[str, bytes]
     """The template first, and then what it includes."""
+    rig_file: bytes
     directory: Path
 
 
@@ -75,6 +76,9 @@ class WorkerActor:
             (prompt / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
             (prompt / name.lstrip("/")).write_bytes(data)
         here = {"maps": maps, "prompt": next((prompt / name for name in inputs.prompt_files), None)}
+        if rig := inputs.workload.settings.rig:
+            here["rig"] = path = self._worker.scratch / f"rig{rig.suffix}"
+            path.write_bytes(inputs.rig_file)
         settings = inputs.workload.settings.model_copy(update=here)
         self._worker.workload = replace(inputs.workload, settings=settings)
 
@@ -248,4 +252,6 @@ def _pack(workload: Workload) -> WorkerInputs:
     files = {town: known[town].read_bytes() for town in towns if town in known}
     templates = template_files(settings.prompt) if settings.prompt else {}
     prompt = {name: path.read_bytes() for name, path in templates.items()}
-    return WorkerInputs(workload, files, prompt, Path.cwd())
+    return WorkerInputs(
+        workload, files, prompt, settings.rig.read_bytes() if settings.rig else b"", Path.cwd()
+    )

@@ -229,7 +229,7 @@ def notice(text: str, colour: Colour = RED) -> Marker:
 
 def region(view: str, box: tuple[float, float, float, float], ego: EgoState) -> list[Marker]:
     """Draws the rays from the camera through the corners of a region of interest."""
-    mount, (left, top, right, bottom) = rig.RIG[view], box
+    mount, (left, top, right, bottom) = rig.DEFAULT_CAMERAS[view], box
     corners = np.array([(left, top, 1), (right, top, 1), (right, bottom, 1), (left, bottom, 1)])
     rays = (corners * (rig.WIDTH_PX, rig.HEIGHT_PX, 1)) @ np.linalg.inv(mount.intrinsics()).T
     apex_m, *rim_m = _to_map(mount.to_ego(np.vstack([ORIGIN, rays * ROI_DISTANCE_M])), ego)

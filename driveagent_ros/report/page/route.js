@@ -61,11 +61,14 @@ class Replay {
   }
 
   setUpCameras() {
-    fill($("#views"), {}, CONSTANTS.views.map((view) => html("span", {}, view.replace("_", " "))));
+    const { sensor_ids, columns, tile_px, front } = this.data.mosaic;
+    const rows = Math.ceil(sensor_ids.length / columns);
+    const style = `--columns:${columns};--rows:${rows};--aspect:${(columns * tile_px[0]) / (rows * tile_px[1])}`;
+    fill($("#views"), { style }, sensor_ids.map((id) => html("span", {}, id.replaceAll("_", " "))));
     this.overlay = svg("svg", { id: "overlay", viewBox: "0 0 1 1", preserveAspectRatio: "none" });
-    $("#views").querySelectorAll("span")[CONSTANTS.views.indexOf("front")].append(this.overlay);
+    $("#views").querySelectorAll("span")[sensor_ids.indexOf(front)]?.append(this.overlay);
     this.video = null;
-    this.hasViews = this.data.decisions.some((each) => each.views);
+    this.hasViews = this.data.views.length > 0 || this.data.decisions.some((each) => each.views);
     // With no pictures to show, the map takes their place.
     if (!this.hasViews && !this.data.video) {
       $("#cameras").before($("#map-card"));
@@ -124,7 +127,10 @@ class Replay {
   }
 
   showViews(decision) {
-    const source = decision?.views;
+    // A driver that gives controls has views that belong to no decision.
+    const [tick, undecided] = this.data.views.findLast(([tick]) => tick <= this.tick) ?? [];
+    if (this.pinned === undefined && this.data.ticks.time_s[tick] > decision?.time_s) decision = null;
+    const source = decision ? decision.views : undecided;
     $("#views").hidden = Boolean(this.video) || !source;
     refill(this.overlay, svg("polyline", { points: (decision?.in_front_view ?? []).join(" ") }));
     $("#no-views").hidden = Boolean(this.video || source);

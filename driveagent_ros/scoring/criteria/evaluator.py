@@ -9,6 +9,7 @@ import carla
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
+from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.scoring.analysis.abilities import past_junction_percent
 from driveagent_ros.scoring.criteria.collisions import Collisions
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
@@ -74,6 +75,7 @@ class RouteEvaluator:
         rules: Rules | str = BENCH2DRIVE,
         keypoints_m: Sequence[Vec] | None = None,
         exemptions: Exemptions | None = None,
+        half_length_m: float = HALF_LENGTH_M,
     ) -> None:
         self.rules = rules_named(rules)
         criteria = self.rules.criteria
@@ -100,7 +102,7 @@ class RouteEvaluator:
         self._checks: list[Callable[[EgoSample], Infraction | None]] = [
             self._lanes.update,
             *([self._speed.update] if self._speed else []),
-            RedLights(roads, signals.lights, criteria).update,
+            RedLights(roads, signals.lights, criteria, half_length_m).update,
             (StopSigns1(roads, signs) if is_1_0 else StopSigns(nearest, signs)).update,
             (FixedTimeout if is_1_0 else EarnedTimeout)(dense_route).update,
             Deviation(dense_route).update,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import carla
 from shapely import LineString
 
-from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.scoring.criteria.infractions import EgoSample, Infraction, place
 from driveagent_ros.scoring.criteria.nearest_lanes import NearestLanes
 from driveagent_ros.scoring.criteria.progress import STANDING_MPS
@@ -37,8 +36,11 @@ class RedLights:
 
     RANGE_M = 15.0
 
-    def __init__(self, roads: carla.Map, lights: Sequence[Signal], criteria: Criteria) -> None:
+    def __init__(
+        self, roads: carla.Map, lights: Sequence[Signal], criteria: Criteria, half_length_m: float
+    ) -> None:
         self._half_widths = criteria.stop_line_half_widths
+        self._tail_m = 0.8 * half_length_m, half_length_m + 1
         self._roads = roads
         self._lights = _NearbySignals(lights, self.RANGE_M)
         self._last_run: Signal | None = None
@@ -58,7 +60,7 @@ class RedLights:
 
     def _tail_crosses(self, ego: carla.Transform, line: carla.Waypoint) -> bool:
         heading = ego.get_forward_vector()
-        tail = [ego.location - carla.Location(heading * m) for m in (0.8 * HALF_LENGTH_M, HALF_LENGTH_M + 1)]
+        tail = [ego.location - carla.Location(heading * m) for m in self._tail_m]
         lane = self._roads.get_waypoint(tail[1])
         if (lane.road_id, lane.lane_id) != (line.road_id, line.lane_id):
             return False
