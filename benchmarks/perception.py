@@ -249,7 +249,13 @@ class Providers:
             return answer
 
         params = detection.DetectionTool.Params(view_index=sample.view, object_text=OBJECT_TEXT)
-        job = Job(sample.image, params, pictures.size_px(sample.image), sample.view)
+        job = Job(
+            sample.image,
+            params,
+            pictures.size_px(sample.image),
+            sample.view,
+            camera=DEFAULT_CAMERAS[sample.view],
+        )
         for name, tool in self._detectors.items():
             row["detection"][name] = list(outcomes(sample, timed(name, tool.run, job).detections))
         for name, model in self._depth_models.items():

@@ -36,7 +36,7 @@ def outline(box, view="front"):
 
 def job(object_text=""):
     params = detection.DetectionTool.Params(view_index="front", object_text=object_text)
-    return Job(samples.plain((0, 0, 0)), params, (672, 364), "front")
+    return Job(samples.plain((0, 0, 0)), params, (672, 364), "front", camera=FRONT)
 
 
 @pytest.mark.parametrize("view", VIEWS)
