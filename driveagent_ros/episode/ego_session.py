@@ -195,6 +195,8 @@ class EgoSession:
         evaluator.ending = evaluator.ending or CUT_SHORT
         time.sleep(LATE_EVENTS_S)
         route_result, wall_s = self._route_result(final=True), time.monotonic() - context.started_s
+        if isinstance(self._driver, HostedAgent):
+            self._driver.end(route_result, wall_s)
         world = self._gnss_fault, self.vehicle.dropped_frames.summary(), self.vehicle.traffic.caveat
         caveats = self._crash, *self._route.file_warnings, *self._driver.caveats(), *world
         bare = f"The server lacks {town}, so it was bare roads, with no ground or buildings."

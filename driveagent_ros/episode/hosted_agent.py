@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-from driveagent_ros.core.messages import Control
+from driveagent_ros.core.messages import Control, Decision
 from driveagent_ros.episode.driver import Driver
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Stage
+from driveagent_ros.scoring.criteria.evaluator import RouteResult
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
 
@@ -18,11 +19,19 @@ class AgentContext:
     route: RouteSpec
     dense_route: DenseRoute
     repetition: int = 0
+    index: int = 0
+    """The drive's place in `results.json`."""
 
 
 class FullControl(Control):
     hand_brake: bool = False
     reverse: bool = False
+
+
+class LoggedDecision(Decision):
+    """What an agent that gives its own controls says of its plan. No controller follows it."""
+
+    log_only: bool = True
 
 
 class AgentCrashed(Exception):
@@ -32,9 +41,17 @@ class AgentCrashed(Exception):
 
 
 class HostedAgent(Driver):
+    sensors: tuple[str, ...] = ()
+    """As `results.json` names them. They are known only after `setup`, which is too late for the profile."""
+    privileged_sensors: tuple[str, ...] = ()
+    """Those that give simulator truth, as `run.json` names them."""
+
     @abstractmethod
     def setup(self, agent_context: AgentContext) -> None:
         """Called once the route is set up, before `begin`."""
+
+    def end(self, route_result: RouteResult, wall_s: float) -> None:
+        """Called before `destroy`, unless a fault has cut the drive short."""
 
     @abstractmethod
     def destroy(self) -> None:

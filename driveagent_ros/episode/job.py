@@ -110,6 +110,9 @@ class JobResult:
     """Why a drive was no test, if none of its scenarios could be staged."""
     data_files: dict[str, str] = field(default_factory=dict)
     """The digests of the files that the drivers have read meanwhile."""
+    sensors: tuple[str, ...] | None = None
+    """Those that a hosted agent asked for. None for any other driver."""
+    privileged_sensors: tuple[str, ...] = ()
     team: TeamResult | None = None
     needs_restart: bool = False
     """Whether the client should be replaced: it has grown too much, or its driver has crashed."""

@@ -11,7 +11,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.ego_session import DrivenEgo
-from driveagent_ros.episode.hosted_agent import AgentCrashed
+from driveagent_ros.episode.hosted_agent import AgentCrashed, HostedAgent
 from driveagent_ros.episode.job import EgoSpec, Job, JobResult, TeamSetup
 from driveagent_ros.episode.recorders.logs import LogRecorder
 from driveagent_ros.episode.runner import EpisodeRunner
@@ -72,6 +72,8 @@ class JobRunner:
             data_files={name: digest for log in logs.values() for name, digest in log.data_files.items()},
             needs_restart=any(ending.status.endswith(AgentCrashed.ending) for ending in endings),
         )
+        if isinstance(agent := egos[0].driver, HostedAgent):
+            return replace(found, sensors=agent.sensors, privileged_sensors=agent.privileged_sensors)
         if self._team and not (found.fault or found.unstaged):
             return replace(found, team=self._team.end(job, results, found.summaries))
         return found

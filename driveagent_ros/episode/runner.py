@@ -154,7 +154,14 @@ class _Episode:
             vehicle.on_close(ego.driver.destroy)
             context.heartbeat.beat(Phase.THINKING)
             ego.driver.setup(
-                AgentContext(context.server, vehicle.stage, route, vehicle.dense_route, context.seed_offset)
+                AgentContext(
+                    context.server,
+                    vehicle.stage,
+                    route,
+                    vehicle.dense_route,
+                    context.seed_offset,
+                    ego.spec.index,
+                )
             )
             context.heartbeat.beat(Phase.LOADING)
         return scenario_manager

@@ -133,7 +133,8 @@ def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
     for name, before, after in (
         ("simulator", saved.simulator, now.simulator),
         ("policy", saved.policy, policy),
-        ("privilege", saved.privileged, now.privileged),
+        # A hosted agent's follows from its settings, and from sensors that a new worker does not know yet.
+        ("privilege", saved.privileged, saved.privileged if saved.settings.get("agent") else now.privileged),
         ("set of tools", _tools(saved), _tools(now)),
     ):
         if before != after:

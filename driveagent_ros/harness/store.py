@@ -126,6 +126,7 @@ class RunStore:
                 shutil.rmtree(self._dir(ego.index))
 
     def commit(self, job: Job, result: JobResult) -> None:
+        self._note_sensors(result)
         has_news = self._note_data_files(result.data_files)
         for index, summary in result.summaries.items():
             folder = self._dir(index)
@@ -195,6 +196,14 @@ class RunStore:
 
     def _dir(self, index: int) -> Path:
         return route_dir(self.folder, *self.drives[index])
+
+    def _note_sensors(self, result: JobResult) -> None:
+        """Records a hosted agent's sensors at once, so that no score is ever stored without their mark."""
+        if result.sensors is not None:
+            privileged = list(dict.fromkeys([*self.run.privileged, *result.privileged_sensors]))
+            if (self.run.sensors, self.run.privileged) != (list(result.sensors), privileged):
+                self.run.sensors[:], self.run.privileged[:] = result.sensors, privileged
+                self._write()
 
     def _note_data_files(self, digests: Mapping[str, str]) -> bool:
         """Records data files' digests, and returns whether any is new.

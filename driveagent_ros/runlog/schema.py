@@ -319,6 +319,8 @@ class DecisionLine(Stored):
     prompt: str = ""
     tokens: dict[str, int] = {}
     failure: StoredFailure | None = None
+    log_only: bool = False
+    """Whether a hosted agent logged it, in which case no controller followed it."""
 
 
 class FaultLine(Stored):

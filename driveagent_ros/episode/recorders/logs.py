@@ -13,6 +13,7 @@ from driveagent_ros.core.messages import Decision, EpisodeInfo, Incident, Tick, 
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage, Sensor
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
+from driveagent_ros.episode.hosted_agent import LoggedDecision
 from driveagent_ros.episode.job import EgoSpec, Job
 from driveagent_ros.report import sensor_mosaic
 from driveagent_ros.runlog.paths import DECISIONS, FORMAT_VERSION, MAP, MOSAIC, SO_FAR, TICKS
@@ -56,6 +57,7 @@ class LogRecorder(EpisodeCallback):
             write(self._dir / MOSAIC, self._layout)
         self.data_files: dict[str, str] = {}
         self._unread: Counter[str] = Counter()
+        self._bad_logs: Counter[str] = Counter()
         self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._incidents: tuple[Incident, ...] = ()
@@ -98,6 +100,10 @@ class LogRecorder(EpisodeCallback):
         if judged.status.endswith("TickRuntime"):
             caveats.append(f"Cut at {judged.rules.name}'s limit of {judged.ticks * TICK_S:.0f} s.")
         braked = [f"{n} decision(s) braked: {why}." for why, n in self._unread.most_common(MAX_CAUSES)]
+        bad_logs = [
+            f"{n} of the agent's logs had a problem, which did not affect the drive: {why.rstrip('.')}."
+            for why, n in self._bad_logs.most_common(MAX_CAUSES)
+        ]
         charged = zip(judged.infractions, judged.factors, strict=True)
         factors = [factor for entry, factor in charged if not judged.rules.is_log(entry.kind)]
         record = route_record(
@@ -116,7 +122,7 @@ class LogRecorder(EpisodeCallback):
             stopped_by=result.stopped_by,
             departures=departures,
             caveats=caveats,
-            notes=list(dict.fromkeys([*result.problems, *departures, *caveats, *braked])),
+            notes=list(dict.fromkeys([*result.problems, *departures, *caveats, *braked, *bad_logs])),
             decisions=self._counts["decisions"],
             valid_plans=self._counts["valid_plans"],
             tool_decisions=self._counts["tool_decisions"],
@@ -140,7 +146,9 @@ class LogRecorder(EpisodeCallback):
             retries=decision.retries,
         )
         self.data_files |= decision.data_files
-        if not (decision.has_plan or decision.failure):
+        if isinstance(decision, LoggedDecision):
+            self._bad_logs.update(filter(None, [decision.problem]))
+        elif not (decision.has_plan or decision.failure):
             self._unread[(decision.problem or "no plan").rstrip(".")] += 1
         line = DecisionLine(
             **decision.model_dump(

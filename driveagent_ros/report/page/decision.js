@@ -53,6 +53,11 @@ function waypoints(trajectory) {
   return html("ol", { class: "steps waypoints" }, cards);
 }
 
+function noPlan({ log_only, failure, problem }) {
+  if (log_only) return problem && html("p", { class: "caveat" }, `No waypoints to show, and the drive is not affected: ${problem}`);
+  return html("p", { class: "caveat" }, `No plan, so ${failure ? "the route ends" : "the car brakes"}: ${problem ?? "no reason was logged"}`);
+}
+
 function showDecision(data, index) {
   const decision = data.decisions[index];
   const opened = new Set([...document.querySelectorAll("#decision details[open]")].map((each) => each.id));
@@ -84,9 +89,9 @@ function showDecision(data, index) {
       "div",
       { class: "toolbar" },
       html("h2", {}, `Decision ${index + 1} of ${data.decisions.length} `, html("small", {}, facts.filter(Boolean).join(" · "))),
-      html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, `${decision.mode} mode`),
+      html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, decision.log_only ? "logged by the agent" : `${decision.mode} mode`),
     ),
-    steps ? html("ol", { class: "steps" }, steps) : decision.trajectory ? waypoints(decision.trajectory) : html("p", { class: "caveat" }, `No plan, so ${decision.failure ? "the route ends" : "the car brakes"}: ${decision.problem ?? "no reason was logged"}`),
+    steps ? html("ol", { class: "steps" }, steps) : decision.trajectory ? waypoints(decision.trajectory) : noPlan(decision),
     decision.navigation && passage("navigation", decision.navigation),
     decision.context && given(decision.context),
     story(decision),
