@@ -1,14 +1,13 @@
 """`driveagent run --agent`: a user's Leaderboard agent as the harness's driver."""
 
 import importlib.util
-import inspect
 import logging
 import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,19 @@ import carla
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.digests import path_digest, script_digests
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
-from driveagent_ros.core.messages import Control, EpisodeInfo, Frame, PolicyInfo
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.hosted_agent import AgentContext, AgentCrashed, FullControl, HostedAgent
 from driveagent_ros.episode.job import DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.leaderboard.agent_sensors import AgentSensors, read_specs
+from driveagent_ros.leaderboard.agent_calls import AgentCalls
+from driveagent_ros.leaderboard.agent_log import AgentLog
+from driveagent_ros.leaderboard.agent_sensors import NAMES_IN_RESULTS, PRIVILEGED, AgentSensors, read_specs
 from driveagent_ros.leaderboard.checkout import explaining_imports
-from driveagent_ros.leaderboard.plan import global_plan
 from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
+from driveagent_ros.scoring.criteria.evaluator import RouteResult
+from driveagent_ros.scoring.results import route_record
 from driveagent_ros.world.loopback import confine_traffic_managers
 
 # What these settings must be, or be left out, when an agent of the user's drives.
@@ -60,7 +62,7 @@ def hosted_driver(
 
 
 class LeaderboardAgentHost(HostedAgent):
-    """Calls a Leaderboard agent as the official evaluator does."""
+    """Calls a Leaderboard agent as its evaluator does."""
 
     def __init__(self, settings: Settings) -> None:
         assert settings.agent
@@ -76,28 +78,44 @@ class LeaderboardAgentHost(HostedAgent):
         )
 
     def setup(self, agent_context: AgentContext) -> None:
-        self._world = agent_context.stage.actor_pool.world
-        self._globals = ScenarioRunnerGlobals(agent_context, self._settings.agent_world)
+        """Makes a new agent for each route."""
+        settings, stage = self._settings, agent_context.stage
+        self._context, self._world = agent_context, stage.actor_pool.world
+        self._record: dict[str, Any] | None = None
+        seed, with_world = settings.seed + agent_context.repetition, settings.agent_world
+        # Background traffic has started it. To start it for the agent would reset the town's lights.
+        manager = stage.actor_pool.traffic_manager.get(seed) if with_world and settings.traffic else None
+        self._globals = ScenarioRunnerGlobals(agent_context, with_world, manager)
         self._exits.callback(self._globals.close)
         with _setting_up(self._path):
-            self._agent = self._start(agent_context)
-            entries = self._agent.sensors()
-        self._sensors = AgentSensors(
-            agent_context, read_specs(entries), self._settings.seed + agent_context.repetition
-        )
+            self._calls = AgentCalls(
+                self._agent_class, settings.agent_config or "", agent_context, with_world
+            )
+            self._calls.set_up(manager)
+            self._exits.callback(self._destroy_agent)
+            entries = self._calls.agent.sensors()
+        self._specs = read_specs(entries)
+        self._sensors = AgentSensors(agent_context, self._specs, seed, self._calls.is_1_0)
         self._exits.callback(self._sensors.close)
+        with _setting_up(self._path):
+            self._calls.connect(self._sensors)
+        self._log = AgentLog()
+        self.sensors = tuple(NAMES_IN_RESULTS[spec.type] for spec in self._specs)
+        truths = dict.fromkeys(spec.type for spec in self._specs if spec.type in PRIVILEGED)
+        self.privileged_sensors = tuple(f"{self._path.name} (given {kind})" for kind in truths)
 
     def begin(self, episode_info: EpisodeInfo) -> None:
         """Does nothing: `setup` gave the agent its route, in the Leaderboard's form."""
 
-    def step(self, frame: Frame) -> tuple[Control, None]:
+    def step(self, frame: Frame) -> tuple[Control, Decision | None]:
         tick, timestamp = frame.tick, self._world.get_snapshot().timestamp
         key: dict[str, Any] = {"episode": tick.episode, "frame": tick.frame}
         self._globals.advance(timestamp)
         input_data = self._sensors.read(timestamp.frame, tick.frame)
+        started_s = time.perf_counter()
         try:
             # The evaluator's clock has advanced once by the first step.
-            answer = self._agent.run_step(input_data, (tick.frame + 1) * TICK_S)
+            answer = self._calls.step(input_data, (tick.frame + 1) * TICK_S)
         except (Exception, SystemExit) as error:
             if is_fault(error):
                 raise ServerError(f"The agent's run_step failed: {describe(error)}.") from error
@@ -114,27 +132,33 @@ class LeaderboardAgentHost(HostedAgent):
             reverse=answer.reverse,
             **key,
         )
-        return control, None
+        return self._log.read(self._calls.agent, tick, control, time.perf_counter() - started_s)
+
+    def caveats(self) -> list[str]:
+        return [
+            f"The agent's lidar {spec.id!r} has its own {' and '.join(spec.own_sweep())}, "
+            "which the official evaluator would not give it."
+            for spec in self._specs
+            if spec.own_sweep()
+        ]
+
+    def end(self, route_result: RouteResult, wall_s: float) -> None:
+        context, route = self._context, self._context.route
+        scenario = route.scenarios[0].name if route.scenarios else ""
+        self._record = route_record(
+            context.index, route.id, route.town, scenario, route_result, wall_s, context.repetition
+        )
 
     def destroy(self) -> None:
         self._exits.close()
 
-    def _start(self, agent_context: AgentContext) -> Any:
-        """Makes a new agent for each route, with the order of calls of its own evaluator."""
-        config = self._settings.agent_config or ""
-        is_1_0 = _is_1_0(self._agent_class)
-        host, port = agent_context.server.address if self._settings.agent_world else ("", 0)
-        agent = self._agent_class(config) if is_1_0 else self._agent_class(host, port, False)
-        if is_1_0:
-            self._exits.callback(_destroy, agent)
-        agent.set_global_plan(*global_plan(agent_context.dense_route, agent_context.stage.roads))
-        if not is_1_0:
-            # Bench2Drive's base class has this method, and its agents expect a name for their output.
-            agent.setup(
-                f"{config}+{_save_name(agent_context)}" if hasattr(agent, "get_metric_info") else config
-            )
-            self._exits.callback(_destroy, agent)
-        return agent
+    def _destroy_agent(self) -> None:
+        try:
+            self._calls.destroy(self._record)
+        except Exception as error:
+            log.warning("The agent's destroy() failed: %s", describe(error))
+        # Its model is freed before the next route's agent loads one.
+        del self._calls.agent
 
 
 def _load(path: Path) -> type:
@@ -154,32 +178,6 @@ def _load(path: Path) -> type:
     if hasattr(agent_class, "spawn_object"):
         raise InputError(f"{name} is a Leaderboard ROS agent, which is not hosted. See --driver control.")
     return agent_class
-
-
-def _is_1_0(agent_class: type) -> bool:
-    """Whether it is a Leaderboard 1.0 agent.
-
-    Such a constructor takes the config's path, where later ones take a host and a port.
-    """
-    try:
-        inspect.signature(agent_class).bind("")
-    except TypeError:
-        return False
-    return not hasattr(agent_class, "get_ros_version")
-
-
-def _save_name(agent_context: AgentContext) -> str:
-    route = agent_context.route
-    scenario = route.scenarios[0].name if route.scenarios else "None"
-    name = f"RouteScenario_{route.id}_rep{agent_context.repetition}"
-    return f"{name}_{route.town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}"
-
-
-def _destroy(agent: Any) -> None:
-    try:
-        agent.destroy()
-    except Exception as error:
-        log.warning("The agent's destroy() failed: %s", describe(error))
 
 
 @contextmanager

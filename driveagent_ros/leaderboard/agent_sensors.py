@@ -1,11 +1,11 @@
 """The sensors that an agent asks for, set up and read as the evaluator does."""
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import carla
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
@@ -17,19 +17,38 @@ from driveagent_ros.world.sensor_group import SensorGroup
 CAMERA, LIDAR, RADAR = "sensor.camera.rgb", "sensor.lidar.ray_cast", "sensor.other.radar"
 GNSS, IMU = "sensor.other.gnss", "sensor.other.imu"
 SPEEDOMETER, MAP = "sensor.speedometer", "sensor.opendrive_map"
+SEMANTIC_LIDAR = "sensor.lidar.ray_cast_semantic"
+TRUTH_CAMERAS = tuple(
+    f"sensor.camera.{kind}" for kind in ("depth", "semantic_segmentation", "instance_segmentation")
+)
+CAMERAS, LIDARS = (CAMERA, *TRUTH_CAMERAS), (LIDAR, SEMANTIC_LIDAR)
+PRIVILEGED = *TRUTH_CAMERAS, SEMANTIC_LIDAR
+NAMES_IN_RESULTS = {
+    **dict.fromkeys(CAMERAS, "carla_camera"),
+    **dict.fromkeys(LIDARS, "carla_lidar"),
+    **{kind: f"carla_{kind.rpartition('.')[2]}" for kind in (RADAR, GNSS, IMU, SPEEDOMETER, MAP)},
+}
+# Leaderboard 1.0 gives its cameras a lens. The depth and label cameras have no chromatic aberration.
+LENS_1_0 = {"lens_circle_multiplier": 3.0, "lens_circle_falloff": 3.0}
+RGB_LENS_1_0 = LENS_1_0 | {"chromatic_aberration_intensity": 0.5, "chromatic_aberration_offset": 0.0}
+InputData = dict[str | int, tuple[int, Any]]
+_SWEEP = {
+    "range": 85,
+    "rotation_frequency": 10,
+    "channels": 64,
+    "upper_fov": 10,
+    "lower_fov": -30,
+    "points_per_second": 600_000,
+}
 FIXED_ATTRIBUTES: dict[str, dict[str, float]] = {
     LIDAR: {
-        "range": 85,
-        "rotation_frequency": 10,
-        "channels": 64,
-        "upper_fov": 10,
-        "lower_fov": -30,
-        "points_per_second": 600_000,
+        **_SWEEP,
         "atmosphere_attenuation_rate": 0.004,
         "dropoff_general_rate": 0.45,
         "dropoff_intensity_limit": 0.8,
         "dropoff_zero_intensity": 0.4,
     },
+    SEMANTIC_LIDAR: {**_SWEEP},
     RADAR: {"points_per_second": 1500, "range": 100},
     GNSS: {f"noise_{axis}_stddev": 5e-6 for axis in ("lat", "lon", "alt")},
     IMU: {f"noise_{kind}_stddev_{axis}": 0.001 for kind in ("accel", "gyro") for axis in "xyz"}
@@ -43,15 +62,7 @@ class SensorSpec(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     id: str | int
-    type: Literal[
-        "sensor.camera.rgb",
-        "sensor.lidar.ray_cast",
-        "sensor.other.radar",
-        "sensor.other.gnss",
-        "sensor.other.imu",
-        "sensor.speedometer",
-        "sensor.opendrive_map",
-    ]
+    type: str
     x: float = 0.0
     y: float = 0.0
     z: float = 0.0
@@ -64,26 +75,44 @@ class SensorSpec(BaseModel):
     horizontal_fov: float | None = Field(None, gt=0)
     vertical_fov: float | None = Field(None, gt=0)
     reading_frequency: float = Field(1.0, gt=0)
+    rotation_frequency: float | None = Field(None, gt=0)
+    points_per_second: int | None = Field(None, gt=0)
+
+    @field_validator("type")
+    @classmethod
+    def _is_served(cls, kind: str) -> str:
+        if kind not in NAMES_IN_RESULTS:
+            raise ValueError(f"the types are {', '.join(NAMES_IN_RESULTS)}")
+        return kind
 
     @model_validator(mode="after")
     def _is_complete(self) -> "SensorSpec":
         if None in self.attributes().values():
-            needed = "width, height and fov" if self.type == CAMERA else "horizontal_fov and vertical_fov"
+            needed = "width, height and fov" if self.type in CAMERAS else "horizontal_fov and vertical_fov"
             raise ValueError(f"it needs {needed}")
         return self
 
     def attributes(self) -> dict[str, float | None]:
-        own: dict[str, dict[str, float | None]] = {
-            CAMERA: {"image_size_x": self.width, "image_size_y": self.height, "fov": self.fov},
+        own: dict[str, float | None] = {**self.own_sweep()}
+        if self.type in CAMERAS:
+            own = {"image_size_x": self.width, "image_size_y": self.height, "fov": self.fov}
+        elif self.type == RADAR:
             # Leaderboard 1.0 has one `fov` for both.
-            RADAR: {name: getattr(self, name) or self.fov for name in ("horizontal_fov", "vertical_fov")},
-        }
-        return {**own.get(self.type, {}), **FIXED_ATTRIBUTES.get(self.type, {})}
+            own = {name: getattr(self, name) or self.fov for name in ("horizontal_fov", "vertical_fov")}
+        return {**FIXED_ATTRIBUTES.get(self.type, {}), **own}
 
-    def mount(self) -> carla.Transform:
-        return carla.Transform(
-            carla.Location(self.x, self.y, self.z), carla.Rotation(self.pitch, self.yaw, self.roll)
+    def own_sweep(self) -> dict[str, float]:
+        """Where a lidar differs from the official one, as the forks for collecting data allow."""
+        given = self.model_dump(include={"rotation_frequency", "points_per_second"}, exclude_none=True)
+        fixed = FIXED_ATTRIBUTES[LIDAR]
+        return {name: value for name, value in given.items() if self.type in LIDARS and value != fixed[name]}
+
+    def mount(self, reversed_: bool = False) -> carla.Transform:
+        """`reversed_` turns the sensor by half a turn about its own vertical axis."""
+        angles_deg = (
+            (-self.pitch, self.yaw + 180, -self.roll) if reversed_ else (self.pitch, self.yaw, self.roll)
         )
+        return carla.Transform(carla.Location(self.x, self.y, self.z), carla.Rotation(*angles_deg))
 
 
 def read_specs(entries: Any) -> list[SensorSpec]:
@@ -102,18 +131,27 @@ def read_specs(entries: Any) -> list[SensorSpec]:
 
 
 class AgentSensors:
-    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int) -> None:
+    """An agent's sensors.
+
+    A lidar sweeps half a turn in a tick. On CARLA 0.9.10, which Leaderboard 1.0 used, it began ahead, and
+    since 0.9.11 it begins behind. TransFuser reads only every other tick, and would get the wrong half.
+    So a 1.0 agent's lidar is mounted in reverse, and its points are turned back.
+    """
+
+    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int, is_1_0: bool) -> None:
         self._agent_context = agent_context
-        self._specs = specs
+        self._specs, self._is_1_0 = specs, is_1_0
+        self.types = {spec.id: spec.type for spec in specs}
         self._inverse_projection = InverseProjection(client_projection(agent_context.stage.roads))
         self._project = leaderboard_projection(agent_context.stage.roads)
         self._map_read_s: dict[str | int, float] = {}
         real = [spec for spec in specs if spec.type not in (SPEEDOMETER, MAP)]
-        self._sensor_group = SensorGroup({repr(spec.id): self._spawn(spec, seed) for spec in real})
+        self.actors = {spec.id: self._spawn(spec, seed) for spec in real}
+        self._sensor_group = SensorGroup({repr(name): actor for name, actor in self.actors.items()})
         self._sensor_group.listen()
         self.close = self._sensor_group.close
 
-    def read(self, world_frame: int, tick: int) -> dict[Any, tuple[int, Any]]:
+    def read(self, world_frame: int, tick: int) -> InputData:
         """Returns the `input_data` for `run_step`."""
         measured = self._sensor_group.collect(world_frame)
         if self._sensor_group.missing:
@@ -136,21 +174,24 @@ class AgentSensors:
     def _spawn(self, spec: SensorSpec, seed: int) -> carla.Sensor:
         actor_pool = self._agent_context.stage.actor_pool
         blueprint = actor_pool.library.find(spec.type)
-        for name, value in (spec.attributes() | {"noise_seed": seed}).items():
+        attributes = spec.attributes() | {"noise_seed": seed}
+        if self._is_1_0 and spec.type in CAMERAS:
+            attributes |= RGB_LENS_1_0 if spec.type == CAMERA else LENS_1_0
+        for name, value in attributes.items():
             if blueprint.has_attribute(name):
                 blueprint.set_attribute(name, str(value))
+        mount = spec.mount(reversed_=self._is_1_0 and spec.type in LIDARS)
         try:
-            sensor = actor_pool.world.spawn_actor(blueprint, spec.mount(), self._agent_context.stage.ego)
+            sensor = actor_pool.world.spawn_actor(blueprint, mount, self._agent_context.stage.ego)
         except RuntimeError as error:
-            hint = " Use a CARLA server, with --carla HOST:PORT." if spec.type in (LIDAR, RADAR) else ""
             reason = str(error).removeprefix("spawn_actor_with_parent: ")
-            raise InputError(f"The agent's sensor {spec.id!r} is refused: {reason}.{hint}") from error
+            raise InputError(f"The agent's sensor {spec.id!r} is refused: {reason}.") from error
         actor_pool.actors[sensor.id] = sensor
         return sensor
 
     def _as_array(self, kind: str, data: carla.SensorData) -> Any:
         """Converts a measurement to the evaluator's array. It copies buffers, which the client reuses."""
-        if kind == CAMERA:
+        if kind in CAMERAS:
             return np.frombuffer(data.raw_data, np.uint8).reshape(data.height, data.width, 4).copy()
         if kind == GNSS:
             # Whatever CARLA's release, the fix is in the GPS route's projection.
@@ -159,5 +200,12 @@ class AgentSensors:
         if kind == IMU:
             force, turn = data.accelerometer, data.gyroscope
             return np.array([force.x, force.y, force.z, turn.x, turn.y, turn.z, data.compass])
-        points = np.frombuffer(data.raw_data, np.float32).reshape(-1, 4)
-        return (points[:, ::-1] if kind == RADAR else points).copy()
+        # A semantic lidar's last two columns are integers, which the forks leave in floats' bits.
+        points = (
+            np.frombuffer(data.raw_data, np.float32).reshape(-1, 6 if kind == SEMANTIC_LIDAR else 4).copy()
+        )
+        if kind == RADAR:
+            return points[:, ::-1].copy()
+        if self._is_1_0:
+            points[:, :2] *= -1
+        return points

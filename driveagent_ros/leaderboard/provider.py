@@ -13,7 +13,9 @@ def _imported(module: str, name: str) -> Any:
 
 
 class ScenarioRunnerGlobals:
-    def __init__(self, agent_context: AgentContext, with_world: bool) -> None:
+    def __init__(
+        self, agent_context: AgentContext, with_world: bool, traffic_manager: carla.TrafficManager | None
+    ) -> None:
         self._agent_context = agent_context
         self._clock = _imported("timer", "GameTime")
         self._data: Any = _imported("carla_data_provider", "CarlaDataProvider") if with_world else None
@@ -22,6 +24,8 @@ class ScenarioRunnerGlobals:
         if self._data:
             self._data.set_client(agent_context.server.client)
             self._data.set_world(agent_context.stage.actor_pool.world)
+            if traffic_manager:
+                self._data.set_traffic_manager_port(traffic_manager.get_port())
             self._register_actors()
 
     def advance(self, timestamp: carla.Timestamp) -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import sys
 
 import carla
 import pytest
@@ -10,8 +9,7 @@ import pytest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
-from driveagent_ros.harness.run import run
-from driveagent_ros.leaderboard.agent_host import LeaderboardAgentHost, hosted_driver, with_agent_settings
+from driveagent_ros.leaderboard.agent_host import LeaderboardAgentHost, with_agent_settings
 from driveagent_ros.leaderboard.agent_sensors import read_specs
 from driveagent_ros.leaderboard.plan import commands
 from driveagent_ros.scenarios.route_file import read_routes
@@ -19,32 +17,6 @@ from driveagent_ros.world.planner import RoutePlanner
 
 from support.command import TOUR, read_json, read_log
 from support.leaderboard_agents import CAMERA, SEEN
-
-
-@pytest.fixture(autouse=True)
-def own_path(monkeypatch):
-    """Loading an agent puts its folder on the path."""
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-
-def agent_file(folder, name):
-    path = folder / "my_agent.py"
-    path.write_text(
-        f"from support.leaderboard_agents import {name}\ndef get_entry_point(): return {name!r}\n"
-    )
-    return path
-
-
-@pytest.fixture
-def host(simulator, tmp_path):
-    def drive_with(name, **settings):
-        out = tmp_path / "run"
-        given = Settings(
-            agent=agent_file(tmp_path, name), carla=simulator, traffic=False, out=out, **settings
-        )
-        return run(with_agent_settings(given), hosted_driver)
-
-    return drive_with
 
 
 def test_an_agent_that_steers_by_gnss_completes_a_route_with_a_turn(host, simulator):
@@ -73,6 +45,50 @@ def test_bench2drive_agents_get_a_name_after_their_config_and_the_world_can_be_w
     assert read_json(store.folder / "run.json")["privileged"] == []
 
 
+@pytest.mark.parametrize("name", ["Garage", "GarageSubclass"])
+def test_carla_garages_agents_are_called_as_by_its_evaluator(host, name):
+    store = host(name, agent_config="model", traffic=name == "Garage", max_decisions=2, decide_every=0.5)
+    assert SEEN["calls"] == ["init", "plan", "setup", "destroy"]
+    assert SEEN["init"] == (SEEN["config"], SEEN["route_name"])
+    assert SEEN["config"] == "model"
+    assert re.fullmatch(r"demo_route0(_\d\d){5}", SEEN["route_name"])
+    assert SEEN["manager"] is (carla.TrafficManager if name == "Garage" else type(None))
+    assert SEEN["listed"] == {
+        "gps": "sensor.other.gnss",
+        "imu": "sensor.other.imu",
+        "speed": None,
+        "map": None,
+    }
+    assert SEEN["interface"].types["map"] == "sensor.opendrive_map"
+    assert [number for number, (_, step) in enumerate(SEEN["steps"]) if "map" in step] == [0, 10]
+    assert SEEN["results"] == store.records[0] | {"timestamp": SEEN["route_name"]}
+
+
+def test_without_the_world_an_agent_gets_no_traffic_manager_and_no_actor(host):
+    host("Garage", agent_world=False, traffic=True, max_decisions=1, decide_every=0.5)
+    assert SEEN["manager"] is type(None)
+    assert set(SEEN["listed"].values()) == set(SEEN["interface"].actors.values()) == {None}
+
+
+@pytest.mark.parametrize("collects_data", [False, True])
+def test_agents_of_the_leaderboard_1_forks_get_what_those_add(host, monkeypatch, collects_data):
+    monkeypatch.setenv("DATAGEN", str(int(collects_data)))
+    host("OldGarage", agent_config="model", max_decisions=1, decide_every=0.5)
+    (config, route, cfg), agent = SEEN["init"], SEEN["agent"]
+    assert (config, cfg) == ("model", None)
+    assert route == 0 if collects_data else route.startswith("demo_route0_")
+    for (waypoint, option), (transform, command) in zip(SEEN["waypoints"], SEEN["world"], strict=True):
+        assert (waypoint.transform.location.distance_2d(transform.location), option) == (0, command)
+    assert (agent.town_id, agent.scenario_cofing_name) == ("Gridford", "RouteScenario_demo")
+    assert agent.sampled_scenarios[0]["name"] == "T_Junction"
+    assert list(agent.sampled_scenarios[0]["trigger_position"]) == ["x", "y", "z"]
+
+
+def test_an_agents_own_optional_parameters_keep_their_defaults(host):
+    host("OwnOptions", max_decisions=1, decide_every=0.5)
+    assert SEEN["options"] == [False, False]
+
+
 def test_readings_have_the_official_form_and_reverse_works(host):
     host("Reverser", max_decisions=2)
     steps = [input_data for _, input_data in SEEN["steps"]]
@@ -99,15 +115,9 @@ def test_a_crash_ends_the_route_and_not_the_run(host, name, message):
     assert SEEN["calls"][-1] == "destroy"
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("Unready", r"could not be set up: FileNotFoundError: weights\.pt"),
-    ],
-)
-def test_an_agent_that_cannot_start_leaves_nothing_behind(host, tmp_path, name, message):
-    with pytest.raises(InputError, match=message):
-        host(name, agent_config="weights.pt")
+def test_an_agent_that_cannot_start_leaves_nothing_behind(host, tmp_path):
+    with pytest.raises(InputError, match=r"could not be set up: FileNotFoundError: weights\.pt"):
+        host("Unready", agent_config="weights.pt")
     assert not (tmp_path / "run").exists()
 
 
@@ -141,7 +151,9 @@ def test_a_bad_agent_file_is_explained(tmp_path, source, message):
         ([CAMERA, CAMERA], "two sensors with the id 'eye'"),
         ([CAMERA | {"fov": None}], "'eye'.*needs width, height and fov"),
         ([CAMERA | {"x": float("nan")}], "'eye'.*x cannot be nan"),
-        ([CAMERA | {"type": "sensor.camera.depth"}], r"'eye'.*sensor\.camera\.depth"),
+        ([CAMERA | {"type": "sensor.camera.dvs"}], r"'eye'.*sensor\.camera\.dvs.*sensor\.camera\.rgb"),
+        ([{"type": "sensor.camera.depth", "id": "eye"}], "'eye'.*needs width, height and fov"),
+        ([{"type": "sensor.lidar.ray_cast", "id": "roof", "rotation_frequency": 0}], "'roof'.*cannot be 0"),
     ],
 )
 def test_a_bad_sensor_is_named(entries, message):
