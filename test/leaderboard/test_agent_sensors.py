@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from driveagent_ros.leaderboard.agent_sensors import read_specs
 
@@ -70,15 +71,15 @@ def test_a_lidar_and_a_radar_give_the_evaluators_arrays_and_are_not_privileged(e
 
 def test_a_leaderboard_1_agent_gets_the_other_half_of_the_sweep_first(equip, tmp_path):
     """TransFuser mounts its lidar so, and needs the half ahead of the car on its even steps."""
-    lidar, shares_ahead = LIDAR | {"yaw": -90, "pitch": 4, "roll": -7}, {}
+    lidar, sweeps_m = LIDAR | {"yaw": -90, "pitch": 4, "roll": -7}, []
     to_car = np.array(read_specs([lidar])[0].mount().get_matrix())
-    for name in ("OldEquipped", "Equipped"):
+    for name, ahead in (("OldEquipped", [1, 0, 1, 0]), ("Equipped", [0, 1, 0, 1])):
         equip(lidar, name=name, out=tmp_path / name)
-        sweeps_m = [points[:, :3] @ to_car[:3, :3].T + to_car[:3, 3] for points in readings("roof")[:4]]
-        shares_ahead[name] = [np.mean(points_m[:, 0] > 0) for points_m in sweeps_m]
-        assert np.median(abs(sweeps_m[0][:, 2])) < 0.2, "most points are on the ground"
-    assert shares_ahead["OldEquipped"] == pytest.approx([1, 0, 1, 0], abs=0.05)
-    assert shares_ahead["Equipped"] == pytest.approx([0, 1, 0, 1], abs=0.05)
+        sweeps_m.append([points[:, :3] @ to_car[:3, :3].T for points in readings("roof")[:4]])
+        assert [np.mean(points_m[:, 0] > 0) for points_m in sweeps_m[-1]] == pytest.approx(ahead, abs=0.05)
+    old, new = sweeps_m
+    apart_m, _ = KDTree(new[1]).query(old[0])
+    assert np.percentile(apart_m, 90) < 0.2
 
 
 def test_a_semantic_lidar_is_privileged_and_a_lidar_may_set_its_own_sweep(equip):
