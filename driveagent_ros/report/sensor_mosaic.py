@@ -89,5 +89,5 @@ def _from_above(
 
 def _coloured(shares: np.ndarray) -> np.ndarray:
     """A row of RGB for each value, from blue at 0 to red at 1."""
-    ramp = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO)[:, 0, ::-1]
+    ramp = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO).reshape(256, 3)[:, ::-1]
     return ramp[np.interp(shares.ravel(), (0, 1), (16, 240)).astype(int)]
