@@ -60,19 +60,20 @@ class AgentCalls:
         # Through a sensor's actor, an agent could reach the world.
         actors = sensors.actors if self._with_world else {}
         listed = ("sensors",), [[name, actors.get(name)] for name in sensors.types]
-        self._interface = getattr(self.agent, "sensor_interface", None) if callable(self.agent) else None
-        if self._interface is None:
-            self._step_extras = self._extras("run_step", 2, listed)
-            return
-        self._step_extras = self._extras("__call__", 0, listed)
+        self._interface: Any = getattr(self.agent, "sensor_interface", None)
+        self._has_own_call = self._interface is not None and _has_own_call(self.agent)
+        self._step_extras = self._extras(
+            *(("__call__", 0) if self._has_own_call else ("run_step", 2)), listed
+        )
         self._maps = {name for name, kind in sensors.types.items() if kind == MAP}
-        # ScenarioRunner's own interface is not told the type.
-        takes_type = len(_parameters(type(self._interface), "register_sensor")) != 2
-        for name, kind in sensors.types.items():
-            self._interface.register_sensor(name, *[kind] * takes_type, actors.get(name))
+        if self._interface is not None:
+            # ScenarioRunner's own interface is not told the type.
+            takes_type = len(_parameters(type(self._interface), "register_sensor")) != 2
+            for name, kind in sensors.types.items():
+                self._interface.register_sensor(name, *[kind] * takes_type, actors.get(name))
 
     def step(self, input_data: InputData, time_s: float) -> Any:
-        if self._interface is None:
+        if not self._has_own_call:
             return self.agent.run_step(input_data, time_s, *self._step_extras)
         # The map goes first, since the interface stops reading once it has all the rest.
         for name in sorted(input_data, key=lambda name: name not in self._maps):
@@ -104,6 +105,11 @@ class AgentCalls:
             {"name": spec.type, "trigger_position": dict(zip("xyz", spec.trigger_m, strict=True))}
             for spec in (route.scenarios if self._with_world else ())
         ]
+
+
+def _has_own_call(agent: Any) -> bool:
+    """Whether it overrides `__call__`. The base classes' only prints the time, and calls `run_step`."""
+    return callable(agent) and not type(agent).__call__.__module__.startswith(("leaderboard.", "srunner."))
 
 
 def _takes_one_argument(agent_class: type) -> bool:

@@ -101,7 +101,7 @@ class LogRecorder(EpisodeCallback):
             caveats.append(f"Cut at {judged.rules.name}'s limit of {judged.ticks * TICK_S:.0f} s.")
         braked = [f"{n} decision(s) braked: {why}." for why, n in self._unread.most_common(MAX_CAUSES)]
         bad_logs = [
-            f"{n} of the agent's logs had a problem, which did not affect the drive: {why.rstrip('.')}."
+            f"{n} of the agent's logs had a problem ({why}), which did not affect the drive."
             for why, n in self._bad_logs.most_common(MAX_CAUSES)
         ]
         charged = zip(judged.infractions, judged.factors, strict=True)
