@@ -49,8 +49,8 @@ TOLERANCE_M = 0.05
 OUT_OF_PLANE = 0.002
 
 
-def range_errors_m(points_m: NDArray[Any], bgra: NDArray[np.uint8], fov_deg: float) -> NDArray[Any]:
-    """How far a depth image's range is from that of each point (n, 3), in its frame, that it shares.
+def range_errors_m(points_m: NDArray[Any], bgra: NDArray[np.uint8], fov_deg: float) -> tuple[Any, Any]:
+    """How far a depth image's range is from that of each point (n, 3) in its view, and which are shared.
 
     The image is read between its pixels, in inverse depth, which is exact on a plane. A point is shared if
     the 4 x 4 pixels around it show one plane, as an image does not say where between two pixels an edge is.
@@ -67,7 +67,7 @@ def range_errors_m(points_m: NDArray[Any], bgra: NDArray[np.uint8], fov_deg: flo
     down, across = (np.column_stack([1 - share, share]) for share in shares.T)
     read = np.einsum("ni,nij,nj->n", down, blocks[:, 1:3, 1:3], across)
     errors_m = np.linalg.norm(points_m, axis=1) * np.abs(1 / (read * points_m[:, 0]) - 1)
-    return np.asarray(np.where(bends < OUT_OF_PLANE * read, errors_m, np.nan))
+    return errors_m, bends < OUT_OF_PLANE * read
 
 
 def populated(static_world: StaticWorld, place: Pose) -> World:
@@ -81,7 +81,7 @@ def populated(static_world: StaticWorld, place: Pose) -> World:
 
 
 def measure(town: Town) -> dict[str, float]:
-    static_world, costs_ms, errors_m = StaticWorld(town), defaultdict(list), []
+    static_world, costs_ms, comparisons = StaticWorld(town), defaultdict(list), []
     surroundings = Surroundings(World(static_world, itertools.count(1)))
     attributes = [[name, STRING, str(value)] for name, value in FIXED_ATTRIBUTES[LIDAR].items()]
     for place in town.spawn_points[:: math.ceil(len(town.spawn_points) / PLACES)]:
@@ -105,12 +105,12 @@ def measure(town: Town) -> dict[str, float]:
                 points_m = np.frombuffer(message, "<f4", offset=8 + 4 * 64).reshape(-1, 4)[:, :3]
                 for turn in (Pose(yaw_deg=yaw_deg) for yaw_deg in (0, 90, 180, 270)):
                     image = surroundings.draw(Camera("depth", lidar.actor.pose.compose(turn), *DEPTH_PX, 90))
-                    errors_m.append(range_errors_m(points_m @ turn.rotation(), image, 90))
-    in_view_m = np.concatenate(errors_m)
-    shared_m = in_view_m[~np.isnan(in_view_m)]
+                    comparisons.append(range_errors_m(points_m @ turn.rotation(), image, 90))
+    in_view_m, is_shared = map(np.concatenate, zip(*comparisons, strict=True))
     return {name: fmean(each_ms) for name, each_ms in costs_ms.items()} | {
-        "shared": len(shared_m) / len(in_view_m),
-        "agreeing": (shared_m <= TOLERANCE_M).mean(),
+        "shared": is_shared.mean(),
+        "shared agree": (in_view_m[is_shared] <= TOLERANCE_M).mean(),
+        "all agree": (in_view_m <= TOLERANCE_M).mean(),
     }
 
 
@@ -118,13 +118,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("towns", nargs="*", type=Path, default=[BUNDLED / "towns" / "Gridford.xodr"])
     paths = parser.parse_args().towns
-    print("| Town | Lidar, ms | View, ms | Ratio | Points in view that are shared | Of those, within 5 cm |")
-    print(f"|{'---|' * 6}")
+    print("| Town | Lidar, ms | View, ms | Ratio | Shared | Shared, within 5 cm | All, within 5 cm |")
+    print(f"|{'---|' * 7}")
     for path in paths:
         town = town_of_file(path)
         got = measure(Town(town, read_town(path)))
         costs = f"{got['lidar']:.1f} | {got['view']:.1f} | {got['lidar'] / got['view']:.2f}"
-        print(f"| {town} | {costs} | {got['shared']:.1%} | {got['agreeing']:.2%} |", flush=True)
+        shares = " | ".join(f"{got[name]:.2%}" for name in ("shared", "shared agree", "all agree"))
+        print(f"| {town} | {costs} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -86,11 +86,13 @@ class RenderScene:
     lights: dict[str, LightState]
     """The lights' states, by OpenDRIVE signal id."""
     street_lamps: LampSwitches = LampSwitches()  # noqa: RUF009
+    signal_actor_ids: tuple[int, ...] = ()
+    """The actor id of each of the town's lights and signs."""
 
 
 @dataclass(frozen=True)
 class Camera:
-    kind: Literal["rgb", "depth", "semantic_segmentation"]
+    kind: Literal["rgb", "depth", "semantic_segmentation", "instance_segmentation", "normals"]
     pose: Pose
     width_px: int
     height_px: int

@@ -78,11 +78,40 @@ _LOSSES: Defaults = {
     "noise_stddev": 0.0,
     "noise_seed": 0,
 }
+_FIX: Defaults = {
+    f"noise_{axis}_{kind}": 0.0 for axis in ("lat", "lon", "alt") for kind in ("stddev", "bias")
+}
+_RADIO = _NOISY | {
+    "channel_id": "Default",
+    "frequency_ghz": 5.9,
+    "transmit_power": 21.5,
+    "receiver_sensitivity": -99.0,
+    "combined_antenna_gain": 10.0,
+    "scenario": "highway",
+    "path_loss_model": "winner",
+    "path_loss_exponent": 2.7,
+    "d_ref": 1.0,
+    "filter_distance": 500.0,
+    "use_etsi_fading": True,
+    "custom_fading_stddev": 0.0,
+}
+_AWARENESS: Defaults = {
+    "gen_cam_min": 0.1,
+    "gen_cam_max": 1.0,
+    "fixed_rate": False,
+    "noise_vel_stddev_x": 0.0,
+    **{f"noise_{name}_{kind}": 0.0 for name in ("head", "yawrate") for kind in ("stddev", "bias")},
+    **{f"noise_accel_stddev_{axis}": 0.0 for axis in "xyz"},
+}
 
 SENSORS: dict[str, Defaults] = {
     "sensor.camera.rgb": _CAMERA | _FILM,
     "sensor.camera.depth": _CAMERA,
     "sensor.camera.semantic_segmentation": _CAMERA,
+    "sensor.camera.dvs": _CAMERA | _FILM | _EVENTS,
+    "sensor.camera.instance_segmentation": _CAMERA,
+    "sensor.camera.normals": _CAMERA,
+    "sensor.camera.optical_flow": _CAMERA,
     "sensor.lidar.ray_cast": _SWEEP | _LOSSES,
     "sensor.lidar.ray_cast_semantic": _SWEEP,
     "sensor.other.radar": _COSTLY
@@ -92,8 +121,7 @@ SENSORS: dict[str, Defaults] = {
     | {"distance": 5.0, "hit_radius": 0.5, "only_dynamics": False, "debug_linetrace": False},
     "sensor.other.collision": {},
     "sensor.other.lane_invasion": {},  # The client computes it.
-    "sensor.other.gnss": _NOISY
-    | {f"noise_{axis}_{kind}": 0.0 for axis in ("lat", "lon", "alt") for kind in ("stddev", "bias")},
+    "sensor.other.gnss": _NOISY | _FIX,
     "sensor.other.imu": _NOISY
     | {
         f"noise_{kind}_{axis}": 0.0 for kind in ("accel_stddev", "gyro_stddev", "gyro_bias") for axis in "xyz"
@@ -102,9 +130,7 @@ SENSORS: dict[str, Defaults] = {
 # CARLA's example scripts look these up at start, whether or not they use them. Spawning one is refused.
 UNSERVED_SENSORS: dict[str, Defaults] = {
     "sensor.camera.cosmos_visualization": _CAMERA,
-    "sensor.camera.dvs": _CAMERA | _FILM | _EVENTS,
-    "sensor.camera.instance_segmentation": _CAMERA,
-    "sensor.camera.normals": _CAMERA,
-    "sensor.camera.optical_flow": _CAMERA,
     "sensor.other.rss": {},
+    "sensor.other.v2x": _RADIO | _FIX | _AWARENESS,
+    "sensor.other.v2x_custom": _RADIO,
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 from driveagent_ros.sim import wire
 from driveagent_ros.sim.actors import Actor, RpcError
-from driveagent_ros.sim.cameras import ImageCamera
+from driveagent_ros.sim.cameras import EventCamera, FlowCamera, ImageCamera
 from driveagent_ros.sim.ray_sensors import Lidar, ObstacleDetector, Radar, SemanticLidar
 from driveagent_ros.sim.releases import Release
 from driveagent_ros.sim.sensor_base import Messages, Sensor, packed
@@ -64,6 +64,10 @@ KINDS: dict[str, type[Sensor]] = {
     "sensor.camera.rgb": ImageCamera,
     "sensor.camera.depth": ImageCamera,
     "sensor.camera.semantic_segmentation": ImageCamera,
+    "sensor.camera.instance_segmentation": ImageCamera,
+    "sensor.camera.normals": ImageCamera,
+    "sensor.camera.optical_flow": FlowCamera,
+    "sensor.camera.dvs": EventCamera,
     "sensor.lidar.ray_cast": Lidar,
     "sensor.lidar.ray_cast_semantic": SemanticLidar,
     "sensor.other.radar": Radar,

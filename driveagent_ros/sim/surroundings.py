@@ -1,6 +1,7 @@
 """The world as sensors perceive it: by images and by rays."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,20 +40,17 @@ class Surroundings:
         self.world, self._scene = world, None
 
     def draw(self, camera: Camera) -> Any:
-        if self._renderer is None:
-            from driveagent_ros.sim.render.renderer import Renderer
+        return self._started_renderer().draw(self._current_scene(), camera)
 
-            self._renderer = Renderer(self.world.static_world)
-        self._scene = self._scene or self.world.scene()
-        return self._renderer.draw(self._scene, camera)
+    def depth_and_actors(self, camera: Camera) -> tuple[Any, Any]:
+        return self._started_renderer().depth_and_actors(self._current_scene(), camera)
 
     def ray_caster(self) -> "RayCaster":
         if self._ray_caster is None:
             from driveagent_ros.sim.render.ray_caster import RayCaster
 
             self._ray_caster = RayCaster(self.world.static_world)
-        self._scene = self._scene or self.world.scene()
-        self._ray_caster.show(self._scene.actors, [sign.id for sign in self.world.rules.signs])
+        self._ray_caster.show(self._current_scene())
         return self._ray_caster
 
     def surfaces_between(self, start_m: Vec, end_m: Vec, most: int = MAX_SURFACES) -> list[tuple[Vec, Tag]]:
@@ -71,3 +69,16 @@ class Surroundings:
                 found.append((tuple((start_m + gone_m * direction).tolist()), Tag(hits.tags[0])))
             gone_m += APART_M
         return found
+
+    def _started_renderer(self) -> "Renderer":
+        if self._renderer is None:
+            from driveagent_ros.sim.render.renderer import Renderer
+
+            self._renderer = Renderer(self.world.static_world)
+        return self._renderer
+
+    def _current_scene(self) -> RenderScene:
+        if self._scene is None:
+            ids = tuple(sign.id for sign in self.world.rules.signs)
+            self._scene = replace(self.world.scene(), signal_actor_ids=ids)
+        return self._scene

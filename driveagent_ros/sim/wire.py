@@ -19,14 +19,18 @@ _HEADER = struct.Struct("<IQQd6f")
 class Payload(IntEnum):
     COLLISION = 0
     DEPTH = 1
+    NORMALS = 2
+    DVS = 3
     GNSS = 4
     IMU = 5
     OBSTACLE = 7
+    OPTICAL_FLOW = 8
     RADAR = 9
     SEMANTIC_LIDAR = 10
     LIDAR = 11
     RGB = 13
     SEMANTIC_SEGMENTATION = 14
+    INSTANCE_SEGMENTATION = 15
 
 
 def number(value: Any) -> float:

@@ -6,7 +6,8 @@ import carla
 import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D
-from sim.test_world import LINCOLN, TICK_S, sim  # noqa: F401
+from lidar import range_errors_m
+from sim.test_world import TICK_S, pixels, sim  # noqa: F401
 
 from driveagent_ros.sim.actor_catalogue import Tag
 
@@ -127,6 +128,37 @@ def test_a_semantic_lidar_names_what_it_hits_even_without_rendering(sim):
     assert road["cosine"] == pytest.approx(2.5 / np.linalg.norm(road["at_m"], axis=1), abs=0.01)
     lights = set(points["actor_id"][points["tag"] == Tag.TRAFFIC_LIGHT].tolist())
     assert {sim.world.get_actor(key).type_id for key in lights} == {"traffic.traffic_light"}
+
+
+@pytest.mark.parametrize(("town", "scenery"), [("Gridford", Tag.BUILDING), ("Hillcrest", Tag.TERRAIN)])
+def test_lidar_ranges_agree_with_the_depth_camera(sim, town, scenery):
+    sim.load(town)
+    ego = sim.spawn()
+    for type_id, x_m, y_m, z_m in (
+        ("vehicle.nissan.patrol", 14, 0, 0.5),
+        ("vehicle.carlamotors.carlacola", 25, -3.5, 0.5),
+        ("walker.pedestrian.0001", 7, 2, 1.5),
+        ("static.prop.streetbarrier", 8, -2, 0),
+        ("static.prop.vendingmachine", 9, 5, 0),
+    ):
+        sim.spawn(type_id, Transform(sim.start.transform(Location(x_m, y_m, z_m)), sim.start.rotation))
+    mount = Transform(Location(z=2.5), Rotation(pitch=-3, yaw=10, roll=2))
+    sweep = {"channels": 64, "range": 85, "points_per_second": 1_200_000, "rotation_frequency": 20}
+    images = sim.listen("sensor.camera.depth", ego, mount)
+    points_m = rows(sim.read(sim.listen(LIDAR, ego, mount, **sweep | LOSSLESS)))[:, :3]
+    labelled = np.frombuffer(
+        sim.read(sim.listen(SEMANTIC_LIDAR, ego, mount, **sweep)).raw_data, SEMANTIC_POINT
+    )
+    assert np.abs(labelled["at_m"] - points_m).max() < 1e-3
+    depths = sim.read(images)
+    image = pixels(depths)
+    errors_m, is_shared = range_errors_m(points_m, image, 90)
+    assert is_shared.mean() > 0.8
+    assert (errors_m[is_shared] <= 0.05).mean() >= 0.99
+    for tag in (Tag.CAR, Tag.TRUCK, Tag.PEDESTRIAN, Tag.STATIC, Tag.ROAD, scenery):
+        errors_m, is_shared = range_errors_m(points_m[labelled["tag"] == tag], image, 90)
+        assert is_shared.sum() >= 10, tag
+        assert (errors_m[is_shared] <= 0.05).mean() >= 0.99, tag
 
 
 def test_a_lidar_inside_a_car_sees_out(sim):

@@ -14,7 +14,7 @@ from driveagent_ros.core.digests import file_digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba widens a plain literal to 64 bits, which halves the pixels that one instruction takes.
 f32, i32 = np.float32, np.int32
-COMPILED_FILES = "compiled.py", "facades.py", "lighting.py", "pixels.py"
+COMPILED_FILES = "compiled.py", "facades.py", "face_renderer.py", "lighting.py", "pixels.py"
 # Numba would keep its cache inside the installed package.
 config: Any = numba.config
 if root := config.CACHE_DIR or cache_folder("numba"):

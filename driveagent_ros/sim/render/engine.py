@@ -76,12 +76,6 @@ def focal_px(camera: Camera) -> float:
     return camera.width_px / 2 / math.tan(math.radians(camera.horizontal_fov_deg) / 2)
 
 
-def depth_m(z: NDArray[Any]) -> NDArray[np.float32]:
-    """Distance along the optical axis; `FAR_M` where nothing was drawn."""
-    steps = np.maximum(z, 0, dtype=np.float32)
-    return np.float32(Z_STEPS_PER_INVERSE_M) / (steps + np.float32(Z_STEPS_PER_INVERSE_M / FAR_M))
-
-
 def pull_forward(node: Node, offset: int) -> None:
     """Makes `node` win close depth tests. A negative offset would wrap far things round to the front."""
     node.set_depth_offset(offset)
@@ -201,12 +195,12 @@ class Engine:
         for light, source in zip(self._lights[1:], (TO_BRIGHTEST_SKY, sunlight.to_sun), strict=True):
             light.set_direction(-p3d.LVector3f(point(source)))
 
-    def colours(self, camera: Camera) -> NDArray[np.int32]:
+    def colours(self, camera: Camera, rows_per_px: int = 1) -> NDArray[np.int32]:
         """Renders only the colour buffer, laid out as in a `RasterFrame`."""
-        return self._aim(camera, 1).draw(self._eye, keep_z=False)
+        return self._aim(camera, rows_per_px).draw(self._eye, keep_z=False)
 
-    def render(self, camera: Camera, rows_per_px: int = 1) -> RasterFrame:
-        buffer = self._aim(camera, rows_per_px)
+    def render(self, camera: Camera) -> RasterFrame:
+        buffer = self._aim(camera, 1)
         return RasterFrame(buffer.draw(self._eye, keep_z=True), buffer.fetch_z())
 
     def _aim(self, camera: Camera, rows_per_px: int) -> "_Buffer":

@@ -3,11 +3,9 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import panda3d.core as p3d
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore import EmbreeDevice
 from embreex.rtcore_scene import EmbreeScene
@@ -15,20 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.patches import CONTEXT_M, WHOLE_TOWN, Patch
-from driveagent_ros.sim.pose import Pose
-from driveagent_ros.sim.render import engine
-from driveagent_ros.sim.render.actors import ActorNodes
+from driveagent_ros.sim.render.actor_meshes import CACHED_MESHES, ActorMeshes
 from driveagent_ros.sim.render.encodings import TAG_OF_ALPHA
 from driveagent_ros.sim.render.mesh import Floats, Mesh
 from driveagent_ros.sim.render.object_meshes import object_meshes
 from driveagent_ros.sim.render.patch_arrays import patch_arrays
-from driveagent_ros.sim.render_input import SceneActor
+from driveagent_ros.sim.render_input import RenderScene, SceneActor
 from driveagent_ros.sim.static_world import StaticWorld
 
 GROUND = "surfaces", "aprons", "relief", "plain", "supports"
 # Enough for the longest range, and a little more.
 CACHED_PATCHES = 96
-CACHED_BODIES = 512
 # A ray that meets the back of a face goes on from this far behind it, at most so many times.
 BEHIND_M = 0.002
 MAX_BACK_FACES = 16
@@ -53,8 +48,9 @@ class Hits(NamedTuple):
 class Shape:
     """One-sided quads that rays can hit. As in the cameras and in CARLA, a face is not seen from behind."""
 
-    def __init__(self, corners_m: Floats, alphas: NDArray[np.uint8]) -> None:
-        self.tags = TAG_OF_ALPHA[alphas]
+    def __init__(self, mesh: Mesh) -> None:
+        corners_m, colours, _ = mesh.arrays()
+        self.tags = TAG_OF_ALPHA[colours[:, 3]]
         points_m = corners_m.reshape(-1, 3) if len(corners_m) else np.zeros((1, 3))
         self.low_m, self.high_m = points_m.min(axis=0), points_m.max(axis=0)
         # Embree has 32 bits, which far from the origin are too few for `BEHIND_M`.
@@ -63,11 +59,6 @@ class Shape:
         self._scene = EmbreeScene(_device())
         if len(corners_m):
             TriangleMesh(self._scene, (corners_m - self.centre_m)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3, 3))
-
-    @classmethod
-    def of(cls, mesh: Mesh) -> "Shape":
-        corners_m, colours, _ = mesh.arrays()
-        return cls(corners_m, colours[:, 3])
 
     def cast(self, origins_m: Floats, directions: Floats, reaches_m: Floats) -> Iterator[tuple[Any, ...]]:
         """Yields, in batches, the numbers of the rays that hit, and their distances, cosines and quads."""
@@ -96,7 +87,7 @@ class PatchShapes:
         arrays, objects = patch_arrays(static_world, patch), static_world.objects(patch)
         ground = Mesh.joined(Mesh.of(arrays[name]) for name in GROUND if name in arrays)
         meshes = [ground, *object_meshes(objects)]
-        self.solid = Shape.of(Mesh.joined(meshes))
+        self.solid = Shape(Mesh.joined(meshes))
         numbers = {id(signal): number for number, signal in enumerate(static_world.town.signals)}
         carried = [-1, *(numbers.get(id(each.signal), -1) for each in objects)]
         self.signal_numbers = np.repeat(carried, [len(mesh.arrays()[0]) for mesh in meshes])
@@ -106,7 +97,7 @@ class PatchShapes:
     @functools.cached_property
     def paint(self) -> Shape:
         """Apart from the rest, as it lies in the plane of the road."""
-        return Shape.of(Mesh.of(self._paint))
+        return Shape(Mesh.of(self._paint))
 
 
 class RayCaster:
@@ -115,15 +106,14 @@ class RayCaster:
     def __init__(self, static_world: StaticWorld) -> None:
         self._static_world = static_world
         self._patch = functools.lru_cache(CACHED_PATCHES)(functools.partial(PatchShapes, static_world))
-        self._root = p3d.NodePath("actor")
-        self._actor_nodes = ActorNodes(self._root, self._root)
-        self._body = functools.lru_cache(CACHED_BODIES)(_body)
+        self._actor_meshes = ActorMeshes()
+        self._shape = functools.lru_cache(CACHED_MESHES)(Shape)
         self._actors: tuple[SceneActor, ...] = ()
         self._signal_actor_ids = np.zeros(0, int)
 
-    def show(self, actors: tuple[SceneActor, ...], signal_actor_ids: list[int]) -> None:
-        """Sets the actors of a frame, and the actor id of each of the town's signals."""
-        self._actors, self._signal_actor_ids = actors, np.array([*signal_actor_ids, 0])
+    def show(self, scene: RenderScene) -> None:
+        # The last id, which -1 picks, is for what carries no signal.
+        self._actors, self._signal_actor_ids = scene.actors, np.array([*scene.signal_actor_ids, 0])
 
     def cast(
         self,
@@ -209,7 +199,7 @@ class RayCaster:
                 or math.dist(actor.pose.xyz_m, eye_m) > reach_m + spread_m + size_m
             ):
                 continue
-            shape = self._shape(actor)
+            shape = self._shape(self._actor_meshes.of(actor))
             sight_m = actor.pose.rotation() @ shape.centre_m + actor.pose.xyz_m - eye_m
             distance_m, radius_m = math.hypot(*sight_m), shape.radius_m + spread_m
             chosen = np.arange(len(directions))
@@ -218,16 +208,6 @@ class RayCaster:
                 chosen = chosen[left_m[chosen] >= distance_m - radius_m]
             if len(chosen):
                 yield actor, shape, chosen
-
-    def _shape(self, actor: SceneActor) -> Shape:
-        """The actor in its own frame, read back from the nodes that would draw it."""
-        self._actor_nodes.show([replace(actor, pose=Pose(), colour_rgb=(0, 0, 0), lamps=0)], 0.0)
-        return self._body(tuple(path.node() for path in self._root.find_all_matches("**/+GeomNode")))
-
-
-def _body(nodes: tuple[engine.Node, ...]) -> Shape:
-    vertices = np.concatenate([engine.vertices_in(node) for node in nodes])
-    return Shape(vertices["at"] * engine.MIRROR, vertices["colour"][:, 0, 3])
 
 
 @functools.cache

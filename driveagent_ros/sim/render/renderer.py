@@ -1,6 +1,7 @@
 """Draws a town and its actors for one camera at a time."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from driveagent_ros.sim.render import encodings, engine, shadow_map
 from driveagent_ros.sim.render.actors import ActorNodes
 from driveagent_ros.sim.render.daylight import Daylight
+from driveagent_ros.sim.render.face_renderer import FaceRenderer
 from driveagent_ros.sim.render.postprocess import CameraView, postprocess
 from driveagent_ros.sim.render.town_scene import TownNodes, Vicinity
 from driveagent_ros.sim.render_input import Camera, RenderScene, SceneActor, Weather
@@ -17,8 +19,6 @@ from driveagent_ros.sim.static_world import StaticWorld
 BURIED_M = 10.0
 # The rasteriser rounds corners to whole pixels, so surfaces in one plane disagree by about this much.
 ROUNDING_PX = 1.5
-# On the road, a row of pixels spans much depth; depth images are drawn with finer rows. An odd number.
-DEPTH_ROWS_PER_PX = 3
 
 
 class Renderer:
@@ -28,6 +28,7 @@ class Renderer:
         self._engine = engine.Engine()
         self._town_nodes = TownNodes(self._engine.root, static_world)
         self._actor_nodes = ActorNodes(self._town_nodes.solids, self._town_nodes.glowing)
+        self._face_renderer = FaceRenderer(static_world)
         self._vicinity: Vicinity | None = None
         self._scene: RenderScene | None = None
         self._actors: list[SceneActor] = []
@@ -36,15 +37,33 @@ class Renderer:
 
     def draw(self, scene: RenderScene, camera: Camera) -> NDArray[np.uint8]:
         """A new (height, width, 4) BGRA array, top row first."""
+        faces = self._face_renderer
+        if camera.kind == "depth":
+            return encodings.depth_image(faces.depth_m(faces.numbers(scene, camera), camera))
+        if camera.kind == "normals":
+            numbers = faces.numbers(scene, camera)
+            return encodings.normals_image(faces.table["plane"][numbers, 1], camera.pose)
+        if camera.kind == "instance_segmentation":
+            tags = self._draw(scene, replace(camera, kind="semantic_segmentation"))
+            numbers = faces.numbers(scene, camera, with_ground=False)
+            # Where the tags differ, the ground hides the object.
+            is_seen = faces.table["tag"][numbers] == tags[..., 2]
+            return encodings.instance_image(tags, faces.table["instance"][numbers] * is_seen)
+        return self._draw(scene, camera)
+
+    def depth_and_actors(
+        self, scene: RenderScene, camera: Camera
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Each pixel's metres along the optical axis, and the id of its vehicle, walker or prop, or 0."""
+        numbers = self._face_renderer.numbers(scene, camera)
+        return self._face_renderer.depth_m(numbers, camera), self._face_renderer.actor_ids(numbers)
+
+    def _draw(self, scene: RenderScene, camera: Camera) -> NDArray[np.uint8]:
         vicinity = self._town_nodes.show_around(camera.pose)
         if scene is not self._scene or vicinity is not self._vicinity:
             self._set(scene, vicinity)
         carrier = self._actor_nodes.clear_view(camera)
         vicinity.lenses.show(scene.lights, camera.pose)
-        if camera.kind == "depth":
-            self._town_nodes.separate_ground(0)
-            z = self._engine.render(camera, DEPTH_ROWS_PER_PX).z[::-1]
-            return encodings.depth_image(engine.depth_m(z[DEPTH_ROWS_PER_PX // 2 :: DEPTH_ROWS_PER_PX]))
         offset = _ground_offset(camera, vicinity)
         self._town_nodes.separate_ground(offset)
         frame = self._engine.render(camera)
@@ -61,6 +80,7 @@ class Renderer:
     def close(self) -> None:
         """Frees the town. Nothing can be drawn afterwards."""
         self._engine.close()
+        self._face_renderer.close()
         vars(self).clear()
 
     def _set(self, scene: RenderScene, vicinity: Vicinity) -> None:

@@ -113,14 +113,12 @@ class TownNodes:
         self._holders = {name: layer.attach_new_node("town") for name, layer in self._layers.items()}
         self.solids, self.glowing = self._layers["solids"], self._layers["glowing"]
         self.glowing.set_light_off()
-        # A small town has a plain of its own. This one follows the camera.
         self._plain = self._layers["land"].attach_new_node("plain")
         if not static_world.is_small:
-            lines_m = np.arange(-PATCH_M, PATCH_M + 1, FLOOR_SQUARE_M)
-            engine.node_of(plain(lines_m, lines_m, 0.0, 0.0)).reparent_to(self._plain)
+            engine.node_of(roving_plain()).reparent_to(self._plain)
 
     def show_around(self, eye: Pose) -> Vicinity:
-        x_m, y_m = (round(at_m / SNAP_M) * SNAP_M for at_m in eye[:2])
+        x_m, y_m = grid_point_m(eye)
         vicinity: Vicinity = self._vicinity(tuple(self._static_world.patches_near(x_m, y_m, LAND_M)))
         if vicinity is not self._shown:
             self._shown = vicinity
@@ -137,6 +135,16 @@ class TownNodes:
         engine.pull_forward(self.solids, 2 * offset)
         # Lamps and lettering lie just in front of what carries them.
         engine.pull_forward(self.glowing, 2 * offset + (2 if offset else 0))
+
+
+def grid_point_m(eye: Pose) -> tuple[float, float]:
+    return round(eye.x_m / SNAP_M) * SNAP_M, round(eye.y_m / SNAP_M) * SNAP_M
+
+
+def roving_plain() -> Mesh:
+    """The plain that follows the camera in a large town. A small town has one of its own."""
+    lines_m = np.arange(-PATCH_M, PATCH_M + 1, FLOOR_SQUARE_M)
+    return plain(lines_m, lines_m, 0.0, 0.0)
 
 
 def tile(parent: engine.Node, mesh: Mesh, visible_m: float, tile_m: float = TILE_M) -> engine.Node:
