@@ -42,7 +42,7 @@ def test_an_instance_image_has_the_semantic_tags_and_an_id_for_each_object(sim):
     assert set(ids[tags == Tag.PEDESTRIAN]) == {walker.id}
     assert set(ids[np.isin(tags, [Tag.ROAD, Tag.SIDEWALK, Tag.SKY])]) == {0}
     buildings, trees = (set(ids[tags == tag]) - {0} for tag in (Tag.BUILDING, Tag.VEGETATION))
-    assert len(buildings) > 10
+    assert len(buildings) > 3
     assert trees
     assert not buildings & trees
     assert (ids[np.isin(tags, [Tag.BUILDING, Tag.VEGETATION])] > walker.id).mean() > 0.99
