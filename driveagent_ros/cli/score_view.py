@@ -8,10 +8,9 @@ from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.text import listed
-from driveagent_ros.scoring.analysis.statistics import in_words
+from driveagent_ros.scoring.analysis.statistics import SAME_SCORE, in_words
 
 Json = dict[str, Any]
-SAME_SCORE = 0.005
 
 
 def show_score(figures: Json, explain: bool) -> None:
@@ -109,6 +108,10 @@ def _abilities(figures: Json) -> list[tuple[str, str]]:
 
 
 def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
+    # SciPy's statistics are slow to import, and `score` does without them.
+    from driveagent_ros.scoring.analysis import regression
+    from driveagent_ros.scoring.analysis.comparison import conclusion, flakiness
+
     changes = _table("Route", "A", "B", "B - A")
     changes.add_column("What happened", overflow="fold")
     for route in figures["routes"]:
@@ -137,20 +140,17 @@ def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
         f"B scores higher on {figures['better']} and lower on {figures['worse']}; "
         f"it gains {figures['successes_gained']} success(es) and loses {figures['successes_lost']}."
     )
-    _say(_conclusion(figures), "bold")
+    _say(conclusion(figures), "bold")
+    for sentence in (figures["drives_to_settle"]["text"], *flakiness(figures)):
+        _say(sentence)
+    if regressed := listed(each["route"] for each in figures["regressions"] if each["route"] is not None):
+        _say(f"Regressed: {regressed}.", "red")
+    for sentence in regression.in_words([each for each in figures["regressions"] if each["route"] is None]):
+        _say(sentence, "red")
+    if doubtful := listed(each["route"] for each in figures["within_noise"]):
+        _say(f"Worse, but within the noise of the repetitions: {doubtful}.")
     for caveat in figures["caveats"]:
         _say(caveat, "yellow")
-
-
-def _conclusion(figures: Json) -> str:
-    interval = figures["driving_score"]["interval"]
-    if not figures["is_conclusive"]:
-        return "Some routes have no score, so this does not show which drives better. Drive them first."
-    if interval is None:
-        return "One route gives no interval."
-    if interval[0] <= 0 <= interval[1]:
-        return "The interval includes zero: these routes do not show that either drives better."
-    return f"The interval excludes zero: {'B' if interval[0] > 0 else 'A'} has the higher driving score."
 
 
 def _table(first: str, *numbers: str) -> Table:

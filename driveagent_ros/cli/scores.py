@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from driveagent_ros.cli.gates import FailUnderFlag, JunitFlag, ScoreGate, judge_comparison
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scoring.analysis.merging import Duplicates
 from driveagent_ros.scoring.analysis.result_file import MAX_ROUTES, read_results
@@ -44,12 +45,15 @@ def score(
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="List every route and infraction.")] = False,
     table: TableFlag = None,
+    junit: JunitFlag = None,
+    fail_under: FailUnderFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Merge result files, score them, and explain each route."""
     from driveagent_ros.cli.score_view import show_score
     from driveagent_ros.scoring.analysis.summary import summarise
 
+    gate = ScoreGate(fail_under, junit)
     if table:
         check_table_path(table)
     if planned is not None and not 1 <= planned <= MAX_ROUTES:
@@ -69,10 +73,12 @@ def score(
     figures = summarise(sheet, facts, metrics)
     if table:
         _save(_route_rows(figures), figures["caveats"], table)
+    gate.save(sheet, figures["caveats"])
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
         show_score(figures, explain)
+    gate.judge(sheet)
 
 
 def compare(
@@ -81,6 +87,9 @@ def compare(
     rules: RulesFlag = None,
     duplicates: DuplicatesFlag = Duplicates.REFUSE,
     table: TableFlag = None,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 3 if B is worse, on a route or overall.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Set two runs side by side, route by route, with a paired interval."""
@@ -103,6 +112,8 @@ def compare(
         print(json.dumps(figures, indent=2))
     else:
         show_comparison(figures, str(a), str(b))
+    if fail_on_regression:
+        judge_comparison(figures)
 
 
 def _route_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:

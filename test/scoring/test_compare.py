@@ -1,7 +1,9 @@
 """`driveagent compare`."""
 
+import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 from driveagent_ros.core.errors import InputError
 
@@ -76,3 +78,62 @@ def test_two_public_runs_pair_on_all_220_routes(public_data):
     found = figures("compare", *paths)
     assert found["paired"] == 220
     assert found["driving_score"]["difference"] == approx(97.0158 - 90.4396, abs=1e-3)
+
+
+def repeated(*routes):
+    return [record(n, completion=p, rep=rep) for n, each in enumerate(routes) for rep, p in enumerate(each)]
+
+
+def test_routes_whose_repetitions_end_differently_are_flaky(pair):
+    paths = pair(repeated((100, 100), (50, 55)), repeated((100, 99), (20, 60)))
+    assert figures("compare", *paths)["flaky"] == {
+        "a": [],
+        "b": [
+            {"route": "0", "scores": [100, 99], "successes": 1},
+            {"route": "1", "scores": [20, 60], "successes": 0},
+        ],
+    }
+    said = printed("compare", *paths)
+    assert "No route is flaky in A's 2" in said and "Flaky in B: 0 (99 to 100, 1 of 2 succeed), 1 (20" in said
+    assert "Neither run has repetitions" in printed("compare", *pair(completing(10), completing(90)))
+
+
+def test_the_routes_that_would_settle_a_gap_are_those_of_the_textbook(pair):
+    # Differences of 15, 5 and -5 have an effect size of 0.5, for which a paired t test needs 34 pairs.
+    paths = pair(completing(50, 50, 50), completing(65, 55, 45))
+    found = figures("compare", *paths)["drives_to_settle"]
+    assert (found["more_routes"], found["more_drives"], found["more_repetitions"]) == (31, 62, None)
+    assert "31 more route(s)" in found["text"] and "power of 80 %" in found["text"]
+    assert found["text"] in printed("compare", *paths)
+
+
+def test_the_repetitions_that_are_asked_for_settle_the_gap_four_times_in_five(pair):
+    random, routes, gap, noise = np.random.default_rng(0), 30, 1.0, 5.0
+    # Two repetitions with that variance, and differences with exactly the spread that follows from it.
+    reach, swing = noise / 2**0.5, noise * ((routes - 1) / routes) ** 0.5
+    means = [50] * routes, [50 + gap + swing * (-1) ** n for n in range(routes)]
+    paths = pair(*(repeated(*[(mean - reach, mean + reach) for mean in side]) for side in means))
+    more = figures("compare", *paths)["drives_to_settle"]["more_repetitions"]
+    a, b = (random.normal(mean, noise, (2000, routes, 2 + more)).mean(axis=2) for mean in (50, 50 + gap))
+    assert (stats.ttest_rel(a, b, axis=1).pvalue < 0.05).mean() == approx(0.8, abs=0.04)
+
+
+def test_repetitions_cannot_settle_a_gap_that_varies_by_route(pair):
+    paths = pair(repeated(*[(50, 51)] * 3), repeated((65, 66), (55, 56), (45, 46)))
+    found = figures("compare", *paths)["drives_to_settle"]
+    assert (found["more_routes"], found["more_drives"], found["more_repetitions"]) == (31, 124, None)
+
+
+@pytest.mark.parametrize(
+    ("b", "planned", "more", "said"),
+    [
+        ((60, 60), 2, 0, "is settled"),
+        ((40, 60), 2, None, "no gap"),
+        ((10, 90.1), 2, None, "too small"),
+        ((60,), 1, None, "two routes or more"),
+        ((60,), 2, None, "no score"),
+    ],
+)
+def test_where_no_count_of_drives_applies_the_reason_is_given(pair, b, planned, more, said):
+    found = figures("compare", *pair(completing(50, 50), completing(*b), planned))["drives_to_settle"]
+    assert found["more_drives"] == more and said in found["text"]

@@ -48,8 +48,12 @@ def save(path, records, planned=None, encoding="utf-8", **top):
     return path
 
 
+def invoked(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
 def printed(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    done = invoked(*arguments)
     assert done.exit_code == 0, done.output
     return done.stdout
 

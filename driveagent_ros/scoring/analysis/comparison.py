@@ -11,16 +11,18 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.text import listed
 from driveagent_ros.runlog.conditions import differences, in_words
 from driveagent_ros.scoring.analysis.merging import may_be_one_route
+from driveagent_ros.scoring.analysis.power import drives_to_settle
+from driveagent_ros.scoring.analysis.regression import flaky_routes, overall_regressions, route_regressions
 from driveagent_ros.scoring.analysis.scoresheet import Row, Scoresheet
+from driveagent_ros.scoring.analysis.statistics import CONFIDENCE
 
 Json = dict[str, Any]
-CONFIDENCE = 0.95
 METRICS = {"driving_score": "score", "success_rate": "success", "route_completion": "completion"}
 
 
 def compare(a: Scoresheet, b: Scoresheet) -> Json:
     """The comparison, as B minus A. The repetitions of a route are averaged, and make one pair."""
-    rows_a, rows_b = _by_route(a), _by_route(b)
+    rows_a, rows_b = by_route(a), by_route(b)
     unlike = [name for name in rows_a if name in rows_b and _are_unlike(rows_a[name][0], rows_b[name][0])]
     both = [name for name in rows_a if name in rows_b and name not in unlike]
     only_a, only_b = [n for n in rows_a if n not in rows_b], [n for n in rows_b if n not in rows_a]
@@ -64,29 +66,75 @@ def compare(a: Scoresheet, b: Scoresheet) -> Json:
     notes += [
         f"{one}: {note}" for one, other in ("AB", "BA") for note in said[one] if note not in said[other]
     ]
+    routes.sort(key=lambda route: route["difference"])
+    is_conclusive = not any(unnamed.values()) and not any(r["missing_a"] or r["missing_b"] for r in routes)
+    # A drive with no score is no evidence against the driver.
+    whole = [route["route"] for route in routes if not route["missing_a"] and not route["missing_b"]]
+    regressed, doubtful = route_regressions({name: (rows_a[name], rows_b[name]) for name in whole})
+    scores = [([row.score for row in rows_a[name]], [row.score for row in rows_b[name]]) for name in whole]
     return {
         "rules": a.rules.name,
         "paired": len(routes),
         "confidence": CONFIDENCE,
         **paired,
         "sides": {
-            label: {"planned": sheet.planned, "scored": len(sheet.rows), "driving_score": sheet.driving_score}
-            for label, sheet in (("a", a), ("b", b))
+            label: {
+                "planned": sheet.planned,
+                "scored": len(sheet.rows),
+                "driving_score": sheet.driving_score,
+                "repetitions": max(map(len, rows.values()), default=0),
+            }
+            for label, sheet, rows in (("a", a, rows_a), ("b", b, rows_b))
         },
-        "is_conclusive": not any(unnamed.values())
-        and not any(r["missing_a"] or r["missing_b"] for r in routes),
+        "is_conclusive": is_conclusive,
         "differences": {name: dict(zip("ab", values, strict=True)) for name, values in differing.items()},
         "better": sum(round(route["difference"], 2) > 0 for route in routes),
         "worse": sum(round(route["difference"], 2) < 0 for route in routes),
         "successes_gained": sum(route["success_b"] > route["success_a"] for route in routes),
         "successes_lost": sum(route["success_b"] < route["success_a"] for route in routes),
+        "regressions": [*regressed, *(overall_regressions(paired) if is_conclusive else ())],
+        "within_noise": doubtful,
+        "not_in_b": [name for name in (*only_a, *unlike) if name not in lost_b],
+        "flaky": {"a": flaky_routes(rows_a), "b": flaky_routes(rows_b)},
+        "drives_to_settle": drives_to_settle(scores, paired["driving_score"], is_conclusive),
         "notes": notes,
         "caveats": notes,
-        "routes": sorted(routes, key=lambda route: route["difference"]),
+        "routes": routes,
     }
 
 
-def _by_route(sheet: Scoresheet) -> dict[str, list[Row]]:
+def conclusion(figures: Json) -> str:
+    interval = figures["driving_score"]["interval"]
+    if not figures["is_conclusive"]:
+        return "Some routes have no score, so this does not show which drives better. Drive them first."
+    if interval is None:
+        return "One route gives no interval."
+    if interval[0] <= 0 <= interval[1]:
+        return "The interval includes zero: these routes do not show that either drives better."
+    return f"The interval excludes zero: {'B' if interval[0] > 0 else 'A'} has the higher driving score."
+
+
+def flakiness(figures: Json) -> list[str]:
+    """A sentence for each side, on the routes whose repetitions end differently."""
+    sentences = []
+    for label, side in figures["sides"].items():
+        routes = [
+            f"{each['route']} ({min(each['scores']):.0f} to {max(each['scores']):.0f}, "
+            f"{each['successes']} of {len(each['scores'])} succeed)"
+            for each in figures["flaky"][label]
+        ]
+        if routes:
+            sentences.append(f"Flaky in {label.upper()}: {listed(routes)}.")
+        elif side["repetitions"] > 1:
+            sentences.append(f"No route is flaky in {label.upper()}'s {side['repetitions']} repetitions.")
+        else:
+            sentences.append(f"{label.upper()} has no repetitions to show a flaky route.")
+    if all(side["repetitions"] < 2 for side in figures["sides"].values()):
+        return ["Neither run has repetitions to show a flaky route."]
+    return sentences
+
+
+def by_route(sheet: Scoresheet) -> dict[str, list[Row]]:
     rows = defaultdict(list)
     for row in sheet.rows:
         rows[row.route].append(row)

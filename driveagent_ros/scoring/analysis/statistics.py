@@ -8,6 +8,8 @@ from typing import Any
 from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
+# Scores are shown to two decimals.
+SAME_SCORE = 0.005
 
 
 def spread(scores: Sequence[float]) -> dict[str, Any]:
