@@ -12,6 +12,7 @@ import typer
 from driveagent_ros import __version__
 from driveagent_ros.cli.check import check
 from driveagent_ros.cli.check_server import check_server
+from driveagent_ros.cli.gates import FailUnderFlag, JunitFlag, ScoreGate
 from driveagent_ros.cli.learn import dataset, evaluate, practice, train
 from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
@@ -38,17 +39,24 @@ def driveagent(
 
 @app.command()
 @with_settings
-def run(config: Path | None, **flags: Any) -> None:
+def run(config: Path | None, junit: JunitFlag = None, fail_under: FailUnderFlag = None, **flags: Any) -> None:
     """Drive routes in closed loop, and score them."""
+    gate = ScoreGate(fail_under, junit)
     settings = resolve(config, flags)
     from driveagent_ros.cli.display import Display
     from driveagent_ros.cli.summary import summarise
-    from driveagent_ros.harness.run import supervise
+    from driveagent_ros.harness.checks import checked
+    from driveagent_ros.harness.run import drive_supervised
+    from driveagent_ros.harness.store import RunStore
     from driveagent_ros.leaderboard.agent_host import with_agent_settings
 
     with Display() as display:
-        store = supervise(with_agent_settings(settings), display)
-    raise typer.Exit(0 if summarise(store) else 1)
+        store = RunStore(*checked(with_agent_settings(settings)))
+        with gate.saving_run(store.folder):
+            drive_supervised(store, display)
+    is_whole = summarise(store)
+    gate.judge_run(store.folder)
+    raise typer.Exit(0 if is_whole else 1)
 
 
 @app.command()

@@ -36,12 +36,13 @@ METAVARS = {
 
 
 def with_settings(command: Command) -> Command:
-    """Give a command `config`, and a flag for each setting. A flag that is left out is None."""
+    """Give a command `config`, a flag for each setting, and its own flags. One that is left out is None."""
     fields = Settings.model_fields
+    own = {p.name: p.annotation for p in inspect.signature(command).parameters.values() if p.default is None}
     routes = typer.Argument(metavar="[ROUTES]...", help=f"{ROUTES_HELP} A bundled route if left out.")
     config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
     kinds = {"route_file": Annotated[list[str] | None, routes], "config": Annotated[Path | None, config]}
-    return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file"}))
+    return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file"}) | own)
 
 
 def with_some_settings(*names: str) -> Callable[[Command], Command]:
