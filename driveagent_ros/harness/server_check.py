@@ -15,6 +15,7 @@ from pydantic import Field
 
 from driveagent_ros import __version__
 from driveagent_ros.core import rig
+from driveagent_ros.core.blueprint_sizes import SIZES_M
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import Record
@@ -26,7 +27,6 @@ from driveagent_ros.world.cameras import Cameras
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.imu_gnss import ImuGnss
 from driveagent_ros.world.sensor_group import warm_up
-from driveagent_ros.world.stand_ins import SIZES_M
 
 CHECKS = "Timing", "Sensors", "Blueprints", "Car", "Drive"
 TIMED_TICKS, READ_FRAMES = 100, 5

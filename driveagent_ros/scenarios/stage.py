@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import carla
 
+from driveagent_ros.core.blueprint_sizes import SIZES_M
 from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour
 from driveagent_ros.scenarios.footprints import Footprints
@@ -21,7 +22,7 @@ from driveagent_ros.scoring.criteria.progress import RouteCompletion
 from driveagent_ros.world.actor_pool import BODIES, ActorPool, lifted
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lane_paths import LanePath, reach
-from driveagent_ros.world.stand_ins import SIZES_M, stand_in_for
+from driveagent_ros.world.stand_ins import stand_in_for
 from driveagent_ros.world.traffic import Traffic
 from driveagent_ros.world.traffic_orders import TrafficOrders
 

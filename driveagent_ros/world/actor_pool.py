@@ -5,6 +5,7 @@ from functools import cached_property
 
 import carla
 
+from driveagent_ros.world.embedded_models import EMBEDDED_CHOICES
 from driveagent_ros.world.traffic_manager import SharedTrafficManager
 
 BODIES = ("vehicle.", "walker.", "static.")
@@ -64,11 +65,19 @@ class ActorPool:
         return self._put_at[actor.id][1] if self.is_awaiting_tick(actor) else actor.get_transform()
 
     def type_ids(self, pattern: str, **attributes: str) -> list[str]:
-        """The matching blueprint ids, sorted, since the library's own order is not repeatable."""
+        """The matching blueprint ids to choose from, sorted, since the library's own order is not repeatable.
+
+        On the embedded simulator they are those of `EMBEDDED_CHOICES`, if any of them matches.
+        """
         found = self.library.filter(pattern)
         for name, value in attributes.items():
             found = found.filter_by_attribute(name, value)
-        return sorted(blueprint.id for blueprint in found)
+        type_ids = {blueprint.id for blueprint in found}
+        return sorted((self._is_embedded and type_ids & EMBEDDED_CHOICES) or type_ids)
+
+    @cached_property
+    def _is_embedded(self) -> bool:
+        return "simulator" in self.world.get_spectator().attributes
 
     @cached_property
     def models(self) -> frozenset[str]:
@@ -79,7 +88,9 @@ class ActorPool:
         """The models of ordinary traffic."""
         special = {*self.type_ids("vehicle.*", special_type="emergency")}
         special |= {*self.type_ids("vehicle.*", special_type="taxi")}
-        cars = self.type_ids("vehicle.*", base_type="car", has_lights="true", **attributes)
+        # The embedded simulator draws the lights of every car.
+        lights = {} if self._is_embedded else {"has_lights": "true"}
+        cars = self.type_ids("vehicle.*", base_type="car", **lights, **attributes)
         return [type_id for type_id in cars if type_id not in special]
 
     def paint(self, type_id: str, rng: random.Random) -> dict[str, str]:

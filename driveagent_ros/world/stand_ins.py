@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from driveagent_ros.world.blueprint_sizes import SIZES_BY_KIND_M
+from driveagent_ros.core.blueprint_sizes import KINDS, SIZES_M
 
-SIZES_M = {type_id: size_m for sizes in SIZES_BY_KIND_M.values() for type_id, size_m in sizes.items()}
-KINDS = {type_id: kind for kind, sizes in SIZES_BY_KIND_M.items() for type_id in sizes}
 EMERGENCY = {
     "vehicle.carlamotors.firetruck",
     "vehicle.dodge.charger_police",

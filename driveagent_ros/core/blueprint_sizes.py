@@ -166,3 +166,5 @@ SIZES_BY_KIND_M: dict[str, dict[str, Size]] = {
         "static.prop.wateringcan": (0.07, 0.19, 0.13),
     },
 }
+SIZES_M = {type_id: size_m for sizes in SIZES_BY_KIND_M.values() for type_id, size_m in sizes.items()}
+KINDS = {type_id: kind for kind, sizes in SIZES_BY_KIND_M.items() for type_id in sizes}
