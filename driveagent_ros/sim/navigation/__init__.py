@@ -1,0 +1,1 @@
+"""The navigation mesh on which the client moves its AI walkers."""
