@@ -102,7 +102,7 @@ def sim(
     ] = None,
 ) -> None:
     """Serve the embedded simulator to CARLA clients."""
-    arguments = [f"--host={host}", f"--port={port}", *([f"--maps={maps}"] if maps else [])]
+    arguments = [f"--host={host}", f"--port={port}", "--navigation", *([f"--maps={maps}"] if maps else [])]
     arguments += [f"--carla-version={carla_version}"] if carla_version else []
     os.execv(sys.executable, [sys.executable, "-m", "driveagent_ros.sim", *arguments])
 

@@ -204,7 +204,7 @@ class VehicleOpensDoorTwoWays(Obstacle):
         parking_spot = self.lane_beside(self.first, self.side)
         self._car = self.park(aside(parking_spot, -self.side * (parking_spot.lane_width - 1) / 4), models)
         if actor_pool.type_ids(DOOR):
-            self.stand_ins.add(f"the simulator has no car whose doors open, so {DOOR} stands in")
+            self.stand_ins.add(f"on this simulator {DOOR} stands in for the car's own door")
 
     def flow_lane(self) -> carla.Waypoint:
         """ScenarioRunner takes the lane to the left of the parked car's, so its flow follows the ego."""

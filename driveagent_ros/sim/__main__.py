@@ -34,7 +34,9 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str | None) -> None:
+async def serve(
+    host: str, port: int, maps_dir: Path | None, carla_version: str | None, navigation: bool
+) -> None:
     if not 0 <= port < 65535:
         raise InputError(f"--port must be from 0 to 65534, not {port}.")
     towns, release = town_files(maps_dir), choose_release(carla_version)
@@ -43,7 +45,7 @@ async def serve(host: str, port: int, maps_dir: Path | None, carla_version: str 
     simulator.stream_port = streams.getsockname()[1]
     managers: dict[int, TrafficManagerKeepAlive] = {}
     loop = asyncio.get_running_loop()
-    await loop.create_server(lambda: RpcConnection(simulator, managers), sock=calls)
+    await loop.create_server(lambda: RpcConnection(simulator, managers, navigation), sock=calls)
     simulator.stream_server.start(streams)
     print(f"Listening on {host}:{calls.getsockname()[1]}", flush=True)
     while True:
@@ -63,15 +65,17 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=2000)
-    parser.add_argument("--maps", type=Path)
+    parser.add_argument("--maps", dest="maps_dir", type=Path)
     parser.add_argument("--carla-version")
+    # Every client fetches a navigation mesh that is offered, so the servers of our own runs offer none.
+    parser.add_argument("--navigation", action="store_true")
     arguments = parser.parse_args()
     end_with_parent()
     collect_garbage_less_often()
     logging.basicConfig(format="driveagent sim: %(message)s")
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            asyncio.run(serve(arguments.host, arguments.port, arguments.maps, arguments.carla_version))
+            asyncio.run(serve(**vars(arguments)))
     except (InputError, RpcError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from driveagent_ros.core import vehicle as lincoln
+from driveagent_ros.sim.ackermann import AckermannCommand, AckermannController, AckermannGains
 from driveagent_ros.sim.actor_catalogue import Model, Tag
+from driveagent_ros.sim.chassis import Handling, PhysicsControl
 from driveagent_ros.sim.light_cycles import Phase
 from driveagent_ros.sim.pose import Pose, Vec
 from driveagent_ros.sim.render_input import LightState
@@ -17,6 +19,9 @@ LONGEST_STEP_S = 0.05
 ROLLING_MPS2 = 0.05
 SKID_MPS2 = 8.0
 WALKER_MPS2 = 20.0
+JUMP_MPS = 4.2
+# A velocity that rises faster than this is no longer one along a road.
+STEEPEST_GRADE = 0.5
 
 
 class RpcError(Exception):
@@ -63,6 +68,13 @@ class Actor:
 @dataclass(eq=False, kw_only=True)
 class Sign(Actor):
     signal: MapSignal
+
+
+@dataclass(eq=False, kw_only=True)
+class FrictionTrigger(Actor):
+    """A box in which the tyres of vehicles have another friction."""
+
+    friction: float
 
 
 class _StageTime:
@@ -114,6 +126,7 @@ class Body(Actor):
     """An actor that is rendered and can be hit. A plain Body is a prop."""
 
     model: Model
+    mass_kg: float
     colour_rgb: tuple[int, int, int] = (200, 200, 200)
     physics: bool = False
     gravity: bool = True
@@ -121,6 +134,10 @@ class Body(Actor):
     constant_velocity_mps: Vec | None = None
     """A velocity that the client has fixed, in the body's own frame."""
     travelled_m: float = 0.0
+    spin_dps: float = 0.0
+    """A yaw rate that the client has given it, beside that of steering. The ground scrubs it off."""
+    is_airborne: bool = False
+    """Whether it was thrown upwards, and has yet to land."""
 
     def advance(self, dt_s: float) -> None:
         """Move over the ground for one step."""
@@ -129,14 +146,28 @@ class Body(Actor):
             forward_mps, right_mps, _ = self.constant_velocity_mps
             self._set_velocity(self.heading_rad, forward_mps, right_mps)
         self._drive(dt_s)
+        if self.spin_dps:
+            self._spin(dt_s)
 
     @property
     def heading_rad(self) -> float:
         """The direction in which the body moves when it goes forwards."""
         return math.radians(self.pose.yaw_deg)
 
+    @property
+    def skid_mps2(self) -> float:
+        return SKID_MPS2
+
+    def _spin(self, dt_s: float) -> None:
+        self.pose = self.pose._replace(yaw_deg=math.remainder(self.pose.yaw_deg + self.spin_dps * dt_s, 360))
+        self.yaw_rate_dps += self.spin_dps
+        if self.gravity and not self.is_airborne:
+            slowing_dps2 = math.degrees(self.skid_mps2 / math.hypot(*self.half_extent_m[:2]))
+            self.spin_dps = _towards_zero(self.spin_dps, slowing_dps2 * dt_s)
+
     def _drive(self, dt_s: float) -> None:
-        if self.constant_velocity_mps is None:
+        self.yaw_rate_dps = 0.0
+        if self.constant_velocity_mps is None and not self.is_airborne:
             self._approach(0.0, 0.0, SKID_MPS2 * dt_s)
         self._coast(dt_s)
 
@@ -158,8 +189,21 @@ class Body(Actor):
 
     def push(self, impulse_ns: Vec) -> None:
         if self.physics:
-            x, y, z = (v + j / self.model.mass_kg for v, j in zip(self.velocity_mps, impulse_ns, strict=True))
+            x, y, z = (v + j / self.mass_kg for v, j in zip(self.velocity_mps, impulse_ns, strict=True))
             self.velocity_mps = (x, y, z)
+            self.is_airborne |= impulse_ns[2] > 0
+
+    def twist(self, impulse_kg_m2_dps: float) -> None:
+        """Adds an angular impulse about the vertical, as to a solid box."""
+        if self.physics:
+            x_m, y_m, _ = self.half_extent_m
+            self.spin_dps += impulse_kg_m2_dps / (self.mass_kg * (x_m * x_m + y_m * y_m) / 3)
+
+    def set_velocity(self, velocity_mps: Vec) -> None:
+        x_mps, y_mps, z_mps = velocity_mps
+        rise_mps = z_mps - max(self.velocity_mps[2], 0.0)
+        self.is_airborne |= self.physics and rise_mps > 0.1 + STEEPEST_GRADE * math.hypot(x_mps, y_mps)
+        self.velocity_mps = velocity_mps
 
     def shift(self, x_m: float, y_m: float) -> None:
         self.pose = Pose(self.pose.x_m + x_m, self.pose.y_m + y_m, *self.pose[2:])
@@ -170,7 +214,10 @@ class Walker(Body):
     control: WalkerControl = field(default_factory=WalkerControl)
 
     def _drive(self, dt_s: float) -> None:
-        (x, y, _), speed_mps, _ = self.control
+        (x, y, _), speed_mps, jump = self.control
+        self.yaw_rate_dps = 0.0
+        if jump and not (self.is_airborne or self.velocity_mps[2]):
+            self.push((0.0, 0.0, self.mass_kg * JUMP_MPS))
         length = max(math.hypot(x, y), 1.0)
         self._approach(x * speed_mps / length, y * speed_mps / length, WALKER_MPS2 * dt_s)
         if speed_mps and (x or y):
@@ -180,7 +227,7 @@ class Walker(Body):
 
 @dataclass(eq=False, kw_only=True)
 class Vehicle(Body):
-    """A kinematic bicycle with the Lincoln's pedals and grip, and a wheelbase to suit its length."""
+    """A kinematic bicycle with a wheelbase to suit its length. It starts with the handling of the Lincoln."""
 
     control: VehicleControl = field(default_factory=VehicleControl)
     lamps: int = 0
@@ -188,6 +235,59 @@ class Vehicle(Body):
     limit_kmh: float = DEFAULT_LIMIT_KMH
     active_signal: Sign | None = None
     signals_read_at: Pose | None = None
+    open_doors: set[int] = field(default_factory=set)
+    is_control_sticky: bool = True
+    """Whether a control holds until the next, and not for one step."""
+    ackermann: AckermannController | None = None
+    ackermann_gains: AckermannGains = field(default_factory=AckermannGains)
+    handling: Handling = field(default_factory=Handling)
+    _physics_control: PhysicsControl | None = None
+    _road_friction: float | None = None
+
+    @property
+    def physics_control(self) -> PhysicsControl:
+        """As in CARLA, it has a friction trigger's friction while the vehicle is in one."""
+        own = self._physics_control or PhysicsControl(mass=self.model.mass_kg)
+        return own if self._road_friction is None else own.with_friction(self._road_friction)
+
+    def set_physics_control(self, physics: PhysicsControl) -> None:
+        self._physics_control, self.mass_kg = physics, physics.mass
+        self._update_handling()
+
+    def set_road_friction(self, friction: float | None) -> None:
+        if friction != self._road_friction:
+            self._road_friction = friction
+            self._update_handling()
+
+    def _update_handling(self) -> None:
+        _, y_m, z_m = self.half_extent_m
+        self.handling = Handling.of(self.physics_control, self.model.mass_kg, 4 * y_m * z_m)
+
+    def follow(self, command: AckermannCommand) -> None:
+        if self.ackermann:
+            self.ackermann.command = command
+        else:
+            wheel_angle_rad = self.handling.wheel_angle_rad(self.control.steer)
+            self.ackermann = AckermannController(command, self.forward_mps, wheel_angle_rad)
+
+    def advance(self, dt_s: float) -> None:
+        if ackermann := self.ackermann:
+            lock_rad = self.handling.wheel_angle_rad(1.0)
+            throttle, brake = ackermann.step(self.forward_mps, self.ackermann_gains, lock_rad, dt_s)
+            steer, reverse = self.handling.steer_for(ackermann.wheel_angle_rad), ackermann.reverse
+            self.control = VehicleControl(throttle, steer, brake, reverse=reverse, gear=-1 if reverse else 1)
+        Body.advance(self, dt_s)
+        if not (self.is_control_sticky or ackermann):
+            self.control = VehicleControl()
+
+    @property
+    def forward_mps(self) -> float:
+        heading_rad, (x_mps, y_mps, _) = self.heading_rad, self.velocity_mps
+        return x_mps * math.cos(heading_rad) + y_mps * math.sin(heading_rad)
+
+    @property
+    def skid_mps2(self) -> float:
+        return min(SKID_MPS2, self.handling.grip_mps2)
 
     @property
     def centre_to_axle_m(self) -> float:
@@ -212,24 +312,28 @@ class Vehicle(Body):
         cos, sin = math.cos(yaw_rad + self.slip_rad), math.sin(yaw_rad + self.slip_rad)
         # Only a collision or the client gives a car sideways speed; the tyres then scrub it off.
         speed_mps, skid_mps = x_mps * cos + y_mps * sin, y_mps * cos - x_mps * sin
-        steer = 1.0 if steer > 1.0 else steer if steer > -1.0 else -1.0
-        axle_m = self.centre_to_axle_m
-        drive_mps2 = lincoln.drive_mps2(throttle) * direction
-        drag_per_s = lincoln.drag_mps2(1.0, throttle)
+        axle_m, handling = self.centre_to_axle_m, self.handling
+        drive_scale, brake_scale, hand_brake_scale, drag_scale, air_drag_per_m, grip_mps2, _, _ = handling
+        steered_rad = handling.slip_rad(steer, speed_mps)
+        drive_mps2 = min(lincoln.drive_mps2(throttle) * drive_scale, grip_mps2) * direction
+        drag_per_s = lincoln.drag_mps2(1.0, throttle) * drag_scale
+        brake *= hand_brake_scale if hand_brake else brake_scale
         steps = 1 if dt_s <= LONGEST_STEP_S else round(dt_s / LONGEST_STEP_S)
         step_s = dt_s / steps
         for _ in range(steps):
             before_mps, pace_mps = speed_mps, abs(speed_mps)
             slowing_mps2 = drag_per_s * pace_mps + (0.0 if throttle else ROLLING_MPS2)
+            if air_drag_per_m:
+                slowing_mps2 = max(slowing_mps2 + air_drag_per_m * pace_mps * pace_mps, 0.0)
             if brake:
-                slowing_mps2 += lincoln.brake_mps2(pace_mps, brake)
+                slowing_mps2 += min(lincoln.brake_mps2(pace_mps, brake), grip_mps2)
             speed_mps = _towards_zero(speed_mps + drive_mps2 * step_s, slowing_mps2 * step_s)
-            skid_mps = skid_mps and _towards_zero(skid_mps, SKID_MPS2 * step_s)
-            slip_rad = lincoln.SLIP_RAD_PER_STEER * steer
+            skid_mps = skid_mps and _towards_zero(skid_mps, self.skid_mps2 * step_s)
+            slip_rad = steered_rad
             curvature_per_m = math.sin(slip_rad) / axle_m
-            if speed_mps * speed_mps * abs(curvature_per_m) > lincoln.GRIP_MPS2:
+            if speed_mps * speed_mps * abs(curvature_per_m) > grip_mps2:
                 # The front tyres slide, so the car runs wide on the tightest curve that they can hold.
-                curvature_per_m = math.copysign(lincoln.GRIP_MPS2 / (speed_mps * speed_mps), steer)
+                curvature_per_m = math.copysign(grip_mps2 / (speed_mps * speed_mps), steered_rad)
                 slip_rad = math.asin(curvature_per_m * axle_m)
             forward_m, right_m = (before_mps + speed_mps) / 2 * step_s, skid_mps * step_s
             turn_rad = forward_m * curvature_per_m

@@ -4,7 +4,8 @@ import contextlib
 import math
 from typing import Any, TypeVar
 
-from driveagent_ros.sim import blueprints, chassis, wire
+from driveagent_ros.sim import blueprints, chassis, physics_wire, wire
+from driveagent_ros.sim.ackermann import AckermannCommand, AckermannGains
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import (
     Actor,
@@ -16,7 +17,9 @@ from driveagent_ros.sim.actors import (
     Walker,
     WalkerControl,
 )
+from driveagent_ros.sim.doors import doors_meant
 from driveagent_ros.sim.ground import Ground
+from driveagent_ros.sim.navigation import nav_file
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import LightState, Weather
 from driveagent_ros.sim.simulator import Simulator, WorldSettings
@@ -46,8 +49,9 @@ def unserved(name: str) -> RpcError:
 
 
 class Calls:
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, serves_navigation: bool = False) -> None:
         self._sim = simulator
+        self._serves_navigation = serves_navigation
 
     def _actor(self, actor_id: int, kind: type[A]) -> A:
         actor = self._sim.world.actors.get(actor_id)
@@ -117,9 +121,15 @@ class Calls:
     def get_map_data(self) -> str:
         return self._sim.world.town.xodr
 
-    def get_required_files(self, _folder: str) -> Wire:
-        """Lists no files, as the client would cache them under the real towns' names."""
-        return []
+    def get_required_files(self, folder: str) -> list[str]:
+        """Lists the navigation mesh alone. Every client asks for it at its first tick in a town."""
+        is_served = folder == nav_file.FOLDER and self._serves_navigation
+        return [name] if is_served and (name := nav_file.nav_file_name(self._sim.world.static_world)) else []
+
+    def request_file(self, name: str) -> bytes:
+        if name not in self.get_required_files(nav_file.FOLDER):
+            raise RpcError(f"there is no file {name!r}")
+        return nav_file.nav_file(self._sim.world.static_world)
 
     def project_point(self, origin: Wire, direction: Wire, reach_m: float) -> Wire:
         x_m, y_m, z_m = wire.vec(origin)
@@ -197,10 +207,11 @@ class Calls:
     def set_actor_target_velocity(self, actor_id: int, velocity: Wire) -> None:
         # As in CARLA, a vehicle without physics ignores it.
         if (body := self._actor(actor_id, Body)).physics or not isinstance(body, Vehicle):
-            body.velocity_mps = wire.vec(velocity)
+            body.set_velocity(wire.vec(velocity))
 
     def set_actor_target_angular_velocity(self, actor_id: int, velocity: Wire) -> None:
-        self._actor(actor_id, Body).yaw_rate_dps = wire.vec(velocity)[2]
+        if (body := self._actor(actor_id, Body)).physics:
+            body.spin_dps = wire.vec(velocity)[2]
 
     def add_actor_impulse(self, actor_id: int, impulse_ns: Wire) -> None:
         self._actor(actor_id, Body).push(wire.vec(impulse_ns))
@@ -208,6 +219,14 @@ class Calls:
     def add_actor_force(self, actor_id: int, force_n: Wire) -> None:
         """Applies the force for one step."""
         self.add_actor_impulse(actor_id, [part * self._sim.settings.step_s for part in wire.vec(force_n)])
+
+    def add_actor_angular_impulse(self, actor_id: int, impulse: Wire) -> None:
+        """CARLA hands it to Unreal unconverted, so it is in kg cm² degrees a second."""
+        self._actor(actor_id, Body).twist(wire.vec([part / chassis.CM_PER_M**2 for part in impulse])[2])
+
+    def add_actor_torque(self, actor_id: int, torque: Wire) -> None:
+        """Applies the torque for one step."""
+        self.add_actor_angular_impulse(actor_id, [part * self._sim.settings.step_s for part in torque])
 
     def enable_actor_constant_velocity(self, actor_id: int, velocity: Wire) -> None:
         self._actor(actor_id, Body).constant_velocity_mps = wire.vec(velocity)
@@ -221,6 +240,12 @@ class Calls:
             wire.vec(direction), wire.number(speed_mps), bool(jump)
         )
 
+    def set_walker_state(self, actor_id: int, transform: Wire, speed_mps: float) -> None:
+        self._sim.world.walk(self._actor(actor_id, Walker), wire.pose(transform), wire.number(speed_mps))
+
+    def set_actor_dead(self, actor_id: int) -> None:
+        self._sim.world.kill(self._actor(actor_id, Walker))
+
     # Vehicles
 
     def apply_control_to_vehicle(self, actor_id: int, control: Wire) -> None:
@@ -228,14 +253,40 @@ class Calls:
         flags = bool(hand_brake), bool(reverse), bool(manual)
         gear = max(-1, min(int(gear), TOP_GEAR)) if manual else -1 if reverse else 1
         pedals = wire.vec([throttle, steer, brake])
-        self._actor(actor_id, Vehicle).control = VehicleControl(*pedals, *flags, gear)
+        vehicle = self._actor(actor_id, Vehicle)
+        vehicle.control, vehicle.ackermann = VehicleControl(*pedals, *flags, gear), None
+
+    def apply_ackermann_control_to_vehicle(self, actor_id: int, control: Wire) -> None:
+        fields = control[: len(AckermannCommand._fields)]
+        self._actor(actor_id, Vehicle).follow(AckermannCommand(*map(wire.number, fields)))
+
+    def get_ackermann_controller_settings(self, actor_id: int) -> AckermannGains:
+        return self._actor(actor_id, Vehicle).ackermann_gains
+
+    def apply_ackermann_controller_settings(self, actor_id: int, gains: Wire) -> None:
+        self._actor(actor_id, Vehicle).ackermann_gains = AckermannGains(*map(wire.number, gains))
 
     def get_physics_control(self, actor_id: int) -> Wire:
-        return chassis.physics(self._actor(actor_id, Vehicle))
+        vehicle = self._actor(actor_id, Vehicle)
+        return vehicle.physics_control.to_wire(
+            vehicle.pose, vehicle.centre_to_axle_m, vehicle.half_extent_m[1]
+        )
+
+    def apply_physics_control(self, actor_id: int, physics: Wire) -> None:
+        self._actor(actor_id, Vehicle).set_physics_control(physics_wire.physics_control(physics))
 
     def get_wheel_steer_angle(self, actor_id: int, wheel: int) -> float:
-        steer = self._actor(actor_id, Vehicle).control.steer
-        return chassis.steer_angle_deg(steer) if wheel in chassis.FRONT_WHEELS else 0.0
+        vehicle = self._actor(actor_id, Vehicle)
+        angle_rad = vehicle.handling.wheel_angle_rad(vehicle.control.steer, vehicle.forward_mps)
+        return math.degrees(angle_rad) if wheel in chassis.FRONT_WHEELS else 0.0
+
+    def open_vehicle_door(self, actor_id: int, door: int) -> None:
+        vehicle = self._actor(actor_id, Vehicle)
+        vehicle.open_doors |= doors_meant(vehicle, door)
+
+    def close_vehicle_door(self, actor_id: int, door: int) -> None:
+        vehicle = self._actor(actor_id, Vehicle)
+        vehicle.open_doors -= doors_meant(vehicle, door)
 
     def set_actor_autopilot(self, actor_id: int, _enabled: bool) -> None:
         """Only checks the id, as the client itself hands the vehicle to its Traffic Manager."""

@@ -5,7 +5,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from driveagent_ros.sim.actors import Actor, Body
+from driveagent_ros.sim.actors import Actor, Body, Vehicle
+from driveagent_ros.sim.doors import Door, open_doors
 from driveagent_ros.sim.pose import Vec
 from driveagent_ros.sim.static_world import StaticWorld
 
@@ -70,7 +71,7 @@ class Collider:
                     gain_mps = share * closing_mps
                     actor.velocity_mps = (x_mps + gain_mps * x, y_mps + gain_mps * y, z_mps)
                 impulse_ns = side * closing_mps / mobility
-                contacts.append(Contact(actor, other, (impulse_ns * x, impulse_ns * y, 0.0)))
+                contacts.append(Contact(_whole(actor), _whole(other), (impulse_ns * x, impulse_ns * y, 0.0)))
         return contacts
 
     def _near_pairs(self, bodies: list[Body]) -> Iterator[tuple[Actor, Actor]]:
@@ -89,6 +90,10 @@ class Collider:
                     pairs.add((i, j) if i < j else (j, i))
         for i, j in sorted(pairs):
             yield bodies[i], bodies[j]
+        for body in bodies:
+            if isinstance(body, Vehicle) and body.open_doors:
+                for door in open_doors(body):
+                    yield from ((bodies[i], door) for i in movers if bodies[i] is not body)
         # Scenery comes last, so that nothing ends the step inside a wall.
         for i in movers:
             for scenery in self._scenery_near(bodies[i]):
@@ -117,5 +122,9 @@ def _solid(bodies: Sequence[Body]) -> list[Body]:
     return [body for body in bodies if body.collides and body.model.solid and body.parent is None]
 
 
+def _whole(actor: Actor) -> Actor:
+    return actor.vehicle if isinstance(actor, Door) else actor
+
+
 def _mobility(actor: Actor) -> float:
-    return 1 / actor.model.mass_kg if isinstance(actor, Body) and actor.physics else 0.0
+    return 1 / actor.mass_kg if isinstance(actor, Body) and actor.physics else 0.0

@@ -67,7 +67,12 @@ class Requests:
 class RpcConnection(asyncio.BufferedProtocol):
     """One client's RPC connection."""
 
-    def __init__(self, simulator: Simulator, managers: dict[int, TrafficManagerKeepAlive]) -> None:
+    def __init__(
+        self,
+        simulator: Simulator,
+        managers: dict[int, TrafficManagerKeepAlive],
+        serves_navigation: bool = False,
+    ) -> None:
         self._sim = simulator
         self._managers = managers
         self._requests = Requests()
@@ -77,7 +82,7 @@ class RpcConnection(asyncio.BufferedProtocol):
         self._delayed_replies: set[asyncio.Task[None]] = set()
         self._asked_port = 0
         self._warned: set[str] = set()
-        calls = Calls(simulator)
+        calls = Calls(simulator, serves_navigation)
         self._calls: dict[str, Callable[..., Any]] = {
             **{name: getattr(calls, name) for name in vars(Calls) if not name.startswith("_")},
             "is_traffic_manager_running": self._is_manager_running,

@@ -11,6 +11,8 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.harness.checks import DEFAULT_ROUTES
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.report import route_image
+from driveagent_ros.world.actor_pool import ActorPool
+from driveagent_ros.world.embedded_models import EMBEDDED_CHOICES
 
 from support.command import TOUR
 
@@ -157,6 +159,7 @@ def test_a_public_file_with_a_typo_is_refused_at_its_line(public_data):
 
 def test_a_scenario_that_cannot_be_staged_is_a_problem_and_a_stand_in_is_a_note(tmp_path, monkeypatch):
     monkeypatch.undo()  # This one starts its own server.
+    monkeypatch.setattr(ActorPool, "models", EMBEDDED_CHOICES)
     scenarios = """<scenario name="hidden" type="DynamicObjectCrossing">
         <trigger_point x="50" y="-207.75" z="0" yaw="180"/><blocker_model value="static.prop.atm"/></scenario>
         <scenario name="sign" type="VanillaNonSignalizedTurnEncounterStopsign">

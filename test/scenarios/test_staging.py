@@ -13,13 +13,13 @@ from driveagent_ros.scenarios.parameters import Point, between
 from driveagent_ros.scenarios.registry import EXTRA_TYPES
 from driveagent_ros.scenarios.stage import Scenario
 from driveagent_ros.scenarios.staging_check import Staging, check_staging
-from driveagent_ros.sim.actor_catalogue import MODELS
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
+from driveagent_ros.world.embedded_models import EMBEDDED_CHOICES
 from driveagent_ros.world.lane_paths import LanePath, lanes_across, towards, trace
 from driveagent_ros.world.planner import RoutePlanner
-from driveagent_ros.world.stand_ins import KINDS, SIZES_M, stand_in_for
+from driveagent_ros.world.stand_ins import stand_in_for
 from driveagent_ros.world.town_loader import TownLoader
 
 from support.closed_loop import Pilot, bundled, near, stopping_at
@@ -248,7 +248,8 @@ class TestStandIns:
         assert log.scenario_manager.staging.unstaged == ()
         assert len(log.tracks("static.prop.cardoor")) == 1
 
-    def test_a_model_that_the_server_lacks_is_replaced_and_named(self, tried, play):
+    def test_a_model_that_the_server_lacks_is_replaced_and_named(self, tried, play, monkeypatch):
+        monkeypatch.setattr(ActorPool, "models", EMBEDDED_CHOICES)
         route = blocked_by("vehicle.nissan.patrol_2021")
         sentence = (
             "DynamicObjectCrossing_1: the simulator has no vehicle.nissan.patrol_2021, "
@@ -274,11 +275,12 @@ class TestStandIns:
         ],
     )
     def test_it_is_of_the_same_kind_and_nearest_in_size(self, wanted, used):
-        assert stand_in_for(wanted, MODELS) == used
+        assert stand_in_for(wanted, EMBEDDED_CHOICES) == used
 
-    def test_the_embedded_server_has_one_for_every_model_of_carlas(self):
-        changed = {wanted for wanted in SIZES_M if KINDS[stand_in_for(wanted, MODELS)] != KINDS[wanted]}
-        assert changed == {"vehicle.mitsubishi.fusorosa", "vehicle.carlamotors.firetruck"}
+    def test_the_embedded_server_has_the_model_that_a_route_names(self, play):
+        log = play(blocked_by("vehicle.nissan.patrol_2021"), Pilot(8), 2)
+        assert log.scenario_manager.staging == Staging(1)
+        assert len(log.tracks("vehicle.nissan.patrol_2021")) == 1
 
     def test_a_prop_never_stands_in_for_a_vehicle(self):
         assert stand_in_for("vehicle.audi.a2", ["static.prop.container"]) is None

@@ -187,15 +187,18 @@ def test_a_kerb_is_raised(grid, road):
 @pytest.mark.parametrize("type_id", MODELS)
 def test_a_model_fills_its_bounding_box(grid, road, type_id):
     model = MODELS[type_id]
-    # From the side and far away, so that the box's outline is its near face.
-    camera = replace(camera_at(road, fov_deg=10), pose=road.compose(Pose(z_m=model.half_extent_m[2] + 0.3)))
-    shown = actor_at(road, type_id, x_m=50, yaw_deg=90)
-    top, bottom, left, right = extent_px(np.isin(grid.tags(camera, shown), (model.tag, Tag.RIDER)))
-    px_per_m = 400 / math.tan(math.radians(5)) / 50
     length_m, _, height_m = 2 * np.array(model.half_extent_m)
-    assert (right - left) / px_per_m == pytest.approx(length_m, rel=0.1, abs=0.15)
+    # From the side and far away, so that the box's outline is its near face, and above the town's trees.
+    ground, distance_m = road.compose(Pose(z_m=300)), max(50, 8 * length_m, 14 * height_m)
+    camera = replace(camera_at(ground, fov_deg=10), pose=ground.compose(Pose(z_m=height_m / 2 + 0.3)))
+    shown = actor_at(ground, type_id, x_m=distance_m, yaw_deg=90)
+    top, bottom, left, right = extent_px(np.isin(grid.tags(camera, shown), (model.tag, Tag.RIDER)))
+    px_per_m = 400 / math.tan(math.radians(5)) / distance_m
+    # CARLA's box for a child is far wider than the child.
+    is_child = model.is_walker and height_m < 1.5
+    assert (right - left) / px_per_m == pytest.approx(length_m, rel=0.1, abs=0.35 if is_child else 0.15)
     assert (bottom - top) / px_per_m == pytest.approx(height_m, rel=0.1, abs=0.15)
-    assert bottom == pytest.approx(pixel(camera, road, 50 - model.half_extent_m[1], 0)[0], abs=6)
+    assert bottom == pytest.approx(pixel(camera, ground, distance_m - model.half_extent_m[1], 0)[0], abs=6)
 
 
 def test_walkers_wear_colours_that_stand_out_from_the_road(grid, road):
@@ -203,7 +206,8 @@ def test_walkers_wear_colours_that_stand_out_from_the_road(grid, road):
     for type_id in (type_id for type_id, model in MODELS.items() if model.is_walker):
         # The server paints whatever has no colour attribute grey.
         person = replace(actor_at(road, type_id, x_m=10), colour_rgb=(200, 200, 200))
-        assert np.ptp(grid.bgr(camera, person)[pixel(camera, road, 10, 0, 1.3)]) > 50, type_id
+        chest = pixel(camera, road, 10, 0, 1.4 * person.model.half_extent_m[2])
+        assert np.ptp(grid.bgr(camera, person)[chest]) > 50, type_id
 
 
 def test_a_lorry_hides_a_person(grid, road):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D, VehicleControl, command
 
+from driveagent_ros.core.blueprint_sizes import SIZES_M
 from driveagent_ros.sim.actor_catalogue import MODELS
-from driveagent_ros.world.stand_ins import SIZES_M
 
 TICK_S = 0.05
 LINCOLN = "vehicle.lincoln.mkz_2020"
@@ -211,7 +211,7 @@ def test_a_batch_answers_each_command_by_itself(sim):
         True,
     )
     assert "fov must be a number" in results[0].error
-    assert "add_actor_torque" in results[1].error
+    assert "there is no body" in results[1].error
     assert [results[2].actor_id] == [actor.id for actor in sim.world.get_actors().filter("walker.*")]
 
 

@@ -62,10 +62,10 @@ class ActorNodes:
 def _body(model: Model, rgb: Rgb, phase: int) -> engine.Node:
     if model.is_walker:
         return engine.node_of(people.walker(model, phase))
-    if not model.is_vehicle:
-        return engine.node_of(props.prop(model))
     if model.shape in vehicles.PROFILES:
         return engine.node_of(vehicles.car(model, rgb))
+    if not model.is_vehicle:
+        return engine.node_of(props.prop(model, rgb))
     return engine.node_of(people.two_wheeler(model, rgb, phase))
 
 

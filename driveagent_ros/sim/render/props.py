@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from driveagent_ros.sim.actor_catalogue import Model
-from driveagent_ros.sim.render.mesh import Mesh, circle, rectangle
+from driveagent_ros.sim.actor_catalogue import Model, Tag
+from driveagent_ros.sim.render.mesh import Mesh, Rgb, circle, rectangle
 
 ORANGE_RGB = (250, 104, 20)
 WHITE_RGB = (240, 240, 236)
@@ -14,11 +14,17 @@ RED_RGB = (208, 36, 32)
 YELLOW_RGB = (250, 200, 30)
 DARK_RGB = (40, 42, 46)
 STEEL_RGB = (140, 144, 148)
+WOOD_RGB = (150, 106, 62)
+LEAF_RGB = (62, 112, 52)
 
 
-def prop(model: Model) -> Mesh:
+def prop(model: Model, rgb: Rgb) -> Mesh:
+    """A prop's mesh. Only a vehicle's own door takes the colour."""
     unit, mesh = Mesh(model.tag), Mesh()
-    SHAPES[model.shape](unit)
+    if model.shape == "door" and model.tag != Tag.STATIC:
+        _door(unit, rgb)
+    else:
+        SHAPES[model.shape](unit)
     x_m, y_m, z_m = model.half_extent_m
     mesh.add(unit, scale=(x_m, y_m, 2 * z_m))
     return mesh
@@ -68,7 +74,7 @@ def _shelter(mesh: Mesh) -> None:
     glass_rgb = (150, 184, 196)
     mesh.box((0, 0, 0.97), (1, 1, 0.03), (50, 76, 96))
     mesh.box((0, -0.88, 0.5), (0.94, 0.02, 0.42), glass_rgb)
-    mesh.box((0, -0.55, 0.18), (0.7, 0.2, 0.015), (150, 106, 62))
+    mesh.box((0, -0.55, 0.18), (0.7, 0.2, 0.015), WOOD_RGB)
     for x in (-0.95, 0.95):
         mesh.box((x, -0.1, 0.5), (0.01, 0.76, 0.42), glass_rgb)
         for y in (-0.88, 0.7):
@@ -116,24 +122,60 @@ def _cabinet(mesh: Mesh) -> None:
     mesh.box((-0.2, 0, 0.16), (0.55, 1, 0.05), DARK_RGB)
 
 
-def _door(mesh: Mesh) -> None:
+def _crate(mesh: Mesh) -> None:
+    mesh.box((0, 0, 0.49), (0.98, 0.98, 0.49), (176, 140, 96))
+    for x in (-0.55, 0.55):
+        mesh.box((x, 0, 0.5), (0.07, 1, 0.5), WOOD_RGB)
+
+
+def _bag(mesh: Mesh) -> None:
+    mesh.ball((0, 0, 0.5), (1.1, 1.1, 0.54), (58, 70, 96))
+
+
+def _bin(mesh: Mesh) -> None:
+    mesh.tube((0, 0, 0), (0, 0, 0.9), 0.85, (70, 104, 84), 12, 0.98)
+    mesh.tube((0, 0, 0.9), (0, 0, 1), 1.03, DARK_RGB, 12)
+
+
+def _planter(mesh: Mesh) -> None:
+    mesh.loft([rectangle(-0.85, 0.85, 0.85, 0), rectangle(-1, 1, 1, 0.7)], (178, 98, 66))
+    mesh.ball((0, 0, 0.75), (0.9, 0.9, 0.27), LEAF_RGB)
+
+
+def _table(mesh: Mesh) -> None:
+    mesh.box((0, 0, 0.95), (1, 1, 0.05), WOOD_RGB)
+    for x, y in itertools.product((-0.9, 0.9), repeat=2):
+        mesh.box((x, y, 0.45), (0.06, 0.06, 0.45), DARK_RGB)
+
+
+def _tree(mesh: Mesh) -> None:
+    mesh.tube((0, 0, 0), (0, 0, 0.4), 0.08, (92, 68, 48))
+    mesh.ball((0, 0, 0.63), (1.15, 1.15, 0.4), LEAF_RGB)
+
+
+def _door(mesh: Mesh, paint_rgb: Rgb = (200, 200, 205)) -> None:
     """Hinged at its +x end."""
-    paint_rgb = (200, 200, 205)
     mesh.box((0, 0, 0.36), (1, 1, 0.34), paint_rgb)
     window = np.array([(-1, 0.7), (0.95, 0.7), (0.2, 1.0), (-0.9, 1.0)])
     mesh.loft([np.insert(window, 1, y, axis=1) for y in (-0.4, 0.4)], (46, 60, 74))
 
 
 SHAPES: dict[str, Callable[[Mesh], None]] = {
+    "bag": _bag,
     "bale": _bale,
     "barrier": _barrier,
     "billboard": _billboard,
+    "bin": _bin,
     "cabinet": _cabinet,
     "cone": _cone,
     "container": _container,
+    "crate": _crate,
     "debris": _debris,
     "door": _door,
     "kiosk": _kiosk,
+    "planter": _planter,
     "shelter": _shelter,
+    "table": _table,
+    "tree": _tree,
     "warning": _warning,
 }

@@ -13,6 +13,7 @@ TYRE_RGB = (26, 26, 28)
 HUB_RGB = (176, 178, 182)
 TRIM_RGB = (38, 38, 42)
 WHITE_RGB = (236, 236, 232)
+FIRE_ENGINE_RGB = (196, 28, 24)
 BRAKE_RGB = (255, 44, 32)
 TAIL_RGB = (176, 16, 14)
 BLINKER_RGB = (255, 168, 16)
@@ -44,6 +45,7 @@ PROFILES = {
     "suv": BodyProfile(0.60, 0.56, (-0.97, 0.46), (-0.90, 0.22), 0.40),
     "van": BodyProfile(0.56, 0.50, (0.20, 0.90), (0.20, 0.66), 0.36),
     "truck": BodyProfile(0.54, 0.52, (0.38, 0.94), (0.38, 0.82), 0.44),
+    "bus": BodyProfile(0.50, 0.48, (-0.98, 0.96), (-0.97, 0.90), 0.55),
 }
 
 
@@ -51,7 +53,7 @@ def car(model: Model, rgb: Rgb) -> Mesh:
     length_m, full_m, height_m = model.half_extent_m[0], model.half_extent_m[1], 2 * model.half_extent_m[2]
     profile, width_m = PROFILES[model.shape], full_m * BODY_WIDTH
     if model.emergency:
-        rgb, height_m = WHITE_RGB, height_m - 0.12
+        rgb, height_m = FIRE_ENGINE_RGB if model.shape == "truck" else WHITE_RGB, height_m - 0.12
     waist_m, sill_m = profile.waist * height_m, 0.7 * profile.wheel_m
     mesh = Mesh(model.tag)
     stations = (
@@ -72,7 +74,7 @@ def car(model: Model, rgb: Rgb) -> Mesh:
         lorry = model.shape == "truck"
         front_m = profile.cabin_foot[0] * length_m - 0.1 * lorry
         rings = [rectangle(0.03 - length_m, front_m, width_m, z_m) for z_m in (waist_m - 0.12, height_m)]
-        mesh.loft(rings, (214, 214, 208) if lorry else rgb)
+        mesh.loft(rings, (214, 214, 208) if lorry and not model.emergency else rgb)
     for side in (-1, 1):
         mirror_m = (profile.cabin_foot[1] * length_m - 0.3, side * (full_m - 0.09), waist_m + 0.08)
         mesh.box(mirror_m, (0.05, 0.09, 0.06), rgb)
