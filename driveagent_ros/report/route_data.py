@@ -42,7 +42,7 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
         "status": row.status,
         "outcome": row.outcome,
         "scores": [
-            [wording.name(key), wording.score(key, row.scores[key])]
+            [wording.name(key), wording.score(key, row.scores[key]), wording.hint(key, row.scores[key])]
             for key in {**wording.SCORES, **row.scores}
             if key in row.scores
         ],
@@ -93,6 +93,7 @@ def _decision(
         "onset_tick": onset and onset[0],
         "path_m": (onset and onset[1].path_m) or [],
         "views": pictures.get(decision.views or ""),
+        "views_missing": bool(decision.views) and decision.views not in pictures,
         "in_front_view": _in_front_view(decision.trajectory, mosaic)
         if decision.trajectory and decision.views
         else [],
@@ -102,6 +103,7 @@ def _decision(
                 **call.model_dump(include={"name", "text", "failed"}),
                 "params": json.dumps(call.params, ensure_ascii=False),
                 "picture": pictures.get(call.picture or ""),
+                "picture_missing": bool(call.picture) and call.picture not in pictures,
             }
             for call in decision.tool_calls
         ],

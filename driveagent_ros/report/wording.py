@@ -23,6 +23,18 @@ NAMES = SCORES | {
     "simulator": "Simulator, without cameras",
     "waiting": "Keeping real time",
 }
+EXPLANATIONS = {
+    "score_penalty": "It multiplies route completion. 1.00 is no penalty, and lower is worse.",
+    "min_speed_infractions": (
+        "Speed against traffic is the car's mean speed over a stretch of the route, as a share of the "
+        "traffic's. Bench2Drive logs every stretch and takes no points. Leaderboard 2 takes points for "
+        "being slower."
+    ),
+    "braked": (
+        "A tick is 0.05 s. The car brakes on any tick with no plan in force: before the first one comes, "
+        "after an answer with no valid plan, or when a plan has run out."
+    ),
+}
 LATENCIES = {
     "wait": "The world waited for every decision, so a slow policy lost nothing by it.",
     "measured": "Each plan came into force as late as the policy took to make it.",
@@ -47,6 +59,13 @@ def score(key: str, value: float) -> str:
     if key == "score_route":
         return f"{value:.1f} %"
     return f"{value:.1f}" if key == "score_composed" else f"{value:.2f}"
+
+
+def hint(key: str, value: float) -> str:
+    """A few words beside a route's score."""
+    if key != "score_penalty":
+        return ""
+    return "no penalty" if value == 1 else "1.00 is no penalty"
 
 
 def counts(by_name: dict[str, int]) -> str:

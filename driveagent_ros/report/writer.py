@@ -27,6 +27,8 @@ PAGE = Path(__file__).parent / "page"
 SCRIPTS = (
     "dom.js",
     "overview.js",
+    "marks.js",
+    "cameras.js",
     "map.js",
     "timeline.js",
     "decision.js",
@@ -69,6 +71,7 @@ def _render(
     script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
     constants = {
         "sources": sources,
+        "explanations": [(wording.name(key), text) for key, text in wording.EXPLANATIONS.items()],
         "step_s": STEP_S,
         "tick_s": TICK_S,
         "colours": [(token.value, colour) for token, colour in SPEED_COLOURS.items()],

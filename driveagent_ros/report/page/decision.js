@@ -6,8 +6,7 @@ function callCard(call) {
   return html(
     "figure",
     { class: call.failed ? "call failed" : "call" },
-    call.picture &&
-      html("a", { href: call.picture, target: "_blank" }, html("img", { src: call.picture, alt: "The tool's picture" })),
+    toolImage(call),
     html(
       "figcaption",
       {},

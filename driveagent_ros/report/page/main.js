@@ -5,6 +5,8 @@ const TITLE = document.title;
 const ADDRESS_DELAY_MS = 300;
 let replay = null;
 let addressTimer = null;
+let nextAddress = null;
+let focusedByPointer = false;
 let overviewScroll = 0;
 let visit = 0;
 
@@ -23,18 +25,22 @@ function load(source) {
 }
 
 function noteTime(route, time_s, pinned) {
-  clearTimeout(addressTimer);
-  const fields = { route, ...(time_s && { t: time_s }), ...(pinned !== undefined && { decision: pinned + 1 }) };
+  nextAddress = link({ route, ...(time_s && { t: time_s }), ...(pinned !== undefined && { decision: pinned + 1 }) });
   const before = location.hash;
-  addressTimer = setTimeout(() => location.hash === before && history.replaceState(null, "", link(fields)), ADDRESS_DELAY_MS);
+  addressTimer ??= setTimeout(() => {
+    addressTimer = null;
+    if (location.hash === before) history.replaceState(null, "", nextAddress);
+  }, ADDRESS_DELAY_MS);
 }
 
+// The routes before and after this one in the table, as it is sorted and filtered.
 function linkNeighbours(route) {
-  const ids = [...SOURCES.keys()];
-  for (const [anchor, offset] of [[$("#previous-route"), -1], [$("#next-route"), 1]]) {
-    const neighbour = SOURCES.has(route) ? ids[ids.indexOf(route) + offset] : undefined;
-    if (neighbour === undefined) anchor.removeAttribute("href");
-    else anchor.href = link({ route: neighbour });
+  const rows = [...document.querySelectorAll("#routes tbody tr:has(a)")];
+  const here = rows.findIndex((row) => row.dataset.route === route);
+  const listed = (row) => here >= 0 && !row.hidden;
+  for (const [anchor, row] of [[$("#previous-route"), rows.slice(0, here).findLast(listed)], [$("#next-route"), rows.slice(here + 1).find(listed)]]) {
+    if (row) anchor.href = link({ route: row.dataset.route });
+    else anchor.removeAttribute("href");
   }
 }
 
@@ -43,6 +49,7 @@ async function navigate() {
   const route = asked.get("route");
   const thisVisit = ++visit;
   clearTimeout(addressTimer);
+  addressTimer = null;
   replay?.pause();
   if (!$("#overview").hidden) overviewScroll = scrollY;
   $("#overview").hidden = route !== null;
@@ -55,9 +62,11 @@ async function navigate() {
     scrollTo(0, route === null ? overviewScroll : 0);
     if (route === null) return;
     linkNeighbours(route);
+    refill($("#replay"), html("p", { class: "faint", role: "status" }, `Loading route ${route}…`));
     const data = SOURCES.has(route) && (await load(SOURCES.get(route)));
     if (thisVisit !== visit) return;
     if (!data) {
+      refill($("#replay"));
       $("#trouble").hidden = false;
       $("#trouble").textContent = SOURCES.has(route)
         ? `Cannot load ${decodeURIComponent(SOURCES.get(route))}. Keep report.html in its run folder, unzipped; driveagent report rebuilds the file.`
@@ -71,8 +80,13 @@ async function navigate() {
 }
 
 function press(event) {
+  if (event.key === "Tab") focusedByPointer = false;
   if ($("#route").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === " " && event.target.matches("button, summary, [type=checkbox]")) return;
+  // Space presses a control that was reached with Tab. After a click it plays.
+  if (event.key === " " && event.target.matches("button, summary, [type=checkbox]")) {
+    if (!focusedByPointer) return;
+    event.target.blur();
+  }
   const step = (direction) => (event.shiftKey ? replay?.stepDecision(direction) : replay?.jump(replay.tick + direction));
   const action = {
     ArrowLeft: () => step(-1),
@@ -81,6 +95,8 @@ function press(event) {
     End: () => replay?.jump(replay.last),
     " ": () => replay?.toggle(),
     i: () => replay?.nextIncident(),
+    t: () => replay?.stepToolCall(1),
+    T: () => replay?.stepToolCall(-1),
     n: () => $("#next-route").click(),
     p: () => $("#previous-route").click(),
     Escape: () => (location.hash = ""),
@@ -95,5 +111,6 @@ history.scrollRestoration = "manual";
 enlivenOverview();
 addEventListener("hashchange", navigate);
 addEventListener("keydown", press);
+addEventListener("pointerdown", () => (focusedByPointer = true));
 addEventListener("resize", () => replay?.redraw());
 navigate();

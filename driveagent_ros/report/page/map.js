@@ -6,9 +6,11 @@ const polyline = (points_m, attributes) =>
   svg("polyline", { points: points_m.map(([x, y]) => `${x},${-y}`).join(" "), ...attributes });
 
 class RouteMap {
-  constructor(data, seek) {
-    const { ticks, incidents } = data;
+  constructor(replay) {
+    const { data } = replay;
+    const { ticks } = data;
     const { lanes, route_m, stop_lines } = data.map ?? { lanes: [], route_m: [], stop_lines: [] };
+    this.replay = replay;
     this.data = data;
     this.root = $("#map");
     this.driven_m = ticks.x_m.map((x, tick) => [x, ticks.y_m[tick]]);
@@ -21,15 +23,7 @@ class RouteMap {
       label: svg("text", { class: "other", y: -12 }, name),
     }));
     this.scale = svg("g", { class: "scale" });
-    this.pins = incidents.map((incident, index) =>
-      svg(
-        "g",
-        { class: "pin", click: (event) => (event.stopPropagation(), seek(incident.tick)) },
-        svg("title", {}, incident.name),
-        svg("path", { d: "M0 0L-7 -13A10 10 0 1 1 7 -13Z" }),
-        svg("text", { y: -16 }, String(index + 1)),
-      ),
-    );
+    this.pins = svg("g");
     const stroke = (lane, kind, extra_m) => polyline(lane.centre_m, { class: kind, "stroke-width": lane.width_m + extra_m });
     refill(
       this.root,
@@ -44,7 +38,7 @@ class RouteMap {
       this.pins,
       this.scale,
     );
-    this.root.addEventListener("click", (event) => seek(this.nearestTick(event)));
+    this.root.addEventListener("click", (event) => replay.jump(this.nearestTick(event)));
   }
 
   bounds(points_m) {
@@ -57,6 +51,28 @@ class RouteMap {
     const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(this.root.getScreenCTM().inverse());
     const distances = this.driven_m.map(([x_m, y_m]) => Math.hypot(x_m - x, y_m + y));
     return distances.reduce((best, distance, tick) => (distance < distances[best] ? tick : best), 0);
+  }
+
+  // Which pins would cover each other depends on the scale.
+  drawPins(m_per_px) {
+    const { marks } = this.replay;
+    if (this.pinned?.marks === marks && this.pinned.m_per_px === m_per_px) return;
+    this.pinned = { marks, m_per_px };
+    const place = ({ position_m: [x_m, y_m] }) => [x_m / m_per_px, -y_m / m_per_px];
+    const groups = groupMarks(marks.filter((mark) => mark.position_m), place, (group) => this.replay.visit(group));
+    refill(
+      this.pins,
+      groups.map(({ x, y, kinds, label, more, title, click }) =>
+        svg(
+          "g",
+          { class: `pin ${kinds}`, transform: `scale(${m_per_px}) translate(${x} ${y})`, click },
+          svg("title", {}, title),
+          svg("path", { d: "M0 0L-7 -13A10 10 0 1 1 7 -13Z", transform: "rotate(45)" }),
+          svg("text", { x: 14, y: -10 }, label),
+          more && svg("text", { class: "more", x: 25, y: -18 }, more),
+        ),
+      ),
+    );
   }
 
   show(tick, decision) {
@@ -77,13 +93,10 @@ class RouteMap {
       for (const node of [car, label]) node.toggleAttribute("hidden", !pose);
       if (!pose) continue;
       place(car, pose);
+      label.setAttribute("y", (-pose[1] - top) / m_per_px < 26 ? 22 : -12);
       label.setAttribute("transform", `translate(${pose[0]} ${-pose[1]}) scale(${m_per_px})`);
     }
-    this.pins.forEach((pin, index) => {
-      const [x_m, y_m] = this.data.incidents[index].position_m;
-      pin.setAttribute("transform", `translate(${x_m} ${-y_m}) rotate(45) scale(${m_per_px})`);
-      pin.lastChild.setAttribute("transform", "rotate(-45 0 -20)");
-    });
+    this.drawPins(m_per_px);
     const bar_m = roundUp(45 * m_per_px);
     this.scale.setAttribute("transform", `translate(${left} ${top + height}) scale(${m_per_px})`);
     refill(this.scale, svg("path", { d: `M12 -16v4h${bar_m / m_per_px}v-4` }), svg("text", { x: 16, y: -18 }, `${bar_m} m`));

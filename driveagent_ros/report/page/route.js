@@ -1,4 +1,6 @@
 // One route's view. `seek` is the only way in which its time changes.
+const EXPLANATIONS = new Map(CONSTANTS.explanations);
+
 class Replay {
   constructor(data, onMove) {
     this.data = data;
@@ -13,18 +15,33 @@ class Replay {
       $(".stage").hidden = true;
       return;
     }
-    const seek = (tick) => this.jump(tick);
-    this.timeline = new Timeline(data, seek);
-    this.map = new RouteMap(data, seek);
+    this.marks = marksOf(data);
+    this.timeline = new Timeline(this);
+    this.map = new RouteMap(this);
+    this.cameras = new Cameras(this);
     this.listInfractions();
-    this.setUpCameras();
     const jumpTo = (time_s) => this.jump(this.tickAt(time_s));
     showDialogue(data.team?.dialogue ?? [], jumpTo);
     showReview(data.team?.review, jumpTo);
-    $("#play").addEventListener("click", () => this.toggle());
-    $("#back").addEventListener("click", () => this.stepDecision(-1));
-    $("#forward").addEventListener("click", () => this.stepDecision(1));
+    const actions = {
+      "#play": () => this.toggle(),
+      "#tick-back": () => this.jump(this.tick - 1),
+      "#tick-forward": () => this.jump(this.tick + 1),
+      "#back": () => this.stepDecision(-1),
+      "#forward": () => this.stepDecision(1),
+      "#previous-tool": () => this.stepToolCall(-1),
+      "#next-tool": () => this.stepToolCall(1),
+    };
+    for (const [selector, action] of Object.entries(actions)) $(selector).addEventListener("click", action);
     $("#follow").addEventListener("input", () => this.redraw());
+  }
+
+  get isRunning() {
+    return Boolean(this.playing);
+  }
+
+  get video() {
+    return this.cameras.video;
   }
 
   describe() {
@@ -34,14 +51,16 @@ class Replay {
     $("#about").textContent = [...new Set(about)].join(" · ");
     const others = this.data.team?.others ?? [];
     refill($("#teammates"), others.length > 0 && "With", others.map(({ name }) => [" ", html("a", {}, name)]));
-    refill($("#scores"), scores.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+    refill($("#scores"), scores.map(([name, value, hint]) => html("div", {}, html("dt", {}, name), html("dd", {}, value, hint && html("small", {}, hint)))));
     refill($("#notes"), notes.map((note) => html("p", { class: "caveat" }, note)));
   }
 
   listInfractions() {
     const { incidents, untimed, losses } = this.data;
     const lost = losses.map(([cause, points]) => `${points.toFixed(1)} points ${cause}`).join(" and ");
-    fill($("#infractions"), {}, [
+    const explained = (name) => EXPLANATIONS.has(name) && html("p", { class: "faint hint" }, EXPLANATIONS.get(name));
+    refill($("#infractions"), [
+      html("h2", {}, "Infractions"),
       incidents.map((incident, index) =>
         html(
           "button",
@@ -53,47 +72,12 @@ class Replay {
         ),
       ),
       !incidents.length && html("p", { class: "faint" }, "None."),
+      [...new Set(incidents.map(({ name }) => name))].map(explained),
       lost && html("p", { id: "losses" }, `Lost ${lost}.`),
       untimed.map(([name, messages]) =>
-        html("details", {}, html("summary", {}, `${name}: ${messages.length} logged`), html("pre", {}, messages.join("\n"))),
+        html("details", {}, html("summary", {}, `${name}: ${messages.length} logged`), explained(name), html("pre", {}, messages.join("\n"))),
       ),
     ]);
-  }
-
-  setUpCameras() {
-    const { sensor_ids, columns, tile_px, front } = this.data.mosaic;
-    const rows = Math.ceil(sensor_ids.length / columns);
-    const style = `--columns:${columns};--rows:${rows};--aspect:${(columns * tile_px[0]) / (rows * tile_px[1])}`;
-    fill($("#views"), { style }, sensor_ids.map((id) => html("span", {}, id.replaceAll("_", " "))));
-    this.overlay = svg("svg", { id: "overlay", viewBox: "0 0 1 1", preserveAspectRatio: "none" });
-    $("#views").querySelectorAll("span")[sensor_ids.indexOf(front)]?.append(this.overlay);
-    this.video = null;
-    this.hasViews = this.data.views.length > 0 || this.data.decisions.some((each) => each.views);
-    // With no pictures to show, the map takes their place.
-    if (!this.hasViews && !this.data.video) {
-      $("#cameras").before($("#map-card"));
-      $("#infractions").after($("#cameras"));
-    }
-    if (!this.data.video) return;
-    const video = (this.video = $("video"));
-    video.src = $("#video-file").href = this.data.video;
-    $("#tabs").hidden = video.hidden = false;
-    const choose = (wantsVideo) => {
-      this.pause();
-      this.video = wantsVideo ? video : null;
-      video.hidden = !wantsVideo;
-      $("#show-video").setAttribute("aria-pressed", wantsVideo);
-      $("#show-views").setAttribute("aria-pressed", !wantsVideo);
-      this.jump(this.tick, this.pinned);
-    };
-    $("#show-video").addEventListener("click", () => choose(true));
-    $("#show-views").addEventListener("click", () => choose(false));
-    video.addEventListener("click", () => this.toggle());
-    video.addEventListener("error", () => {
-      if (!video.isConnected) return;
-      choose(false);
-      fill($("#show-video"), { disabled: "" }, [" (cannot be played)"]);
-    });
   }
 
   // `pinned` shows a decision that never came into force.
@@ -111,7 +95,7 @@ class Replay {
       node.classList.toggle("running", Boolean(inForce) && step === stepAt(decision, time_s));
     });
     document.querySelectorAll(".infraction").forEach((node, n) => node.classList.toggle("now", incidents[n].tick === tick));
-    this.showViews(decision);
+    this.cameras.show(decision);
     $("#clock").textContent = seconds(time_s);
     $("#speed").textContent = `${Math.round(ticks.speed_mps[tick] * KMH_PER_MPS)} km/h`;
     $("#pedals").textContent = ticks.fallback[tick]
@@ -121,26 +105,11 @@ class Replay {
     document.querySelectorAll("#dialogue .line").forEach((node, n) => {
       node.classList.toggle("now", this.data.team.dialogue[n].time_s === decision?.time_s);
     });
+    $("#back").classList.toggle("spent", index <= 0);
+    $("#forward").classList.toggle("spent", index >= decisions.length - 1);
     this.timeline.show(tick);
     this.map.show(tick, inForce);
     this.onMove(time_s, pinned);
-  }
-
-  showViews(decision) {
-    // A driver that gives controls has views that belong to no decision.
-    const [tick, undecided] = this.data.views.findLast(([tick]) => tick <= this.tick) ?? [];
-    if (this.pinned === undefined && this.data.ticks.time_s[tick] > decision?.time_s) decision = null;
-    const source = decision ? decision.views : undecided;
-    $("#views").hidden = Boolean(this.video) || !source;
-    refill(this.overlay, svg("polyline", { points: (decision?.in_front_view ?? []).join(" ") }));
-    $("#no-views").hidden = Boolean(this.video || source);
-    if (!source) {
-      $("#no-views").textContent = this.hasViews
-        ? "There are no views of this moment."
-        : "No views were saved. Run with --pictures or --video to have them for any policy.";
-    } else if (!this.video && $("#views").getAttribute("href") !== source) {
-      $("#views").href = $("#views img").src = source;
-    }
   }
 
   // A seek that the reader asked for: it stops the playing, and moves the video too.
@@ -152,15 +121,28 @@ class Replay {
   }
 
   tickAt(time_s) {
-    return Math.max(this.data.ticks.time_s.findLastIndex((each) => each <= time_s + 1e-6), 0);
+    return tickAt(this.data, time_s);
   }
 
-  stepDecision(direction) {
+  // Goes to the nearest decision in that direction that `wanted` accepts, and never the other way in time.
+  stepDecision(direction, wanted = () => true) {
     const { decisions } = this.data;
-    const index = clamp(this.shown + direction, 0, decisions.length - 1);
-    const decision = decisions[index];
-    if (decision?.onset_tick === null) this.jump(this.tickAt(decision.time_s), index);
-    else if (decision) this.jump(decision.onset_tick);
+    let index = this.shown + direction;
+    while (decisions[index] && !wanted(decisions[index])) index += direction;
+    if (!decisions[index]) return;
+    const { tick, pinned } = momentOf(this.data, index);
+    this.jump(pinned !== undefined && direction > 0 ? Math.max(tick, this.tick) : tick, pinned);
+  }
+
+  stepToolCall(direction) {
+    this.stepDecision(direction, (decision) => decision.calls.length > 0);
+  }
+
+  // Each call goes to the next of these marks.
+  visit(marks) {
+    const here = marks.findLastIndex((mark) => mark.tick === this.tick && mark.pinned === this.pinned);
+    const mark = here < 0 ? marks[0] : marks[(here + 1) % marks.length];
+    this.jump(mark.tick, mark.pinned);
   }
 
   nextIncident() {
