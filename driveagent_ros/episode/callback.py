@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import carla
+
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.staging_check import Staging
@@ -56,6 +58,9 @@ class EpisodeCallback:
 
     def set_folder(self, route_folder: Path) -> None:
         """Called before each drive."""
+
+    def set_roads(self, roads: carla.Map) -> None:
+        """Called before `begin`, with the town or the part of it that is loaded."""
 
     def begin(self, briefing: EpisodeInfo) -> None:
         pass

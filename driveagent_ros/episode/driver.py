@@ -15,6 +15,10 @@ class Driver(ABC):
     """A policy and the controller, behind one transport or the other."""
 
     profile: PolicyInfo
+    privileged_sensors: tuple[str, ...] = ()
+    """Those that give simulator truth and that the profile may not tell of, as `run.json` names them."""
+    replaced_nodes: tuple[str, ...] = ()
+    """`agent` or `controller`, once a node of the user's has answered in its place."""
 
     @abstractmethod
     def begin(self, briefing: EpisodeInfo) -> None: ...

@@ -98,6 +98,8 @@ class EgoSession:
         self._crash: str | None = None
         self._time_limit_s = ego.spec.time_limit_s
         context.heartbeat.beat(Phase.THINKING)
+        for callback in ego.callbacks:
+            callback.set_roads(town_map.roads)
         # The ROS bridge is both a callback and the driver.
         parties: list[EpisodeCallback | Driver] = [*ego.callbacks, ego.driver]
         for party in dict.fromkeys(parties):

@@ -98,7 +98,8 @@ class EgoVehicle:
             group.request()
 
     def read(self, world_frame: int) -> SensorData:
-        read = [group for group in self._requested if group.wait_for_connection()]
+        # A sensor that a viewer has just asked for must not cost the driver its own.
+        read = [group for group in self._requested if group.wait_for_connection() or group.keep_connected()]
         return SensorData(
             self._rgb.pictures(world_frame) if self._rgb in read else {},
             self._depth.depths(world_frame) if self._depth in read else {},

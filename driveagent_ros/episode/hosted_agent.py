@@ -43,8 +43,6 @@ class AgentCrashed(Exception):
 class HostedAgent(Driver):
     sensors: tuple[str, ...] = ()
     """As `results.json` names them. They are known only after `setup`, which is too late for the profile."""
-    privileged_sensors: tuple[str, ...] = ()
-    """Those that give simulator truth, as `run.json` names them."""
 
     @abstractmethod
     def setup(self, agent_context: AgentContext) -> None:

@@ -113,6 +113,7 @@ class JobResult:
     sensors: tuple[str, ...] | None = None
     """Those that a hosted agent asked for. None for any other driver."""
     privileged_sensors: tuple[str, ...] = ()
+    replaced_nodes: tuple[str, ...] = ()
     team: TeamResult | None = None
     needs_restart: bool = False
     """Whether the client should be replaced: it has grown too much, or its driver has crashed."""

@@ -70,10 +70,12 @@ class JobRunner:
                 filter(None, (unstaged_reason(result.staging) for result in results.values())), None
             ),
             data_files={name: digest for log in logs.values() for name, digest in log.data_files.items()},
+            privileged_sensors=tuple(name for ego in egos for name in ego.driver.privileged_sensors),
+            replaced_nodes=tuple(name for ego in egos for name in ego.driver.replaced_nodes),
             needs_restart=any(ending.status.endswith(AgentCrashed.ending) for ending in endings),
         )
         if isinstance(agent := egos[0].driver, HostedAgent):
-            return replace(found, sensors=agent.sensors, privileged_sensors=agent.privileged_sensors)
+            return replace(found, sensors=agent.sensors)
         if self._team and not (found.fault or found.unstaged):
             return replace(found, team=self._team.end(job, results, found.summaries))
         return found

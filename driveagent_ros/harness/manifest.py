@@ -130,11 +130,15 @@ def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
         raise InputError(f"{folder} holds a run with another rig. {ADVICE.format('rig')}")
     # A later release may record more of a policy.
     policy = {name: value for name, value in now.policy.items() if name in saved.policy}
+    # A hosted agent, or a user's node, may read sensors that a new worker does not know of yet.
+    settings = saved.settings
+    is_ours = settings.get("driver", "agent") == "agent" and not (
+        settings.get("agent") or saved.replaced_nodes
+    )
     for name, before, after in (
         ("simulator", saved.simulator, now.simulator),
         ("policy", saved.policy, policy),
-        # A hosted agent's follows from its settings, and from sensors that a new worker does not know yet.
-        ("privilege", saved.privileged, saved.privileged if saved.settings.get("agent") else now.privileged),
+        ("privilege", saved.privileged, now.privileged if is_ours else saved.privileged),
         ("set of tools", _tools(saved), _tools(now)),
     ):
         if before != after:

@@ -126,7 +126,7 @@ class RunStore:
                 shutil.rmtree(self._dir(ego.index))
 
     def commit(self, job: Job, result: JobResult) -> None:
-        self._note_sensors(result)
+        self._note_driver(result)
         has_news = self._note_data_files(result.data_files)
         for index, summary in result.summaries.items():
             folder = self._dir(index)
@@ -197,13 +197,17 @@ class RunStore:
     def _dir(self, index: int) -> Path:
         return route_dir(self.folder, *self.drives[index])
 
-    def _note_sensors(self, result: JobResult) -> None:
-        """Records a hosted agent's sensors at once, so that no score is ever stored without their mark."""
-        if result.sensors is not None:
-            privileged = list(dict.fromkeys([*self.run.privileged, *result.privileged_sensors]))
-            if (self.run.sensors, self.run.privileged) != (list(result.sensors), privileged):
-                self.run.sensors[:], self.run.privileged[:] = result.sensors, privileged
-                self._write()
+    def _note_driver(self, result: JobResult) -> None:
+        """Records what only a drive shows of its driver at once, so that no score is stored without it."""
+        stored = self.run.sensors, self.run.privileged, self.run.replaced_nodes
+        shown = (
+            list(self.run.sensors if result.sensors is None else result.sensors),
+            list(dict.fromkeys([*self.run.privileged, *result.privileged_sensors])),
+            sorted({*self.run.replaced_nodes, *result.replaced_nodes}),
+        )
+        if shown != stored:
+            self.run.sensors[:], self.run.privileged[:], self.run.replaced_nodes[:] = shown
+            self._write()
 
     def _note_data_files(self, digests: Mapping[str, str]) -> bool:
         """Records data files' digests, and returns whether any is new.

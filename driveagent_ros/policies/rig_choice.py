@@ -13,7 +13,7 @@ from driveagent_ros.core.settings import PolicySettings
 
 def with_rig(profile: PolicyInfo, policy: Policy, settings: PolicySettings) -> PolicyInfo:
     """`--rig` wins over the policy's own rig, but must have each sensor that the policy reads."""
-    declared = _declared(policy, settings.policy)
+    declared = declared_rig(policy, settings.policy)
     rig = read_rig(settings.rig) if settings.rig or not declared else declared
     views = policy.needs_views or profile.needs_views
     others = policy.needs_sensors
@@ -39,7 +39,7 @@ def with_rig(profile: PolicyInfo, policy: Policy, settings: PolicySettings) -> P
     )
 
 
-def _declared(policy: Policy, name: str) -> Rig | None:
+def declared_rig(policy: Policy | type[Policy], name: str) -> Rig | None:
     if isinstance(policy.needs_rig, Path | str):
         return read_rig(Path(policy.needs_rig).expanduser())
     return None if policy.needs_rig is None else rig_of(policy.needs_rig, f"the needs_rig of {name}")

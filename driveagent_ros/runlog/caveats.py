@@ -104,7 +104,9 @@ def _policy(run: RunManifest) -> Iterator[str]:
 
 def _rig(run: RunManifest) -> Iterator[str]:
     if run.rig.vehicle != LINCOLN and not (
-        run.settings.get("agent") or run.settings.get("driver") == "control"
+        run.settings.get("agent")
+        or run.settings.get("driver") == "control"
+        or "controller" in run.replaced_nodes
     ):
         yield f"The controller is fitted to the size and response of {LINCOLN}, and drove {run.rig.vehicle}."
     if run.rig.left_out:

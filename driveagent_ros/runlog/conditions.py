@@ -48,6 +48,8 @@ def conditions(run: RunManifest) -> dict[str, str]:
     rig_digest = hashlib.sha256(run.rig.model_dump_json(exclude={"left_out"}).encode()).hexdigest()[:12]
     # A policy may declare the rig, and two files may hold the same one.
     found["--rig"] = "default" if run.rig == DEFAULT_RIG else rig_digest
+    if run.replaced_nodes:
+        found["replaced nodes"] = ", ".join(run.replaced_nodes)
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"
     digests = {name: digest[:12] for name, digest in (run.sha256 | run.driver_sha256).items() if digest}
     digests = {name: digest for name, digest in digests.items() if name not in ("route_file", "rig")}

@@ -68,6 +68,8 @@ class RunManifest(Stored):
     tools: list[StoredTool]
     sensors: list[str] = []
     rig: Rig = DEFAULT_RIG
+    replaced_nodes: list[str] = []
+    """`agent` or `controller`, if a ROS node of the user's took its place on any route."""
     routes: list[str]
     repetitions: int = Field(1, ge=1)
     unscored: list[Unscored] = []

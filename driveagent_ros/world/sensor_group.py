@@ -74,6 +74,11 @@ class SensorGroup:
             raise RunError(f"The simulator sends nothing from {', '.join(self.missing)}.")
         return False
 
+    def keep_connected(self) -> bool:
+        """Narrows the selection to the sensors that have sent something. Returns whether any has."""
+        self.selected = tuple(name for name in self.selected if name not in self.missing)
+        return bool(self.selected)
+
     def collect(self, world_frame: int) -> dict[str, carla.SensorData]:
         """Returns that frame's data from every sensor, or nothing if any is missing."""
 
