@@ -41,11 +41,10 @@ def test_an_instance_image_has_the_semantic_tags_and_an_id_for_each_object(sim):
     assert set(ids[tags == Tag.CAR]) == {car.id}
     assert set(ids[tags == Tag.PEDESTRIAN]) == {walker.id}
     assert set(ids[np.isin(tags, [Tag.ROAD, Tag.SIDEWALK, Tag.SKY])]) == {0}
-    buildings, trees = (set(ids[tags == tag]) - {0} for tag in (Tag.BUILDING, Tag.VEGETATION))
-    assert len(buildings) > 3
-    assert trees
-    assert not buildings & trees
-    assert (ids[np.isin(tags, [Tag.BUILDING, Tag.VEGETATION])] > walker.id).mean() > 0.99
+    buildings, poles = (set(ids[tags == tag]) - {0} for tag in (Tag.BUILDING, Tag.POLE))
+    assert min(len(buildings), len(poles)) > 3
+    assert not buildings & poles
+    assert (ids[tags == Tag.BUILDING] > walker.id).mean() > 0.99
     assert light.id in ids[tags == Tag.TRAFFIC_LIGHT]
 
 

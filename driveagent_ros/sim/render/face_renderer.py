@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from driveagent_ros.sim.patches import Patch
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render import engine
 from driveagent_ros.sim.render.actor_meshes import ActorMeshes
@@ -38,7 +39,8 @@ class FaceRenderer:
         self._actors, self._objects, self._ground = (
             unlit.attach_new_node(name) for name in ("actors", "objects", "ground")
         )
-        self._patch = functools.lru_cache(CACHED_PATCHES)(functools.partial(PatchFaces, static_world))
+        self._signal_actor_ids: tuple[int, ...] = ()
+        self._patch = functools.lru_cache(CACHED_PATCHES)(self._number_patch)
         self._numbered = functools.lru_cache(CACHED_ACTORS)(_numbered)
         self._actor_meshes = ActorMeshes()
         self._patches: list[PatchFaces] = []
@@ -79,11 +81,18 @@ class FaceRenderer:
 
     def close(self) -> None:
         self._engine.close()
+        vars(self).clear()
+
+    def _number_patch(self, patch: Patch) -> PatchFaces:
+        return PatchFaces(self._static_world, patch, self._signal_actor_ids)
 
     def _show_town(self, scene: RenderScene, eye: Pose) -> None:
         x_m, y_m = grid_point_m(eye)
         near = self._static_world.patches_near(x_m, y_m, LAND_M)
-        patches = [self._patch(patch, scene.signal_actor_ids) for patch in near]
+        if scene.signal_actor_ids != self._signal_actor_ids:
+            self._signal_actor_ids = scene.signal_actor_ids
+            self._patch.cache_clear()
+        patches = [self._patch(patch) for patch in near]
         if patches != self._patches:
             self._objects.node().remove_all_children()
             self._ground.node().remove_all_children()
@@ -105,11 +114,14 @@ class FaceRenderer:
         self._actors.node().remove_all_children()
         self._scene, self._placed, first = scene, {}, self._first_actor
         for actor in scene.actors:
-            node, table = self._numbered(self._actor_meshes.of(actor), first)
+            mesh = self._actor_meshes.of(actor)
+            node, table = self._numbered(mesh, first)
             node.reparent_to(self._actors)
             engine.place(node, actor.pose)
             self._enter(first, moved(table, actor.pose))["instance"] = actor.actor_id
-            self._placed[actor.actor_id], first = node, first + len(table)
+            self._placed[actor.actor_id] = node
+            # Room for every quad to bend, so that a walker's stride does not renumber the actors after it.
+            first += 2 * len(mesh.arrays()[0])
 
     def _enter(self, first: int, table: NDArray[np.void]) -> NDArray[np.void]:
         rows = self.table[first : first + len(table)]

@@ -21,7 +21,7 @@ from driveagent_ros.sim.static_world import StaticWorld
 FACE = np.dtype([("plane", "f4", (3, 3)), ("instance", "i4"), ("tag", "i4")])
 # 0 is the sky. The patches in sight each have a range of numbers, by their place in a repeating grid.
 GRID_PATCHES = 5
-PATCH_FACES = 1 << 18
+PATCH_FACES = 1 << 17
 FIRST_ACTOR_FACE = 1 + GRID_PATCHES**2 * PATCH_FACES
 FACES = 1 << 23
 # Scenery counts down from the last id that fits an instance image, as actors count up from the first.
