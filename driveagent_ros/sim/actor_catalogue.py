@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from driveagent_ros.core.blueprint_sizes import KINDS, SIZES_M
-from driveagent_ros.sim.pose import Vec
+from driveagent_ros.sim.pose import Pose, Vec
 
 
 class Tag(IntEnum):
@@ -47,6 +47,8 @@ class Model:
     mass_kg: float
     emergency: bool = False
     solid: bool = True
+    open_doors: tuple[Pose, ...] = ()
+    """Where the doors that are open stand, in the vehicle's frame."""
 
     @property
     def is_vehicle(self) -> bool:

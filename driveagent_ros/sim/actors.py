@@ -235,7 +235,6 @@ class Vehicle(Body):
     limit_kmh: float = DEFAULT_LIMIT_KMH
     active_signal: Sign | None = None
     signals_read_at: Pose | None = None
-    open_doors: set[int] = field(default_factory=set)
     is_control_sticky: bool = True
     """Whether a control holds until the next, and not for one step."""
     ackermann: AckermannController | None = None

@@ -17,7 +17,7 @@ from driveagent_ros.sim.actors import (
     Walker,
     WalkerControl,
 )
-from driveagent_ros.sim.doors import doors_meant
+from driveagent_ros.sim.doors import swing_door
 from driveagent_ros.sim.ground import Ground
 from driveagent_ros.sim.navigation import nav_file
 from driveagent_ros.sim.pose import Pose
@@ -132,11 +132,18 @@ class Calls:
         return nav_file.nav_file(self._sim.world.static_world)
 
     def project_point(self, origin: Wire, direction: Wire, reach_m: float) -> Wire:
-        x_m, y_m, z_m = wire.vec(origin)
-        if math.hypot(direction[0], direction[1]) > 1e-6 or direction[2] >= 0:
-            raise RpcError("driveagent sim projects only straight down")
+        """Straight down it reads the map, so that scenarios find the ground without the town's meshes."""
+        (x_m, y_m, z_m), (x, y, z) = wire.vec(origin), wire.vec(direction)
+        if math.hypot(x, y) > 1e-6 or z >= 0:
+            step_m = wire.number(reach_m) / (math.hypot(x, y, z) or math.inf)
+            end_m = x_m + x * step_m, y_m + y * step_m, z_m + z * step_m
+            found = self._sim.surroundings.surfaces_between((x_m, y_m, z_m), end_m, most=1)
+            return [bool(found), found[0] if found else [end_m, Tag.NONE]]
         ground_m = Ground.under(self._sim.world.town.roads, (x_m, y_m, z_m)).height_m
         return [0 <= z_m - ground_m <= reach_m, [[x_m, y_m, ground_m], Tag.ROAD]]
+
+    def cast_ray(self, start: Wire, end: Wire) -> Wire:
+        return self._sim.surroundings.surfaces_between(wire.vec(start), wire.vec(end))
 
     def get_all_level_BBs(self, tag: int) -> Wire:
         boxes, world = [], self._sim.world
@@ -281,12 +288,10 @@ class Calls:
         return math.degrees(angle_rad) if wheel in chassis.FRONT_WHEELS else 0.0
 
     def open_vehicle_door(self, actor_id: int, door: int) -> None:
-        vehicle = self._actor(actor_id, Vehicle)
-        vehicle.open_doors |= doors_meant(vehicle, door)
+        swing_door(self._actor(actor_id, Vehicle), door, opens=True)
 
     def close_vehicle_door(self, actor_id: int, door: int) -> None:
-        vehicle = self._actor(actor_id, Vehicle)
-        vehicle.open_doors -= doors_meant(vehicle, door)
+        swing_door(self._actor(actor_id, Vehicle), door, opens=False)
 
     def set_actor_autopilot(self, actor_id: int, _enabled: bool) -> None:
         """Only checks the id, as the client itself hands the vehicle to its Traffic Manager."""

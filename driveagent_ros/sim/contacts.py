@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from driveagent_ros.sim.actors import Actor, Body, Vehicle
-from driveagent_ros.sim.doors import Door, open_doors
+from driveagent_ros.sim.actors import Actor, Body
+from driveagent_ros.sim.doors import Door, door_boxes
 from driveagent_ros.sim.pose import Vec
 from driveagent_ros.sim.static_world import StaticWorld
 
@@ -91,8 +91,8 @@ class Collider:
         for i, j in sorted(pairs):
             yield bodies[i], bodies[j]
         for body in bodies:
-            if isinstance(body, Vehicle) and body.open_doors:
-                for door in open_doors(body):
+            if body.model.open_doors:
+                for door in door_boxes(body):
                     yield from ((bodies[i], door) for i in movers if bodies[i] is not body)
         # Scenery comes last, so that nothing ends the step inside a wall.
         for i in movers:

@@ -3,47 +3,50 @@
 import math
 from dataclasses import dataclass, replace
 
-from driveagent_ros.sim.actor_catalogue import CAR_DOOR, MODELS, VEHICLES, Model
-from driveagent_ros.sim.actors import Actor, RpcError, Vehicle
+from driveagent_ros.sim.actor_catalogue import CAR_DOOR, MODELS, VEHICLES
+from driveagent_ros.sim.actors import Actor, Body, RpcError, Vehicle
 from driveagent_ros.sim.pose import Pose
 
 # By CARLA's number for each door: its hinge as a share of the half length, and its side.
 HINGES = {0: (0.4, -1), 1: (0.4, 1), 2: (-0.05, -1), 3: (-0.05, 1)}
 ALL_DOORS = 6
 OPEN_DEG = 65.0
+DOOR = MODELS[CAR_DOOR]
 
 
 @dataclass(eq=False, kw_only=True)
 class Door(Actor):
-    """An open door, where it is now. Clients know it only as its vehicle."""
+    """The box of an open door. Clients know it only as its vehicle."""
 
-    vehicle: Vehicle
-    model: Model
+    vehicle: Body
 
 
-def doors_meant(vehicle: Vehicle, number: int) -> set[int]:
+def swing_door(vehicle: Vehicle, number: int, opens: bool) -> None:
     if not VEHICLES[vehicle.type_id].has_dynamic_doors:
         raise RpcError(f"the doors of {vehicle.type_id} do not open")
     if number not in (*HINGES, ALL_DOORS):
         raise RpcError("only the four side doors open")
-    return set(HINGES) if number == ALL_DOORS else {number}
+    length_m, width_m, _ = vehicle.half_extent_m
+    back_m, out_m = (DOOR.half_extent_m[0] * part(math.radians(OPEN_DEG)) for part in (math.cos, math.sin))
+    meant = {
+        Pose(along * length_m - back_m, side * (0.9 * width_m + out_m), yaw_deg=-side * OPEN_DEG)
+        for each, (along, side) in HINGES.items()
+        if number in (each, ALL_DOORS)
+    }
+    were_open = set(vehicle.model.open_doors)
+    now_open = were_open | meant if opens else were_open - meant
+    vehicle.model = replace(vehicle.model, open_doors=tuple(sorted(now_open)))
 
 
-def open_doors(vehicle: Vehicle) -> list[Door]:
-    model = replace(MODELS[CAR_DOOR], tag=vehicle.tag)
-    (length_m, width_m, _), half_m = vehicle.half_extent_m, model.half_extent_m
-    back_m, out_m = (half_m[0] * part(math.radians(OPEN_DEG)) for part in (math.cos, math.sin))
+def door_boxes(vehicle: Body) -> list[Door]:
     return [
         Door(
             id=vehicle.id,
             type_id=vehicle.type_id,
-            pose=vehicle.pose.compose(
-                Pose(along * length_m - back_m, side * (0.9 * width_m + out_m), yaw_deg=-side * OPEN_DEG)
-            ),
-            box_centre_m=(0.0, 0.0, model.centre_z_m),
-            half_extent_m=half_m,
+            pose=vehicle.pose.compose(mount),
+            box_centre_m=(0.0, 0.0, DOOR.centre_z_m),
+            half_extent_m=DOOR.half_extent_m,
             vehicle=vehicle,
-            model=model,
         )
-        for along, side in (HINGES[number] for number in sorted(vehicle.open_doors))
+        for mount in vehicle.model.open_doors
     ]

@@ -20,7 +20,6 @@ from driveagent_ros.sim.actors import (
 from driveagent_ros.sim.blueprints import FRICTION_TRIGGER, OTHERS, STRING, check_attributes, colour, number
 from driveagent_ros.sim.chassis import CM_PER_M, GRAVITY_MPS2
 from driveagent_ros.sim.contacts import Collider, Contact, overlap
-from driveagent_ros.sim.doors import open_doors
 from driveagent_ros.sim.ground import Ground
 from driveagent_ros.sim.pose import Pose
 from driveagent_ros.sim.render_input import RenderScene, SceneActor, Weather
@@ -187,14 +186,7 @@ class World:
         return set(far)
 
     def scene(self) -> RenderScene:
-        # A door has its vehicle's id. It comes first, so that the last actor with an id is the vehicle.
-        doors = tuple(
-            SceneActor(b.id, door.model, door.pose, b.colour_rgb)
-            for b in self.bodies
-            if isinstance(b, Vehicle) and b.open_doors
-            for door in open_doors(b)
-        )
-        actors = doors + tuple(
+        actors = tuple(
             SceneActor(
                 b.id, b.model, b.pose, b.colour_rgb, b.lamps if isinstance(b, Vehicle) else 0, b.travelled_m
             )

@@ -200,6 +200,18 @@ def test_a_taken_spot_is_refused_unless_its_owner_is_parked_underground(sim):
     assert car.get_location().z < -199
 
 
+def test_a_ray_meets_a_car_and_then_the_road(sim):
+    car = sim.spawn(at=sim.ahead(10))
+    over, under, eye = (car.get_location() + Location(z=z_m) for z_m in (5, -0.01, 0.5))
+    roof, *_, road = sim.world.cast_ray(over, under)
+    assert (roof.label, road.label) == (carla.CityObjectLabel.Car, carla.CityObjectLabel.Roads)
+    assert (roof.location.z, road.location.z) == pytest.approx((1.5, 0), abs=0.02)
+    forward = sim.start.get_forward_vector()
+    tail = sim.world.project_point(eye - Location(forward * 10), forward * 3, 20)
+    assert tail.location.distance(eye) == pytest.approx(car.bounding_box.extent.x, abs=0.03)
+    assert sim.world.project_point(eye - Location(forward * 10), forward, 5) is None
+
+
 def test_a_batch_answers_each_command_by_itself(sim):
     walker = command.SpawnActor(sim.blueprint("walker.pedestrian.0001"), sim.ahead(10, z_m=1))
     results = sim.client.apply_batch_sync(

@@ -65,7 +65,7 @@ def _body(model: Model, rgb: Rgb, phase: int) -> engine.Node:
     if model.shape in vehicles.PROFILES:
         return engine.node_of(vehicles.car(model, rgb))
     if not model.is_vehicle:
-        return engine.node_of(props.prop(model, rgb))
+        return engine.node_of(props.prop(model))
     return engine.node_of(people.two_wheeler(model, rgb, phase))
 
 

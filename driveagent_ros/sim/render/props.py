@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from driveagent_ros.sim.actor_catalogue import Model, Tag
+from driveagent_ros.sim.actor_catalogue import CAR_DOOR, MODELS, Model, Tag
 from driveagent_ros.sim.render.mesh import Mesh, Rgb, circle, rectangle
 
 ORANGE_RGB = (250, 104, 20)
@@ -18,14 +18,20 @@ WOOD_RGB = (150, 106, 62)
 LEAF_RGB = (62, 112, 52)
 
 
-def prop(model: Model, rgb: Rgb) -> Mesh:
-    """A prop's mesh. Only a vehicle's own door takes the colour."""
-    unit, mesh = Mesh(model.tag), Mesh()
-    if model.shape == "door" and model.tag != Tag.STATIC:
-        _door(unit, rgb)
-    else:
-        SHAPES[model.shape](unit)
-    x_m, y_m, z_m = model.half_extent_m
+def prop(model: Model) -> Mesh:
+    unit = Mesh(model.tag)
+    SHAPES[model.shape](unit)
+    return _stretched(unit, model)
+
+
+def car_door(tag: Tag, paint_rgb: Rgb) -> Mesh:
+    unit = Mesh(tag)
+    _door(unit, paint_rgb)
+    return _stretched(unit, MODELS[CAR_DOOR])
+
+
+def _stretched(unit: Mesh, model: Model) -> Mesh:
+    mesh, (x_m, y_m, z_m) = Mesh(), model.half_extent_m
     mesh.add(unit, scale=(x_m, y_m, 2 * z_m))
     return mesh
 

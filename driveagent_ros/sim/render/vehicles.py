@@ -6,6 +6,7 @@ import numpy as np
 
 from driveagent_ros.sim.actor_catalogue import Model
 from driveagent_ros.sim.render.mesh import BACKWARD, FORWARD, Mesh, Rgb, rectangle
+from driveagent_ros.sim.render.props import car_door
 from driveagent_ros.sim.render_input import Lamps
 
 GLASS_RGB = (46, 60, 74)
@@ -88,6 +89,8 @@ def car(model: Model, rgb: Rgb) -> Mesh:
         if model.emergency:
             stripe_rgb = (200, 30, 30) if model.shape == "van" else (24, 40, 110)
             mesh.box((0, side * width_m, waist_m - 0.22), (0.8 * length_m, 0.015, 0.07), stripe_rgb)
+    for mount in model.open_doors:
+        mesh.add(car_door(model.tag, rgb), mount)
     return mesh
 
 
