@@ -80,6 +80,7 @@ setup(
     packages=find_packages(include=[NAME, f"{NAME}.*", "carla_scenarios", "carla_scenarios.*"]),
     package_data={
         f"{NAME}.agent": ["prompts/*", "driver/*"],
+        f"{NAME}.audit.reading": ["*.safetensors"],
         f"{NAME}.learning": ["recipes/*"],
         f"{NAME}.report": ["page/*"],
         "carla_scenarios": ["towns/*.xodr", "routes/*.xml", "suites/*"],
