@@ -1,0 +1,1 @@
+"""The parts of the text reader: sentences, words, the local model and the judge."""
