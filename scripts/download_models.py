@@ -9,6 +9,7 @@ import torch
 from huggingface_hub import hf_hub_download, model_info
 
 from driveagent_ros.agent.backends.weights import CPU_MODEL, model_name
+from driveagent_ros.audit.reading.tagger import ENCODER
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings, TeamSettings
@@ -38,7 +39,8 @@ def main() -> None:
         if not demo_only:
             if (default_model := model_name(defaults, choose_device(torch, "auto"))) != CPU_MODEL:
                 download(default_model)
-            download(TeamSettings().embedder, EMBEDDER_FILES)
+            for embedder in {TeamSettings().embedder, ENCODER}:
+                download(embedder, EMBEDDER_FILES)
     except InputError as error:
         sys.exit(f"Error: {error}")
     try:

@@ -12,6 +12,7 @@ import string
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -23,7 +24,7 @@ from driveagent_ros.audit.reading.tagger import WEIGHTS, Tagger
 from driveagent_ros.audit.reading.words import Word, words_of
 
 FOLDER = Path(__file__).with_name("reader_sentences")
-STEPS, BATCH_SENTENCES, BATCHES_SORTED_TOGETHER = 2000, 24, 25
+STEPS, BATCH_SENTENCES, BATCHES_SORTED_TOGETHER = 1300, 24, 25
 LEARNING_RATE = 4e-3
 # In the order of the tagger's classes.
 KIND_CODES, SIDE_CODES, COLOUR_CODES = "LSVPCOA", "alrbxy", "RYG"
@@ -258,11 +259,9 @@ def main() -> None:
         optimizer.step()
         schedule.step()
         losses.append(loss.item())
-        if step % 100 == 0:
-            print(
-                f"step {step}: loss {sum(losses[-100:]) / 100:.3f}, {time.process_time():.0f} s", flush=True
-            )
-    tagger.save(arguments.out)
+        if step % 100 == 0 or step == steps:
+            print(f"step {step}: loss {fmean(losses[-100:]):.3f}, {time.process_time():.0f} s", flush=True)
+            tagger.save(arguments.out)
 
 
 if __name__ == "__main__":

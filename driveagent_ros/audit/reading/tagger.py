@@ -70,7 +70,11 @@ class Tagger(nn.Module):
         with loading("text reader's encoder", ENCODER) as source:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(source)
             self.encoder = transformers.AutoModel.from_pretrained(
-                source, dtype=torch.float32, num_hidden_layers=LAYERS, add_pooling_layer=False
+                source,
+                dtype=torch.float32,
+                num_hidden_layers=LAYERS,
+                add_pooling_layer=False,
+                attn_implementation="eager",  # On short sentences, it trains faster.
             ).requires_grad_(False)
         self.pieces_of = lru_cache(maxsize=65536)(self._pieces_of)
         size = self.encoder.config.hidden_size
@@ -134,7 +138,7 @@ class Tagger(nn.Module):
 
     def save(self, path: Path) -> None:
         """Saves what was trained as bytes, with a scale for each row."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for name, weight in self.trained().items():
             scale = (weight.data.abs().amax(-1, keepdim=True) / 127).half().clamp(min=1e-4)
             rounded = (weight.data / scale).round().clamp(-127, 127).to(torch.int8)
