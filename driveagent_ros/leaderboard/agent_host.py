@@ -17,6 +17,8 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.digests import path_digest, script_digests
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, PolicyInfo
+from driveagent_ros.core.rig import PRIVILEGED_TYPES
+from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.hosted_agent import AgentContext, AgentCrashed, FullControl, HostedAgent
@@ -24,7 +26,7 @@ from driveagent_ros.episode.job import DriverSpec, TeamSetup
 from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.agent_calls import AgentCalls
 from driveagent_ros.leaderboard.agent_log import AgentLog
-from driveagent_ros.leaderboard.agent_sensors import NAMES_IN_RESULTS, PRIVILEGED, AgentSensors, read_specs
+from driveagent_ros.leaderboard.agent_sensors import NAMES_IN_RESULTS, AgentSensors, read_specs
 from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
 from driveagent_ros.scoring.criteria.evaluator import RouteResult
@@ -75,6 +77,7 @@ class LeaderboardAgentHost(HostedAgent):
             details={"class": self._agent_class.__name__},
             privileged=(f"{self._path.name} (given the world)",) if settings.agent_world else (),
             sha256=agent_digests(settings),
+            rig=read_rig(settings.rig),
         )
 
     def setup(self, agent_context: AgentContext) -> None:
@@ -101,7 +104,7 @@ class LeaderboardAgentHost(HostedAgent):
             self._calls.connect(self._sensors)
         self._log = AgentLog()
         self.sensors = tuple(NAMES_IN_RESULTS[spec.type] for spec in self._specs)
-        truths = dict.fromkeys(spec.type for spec in self._specs if spec.type in PRIVILEGED)
+        truths = dict.fromkeys(spec.type for spec in self._specs if spec.type in PRIVILEGED_TYPES)
         self.privileged_sensors = tuple(f"{self._path.name} (given {kind})" for kind in truths)
 
     def begin(self, episode_info: EpisodeInfo) -> None:

@@ -10,50 +10,25 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.record import explain
+from driveagent_ros.core.rig import CAMERA_TYPES, GNSS, IMU, LIDAR, RADAR, RGB, SEMANTIC_LIDAR
+from driveagent_ros.core.rig_file import LEADERBOARD_ATTRIBUTES
 from driveagent_ros.episode.hosted_agent import AgentContext
+from driveagent_ros.harness.manifest import OFFICIAL_NAMES
 from driveagent_ros.leaderboard.gnss import InverseProjection, client_projection, leaderboard_projection
 from driveagent_ros.world.sensor_group import SensorGroup
 
-CAMERA, LIDAR, RADAR = "sensor.camera.rgb", "sensor.lidar.ray_cast", "sensor.other.radar"
-GNSS, IMU = "sensor.other.gnss", "sensor.other.imu"
 SPEEDOMETER, MAP = "sensor.speedometer", "sensor.opendrive_map"
-SEMANTIC_LIDAR = "sensor.lidar.ray_cast_semantic"
-TRUTH_CAMERAS = tuple(
-    f"sensor.camera.{kind}" for kind in ("depth", "semantic_segmentation", "instance_segmentation")
-)
-CAMERAS, LIDARS = (CAMERA, *TRUTH_CAMERAS), (LIDAR, SEMANTIC_LIDAR)
-PRIVILEGED = *TRUTH_CAMERAS, SEMANTIC_LIDAR
+LIDARS = LIDAR, SEMANTIC_LIDAR
 NAMES_IN_RESULTS = {
-    **dict.fromkeys(CAMERAS, "carla_camera"),
-    **dict.fromkeys(LIDARS, "carla_lidar"),
-    **{kind: f"carla_{kind.rpartition('.')[2]}" for kind in (RADAR, GNSS, IMU, SPEEDOMETER, MAP)},
+    **dict.fromkeys(CAMERA_TYPES, "carla_camera"),
+    **OFFICIAL_NAMES,
+    SPEEDOMETER: "carla_speedometer",
+    MAP: "carla_opendrive_map",
 }
 # Leaderboard 1.0 gives its cameras a lens. The depth and label cameras have no chromatic aberration.
 LENS_1_0 = {"lens_circle_multiplier": 3.0, "lens_circle_falloff": 3.0}
 RGB_LENS_1_0 = LENS_1_0 | {"chromatic_aberration_intensity": 0.5, "chromatic_aberration_offset": 0.0}
 InputData = dict[str | int, tuple[int, Any]]
-_SWEEP = {
-    "range": 85,
-    "rotation_frequency": 10,
-    "channels": 64,
-    "upper_fov": 10,
-    "lower_fov": -30,
-    "points_per_second": 600_000,
-}
-FIXED_ATTRIBUTES: dict[str, dict[str, float]] = {
-    LIDAR: {
-        **_SWEEP,
-        "atmosphere_attenuation_rate": 0.004,
-        "dropoff_general_rate": 0.45,
-        "dropoff_intensity_limit": 0.8,
-        "dropoff_zero_intensity": 0.4,
-    },
-    SEMANTIC_LIDAR: {**_SWEEP},
-    RADAR: {"points_per_second": 1500, "range": 100},
-    GNSS: {f"noise_{axis}_stddev": 5e-6 for axis in ("lat", "lon", "alt")},
-    IMU: {f"noise_{kind}_stddev_{axis}": 0.001 for kind in ("accel", "gyro") for axis in "xyz"}
-    | {"noise_accel_stddev_z": 0.015},
-}
 
 
 class SensorSpec(BaseModel):
@@ -88,23 +63,25 @@ class SensorSpec(BaseModel):
     @model_validator(mode="after")
     def _is_complete(self) -> "SensorSpec":
         if None in self.attributes().values():
-            needed = "width, height and fov" if self.type in CAMERAS else "horizontal_fov and vertical_fov"
+            needed = (
+                "width, height and fov" if self.type in CAMERA_TYPES else "horizontal_fov and vertical_fov"
+            )
             raise ValueError(f"it needs {needed}")
         return self
 
     def attributes(self) -> dict[str, float | None]:
         own: dict[str, float | None] = {**self.own_sweep()}
-        if self.type in CAMERAS:
+        if self.type in CAMERA_TYPES:
             own = {"image_size_x": self.width, "image_size_y": self.height, "fov": self.fov}
         elif self.type == RADAR:
             # Leaderboard 1.0 has one `fov` for both.
             own = {name: getattr(self, name) or self.fov for name in ("horizontal_fov", "vertical_fov")}
-        return {**FIXED_ATTRIBUTES.get(self.type, {}), **own}
+        return {**LEADERBOARD_ATTRIBUTES.get(self.type, {}), **own}
 
     def own_sweep(self) -> dict[str, float]:
         """Where a lidar differs from the official one, as the forks for collecting data allow."""
         given = self.model_dump(include={"rotation_frequency", "points_per_second"}, exclude_none=True)
-        fixed = FIXED_ATTRIBUTES[LIDAR]
+        fixed = LEADERBOARD_ATTRIBUTES[LIDAR]
         return {name: value for name, value in given.items() if self.type in LIDARS and value != fixed[name]}
 
     def mount(self, reversed_: bool = False) -> carla.Transform:
@@ -175,8 +152,8 @@ class AgentSensors:
         actor_pool = self._agent_context.stage.actor_pool
         blueprint = actor_pool.library.find(spec.type)
         attributes = spec.attributes() | {"noise_seed": seed}
-        if self._is_1_0 and spec.type in CAMERAS:
-            attributes |= RGB_LENS_1_0 if spec.type == CAMERA else LENS_1_0
+        if self._is_1_0 and spec.type in CAMERA_TYPES:
+            attributes |= RGB_LENS_1_0 if spec.type == RGB else LENS_1_0
         for name, value in attributes.items():
             if blueprint.has_attribute(name):
                 blueprint.set_attribute(name, str(value))
@@ -191,7 +168,7 @@ class AgentSensors:
 
     def _as_array(self, kind: str, data: carla.SensorData) -> Any:
         """Converts a measurement to the evaluator's array. It copies buffers, which the client reuses."""
-        if kind in CAMERAS:
+        if kind in CAMERA_TYPES:
             return np.frombuffer(data.raw_data, np.uint8).reshape(data.height, data.width, 4).copy()
         if kind == GNSS:
             # Whatever CARLA's release, the fix is in the GPS route's projection.

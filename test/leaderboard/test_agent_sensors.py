@@ -1,5 +1,6 @@
 """The sensors of a hosted agent, and the mark that those with simulator truth give the run."""
 
+import json
 import math
 import shutil
 
@@ -35,12 +36,14 @@ def readings(name):
     return [input_data[name][1] for _, input_data in SEEN["steps"]]
 
 
-def test_depth_and_semantic_cameras_give_raw_images_and_mark_the_run_even_when_it_is_resumed(equip):
-    sensors, routes = (camera("depth"), camera("semantic_segmentation")), "straight,avenue"
+def test_depth_and_label_cameras_give_raw_images_and_mark_the_run_even_when_it_is_resumed(equip):
+    sensors = [camera(kind) for kind in ("depth", "semantic_segmentation", "instance_segmentation")]
+    routes = "straight,avenue"
     first = equip(*sensors, route_file=TOUR, routes=routes)
     labels, coded = readings("semantic_segmentation")[0], readings("depth")[0]
     assert labels.shape == coded.shape == (32, 64, 4)
     assert (labels[0, 32, 2], labels[24, 32, 2]) == (SKY, ROAD)
+    assert readings("instance_segmentation")[0][24, 32, 2] == ROAD
     depth_m = coded[24, 32, :3] @ np.array([65536, 256, 1]) / (2**24 - 1) * 1000
     assert depth_m == pytest.approx(CAMERA["z"] * 32 / 8.5, rel=0.05)
     shutil.rmtree(sorted(first.folder.glob("routes/*"))[0])
@@ -51,7 +54,7 @@ def test_depth_and_semantic_cameras_give_raw_images_and_mark_the_run_even_when_i
     results, caveat = read_json(store.folder / "results.json"), ", ".join(marks)
     assert f"Privileged (read simulator truth): {caveat}." in results["caveats"]
     assert caveat in (store.folder / "report.html").read_text()
-    assert results["sensors"] == [*NAVIGATION, "carla_camera", "carla_camera"]
+    assert results["sensors"] == [*NAVIGATION, *["carla_camera"] * 3]
 
 
 def test_a_lidar_and_a_radar_give_the_evaluators_arrays_and_are_not_privileged(equip):
@@ -90,3 +93,10 @@ def test_a_semantic_lidar_is_privileged_and_a_lidar_may_set_its_own_sweep(equip)
     assert 0.3 < np.mean(points[:, 1] > 0) < 0.7
     assert store.run.privileged == ["my_agent.py (given sensor.lidar.ray_cast_semantic)"]
     assert "'roof' has its own rotation_frequency" in store.caveats[-1].text
+
+
+def test_a_rig_sets_the_recorded_cameras_and_not_the_agents_sensors(equip, tmp_path):
+    (rig := tmp_path / "rig.json").write_text(json.dumps([CAMERA | {"id": "bonnet"}]))
+    store = equip(LIDAR, rig=rig)
+    assert list(store.run.rig.cameras) == ["bonnet"]
+    assert store.run.sensors == [*NAVIGATION, "carla_lidar"]
