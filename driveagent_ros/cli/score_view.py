@@ -1,5 +1,6 @@
 """What `score` and `compare` show in the terminal."""
 
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -107,7 +108,7 @@ def _abilities(figures: Json) -> list[tuple[str, str]]:
     return lines
 
 
-def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
+def show_comparison(figures: Json, name_a: str, name_b: str, page: Path | None = None) -> None:
     # SciPy's statistics are slow to import, and `score` does without them.
     from driveagent_ros.scoring.analysis import regression
     from driveagent_ros.scoring.analysis.comparison import conclusion, flakiness
@@ -151,6 +152,8 @@ def show_comparison(figures: Json, name_a: str, name_b: str) -> None:
         _say(f"Worse, but within the noise of the repetitions: {doubtful}.")
     for caveat in figures["caveats"]:
         _say(caveat, "yellow")
+    if page:
+        _say(f"Page: {page}")
 
 
 def _table(first: str, *numbers: str) -> Table:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from driveagent_ros.cli.gates import FailUnderFlag, JunitFlag, ScoreGate, judge_comparison
+from driveagent_ros.cli.output_file import OutputFile
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scoring.analysis.merging import Duplicates
 from driveagent_ros.scoring.analysis.result_file import MAX_ROUTES, read_results
@@ -87,6 +88,9 @@ def compare(
     rules: RulesFlag = None,
     duplicates: DuplicatesFlag = Duplicates.REFUSE,
     table: TableFlag = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also save a page that shows them side by side.")
+    ] = None,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 3 if B is worse, on a route or overall.")
     ] = False,
@@ -94,8 +98,10 @@ def compare(
 ) -> None:
     """Set two runs side by side, route by route, with a paired interval."""
     from driveagent_ros.cli.score_view import show_comparison
+    from driveagent_ros.report.comparison import GENERATOR, comparison_page
     from driveagent_ros.scoring.analysis.comparison import compare as compare_sheets
 
+    page = OutputFile("--html", html, ".html", GENERATOR) if html else None
     if table:
         check_table_path(table)
     sides = read_results([a]), read_results([b])
@@ -105,13 +111,16 @@ def compare(
     if blank := next((file for file in files if not file.attempts and not file.planned), None):
         raise InputError(f"{blank.path} is empty, so it is not known which routes it planned.")
     among = None if rules else shared_rules(files)
-    figures = compare_sheets(*(score_files(side, rules, None, duplicates, among=among) for side in sides))
+    sheets = [score_files(side, rules, None, duplicates, among=among) for side in sides]
+    figures = compare_sheets(*sheets)
+    if page:
+        page.write(comparison_page(figures, sheets, [str(a), str(b)], page.path))
     if table:
         _save(figures["routes"], figures["caveats"], table)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
-        show_comparison(figures, str(a), str(b))
+        show_comparison(figures, str(a), str(b), html)
     if fail_on_regression:
         judge_comparison(figures)
 
