@@ -50,7 +50,7 @@ def test_rays_and_depth_agree_across_a_large_towns_patches_in_any_order_of_visit
 
 
 def test_a_line_gives_each_surface_that_it_enters_even_of_an_actor_just_spawned(hills):
-    surroundings, spot = surroundings_of(hills), Pose(*lane_poses(hills.town, 40.0)[0].compose(Pose(1))[:3])
+    surroundings, spot = surroundings_of(hills), Pose(*lane_poses(hills.town, 40.0)[4][:3])
     above_m, below_m = (spot.compose(Pose(z_m=z_m)).xyz_m for z_m in (10, -10))
     [(road_m, tag)] = surroundings.surfaces_between(above_m, below_m, most=1)
     assert (tag, math.dist(road_m, spot.xyz_m)) == (Tag.ROAD, pytest.approx(0, abs=0.02))
