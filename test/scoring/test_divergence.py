@@ -20,8 +20,14 @@ def drive(*decisions, speed_mps=10.0, y_m=lambda _time_s: 0.0, seconds=5):
     return RouteLog("r", Path(), None, None, ticks, list(decisions), [])
 
 
-def decision(time_s, plan=None, trajectory=None, text=""):
-    rest = {"frame": round(20 * time_s), "mode": "text", "tool_calls": [], "latency_s": 0}
+def decision(time_s, plan=None, trajectory=None, text="", log_only=False):
+    rest = {
+        "frame": round(20 * time_s),
+        "mode": "text",
+        "tool_calls": [],
+        "latency_s": 0,
+        "log_only": log_only,
+    }
     return DecisionLine(time_s=time_s, plan=plan, trajectory=trajectory, text=text, **rest)
 
 
@@ -50,6 +56,7 @@ def test_a_later_step_differs_first_and_the_first_step_after_it():
         ({"trajectory": [(1, 10, 0), (2, 20, 0.6)]}, True),
         ({"plan": [GO] * 4}, True),
         ({}, True),
+        ({"log_only": True}, False),
     ],
 )
 def test_trajectories_are_compared_at_the_same_times_as_far_as_both_reach(other, differs):

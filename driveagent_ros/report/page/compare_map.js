@@ -34,7 +34,6 @@ class PairMap {
       this.pins.push([node, position_m]);
       return node;
     };
-    const [first] = data.divergences;
     const road = (lane, kind, extra_m) => line(lane.centre_m, { class: kind, "stroke-width": lane.width_m + extra_m });
     const layer = (draw) => this.cars.map((car) => svg("g", { class: `side-${car.side.label}` }, draw(car)));
     this.scale = svg("g", { class: "scale" });
@@ -45,7 +44,7 @@ class PairMap {
       stop_lines.map((stop) => line(stop.ends_m, { class: "stop-line" })),
       line(route_m, { class: "wanted" }),
       layer(({ side, plan }) => [line(side.path_m, { class: "trail" }), plan]),
-      first && pin(sides[0].path_m[sides[0].tickAt(first.time_s)], { class: "parted", r: 15 }, "Where they first part"),
+      data.divergences.map(({ time_s, text }) => pin(sides[0].path_m[sides[0].tickAt(time_s)], { class: "parted", r: 15 }, text)),
       layer(({ side }) => side.data.incidents.map((each) => pin(each.position_m, { class: "hit", r: 5 }, each.name))),
       layer(({ body, name }) => [body, name]),
       this.scale,

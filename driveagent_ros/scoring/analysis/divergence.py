@@ -68,6 +68,8 @@ def _difference(a: DecisionLine, b: DecisionLine) -> str | None:
         offsets_m = positions_at(tuple(a.trajectory), times_s) - positions_at(tuple(b.trajectory), times_s)
         gap_m = np.linalg.norm(offsets_m, axis=1).max()
         return f"The trajectories are up to {gap_m:.1f} m apart." if gap_m > WAYPOINT_GAP_M else None
+    if any(each.log_only and not each.trajectory for each in (a, b)):
+        return None  # A hosted agent need not log what it plans.
     if _kind(a) != _kind(b):
         return f"A gives {_kind(a)}, and B {_kind(b)}."
     for number, (step_a, step_b) in enumerate(zip(a.plan or (), b.plan or (), strict=False), 1):
