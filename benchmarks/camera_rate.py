@@ -27,9 +27,10 @@ from std_msgs.msg import Empty
 
 from driveagent_ros.core import pictures, rig
 from driveagent_ros.core.clock import TICK_NS
-from driveagent_ros.nodes import convert, dds, topics
+from driveagent_ros.nodes import convert, dds, sensor_messages, topics
+from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.domain import claim_domain, limit_discovery
-from driveagent_ros.nodes.sensors import Sensors
+from driveagent_ros.nodes.rig_publishers import RigPublishers
 
 FRAMES = Path(__file__).resolve().parents[1] / "docs" / "images" / "cameras-day.jpg"
 # Each side, and the side that it is compared with. Those ending in `info` deliver CameraInfo too.
@@ -53,11 +54,13 @@ def subscribe() -> None:
             done.publish(Empty())
 
     for side, view in product(BASELINES, rig.VIEWS):
-        topic = f"{side}/{topics.image(view)}"
+        topic = f"{side}/{topics.sensor(rig.DEFAULT_CAMERAS[view])}"
         kind, topic = (CompressedImage, topics.compressed(topic)) if side.endswith("jpeg") else (Image, topic)
         node.create_subscription(kind, topic, on_image, topics.IMAGES)
         if side.endswith("info"):
-            node.create_subscription(CameraInfo, f"{side}/{topics.camera_info(view)}", lambda _: None, 10)
+            node.create_subscription(
+                CameraInfo, f"{side}/{topics.camera_info(rig.DEFAULT_CAMERAS[view])}", lambda _: None, 10
+            )
     with suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(node)
 
@@ -66,9 +69,13 @@ def senders() -> dict[str, Callable[[int], None]]:
     mosaic = pictures.resize(pictures.decode(FRAMES.read_bytes()), (3 * rig.WIDTH_PX, 2 * rig.HEIGHT_PX))
     tiles = [np.ascontiguousarray(tile) for row in np.vsplit(mosaic, 2) for tile in np.hsplit(row, 3)]
     views = dict(zip(rig.VIEWS, tiles, strict=True))
-    bridges = {name: Sensors(Node(name, namespace=name)) for name in BASELINES if "bridge" in name}
+    bridges = {
+        name: RigPublishers(RecordNode(name, namespace=name)) for name in BASELINES if "bridge" in name
+    }
     return {
-        name: partial(bridges[name].publish_views, views=views) if name in bridges else bare(name, views)
+        name: partial(bridges[name].publish, measured=views, ego=None)
+        if name in bridges
+        else bare(name, views)
         for name in BASELINES
     }
 
@@ -76,16 +83,17 @@ def senders() -> dict[str, Callable[[int], None]]:
 def bare(name: str, views: dict[str, rig.RgbImage]) -> Callable[[int], None]:
     node, ready = Node(name, namespace=name), []
     for view, image in views.items():
+        camera = rig.DEFAULT_CAMERAS[view]
         if name.endswith("info"):
             ready.append(
                 (
-                    node.create_publisher(CameraInfo, topics.camera_info(view), 10),
-                    convert.camera_info(0, view),
+                    node.create_publisher(CameraInfo, topics.camera_info(camera), 10),
+                    sensor_messages.camera_info(convert.header(0), camera, camera.size_px),
                 )
             )
         ready.append(
             (
-                node.create_publisher(Image, topics.image(view), topics.IMAGES),
+                node.create_publisher(Image, topics.sensor(camera), topics.IMAGES),
                 convert.image(convert.header(0), image),
             )
         )

@@ -123,8 +123,8 @@
     worker_gpus: 0.0
     # The run folder, new or to go on with; a new one under runs/ if left out
     out: ""
-    # The cameras that you have, separated by commas; the others are black
-    views: "front_left,front,front_right,back_left,back,back_right"
+    # The rig's cameras that you have, separated by commas; the others are black
+    views: ""
     # How far apart the stamps of one set of images may be
     sync_s: 0.1
     # What the prompt says until the topic does

@@ -5,15 +5,12 @@ from launch_ros.actions import Node
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import TEAM_FLAGS, Settings
 from driveagent_ros.harness.team import Team
-from driveagent_ros.nodes import topics
-from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description
+from driveagent_ros.nodes.launching import Stack, arguments_of, launch_description, rig_of
 from driveagent_ros.nodes.parameters import SuiteSettings
 from driveagent_ros.nodes.team import ego_nodes
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.suite import read_suite
 from launch import LaunchDescription
-
-WATCHED = topics.image("front"), topics.MARKERS, topics.TOOL_MOSAIC
 
 
 def nodes(stack: Stack) -> list[Node]:
@@ -33,7 +30,11 @@ def nodes(stack: Stack) -> list[Node]:
             stack.node(each.executable, each.settings, each.kind, ros_arguments=each.ros_arguments)
             for each in ego_nodes(settings, specs, suite.file.channel)
         ),
-        *stack.viewer(layout="team", remappings=[(topic, topics.of(watched, topic)) for topic in WATCHED]),
+        *(
+            stack.viewer(layout="team", rig=rig_of(specs[0].settings(settings)), ego=watched)
+            if stack.rviz
+            else ()
+        ),
     ]
 
 

@@ -11,7 +11,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from driveagent_ros.core.clock import TICKS_PER_S, Latency
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
-from driveagent_ros.core.rig import VIEWS
 
 MAX_PERIOD_S = 3600
 MAX_TOKENS = 8192
@@ -37,13 +36,6 @@ def _latency(value: Any) -> Any:
     except (TypeError, ValueError):
         pass
     raise ValueError(f"it must be wait, measured, realtime, or 0 to {MAX_PERIOD_S} seconds")
-
-
-def _views(names: str) -> str:
-    listed = dict.fromkeys(name.strip() for name in names.split(","))
-    if not listed.keys() <= set(VIEWS):
-        raise ValueError(f"the views are {', '.join(VIEWS)}")
-    return ",".join(listed)
 
 
 def _names(names: str) -> str:
@@ -314,8 +306,8 @@ class CameraSettings(PolicySettings):
     """The ROS parameters of the agent when it watches cameras that are not the bridge's."""
 
     decide_every: Period = DECIDE_EVERY
-    views: Annotated[str, AfterValidator(_views)] = Field(
-        ",".join(VIEWS), description="The cameras that you have, separated by commas; the others are black"
+    views: Annotated[str, AfterValidator(_names)] | None = Field(
+        None, description="The rig's cameras that you have, separated by commas; the others are black"
     )
     sync_s: float = Field(0.1, ge=0, le=5, description="How far apart the stamps of one set of images may be")
     navigation: str = Field("follow the road", description="What the prompt says until the topic does")

@@ -22,6 +22,7 @@ from driveagent_ros.harness import manifest
 from driveagent_ros.harness.checks import checked_routes, route_jobs
 from driveagent_ros.harness.run import connected
 from driveagent_ros.runlog.reader import RouteLog, RunFolder
+from driveagent_ros.runlog.schema import RunManifest
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.team.suite import Suite, SuiteFile
 
@@ -89,7 +90,7 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
                 yield from _replay(
                     runner,
                     settings,
-                    folder.run.rig,
+                    folder.run,
                     job,
                     [folder.route(e.route.id, job.repetition) for e in job.egos],
                 )
@@ -98,15 +99,16 @@ def replay_run(run_dir: Path, moved: Mapping[str, Any], carla: str | None) -> It
 
 
 def _replay(
-    runner: EpisodeRunner, settings: Settings, rig: Rig, job: Job, logs: Sequence[RouteLog]
+    runner: EpisodeRunner, settings: Settings, run: RunManifest, job: Job, logs: Sequence[RouteLog]
 ) -> list[Finding]:
     if not any(log.ticks for log in logs):
         return [Finding(f"{job.title} has no logged tick to replay.")]
     comparisons = [LogComparison(log) for log in logs]
+    by_plans = settings.driver == "agent" and "controller" not in run.replaced_nodes
     egos = [
         DrivenEgo(
             ego,
-            _driver(each.log, rig, by_plans=settings.driver == "agent"),
+            _driver(each.log, run.rig, by_plans),
             [each],
             has_cameras=not job.layout,
         )
@@ -122,7 +124,7 @@ def _replay(
 
 
 def _driver(log: RouteLog, rig: Rig, by_plans: bool) -> ReplayDriver:
-    """A driver that repeats the logged plans or, if the run's driver made none, the logged controls."""
+    """A driver that repeats the logged plans or, if our controller did not drive, the logged controls."""
     assert log.summary
     decisions = {
         line.answered_frame or line.frame: Decision(

@@ -1,24 +1,26 @@
-"""The agent node, which subscribes to images and ticks, and publishes plans and reasoning."""
+"""The agent node, which subscribes to sensors and ticks, and publishes plans and reasoning."""
 
 import queue
-from collections import defaultdict, deque
+from collections import deque
 from functools import partial
+from typing import Any
 
-from sensor_msgs.msg import CompressedImage, Image
+import numpy as np
 from std_msgs.msg import String
 
+from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Frame, Tick, Truth
-from driveagent_ros.core.rig import VIEWS, RgbImage
+from driveagent_ros.core.rig import Camera, Sensor
 from driveagent_ros.core.settings import PolicySettings
-from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes import convert, sensor_messages, topics
 from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.parameters import RadioSettings
 from driveagent_ros.nodes.radio import Heard, RemoteRadio, Sent
 from driveagent_ros.nodes.remote_tools import RosToolClient
 from driveagent_ros.policies.runner import PolicyRunner
 
-# In real time, later images can overtake the tick that asks for a decision.
-RECENT_IMAGES = 3
+# In real time, later measurements can overtake the tick that asks for a decision.
+RECENT_IMAGES, RECENT_OTHERS = 3, 20
 
 
 class PolicyNode(RecordNode):
@@ -33,7 +35,8 @@ class PolicyNode(RecordNode):
         self.declare_ego()
         self.radio: RemoteRadio | None = None
         self.jobs: queue.SimpleQueue[tuple[EpisodeInfo, Frame]] = queue.SimpleQueue()
-        self.recent: dict[str, deque[tuple[int, RgbImage]]] = defaultdict(lambda: deque(maxlen=RECENT_IMAGES))
+        self.recent: dict[str, deque[tuple[int, np.ndarray]]] = {}
+        """The stamped measurements of each sensor that the policy reads, by id."""
         self._done: queue.SimpleQueue[tuple[Frame, Decision]] = queue.SimpleQueue()
         self._send_profile = self.sender(topics.PROFILE, topics.LATCHED)
         self._send_plan = self.sender(topics.PLAN, topics.LATCHED_STREAM)
@@ -48,23 +51,29 @@ class PolicyNode(RecordNode):
     def on_loaded(self) -> None:
         raise NotImplementedError
 
-    def on_view(self, view: str, stamp_ns: int) -> None:
+    def on_measurement(self, sensor_id: str, stamp_ns: int) -> None:
         raise NotImplementedError
 
     def on_decision(self, frame: Frame, decision: Decision) -> None:
         raise NotImplementedError
 
-    def on_image(self, view: str, message: Image | CompressedImage) -> None:
+    def on_message(self, sensor: Sensor, message: Any) -> None:
         try:
-            image = convert.rgb_array(message)
+            data = sensor_messages.to_array(sensor, message)
         except ValueError as error:
-            self.warn(f"Ignored a picture on {topics.image(view)}: {error}.")
+            self.warn(f"Ignored a message on {self.resolve_topic_name(topics.sensor(sensor))}: {error}.")
             return
         # Some camera drivers leave the stamp at zero.
         stamp_ns = convert.stamp_ns(message) or self.get_clock().now().nanoseconds
-        self.recent[view].append((stamp_ns, image))
-        self.policy_runner.remember(stamp_ns, view, image)
-        self.on_view(view, stamp_ns)
+        self.recent[sensor.id].append((stamp_ns, data))
+        if sensor.id in self.rig.cameras:
+            self.policy_runner.remember(stamp_ns, sensor.id, data)
+        self.on_measurement(sensor.id, stamp_ns)
+
+    def frame(self, tick: Tick, measured: dict[str, np.ndarray], truth: Truth | None = None) -> Frame:
+        views = {name: data for name, data in measured.items() if name in self.rig.cameras}
+        others = {name: data for name, data in measured.items() if name not in views}
+        return Frame(tick, views, truth=truth, sensors=others)
 
     def decide(self, frame: Frame) -> Decision:
         """Runs on the policy's thread."""
@@ -75,6 +84,10 @@ class PolicyNode(RecordNode):
         self._send_plan(decision.plan_message())
 
     def _publish_profile(self) -> None:
+        self.rig = self.policy_runner.profile.rig
+        for name in self.policy_runner.profile.sensor_ids:
+            is_camera = isinstance(self.rig.everything[name], Camera)
+            self.recent[name] = deque(maxlen=RECENT_IMAGES if is_camera else RECENT_OTHERS)
         self.on_loaded()
         self._send_profile(self.policy_runner.profile)
 
@@ -140,16 +153,23 @@ class AgentNode(PolicyNode):
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
         if self.radio:
             self.listen(Heard, topics.HEARD, self._on_heard, topics.STREAM)
-        for view in VIEWS if self.policy_runner.profile.needs_views else ():
-            self.create_subscription(Image, topics.image(view), partial(self.on_image, view), topics.IMAGES)
+        for sensor in (self.rig.everything[name] for name in self.recent):
+            self.create_subscription(
+                sensor_messages.MESSAGE_TYPES[sensor.type],
+                topics.sensor(sensor),
+                partial(self.on_message, sensor),
+                topics.sensor_qos(sensor),
+            )
 
-    def on_view(self, view: str, stamp_ns: int) -> None:
+    def on_measurement(self, sensor_id: str, stamp_ns: int) -> None:
         self._start_if_complete()
 
     def on_decision(self, frame: Frame, decision: Decision) -> None:
         self._decision = decision
 
     def _on_episode_info(self, episode_info: EpisodeInfo) -> None:
+        if episode_info.rig != self.rig:
+            raise InputError("The bridge drives with another rig than this node's. Give both the same rig.")
         self._episode_info = episode_info
         self._start_if_complete()
 
@@ -176,8 +196,13 @@ class AgentNode(PolicyNode):
             or tick.episode != episode_info.episode
         ):
             return
-        views = {v: image for v in VIEWS for at_ns, image in self.recent[v] if at_ns == tick.stamp_ns}
-        if self.policy_runner.profile.needs_views and len(views) < len(VIEWS):
+        measured = {
+            name: data
+            for name, recent in self.recent.items()
+            for at_ns, data in recent
+            if at_ns == tick.stamp_ns
+        }
+        if len(measured) < len(self.recent):
             return
         if self.policy_runner.reads_truth and not (truth and truth.key == tick.key):
             return
@@ -186,4 +211,4 @@ class AgentNode(PolicyNode):
                 return
             self._heard_at_decision = self._heard
         self._started_key = tick.key
-        self.jobs.put((episode_info, Frame(tick, views, truth=truth)))
+        self.jobs.put((episode_info, self.frame(tick, measured, truth)))

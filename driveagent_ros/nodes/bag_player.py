@@ -124,7 +124,8 @@ class ReplayNode(RecordNode):
 
 def _decode(data: bytes) -> bytes:
     message = deserialize_message(data, CompressedImage)
-    return convert.image_cdr(message.header, convert.rgb_array(message))
+    encoding = "bgra8" if message.format.startswith("bgra8") else "rgb8"
+    return convert.image_cdr(message.header, convert.rgb_array(message), encoding)
 
 
 def _find(recording: Path | None) -> list[Path]:
@@ -161,4 +162,4 @@ def _playback_qos(connection: Connection) -> QoSProfile:
     offered = getattr(connection.ext, "offered_qos_profiles", ())
     if offered and all(qos.durability == QosDurability.TRANSIENT_LOCAL for qos in offered):
         return QoSProfile(depth=sum(qos.depth or 1 for qos in offered), durability=topics.LATCHED.durability)
-    return topics.IMAGES if connection.msgtype.endswith("/Image") else topics.STREAM
+    return topics.IMAGES if connection.msgtype.endswith(("/Image", "/PointCloud2")) else topics.STREAM

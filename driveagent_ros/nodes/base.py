@@ -18,6 +18,7 @@ from std_msgs.msg import String
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.rig import DEFAULT_RIG
 from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes import dds, parameters, topics
 
@@ -38,6 +39,8 @@ class RecordNode(Node):
     def __init__(self, name: str, sends_cameras: bool = False, ego: str = HERO, **options: Any) -> None:
         self.ego = ego
         """The name that replaces `hero` in every topic that the node is given."""
+        self.rig = DEFAULT_RIG
+        """Set it before making any publisher or subscription under `carla/`."""
         with dds.transport_profile(sends_cameras):
             super().__init__(name, **options)
         RecordNode.instances.add(self)
@@ -49,14 +52,25 @@ class RecordNode(Node):
         self.unreadable: Counter[str] = Counter()
         """By topic, how many messages were not the record that it carries."""
 
+    @property
+    def car(self) -> str:
+        """The name that replaces `hero` under `carla/`."""
+        return topics.car_name(self.ego, self.rig)
+
+    def under_ego(self, topic: str) -> str:
+        """The topic's full name as it would be with the default rig."""
+        return str(super().resolve_topic_name(topics.of(self.ego, topic), only_expand=True))
+
     def resolve_topic_name(self, topic: str, **options: Any) -> str:
-        return str(super().resolve_topic_name(topics.of(self.ego, topic), **options))
+        return str(super().resolve_topic_name(topics.of(self.ego, topic, self.car), **options))
 
     def create_publisher(self, msg_type: Any, topic: str, *arguments: Any, **options: Any) -> Publisher:
-        return super().create_publisher(msg_type, topics.of(self.ego, topic), *arguments, **options)
+        return super().create_publisher(msg_type, topics.of(self.ego, topic, self.car), *arguments, **options)
 
     def create_subscription(self, msg_type: Any, topic: str, *arguments: Any, **options: Any) -> Subscription:
-        return super().create_subscription(msg_type, topics.of(self.ego, topic), *arguments, **options)
+        return super().create_subscription(
+            msg_type, topics.of(self.ego, topic, self.car), *arguments, **options
+        )
 
     def declare_ego(self) -> None:
         """Reads the parameter `ego`. Call it before making any publisher or subscription."""

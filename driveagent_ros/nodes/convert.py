@@ -3,6 +3,7 @@
 import array
 import struct
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,13 +12,14 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Vector3
 from nav_msgs.msg import Odometry, Path
 from numpy.typing import ArrayLike
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, NavSatFix, NavSatStatus
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import CompressedImage, Image, Imu, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 
-from driveagent_ros.core import frames, pictures, rig
+from driveagent_ros.core import frames, pictures
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.frames import Vec
-from driveagent_ros.core.messages import Decision, EgoState, PlanMessage, Readings, Tick
+from driveagent_ros.core.messages import Decision, EgoState, PlanMessage, Tick
 from driveagent_ros.core.rig import Depth, RgbImage
 
 MAP_FRAME = "map"
@@ -34,14 +36,6 @@ ENCODINGS = {
 }
 
 
-def camera_frame(view: str, ego_frame: str = EGO_FRAME) -> str:
-    return f"{ego_frame}/rgb_{view}"
-
-
-def optical_frame(view: str, ego_frame: str = EGO_FRAME) -> str:
-    return f"{camera_frame(view, ego_frame)}_optical"
-
-
 def time(stamp_ns: int) -> Time:
     return Time(sec=stamp_ns // NS_PER_S, nanosec=stamp_ns % NS_PER_S)
 
@@ -50,7 +44,7 @@ def header(stamp_ns: int, frame_id: str = MAP_FRAME) -> Header:
     return Header(stamp=time(stamp_ns), frame_id=frame_id)
 
 
-def stamp_ns(message: Image | CompressedImage | Path | PoseStamped) -> int:
+def stamp_ns(message: Any) -> int:
     return int(message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec)
 
 
@@ -73,7 +67,7 @@ def path(stamp_ns: int, points: Iterable[tuple[Vec, float]]) -> Path:
     )
 
 
-def path_as_plan(message: Path, tick: Tick, ego_frame: str = EGO_FRAME) -> PlanMessage:
+def path_as_plan(message: Path, tick: Tick, *ego_frames: str) -> PlanMessage:
     """A path whose poses are stamped, in the ego's frame or the map's, as the plan for that tick."""
     key, frame_id = {"episode": tick.episode, "frame": tick.frame}, message.header.frame_id
     times_s = [(stamp_ns(pose) - tick.stamp_ns) / NS_PER_S for pose in message.poses]
@@ -82,7 +76,7 @@ def path_as_plan(message: Path, tick: Tick, ego_frame: str = EGO_FRAME) -> PlanM
     )
     if frame_id.rpartition("/")[2] in (MAP_FRAME, "odom"):
         points_m = frames.to_body(points_m, tick.ego.position_m, (0.0, 0.0, tick.ego.yaw_rad))
-    elif frame_id.rpartition("/")[2] not in (ego_frame, "base_link"):
+    elif frame_id.rpartition("/")[2] not in (*ego_frames, "base_link"):
         return PlanMessage(**key, plan=None, problem="the path's frame_id is not base_link, odom or map")
     if times_s and max(times_s) <= 0:
         return PlanMessage(**key, plan=None, problem="the path's poses have no stamps after the path's own")
@@ -101,22 +95,23 @@ def reasoning(decision: Decision) -> str:
     return decision.model_dump_json(exclude={"tool_calls": {"__all__": {"picture_png"}}})
 
 
-def imu(stamp_ns: int, ego: EgoState, readings: Readings, ego_frame: str = EGO_FRAME) -> Imu:
+def imu(head: Header, orientation: Rotation, force_mps2: ArrayLike, rates_rps: ArrayLike) -> Imu:
+    x, y, z, w = orientation.as_quat().tolist()
     return Imu(
-        header=header(stamp_ns, f"{ego_frame}/imu"),
-        orientation=pose(ego.position_m, ego.roll_pitch_yaw_rad).orientation,
-        angular_velocity=vector(readings.angular_velocity_ego_rps),
-        linear_acceleration=vector(readings.specific_force_ego_mps2),
+        header=head,
+        orientation=Quaternion(x=x, y=y, z=z, w=w),
+        angular_velocity=vector(rates_rps),
+        linear_acceleration=vector(force_mps2),
     )
 
 
-def gnss(stamp_ns: int, readings: Readings, ego_frame: str = EGO_FRAME) -> NavSatFix:
+def gnss(head: Header, latitude_deg: float, longitude_deg: float, altitude_m: float) -> NavSatFix:
     return NavSatFix(
-        header=header(stamp_ns, f"{ego_frame}/gnss"),
+        header=head,
         status=NavSatStatus(status=NavSatStatus.STATUS_FIX, service=NavSatStatus.SERVICE_GPS),
-        latitude=readings.latitude_deg,
-        longitude=readings.longitude_deg,
-        altitude=readings.altitude_m,
+        latitude=latitude_deg,
+        longitude=longitude_deg,
+        altitude=altitude_m,
     )
 
 
@@ -133,18 +128,21 @@ def status(name: str, problem: str | None, values: Mapping[str, object], ego: st
     )
 
 
-def compressed_image(head: Header, pixels: RgbImage) -> CompressedImage:
+def compressed_image(head: Header, pixels: RgbImage, encoding: str = "rgb8") -> CompressedImage:
     jpeg = pictures.encode(pixels, ".jpg", JPEG_QUALITY)
     # The format that image_transport writes and parses.
-    return CompressedImage(header=head, format="rgb8; jpeg compressed bgr8", data=array.array("B", jpeg))
+    return CompressedImage(
+        header=head, format=f"{encoding}; jpeg compressed bgr8", data=array.array("B", jpeg)
+    )
 
 
-def image(head: Header, pixels: RgbImage | Depth) -> Image:
+def image(head: Header, pixels: np.ndarray) -> Image:
+    """An image of RGB or BGRA bytes, or of depths."""
     message = Image(
         header=head,
         height=pixels.shape[0],
         width=pixels.shape[1],
-        encoding="rgb8" if pixels.dtype == np.uint8 else "32FC1",
+        encoding="32FC1" if pixels.ndim == 2 else "rgb8" if pixels.shape[2] == 3 else "bgra8",
         step=pixels[0].nbytes,
     )
     # rclpy checks any other kind of sequence byte by byte.
@@ -154,13 +152,15 @@ def image(head: Header, pixels: RgbImage | Depth) -> Image:
     return message
 
 
-def image_cdr(head: Header, pixels: RgbImage) -> bytes:
+def image_cdr(head: Header, pixels: RgbImage, encoding: str = "rgb8") -> bytes:
     """Serialises an Image to CDR. This copies the pixels once, where a message object takes three copies."""
-    height_px, width_px, _ = pixels.shape
+    if encoding == "bgra8":
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGRA)
+    height_px, width_px, channels = pixels.shape
     fields = struct.pack("<iI", head.stamp.sec, head.stamp.nanosec) + _cdr_text(head.frame_id)
-    fields += bytes(-len(fields) % 4) + struct.pack("<II", height_px, width_px) + _cdr_text("rgb8")
+    fields += bytes(-len(fields) % 4) + struct.pack("<II", height_px, width_px) + _cdr_text(encoding)
     fields += b"\0"  # is_bigendian
-    fields += bytes(-len(fields) % 4) + struct.pack("<II", 3 * width_px, pixels.size)
+    fields += bytes(-len(fields) % 4) + struct.pack("<II", channels * width_px, pixels.size)
     return b"".join((CDR_LITTLE_ENDIAN, fields, np.ascontiguousarray(pixels).data.cast("B")))
 
 
@@ -189,24 +189,6 @@ def rgb_array(message: Image | CompressedImage) -> RgbImage:
 
 
 def depth(message: Image) -> Depth:
+    if message.encoding != "32FC1":
+        raise ValueError(f"its encoding is {message.encoding!r}, not 32FC1")
     return np.frombuffer(message.data, np.float32).reshape(message.height, message.width)
-
-
-def camera_info(
-    stamp_ns: int,
-    view: str,
-    size_px: tuple[int, int] = (rig.WIDTH_PX, rig.HEIGHT_PX),
-    ego_frame: str = EGO_FRAME,
-) -> CameraInfo:
-    intrinsics = rig.DEFAULT_CAMERAS[view].intrinsics(*size_px)
-    intrinsics[:2, 2] -= 0.5  # ROS counts from the middle of the first pixel, not from its corner.
-    return CameraInfo(
-        header=header(stamp_ns, optical_frame(view, ego_frame)),
-        width=size_px[0],
-        height=size_px[1],
-        distortion_model="plumb_bob",
-        d=[0.0] * 5,
-        k=intrinsics.ravel(),
-        r=np.eye(3).ravel(),
-        p=np.c_[intrinsics, np.zeros(3)].ravel(),
-    )

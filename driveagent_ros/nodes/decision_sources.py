@@ -1,11 +1,13 @@
 """The bridge's end of whatever makes decisions: the agent, a user's planning node, or nothing."""
 
 from collections.abc import Sequence
+from pathlib import Path as FilePath
 
 from nav_msgs.msg import Path
 
-from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.messages import Decision, PlanMessage, PolicyInfo, Tick
+from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
@@ -28,12 +30,13 @@ class DecisionSource:
     def __init__(self, node: RecordNode, settings: Settings) -> None:
         pass
 
-    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+    def missing_node(self) -> str | None:
         """Names the node that is not yet ready."""
         return None
 
-    def profile(self, has_camera_subscribers: bool) -> PolicyInfo:
-        return PolicyInfo(policy=self.name, needs_views=has_camera_subscribers)
+    def profile(self, rig_file: FilePath | None) -> PolicyInfo:
+        """Call it once no node is missing. `rig_file` is the bridge's own."""
+        return PolicyInfo(policy=self.name, rig=read_rig(rig_file))
 
     def forget(self) -> None:
         pass
@@ -103,7 +106,7 @@ class ExternalPlanner(_PlanSource):
             node, ReplySubscriber(node, PlanMessage, topics.PLAN, "plan", settings.command_timeout_s)
         )
 
-    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+    def missing_node(self) -> str | None:
         # One publisher is our own.
         return None if self._replies.senders > 1 else f"a node that publishes {self._replies.topic}"
 
@@ -138,7 +141,7 @@ class ExternalPathPlanner(ExternalPlanner):
             Path, topics.TRAJECTORY, self._on_path, topics.STREAM
         ).topic_name
 
-    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+    def missing_node(self) -> str | None:
         return None if self._node.count_publishers(self._topic) else f"a node that publishes {self._topic}"
 
     def _problem(self) -> str | None:
@@ -153,7 +156,7 @@ class ExternalPathPlanner(ExternalPlanner):
         if not self._replies.awaited:
             return
         if convert.stamp_ns(path) == self._asked.stamp_ns:
-            self._send_plan(convert.path_as_plan(path, self._asked, self._node.ego))
+            self._send_plan(convert.path_as_plan(path, self._asked, self._node.ego, self._node.car))
         else:
             self._node.warn("Ignored a path: its stamp is not that of the tick whose decision is due.")
 
@@ -166,19 +169,33 @@ class AgentNodeSource(_PlanSource):
             node, ReplySubscriber(node, Decision, topics.DECISION, "decision", settings.command_timeout_s)
         )
         self._profile: PolicyInfo | None = None
+        self._passed_on: Decision | None = None
         node.listen(PolicyInfo, topics.PROFILE, self._on_profile, topics.LATCHED)
 
-    def missing_node(self, has_camera_subscribers: bool) -> str | None:
-        ready = (
-            self._profile
-            and self._replies.senders
-            and (has_camera_subscribers or not self._profile.needs_views)
-        )
-        return None if ready else "the agent node to load its policy"
+    def missing_node(self) -> str | None:
+        return None if self._profile and self._replies.senders else "the agent node to load its policy"
 
-    def profile(self, has_camera_subscribers: bool) -> PolicyInfo:
+    def profile(self, rig_file: FilePath | None) -> PolicyInfo:
         assert self._profile
-        return self._profile
+        profile, rig = self._profile, read_rig(rig_file)
+        if "rig" not in profile.model_fields_set:  # A user's node need not repeat it.
+            profile = profile.model_copy(update={"rig": rig})
+        if rig_file and profile.rig != rig:
+            raise InputError(
+                f"The bridge has the rig {rig_file}, and the agent node has another. Give both the same rig."
+            )
+        if absent := sorted(set(profile.reads or ()).difference(profile.rig.everything)):
+            raise InputError(f"The agent node reads {absent[0]!r}, and the rig has no such sensor.")
+        if (profile.needs_truth or profile.needs_depth) and not profile.privileged:
+            return profile.model_copy(update={"privileged": (profile.policy,)})
+        return profile
+
+    def is_deciding(self) -> bool:
+        # A user's node need publish only its decision.
+        if (decision := self._replies.message) and not decision.sender and decision is not self._passed_on:
+            self._passed_on = decision
+            self._send_plan(decision.plan_message())
+        return super().is_deciding()
 
     def _on_profile(self, profile: PolicyInfo) -> None:
         self._profile = profile
@@ -211,9 +228,9 @@ class MessagingAgentSource(AgentNodeSource):
         node.listen(Heard, topics.HEARD, lambda _: None)
         self._dropped = 0
 
-    def missing_node(self, has_camera_subscribers: bool) -> str | None:
+    def missing_node(self) -> str | None:
         mute = f"an agent node with radio_bytes, which publishes {self._sent.topic}"
-        return super().missing_node(has_camera_subscribers) or (None if self._sent.senders else mute)
+        return super().missing_node() or (None if self._sent.senders else mute)
 
     def ask(self, tick: Tick) -> None:
         super().ask(tick)

@@ -25,11 +25,13 @@ class Diagnostics:
         self._publisher = BaggedPublisher(node, DiagnosticArray, topics.DIAGNOSTICS, topics.STREAM, bag)
         self._since_s = time.monotonic()
         self._events: Counter[str] = Counter()
+        self._measured: Counter[str] = Counter()
         self._missing: Counter[str] = Counter()
         self._reported: dict[str, int] = {}
 
     def count(self, frame: Frame, decided: bool) -> None:
         self._events.update(ticks=1, camera_sets=bool(frame.views), decisions=decided)
+        self._measured.update([*frame.views, *frame.sensors])
         self._missing.update(frame.missing)
         if frame.missing:
             self._node.warn(
@@ -44,6 +46,10 @@ class Diagnostics:
             f"{kind}_per_s": self._events[kind] / elapsed_s for kind in ("ticks", "camera_sets", "decisions")
         }
         speeds = {**rates, "real_time_factor": rates["ticks_per_s"] * TICK_S, "waiting_for": self.waiting_for}
+        speeds |= {
+            f"{sensor.ros_name}_per_s": self._measured[name] / elapsed_s
+            for name, sensor in self._node.rig.everything.items()
+        }
         frames = {"missing_frames": self._missing.total()}
         commands = {
             f"{fault}_{subscriber.noun}s": n
@@ -52,14 +58,14 @@ class Diagnostics:
         }
         commands["unreadable_messages"] = self._node.unreadable.total()
         name = self._node.get_fully_qualified_name().lstrip("/")
-        ego = self._node.ego
+        ego = self._node.car
         statuses = [
             convert.status(f"{name}: rates", None, speeds, ego),
             convert.status(f"{name}: sensors", self._increased(frames), frames | self._missing, ego),
             convert.status(f"{name}: commands", self._increased(commands), commands, ego),
         ]
         self._publisher.publish(DiagnosticArray(header=convert.header(stamp_ns, ""), status=statuses))
-        self._since_s, self._events = time.monotonic(), Counter()
+        self._since_s, self._events, self._measured = time.monotonic(), Counter(), Counter()
 
     def _increased(self, totals: dict[str, int]) -> str | None:
         """Names the counts that have risen. A fault warns in the next report, and is then only a count."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.rig import Rig
 from driveagent_ros.core.settings import PolicySettings, Settings, ToolSettings
 from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.episode.driver import DriverSet
@@ -82,7 +83,9 @@ class Graph:
         self.exits.callback(bridge.close)
         return bridge
 
-    def announce(self, node: "RecordNode") -> None:
+    def announce(self, node: "RecordNode", rig: Rig) -> None:
+        if rig.left_out:
+            node.get_logger().info(f"These entries of the rig have no topics: {', '.join(rig.left_out)}.")
         if self.domain:
             node.get_logger().info(f"On ROS domain {self.domain}.")
 
@@ -121,7 +124,7 @@ def over_ros(settings: Settings, _team: TeamSetup | None, processes: ProcessGrou
             graph.start(name, name, settings, kind)
         bridge = graph.bridge("bridge", HERO, settings)
         bridge.connect()
-        graph.announce(bridge.node)
+        graph.announce(bridge.node, bridge.profile.rig)
         yield DriverSet({DriverSpec(): bridge}, callbacks={DriverSpec(): [bridge]})
 
 

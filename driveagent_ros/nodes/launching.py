@@ -20,7 +20,12 @@ from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.rig import DEFAULT_RIG, Rig
+from driveagent_ros.core.rig_file import read_rig
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.nodes import dds, parameters
+from driveagent_ros.nodes.rviz.layout import fitted
 
 R = TypeVar("R", bound=Record)
 PACKAGE = "driveagent_ros"
@@ -86,10 +91,19 @@ class Stack:
         layout: str = "driveagent",
         sim_time: bool = True,
         remappings: Iterable[tuple[str, str]] = (),
+        rig: Rig = DEFAULT_RIG,
+        ego: str = HERO,
+        shows_privileged: bool = True,
     ) -> list[Node]:
         if not self.rviz:
             return []
+        # It must outlast RViz.
+        folder = Path(tempfile.mkdtemp(prefix="driveagent-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
         config = get_package_share_path(PACKAGE) / "rviz" / f"{layout}.rviz"
+        if (rig, ego) != (DEFAULT_RIG, HERO):
+            text, config = config.read_text(encoding="utf-8"), folder / config.name
+            config.write_text(fitted(text, rig, ego, shows_privileged), encoding="utf-8")
         return [
             Node(
                 package="rviz2",
@@ -98,7 +112,8 @@ class Stack:
                 arguments=["-d", str(config), *arguments],
                 parameters=[{"use_sim_time": sim_time}],
                 remappings=list(remappings),
-                additional_env=_viewer_environment(),
+                # It keeps RViz on loopback, as our own nodes do by themselves.
+                additional_env=dds.third_party_environment(folder / "profile.xml"),
                 on_exit=Shutdown(reason="RViz was closed"),
             )
         ]
@@ -115,17 +130,22 @@ class Stack:
 def launch_description(
     build: Callable[[Stack], list[Node]],
     arguments: Mapping[str, tuple[str, str]],
+    open_suffixes: tuple[str, ...] = (),
 ) -> LaunchDescription:
-    """Builds a launch description. `arguments` holds a default and a description for each name."""
+    """Builds a launch description. `arguments` holds a default and a description for each name.
+
+    `build` also gets, and must check, any argument whose name ends in one of `open_suffixes`.
+    """
     arguments = {**arguments, **COMMON}
     given: dict[str, str] = {}
 
     def before_defaults(context: LaunchContext) -> None:
+        found = context.launch_configurations
         given.update(
-            {name: value for name, value in context.launch_configurations.items() if name in arguments}
+            {name: found[name] for name in found if name in arguments or name.endswith(open_suffixes)}
         )
         typed = {word.partition(":=")[0] for word in context.argv if ":=" in word}
-        if complaint := parameters.misspelt(typed & context.launch_configurations.keys(), arguments):
+        if complaint := parameters.misspelt(typed & found.keys() - given.keys(), arguments):
             raise InputError(complaint)
 
     declared = [
@@ -150,14 +170,14 @@ def arguments_of(settings: Record, without: Iterable[str] = ()) -> dict[str, tup
     }
 
 
-def _viewer_environment() -> dict[str, str]:
-    """Returns the environment that keeps RViz on loopback, as our own nodes do by themselves.
+def rig_of(settings: PolicySettings) -> Rig:
+    """The rig that an agent node with these settings will have."""
+    if settings.rig:
+        return read_rig(settings.rig)
+    from driveagent_ros.policies.rig_choice import declared_rig
+    from driveagent_ros.policies.runner import policy_class  # It brings every policy.
 
-    The profile file must outlast RViz.
-    """
-    folder = tempfile.mkdtemp(prefix="driveagent-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return dds.third_party_environment(Path(folder, "profile.xml"))
+    return declared_rig(policy_class(settings.policy), settings.policy) or DEFAULT_RIG
 
 
 def _parse_bool(name: str, text: str) -> bool:

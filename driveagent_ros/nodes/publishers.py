@@ -28,6 +28,10 @@ class BaggedPublisher:
         return int(self.publisher.get_subscription_count())
 
     @property
+    def is_bagged(self) -> bool:
+        return self._bag is not None
+
+    @property
     def wanted(self) -> bool:
         return bool(self._bag or self.listeners)
 
@@ -52,7 +56,10 @@ class BaggedPublisher:
 class ImagePublisher:
     """Publishes an image topic and its JPEG-compressed version, which is the one that a bag keeps."""
 
-    def __init__(self, node: Node, topic: str, qos: QoSProfile, bag: Bag | None) -> None:
+    def __init__(
+        self, node: Node, topic: str, qos: QoSProfile, bag: Bag | None, encoding: str = "rgb8"
+    ) -> None:
+        self._encoding = encoding
         self.raw = BaggedPublisher(node, Image, topic, qos, None)
         # From the name after remapping, so that the compressed topic moves with it.
         self.jpeg = BaggedPublisher(
@@ -60,6 +67,6 @@ class ImagePublisher:
         )
 
     def publish(self, header: Header, image: RgbImage, again: bool = False) -> None:
-        self.raw.offer(convert.image_cdr, header, image)
+        self.raw.offer(convert.image_cdr, header, image, self._encoding)
         if not again:
-            self.jpeg.offer(convert.compressed_image, header, image)
+            self.jpeg.offer(convert.compressed_image, header, image, self._encoding)

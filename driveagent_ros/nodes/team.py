@@ -67,7 +67,7 @@ def team_over_ros(settings: Settings, team: TeamSetup | None, processes: Process
         }
         for bridge in bridges.values():
             bridge.connect()
-        graph.announce(shared)
+        graph.announce(shared, bridge.profile.rig)
         callbacks = {
             spec: [bridge, viewer.callback(spec.role, bridge.viewer)] for spec, bridge in bridges.items()
         }

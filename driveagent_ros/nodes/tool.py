@@ -6,7 +6,6 @@ from sensor_msgs.msg import Image
 
 from driveagent_ros.core.errors import ServerError
 from driveagent_ros.core.messages import ToolReply, ToolRequest, Truth
-from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.nodes import convert, topics
 from driveagent_ros.nodes.base import RecordNode
@@ -21,16 +20,12 @@ class ToolNode(RecordNode):
         self._request: ToolRequest | None = None
         self._reply: ToolReply | None = None
         self._truth: Truth | None = None
-        self._depths: dict[str, Image] = {}
+        self._depths: dict[str, Image | None] = {}
         self._send = self.sender(topics.tool(name, "reply"))
         self.listen(ToolRequest, topics.tool(name, "request"), self._on_request, topics.LATEST)
         offer = self._tool_server.offer
         if offer.privileged:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
-            for view in VIEWS:
-                self.create_subscription(
-                    Image, topics.depth_image(view), partial(self._on_depth, view), topics.LATCHED
-                )
         if offer.problem:
             self.warn(f"{offer.name} is not offered to the model. {offer.problem}")
         self.sender(topics.tool(name, "offer"), topics.LATCHED)(offer)
@@ -40,6 +35,12 @@ class ToolNode(RecordNode):
             self._send(self._reply)
         else:
             self._request = request
+            # Only a request tells it of the rig's cameras. The topic is latched, so that is soon enough.
+            if self._tool_server.offer.privileged and (view := request.view) and view not in self._depths:
+                self._depths[view] = None
+                self.create_subscription(
+                    Image, topics.depth_image(view), partial(self._on_depth, view), topics.LATCHED
+                )
             self._serve()
 
     def _on_truth(self, truth: Truth) -> None:

@@ -4,6 +4,8 @@ import re
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from driveagent_ros.core import rig
+from driveagent_ros.core.rig import Camera, Rig, Sensor
 from driveagent_ros.core.vehicle import HERO
 
 # Five seconds of ticks, for a subscriber that falls behind a world running flat out.
@@ -26,6 +28,8 @@ WAYPOINTS = "carla/hero/waypoints"
 IMU = "carla/hero/imu"
 GNSS = "carla/hero/gnss"
 VEHICLE_STATUS = "carla/hero/vehicle_status"
+VEHICLE_CONTROL = "carla/hero/vehicle_control_cmd"
+ACKERMANN = "carla/hero/ackermann_cmd"
 
 NAVIGATION = "driveagent/hero/navigation"
 BRIEFING = "driveagent/hero/briefing"
@@ -40,6 +44,7 @@ MARKERS = "driveagent/hero/markers"
 MAP = "driveagent/hero/map"
 PLAN_PATH = "driveagent/hero/plan_path"
 TOOL_MOSAIC = "driveagent/hero/tool_calls/image"
+FRONT_VIEW = "driveagent/hero/front_view/image"
 TRUTH = "driveagent/hero/privileged/truth"
 SENT = "driveagent/hero/messages/sent"
 HEARD = "driveagent/hero/messages/heard"
@@ -47,13 +52,27 @@ TEAM_MARKERS = "driveagent/team/markers"
 TEAM_MAP = "driveagent/team/map"
 
 
-def of(ego: str, topic: str) -> str:
-    """Returns that ego's topic in place of the hero's."""
-    return re.sub(f"^(carla|driveagent)/{HERO}/", rf"\1/{ego}/", topic)
+def car_name(ego: str, sensor_rig: Rig) -> str:
+    """The name under `carla/` and in the sensors' TF frames. In a team it is the ego's own."""
+    return sensor_rig.ros_name if ego == HERO else ego
 
 
-def image(view: str) -> str:
-    return f"carla/hero/rgb_{view}/image"
+def of(ego: str, topic: str, car: str | None = None) -> str:
+    """Returns that ego's topic in place of the hero's. `car` is its name under `carla/`, if that differs."""
+    topic = re.sub(f"^carla/{HERO}/", f"carla/{car or ego}/", topic)
+    return re.sub(f"^driveagent/{HERO}/", f"driveagent/{ego}/", topic)
+
+
+def on_car(name: str) -> str:
+    return f"carla/hero/{name}"
+
+
+def sensor(mounted: Sensor) -> str:
+    return on_car(f"{mounted.ros_name}/image" if isinstance(mounted, Camera) else mounted.ros_name)
+
+
+def sensor_qos(mounted: Sensor) -> QoSProfile:
+    return STREAM if mounted.type in (rig.IMU, rig.GNSS) else IMAGES
 
 
 def compressed(image_topic: str) -> str:
@@ -61,12 +80,12 @@ def compressed(image_topic: str) -> str:
     return f"{image_topic}/compressed"
 
 
-def camera_info(view: str) -> str:
-    return f"carla/hero/rgb_{view}/camera_info"
+def camera_info(camera: Sensor) -> str:
+    return on_car(f"{camera.ros_name}/camera_info")
 
 
 def depth_image(view: str) -> str:
-    return f"driveagent/hero/privileged/depth_{view}"
+    return f"driveagent/hero/privileged/depth_{rig.ros_name_of(view)}"
 
 
 def tool(node_name: str, part: str) -> str:

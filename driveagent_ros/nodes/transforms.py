@@ -4,11 +4,12 @@ from geometry_msgs.msg import Quaternion, Transform, TransformStamped
 from rclpy.node import Node
 from scipy.spatial.transform import Rotation
 
-from driveagent_ros.core import frames, rig
+from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import EgoState
+from driveagent_ros.core.rig import Camera, Rig
 from driveagent_ros.core.vehicle import HERO
-from driveagent_ros.nodes import convert, topics
+from driveagent_ros.nodes import convert, sensor_messages, topics
 from driveagent_ros.nodes.bag import Bag
 
 try:
@@ -16,6 +17,7 @@ try:
 except ImportError:
     TFMessage = None
 
+HAS_TF = TFMessage is not None
 ODOM_FRAME = "odom"
 BASE_FRAME = "base_link"
 ORIGIN = (0.0, 0.0, 0.0)
@@ -24,10 +26,9 @@ NO_TF = "/tf and /tf_static are not published: tf2_msgs comes only with a ROS 2 
 
 
 class Transforms:
-    _must_log_notice = TFMessage is None
+    _must_log_notice = not HAS_TF
 
     def __init__(self, node: Node, bag: Bag | None, ego: str = HERO) -> None:
-        self.live = TFMessage is not None
         self._node = node
         self._bag = bag
         self._ego = ego
@@ -37,32 +38,32 @@ class Transforms:
         self._publishers = {
             topic: node.create_publisher(TFMessage, topic, qos)
             for topic, qos in self._qos_profiles.items()
-            if self.live
+            if HAS_TF
         }
 
-    def publish_rig(self, stamp_ns: int) -> None:
+    def publish_rig(self, stamp_ns: int, rig: Rig, car: str) -> None:
         if self._must_log_notice:  # Not sooner, so that bad input gets its one message alone.
             Transforms._must_log_notice = False
             self._node.get_logger().info(NO_TF)
         # The simulator's odometry does not drift, so odom stays on map.
         links = [
             _link(stamp_ns, convert.MAP_FRAME, self._odom),
-            _link(stamp_ns, self._base, self._ego),
-            _link(stamp_ns, self._ego, f"{self._ego}/imu"),
-            _link(stamp_ns, self._ego, f"{self._ego}/gnss"),
+            *(_link(stamp_ns, self._base, name) for name in dict.fromkeys((self._ego, car))),
+            *(_link(stamp_ns, car, f"{car}/{name}") for name in built_in_sensors(rig)),
         ]
         optical = Rotation.from_matrix(frames.OPTICAL_FROM_BODY.T)
-        for view, mount in rig.DEFAULT_CAMERAS.items():
-            body, rotation = (
-                convert.camera_frame(view, self._ego),
-                frames.rotation((0.0, 0.0, mount.yaw_ego_rad)),
-            )
-            links.append(_link(stamp_ns, self._ego, body, mount.position_ego_m, rotation))
-            links.append(_link(stamp_ns, body, convert.optical_frame(view, self._ego), ORIGIN, optical))
+        for sensor in rig.everything.values():
+            body, rotation = f"{car}/{sensor.ros_name}", frames.rotation(sensor.roll_pitch_yaw_rad)
+            measured_in = sensor_messages.frame_id(sensor, car)
+            if isinstance(sensor, Camera) and measured_in == body:
+                rotation *= optical
+            links.append(_link(stamp_ns, car, body, sensor.position_ego_m, rotation))
+            if measured_in != body:
+                links.append(_link(stamp_ns, body, measured_in, ORIGIN, optical))
         self._publish(topics.TF_STATIC, links)
 
     def publish_ego(self, stamp_ns: int, ego: EgoState) -> None:
-        if self.live or self._bag:
+        if HAS_TF or self._bag:
             rotation = frames.rotation(ego.roll_pitch_yaw_rad)
             self._publish(topics.TF, [_link(stamp_ns, self._odom, self._base, ego.position_m, rotation)])
 
@@ -70,10 +71,16 @@ class Transforms:
         self._publish(topics.TF, [_link(stamp_ns, convert.MAP_FRAME, frame, position_m)])
 
     def _publish(self, topic: str, links: list[TransformStamped]) -> None:
-        if self.live:
+        if HAS_TF:
             self._publishers[topic].publish(TFMessage(transforms=links))
         if self._bag:
             self._bag.write_transforms(self._node.resolve_topic_name(topic), self._qos_profiles[topic], links)
+
+
+def built_in_sensors(rig: Rig) -> list[str]:
+    """The IMU and the GNSS receiver that every car has, unless a sensor of the rig has that name."""
+    taken = {sensor.ros_name for sensor in rig.everything.values()}
+    return [name for name in ("imu", "gnss") if name not in taken]
 
 
 def _link(

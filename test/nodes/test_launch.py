@@ -1,5 +1,6 @@
 """The package as colcon builds it, started by `ros2 launch`."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,13 +8,14 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+import yaml
 from sensor_msgs.msg import Image
 
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.nodes import parameters
 
 from support.command import TOUR, read_json, read_log
-from support.ros_graph import ROOT, ros_probe, scripted_model
+from support.ros_graph import OBJECTS, ROOT, ros_probe, scripted_model
 from support.ros_graph import ros as ros
 
 pytestmark = pytest.mark.skipif(
@@ -85,6 +87,38 @@ def test_the_bridge_alone_lets_the_example_drive(ros2, ros):
     ).finish()
     assert [row["time_s"] for row in read_log(ros.out, "decisions")] == [0, 2]
     assert read_json(ros.out / "run.json")["seed"] == 0 and read_log(ros.out, "ticks")[-1]["speed_mps"] > 3
+
+
+def test_a_controller_of_the_users_drives_a_rig_that_rviz_is_given(ros2, ros):
+    """A script stands in for RViz: it keeps its layout, and stays until the report is there."""
+    (rig_file := ros.folder / "objects.json").write_text(json.dumps(OBJECTS))
+    prefix, layout = ros.folder / "prefix", ros.folder / "given.rviz"
+    for path in ("share/ament_index/resource_index/packages/rviz2", "lib/rviz2/rviz2"):
+        (script := prefix / path).parent.mkdir(parents=True)
+        script.touch(0o755)
+    script.write_text(f'#!/bin/sh\ncp "$2" {layout}\nuntil [ -e {ros.out}/report.html ]; do sleep 1; done\n')
+    ros.env["AMENT_PREFIX_PATH"] = f"{prefix}:{os.environ['AMENT_PREFIX_PATH']}"
+    ros.start(sys.executable, ROOT / "examples" / "ros" / "drive_by_control.py")
+    arguments = f"rig:={rig_file}", "rviz:=true", "policy:=blind", "own_nodes:=controller", f"out:={ros.out}"
+    ros2(ros, "launch", "drive.launch.py", *SHORT, *arguments).finish()
+    run = read_json(ros.out / "run.json")
+    assert (run["replaced_nodes"], run["rig"]["ros_name"]) == (["controller"], "ego_vehicle")
+    shown = {each["Name"] for each in yaml.safe_load(layout.read_text())["Visualization Manager"]["Displays"]}
+    assert {"lidar", "rear-view"} < shown and "Front" not in shown
+
+
+def test_the_agent_alone_takes_a_rig_and_a_topic_for_each_of_its_cameras(ros2, ros):
+    (rig_file := ros.folder / "objects.json").write_text(json.dumps(OBJECTS))
+    ros.env |= scripted_model(ros.folder)
+    thoughts, camera = (
+        ros.listen_json("/driveagent/hero/reasoning"),
+        ros.node.create_publisher(Image, "/usb", 1),
+    )
+    arguments = "agent.launch.py", f"rig:={rig_file}", "model:=scripted:", "mode:=text"
+    ros2(ros, "launch", *arguments, "rgb_front_topic:=/usb")
+    red = Image(height=1, width=1, encoding="rgb8", step=3, data=bytes([200, 0, 0]))
+    assert "[[200, 0, 0], [0, 0, 0]]" in ros.wait_until(lambda: camera.publish(red) or thoughts)[0]["text"]
+    assert "This rig has rgb_front_topic" in ros2(ros, "launch", *arguments, "front_topic:=/usb").finish(1)
 
 
 def test_two_egos_drive_and_one_warns_the_other(ros2, ros):

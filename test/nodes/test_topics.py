@@ -38,6 +38,7 @@ from support.rviz_checks import check_drawable, layout, named, shown_by
 
 MARKERS, MAP = "/driveagent/hero/markers", "/driveagent/hero/map"
 TOOL_MOSAIC = "/driveagent/hero/tool_calls/image"
+FRONT_VIEW = "/driveagent/hero/front_view/image"
 CONTRACT = {
     "/clock": Clock,
     "/carla/hero/speedometer": Float32,
@@ -201,7 +202,7 @@ def test_vehicle_status_and_diagnostics_tell_what_happened(blind):
 
 
 def test_each_rviz_display_is_stock_and_has_a_publisher_that_it_can_hear(vlm):
-    assert shown_by(RVIZ, vlm.publishers) == {MAP, MARKERS, TOOL_MOSAIC, *IMAGES}
+    assert shown_by(RVIZ, vlm.publishers) == {MAP, MARKERS, TOOL_MOSAIC, FRONT_VIEW, *IMAGES}
     assert RVIZ["Global Options"]["Fixed Frame"] == vlm.received[MAP][0].markers[1].header.frame_id
 
 

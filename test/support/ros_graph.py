@@ -34,6 +34,40 @@ LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Each of pytest-xdist's workers has domains of its own, above those that a run takes by itself.
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 DOMAINS = itertools.cycle(range(20 + WORKER % 8 * 10, 30 + WORKER % 8 * 10))
+_LENS = {"image_size_x": 160, "image_size_y": 120, "spawn_point": {"x": 2.5, "z": 1.5, "pitch": 5}}
+_ROOF = {
+    "spawn_point": {"z": 2.4, "pitch": 4, "yaw": 30},
+    "channels": 8,
+    "points_per_second": 8000,
+    "range": 40,
+}
+# A rig as carla_ros_bridge's objects.json has it.
+OBJECTS = {
+    "objects": [
+        {"type": "sensor.pseudo.opendrive_map", "id": "map"},
+        {
+            "type": "vehicle.lincoln.mkz_2020",
+            "id": "ego_vehicle",
+            "sensors": [
+                {"type": "sensor.camera.rgb", "id": "rgb_front", **_LENS},
+                {
+                    "type": "sensor.camera.rgb",
+                    "id": "rear-view",
+                    **_LENS,
+                    "spawn_point": {"z": 2, "yaw": 180},
+                },
+                {"type": "sensor.camera.depth", "id": "depth", **_LENS},
+                {"type": "sensor.camera.semantic_segmentation", "id": "tags", **_LENS},
+                {"type": "sensor.camera.dvs", "id": "events"},
+                {"type": "sensor.lidar.ray_cast", "id": "lidar", **_ROOF, "sensor_tick": 0.1},
+                {"type": "sensor.lidar.ray_cast_semantic", "id": "semantic_lidar", **_ROOF},
+                {"type": "sensor.other.radar", "id": "radar", "spawn_point": {"x": 2.5, "z": 1}},
+                {"type": "sensor.other.imu", "id": "imu", "noise_accel_stddev_x": 0.1},
+                {"type": "sensor.pseudo.odom", "id": "odom"},
+            ],
+        },
+    ]
+}
 MODEL = '''
 import json
 from driveagent_ros.agent.backend import Backend

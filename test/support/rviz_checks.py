@@ -6,7 +6,12 @@ from visualization_msgs.msg import Marker
 
 from support.ros_graph import ROOT
 
-DISPLAY_PACKAGES = {"MarkerArray": "visualization_msgs", "Path": "nav_msgs", "Image": "sensor_msgs"}
+DISPLAY_PACKAGES = {
+    "MarkerArray": "visualization_msgs",
+    "Path": "nav_msgs",
+    "Image": "sensor_msgs",
+    "PointCloud2": "sensor_msgs",
+}
 
 
 def layout(name, ego="hero"):

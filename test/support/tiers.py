@@ -30,6 +30,8 @@ SLOW_FILES = {
     "learning/test_training.py",
     "nodes/test_drivers.py",
     "nodes/test_launch.py",
+    "nodes/test_own_nodes.py",
+    "nodes/test_rig_topics.py",
     "nodes/test_team.py",
     "nodes/test_tool_nodes.py",
     "nodes/test_topics.py",

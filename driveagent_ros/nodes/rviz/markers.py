@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
-from driveagent_ros.core import frames, rig, vehicle
+from driveagent_ros.core import frames, vehicle
 from driveagent_ros.core.actions import STEP_S, Plan, Speed
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import (
@@ -30,6 +30,7 @@ from driveagent_ros.core.messages import (
     ToolCall,
 )
 from driveagent_ros.core.polyline import Polyline
+from driveagent_ros.core.rig import Camera
 from driveagent_ros.nodes import convert
 
 Colour = tuple[float, float, float, float]
@@ -136,6 +137,14 @@ def plan_path(points: Sequence[tuple[Vec, Speed]]) -> list[Marker]:
     return [lines("plan", Marker.LINE_STRIP, WHITE, 0.45, raised_m, colors=colours), dots]
 
 
+def trajectory(waypoints_ego_m: ArrayLike, ego: EgoState) -> Marker:
+    """Draws a decision's own waypoints, above the path that the controller makes of them."""
+    raised_m = _to_map(waypoints_ego_m, ego) + np.array([0.0, 0.0, 0.8])
+    dots = lines("trajectory", Marker.SPHERE_LIST, WHITE, 0.4, raised_m)
+    dots.scale = convert.vector((0.4, 0.4, 0.4))
+    return dots
+
+
 def decision_text(decision: Decision) -> Iterator[Marker]:
     steps = [
         (f"{index * STEP_S:g}-{(index + 1) * STEP_S:g} s: {step}", TOKEN_COLOURS[step.speed])
@@ -227,12 +236,12 @@ def notice(text: str, colour: Colour = RED) -> Marker:
     return label("notice", printable(text), (0.0, 0.0, 2.5), colour)
 
 
-def region(view: str, box: tuple[float, float, float, float], ego: EgoState) -> list[Marker]:
+def region(camera: Camera, box: tuple[float, float, float, float], ego: EgoState) -> list[Marker]:
     """Draws the rays from the camera through the corners of a region of interest."""
-    mount, (left, top, right, bottom) = rig.DEFAULT_CAMERAS[view], box
+    left, top, right, bottom = box
     corners = np.array([(left, top, 1), (right, top, 1), (right, bottom, 1), (left, bottom, 1)])
-    rays = (corners * (rig.WIDTH_PX, rig.HEIGHT_PX, 1)) @ np.linalg.inv(mount.intrinsics()).T
-    apex_m, *rim_m = _to_map(mount.to_ego(np.vstack([ORIGIN, rays * ROI_DISTANCE_M])), ego)
+    rays = (corners * (*camera.size_px, 1)) @ np.linalg.inv(camera.intrinsics()).T
+    apex_m, *rim_m = _to_map(camera.to_ego(np.vstack([ORIGIN, rays * ROI_DISTANCE_M])), ego)
     edges_m = [*((apex_m, corner_m) for corner_m in rim_m), *pairwise([*rim_m, rim_m[0]])]
     return [lines("roi", Marker.LINE_LIST, MAGENTA, 0.06, edges_m)]
 

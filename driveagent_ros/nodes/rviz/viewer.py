@@ -13,15 +13,16 @@ from visualization_msgs.msg import Marker, MarkerArray
 from driveagent_ros.core import frames
 from driveagent_ros.core.clock import HISTORY_S, NS_PER_S, TICKS_PER_S
 from driveagent_ros.core.messages import Control, Decision, EgoState, EpisodeInfo, Frame, Incident, Tick
-from driveagent_ros.core.rig import VIEWS, RgbImage
-from driveagent_ros.nodes import convert, topics
+from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.nodes import convert, sensor_messages, topics
 from driveagent_ros.nodes.bag import Bag
 from driveagent_ros.nodes.base import RecordNode
 from driveagent_ros.nodes.publishers import BaggedPublisher, ImagePublisher
 from driveagent_ros.nodes.rviz import markers
+from driveagent_ros.nodes.rviz.front_view import front_view, path_ego_m
 from driveagent_ros.nodes.rviz.tool_mosaic import tool_mosaic
 
-CAMERA_IMAGE_NAME = re.compile(rf"(?:(\d)s_ago_)?({'|'.join(VIEWS)})")
+CAMERA_IMAGE_NAME = re.compile(r"(?:(\d)s_ago_)?(.*)", re.DOTALL)
 
 
 class Viewer:
@@ -29,6 +30,7 @@ class Viewer:
         self, node: RecordNode, bag: Bag | None, has_tf: bool, fixed_frame: str = convert.MAP_FRAME
     ) -> None:
         """With TF, RViz moves the markers in the car's frame. Without it, they are sent on each tick."""
+        self._node = node
         self._has_tf = has_tf
         self._ego_frame = node.ego
         self._fixed_frame = fixed_frame
@@ -36,6 +38,7 @@ class Viewer:
         self._map = BaggedPublisher(node, MarkerArray, topics.MAP, topics.LATCHED, bag)
         self._path = BaggedPublisher(node, Path, topics.PLAN_PATH, topics.LATCHED, bag)
         self._mosaic = ImagePublisher(node, topics.TOOL_MOSAIC, topics.LATCHED, bag)
+        self._front_view = ImagePublisher(node, topics.FRONT_VIEW, topics.LATEST, bag)
         self._ticks: deque[Tick] = deque(maxlen=(HISTORY_S + 1) * TICKS_PER_S)
         self._asked: tuple[Sequence[Tick], Mapping[str, RgbImage]] = (), {}
         self._map_groups: dict[str, list[Marker]] = {}
@@ -48,6 +51,10 @@ class Viewer:
     def map_markers(self) -> list[Marker]:
         """The markers that are fixed in the map frame."""
         return [marker for group in self._map_groups.values() for marker in group]
+
+    @property
+    def wants_front_view(self) -> bool:
+        return bool(self._front_view.raw.listeners or self._front_view.jpeg.listeners)
 
     def begin(self, episode_info: EpisodeInfo, stamp_ns: int) -> None:
         self._ticks.clear()
@@ -72,6 +79,7 @@ class Viewer:
             self._asked = tuple(self._ticks), frame.views
         if decision:
             self._note_decision(decision, tick.stamp_ns)
+            self._note_trajectory(decision, control)
         if control and (control.path_m or control.fallback != self._fallback):
             self._note_control(control, tick)
             changed = True
@@ -99,7 +107,8 @@ class Viewer:
             source = CAMERA_IMAGE_NAME.fullmatch(name)
             then_ns = ticks[-1].stamp_ns - int((source and source[1]) or 0) * NS_PER_S
             ego = min(ticks, key=lambda tick: abs(tick.stamp_ns - then_ns)).ego
-            drawn += markers.region(source[2], call.region, ego) if source and call.region else ()
+            camera = self._node.rig.cameras.get(source[2]) if source else None
+            drawn += markers.region(camera, call.region, ego) if camera and call.region else ()
             drawn += [marker for detection in call.detections for marker in markers.box(detection, ego)]
         self._map_groups["tools"] = drawn
         if decision.tool_calls or not self._mosaic_is_blank:
@@ -107,6 +116,18 @@ class Viewer:
                 convert.header(stamp_ns, self._ego_frame), tool_mosaic(decision.tool_calls, views)
             )
             self._mosaic_is_blank = not decision.tool_calls
+
+    def _note_trajectory(self, decision: Decision, control: Control | None) -> None:
+        (*_, asked), views = self._asked
+        points_ego_m = path_ego_m(decision, control, asked.ego)
+        self._map_groups["trajectory"] = (
+            [markers.trajectory(points_ego_m, asked.ego)] if decision.trajectory else []
+        )
+        view = self._node.rig.front_view
+        if view and view in views and (self.wants_front_view or self._front_view.jpeg.wanted):
+            camera = self._node.rig.cameras[view]
+            header = convert.header(asked.stamp_ns, sensor_messages.frame_id(camera, self._node.car))
+            self._front_view.publish(header, front_view(views[view], camera, points_ego_m))
 
     def _note_control(self, control: Control, tick: Tick) -> None:
         self._fallback = control.fallback
