@@ -21,8 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 from render_speed import CAR, PLACES, cost_ms, figures_around, rig_on
 
+from driveagent_ros.core.rig_file import LEADERBOARD_ATTRIBUTES, LIDAR
 from driveagent_ros.core.towns import BUNDLED, read_town, town_of_file
-from driveagent_ros.leaderboard.agent_sensors import FIXED_ATTRIBUTES, LIDAR
 from driveagent_ros.sim.actors import RpcError
 from driveagent_ros.sim.blueprints import STRING
 from driveagent_ros.sim.pose import Pose
@@ -83,7 +83,7 @@ def populated(static_world: StaticWorld, place: Pose) -> World:
 def measure(town: Town) -> dict[str, float]:
     static_world, costs_ms, comparisons = StaticWorld(town), defaultdict(list), []
     surroundings = Surroundings(World(static_world, itertools.count(1)))
-    attributes = [[name, STRING, str(value)] for name, value in FIXED_ATTRIBUTES[LIDAR].items()]
+    attributes = [[name, STRING, str(value)] for name, value in LEADERBOARD_ATTRIBUTES[LIDAR].items()]
     for place in town.spawn_points[:: math.ceil(len(town.spawn_points) / PLACES)]:
         world = populated(static_world, place)
         lidar = make_sensor(
