@@ -42,7 +42,7 @@ class InfractionKind:
 class Overview:
     def __init__(self, untimed: Collection[str] = ()) -> None:
         """`untimed` names the routes whose time passed within another's, as in a team."""
-        self._untimed = untimed
+        self.untimed = untimed
         self.rows: list[RouteRow] = []
         self.kinds: dict[str, InfractionKind] = defaultdict(InfractionKind)
         self.driven_km = self.simulated_s = 0.0
@@ -79,7 +79,7 @@ class Overview:
             self.kinds[kind].routes += bool(entries)
             self.kinds[kind].is_fault |= kind in spoilers
         self.driven_km += result.meta.route_length * result.scores.get("score_route", 0) / 100 / 1000
-        if route.id not in self._untimed:
+        if route.id not in self.untimed:
             self.simulated_s += result.meta.duration_game
             for part, seconds in summary.wall_by_part_s.items():
                 self.wall_by_part_s[part] += seconds

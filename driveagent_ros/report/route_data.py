@@ -1,9 +1,8 @@
 """What the page loads when a route is opened: its ticks as columns, its decisions, map and infractions."""
 
 import json
-import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -28,13 +27,33 @@ def address(route: RouteLog, name: str) -> str:
     return quote(f"routes/{route.folder.name}/{name}")
 
 
+class DecisionIndex:
+    """Which decision is in force at each tick of a route, whose logs may grow."""
+
+    def __init__(self) -> None:
+        self.in_force: list[int | None] = []
+        self.onsets: dict[int, int] = {}
+        """By a decision's number, the tick at which it came into force."""
+        self.views: set[str | None] = set()
+        """The files of the decisions' views."""
+        self._numbers: dict[int | None, int] = {}
+        self._decisions = 0
+
+    def update(self, route: RouteLog) -> None:
+        for number, decision in enumerate(route.decisions[self._decisions :], self._decisions):
+            self._numbers[decision.frame] = number
+            self.views.add(decision.views)
+        self._decisions = len(route.decisions)
+        for tick in route.ticks[len(self.in_force) :]:
+            if (in_force := self._numbers.get(tick.plan_frame)) is not None:
+                self.onsets.setdefault(in_force, len(self.in_force))
+            self.in_force.append(in_force)
+
+
 def route_data(route: RouteLog, row: RouteRow) -> Json:
-    ticks, summary = route.ticks, route.summary
+    summary, index = route.summary, DecisionIndex()
+    index.update(route)
     present = {f"pictures/{path.name}" for path in route.folder.glob("pictures/*")}
-    pictures = {name: address(route, name) for name in present}
-    numbers: dict[int | None, int] = {decision.frame: n for n, decision in enumerate(route.decisions)}
-    in_force = [numbers.get(tick.plan_frame) for tick in ticks]
-    onsets = {tick.plan_frame: (index, tick) for index, tick in reversed(list(enumerate(ticks)))}
     video, mosaic = route.folder / VIDEO, route.mosaic
     return {
         "id": route.id,
@@ -51,7 +70,36 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
         "map": route.map and route.map.model_dump(),
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
         "mosaic": {**mosaic.model_dump(exclude={"front"}), "front": mosaic.front and mosaic.front.id},
-        "views": _undecided_views(route, pictures),
+        "untimed": _untimed(route),
+        **logged_since(route, index, present.__contains__),
+    }
+
+
+def logged_since(
+    route: RouteLog,
+    index: DecisionIndex,
+    has_file: Callable[[str], bool],
+    first_tick: int = 0,
+    first_decision: int = 0,
+) -> Json:
+    """The part of a route's data that grows as it is driven, from a tick and a decision on."""
+    ticks, in_force, mosaic = route.ticks[first_tick:], index.in_force[first_tick:], route.mosaic
+    # An earlier decision is given again if it has only now come into force.
+    begun = (number for number in set(in_force) if number is not None and index.onsets[number] >= first_tick)
+    first_decision = min([first_decision, *begun])
+    views = (
+        (number, f"pictures/{tick.frame:05d}_views.jpg") for number, tick in enumerate(ticks, first_tick)
+    )
+
+    def picture(name: str | None) -> str | None:
+        return address(route, name) if name and has_file(name) else None
+
+    def onset(number: int) -> tuple[int, TickLine] | None:
+        return None if (tick := index.onsets.get(number)) is None else (tick, route.ticks[tick])
+
+    return {
+        # The saved views that belong to no decision, each with its tick.
+        "views": [(tick, url) for tick, name in views if name not in index.views and (url := picture(name))],
         "ticks": {
             "time_s": [tick.time_s for tick in ticks],
             "x_m": [round(tick.position_m[0], 2) for tick in ticks],
@@ -63,9 +111,12 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
             "fallback": [tick.fallback or 0 for tick in ticks],
             "decision": in_force,
         },
-        "decisions": [_decision(each, onsets.get(each.frame), pictures, mosaic) for each in route.decisions],
-        "incidents": _incidents(route, in_force),
-        "untimed": _untimed(route),
+        "first_decision": first_decision,
+        "decisions": [
+            _decision(decision, onset(number), picture, mosaic)
+            for number, decision in enumerate(route.decisions[first_decision:], first_decision)
+        ],
+        "incidents": _incidents(route, index.in_force),
     }
 
 
@@ -78,22 +129,18 @@ def _losses(row: RouteRow) -> list[tuple[str, float]]:
     return [(cause, points) for cause, points in losses if points >= 0.05]
 
 
-def _undecided_views(route: RouteLog, pictures: dict[str, str]) -> list[tuple[int, str]]:
-    """The saved views that belong to no decision, each with its tick."""
-    claimed = {decision.views for decision in route.decisions}
-    found = (re.fullmatch(r"pictures/(\d+)_views\.jpg", name) for name in pictures.keys() - claimed)
-    return sorted((int(match[1]), pictures[match[0]]) for match in found if match)
-
-
 def _decision(
-    decision: DecisionLine, onset: tuple[int, TickLine] | None, pictures: dict[str, str], mosaic: MosaicLayout
+    decision: DecisionLine,
+    onset: tuple[int, TickLine] | None,
+    picture: Callable[[str | None], str | None],
+    mosaic: MosaicLayout,
 ) -> Json:
     return {
         **decision.model_dump(exclude={"frame", "tool_calls", "views"}),
         "onset_tick": onset and onset[0],
         "path_m": (onset and onset[1].path_m) or [],
-        "views": pictures.get(decision.views or ""),
-        "views_missing": bool(decision.views) and decision.views not in pictures,
+        "views": picture(decision.views),
+        "views_missing": bool(decision.views) and not picture(decision.views),
         "in_front_view": _in_front_view(decision.trajectory, mosaic)
         if decision.trajectory and decision.views
         else [],
@@ -102,8 +149,8 @@ def _decision(
             {
                 **call.model_dump(include={"name", "text", "failed"}),
                 "params": json.dumps(call.params, ensure_ascii=False),
-                "picture": pictures.get(call.picture or ""),
-                "picture_missing": bool(call.picture) and call.picture not in pictures,
+                "picture": picture(call.picture),
+                "picture_missing": bool(call.picture) and not picture(call.picture),
             }
             for call in decision.tool_calls
         ],
@@ -123,11 +170,11 @@ def _in_front_view(trajectory: Sequence[Waypoint], mosaic: MosaicLayout) -> list
 
 
 def _incidents(route: RouteLog, in_force: list[int | None]) -> list[Json]:
-    times_s, found = [tick.time_s for tick in route.ticks], []
+    ticks, found = route.ticks, []
     for incident in route.incidents:
-        index = min(bisect_left(times_s, incident.time_s), len(times_s) - 1)
+        index = min(bisect_left(ticks, incident.time_s, key=lambda tick: tick.time_s), len(ticks) - 1)
         # A plan that starts on this very tick has not moved the car yet: the one before it did.
-        if index > 0 and times_s[index] == incident.time_s and in_force[index] != in_force[index - 1]:
+        if index > 0 and ticks[index].time_s == incident.time_s and in_force[index] != in_force[index - 1]:
             index -= 1
         found.append({**incident.model_dump(), "name": wording.name(incident.kind), "tick": max(index, 0)})
     return found

@@ -1,12 +1,19 @@
 """What a team's run adds to the report: its metrics, and each route's other egos, messages and reflection."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from driveagent_ros.runlog.paths import TEAM
 from driveagent_ros.runlog.reader import RunFolder, read, read_log
+from driveagent_ros.runlog.schema import TickLine
 from driveagent_ros.runlog.team_schema import EgoSummary, EpisodeSummary, MessageLine, Reflection, TeamSummary
 
 Json = dict[str, Any]
+
+
+def poses(ticks: Iterable[TickLine]) -> list[list[float]]:
+    """Each tick's x and y in metres, and yaw in radians."""
+    return [[round(value, 2) for value in (*tick.position_m[:2], tick.yaw_rad)] for tick in ticks]
 
 
 class TeamReport:
@@ -34,6 +41,10 @@ class TeamReport:
             route for routes in episodes for route in sorted(routes, key=lambda r: lasted_s.get(r, 0))[:-1]
         }
 
+    def has_episode(self, route_id: str) -> bool:
+        """Whether the route's episode is finished."""
+        return route_id in self._by_route
+
     def around(self, route_id: str) -> Json | None:
         if not (episode := self._by_route.get(route_id)):
             return None
@@ -45,8 +56,7 @@ class TeamReport:
         return {"others": others, "dialogue": dialogue, "review": self._review(episode, route_id)}
 
     def _track(self, name: str, ego: EgoSummary) -> Json:
-        poses = [(*tick.position_m[:2], tick.yaw_rad) for tick in self._folder.route(ego.route).ticks]
-        return {"name": name, "route": ego.route, "poses": [[round(x, 2) for x in pose] for pose in poses]}
+        return {"name": name, "route": ego.route, "poses": poses(self._folder.route(ego.route).ticks)}
 
     def _review(self, episode: EpisodeSummary, route_id: str) -> Json | None:
         name = next(name for name, ego in episode.egos.items() if ego.route == route_id)

@@ -18,7 +18,7 @@ from driveagent_ros.core.files import write_text
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
-from driveagent_ros.report.route_data import address, route_data
+from driveagent_ros.report.route_data import Json, address, route_data
 from driveagent_ros.report.team import TeamReport
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.reader import RunFolder
@@ -34,6 +34,7 @@ SCRIPTS = (
     "decision.js",
     "context.js",
     "route.js",
+    "live.js",
     "main.js",
 )
 ROUTE_SCRIPT = "report.js"
@@ -53,13 +54,18 @@ def write_report(run_dir: Path) -> Path:
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))
     page = run_dir / "report.html"
-    _write(page, _render(folder, overview, team, sources))
+    _write(page, render(folder, overview, team, sources))
     return page
 
 
-def _render(
-    folder: RunFolder, overview: Overview, team: TeamReport | None, sources: list[tuple[str, str]]
+def render(
+    folder: RunFolder,
+    overview: Overview,
+    team: TeamReport | None,
+    sources: list[tuple[str, str]],
+    live: Json | None = None,
 ) -> str:
+    """The page. `live` is the state of a run that serves it while it drives."""
     templates = Environment(
         loader=FileSystemLoader(PAGE),
         autoescape=True,
@@ -71,6 +77,7 @@ def _render(
     script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
     constants = {
         "sources": sources,
+        "live": live,
         "explanations": [(wording.name(key), text) for key, text in wording.EXPLANATIONS.items()],
         "step_s": STEP_S,
         "tick_s": TICK_S,
@@ -84,6 +91,7 @@ def _render(
         caveats=caveats,
         overview=overview,
         team=team,
+        live=live,
         wording=wording,
         over_planned=OVER_PLANNED,
         speed_colours=SPEED_COLOURS,

@@ -2,7 +2,7 @@
 
 // A tool's image, which says so while it loads and if it is missing.
 function toolImage(call) {
-  const missing = () => html("span", { class: "tool-image missing" }, "The tool's image is missing.");
+  const missing = () => html("span", { class: "tool-image missing" }, live?.isOver ? "The tool's image is in the run's report." : "The tool's image is missing.");
   if (!call.picture) return call.picture_missing && missing();
   const anchor = html("a", { class: "tool-image loading", href: call.picture, target: "_blank" });
   const [load, error] = [() => anchor.classList.remove("loading"), () => anchor.replaceWith(missing())];
@@ -116,6 +116,7 @@ class Cameras {
     if (video) text = "The video has a frame for every tick.";
     else if (!this.hasViews) text = "No views were saved. Run with --pictures or --video to have them for any policy.";
     else if (!wanted) text = "No views were saved for this moment.";
+    else if (shown?.missing && live?.isOver) text = "The run has ended, so its images are now in its report only.";
     else if (shown?.missing) text = `The views of ${seconds(shown.time_s)} are missing.`;
     else if (shown) text = `Taken at ${seconds(shown.time_s)}, ${age}.`;
     refill(this.caption, text, " ", waiting && html("b", {}, video ? "Loading…" : `Loading ${seconds(wanted.time_s)}…`));

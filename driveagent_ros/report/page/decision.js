@@ -71,7 +71,7 @@ function showDecision(data, index) {
     `asked at ${seconds(decision.time_s)}`,
     `thought for ${duration(decision.latency_s)}`,
     Object.entries(decision.tokens).map(([kind, count]) => `${count} ${kind} tokens`).join(", "),
-    onset_s === undefined ? "never came into force" : onset_s > decision.time_s && `in force from ${seconds(onset_s)}`,
+    onset_s === undefined ? (data.under_way ? "has not come into force" : "never came into force") : onset_s > decision.time_s && `in force from ${seconds(onset_s)}`,
   ];
   const steps = decision.plan?.map(([speed, direction], step) =>
     html(
@@ -87,7 +87,7 @@ function showDecision(data, index) {
     html(
       "div",
       { class: "toolbar" },
-      html("h2", {}, `Decision ${index + 1} of ${data.decisions.length} `, html("small", {}, facts.filter(Boolean).join(" · "))),
+      html("h2", {}, `Decision ${index + 1} of `, html("span", { id: "decision-count" }, String(data.decisions.length)), " ", html("small", {}, facts.filter(Boolean).join(" · "))),
       html("span", { class: decision.mode === "tool" ? "pill tool" : "pill" }, decision.log_only ? "logged by the agent" : `${decision.mode} mode`),
     ),
     steps ? html("ol", { class: "steps" }, steps) : decision.trajectory ? waypoints(decision.trajectory) : noPlan(decision),

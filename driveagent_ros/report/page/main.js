@@ -3,6 +3,7 @@ const SOURCES = new Map(CONSTANTS.sources);
 const TITLE = document.title;
 // Browsers limit how often a page may rewrite its address.
 const ADDRESS_DELAY_MS = 300;
+const live = CONSTANTS.live && new Live(CONSTANTS.live);
 let replay = null;
 let addressTimer = null;
 let nextAddress = null;
@@ -25,7 +26,7 @@ function load(source) {
 }
 
 function noteTime(route, time_s, pinned) {
-  nextAddress = link({ route, ...(time_s && { t: time_s }), ...(pinned !== undefined && { decision: pinned + 1 }) });
+  nextAddress = link({ route, ...(time_s && !live?.following && { t: time_s }), ...(pinned !== undefined && { decision: pinned + 1 }) });
   const before = location.hash;
   addressTimer ??= setTimeout(() => {
     addressTimer = null;
@@ -51,6 +52,7 @@ async function navigate() {
   clearTimeout(addressTimer);
   addressTimer = null;
   replay?.pause();
+  live?.arrive(route, asked.has("t"));
   if (!$("#overview").hidden) overviewScroll = scrollY;
   $("#overview").hidden = route !== null;
   $("#route").hidden = route === null;
@@ -63,25 +65,30 @@ async function navigate() {
     if (route === null) return;
     linkNeighbours(route);
     refill($("#replay"), html("p", { class: "faint", role: "status" }, `Loading route ${route}…`));
-    const data = SOURCES.has(route) && (await load(SOURCES.get(route)));
+    const data = SOURCES.has(route) && (await (live ? live.load(route) : load(SOURCES.get(route))));
     if (thisVisit !== visit) return;
     if (!data) {
       refill($("#replay"));
       $("#trouble").hidden = false;
-      $("#trouble").textContent = SOURCES.has(route)
-        ? `Cannot load ${decodeURIComponent(SOURCES.get(route))}. Keep report.html in its run folder, unzipped; driveagent report rebuilds the file.`
-        : `This run did not drive a route ${route}.`;
+      $("#trouble").textContent = !SOURCES.has(route)
+        ? `This run did not drive a route ${route}.`
+        : live
+          ? `Cannot load route ${route} from the run. Once it has ended, open ${live.state.report}`
+          : `Cannot load ${decodeURIComponent(SOURCES.get(route))}. Keep report.html in its run folder, unzipped; driveagent report rebuilds the file.`;
       return;
     }
     replay = new Replay(data, (time_s, pinned) => noteTime(route, time_s, pinned));
   }
+  if (live?.following) return replay.showLatest();
   const pinned = Number(asked.get("decision")) - 1;
   replay.jump(replay.tickAt(Number(asked.get("t")) || 0), pinned in replay.data.decisions ? pinned : undefined);
 }
 
 function press(event) {
   if (event.key === "Tab") focusedByPointer = false;
-  if ($("#route").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "l" && !event.target.matches("#filter")) live?.resume();
+  if ($("#route").hidden) return;
   // Space presses a control that was reached with Tab. After a click it plays.
   if (event.key === " " && event.target.matches("button, summary, [type=checkbox]")) {
     if (!focusedByPointer) return;
@@ -114,3 +121,4 @@ addEventListener("keydown", press);
 addEventListener("pointerdown", () => (focusedByPointer = true));
 addEventListener("resize", () => replay?.redraw());
 navigate();
+live?.poll();

@@ -8,13 +8,14 @@ const polyline = (points_m, attributes) =>
 class RouteMap {
   constructor(replay) {
     const { data } = replay;
-    const { ticks } = data;
     const { lanes, route_m, stop_lines } = data.map ?? { lanes: [], route_m: [], stop_lines: [] };
     this.replay = replay;
     this.data = data;
     this.root = $("#map");
-    this.driven_m = ticks.x_m.map((x, tick) => [x, ticks.y_m[tick]]);
-    this.whole = this.bounds([...route_m, ...this.driven_m]);
+    this.driven_m = [];
+    this.driven = svg("polyline", { class: "driven" });
+    this.corners_m = route_m;
+    this.grow();
     this.plan = svg("g", { class: "plan" });
     this.car = svg("path", { id: "car", d: CAR_OUTLINE });
     this.others = (data.team?.others ?? []).map(({ name, poses }) => ({
@@ -31,7 +32,7 @@ class RouteMap {
       lanes.map((lane) => stroke(lane, lane.parking ? "parking" : "lane", lane.junction ? 0 : -0.25)),
       stop_lines.map((line) => polyline(line.ends_m, { class: "stop-line" })),
       polyline(route_m, { class: "route" }),
-      polyline(this.driven_m, { class: "driven" }),
+      this.driven,
       this.plan,
       this.others.map(({ car, label }) => [car, label]),
       this.car,
@@ -41,10 +42,19 @@ class RouteMap {
     this.root.addEventListener("click", (event) => replay.jump(this.nearestTick(event)));
   }
 
-  bounds(points_m) {
+  // Adds the ticks that are not yet drawn.
+  grow() {
+    const { x_m, y_m } = this.data.ticks;
+    const first = this.driven_m.length;
+    for (let tick = first; tick < x_m.length; tick++) {
+      this.driven_m.push([x_m[tick], y_m[tick]]);
+      this.driven.points.appendItem(Object.assign(this.root.createSVGPoint(), { x: x_m[tick], y: -y_m[tick] }));
+    }
+    const points_m = [...this.corners_m, ...this.driven_m.slice(first)];
     const [xs, ys] = [0, 1].map((axis) => points_m.map((point) => point[axis]).sort((a, b) => a - b));
+    this.corners_m = [[xs[0], ys[0]], [xs.at(-1), ys.at(-1)]];
     const [width, height] = [xs.at(-1) - xs[0], ys.at(-1) - ys[0]];
-    return { x: xs[0] + width / 2, y: ys[0] + height / 2, width: width + 2 * MARGIN_M, height: height + 2 * MARGIN_M };
+    this.whole = { x: xs[0] + width / 2, y: ys[0] + height / 2, width: width + 2 * MARGIN_M, height: height + 2 * MARGIN_M };
   }
 
   nearestTick(event) {

@@ -11,7 +11,7 @@ class Replay {
     refill($("#replay"), $("#replay-template").content.cloneNode(true));
     this.describe();
     if (this.last < 0) {
-      refill($("#transport"), "No tick was logged.");
+      refill($("#transport"), data.under_way ? "No tick has been logged yet." : "No tick was logged.");
       $(".stage").hidden = true;
       return;
     }
@@ -37,7 +37,7 @@ class Replay {
   }
 
   get isRunning() {
-    return Boolean(this.playing);
+    return Boolean(this.playing || (live?.following && !live.isOver));
   }
 
   get video() {
@@ -115,6 +115,7 @@ class Replay {
   // A seek that the reader asked for: it stops the playing, and moves the video too.
   jump(tick, pinned) {
     if (this.last < 0) return;
+    live?.hold();
     this.pause();
     this.seek(tick, pinned);
     if (this.video) this.video.currentTime = this.data.ticks.time_s[this.tick] + CONSTANTS.tick_s / 2;
@@ -151,7 +152,7 @@ class Replay {
   }
 
   toggle() {
-    if (this.playing || this.last < 0) return this.jump(this.tick);
+    if (this.isRunning || this.last < 0) return this.jump(this.tick);
     this.jump(this.tick < this.last ? this.tick : 0);
     const origin_s = performance.now() / 1000 - this.data.ticks.time_s[this.tick];
     // A pause can overtake the promise, and a real failure comes as the video's error event.
@@ -163,7 +164,7 @@ class Replay {
       this.playing = requestAnimationFrame(advance);
     };
     this.playing = requestAnimationFrame(advance);
-    $("#play").textContent = "Pause";
+    this.labelPlay();
   }
 
   pause() {
@@ -171,7 +172,29 @@ class Replay {
     cancelAnimationFrame(this.playing);
     this.playing = null;
     this.video?.pause();
-    $("#play").textContent = "Play";
+    this.labelPlay();
+  }
+
+  labelPlay() {
+    if (this.last >= 0) $("#play").textContent = this.isRunning ? "Pause" : "Play";
+  }
+
+  showLatest() {
+    if (this.last < 0) return;
+    this.seek(this.last);
+    this.labelPlay();
+  }
+
+  // Takes in what has been added to the data of a route that is under way.
+  grow(firstNewDecision) {
+    const { ticks, decisions, incidents } = this.data;
+    this.last = ticks.time_s.length - 1;
+    this.marks = marksOf(this.data);
+    this.map.grow();
+    if (incidents.length !== document.querySelectorAll(".infraction").length) this.listInfractions();
+    if (this.shown >= firstNewDecision) this.shown = undefined;
+    else if (this.shown >= 0) $("#decision-count").textContent = decisions.length;
+    this.redraw();
   }
 
   redraw() {
