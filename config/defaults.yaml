@@ -101,6 +101,8 @@
     video: false
     # Record an MCAP bag in the run folder
     bag: false
+    # Serve the report on this machine while the car drives
+    live: false
     # What drives: the agent, or a node of yours that publishes plans or controls
     driver: "agent"
     # Brake when your node has been silent this long; the world waits for it if left out

@@ -228,6 +228,7 @@ class Settings(PolicySettings):
     )
     video: bool = Field(False, description="Save a video of each route")
     bag: bool = Field(False, description="Record an MCAP bag in the run folder")
+    live: bool = Field(False, description="Serve the report on this machine while the car drives")
     driver: Literal["agent", "plan", "control"] = Field(
         "agent", description="What drives: the agent, or a node of yours that publishes plans or controls"
     )
@@ -285,7 +286,7 @@ TEAM_FLAGS = (
     *PolicySettings.model_fields,
     *("carla", "maps", "decide_every", "max_decisions", "stop_stuck", "out"),
     *("pictures", "lessons", "small_views"),
-    *("viewer_every", "command_timeout_s", "latency", "video", "bag"),
+    *("viewer_every", "command_timeout_s", "latency", "video", "bag", "live"),
     *("carla_command", "tries", "hang_timeout_s", "start_timeout_s", "policy_timeout_s"),
 )
 

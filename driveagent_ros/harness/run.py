@@ -12,6 +12,7 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.harness.checks import checked
 from driveagent_ros.harness.dispatcher import Dispatcher, RunListener, Worker, unplannable_error
+from driveagent_ros.harness.live import watched, workload_of
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.transport import Transport, direct, started
 from driveagent_ros.harness.workers.local_worker import LocalWorker
@@ -36,14 +37,14 @@ def run(
 
 def drive_supervised(store: Store, listener: RunListener) -> Store:
     """Drives the store's pending jobs in worker processes, which are replaced after a fault."""
-    with _closing_with_report(store), ExitStack() as exits:
+    with watched(store, listener) as listener, _closing_with_report(store), ExitStack() as exits:
         listener.on_plan(store)
         if workers := min(store.settings.worker_count, len(store.pending)):
-            make_worker: Callable[[int], Worker] = partial(LocalWorker, store.workload)
+            make_worker: Callable[[int], Worker] = partial(LocalWorker, workload_of(store))
             if workers > 1 or store.settings.ray:
                 from driveagent_ros.harness.workers.ray_worker import on_ray
 
-                make_worker = exits.enter_context(on_ray(store.workload, workers))
+                make_worker = exits.enter_context(on_ray(workload_of(store), workers))
             dispatcher = Dispatcher(store, make_worker, listener)
             dispatcher.run(workers)
             if dispatcher.unplannable:
@@ -55,15 +56,16 @@ def drive_supervised(store: Store, listener: RunListener) -> Store:
 def drive_in_process(
     store: Store, transport: Transport = direct, callback: EpisodeCallback | None = None
 ) -> Store:
-    with _closing_with_report(store), ExitStack() as exits:
+    with watched(store, RunListener()) as listener, _closing_with_report(store), ExitStack() as exits:
         if jobs := store.pending:
             processes, server = exits.enter_context(connected(store.settings))
             callbacks = [callback] if callback else []
             job_runner, ready = exits.enter_context(
-                started(store.workload, server, transport, processes, callbacks)
+                started(workload_of(store), server, transport, processes, callbacks)
             )
             store.open(ready)
             for job in jobs:
+                listener.on_start(0, job)
                 result = job_runner.run(store.prepare(job), store.folder)
                 if cause := result.fault or result.unstaged:
                     store.leave_unscored(job, cause)

@@ -11,7 +11,7 @@ from driveagent_ros.runlog.schema import RunManifest
 
 # These say where and how patiently a run is made, and change no drive.
 FREE_SETTINGS = {
-    *("out", "carla", "carla_command", "workers", "ray", "worker_cpus", "worker_gpus"),
+    *("out", "live", "carla", "carla_command", "workers", "ray", "worker_cpus", "worker_gpus"),
     *("tries", "hang_timeout_s", "start_timeout_s", "policy_timeout_s"),
     *("model_timeout_s", "model_retries", "tool_timeout_s"),
 }

@@ -35,6 +35,7 @@ SLOW_FILES = {
     "nodes/test_team.py",
     "nodes/test_tool_nodes.py",
     "nodes/test_topics.py",
+    "report/test_live.py",
     "report/test_page.py",
     "report/test_video.py",
     "runlog/test_caveats.py",
