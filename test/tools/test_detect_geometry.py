@@ -158,3 +158,14 @@ def test_a_phrase_takes_the_shape_of_its_noun():
 def test_a_box_that_passes_the_camera_is_drawn_on_its_own_side_only():
     drawn = pictures.decode(detection.result(job(), [standing(3, 2.2), standing(-9, 0)]).picture_png)
     assert drawn[:, :800].any() and not drawn[:, 800:].any()
+
+
+@pytest.mark.parametrize("turn_deg", [(0, 15, 0), (6, -5, 30)])
+def test_a_camera_that_is_tilted_and_high_puts_a_car_in_its_place(turn_deg):
+    camera = FRONT.model_copy(
+        update={"roll_pitch_yaw_rad": tuple(np.radians(turn_deg)), "position_ego_m": (-1.5, 0.0, 2.4)}
+    )
+    corners_m = camera.to_optical(detection.corners_ego_m(standing(16, 4)))
+    shares = detection.to_pixels(corners_m, camera, (1600, 900)) / (1600, 900)
+    box, _ = lift("car", np.r_[shares.min(axis=0), shares.max(axis=0)], BRICK, camera, ASPECT)
+    assert box.centre_ego_m[:2] == pytest.approx((16, 4), abs=0.3)
