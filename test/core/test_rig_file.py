@@ -32,7 +32,11 @@ def test_one_camera_has_one_mount_in_either_formats_axes():
 
 def test_json_and_yaml_as_saved_on_windows_give_one_rig_which_survives_a_topic(tmp_path):
     lidar = {"type": LIDAR, "id": "roof", "channels": 32.0, "range": 5e1, "sensor_tick": 0.1}
-    document = [CAMERA | {"enable_postprocess_effects": False}, lidar, {"type": "sensor.speedometer", "id": 1}]
+    document = [
+        CAMERA | {"enable_postprocess_effects": False},
+        lidar,
+        {"type": "sensor.speedometer", "id": 1},
+    ]
     (tmp_path / "rig.JSON").write_text(json.dumps(document, indent=2), "utf-8-sig", newline="\r\n")
     (tmp_path / "rig.yml").write_text(yaml.safe_dump(document), "utf-16", newline="\r\n")
     (tmp_path / "rig.txt").write_text(repr(document))

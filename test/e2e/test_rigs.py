@@ -51,7 +51,7 @@ class Parked(Driver):
 
 def test_every_kind_of_sensor_puts_a_car_where_it_is(drive):
     driver, cars = Parked(EVERY_KIND), []
-    drive("1", driver, 1, prepare=lambda log: cars.append(log.spawn("vehicle.audi.tt", 12, left_m=3)))
+    drive("straight", driver, 1, prepare=lambda log: cars.append(log.spawn("vehicle.audi.tt", 12, left_m=3)))
     frame, sensors = driver.frames[10], driver.profile.rig.sensors
     data = frame.sensors
 
@@ -59,7 +59,9 @@ def test_every_kind_of_sensor_puts_a_car_where_it_is(drive):
         return (abs(points_ego_m[:, :2] - (12, 3)) < (2.6, 1.3)).all(axis=1) & (points_ego_m[:, 2] > 0.15)
 
     rows, columns = np.nonzero(data["semantic_segmentation"] == CAR_TAG)
-    rays = np.c_[columns + 0.5, rows + 0.5, np.ones(len(rows))] @ np.linalg.inv(sensors["depth"].intrinsics()).T
+    rays = (
+        np.c_[columns + 0.5, rows + 0.5, np.ones(len(rows))] @ np.linalg.inv(sensors["depth"].intrinsics()).T
+    )
     seen_m = sensors["depth"].to_ego(rays * data["depth"][rows, columns, None])
     assert at_the_car(seen_m).sum() > 200 and at_the_car(seen_m[seen_m[:, 0] > 3]).mean() > 0.8
     assert (data["instance_segmentation"][..., 0] == data["semantic_segmentation"]).mean() > 0.99
@@ -85,7 +87,7 @@ def test_only_what_is_read_measures_and_only_at_decisions(drive):
             sensor.listen(lambda _, kind=sensor.type_id: unread.append(kind))
             log.overheard = [*getattr(log, "overheard", ()), sensor]
 
-    log = drive("1", driver, 1.5, prepare=overhear)
+    log = drive("straight", driver, 1.5, prepare=overhear)
     for sensor in log.overheard:
         sensor.stop()
     assert [(*each.views, *each.sensors) for each in driver.frames] == [("ray_cast",), *[()] * 9] * 3
@@ -100,12 +102,12 @@ def test_the_tags_colours_are_the_clients(drive):
         log.camera = log.world.spawn_actor(blueprint, carla.Transform(carla.Location(z=2)), log.ego)
         log.camera.listen(images.append)
 
-    camera = drive("1", "blind", 0.5, prepare=photograph).camera
+    camera = drive("straight", "blind", 0.5, prepare=photograph).camera
     camera.stop()
     camera.destroy()
-    bgra(images[0])[0, : len(TAG_RGB), 2] = range(len(TAG_RGB))
+    tags = bgra(images[0])[..., 2].copy()
     images[0].convert(carla.ColorConverter.CityScapesPalette)
-    assert (bgra(images[0])[0, : len(TAG_RGB), 2::-1] == PALETTE[: len(TAG_RGB)]).all()
+    assert len(np.unique(tags)) > 5 and (bgra(images[0])[..., 2::-1] == PALETTE[tags]).all()
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,7 @@ def test_the_tags_colours_are_the_clients(drive):
 )
 def test_an_attribute_that_the_simulator_cannot_take_is_named(drive, entry, cause):
     with pytest.raises(InputError, match=cause):
-        drive("1", Parked([{"type": rig.LIDAR, "id": "roof", **entry}]), 0.5)
+        drive("straight", Parked([{"type": rig.LIDAR, "id": "roof", **entry}]), 0.5)
 
 
 def test_the_guides_policy_drives_by_its_lidar_and_the_report_shows_it(tmp_path, simulator):
@@ -134,7 +136,9 @@ def test_the_guides_policy_drives_by_its_lidar_and_the_report_shows_it(tmp_path,
     with chromium() as browser, watched_page(browser) as page:
         page.goto(f"{(out / 'report.html').as_uri()}#route=demo&t=3")
         expect(page.locator("#views > span")).to_have_text(["nose", "roof"])
-        drawn, tile = (page.locator(each).bounding_box() for each in ("#overlay polyline", "#views > span >> nth=0"))
+        drawn, tile = (
+            page.locator(each).bounding_box() for each in ("#overlay polyline", "#views > span >> nth=0")
+        )
         assert drawn["x"] + drawn["width"] / 2 == pytest.approx(tile["x"] + tile["width"] / 2, abs=2)
 
 
