@@ -7,6 +7,7 @@ from pathlib import Path
 import carla
 
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Incident
+from driveagent_ros.runlog.scene import SceneTick
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.staging_check import Staging
 from driveagent_ros.scoring.criteria.evaluator import RouteResult
@@ -23,6 +24,8 @@ class StepRecord:
     completion_percent: float
     incidents: tuple[Incident, ...]
     """All so far, up to a second late."""
+    scene: SceneTick | None = None
+    """Simulator truth, if a callback has `wants_scene`."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class EpisodeCallback:
 
     may_want_views_later = False
     """Whether it can start to ask for images in the middle of a drive, as for a viewer that connects."""
+    wants_scene = False
 
     def set_folder(self, route_folder: Path) -> None:
         """Called before each drive."""

@@ -23,6 +23,7 @@ from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator, RouteResul
 from driveagent_ros.scoring.criteria.infractions import EgoSample
 from driveagent_ros.world.ego import half_length_m
 from driveagent_ros.world.navigation import Navigator
+from driveagent_ros.world.scene_reader import SceneReader
 from driveagent_ros.world.signals import Signals
 from driveagent_ros.world.truth import TruthReader
 from driveagent_ros.world.visibility import Visibility
@@ -68,6 +69,12 @@ class EgoSession:
         self.schedule = Schedule(settings, ego.driver.profile)
         self._gnss_fault = vehicle.imu_gnss.check_gnss(world_frame)
         self._visibility = Visibility(context.actor_pool.world) if ego.driver.profile.needs_sight else None
+        self._scene_reader = None
+        if any(each.wants_scene for each in ego.callbacks):
+            has_sensors = bool(ego.driver.profile.sensor_ids) or isinstance(ego.driver, HostedAgent)
+            self._scene_reader = SceneReader(
+                context.actor_pool.world, vehicle.ego.actor, signals, has_sensors
+            )
         self._evaluator = RouteEvaluator(
             town_map.roads,
             vehicle.dense_route,
@@ -172,8 +179,11 @@ class EgoSession:
         self.schedule.update(tick.decision_due, decision)
         if tick.frame % TICKS_PER_S == 0:
             self._incidents_so_far = self._incidents(self._route_result(final=False))
-        record = StepRecord(frame, control, decision, self.completion_percent, self._incidents_so_far)
         with context.stopwatch.part("recording"):
+            scene = self._scene_reader.read(tick.frame) if self._scene_reader else None
+            record = StepRecord(
+                frame, control, decision, self.completion_percent, self._incidents_so_far, scene
+            )
             for callback in self._callbacks:
                 callback.observe(record)
         if decision and decision.failure:

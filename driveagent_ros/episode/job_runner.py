@@ -14,6 +14,7 @@ from driveagent_ros.episode.ego_session import DrivenEgo
 from driveagent_ros.episode.hosted_agent import AgentCrashed, HostedAgent
 from driveagent_ros.episode.job import EgoSpec, Job, JobResult, TeamSetup
 from driveagent_ros.episode.recorders.logs import LogRecorder
+from driveagent_ros.episode.recorders.scene import SceneRecorder
 from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.scenarios.route_file import RouteSpec
@@ -84,7 +85,7 @@ class JobRunner:
         return self._runner.check_staging(routes, self._settings.seed)
 
     def _recorders(self, exits: ExitStack) -> list[EpisodeCallback]:
-        recorders: list[EpisodeCallback] = []
+        recorders: list[EpisodeCallback] = [SceneRecorder()]
         if self._settings.lessons:
             from driveagent_ros.episode.recorders.expert_labels import LessonRecorder  # It brings the expert.
 

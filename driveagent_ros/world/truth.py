@@ -76,7 +76,7 @@ class TruthReader:
                     box = actor.bounding_box
                     self._bodies[actor.id] = _Body(
                         actor,
-                        _label(actor),
+                        label_of(actor),
                         carla.Location(box.location),
                         (box.extent.x, box.extent.y, box.extent.z),
                         actor.attributes.get("special_type") == "emergency",
@@ -114,7 +114,7 @@ def _has_beacons_on(actor: carla.Actor) -> bool:
     return bool(actor.get_light_state() & carla.VehicleLightState.Special1)
 
 
-def _label(actor: carla.Actor) -> str:
+def label_of(actor: carla.Actor) -> str:
     if actor.type_id.startswith("vehicle."):
         return str(actor.attributes.get("base_type", "").lower() or "car")
     if actor.type_id.startswith("walker."):

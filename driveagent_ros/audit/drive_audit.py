@@ -1,0 +1,69 @@
+"""The audit of one drive, from its logs."""
+
+from collections.abc import Mapping, Sequence
+
+from driveagent_ros.agent.parser import prose
+from driveagent_ros.audit import consistency, words
+from driveagent_ros.audit.causes import CauseFinder
+from driveagent_ros.audit.claims import Reading
+from driveagent_ros.audit.logged_drive import LoggedDrive
+from driveagent_ros.audit.safety import safety_of
+from driveagent_ros.audit.surroundings import Surroundings
+from driveagent_ros.runlog.audit_schema import Counts, DriveAudit, Finding
+from driveagent_ros.runlog.paths import FORMAT_VERSION
+
+
+def texts_of(drive: LoggedDrive) -> dict[int, str]:
+    """Each decision's words by its frame, without those that have none. Lines are kept, as in a list."""
+    texts = {frame: prose(decision.text, keep_lines=True) for frame, decision in drive.decisions.items()}
+    return {frame: text for frame, text in texts.items() if text}
+
+
+def audit_drive(around: Surroundings, readings: Mapping[int, Sequence[Reading]], reader: str) -> DriveAudit:
+    drive, said = around.drive, words.judge(around, readings)
+    hazards, deviations = list(words.hazards_in_view(around, said)), consistency.deviations(drive)
+    findings = [
+        *(
+            Finding(kind="false claim", frame=frame, text=false.refutation, sentence=false.sentence)
+            for frame, each in said.items()
+            for false in each.false_claims
+        ),
+        *(
+            Finding(
+                kind="missed hazard",
+                frame=frame,
+                text=f"A {thing.name} was in view, {thing.range_m[0]:.0f} m away, and was never named.",
+            )
+            for frame, thing, is_named in hazards
+            if not is_named
+        ),
+        *(
+            Finding(kind="contradiction", frame=f, text=s.contradiction)
+            for f, s in said.items()
+            if s.contradiction
+        ),
+        *(Finding(kind="not followed", frame=frame, text=how) for frame, how in deviations.items()),
+    ]
+    decisions = drive.decisions.values()
+    counts = Counts(
+        decisions=len(decisions),
+        decisions_with_text=len(said),
+        claims=sum(each.claims for each in said.values()),
+        false_claims=sum(len(each.false_claims) for each in said.values()),
+        hazards=len(hazards),
+        missed_hazards=sum(not is_named for _, _, is_named in hazards),
+        stated_intents=sum(each.states_intent for each in said.values()),
+        plan_contradictions=sum(bool(each.contradiction) for each in said.values()),
+        plans_not_followed=len(deviations),
+        unread_sentences=sum(each.unread_sentences for each in said.values()),
+        unjudged_claims=sum(each.unjudged_claims for each in said.values()),
+        tool_calls=sum(len(each.tool_calls) for each in decisions),
+        tool_s=sum(each.time_by_part_s.get("tools", 0.0) for each in decisions),
+    )
+    return DriveAudit(
+        format_version=FORMAT_VERSION,
+        reader=reader,
+        counts=counts,
+        findings=sorted(findings, key=lambda finding: finding.frame),
+        causes=CauseFinder(around, safety_of(drive), said).causes(),
+    )

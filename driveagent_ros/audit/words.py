@@ -1,0 +1,72 @@
+"""What each of a drive's decisions said, set against the scene and against its plan."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from driveagent_ros.audit import consistency, truth_check
+from driveagent_ros.audit.claims import Claim, Reading
+from driveagent_ros.audit.surroundings import Surroundings, Thing
+
+# A hazard that was in view for one decision alone is not held against the driver.
+MIN_SIGHTINGS = 2
+
+
+class FalseClaim(NamedTuple):
+    claim: Claim
+    sentence: str
+    refutation: str
+
+
+class Said(NamedTuple):
+    """The judgement of one decision's text."""
+
+    claims: int
+    false_claims: list[FalseClaim]
+    named_ids: set[int]
+    contradiction: str | None
+    states_intent: bool
+    unread_sentences: int
+    unjudged_claims: int
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether its silence on something shows that the driver left it out."""
+        return not self.unread_sentences
+
+    @property
+    def invented(self) -> FalseClaim | None:
+        return next((each for each in self.false_claims if truth_check.is_of_hazard(each.claim)), None)
+
+
+def judge(around: Surroundings, readings: Mapping[int, Sequence[Reading]]) -> dict[int, Said]:
+    """Both mappings are by the decision's frame, and leave out the decisions that have no text."""
+    return {frame: _judge(around, frame, each) for frame, each in readings.items()}
+
+
+def hazards_in_view(around: Surroundings, said: Mapping[int, Said]) -> Iterator[tuple[int, Thing, bool]]:
+    """Each hazard that was in view at enough decisions: the first of them, and whether any named it."""
+    sightings: dict[int, list[tuple[int, Thing]]] = defaultdict(list)
+    for frame in said:
+        for thing in around.hazards(frame):
+            if around.can_see(frame, thing.id):
+                sightings[thing.id].append((frame, thing))
+    for thing_id, seen in sightings.items():
+        is_named = any(thing_id in said[frame].named_ids for frame, _ in seen)
+        if len(seen) >= MIN_SIGHTINGS and (is_named or all(said[frame].is_readable for frame, _ in seen)):
+            yield *seen[0], is_named
+
+
+def _judge(around: Surroundings, frame: int, readings: Sequence[Reading]) -> Said:
+    sentences = {claim: reading.sentence for reading in reversed(readings) for claim in reading.claims}
+    judged = [claim for claim in sentences if truth_check.can_judge(claim)]
+    refuted = [(claim, truth_check.refutation(claim, around, frame)) for claim in judged]
+    return Said(
+        claims=len(judged),
+        false_claims=[FalseClaim(claim, sentences[claim], how) for claim, how in refuted if how],
+        named_ids={thing.id for claim in judged for thing in truth_check.referents(claim, around, frame)},
+        contradiction=consistency.contradiction(around.drive.decisions[frame], readings),
+        states_intent=any(each.speed or each.direction for each in readings),
+        unread_sentences=sum(not each.is_read for each in readings),
+        unjudged_claims=len(sentences) - len(judged),
+    )

@@ -1,0 +1,78 @@
+"""`audit.json`, which `driveagent audit` writes in each drive's folder."""
+
+from typing import Literal
+
+from driveagent_ros.runlog.schema import Stored
+
+Stage = Literal[
+    "not visible",
+    "not named",
+    "invented",
+    "said otherwise",
+    "no plan",
+    "not answered",
+    "too late",
+    "not followed",
+    "steered off",
+    "hit by another",
+    "unknown",
+]
+FindingKind = Literal[
+    "false claim", "missed hazard", "contradiction", "not followed", "counterfactual", "tool call"
+]
+
+
+class Cause(Stored):
+    """Where the trouble behind a failure began. A question that does not apply, or is not known, is null."""
+
+    incident: int | None
+    """The index of the infraction. It is null for a drive that ended without one, as at a time limit."""
+    stage: Stage
+    frame: int
+    text: str
+    hazard: str | None = None
+    hazard_id: int | None = None
+    seen: bool | None = None
+    named: bool | None = None
+    answered: bool | None = None
+    followed: bool | None = None
+
+
+class Finding(Stored):
+    kind: FindingKind
+    frame: int
+    """That of the decision."""
+    text: str
+    sentence: str = ""
+    """The driver's own words, where the finding is about some."""
+
+
+class Counts(Stored):
+    decisions: int = 0
+    decisions_with_text: int = 0
+    claims: int = 0
+    false_claims: int = 0
+    hazards: int = 0
+    missed_hazards: int = 0
+    stated_intents: int = 0
+    plan_contradictions: int = 0
+    plans_not_followed: int = 0
+    unread_sentences: int = 0
+    unjudged_claims: int = 0
+    tool_calls: int = 0
+    tool_s: float = 0.0
+    tool_decisions_asked_again: int = 0
+    plans_changed_without_tools: int = 0
+    counterfactuals: int = 0
+    plans_changed_without_cause: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: round(count + getattr(other, name), 4) for name, count in self})
+
+
+class DriveAudit(Stored):
+    format_version: int
+    reader: str
+    counts: Counts
+    findings: list[Finding]
+    causes: list[Cause]
