@@ -82,6 +82,11 @@ def prose(answer: str) -> str:
     return " ".join(_TAG.sub(" ", _CALL.sub(" ", _PLAN.sub(" ", answer))).split())
 
 
+def passages(answer: str) -> str:
+    """The same words, with their line breaks, and one more in place of each tag."""
+    return _TAG.sub("\n", _CALL.sub("\n", _PLAN.sub("\n", answer))).strip()
+
+
 def read_call(turn: str) -> ParsedCall | None:
     """Returns the tool call that ends the turn, if one does. A part that is missing is empty."""
     said = without_thinking(turn).encode(errors="replace").decode().rstrip("` \t\r\n")

@@ -238,7 +238,7 @@ class CauseFinder:
         return Cause(incident=number, stage="steered off", frame=left, text=text)
 
     def _asked(self, first: int, last: int) -> list[int]:
-        """The decisions' frames in a span, with the one in force at its start. A driver with none is sampled."""
+        """The decisions' frames in a span, or else the last before it. A driver with none is sampled."""
         frames = list(self.around.drive.decisions) or list(range(0, last + 1, SAMPLE))
         inside = [frame for frame in frames if first <= frame <= last]
         return inside or [frame for frame in frames if frame < first][-1:]

@@ -43,6 +43,13 @@ def means_to_go(decision: DecisionLine) -> bool:
     return token_at(decision, decision.frame) == Speed.ACCELERATE
 
 
+def holds_back(decision: DecisionLine) -> bool:
+    """Whether the plan starts by slowing or stopping."""
+    if decision.trajectory:
+        return bool(planned_speeds_mps(decision)[:4].min() < max(decision.speed_mps - CHANGE_MPS, STANDING_MPS))
+    return token_at(decision, decision.frame) in (Speed.STOP, Speed.DECELERATE)
+
+
 def contradiction(decision: DecisionLine, readings: Sequence[Reading]) -> str | None:
     """How the plan goes against the words. Words that state several intents need to fit only one."""
     if not (decision.plan or decision.trajectory):
@@ -51,7 +58,7 @@ def contradiction(decision: DecisionLine, readings: Sequence[Reading]) -> str | 
     if speeds and not set(speeds) & _fitting_speed_words(decision):
         does = "does not slow down" if speeds[-1] in ("stop", "slow down") else "stops"
         return f"It said that it would {speeds[-1]}, and its plan {does}."
-    said, planned = {each.direction for each in readings} & {"left", "right"}, _sides(decision)
+    said, planned = {str(each.direction) for each in readings} & {"left", "right"}, _sides(decision)
     if said and planned and not said & planned:
         return f"It said that it would go {min(said)}, and its plan goes {min(planned)}."
     return None

@@ -2,25 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 
-from driveagent_ros.agent.parser import prose
+from driveagent_ros.agent.parser import passages
 from driveagent_ros.audit import consistency, words
 from driveagent_ros.audit.causes import CauseFinder
 from driveagent_ros.audit.claims import Reading
 from driveagent_ros.audit.logged_drive import LoggedDrive
-from driveagent_ros.audit.safety import safety_of
+from driveagent_ros.audit.safety import Safety
 from driveagent_ros.audit.surroundings import Surroundings
 from driveagent_ros.runlog.audit_schema import Counts, DriveAudit, Finding
 from driveagent_ros.runlog.paths import FORMAT_VERSION
 
 
 def texts_of(drive: LoggedDrive) -> dict[int, str]:
-    """Each decision's words by its frame, without those that have none. Lines are kept, as in a list."""
-    texts = {frame: prose(decision.text, keep_lines=True) for frame, decision in drive.decisions.items()}
+    """Each decision's words by its frame, without those that have none."""
+    texts = {frame: passages(decision.text) for frame, decision in drive.decisions.items()}
     return {frame: text for frame, text in texts.items() if text}
 
 
-def audit_drive(around: Surroundings, readings: Mapping[int, Sequence[Reading]], reader: str) -> DriveAudit:
-    drive, said = around.drive, words.judge(around, readings)
+def audit_drive(around: Surroundings, safety: Safety, said: Mapping[int, words.Said], reader: str) -> DriveAudit:
+    drive = around.drive
     hazards, deviations = list(words.hazards_in_view(around, said)), consistency.deviations(drive)
     findings = [
         *(
@@ -65,5 +65,5 @@ def audit_drive(around: Surroundings, readings: Mapping[int, Sequence[Reading]],
         reader=reader,
         counts=counts,
         findings=sorted(findings, key=lambda finding: finding.frame),
-        causes=CauseFinder(around, safety_of(drive), said).causes(),
+        causes=CauseFinder(around, safety, said).causes(),
     )

@@ -1,4 +1,4 @@
-"""What was around the ego at a moment: where, whether it was in the way, and whether a sensor could see it."""
+"""What was around the ego at a moment: where, whether in its way, and whether in a sensor's view."""
 
 import math
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Thing:
     place_ego_m: complex
     """Ahead of the ego's middle, and to its left."""
     range_m: tuple[float, float]
-    """The least and the most that a driver could call its distance: from bumper to edge, and between middles."""
+    """The least and the most that its distance can be called: bumper to edge, and middle to middle."""
     way_m: float | None
     """From the bumper along the route, if it stands in the ego's way or is a signal for the ego's lane."""
     colour: str | None = None
@@ -59,7 +59,7 @@ class Surroundings:
     def __init__(self, drive: LoggedDrive) -> None:
         self.drive, self._scene = drive, drive.scene
         self.things = cache(self._things)
-        """Everything in range at a frame, by id. Of the signals on the route, only the next one has `way_m`."""
+        """Everything in range at a frame, by id. Of the route's signals, only the next has `way_m`."""
         self.can_see = cache(self._can_see)
         """Whether, at a frame, one of the driver's sensors had a clear line to the thing with an id."""
 
@@ -170,7 +170,7 @@ def _points_m(signal: SignalPlace) -> Floats:
 
 
 def _covers(sensor: rig.Sensor, points_ego_m: Floats, needs_colour: bool) -> np.ndarray:
-    """Which points are in a sensor's field of view. A lidar or a radar has only a range and a bearing here."""
+    """Which points are in a sensor's field of view. Of a lidar or a radar, only range and bearing count."""
     if isinstance(sensor, rig.Camera):
         x_m, y_m, z_m = sensor.to_optical(points_ego_m).T
         half_width_m = z_m * math.tan(math.radians(sensor.horizontal_fov_deg) / 2)

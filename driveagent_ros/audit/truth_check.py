@@ -1,4 +1,4 @@
-"""Judges a driver's claims against the logged scene. A claim is false only where no fair reading makes it true."""
+"""Judges a driver's claims against the logged scene. One is false only if no fair reading makes it true."""
 
 import cmath
 import math
@@ -44,7 +44,7 @@ def refutation(claim: Claim, around: Surroundings, frame: int) -> str | None:
 
 
 def referents(claim: Claim, around: Surroundings, frame: int) -> list[Thing]:
-    """The things that a claim may be naming. A wrong distance still names one, and a wrong colour does not."""
+    """The things that a claim may be naming. A rough distance will do, and a wrong colour will not."""
     stopping = {None, "red", "yellow"}
     return [
         thing

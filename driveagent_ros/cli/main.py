@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from driveagent_ros import __version__
+from driveagent_ros.cli.audit import audit
 from driveagent_ros.cli.check import check
 from driveagent_ros.cli.check_server import check_server
 from driveagent_ros.cli.gates import FailUnderFlag, JunitFlag, ScoreGate
@@ -84,7 +85,7 @@ def replay(
     raise typer.Exit(0 if all_alike else 1)
 
 
-for command in (team, memory, check, check_server, score, compare, practice, dataset, train, evaluate):
+for command in (team, memory, check, check_server, score, compare, audit, practice, dataset, train, evaluate):
     app.command()(command)
 app.add_typer(towns, name="towns")
 

@@ -28,10 +28,8 @@ class DirectDriver(Driver):
         self._controller = Controller(briefing)
 
     def step(self, frame: Frame) -> tuple[Control, Decision | None]:
-        for view, picture in frame.views.items():
-            self.policy_runner.remember(frame.tick.stamp_ns, view, picture)
+        self.remember(frame)
         if frame.tick.decision_due:
-            self._tool_client.truth, self._tool_client.depths = frame.truth, frame.depths
             self._thinking = Future()
             if self._realtime:
                 threading.Thread(target=self._think, args=(frame, self._thinking), daemon=True).start()
@@ -42,6 +40,14 @@ class DirectDriver(Driver):
             decision, self._thinking = self._thinking.result(), None
             self._controller.accept(decision.plan_message())
         return self._controller.step(frame.tick), decision
+
+    def remember(self, frame: Frame) -> None:
+        for view, picture in frame.views.items():
+            self.policy_runner.remember(frame.tick.stamp_ns, view, picture)
+
+    def ask(self, frame: Frame) -> Decision:
+        self._tool_client.truth, self._tool_client.depths = frame.truth, frame.depths
+        return self.policy_runner.decide(frame)
 
     def late_decision(self) -> Decision | None:
         thinking, self._thinking = self._thinking, None
@@ -55,6 +61,6 @@ class DirectDriver(Driver):
 
     def _think(self, frame: Frame, future: Future[Decision]) -> None:
         try:
-            future.set_result(self.policy_runner.decide(frame))
+            future.set_result(self.ask(frame))
         except BaseException as error:
             future.set_exception(error)

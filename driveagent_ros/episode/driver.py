@@ -26,6 +26,9 @@ class Driver(ABC):
     @abstractmethod
     def step(self, frame: Frame) -> tuple[Control, Decision | None]: ...
 
+    def before_tick(self, frame: int) -> None:  # noqa: B027
+        """Called just before the world moves on to that frame."""
+
     def late_decision(self) -> Decision | None:
         """Waits for the decision that was still being made when the drive ended, as in real time."""
         return None

@@ -128,6 +128,10 @@ class EgoSession:
             readings=any(each.wants_readings() for each in self._callbacks),
         )
 
+    def prepare(self, number: int, request: SensorRequest) -> None:
+        self._driver.before_tick(number)
+        self.vehicle.listen(request)
+
     def sense(self, number: int, world_frame: int, request: SensorRequest, data: SensorData) -> Frame | None:
         """Judges the tick, and returns what the driver is given of it. None when the drive is over."""
         actor, evaluator = self.vehicle.ego.actor, self._evaluator

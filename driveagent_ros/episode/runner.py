@@ -184,7 +184,7 @@ class _Episode:
                 session.schedule.wait_for_real_time(number)
         with stopwatch.part("cameras" if renders else "simulator"):
             for session in driving:
-                session.vehicle.listen(requests[session])
+                session.prepare(number, requests[session])
             world_frame = self._tick([session.vehicle.ego.actor for session in driving])
             data = {session: session.vehicle.read(world_frame) for session in driving}
         heartbeat.stamp_ns += TICK_NS

@@ -17,6 +17,19 @@ Stage = Literal[
     "hit by another",
     "unknown",
 ]
+STAGES: dict[Stage, str] = {
+    "not visible": "Could not be seen in time",
+    "not named": "In view, and not named",
+    "invented": "Reacted to what was not there",
+    "said otherwise": "The plan went against the words",
+    "no plan": "No readable plan",
+    "not answered": "The plan did not answer it",
+    "too late": "The plan came too late",
+    "not followed": "The car did not follow the plan",
+    "steered off": "Steered off the route",
+    "hit by another": "Hit by another road user",
+    "unknown": "No cause found",
+}
 FindingKind = Literal[
     "false claim", "missed hazard", "contradiction", "not followed", "counterfactual", "tool call"
 ]
@@ -76,3 +89,7 @@ class DriveAudit(Stored):
     counts: Counts
     findings: list[Finding]
     causes: list[Cause]
+
+    def with_more(self, counts: Counts, findings: list[Finding]) -> "DriveAudit":
+        together = sorted([*self.findings, *findings], key=lambda finding: finding.frame)
+        return self.model_copy(update={"counts": self.counts + counts, "findings": together})
