@@ -46,7 +46,9 @@ def means_to_go(decision: DecisionLine) -> bool:
 def holds_back(decision: DecisionLine) -> bool:
     """Whether the plan starts by slowing or stopping."""
     if decision.trajectory:
-        return bool(planned_speeds_mps(decision)[:4].min() < max(decision.speed_mps - CHANGE_MPS, STANDING_MPS))
+        return bool(
+            planned_speeds_mps(decision)[:4].min() < max(decision.speed_mps - CHANGE_MPS, STANDING_MPS)
+        )
     return token_at(decision, decision.frame) in (Speed.STOP, Speed.DECELERATE)
 
 

@@ -1,11 +1,10 @@
 """The audit of one drive, from its logs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from driveagent_ros.agent.parser import passages
 from driveagent_ros.audit import consistency, words
 from driveagent_ros.audit.causes import CauseFinder
-from driveagent_ros.audit.claims import Reading
 from driveagent_ros.audit.logged_drive import LoggedDrive
 from driveagent_ros.audit.safety import Safety
 from driveagent_ros.audit.surroundings import Surroundings
@@ -19,7 +18,9 @@ def texts_of(drive: LoggedDrive) -> dict[int, str]:
     return {frame: text for frame, text in texts.items() if text}
 
 
-def audit_drive(around: Surroundings, safety: Safety, said: Mapping[int, words.Said], reader: str) -> DriveAudit:
+def audit_drive(
+    around: Surroundings, safety: Safety, said: Mapping[int, words.Said], reader: str
+) -> DriveAudit:
     drive = around.drive
     hazards, deviations = list(words.hazards_in_view(around, said)), consistency.deviations(drive)
     findings = [

@@ -37,9 +37,12 @@ SHARES = (
 def audit(
     run_dir: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `driveagent run` wrote.")],
     judge: Annotated[
-        str | None, typer.Option(metavar="URL", help="A model server to read the text; a small local model if left out.")
+        str | None,
+        typer.Option(metavar="URL", help="A model server to read the text; a small local model if left out."),
     ] = None,
-    served_model: Annotated[str | None, typer.Option(help="The judge's model, if its server has several.")] = None,
+    served_model: Annotated[
+        str | None, typer.Option(help="The judge's model, if its server has several.")
+    ] = None,
     counterfactuals: Annotated[
         int, typer.Option(metavar="N", min=0, help="In each drive, ask again without up to N named causes.")
     ] = 0,
@@ -47,7 +50,8 @@ def audit(
         bool, typer.Option("--without-tools", help="Ask each decision that called a tool again, with none.")
     ] = False,
     carla: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="A server to ask again on; the embedded one if left out.")
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="A server to ask again on; the embedded one if left out."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -57,7 +61,10 @@ def audit(
 
     if served_model and not judge:
         raise InputError("--served-model needs --judge URL.")
-    folder, options = RunFolder(run_dir), AuditOptions(judge, served_model, counterfactuals, without_tools, carla)
+    folder, options = (
+        RunFolder(run_dir),
+        AuditOptions(judge, served_model, counterfactuals, without_tools, carla),
+    )
     drives = [_drive_json(each) for each in audit_run(folder, options)]
     total = sum((Counts(**drive["counts"]) for drive in drives), Counts())
     caveats = [caveat.text for caveat in caveats_of(folder)]
@@ -99,7 +106,8 @@ def _drive_json(drive: "AuditedDrive") -> Json:
         "counts": audit.counts.model_dump(),
         "failures": failures,
         "findings": [
-            {"time_s": round(each.frame * TICK_S, 2), **each.model_dump(exclude={"frame"})} for each in audit.findings
+            {"time_s": round(each.frame * TICK_S, 2), **each.model_dump(exclude={"frame"})}
+            for each in audit.findings
         ],
     }
 
@@ -111,14 +119,20 @@ def _show(found: Json, drives: Sequence[Json], report: Path) -> None:
         console.print(plain(text, style), soft_wrap=True)
 
     reader = f", read by {found['reader']}" if found["reader"] else ""
-    say(f"{len(drives)} drive(s), {found['decisions']} decision(s), {found['decisions_with_text']} with text{reader}.")
+    say(
+        f"{len(drives)} drive(s), {found['decisions']} decision(s), {found['decisions_with_text']} with text{reader}."
+    )
     table = Table("", "Count", "Of", "Share")
     for title, part, whole in SHARES:
         if found[whole]:
-            table.add_row(title, str(found[part]), str(found[whole]), f"{100 * found[part] / found[whole]:.0f} %")
+            table.add_row(
+                title, str(found[part]), str(found[whole]), f"{100 * found[part] / found[whole]:.0f} %"
+            )
     if table.rows:
         console.print(table)
-    say(f"Not judged: {found['unread_sentences']} unread sentence(s), and {found['unjudged_claims']} claim(s) beyond the log's range.")
+    say(
+        f"Not judged: {found['unread_sentences']} unread sentence(s), and {found['unjudged_claims']} claim(s) beyond the log's range."
+    )
     if found["tool_calls"]:
         say(f"{found['tool_calls']} tool call(s) took {found['tool_s']:.1f} s.")
     say(f"Near misses: {sum(drive['near_misses'] for drive in drives)}.")

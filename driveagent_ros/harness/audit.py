@@ -41,7 +41,11 @@ def drives_to_audit(folder: RunFolder) -> list[tuple[str, int]]:
     drives = [drive for drive in folder.summaries if (route_dir(folder.path, *drive) / ACTORS).exists()]
     if not drives:
         why = "were logged without their scenes, as by release 0.1.0. Drive them again into a new folder"
-        raise InputError(f"The drives in {folder.path} {why}." if folder.summaries else f"{folder.path} has no scored drive.")
+        raise InputError(
+            f"The drives in {folder.path} {why}."
+            if folder.summaries
+            else f"{folder.path} has no scored drive."
+        )
     return drives
 
 

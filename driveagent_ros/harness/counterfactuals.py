@@ -37,14 +37,18 @@ NOT_REPEATED = "Asked again with nothing changed, it gave another plan, so nothi
 class Questioner:
     """Holds a run's policy and a simulator."""
 
-    def __init__(self, folder: RunFolder, settings: Settings, runner: EpisodeRunner, exits: ExitStack) -> None:
+    def __init__(
+        self, folder: RunFolder, settings: Settings, runner: EpisodeRunner, exits: ExitStack
+    ) -> None:
         self._settings, self._runner, self._exits = settings, runner, exits
         self._routes = {route.id: route for route in checked_routes(settings)}
         self._policy = exits.enter_context(closing(DirectDriver(settings)))
         if changed := manifest.changed_file(folder.run.driver_sha256, self._policy.profile.sha256):
             raise InputError(f"The run had another {changed}, so its policy cannot be asked again.")
 
-    def without_causes(self, around: Surroundings, said: Mapping[int, Said], most: int) -> tuple[Counts, list[Finding]]:
+    def without_causes(
+        self, around: Surroundings, said: Mapping[int, Said], most: int
+    ) -> tuple[Counts, list[Finding]]:
         """Tests up to `most` of the hazards that the driver named as it held back, each at its first such decision."""
         causes = dict(list(_named_causes(around, said))[:most])
         counts, findings, repeated = Counts(), [], self._repeated(around, causes)
@@ -54,7 +58,9 @@ class Questioner:
                 answer = self._ask(around, self._policy, [frame], _intervention(around, frame, thing))[frame]
                 differs = not _are_same(logged, answer)
                 counts += Counts(counterfactuals=1, plans_changed_without_cause=differs)
-                change = f"With the {thing.name} turned green" if thing.colour else f"Without the {thing.name}"
+                change = (
+                    f"With the {thing.name} turned green" if thing.colour else f"Without the {thing.name}"
+                )
                 text = _outcome(change, answer, differs)
             findings.append(Finding(kind="counterfactual", frame=frame, text=text))
         return counts, findings
@@ -87,7 +93,11 @@ class Questioner:
         return [frame for frame, answer in answers.items() if _are_same(_planned(logged[frame]), answer)]
 
     def _ask(
-        self, around: Surroundings, policy: DirectDriver, frames: Collection[int], change: Intervention | None = None
+        self,
+        around: Surroundings,
+        policy: DirectDriver,
+        frames: Collection[int],
+        change: Intervention | None = None,
     ) -> dict[int, Decision]:
         log = around.drive.log
         if not (frames and log.summary):
@@ -113,7 +123,9 @@ def questioner(folder: RunFolder, carla: str | None) -> Iterator[Questioner]:
     except ValidationError as error:
         raise InputError(f"In {folder.path / 'run.json'}, {explain(error)}.") from error
     if folder.run.team or settings.agent or settings.driver != "agent":
-        raise InputError("Only the policy of `driveagent run` can be asked again: no team, node or hosted agent.")
+        raise InputError(
+            "Only the policy of `driveagent run` can be asked again: no team, node or hosted agent."
+        )
     with ExitStack() as exits:
         _, server = exits.enter_context(connected(settings))
         exits.callback(server.release)
@@ -148,7 +160,9 @@ def _planned(line: DecisionLine) -> Planned:
 
 def _are_same(one: Planned, other: Planned) -> bool:
     if one.trajectory and other.trajectory:
-        apart_m = positions_at(one.trajectory, ANSWER_TIMES_S) - positions_at(other.trajectory, ANSWER_TIMES_S)
+        apart_m = positions_at(one.trajectory, ANSWER_TIMES_S) - positions_at(
+            other.trajectory, ANSWER_TIMES_S
+        )
         return bool(np.hypot(*apart_m.T).max() < SAME_WITHIN_M)
     firsts = [each.plan and each.plan[:COMPARED_STEPS] for each in (one, other)]
     return one.has_plan == other.has_plan and firsts[0] == firsts[1]
