@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from driveagent_ros.agent.parser import passages
 from driveagent_ros.audit import consistency, words
-from driveagent_ros.audit.causes import CauseFinder
+from driveagent_ros.audit.causes import causes_of
+from driveagent_ros.audit.evidence import Evidence
 from driveagent_ros.audit.logged_drive import LoggedDrive
 from driveagent_ros.audit.safety import Safety
 from driveagent_ros.audit.surroundings import Surroundings
@@ -21,8 +22,8 @@ def texts_of(drive: LoggedDrive) -> dict[int, str]:
 def audit_drive(
     around: Surroundings, safety: Safety, said: Mapping[int, words.Said], reader: str
 ) -> DriveAudit:
-    drive = around.drive
-    hazards, deviations = list(words.hazards_in_view(around, said)), consistency.deviations(drive)
+    drive, evidence = around.drive, Evidence(around, said)
+    hazards, deviations = list(words.hazards_in_view(around, said)), evidence.deviations
     findings = [
         *(
             Finding(kind="false claim", frame=frame, text=false.refutation, sentence=false.sentence)
@@ -33,7 +34,7 @@ def audit_drive(
             Finding(
                 kind="missed hazard",
                 frame=frame,
-                text=f"A {thing.name} was in view, {thing.range_m[0]:.0f} m away, and was never named.",
+                text=f"The {thing.name} was in view, {thing.range_m[0]:.0f} m away, and was never named.",
             )
             for frame, thing, is_named in hazards
             if not is_named
@@ -66,5 +67,5 @@ def audit_drive(
         reader=reader,
         counts=counts,
         findings=sorted(findings, key=lambda finding: finding.frame),
-        causes=CauseFinder(around, safety, said).causes(),
+        causes=causes_of(evidence, safety),
     )

@@ -52,7 +52,9 @@ class Thing:
 
     @property
     def name(self) -> str:
-        return f"{self.colour} light" if self.colour else self.label
+        if self.kind == "obstacle":
+            return f"obstacle ({self.label})"
+        return f"{self.colour} light" if self.colour else "cyclist" if self.kind == "cyclist" else self.label
 
 
 class Surroundings:

@@ -91,7 +91,7 @@ def _refute_denial(claim: Claim, around: Surroundings, frame: int) -> str | None
             and (claim.kind != "anything" or thing.id in hazard_ids)
         ]
     seen = [each for each in things if claim.colour in (None, each.colour) and around.can_see(frame, each.id)]
-    return f"A {_nearest(seen).name} was in view, {_nearest(seen).range_m[0]:.0f} m away." if seen else None
+    return f"The {_nearest(seen).name} was in view, {_nearest(seen).range_m[0]:.0f} m away." if seen else None
 
 
 def _is_on_side(claim: Claim, thing: Thing) -> bool:

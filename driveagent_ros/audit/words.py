@@ -17,6 +17,10 @@ class FalseClaim(NamedTuple):
     sentence: str
     refutation: str
 
+    @property
+    def in_words(self) -> str:
+        return f'It said: "{self.sentence}" {self.refutation}'
+
 
 class Said(NamedTuple):
     """The judgement of one decision's text."""

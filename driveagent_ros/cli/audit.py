@@ -120,7 +120,8 @@ def _show(found: Json, drives: Sequence[Json], report: Path) -> None:
 
     reader = f", read by {found['reader']}" if found["reader"] else ""
     say(
-        f"{len(drives)} drive(s), {found['decisions']} decision(s), {found['decisions_with_text']} with text{reader}."
+        f"{len(drives)} drive(s), {found['decisions']} decision(s), "
+        f"{found['decisions_with_text']} with text{reader}."
     )
     table = Table("", "Count", "Of", "Share")
     for title, part, whole in SHARES:
@@ -131,7 +132,8 @@ def _show(found: Json, drives: Sequence[Json], report: Path) -> None:
     if table.rows:
         console.print(table)
     say(
-        f"Not judged: {found['unread_sentences']} unread sentence(s), and {found['unjudged_claims']} claim(s) beyond the log's range."
+        f"Not judged: {found['unread_sentences']} unread sentence(s), "
+        f"and {found['unjudged_claims']} claim(s) beyond the log's range."
     )
     if found["tool_calls"]:
         say(f"{found['tool_calls']} tool call(s) took {found['tool_s']:.1f} s.")

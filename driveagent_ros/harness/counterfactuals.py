@@ -1,4 +1,4 @@
-"""Asks a run's policy again at a logged decision: with the cause that it named taken away, or with no tools."""
+"""Asks a run's policy again at a logged decision: without the cause that it named, or with no tools."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -49,7 +49,7 @@ class Questioner:
     def without_causes(
         self, around: Surroundings, said: Mapping[int, Said], most: int
     ) -> tuple[Counts, list[Finding]]:
-        """Tests up to `most` of the hazards that the driver named as it held back, each at its first such decision."""
+        """Tests up to `most` hazards, each at the first decision that named it and held back."""
         causes = dict(list(_named_causes(around, said))[:most])
         counts, findings, repeated = Counts(), [], self._repeated(around, causes)
         for frame, thing in causes.items():

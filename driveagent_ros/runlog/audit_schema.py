@@ -38,11 +38,11 @@ FindingKind = Literal[
 class Cause(Stored):
     """Where the trouble behind a failure began. A question that does not apply, or is not known, is null."""
 
-    incident: int | None
-    """The index of the infraction. It is null for a drive that ended without one, as at a time limit."""
     stage: Stage
     frame: int
     text: str
+    incident: int | None = None
+    """The index of the infraction. It is null for a drive that ended without one, as at a time limit."""
     hazard: str | None = None
     hazard_id: int | None = None
     seen: bool | None = None
