@@ -32,7 +32,9 @@ def causes_of(evidence: Evidence, safety: Safety) -> list[Cause]:
         elif incident.kind in ("route_dev", "outside_route_lanes"):
             cause = _of_leaving(evidence, frame)
         else:
-            cause = Cause(stage="unknown", frame=frame, text="No cause is traced for this kind of infraction.")
+            cause = Cause(
+                stage="unknown", frame=frame, text="No cause is traced for this kind of infraction."
+            )
         found.append(cause.model_copy(update={"incident": number}))
     is_out_of_time = log.summary and log.summary.record.status.endswith(OUT_OF_TIME)
     if is_out_of_time and not any(incident.kind in ENDINGS for incident in log.incidents):

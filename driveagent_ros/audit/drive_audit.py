@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from driveagent_ros.agent.parser import passages
-from driveagent_ros.audit import consistency, words
+from driveagent_ros.audit import words
 from driveagent_ros.audit.causes import causes_of
 from driveagent_ros.audit.evidence import Evidence
 from driveagent_ros.audit.logged_drive import LoggedDrive

@@ -25,7 +25,10 @@ HARD_BRAKE = 0.7
 _STEP_MPS = 0.1
 _SPEEDS_MPS = np.arange(0, 60, _STEP_MPS)
 _BRAKING_M = np.cumsum(
-    [_STEP_MPS * each / (vehicle.brake_mps2(each) + vehicle.drag_mps2(each, 0)) for each in _SPEEDS_MPS.tolist()]
+    [
+        _STEP_MPS * each / (vehicle.brake_mps2(each) + vehicle.drag_mps2(each, 0))
+        for each in _SPEEDS_MPS.tolist()
+    ]
 )
 
 
@@ -56,7 +59,9 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
         return cause(stage="too late", frame=onset, text=text, followed=True)
     if not sightings:
         first = next((f for f in range(chance, end + 1) if _shows(evidence.around, f, hazard)), None)
-        when = "never came into view" if first is None else f"was in view at no decision before {clock(first)}"
+        when = (
+            "never came into view" if first is None else f"was in view at no decision before {clock(first)}"
+        )
         return cause(stage="not visible", frame=chance, text=f"The {name} {when}. {deadline}")
     if onset is not None and (decider := drive.in_force(onset)) and decider.frame <= chance:
         text = f"At {clock(decider.frame)} it planned to stop for the {name}, but only from {clock(onset)}."
@@ -91,7 +96,9 @@ def is_stopping(drive: LoggedDrive, frame: int, end: int) -> bool:
         return consistency.token_at(decision, frame) == Speed.STOP
     points_m = positions_at(tuple(decision.trajectory), np.linspace(0, decision.trajectory[-1][0], 20))
     room_m = drive.driven_m[end] - drive.driven_m[decision.frame] + OVERSHOOT_M
-    slows = consistency.planned_speeds_mps(decision)[-1] < max(decision.speed_mps / 2, consistency.STANDING_MPS)
+    slows = consistency.planned_speeds_mps(decision)[-1] < max(
+        decision.speed_mps / 2, consistency.STANDING_MPS
+    )
     return bool(slows and np.hypot(*np.diff(points_m, axis=0).T).sum() < room_m)
 
 

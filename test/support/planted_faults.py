@@ -21,7 +21,9 @@ class Narrator(Expert):
 
     def decide(self, frame):
         lights = dict.fromkeys(frame.truth.lights, "green")
-        alone = self.assess(replace(frame, truth=frame.truth.model_copy(update={"actors": (), "lights": lights})))
+        alone = self.assess(
+            replace(frame, truth=frame.truth.model_copy(update={"actors": (), "lights": lights}))
+        )
         seen = sorted([*self._lights(frame, alone), *self._actors(frame)])
         plan, text = alone.thought.plan, " ".join(dict.fromkeys(sentence for _, _, sentence in seen))
         gap_m = min((gap_m for gap_m, is_in_way, _ in seen if is_in_way), default=math.inf)
@@ -86,6 +88,13 @@ class PlansTooLate(Narrator):
     def stops(self, tick, gap_m):
         self.has_stopped |= gap_m < 0.2 * tick.ego.speed_mps
         return self.has_stopped
+
+
+class StopsByTheClock(Narrator):
+    """It names what is ahead, and stops for another reason."""
+
+    def stops(self, tick, gap_m):
+        return tick.time_s >= 4.5
 
 
 class NeverGoesAgain(PlansTooLate):

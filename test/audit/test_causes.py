@@ -1,0 +1,112 @@
+"""Whole drives with one planted fault each, audited with the real reader."""
+
+import gzip
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.towns import BUNDLED
+from driveagent_ros.harness.audit import AuditOptions, audit_run
+from driveagent_ros.harness.run import run
+from driveagent_ros.harness.transport import direct
+from driveagent_ros.runlog.reader import RunFolder
+from driveagent_ros.runlog.scene import ROW, read_scene
+
+from support.command import driveagent
+from support.planted_faults import without_brakes
+from support.reports import copy_of_run
+
+pytestmark = pytest.mark.slow
+WALKER, WORKS, RED = "DynamicObjectCrossing", "ConstructionObstacle", "VanillaSignalizedTurnEncounterRedLight"
+CYCLISTS = "HazardAtSideLane"
+
+
+@pytest.fixture(scope="module")
+def driven(simulator, tmp_path_factory):
+    def driven(policy, routes, transport=direct, **more):
+        settings = Settings(
+            policy=f"support.planted_faults:{policy}",
+            route_file=BUNDLED / "routes" / "scenario_types.xml",
+            routes=",".join(routes),
+            out=tmp_path_factory.mktemp(policy),
+            **{"carla": simulator, "traffic": False, "transport": "direct", "max_decisions": 18} | more,
+        )
+        return RunFolder(run(settings, transport).folder)
+
+    return driven
+
+
+@pytest.fixture(scope="module")
+def unseeing(driven):
+    return driven("DoesNotSee", [WALKER, WORKS, RED])
+
+
+def audits(folder, **options):
+    return {each.log.id: each.audit for each in audit_run(folder, AuditOptions(**options))}
+
+
+@pytest.mark.parametrize(
+    ("policy", "routes", "more", "stage", "count"),
+    [
+        ("SaysStopAndGoes", [WALKER, RED], {}, "said otherwise", "plan_contradictions"),
+        ("Narrator", [WORKS, RED], {"transport": without_brakes}, "not followed", "plans_not_followed"),
+        ("PlansTooLate", [WALKER, CYCLISTS], {"decide_every": 0.1, "max_decisions": 80}, "too late", None),
+        ("Narrator", [WORKS], {"latency": 2.0}, "too late", None),
+        ("Invents", [WORKS, RED], {"stop_stuck": 6}, "invented", "false_claims"),
+    ],
+)
+def test_a_planted_fault_is_given_its_cause(driven, policy, routes, more, stage, count):
+    more = dict(more)
+    found = audits(driven(policy, routes, more.pop("transport", direct), **more)).values()
+    assert [{cause.stage for cause in audit.causes} for audit in found] == [{stage}] * len(routes)
+    faults = ("false_claims", "plan_contradictions", "plans_not_followed")
+    assert {name for audit in found for name in faults if getattr(audit.counts, name)} == {count} - {None}
+
+
+def test_a_driver_that_does_not_see_is_found_out_by_the_command(unseeing):
+    done = driveagent("audit", unseeing.path, "--json")
+    found = json.loads(done.stdout)
+    assert found["failures_by_stage"] == {"not named": 3} and found["missed_hazards"] == 3
+    assert found["claims"] == found["decisions"] > found["false_claims"] > 0 == found["plan_contradictions"]
+    hazards = {drive["route"]: drive["failures"][0]["hazard"] for drive in found["drives"]}
+    assert (hazards[WALKER], hazards[RED]) == ("pedestrian", "red light") and found["caveats"]
+    assert {drive["route"]: drive["min_ttc_s"] for drive in found["drives"]} == {WALKER: 0, WORKS: 0, RED: None}
+
+
+def test_a_standstill_leads_to_the_green_light_that_was_sat_through(driven):
+    folder = driven("NeverGoesAgain", [RED], stop_stuck=15, max_decisions=None)
+    [cause] = audits(folder)[RED].causes
+    scene = read_scene(folder.route(RED).folder, whole=True)
+    turned = next(frame for frame, colour in scene.lights[cause.hazard_id][1:] if colour == "green")
+    assert (cause.stage, cause.hazard) == ("not answered", "green light") and 0 <= cause.frame - turned <= 10
+
+
+@pytest.mark.parametrize(("policy", "changes"), [("Narrator", True), ("StopsByTheClock", False)])
+def test_a_counterfactual_shows_whether_the_named_cause_was_the_real_one(driven, simulator, policy, changes):
+    found = audits(driven(policy, [WORKS, RED], max_decisions=12), counterfactuals=1, carla=simulator)
+    for audit, words in zip(found.values(), ("Without the obstacle", "With the red light turned green"), strict=True):
+        [finding] = [each for each in audit.findings if each.kind == "counterfactual"]
+        assert finding.text.startswith(words) and audit.counts.counterfactuals == 1
+        assert audit.counts.plans_changed_without_cause == changes
+
+
+def test_the_scene_is_read_as_the_docs_say_and_as_far_as_a_kill_left_it(unseeing, tmp_path):
+    log = unseeing.route(WALKER)
+    data = (log.folder / "actors.bin.gz").read_bytes()
+    rows, ego = np.frombuffer(gzip.decompress(data), ROW), read_scene(log.folder, whole=True).ego
+    own = rows[rows["id"] == ego.id]
+    assert own["position_cm"] / 100 == pytest.approx(np.array([tick.position_m for tick in log.ticks]), abs=0.006)
+    shutil.copy(log.folder / "scene.jsonl", tmp_path)
+    (tmp_path / "actors.bin.gz").write_bytes(data[: len(data) // 2])
+    assert 20 < read_scene(tmp_path, whole=False).frames.max() < len(log.ticks) - 20
+    with pytest.raises(InputError, match="is damaged"):
+        read_scene(tmp_path, whole=True)
+
+
+def test_a_run_with_no_scene_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(InputError, match="logged without their scenes"):
+        audits(RunFolder(copy_of_run(tmp_path)))
