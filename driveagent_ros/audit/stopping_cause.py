@@ -17,6 +17,7 @@ from driveagent_ros.core.actions import Speed
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.trajectory import positions_at
 from driveagent_ros.runlog.audit_schema import Cause
+from driveagent_ros.runlog.schema import DecisionLine
 
 CLEARANCE_M = 0.2
 # A trajectory that ends this little past the place still counts as meant to stop there.
@@ -63,8 +64,10 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
             "never came into view" if first is None else f"was in view at no decision before {clock(first)}"
         )
         return cause(stage="not visible", frame=chance, text=f"The {name} {when}. {deadline}")
-    if onset is not None and (decider := drive.in_force(onset)) and decider.frame <= chance:
-        text = f"At {clock(decider.frame)} it planned to stop for the {name}, but only from {clock(onset)}."
+    decider = _awaited(drive, chance, end) if onset is None else drive.in_force(onset)
+    if decider and decider.frame <= chance:
+        when = "only after the event" if onset is None else f"only from {clock(onset)}"
+        text = f"At {clock(decider.frame)} the driver planned a stop for the {name}, which applied {when}."
         return cause(stage="too late", frame=decider.frame, text=f"{text} {deadline}")
     in_view = f"The {name} was in view by {clock(sightings[0])}"
     if is_read and not namings:
@@ -72,10 +75,10 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
     for frame, said in words.items():
         if said.contradiction and frame >= min(namings, default=0):
             return cause(stage="said otherwise", frame=frame, text=f"{in_view}. {said.contradiction}")
-    if onset is None:
+    if (tried := onset or (decider and decider.frame)) is None:
         text = f"{in_view}, and the driver did not try to stop. {deadline}"
         return cause(stage="not answered", frame=sightings[-1], text=text)
-    text = f"{in_view}, and the driver began to stop only at {clock(onset)}. {deadline}"
+    text = f"{in_view}, and the driver chose to stop only at {clock(tried)}. {deadline}"
     return cause(stage="too late", frame=sightings[-1], text=text)
 
 
@@ -92,6 +95,17 @@ def is_stopping(drive: LoggedDrive, frame: int, end: int) -> bool:
     tick, decision = drive.log.ticks[frame], drive.in_force(frame)
     if decision is None or tick.fallback:
         return tick.brake >= HARD_BRAKE
+    return _plans_stop(drive, decision, frame, end)
+
+
+def _awaited(drive: LoggedDrive, chance: int, end: int) -> DecisionLine | None:
+    """A decision to stop that was made by `end`, and that latency kept from coming into force."""
+    applied = {tick.plan_frame for tick in drive.log.ticks[: end + 1]}
+    late = (each for frame, each in drive.decisions.items() if frame <= end and frame not in applied)
+    return next((each for each in late if each.frame > chance - LOOK_BACK and _plans_stop(drive, each, each.frame, end)), None)
+
+
+def _plans_stop(drive: LoggedDrive, decision: DecisionLine, frame: int, end: int) -> bool:
     if not decision.trajectory:
         return consistency.token_at(decision, frame) == Speed.STOP
     points_m = positions_at(tuple(decision.trajectory), np.linspace(0, decision.trajectory[-1][0], 20))

@@ -74,7 +74,11 @@ def test_a_driver_that_does_not_see_is_found_out_by_the_command(unseeing):
     assert found["claims"] == found["decisions"] > found["false_claims"] > 0 == found["plan_contradictions"]
     hazards = {drive["route"]: drive["failures"][0]["hazard"] for drive in found["drives"]}
     assert (hazards[WALKER], hazards[RED]) == ("pedestrian", "red light") and found["caveats"]
-    assert {drive["route"]: drive["min_ttc_s"] for drive in found["drives"]} == {WALKER: 0, WORKS: 0, RED: None}
+    assert {drive["route"]: drive["min_ttc_s"] for drive in found["drives"]} == {
+        WALKER: 0,
+        WORKS: 0,
+        RED: None,
+    }
 
 
 def test_a_standstill_leads_to_the_green_light_that_was_sat_through(driven):
@@ -88,7 +92,9 @@ def test_a_standstill_leads_to_the_green_light_that_was_sat_through(driven):
 @pytest.mark.parametrize(("policy", "changes"), [("Narrator", True), ("StopsByTheClock", False)])
 def test_a_counterfactual_shows_whether_the_named_cause_was_the_real_one(driven, simulator, policy, changes):
     found = audits(driven(policy, [WORKS, RED], max_decisions=12), counterfactuals=1, carla=simulator)
-    for audit, words in zip(found.values(), ("Without the obstacle", "With the red light turned green"), strict=True):
+    for audit, words in zip(
+        found.values(), ("Without the obstacle", "With the red light turned green"), strict=True
+    ):
         [finding] = [each for each in audit.findings if each.kind == "counterfactual"]
         assert finding.text.startswith(words) and audit.counts.counterfactuals == 1
         assert audit.counts.plans_changed_without_cause == changes
@@ -99,7 +105,9 @@ def test_the_scene_is_read_as_the_docs_say_and_as_far_as_a_kill_left_it(unseeing
     data = (log.folder / "actors.bin.gz").read_bytes()
     rows, ego = np.frombuffer(gzip.decompress(data), ROW), read_scene(log.folder, whole=True).ego
     own = rows[rows["id"] == ego.id]
-    assert own["position_cm"] / 100 == pytest.approx(np.array([tick.position_m for tick in log.ticks]), abs=0.006)
+    assert own["position_cm"] / 100 == pytest.approx(
+        np.array([tick.position_m for tick in log.ticks]), abs=0.006
+    )
     shutil.copy(log.folder / "scene.jsonl", tmp_path)
     (tmp_path / "actors.bin.gz").write_bytes(data[: len(data) // 2])
     assert 20 < read_scene(tmp_path, whole=False).frames.max() < len(log.ticks) - 20

@@ -27,7 +27,10 @@ STREET = (actor("car", 20), actor("pedestrian", 8, -5))
         ({"kind": "traffic light", "colour": "red", "distance_m": 25}, None),
         ({"kind": "traffic light", "colour": "green"}, "The light was red."),
         ({"kind": "traffic light", "colour": "green", "present": False}, None),
-        ({"kind": "traffic light", "colour": "red", "present": False}, "The red light was in view, 26 m away."),
+        (
+            {"kind": "traffic light", "colour": "red", "present": False},
+            "The red light was in view, 26 m away.",
+        ),
         ({"kind": "anything", "side": "ahead", "present": False}, "The car was in view, 15 m away."),
         ({"kind": "pedestrian", "side": "ahead", "present": False}, None),
         ({"kind": "vehicle", "side": "left", "present": False}, None),
@@ -38,7 +41,11 @@ def test_a_claim_is_judged_against_the_scene(claim, truth):
 
 
 def test_a_claim_beyond_the_logs_range_is_not_judged():
-    assert [can_judge(Claim(kind="vehicle", distance_m=far_m)) for far_m in (None, 60, 150)] == [True, True, False]
+    assert [can_judge(Claim(kind="vehicle", distance_m=far_m)) for far_m in (None, 60, 150)] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_a_hazard_is_in_the_way_or_about_to_be():

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from driveagent_ros.core import frames, rig
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Control, PolicyInfo
+from driveagent_ros.core.messages import Control, Decision, PolicyInfo
 from driveagent_ros.core.rig_file import rig_of
 from driveagent_ros.core.semantic_tags import PALETTE, TAG_RGB
 from driveagent_ros.episode.driver import Driver
@@ -46,7 +46,9 @@ class Parked(Driver):
 
     def step(self, frame):
         self.frames.append(frame)
-        return Control(episode=frame.tick.episode, frame=frame.tick.frame, throttle=0, steer=0, brake=1), None
+        key = {"episode": frame.tick.episode, "frame": frame.tick.frame}
+        decision = Decision(**key, time_s=frame.tick.time_s, plan=None) if frame.tick.decision_due else None
+        return Control(**key, throttle=0, steer=0, brake=1), decision
 
 
 def test_every_kind_of_sensor_puts_a_car_where_it_is(drive):
@@ -83,15 +85,15 @@ def test_only_what_is_read_measures_and_only_at_decisions(drive):
     driver, unread = Parked(EVERY_KIND, reads=("ray_cast",)), []
 
     def overhear(log):
-        for sensor in (*log.actors("sensor.camera.*"), *log.actors("sensor.lidar.*")):
+        log.overheard = [*log.actors("sensor.camera.*"), *log.actors(rig.SEMANTIC_LIDAR)]
+        for sensor in log.overheard:
             sensor.listen(lambda _, kind=sensor.type_id: unread.append(kind))
-            log.overheard = [*getattr(log, "overheard", ()), sensor]
 
     log = drive("straight", driver, 1.5, prepare=overhear)
     for sensor in log.overheard:
         sensor.stop()
     assert [(*each.views, *each.sensors) for each in driver.frames] == [("ray_cast",), *[()] * 9] * 3
-    assert set(unread) == {rig.LIDAR} and len(unread) <= 4
+    assert len(log.overheard) == 6 and not unread
 
 
 def test_the_tags_colours_are_the_clients(drive):

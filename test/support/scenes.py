@@ -54,7 +54,13 @@ def logged(*actors, speed_mps=10.0, left_m=0.0, ticks=1, light=None, hits=None, 
     ]
     rows = np.array(
         [
-            (frame, number, (*np.add((x_m, y_m), np.multiply(mps, frame * TICK_S)) * 100, 0), yaw * 1e3, np.multiply(mps, 100))
+            (
+                frame,
+                number,
+                (*np.add((x_m, y_m), np.multiply(mps, frame * TICK_S)) * 100, 0),
+                yaw * 1e3,
+                np.multiply(mps, 100),
+            )
             for frame in range(ticks)
             for number, (_, x_m, y_m, mps, yaw) in enumerate(actors, EGO_ID + 1)
         ],
@@ -62,8 +68,15 @@ def logged(*actors, speed_mps=10.0, left_m=0.0, ticks=1, light=None, hits=None, 
     )
     news = {"bodies": bodies, "walls": walls}
     if light:
-        place = {"position_m": (light[0], -3, 0), "lines": [(light[0], 0, 0, 0)], "heads_m": [(light[0] + 10, 0, 5)]}
-        news |= {"signals": [scene.SignalPlace(id=LIGHT_ID, is_light=True, **place)], "lights": {LIGHT_ID: light[1]}}
+        place = {
+            "position_m": (light[0], -3, 0),
+            "lines": [(light[0], 0, 0, 0)],
+            "heads_m": [(light[0] + 10, 0, 5)],
+        }
+        news |= {
+            "signals": [scene.SignalPlace(id=LIGHT_ID, is_light=True, **place)],
+            "lights": {LIGHT_ID: light[1]},
+        }
     crash = {"kind": "collisions_vehicle", "time_s": lines[-1].time_s, "position_m": (0, 0, 0)}
     incidents = [StoredIncident(**crash, message=f"type=x and id={hits} at")] if hits else []
     log = RouteLog("test", Path(), None, ROAD, lines, [], incidents)
