@@ -75,7 +75,7 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
     for frame, said in words.items():
         if said.contradiction and frame >= min(namings, default=0):
             return cause(stage="said otherwise", frame=frame, text=f"{in_view}. {said.contradiction}")
-    if (tried := onset or (decider and decider.frame)) is None:
+    if (tried := onset or (decider.frame if decider else None)) is None:
         text = f"{in_view}, and the driver did not try to stop. {deadline}"
         return cause(stage="not answered", frame=sightings[-1], text=text)
     text = f"{in_view}, and the driver chose to stop only at {clock(tried)}. {deadline}"
@@ -102,7 +102,14 @@ def _awaited(drive: LoggedDrive, chance: int, end: int) -> DecisionLine | None:
     """A decision to stop that was made by `end`, and that latency kept from coming into force."""
     applied = {tick.plan_frame for tick in drive.log.ticks[: end + 1]}
     late = (each for frame, each in drive.decisions.items() if frame <= end and frame not in applied)
-    return next((each for each in late if each.frame > chance - LOOK_BACK and _plans_stop(drive, each, each.frame, end)), None)
+    return next(
+        (
+            each
+            for each in late
+            if each.frame > chance - LOOK_BACK and _plans_stop(drive, each, each.frame, end)
+        ),
+        None,
+    )
 
 
 def _plans_stop(drive: LoggedDrive, decision: DecisionLine, frame: int, end: int) -> bool:
