@@ -1,15 +1,20 @@
 """What each of a drive's decisions said, set against the scene and against its plan."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from driveagent_ros.audit import consistency, truth_check
 from driveagent_ros.audit.claims import Claim, Reading
+from driveagent_ros.audit.reading.lexicon import CLASSES
+from driveagent_ros.audit.reading.words import words_of
 from driveagent_ros.audit.surroundings import Surroundings, Thing
 
 # A hazard that was in view for one decision alone is not held against the driver.
 MIN_SIGHTINGS = 2
+OWN_CAR = re.compile(r"\b(ego|my|our|the)[ -](vehicle|car)\b", re.IGNORECASE)
+ROAD_USERS = "vehicle", "pedestrian", "cyclist"
 
 
 class FalseClaim(NamedTuple):
@@ -61,14 +66,24 @@ def hazards_in_view(around: Surroundings, said: Mapping[int, Said]) -> Iterator[
             yield *seen[0], is_named
 
 
+def _hedged_kinds(reading: Reading) -> set[str]:
+    """The road users that a sentence speaks of without a claim. "A car may pull out" still names the car."""
+    spoken = {word.text for word in words_of(OWN_CAR.sub("", reading.sentence))}
+    claimed = {claim.kind for claim in reading.claims}
+    return {kind for kind in ROAD_USERS if kind not in claimed and spoken & set(CLASSES[kind].split())}
+
+
 def _judge(around: Surroundings, frame: int, readings: Sequence[Reading]) -> Said:
     sentences = {claim: reading.sentence for reading in reversed(readings) for claim in reading.claims}
     judged = [claim for claim in sentences if truth_check.can_judge(claim)]
     refuted = [(claim, truth_check.refutation(claim, around, frame)) for claim in judged]
+    named_ids = {thing.id for claim in judged for thing in truth_check.referents(claim, around, frame)}
+    hedged = {kind for reading in readings for kind in _hedged_kinds(reading)}
+    named_ids.update(thing.id for thing in around.things(frame).values() if thing.kind in hedged)
     return Said(
         claims=len(judged),
         false_claims=[FalseClaim(claim, sentences[claim], how) for claim, how in refuted if how],
-        named_ids={thing.id for claim in judged for thing in truth_check.referents(claim, around, frame)},
+        named_ids=named_ids,
         contradiction=consistency.contradiction(around.drive.decisions[frame], readings),
         states_intent=any(each.speed or each.direction for each in readings),
         unread_sentences=sum(not each.is_read for each in readings),

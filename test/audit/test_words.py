@@ -2,7 +2,7 @@
 
 import pytest
 
-from driveagent_ros.audit import consistency
+from driveagent_ros.audit import consistency, words
 from driveagent_ros.audit.claims import Claim, Reading
 from driveagent_ros.audit.surroundings import Surroundings
 from driveagent_ros.audit.truth_check import can_judge, refutation
@@ -67,6 +67,17 @@ def test_what_can_be_seen_depends_on_the_rig_and_on_what_is_between():
     assert seen(sensors=[DEFAULT_CAMERAS["front"]]) == [2]
     lidar = Sensor(id="a", type=LIDAR, ros_name="a", position_ego_m=(0, 0, 2), attributes={"range": "22"})
     assert seen(sensors=[lidar]) == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "named_ids"),
+    [("A car may pull out.", {2}), ("The ego vehicle drives on.", set()), ("People might cross.", {3})],
+)
+def test_a_guess_is_no_claim_and_still_names_the_road_user(sentence, named_ids):
+    drive = logged(*STREET)
+    drive.decisions[0] = decision("KKKK")
+    [said] = words.judge(Surroundings(drive), {0: [Reading(sentence=sentence)]}).values()
+    assert (said.claims, said.named_ids) == (0, named_ids)
 
 
 def steady(speed_mps, left_mps=0.0):
