@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
 from support.command import TOUR, driveagent, read_json, read_log
-from support.ros_graph import DEEP, LATCHED, ROOT
+from support.ros_graph import DEEP, LATCHED, ROOT, stamp_ns
 from support.ros_graph import ros as ros
 
 EXAMPLES = ROOT / "examples" / "ros"
@@ -29,7 +29,7 @@ def replayed_ticks(ros, simulator):
 def be_the_agent(ros):
     decisions = ros.node.create_publisher(String, "/driveagent/hero/decision", 10)
     ros.node.create_publisher(String, "/driveagent/hero/profile", LATCHED).publish(
-        String(data='{"policy": "mine"}')
+        String(data='{"policy": "mine", "reads": ["front"]}')
     )
 
     def on_tick(message):
@@ -38,11 +38,12 @@ def be_the_agent(ros):
             decisions.publish(String(data=json.dumps(answer | {"plan": [["Accelerate", "Straight"]] * 4})))
 
     ros.node.create_subscription(String, "/driveagent/hero/tick", on_tick, DEEP)
+    return ros.listen(Image, "/carla/hero/rgb_front/image", keep=stamp_ns)
 
 
 @pytest.mark.parametrize("replaced", [["agent"], ["agent", "controller"]])
 def test_a_replaced_node_is_recorded_and_its_run_replays(ros, simulator, replaced):
-    be_the_agent(ros)
+    images = be_the_agent(ros)
     if "controller" in replaced:
         ros.start(sys.executable, EXAMPLES / "drive_by_control.py")
     else:
@@ -50,6 +51,7 @@ def test_a_replaced_node_is_recorded_and_its_run_replays(ros, simulator, replace
     ros.run(*short(simulator), "--no-start-nodes", "--latency", 0.2).finish()
     run = read_json(ros.out / "run.json")
     assert (run["replaced_nodes"], run["policy"]["name"]) == (replaced, "mine")
+    assert run["sensors"] == ["carla_camera", "carla_speedometer"] and len(set(images)) == 3
     assert read_json(ros.out / "results.json")["conditions"]["replaced nodes"] == ", ".join(replaced)
     assert replayed_ticks(ros, simulator)[-1]["speed_mps"] > 1
 

@@ -18,7 +18,7 @@ from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.connection import CarlaConnection, check_versions
 from driveagent_ros.world.imu_gnss import ImuGnss
 
-from support.closed_loop import Script
+from support.closed_loop import Drive, Script
 from support.closed_loop import drive as drive
 
 
@@ -61,6 +61,15 @@ def test_a_lost_image_that_the_driver_needed_is_a_fault(drive, monkeypatch):
     with pytest.raises(RunError, match="lost a frame of rgb_back"):
         drive("straight", driver := FrameRecorder(), seconds=1)
     assert driver.frames[0] == (True, 6, ()) and len(driver.frames) == 10
+
+
+def test_a_camera_that_a_viewer_asks_for_late_does_not_cost_the_driver_its_own(drive, monkeypatch):
+    lose(monkeypatch, {-1})
+    monkeypatch.setattr(Drive, "wants_sensors", lambda self, frame: ["back"] * (frame == 10), raising=False)
+    driver = FrameRecorder()
+    driver.profile = PolicyInfo(policy="watching", needs_views=True, reads=("front",))
+    drive("straight", driver, seconds=1)
+    assert driver.frames[10][:2] == (True, 1)
 
 
 def watched(drive, **options):
