@@ -75,8 +75,6 @@ class AckermannController:
                 self._goal_mps2 = self._trim = 0.0
                 return 0.0, 1.0
             self.reverse = goal_mps < 0
-        elif speed_mps * goal_mps < 0:
-            goal_mps = 0.0
         most_mps2 = abs(command.acceleration_mps2)
         self._goal_mps2 += self._speed_loop.change(goal_mps, speed_mps, gains[:3], dt_s)
         self._goal_mps2 = min(

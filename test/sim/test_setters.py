@@ -137,13 +137,13 @@ def test_a_friction_trigger_holds_while_a_car_is_in_it(sim):
         sim.spawn(FRICTION, friction=-1)
 
 
-@pytest.mark.parametrize("speed_mps", [5, -2])
-def test_ackermann_control_holds_a_speed_until_a_plain_control_ends_it(sim, speed_mps):
-    car = sim.spawn(at=sim.ahead(20))
-    car.apply_ackermann_control(VehicleAckermannControl(speed=speed_mps))
-    sim.tick(8)
-    assert car.get_velocity().dot(sim.start.get_forward_vector()) == pytest.approx(speed_mps, abs=0.1)
-    assert car.get_control().reverse == (speed_mps < 0) and car.get_control().throttle > 0
+def test_ackermann_control_holds_a_speed_until_a_plain_control_ends_it(sim):
+    car = sim.spawn()
+    for speed_mps in (5, -2):
+        car.apply_ackermann_control(VehicleAckermannControl(speed=speed_mps))
+        sim.tick(8)
+        assert car.get_velocity().dot(sim.start.get_forward_vector()) == pytest.approx(speed_mps, abs=0.1)
+        assert car.get_control().reverse == (speed_mps < 0) and car.get_control().throttle > 0
     car.apply_control(VehicleControl(brake=1.0))
     sim.tick(1)
     assert car.get_velocity().length() == 0
