@@ -219,7 +219,8 @@ class Walker(Body):
         if jump and not (self.is_airborne or self.velocity_mps[2]):
             self.push((0.0, 0.0, self.mass_kg * JUMP_MPS))
         length = max(math.hypot(x, y), 1.0)
-        self._approach(x * speed_mps / length, y * speed_mps / length, WALKER_MPS2 * dt_s)
+        if self.constant_velocity_mps is None:
+            self._approach(x * speed_mps / length, y * speed_mps / length, WALKER_MPS2 * dt_s)
         if speed_mps and (x or y):
             self.pose = self.pose._replace(yaw_deg=math.degrees(math.atan2(y, x)))
         self._coast(dt_s)

@@ -162,6 +162,13 @@ def test_ackermann_control_steers_at_its_rate_and_uses_its_settings(sim):
     assert car.get_velocity().length() == 0
 
 
+def test_a_walker_keeps_a_constant_velocity(sim):
+    walker = sim.spawn("walker.pedestrian.0001")
+    walker.enable_constant_velocity(Vector3D(1.5, 0, 0))
+    sim.tick(1)
+    assert walker.get_location().distance_2d(sim.ahead(1.5).location) < 0.01
+
+
 def test_a_control_that_is_not_sticky_lasts_one_step(sim):
     car = sim.spawn(sticky_control=False)
     assert speed_after_mps(sim, car, 0, VehicleControl(throttle=1.0)) == pytest.approx(

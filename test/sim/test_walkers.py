@@ -24,8 +24,9 @@ def address(tmp_path_factory):
 
 @pytest.fixture
 def sim(address, tmp_path):
+    # The folder holds for every client of this process, and must be set before the first tick.
+    carla.Client("127.0.0.1", int(address.split(":")[1]), 1).set_files_base_folder(str(tmp_path))
     sim = SimClient(address)
-    sim.client.set_files_base_folder(str(tmp_path))
     sim.load("Gridford")
     yield sim
     sim.close()
@@ -110,9 +111,11 @@ def test_a_walker_that_is_run_over_is_removed(sim):
 
 
 def test_the_cached_file_is_named_after_the_towns_contents(sim, tmp_path):
+    sim.client.generate_opendrive_world(GRIDFORD, reset_settings=False).tick()
+    cached = set(tmp_path.rglob("*.bin"))
     sim.client.generate_opendrive_world(GRIDFORD + "\n", reset_settings=False).tick()
-    files = [path.as_posix() for path in tmp_path.rglob("*.bin")]
-    assert len(files) == 2 and all(re.search(r"/driveagent/Nav/[0-9a-f]{20}\.bin$", file) for file in files)
+    [file] = set(tmp_path.rglob("*.bin")) - cached
+    assert re.search(r"/driveagent/Nav/[0-9a-f]{20}\.bin$", file.as_posix())
     with pytest.raises(RuntimeError, match="there is no file"):
         sim.client.request_file("Nav/Town01.bin")
 
