@@ -64,13 +64,14 @@ class LocalModel:
 
 
 def _reading(sentence: str, words: Sequence[Word], tags: Tags) -> Reading:
-    named = list(_claims(words, tags))
-    # "A van is ahead, so I follow the van" names one van.
-    claims = [
-        claim
-        for index, (noun, claim) in enumerate(named)
-        if claim != Claim(kind=claim.kind) or noun not in (earlier for earlier, _ in named[:index])
-    ]
+    claims = []
+    nouns: set[Word] = set()
+    for index, claim in _claims(words, tags):
+        # "A van is ahead, so I follow the van" names one van.
+        is_again = words[index] in nouns and words[index - 1].text in ("the", "that", "this")
+        if not is_again or claim != Claim(kind=claim.kind):
+            claims.append(claim)
+        nouns.add(words[index])
     return Reading(
         sentence=sentence,
         claims=tuple(dict.fromkeys(claims)),
@@ -79,8 +80,8 @@ def _reading(sentence: str, words: Sequence[Word], tags: Tags) -> Reading:
     )
 
 
-def _claims(words: Sequence[Word], tags: Tags) -> Iterator[tuple[str, Claim]]:
-    """Each claim, with the word that makes it."""
+def _claims(words: Sequence[Word], tags: Tags) -> Iterator[tuple[int, Claim]]:
+    """Each claim, with the index of the word that makes it."""
     for index in (tags.kind[:, 0] < 1 - LIKELY).nonzero()[:, 0].tolist():
         kind = KINDS[int(tags.kind[index, 1:].argmax())]
         denied, side, colour, distance = (
@@ -94,7 +95,7 @@ def _claims(words: Sequence[Word], tags: Tags) -> Iterator[tuple[str, Claim]]:
                 side=each,
                 distance_m=words[distance - 1].distance_m if distance else None,
             )
-            yield words[index].text, claim
+            yield index, claim
 
 
 def _intent(chances: torch.Tensor, intents: Sequence[Intent]) -> Intent | None:

@@ -7,6 +7,8 @@ EMPHASIS = re.compile(r"[*`]+")
 END = re.compile(r"(?<=[.!?])(?<!\.\.)(?<!\bapprox\.)(?<!\b(?:est|veh|ped)\.)(?<!\b(?:e\.g|i\.e)\.) ", re.I)
 # After these a full stop ends a sentence only if a capital follows.
 SHORT_FORM = re.compile(r"\b(?:ft|ca|vs|etc|dist|no|yd)\.$", re.I)
+# Blank lines, rules, and the lines that frame a table or a JSON object hold only these.
+RULE_CHARACTERS = " -=_|:,{}[]"
 MAX_HEADING_WORDS = 5
 
 
@@ -20,7 +22,7 @@ def split(text: str) -> list[str]:
         line = line[bullet.end() :] if bullet else line
         is_heading = line.startswith("#") or bool(re.fullmatch(r"\*\*[^*.:]+\*\*", line))
         line = EMPHASIS.sub("", line).lstrip("# ").strip()
-        if not any(map(str.isalnum, line)) and line.isascii():
+        if not line.strip(RULE_CHARACTERS):
             continue
         if (is_heading or line.endswith(":")) and len(line.split()) <= MAX_HEADING_WORDS:
             sentences += [heading] * (not is_used)
