@@ -23,15 +23,6 @@ if TYPE_CHECKING:
 
 MAX_FAILURES = 40
 Json = dict[str, Any]
-# A title, the count, and the count that it is a share of.
-SHARES = (
-    ("False claims", "false_claims", "claims"),
-    ("Hazards in view that were never named", "missed_hazards", "hazards"),
-    ("Plans that go against a stated intent", "plan_contradictions", "stated_intents"),
-    ("Plans that the car did not follow", "plans_not_followed", "decisions"),
-    ("Plans that change without the named cause", "plans_changed_without_cause", "counterfactuals"),
-    ("Plans that change without tools", "plans_changed_without_tools", "tool_decisions_asked_again"),
-)
 
 
 def audit(
@@ -81,7 +72,7 @@ def audit(
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        _show(found, drives, report)
+        _show(found, total, report)
 
 
 def _drive_json(drive: "AuditedDrive") -> Json:
@@ -112,8 +103,8 @@ def _drive_json(drive: "AuditedDrive") -> Json:
     }
 
 
-def _show(found: Json, drives: Sequence[Json], report: Path) -> None:
-    console = Console(highlight=False)
+def _show(found: Json, total: Counts, report: Path) -> None:
+    console, drives = Console(highlight=False), found["drives"]
 
     def say(text: str, style: str = "") -> None:
         console.print(plain(text, style), soft_wrap=True)
@@ -124,11 +115,8 @@ def _show(found: Json, drives: Sequence[Json], report: Path) -> None:
         f"{found['decisions_with_text']} with text{reader}."
     )
     table = Table("", "Count", "Of", "Share")
-    for title, part, whole in SHARES:
-        if found[whole]:
-            table.add_row(
-                title, str(found[part]), str(found[whole]), f"{100 * found[part] / found[whole]:.0f} %"
-            )
+    for title, part, whole in total.shares():
+        table.add_row(title, str(part), str(whole), f"{100 * part / whole:.0f} %")
     if table.rows:
         console.print(table)
     say(

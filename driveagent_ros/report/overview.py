@@ -1,13 +1,16 @@
 """The metrics of a whole run, gathered one route at a time so that no route's logs are kept."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 import numpy as np
 
 from driveagent_ros.report import wording
+from driveagent_ros.report.review import Review
+from driveagent_ros.runlog.audit_schema import Counts, Stage
 from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.scoring.results import faults, is_success
 
@@ -28,6 +31,10 @@ class RouteRow:
     faults: dict[str, int] = field(default_factory=dict)
     outcome: str = "missing"
     """success, completed (with infractions), failed or missing."""
+    stages: tuple[Stage, ...] = ()
+    """Of its failures' causes."""
+    min_ttc_s: float | None = None
+    """It is infinite if no collision was ever near, and None if the log has no scene."""
 
 
 @dataclass
@@ -52,8 +59,11 @@ class Overview:
         self.counts: Counter[str] = Counter()
         self.calls: Counter[str] = Counter()
         self.failed_calls: Counter[str] = Counter()
+        self.failures: dict[Stage, Counter[str]] = defaultdict(Counter)
+        """For each stage, the count of failures by their routes' scenario types."""
+        self.audited = Counts()
 
-    def add(self, route: RouteLog) -> RouteRow:
+    def add(self, route: RouteLog, review: Review | None = None) -> RouteRow:
         for decision in route.decisions:
             self.latencies_s.append(decision.latency_s)
             self.counts.update(tool=decision.mode == "tool", plans=bool(decision.plan or decision.trajectory))
@@ -62,8 +72,23 @@ class Overview:
             for part, seconds in decision.time_by_part_s.items():
                 self.thought_by_part_s[part] += seconds
         self.counts.update(ticks=len(route.ticks), braked=sum(bool(tick.fallback) for tick in route.ticks))
-        self.rows.append(self._score(route))
+        row = self._score(route)
+        self.rows.append(self._reviewed(row, review) if review and route.summary else row)
         return self.rows[-1]
+
+    def _reviewed(self, row: RouteRow, review: Review) -> RouteRow:
+        types = list(dict.fromkeys(row.scenarios))
+        scenario = "Several types" if len(types) > 1 else next(iter(types), "No scenario")
+        for cause in review.causes:
+            self.failures[cause.stage][scenario] += 1
+        self.counts.update(unread=review.is_unread and bool(review.causes))
+        self.audited += review.audit.counts if review.audit else Counts()
+        least, stages = review.safety.min_ttc_s, dict.fromkeys(cause.stage for cause in review.causes)
+        return replace(row, stages=tuple(stages), min_ttc_s=least.value if least else math.inf)
+
+    @property
+    def has_scenes(self) -> bool:
+        return any(row.min_ttc_s is not None for row in self.rows)
 
     def _score(self, route: RouteLog) -> RouteRow:
         began = route.folder.is_dir()

@@ -13,6 +13,7 @@ from driveagent_ros.core.trajectory import Waypoint, positions_at
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import RouteRow
 from driveagent_ros.report.reasoning import sections
+from driveagent_ros.report.review import Review
 from driveagent_ros.runlog.paths import VIDEO
 from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.runlog.schema import DecisionLine, MosaicLayout, TickLine
@@ -50,7 +51,7 @@ class DecisionIndex:
             self.in_force.append(in_force)
 
 
-def route_data(route: RouteLog, row: RouteRow) -> Json:
+def route_data(route: RouteLog, row: RouteRow, review: Review | None = None) -> Json:
     summary, index = route.summary, DecisionIndex()
     index.update(route)
     present = {f"pictures/{path.name}" for path in route.folder.glob("pictures/*")}
@@ -71,6 +72,7 @@ def route_data(route: RouteLog, row: RouteRow) -> Json:
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
         "mosaic": {**mosaic.model_dump(exclude={"front"}), "front": mosaic.front and mosaic.front.id},
         "untimed": _untimed(route),
+        "review": review and review.data(),
         **logged_since(route, index, present.__contains__),
     }
 

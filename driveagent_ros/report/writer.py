@@ -18,8 +18,10 @@ from driveagent_ros.core.files import write_text
 from driveagent_ros.report import wording
 from driveagent_ros.report.overview import OVER_PLANNED, Overview
 from driveagent_ros.report.palette import SPEED_COLOURS
+from driveagent_ros.report.review import review_of
 from driveagent_ros.report.route_data import Json, address, route_data
 from driveagent_ros.report.team import TeamReport
+from driveagent_ros.runlog.audit_schema import STAGES
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.reader import RunFolder
 
@@ -28,6 +30,8 @@ SCRIPTS = (
     "dom.js",
     "overview.js",
     "marks.js",
+    "review.js",
+    "scene.js",
     "cameras.js",
     "map.js",
     "timeline.js",
@@ -46,10 +50,11 @@ def write_report(run_dir: Path) -> Path:
     overview = Overview(team.early_finishers() if team else ())
     for drive in folder.drives:
         route = folder.route(*drive)
-        row = overview.add(route)
+        review = review_of(folder, route)
+        row = overview.add(route, review)
         if row.began:
             data = json.dumps(
-                route_data(route, row) | {"team": team and team.around(route.id)}, separators=(",", ":")
+                route_data(route, row, review) | {"team": team and team.around(route.id)}, separators=(",", ":")
             )
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))
@@ -93,6 +98,7 @@ def render(
         team=team,
         live=live,
         wording=wording,
+        stages=STAGES,
         over_planned=OVER_PLANNED,
         speed_colours=SPEED_COLOURS,
         constants=htmlsafe_json_dumps(constants),

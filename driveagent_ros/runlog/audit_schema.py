@@ -35,6 +35,17 @@ FindingKind = Literal[
 ]
 
 
+# A title, the count, and the count that it is a share of.
+SHARES = (
+    ("False claims", "false_claims", "claims"),
+    ("Hazards in view that were never named", "missed_hazards", "hazards"),
+    ("Plans that go against a stated intent", "plan_contradictions", "stated_intents"),
+    ("Plans that the car did not follow", "plans_not_followed", "decisions"),
+    ("Plans that change without the named cause", "plans_changed_without_cause", "counterfactuals"),
+    ("Plans that change without tools", "plans_changed_without_tools", "tool_decisions_asked_again"),
+)
+
+
 class Cause(Stored):
     """Where the trouble behind a failure began. A question that does not apply, or is not known, is null."""
 
@@ -78,6 +89,11 @@ class Counts(Stored):
     plans_changed_without_tools: int = 0
     counterfactuals: int = 0
     plans_changed_without_cause: int = 0
+
+    def shares(self) -> list[tuple[str, int, int]]:
+        """Each title of `SHARES` that applies, with its two counts."""
+        found = ((title, getattr(self, part), getattr(self, whole)) for title, part, whole in SHARES)
+        return [share for share in found if share[2]]
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: round(count + getattr(other, name), 4) for name, count in self})

@@ -94,6 +94,7 @@ function showDecision(data, index) {
     decision.navigation && passage("navigation", decision.navigation),
     decision.context && given(decision.context),
     story(decision),
+    findingsOf(data, decision),
     decision.context && [spoken(decision.context), recalled(decision.context)],
     folded("thinking-text", "The model's own reasoning", decision.reasoning),
     folded("raw", "The answer, word for word", decision.text),

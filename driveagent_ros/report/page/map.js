@@ -23,6 +23,7 @@ class RouteMap {
       car: svg("path", { class: "other", d: CAR_OUTLINE }),
       label: svg("text", { class: "other", y: -12 }, name),
     }));
+    this.scene = new SceneLayer(data.review);
     this.scale = svg("g", { class: "scale" });
     this.pins = svg("g");
     const stroke = (lane, kind, extra_m) => polyline(lane.centre_m, { class: kind, "stroke-width": lane.width_m + extra_m });
@@ -33,6 +34,7 @@ class RouteMap {
       stop_lines.map((line) => polyline(line.ends_m, { class: "stop-line" })),
       polyline(route_m, { class: "route" }),
       this.driven,
+      this.scene.node,
       this.plan,
       this.others.map(({ car, label }) => [car, label]),
       this.car,
@@ -106,6 +108,7 @@ class RouteMap {
       label.setAttribute("y", (-pose[1] - top) / m_per_px < 26 ? 22 : -12);
       label.setAttribute("transform", `translate(${pose[0]} ${-pose[1]}) scale(${m_per_px})`);
     }
+    this.scene.show(tick);
     this.drawPins(m_per_px);
     const bar_m = roundUp(45 * m_per_px);
     this.scale.setAttribute("transform", `translate(${left} ${top + height}) scale(${m_per_px})`);

@@ -21,7 +21,7 @@ function marksOf(data) {
       ...momentOf(data, index),
     },
   );
-  return [...infractions, ...toolCalls].sort((a, b) => a.time_s - b.time_s);
+  return [...infractions, ...toolCalls, ...reviewMarks(data)].sort((a, b) => a.time_s - b.time_s);
 }
 
 const tickAt = (data, time_s) => Math.max(data.ticks.time_s.findLastIndex((each) => each <= time_s + 1e-6), 0);

@@ -1,5 +1,6 @@
 // One route's view. `seek` is the only way in which its time changes.
 const EXPLANATIONS = new Map(CONSTANTS.explanations);
+const STANDSTILLS = ["vehicle_blocked", "route_timeout", "scenario_timeouts"];
 
 class Replay {
   constructor(data, onMove) {
@@ -61,19 +62,22 @@ class Replay {
     const explained = (name) => EXPLANATIONS.has(name) && html("p", { class: "faint hint" }, EXPLANATIONS.get(name));
     refill($("#infractions"), [
       html("h2", {}, "Infractions"),
-      incidents.map((incident, index) =>
+      incidents.map((incident, index) => [
         html(
           "button",
-          { class: "infraction", click: () => this.jump(incident.tick) },
+          { class: "infraction", click: () => this.jump(this.openingOf(index)) },
           html("span", { class: "badge" }, String(index + 1)),
           html("b", {}, incident.name),
           html("span", { class: "faint" }, seconds(incident.time_s), (incident.penalty ?? 1) < 1 && ` · ×${incident.penalty.toFixed(2)}`),
           html("small", {}, incident.message),
         ),
-      ),
+        causeCard(this, index),
+      ]),
       !incidents.length && html("p", { class: "faint" }, "None."),
+      causeCard(this, null),
       [...new Set(incidents.map(({ name }) => name))].map(explained),
       lost && html("p", { id: "losses" }, `Lost ${lost}.`),
+      closeCalls(this),
       untimed.map(([name, messages]) =>
         html("details", {}, html("summary", {}, `${name}: ${messages.length} logged`), explained(name), html("pre", {}, messages.join("\n"))),
       ),
@@ -146,8 +150,15 @@ class Replay {
     this.jump(mark.tick, mark.pinned);
   }
 
+  // A standstill is charged long after it began, so it opens at its cause.
+  openingOf(index) {
+    const { kind, tick } = this.data.incidents[index];
+    const cause = this.data.review?.causes.find((each) => each.incident === index);
+    return cause && STANDSTILLS.includes(kind) ? cause.frame : tick;
+  }
+
   nextIncident() {
-    const ticks = this.data.incidents.map((incident) => incident.tick);
+    const ticks = this.data.incidents.map((incident, index) => this.openingOf(index)).sort((a, b) => a - b);
     if (ticks.length) this.jump(ticks.find((tick) => tick > this.tick) ?? ticks[0]);
   }
 
