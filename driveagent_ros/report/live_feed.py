@@ -119,7 +119,9 @@ class LiveFeed:
             for drive in folder.summaries:
                 is_settled = drive not in under_way and (not team or team.has_episode(drive[0]))
                 if is_settled and drive not in self._scored:
-                    self._scored[drive] = self._overview.add(route := folder.route(*drive), review_of(folder, route))
+                    self._scored[drive] = self._overview.add(
+                        route := folder.route(*drive), review_of(folder, route)
+                    )
             overview = copy.copy(self._overview)
             overview.rows = [
                 self._scored.get(drive) or self._unscored_row(folder, drive, drive in under_way)
@@ -188,7 +190,11 @@ class LiveFeed:
         folder = RunFolder(self.run_dir)
         log = folder.route(*drive)
         team = TeamReport(folder).around(log.id) if folder.run.team else None
-        return route_data(log, Overview().add(log), review_of(folder, log)) | {"version": version, "team": team, "video": None}
+        return route_data(log, Overview().add(log), review_of(folder, log)) | {
+            "version": version,
+            "team": team,
+            "video": None,
+        }
 
     def _growth(self, drive: Drive, egos: Egos, cursor: Cursor) -> Json | None:
         attempt = self._attempt(drive)

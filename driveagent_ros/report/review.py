@@ -58,7 +58,11 @@ class Review:
 
     def _cause(self, cause: Cause) -> Json:
         collision = None if cause.incident is None else self.safety.collisions.get(cause.incident)
-        return {**cause.model_dump(), "title": STAGES[cause.stage], "at_fault": collision and collision.is_at_fault}
+        return {
+            **cause.model_dump(),
+            "title": STAGES[cause.stage],
+            "at_fault": collision and collision.is_at_fault,
+        }
 
 
 def review_of(folder: RunFolder, route: RouteLog) -> Review | None:

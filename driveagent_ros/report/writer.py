@@ -54,7 +54,8 @@ def write_report(run_dir: Path) -> Path:
         row = overview.add(route, review)
         if row.began:
             data = json.dumps(
-                route_data(route, row, review) | {"team": team and team.around(route.id)}, separators=(",", ":")
+                route_data(route, row, review) | {"team": team and team.around(route.id)},
+                separators=(",", ":"),
             )
             _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
@@ -13,12 +14,13 @@ from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.audit import AuditOptions, audit_run
 from driveagent_ros.harness.run import run
 from driveagent_ros.harness.transport import direct
+from driveagent_ros.report import write_report
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.runlog.scene import ROW, read_scene
 
 from support.command import driveagent
 from support.planted_faults import without_brakes
-from support.reports import copy_of_run
+from support.reports import MARKUP, chromium, copy_of_run, watched_page
 
 pytestmark = pytest.mark.slow
 WALKER, WORKS, RED = "DynamicObjectCrossing", "ConstructionObstacle", "VanillaSignalizedTurnEncounterRedLight"
@@ -79,6 +81,33 @@ def test_a_driver_that_does_not_see_is_found_out_by_the_command(unseeing):
         WORKS: 0,
         RED: None,
     }
+
+
+def test_the_page_leads_from_a_collision_to_its_cause_and_keeps_the_drivers_words_as_text(unseeing):
+    audits(unseeing)
+    path = unseeing.route(WALKER).folder / "audit.json"
+    audit = json.loads(path.read_text())
+    audit["causes"][0]["text"] += MARKUP
+    for finding in audit["findings"]:
+        finding["sentence"] = MARKUP
+    path.write_text(json.dumps(audit))
+    with chromium() as browser, watched_page(browser) as page:
+        page.goto(write_report(unseeing.path).as_uri())
+        expect(page.locator("#causes")).to_contain_text(f"In view, and not named 3 {WORKS}, {WALKER}, {RED}")
+        expect(page.locator("#audit")).to_contain_text("3 of 3")
+        page.get_by_role("link", name=WALKER).click()
+        cause = page.locator(".cause")
+        expect(cause).to_contain_text(MARKUP)
+        expect(cause.locator(".pill")).to_have_text(["in view", "not named", "not answered in time", "at fault"])
+        cause.click()
+        expect(page.locator("#clock")).to_have_text(f"{audit['causes'][0]['frame'] / 20:.2f} s")
+        expect(page.locator(".finding q").first).to_have_text(MARKUP)
+        assert page.locator("#marks .finding-mark").count() > 0
+        page.locator(".infraction").click()
+        walker, car = (page.locator(each).bounding_box() for each in (".actor.pedestrian.hazard", "#car"))
+        assert abs(walker["x"] - car["x"]) < 40 and abs(walker["y"] - car["y"]) < 40
+        page.goto(f"{page.url.partition('#')[0]}#route={RED}&t=5")
+        expect(page.locator("#map .light.red")).not_to_have_count(0)
 
 
 def test_a_standstill_leads_to_the_green_light_that_was_sat_through(driven):

@@ -46,7 +46,7 @@ function groupMarks(marks, place, visit) {
     x,
     y,
     kinds: [...new Set(marks.map((mark) => mark.kind))].join(" "),
-    label: marks[0].label,
+    label: (marks.find((mark) => mark.kind === "infraction-mark") ?? marks[0]).label,
     more: marks.length > 1 && `+${marks.length - 1}`,
     title: marks.slice(0, 10).map((mark) => `${seconds(mark.time_s)}: ${mark.title}`).join("\n"),
     click: (event) => (event.stopPropagation(), visit(marks)),

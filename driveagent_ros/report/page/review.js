@@ -39,7 +39,7 @@ function causeCard(replay, incident) {
   );
   return html(
     "button",
-    { class: "cause", title: "Go to where the trouble began", click: () => replay.jump(tick, pinned) },
+    { class: "cause", title: "Go to where the trouble began", click: () => replay.inspect(tick, pinned) },
     html("span", { class: "badge cause-mark" }, "C"),
     html("b", {}, cause.title),
     html("span", { class: "faint" }, seconds(time_s)),
@@ -53,7 +53,7 @@ function closeCalls(replay) {
   if (!review) return null;
   const measure = (name, closest, unit, otherwise) =>
     html("p", {}, `${name}: `, closest
-      ? html("button", { class: "link", click: () => replay.jump(closest.frame) }, `${closest.value.toFixed(2)} ${unit} (${closest.other})`)
+      ? html("button", { class: "link", click: () => replay.inspect(closest.frame) }, `${closest.value.toFixed(2)} ${unit} (${closest.other})`)
       : otherwise);
   return html(
     "div",

@@ -65,7 +65,7 @@ class Replay {
       incidents.map((incident, index) => [
         html(
           "button",
-          { class: "infraction", click: () => this.jump(this.openingOf(index)) },
+          { class: "infraction", click: () => this.inspect(this.openingOf(index)) },
           html("span", { class: "badge" }, String(index + 1)),
           html("b", {}, incident.name),
           html("span", { class: "faint" }, seconds(incident.time_s), (incident.penalty ?? 1) < 1 && ` · ×${incident.penalty.toFixed(2)}`),
@@ -150,6 +150,12 @@ class Replay {
     this.jump(mark.tick, mark.pinned);
   }
 
+  // Goes to a moment with the map close enough to show the road users.
+  inspect(tick, pinned) {
+    if (this.data.review) $("#follow").checked = true;
+    this.jump(tick, pinned);
+  }
+
   // A standstill is charged long after it began, so it opens at its cause.
   openingOf(index) {
     const { kind, tick } = this.data.incidents[index];
@@ -159,7 +165,7 @@ class Replay {
 
   nextIncident() {
     const ticks = this.data.incidents.map((incident, index) => this.openingOf(index)).sort((a, b) => a - b);
-    if (ticks.length) this.jump(ticks.find((tick) => tick > this.tick) ?? ticks[0]);
+    if (ticks.length) this.inspect(ticks.find((tick) => tick > this.tick) ?? ticks[0]);
   }
 
   toggle() {
