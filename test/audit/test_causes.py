@@ -98,7 +98,9 @@ def test_the_page_leads_from_a_collision_to_its_cause_and_keeps_the_drivers_word
         page.get_by_role("link", name=WALKER).click()
         cause = page.locator(".cause")
         expect(cause).to_contain_text(MARKUP)
-        expect(cause.locator(".pill")).to_have_text(["in view", "not named", "not answered in time", "at fault"])
+        expect(cause.locator(".pill")).to_have_text(
+            ["in view", "not named", "not answered in time", "at fault"]
+        )
         cause.click()
         expect(page.locator("#clock")).to_have_text(f"{audit['causes'][0]['frame'] / 20:.2f} s")
         expect(page.locator(".finding q").first).to_have_text(MARKUP)

@@ -3,12 +3,11 @@
 import carla
 import pytest
 from carla import Location, Transform, command
-from sim.test_world import sim  # noqa: F401
 
 from driveagent_ros.core.blueprint_sizes import SIZES_M
 from driveagent_ros.world.actor_pool import ActorPool
 
-# ruff: noqa: F811
+from support.sim_client import sim as sim
 
 PARKED_TESLA = "/Game/Carla/Static/Car/4Wheeled/ParkedVehicles/TeslaM3/SM_TeslaM3_parked.SM_TeslaM3_parked"
 

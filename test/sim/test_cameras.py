@@ -4,13 +4,13 @@ import carla
 import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D
-from sim.test_world import TICK_S, pixels, sim  # noqa: F401
 
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.cameras import EVENT
 from driveagent_ros.sim.sensor_catalogue import SENSORS, UNSERVED_SENSORS
 
-# ruff: noqa: F811
+from support.sim_client import TICK_S, pixels
+from support.sim_client import sim as sim
 
 SIZE = {"image_size_x": 400, "image_size_y": 300}
 FOCAL_PX = 200

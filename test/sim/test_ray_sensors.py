@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D
 from lidar import range_errors_m
-from sim.test_world import TICK_S, pixels, sim  # noqa: F401
 
 from driveagent_ros.sim.actor_catalogue import Tag
 
-# ruff: noqa: F811
+from support.sim_client import TICK_S, pixels
+from support.sim_client import sim as sim
 
 LIDAR, SEMANTIC_LIDAR = "sensor.lidar.ray_cast", "sensor.lidar.ray_cast_semantic"
 RADAR, OBSTACLE = "sensor.other.radar", "sensor.other.obstacle"

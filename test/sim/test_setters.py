@@ -6,9 +6,9 @@ import carla
 import numpy as np
 import pytest
 from carla import Location, Rotation, Transform, Vector3D, VehicleAckermannControl, VehicleControl, command
-from sim.test_world import LINCOLN, TICK_S, pixels, sim  # noqa: F401
 
-# ruff: noqa: F811
+from support.sim_client import LINCOLN, TICK_S, pixels
+from support.sim_client import sim as sim
 
 FRICTION = "static.trigger.friction"
 INERTIA_KG_CM2 = 1696 * (490**2 + 184**2) / 12

@@ -1,6 +1,5 @@
 """Scenery by patches: made when asked for, the same in any order, and kept in the cache."""
 
-import re
 import subprocess
 import sys
 from contextlib import closing
@@ -21,6 +20,8 @@ from driveagent_ros.sim.render_input import Camera, RenderScene, Weather
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.town import Town
 
+from support.static_worlds import far_away, lane_poses
+
 HILLCREST = BUNDLED_DIR / "towns/Hillcrest.xodr"
 SCENE = RenderScene(0.0, Weather(), (), {})
 
@@ -31,19 +32,9 @@ def cache(tmp_path, monkeypatch):
     return tmp_path
 
 
-def far_away(name):
-    """A bundled town moved far from the origin, where it counts as large."""
-    xodr = (BUNDLED_DIR / f"towns/{name}.xodr").read_text()
-    return Town(name, re.sub(r'(?<= x=")[^"]+', lambda x_m: str(float(x_m[0]) + 5000), xodr))
-
-
 @pytest.fixture(scope="module")
 def hills():
     return far_away("Hillcrest")
-
-
-def lane_poses(town, spacing_m):
-    return [Pose.of(waypoint.transform) for waypoint in town.roads.generate_waypoints(spacing_m)]
 
 
 def test_nothing_is_placed_until_asked_for_and_then_only_nearby(hills, cache):

@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from sim.test_static_world import far_away, lane_poses
 
 from driveagent_ros.sim.actor_catalogue import Tag
 from driveagent_ros.sim.actors import RpcError
@@ -14,6 +13,8 @@ from driveagent_ros.sim.render_input import Camera
 from driveagent_ros.sim.static_world import StaticWorld
 from driveagent_ros.sim.surroundings import Surroundings
 from driveagent_ros.sim.world import World
+
+from support.static_worlds import far_away, lane_poses
 
 SIZE_PX, FOCAL_PX = (400, 200), 200
 

@@ -7,10 +7,11 @@ import carla
 import numpy as np
 import pytest
 from carla import Transform
-from sim.test_world import SimClient
 
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.harness.workers.processes import LISTENING, ProcessGroup
+
+from support.sim_client import SimClient
 
 STEP_S = 0.2
 GRIDFORD = town_files(None)["Gridford"].read_text()
