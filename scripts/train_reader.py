@@ -24,8 +24,8 @@ from driveagent_ros.audit.reading.tagger import WEIGHTS, Tagger
 from driveagent_ros.audit.reading.words import Word, words_of
 
 FOLDER = Path(__file__).with_name("reader_sentences")
-STEPS, BATCH_SENTENCES, BATCHES_SORTED_TOGETHER = 1300, 24, 25
-LEARNING_RATE = 4e-3
+STEPS, BATCH_SENTENCES, BATCHES_SORTED_TOGETHER = 1900, 24, 25
+LEARNING_RATE = 2.8e-3
 # In the order of the tagger's classes.
 KIND_CODES, SIDE_CODES, COLOUR_CODES = "LSVPCOA", "alrbxy", "RYG"
 SPEED_CODES, DIRECTION_CODES = ("stop", "slow", "keep", "go"), ("left", "straight", "right")
@@ -42,7 +42,8 @@ NOT_A_THING = re.compile(
 )
 NOT_A_SIDE = (
     r"right (?:now|away|of way|thing)|right-of-way|(?<!the )(?<!my )(?<!our )(?<!its )(?<!rear )(?<!front )"
-    r"(?<!back )(?<!ing )(?<!-)right (?:ahead|behind|in front|there|here|next|beside|up|at|after|before|on)\b"
+    r"(?<!back )(?<!ing )(?<!-)right "
+    r"(?:ahead|behind|in front|there|here|next|beside|up|at|after|before|on|down)\b"
 )
 
 
@@ -93,6 +94,7 @@ class Corpus:
             for line in lines_of(path)
             for _ in range(round((3 + line.count("|") + 3 * line.count("$")) ** 0.6))
         ]
+        self._own = lines_of(FOLDER / "sentences_drivers.txt")
         self._places = {code: self._phrases[f"${code}_side"].split("|") for code in "alrb"}
 
     def draw(self) -> Example:
@@ -112,7 +114,8 @@ class Corpus:
         return self._random.random() < share
 
     def _line(self) -> str:
-        line = self._expand(self._random.choice(self._patterns if self._chance(0.27) else self._sentences))
+        [lines] = self._random.choices([self._patterns, self._sentences, self._own], [24, 72, 4])
+        line = self._expand(self._random.choice(lines))
         line = re.sub(r"\^([^^]*)\^([!\w]*)", r"\2 \1", line)
         if self._chance(0.4):
             line = self._move(line)
@@ -249,7 +252,7 @@ def main() -> None:
     optimizer = torch.optim.AdamW(weights, LEARNING_RATE, betas=(0.9, 0.98), weight_decay=0.03, fused=True)
     steps, losses = arguments.steps, []
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda n: min((n + 1) / 30, 1, 1.5 * (1 - n / steps))
+        optimizer, lambda n: min((n + 1) / 30, 1, 1.2 * (1 - n / steps))
     )
     for step, examples in zip(range(1, steps + 1), batches(Corpus(seed=0)), strict=False):
         loss = loss_of(tagger, examples)

@@ -87,6 +87,9 @@ def _claims(words: Sequence[Word], tags: Tags) -> Iterator[tuple[int, Claim]]:
         denied, side, colour, distance = (
             int(each[index].argmax()) for each in (tags.denied, tags.side, tags.colour, tags.distance)
         )
+        # A colour just before its light is certain. The tagger can confuse those of two lights.
+        if index and words[index - 1].text in COLOURS:
+            colour = 1 + [*map(str, COLOURS)].index(words[index - 1].text)
         for each in SIDES[side - 1] if side else [None]:
             claim = Claim(
                 kind=kind,
