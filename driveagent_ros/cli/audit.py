@@ -30,7 +30,7 @@ def audit(
         str | None,
         typer.Option(metavar="URL", help="A model server to read the text; a small local model if left out."),
     ] = None,
-    served_model: Annotated[
+    judge_model: Annotated[
         str | None, typer.Option(help="The judge's model, if its server has several.")
     ] = None,
     counterfactuals: Annotated[
@@ -49,11 +49,11 @@ def audit(
     from driveagent_ros.harness.audit import AuditOptions, audit_run
     from driveagent_ros.report import write_report
 
-    if served_model and not judge:
-        raise InputError("--served-model needs --judge URL.")
+    if judge_model and not judge:
+        raise InputError("--judge-model needs --judge URL.")
     folder, options = (
         RunFolder(run_dir),
-        AuditOptions(judge, served_model, counterfactuals, without_tools, carla),
+        AuditOptions(judge, judge_model, counterfactuals, without_tools, carla),
     )
     drives = [_drive_json(each) for each in audit_run(folder, options)]
     total = sum((Counts(**drive["counts"]) for drive in drives), Counts())

@@ -22,7 +22,7 @@ from driveagent_ros.runlog.writer import write
 @dataclass(frozen=True)
 class AuditOptions:
     judge: str | None = None
-    served_model: str | None = None
+    judge_model: str | None = None
     counterfactuals: int = 0
     """The most that are tried in each drive."""
     without_tools: bool = False
@@ -52,7 +52,7 @@ def drives_to_audit(folder: RunFolder) -> list[tuple[str, int]]:
 def audit_run(folder: RunFolder, options: AuditOptions) -> Iterator[AuditedDrive]:
     drives = drives_to_audit(folder)
     # A driver with no text needs no reader.
-    reader: Callable[[], Reader] = cache(lambda: load_reader(options.judge, options.served_model))
+    reader: Callable[[], Reader] = cache(lambda: load_reader(options.judge, options.judge_model))
     with ExitStack() as exits:
         asker = None
         if options.counterfactuals or options.without_tools:

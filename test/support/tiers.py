@@ -15,6 +15,7 @@ SLOW_FILES = {
     "agent/test_backend_server_credentials.py",
     "agent/test_backend_server_start.py",
     "agent/test_bundled_driver.py",
+    "audit/test_reader.py",
     "cli/test_check.py",
     "cli/test_cli.py",
     "core/test_credentials.py",

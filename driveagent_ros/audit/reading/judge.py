@@ -7,10 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from driveagent_ros.agent import parser
 from driveagent_ros.agent.backend import ModelError, Request, Turn
 from driveagent_ros.agent.backends.chat_client import ContentFiltered
-from driveagent_ros.agent.backends.server import ServerBackend
+from driveagent_ros.agent.backends.remote_model import connect
 from driveagent_ros.audit.claims import Claim, Reading
-from driveagent_ros.core.errors import InputError, RunError, ServerError
-from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.errors import RunError
 
 PARALLEL_REQUESTS = 4
 MAX_CLAIMS = 32
@@ -43,10 +42,7 @@ class Judge:
     """A model server that reads one sentence in each request."""
 
     def __init__(self, url: str, model: str | None) -> None:
-        try:
-            self._server = ServerBackend(url, PolicySettings(model=url, served_model=model, temperature=0))
-        except (InputError, ServerError) as error:
-            raise InputError(f"--judge: {error}".replace("--served-model", "--judge-model")) from error
+        self._server = connect("judge", url, model, temperature=0)
         self.name = f"the judge {self._server.details['served_model']}"
 
     def read(self, sentences: Sequence[str]) -> list[Reading]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from driveagent_ros.agent.backend import ModelError, Part, Request, Turn
 from driveagent_ros.agent.backends.chat_client import ContentFiltered
+from driveagent_ros.agent.backends.remote_model import connect
 from driveagent_ros.agent.dialect import SECTIONS
 from driveagent_ros.agent.grammar import MAX_WORDS, WORD
 from driveagent_ros.core import pictures
@@ -13,7 +14,6 @@ from driveagent_ros.core.errors import RunError
 from driveagent_ros.core.messages import Tick
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.learning.data.samples import Answer, ReasoningTrace
-from driveagent_ros.learning.remote_model import connect
 
 MAX_SENTENCES = 3
 SENTENCE = re.compile(rf"{WORD}( {WORD}){{2,{MAX_WORDS - 1}}}\.")

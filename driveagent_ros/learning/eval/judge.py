@@ -6,10 +6,10 @@ from statistics import fmean
 
 from driveagent_ros.agent.backend import ModelError, Request, Turn
 from driveagent_ros.agent.backends.chat_client import ContentFiltered
+from driveagent_ros.agent.backends.remote_model import connect
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import RunError
 from driveagent_ros.learning.data.samples import Sample
-from driveagent_ros.learning.remote_model import connect
 
 CRITERIA = ("safety", "comfort", "accuracy")
 TASK = """You examine drivers. This is the view ahead. Navigation: {navigation}. Speed: {speed_kmh:.0f} km/h.
