@@ -144,6 +144,8 @@ class PlanMessage(Planned, Stamped):
     """A decision as the controller gets it, on the `plan` topic."""
 
     latency_s: float = Field(0.0, ge=0)
+    text: str = Field("", exclude=True)
+    """A user's node may give its reasons, for the report and the audit."""
 
 
 class Control(Stamped):
@@ -396,7 +398,9 @@ class Decision(Thought, PlanMessage):
     """Set by our agent node, and anew each time that it starts."""
 
     def plan_message(self) -> PlanMessage:
-        return PlanMessage(**{name: getattr(self, name) for name in PlanMessage.model_fields})
+        return PlanMessage(
+            **{name: getattr(self, name) for name in PlanMessage.model_fields.keys() - {"text"}}
+        )
 
 
 class Incident(Record):

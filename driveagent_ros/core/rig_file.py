@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from driveagent_ros.core import frames
 from driveagent_ros.core.documents import parse_json, parse_yaml
@@ -88,13 +88,27 @@ TAKEN_NAMES = {
 Entry = dict[str, Any]
 Metres = Annotated[float, Field(ge=-MAX_MOUNT_M, le=MAX_MOUNT_M)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE_PX)]
-Fov = Annotated[float, Field(gt=0, lt=180)]
+
+
+def _in_degrees(fov: float) -> float:
+    if fov <= math.pi:
+        raise ValueError("angles are in degrees, and this looks like radians")
+    return fov
+
+
+def _above_the_road(z_m: float) -> float:
+    if z_m < 0:
+        raise ValueError("z is up, so this is under the road")
+    return z_m
+
+
+Fov = Annotated[float, Field(gt=0, lt=180), AfterValidator(_in_degrees)]
 
 
 class _Mount(Record):
     x: Metres = 0.0
     y: Metres = 0.0
-    z: Metres = 0.0
+    z: Annotated[Metres, AfterValidator(_above_the_road)] = 0.0
     roll: float = 0.0
     pitch: float = 0.0
     yaw: float = 0.0
@@ -230,6 +244,11 @@ def _sensor(
     if kind not in SENSOR_TYPES:
         alike = difflib.get_close_matches(kind, SENSOR_TYPES, 1, 0.8)
         raise ValueError(f"{kind!r} is not a known type" + "".join(f". Is it {each}" for each in alike))
+    if other_size := entry.keys() & {"width", "height", "image_size_x", "image_size_y"}:
+        raise ValueError(
+            f"it cannot have {min(other_size)}. A camera's size is image_size_x and image_size_y in "
+            "objects.json, and width and height in a list of sensors"
+        )
     period_s = _Timing.model_validate(_take(entry, _Timing)).sensor_tick
     fields: Entry = {
         "id": sensor_id,

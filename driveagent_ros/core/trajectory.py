@@ -18,6 +18,7 @@ MAX_START_M = 5.0
 # Headings are judged over this distance, so that the jitter of a standing car's waypoints has none.
 CHORD_M = 2.5
 SIDEWAYS_RAD, BACKWARDS_RAD = math.radians(70), math.radians(110)
+ENOUGH_DECISIONS = 5
 # What a VLM is asked for, and what a dataset's labels hold.
 ANSWER_STEP_S, ANSWER_STEPS = 0.5, 8
 ANSWER_TIMES_S = tuple(ANSWER_STEP_S * (step + 1) for step in range(ANSWER_STEPS))
@@ -67,6 +68,31 @@ def in_words(trajectory: Trajectory) -> str:
     return f"{len(trajectory)} waypoint(s), to {x_m:.1f} m ahead{side} in {time_s:g} s"
 
 
+class SlipDetector:
+    """Notices the slips that leave each trajectory possible, and show only over a drive."""
+
+    def __init__(self) -> None:
+        self._count = self._standing = self._counting_from_start = 0
+        self._first_s = -math.inf
+
+    def note(self, trajectory: Trajectory, decided_s: float) -> None:
+        if decided_s > 0:
+            self._count += 1
+            self._standing += max(math.hypot(x_m, y_m) for _, x_m, y_m in trajectory) < CHORD_M
+            self._counting_from_start += trajectory[0][0] >= decided_s and trajectory[0][0] > self._first_s
+            self._first_s = trajectory[0][0]
+
+    @property
+    def suspicion(self) -> str | None:
+        if self._count >= ENOUGH_DECISIONS and self._standing == self._count:
+            return (
+                "No trajectory left the spot. Are the rows (x, y, z), where they must be (time_s, x_m, y_m)?"
+            )
+        if self._count >= ENOUGH_DECISIONS and self._counting_from_start == self._count:
+            return "Each trajectory began later than the last. Its times must count from the decision."
+        return None
+
+
 def _check_times(times_s: np.ndarray) -> None:
     if times_s[0] < 0 or times_s[-1] <= 0 or (np.diff(times_s) < 1e-3).any():
         raise BadTrajectory("the trajectory's times do not rise from zero; is the order (time_s, x_m, y_m)?")
@@ -94,7 +120,7 @@ def _check_path(table: np.ndarray) -> None:
             if is_first and turn_rad > BACKWARDS_RAD:
                 raise BadTrajectory("the trajectory leads backwards, and the car does not; is x forward?")
             if is_first and turn_rad > SIDEWAYS_RAD:
-                raise BadTrajectory("the trajectory sets off sideways; are x and y swapped?")
+                raise BadTrajectory("the trajectory sets off sideways; are x and y swapped, or is time last?")
             if turn_rad > BACKWARDS_RAD:
                 raise BadTrajectory("the trajectory doubles back on itself")
             start_m, heading, is_first = point_m, chord_m, False

@@ -142,10 +142,11 @@ class ExternalPathPlanner(ExternalPlanner):
         ).topic_name
 
     def missing_node(self) -> str | None:
-        return None if self._node.count_publishers(self._topic) else f"a node that publishes {self._topic}"
+        is_there = self._node.count_publishers(self._topic) or not super().missing_node()
+        return None if is_there else f"a node that publishes {self._topic} or {self._replies.topic}"
 
     def _problem(self) -> str | None:
-        if not self._replies.overdue or self._replies.has_timeout:
+        if not self._replies.overdue or self._replies.has_timeout or not super().missing_node():
             return super()._problem()
         if not self._node.count_publishers(self._topic):
             raise RunError(f"The node that published {self._topic} has gone")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
-from driveagent_ros.core.rig import Rig
+from driveagent_ros.core.rig import DEFAULT_RIG, Rig
 from driveagent_ros.core.settings import PolicySettings, Settings, ToolSettings
 from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.episode.driver import DriverSet
@@ -84,6 +84,9 @@ class Graph:
         return bridge
 
     def announce(self, node: "RecordNode", rig: Rig) -> None:
+        if rig != DEFAULT_RIG:
+            names = ", ".join(sensor.ros_name for sensor in rig.everything.values())
+            node.get_logger().info(f"The rig's sensors are under carla/{rig.ros_name}/, as {names}.")
         if rig.left_out:
             node.get_logger().info(f"These entries of the rig have no topics: {', '.join(rig.left_out)}.")
         if self.domain:

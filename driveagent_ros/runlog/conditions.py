@@ -47,7 +47,10 @@ def conditions(run: RunManifest) -> dict[str, str]:
     del found["--policy"]
     rig_digest = hashlib.sha256(run.rig.model_dump_json(exclude={"left_out"}).encode()).hexdigest()[:12]
     # A policy may declare the rig, and two files may hold the same one.
-    found["--rig"] = "default" if run.rig == DEFAULT_RIG else rig_digest
+    del found["--rig"]
+    found["the rig"] = (
+        "default" if run.rig == DEFAULT_RIG else f"{rig_digest}, with {', '.join(run.rig.everything)}"
+    )
     if run.replaced_nodes:
         found["replaced nodes"] = ", ".join(run.replaced_nodes)
     found["tools offered"] = ", ".join(tool.name for tool in run.tools if not tool.problem) or "none"

@@ -18,7 +18,7 @@ from rclpy.time import Time
 from std_msgs.msg import Header, String
 
 CRUISE_MPS = 5.0
-# The route has a pose every metre.
+# The route has a pose about every metre.
 POSES_AHEAD = 20
 
 
@@ -49,8 +49,13 @@ class Planner(Node):
             math.dist(here_m, (each.pose.position.x, each.pose.position.y)) for each in self._route
         ]
         nearest = distances_m.index(min(distances_m))
-        ahead = enumerate(self._route[nearest : nearest + POSES_AHEAD])
-        poses = [PoseStamped(header=header(metres / CRUISE_MPS), pose=each.pose) for metres, each in ahead]
+        poses, along_m, last_m = [], 0.0, None
+        for each in self._route[nearest : nearest + POSES_AHEAD]:
+            at_m = each.pose.position.x, each.pose.position.y
+            # Where two roads meet, the route repeats a pose.
+            if last_m is None or math.dist(last_m, at_m) > 0.1:
+                along_m, last_m = along_m + math.dist(last_m or at_m, at_m), at_m
+                poses.append(PoseStamped(header=header(along_m / CRUISE_MPS), pose=each.pose))
         self._paths.publish(Path(header=header(0.0), poses=poses))
 
 

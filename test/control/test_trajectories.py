@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from driveagent_ros.control.controller import Controller
 from driveagent_ros.core.messages import Decision, PlanMessage, PolicyInfo, Thought
+from driveagent_ros.core.trajectory import SlipDetector
 from driveagent_ros.episode.driver import Driver
 
 from support.closed_loop import drive as drive
@@ -141,3 +142,19 @@ def test_the_expert_drives_as_well_by_trajectories(drive, route):
     assert (by_waypoints.route_result.score, by_waypoints.kinds) == (100, [])
     assert set(by_waypoints.column("manoeuvre")) == {"none"}
     assert len(by_waypoints.rows) == pytest.approx(len(by_tokens.rows), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("rows_at", "suspicion"),
+    [
+        (lambda _: [(5.0 * n, 0.1, 0.0) for n in (1, 2)], "(x, y, z)"),
+        (lambda now_s: [(now_s + n, 5.0 * n, 0.0) for n in (1, 2)], "count from the decision"),
+        (lambda _: [(4.0, 20.0, 0.0)], None),
+        (lambda now_s: [(n, n * max(now_s - 2, 0) * 3, 0.0) for n in (1, 2)], None),
+    ],
+)
+def test_a_slip_that_shows_only_over_a_drive_is_named(rows_at, suspicion):
+    slips = SlipDetector()
+    for step in range(7):
+        slips.note(tuple(rows_at(step / 2)), step / 2)
+    assert suspicion in slips.suspicion if suspicion else slips.suspicion is None

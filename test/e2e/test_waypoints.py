@@ -77,3 +77,28 @@ def test_a_node_drives_round_a_corner_by_paths(ros, simulator):
     ).finish()
     assert completion(ros.out) == 100 and "WARN" not in output
     assert read_json(ros.out / "run.json")["policy"]["name"] == "external trajectory"
+
+
+TALKER = """
+import json, rclpy
+from std_msgs.msg import String
+rclpy.init()
+node = rclpy.create_node("talker")
+plans = node.create_publisher(String, "driveagent/hero/plan", 10)
+def answer(message):
+    tick = json.loads(message.data)
+    said = {"episode": tick["episode"], "frame": tick["frame"], "trajectory": [[2, 6, 0]], "text": "Onwards."}
+    if tick["decision_due"]:
+        plans.publish(String(data=json.dumps(said)))
+node.create_subscription(String, "driveagent/hero/tick", answer, 10)
+rclpy.spin(node)
+"""
+
+
+def test_a_node_may_give_waypoints_and_reasons_as_json(ros, simulator):
+    ros.start(sys.executable, "-c", TALKER)
+    ros.run(
+        "--carla", simulator, "--no-traffic", "--driver=plan", "--output=trajectory", "--max-decisions=2"
+    ).finish()
+    said = [(line["text"], line["trajectory"]) for line in read_log(ros.out, "decisions")]
+    assert said == [("Onwards.", [[2, 6, 0]])] * 2

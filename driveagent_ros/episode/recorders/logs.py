@@ -12,6 +12,7 @@ from driveagent_ros.core.files import write_text
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Incident, Tick, ToolCall
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage, Sensor
+from driveagent_ros.core.trajectory import SlipDetector
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.hosted_agent import LoggedDecision
 from driveagent_ros.episode.job import EgoSpec, Job
@@ -58,6 +59,7 @@ class LogRecorder(EpisodeCallback):
         self.data_files: dict[str, str] = {}
         self._unread: Counter[str] = Counter()
         self._bad_logs: Counter[str] = Counter()
+        self._slips = SlipDetector()
         self._fallbacks: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._incidents: tuple[Incident, ...] = ()
@@ -96,7 +98,7 @@ class LogRecorder(EpisodeCallback):
         scenario = route.scenarios[0].name if route.scenarios else ""
         stop = [f"Ended by {result.stopped_by}, and scored as far as it got."] if result.stopped_by else []
         departures = [*staging.unstaged, *result.departures, *stop]
-        caveats = [*result.caveats, *staging.stand_ins]
+        caveats = [*result.caveats, *staging.stand_ins, *filter(None, [self._slips.suspicion])]
         if judged.status.endswith("TickRuntime"):
             caveats.append(f"Cut at {judged.rules.name}'s limit of {judged.ticks * TICK_S:.0f} s.")
         braked = [f"{n} decision(s) braked: {why}." for why, n in self._unread.most_common(MAX_CAUSES)]
@@ -150,6 +152,8 @@ class LogRecorder(EpisodeCallback):
             self._bad_logs.update(filter(None, [decision.problem]))
         elif not (decision.has_plan or decision.failure):
             self._unread[(decision.problem or "no plan").rstrip(".")] += 1
+        elif decision.trajectory:
+            self._slips.note(decision.trajectory, decision.time_s)
         line = DecisionLine(
             **decision.model_dump(
                 mode="json", exclude={"tool_calls", *(() if decision.trajectory else ("trajectory",))}

@@ -16,6 +16,7 @@ from driveagent_ros.core.lifetime import collect_garbage_less_often, end_with_pa
 from driveagent_ros.core.messages import EpisodeInfo
 from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
+from driveagent_ros.episode.hosted_agent import LoggedDecision
 from driveagent_ros.harness.transport import Transport, Workload, started
 from driveagent_ros.harness.workers.events import Progress, Staged, Waiting, WorkerEvent
 from driveagent_ros.harness.workers.processes import ProcessGroup
@@ -53,13 +54,16 @@ class ProgressReporter(EpisodeCallback):
     def begin(self, briefing: EpisodeInfo) -> None:
         self._sent_incidents = 0
         self._due_s = 0.0
+        self._has_sent_problem = False
 
     def observe(self, record: StepRecord) -> None:
         tick, decision = record.frame.tick, record.decision
         if time.monotonic() >= self._due_s:
             self._due_s = time.monotonic() + PROGRESS_EVERY_S
             self._send(Progress(record.completion_percent, tick.time_s, tick.ego.speed_mps))
-        if decision and self.sends_decisions:
+        is_news = decision and not (decision.has_plan or decision.failure or self._has_sent_problem)
+        if decision and (self.sends_decisions or (is_news and not isinstance(decision, LoggedDecision))):
+            self._has_sent_problem |= not decision.has_plan
             calls = tuple(call.model_copy(update={"picture_png": None}) for call in decision.tool_calls)
             self._send(decision.model_copy(update={"tool_calls": calls}))
         for incident in record.incidents[self._sent_incidents :]:

@@ -46,7 +46,7 @@ function waypoints(trajectory) {
       { style: "--token:var(--line)" },
       html("small", {}, `${+from_s.toFixed(2)}–${+time_s.toFixed(2)} s`),
       html("b", {}, `${Math.round((gone_m / (time_s - from_s)) * KMH_PER_MPS)} km/h`),
-      `${x_m.toFixed(1)} m ahead, ${Math.abs(y_m).toFixed(1)} m ${y_m < 0 ? "right" : "left"}`,
+      `${(Math.round(x_m * 10) / 10 + 0).toFixed(1)} m ahead, ${Math.abs(y_m).toFixed(1)} m ${y_m < 0 ? "right" : "left"}`,
     );
   });
   return html("ol", { class: "steps waypoints" }, cards);
@@ -69,7 +69,7 @@ function showDecision(data, index) {
   const onset_s = data.ticks.time_s[decision.onset_tick];
   const facts = [
     `asked at ${seconds(decision.time_s)}`,
-    `thought for ${duration(decision.latency_s)}`,
+    decision.latency_s > 0 && `thought for ${duration(decision.latency_s)}`,
     Object.entries(decision.tokens).map(([kind, count]) => `${count} ${kind} tokens`).join(", "),
     onset_s === undefined ? (data.under_way ? "has not come into force" : "never came into force") : onset_s > decision.time_s && `in force from ${seconds(onset_s)}`,
   ];
