@@ -1,6 +1,6 @@
 """Streams of vehicles, between two places that the route file gives, for the ego to join or cross.
 
-The constants are ScenarioRunner's.
+The defaults are ScenarioRunner's.
 """
 
 import math
@@ -12,9 +12,9 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, forever, in_turn, nears, passes
 from driveagent_ros.scenarios.crossroads import Crossroads
 from driveagent_ros.scenarios.drivers import flow
-from driveagent_ros.scenarios.junctions import RED_FIRST_S
+from driveagent_ros.scenarios.junctions import gaps_in_flow, red_time, speed_of_flow
 from driveagent_ros.scenarios.obstacles import bicycles
-from driveagent_ros.scenarios.parameters import Interval, Point, Speed, between
+from driveagent_ros.scenarios.parameters import Interval, Point, Seconds, SpeedMps, parameter
 from driveagent_ros.scenarios.stage import TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.lane_paths import (
     STEP_M,
@@ -35,10 +35,10 @@ class FlowScenario(Scenario):
     """The base of scenarios with a flow from `start_actor_flow` to `end_actor_flow`."""
 
     class Parameters(Record):
-        start_actor_flow: Point
-        end_actor_flow: Point
-        flow_speed: Speed = 10.0
-        source_dist_interval: Interval = between(20, 50)
+        start_actor_flow: Point = parameter(..., "Where the flow starts.", official=True)
+        end_actor_flow: Point = parameter(..., "Where the flow ends.", official=True)
+        flow_speed: SpeedMps = speed_of_flow(10.0, (5.0, 25.0))
+        source_dist_interval: Interval = gaps_in_flow(20, 50)
 
     time_limit_s = TIME_LIMIT_S
 
@@ -177,9 +177,10 @@ class CrossingBicycleFlow(Scenario):
     """The ego turns across a busy cycle lane."""
 
     class Parameters(Record):
-        start_actor_flow: Point
-        flow_speed: Speed = 10.0
-        source_dist_interval: Interval = between(20, 50)
+        start_actor_flow: Point = parameter(..., "Where the flow starts, on a cycle lane.", official=True)
+        flow_speed: SpeedMps = speed_of_flow(10.0, (3.0, 15.0))
+        source_dist_interval: Interval = gaps_in_flow(20, 50)
+        green_light_delay: Seconds = red_time()
 
     time_limit_s = TIME_LIMIT_S
 
@@ -200,7 +201,8 @@ class CrossingBicycleFlow(Scenario):
             )
         ]
         if self._light:
-            others.append(self._junction.play_light_phases(([], RED_FIRST_S), ([self._light], None)))
+            red_s = self.parameters.green_light_delay
+            others.append(self._junction.play_light_phases(([], red_s), ([self._light], None)))
         return during(self._junction.ego_leaves(), *others)
 
 

@@ -1,7 +1,7 @@
-"""Scenarios at the route's next junction. The constants are ScenarioRunner's and Bench2Drive's."""
+"""Scenarios at the route's next junction. The defaults are ScenarioRunner's and Bench2Drive's."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import carla
 
@@ -9,14 +9,37 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour, during, first_of, in_turn, nears, wait, wait_until
 from driveagent_ros.scenarios.crossroads import COLOURS, Arm, Crossroads
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, flow
-from driveagent_ros.scenarios.parameters import Interval, Speed, between
+from driveagent_ros.scenarios.parameters import (
+    Interval,
+    Metres,
+    Seconds,
+    SpeedMps,
+    TriggerDistance,
+    VehicleSpeed,
+    between,
+    latest_distance,
+    parameter,
+    time_before_arrival,
+)
 from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario
 from driveagent_ros.world.lane_paths import lanes_across
 
-RED_FIRST_S = 5.0
 BEYOND_M = 10.0
 # Lanes that are nearer than this to parallel have no useful crossing point.
 PARALLEL_DEG = 10.0
+
+
+def speed_of_flow(default_mps: float, search: tuple[float, float]) -> Any:
+    return parameter(default_mps, "The speed of the flow.", search=search, official=True)
+
+
+def gaps_in_flow(low_m: float, high_m: float) -> Any:
+    description = "The gaps in the flow are drawn from this."
+    return parameter(between(low_m, high_m), description, search=(10.0, 80.0), official=True)
+
+
+def red_time() -> Any:
+    return parameter(5.0, "How long the ego's light, if it has one, is red.", search=(0.0, 15.0))
 
 
 class JunctionScenario(Scenario):
@@ -41,8 +64,9 @@ class TurnThroughFlow(JunctionScenario):
     """A flow from one arm has the right of way."""
 
     class Parameters(Record):
-        flow_speed: Speed = 20.0
-        source_dist_interval: Interval = between(25, 50)
+        flow_speed: SpeedMps = speed_of_flow(20.0, (5.0, 25.0))
+        source_dist_interval: Interval = gaps_in_flow(25, 50)
+        green_light_delay: Seconds = red_time()
 
     time_limit_s = TIME_LIMIT_S
     arm: ClassVar[Arm] = "opposite"
@@ -50,6 +74,10 @@ class TurnThroughFlow(JunctionScenario):
     # The flow starts and ends this far from the junction, at its own speed.
     before_s: ClassVar[float] = 4.0
     after_s: ClassVar[float] = 2.5
+
+    @classmethod
+    def parameter_names(cls) -> set[str]:
+        return super().parameter_names() - (set() if cls.signalized else {"green_light_delay"})
 
     def set_up(self) -> None:
         super().set_up()
@@ -76,7 +104,8 @@ class TurnThroughFlow(JunctionScenario):
         if self.light:
             theirs = self.junction.light_of(self._entry)
             first = [] if theirs.id == self.light.id else [theirs]
-            others.append(self.junction.play_light_phases((first, RED_FIRST_S), ([theirs, self.light], None)))
+            red = first, self.parameters.green_light_delay
+            others.append(self.junction.play_light_phases(red, ([theirs, self.light], None)))
         return during(self.junction.ego_leaves(BEYOND_M), *others)
 
 
@@ -98,14 +127,20 @@ class NonSignalizedJunctionRightTurn(TurnThroughFlow):
 
 
 class SignalizedJunctionLeftTurn(NonSignalizedJunctionLeftTurn):
+    """At traffic lights, the ego turns left across an oncoming flow."""
+
     signalized = True
 
 
 class SignalizedJunctionLeftTurnEnterFlow(NonSignalizedJunctionLeftTurnEnterFlow):
+    """At traffic lights, the oncoming flow turns into the same road as the ego."""
+
     signalized = True
 
 
 class SignalizedJunctionRightTurn(NonSignalizedJunctionRightTurn):
+    """At traffic lights, the ego turns right into a flow from its left."""
+
     signalized, needs_lights = True, False
 
 
@@ -113,9 +148,10 @@ class OppositeVehicleTakingPriority(JunctionScenario):
     """An emergency vehicle shoots across just as the ego gets there."""
 
     class Parameters(Record):
-        direction: Arm = "right"
-
-    SPEED_MPS = 60 / 3.6
+        direction: Arm = parameter("right", "The arm from which the vehicle comes.", official=True)
+        adversary_speed: VehicleSpeed = parameter(60.0, "How fast the vehicle crosses.", search=(20.0, 90.0))
+        reaction_time: Seconds = time_before_arrival("The vehicle sets off", 2.2)
+        trigger_distance: TriggerDistance = latest_distance("The vehicle sets off", 12.0)
 
     def set_up(self) -> None:
         super().set_up()
@@ -133,12 +169,14 @@ class OppositeVehicleTakingPriority(JunctionScenario):
         return during(in_turn(self._shoot_across(), self.junction.ego_leaves()), *lights)
 
     def _shoot_across(self) -> Behaviour:
-        stage, path = self.stage, self._path
+        stage, path, speed_mps = self.stage, self._path, self.parameters.adversary_speed / 3.6
         car = self.park(path.pose(0), self._models, LAMPS.Special1 | LAMPS.Special2)
-        yield from nears(stage.ego, self._meeting_place(), 12.0, 2.2)
+        yield from nears(
+            stage.ego, self._meeting_place(), self.parameters.trigger_distance, self.parameters.reaction_time
+        )
         driver = Driver(stage, car, path, following_gap=None, instant_speed=True)
         crashed = in_turn(wait_until(lambda: driver.touches(stage.ego)), wait(0.1))
-        yield from first_of(driver.drive(self.SPEED_MPS), crashed, wait(path.length_m / self.SPEED_MPS))
+        yield from first_of(driver.drive(speed_mps), crashed, wait(path.length_m / speed_mps))
         stage.actor_pool.remove(car)
 
     def _meeting_place(self) -> carla.Location:
@@ -153,24 +191,34 @@ class OppositeVehicleTakingPriority(JunctionScenario):
 
 
 class OppositeVehicleRunningRedLight(OppositeVehicleTakingPriority):
+    """An emergency vehicle shoots across while the ego has green."""
+
     signalized, needs_lights = True, False
 
 
 class BlockedIntersection(JunctionScenario):
-    """A car stands just beyond the junction, until ten seconds after the ego has come up to it."""
+    """A car stands just beyond the junction, until a while after the ego has come up to it."""
+
+    class Parameters(Record):
+        exit_distance: Metres = parameter(5.0, "From the junction's exit to the car.", search=(2.0, 20.0))
+        trigger_distance: TriggerDistance = parameter(
+            13.0, "`stop_duration` starts when the ego is this near.", search=(10.0, 30.0)
+        )
+        stop_duration: Seconds = parameter(10.0, "How long the car then stays.", search=(2.0, 30.0))
 
     time_limit_s = TIME_LIMIT_S
 
     def set_up(self) -> None:
         super().set_up()
-        self.require_before_finish(self.junction.exit_m + 5 - HALF_CAR_M, "the standing car")
-        self._spot = self.lane_ahead(5, self.junction.exit).transform
+        beyond_m = self.parameters.exit_distance
+        self.require_before_finish(self.junction.exit_m + beyond_m - HALF_CAR_M, "the standing car")
+        self._spot = self.lane_ahead(beyond_m, self.junction.exit).transform
 
     def play(self) -> Behaviour:
         self.stage.traffic.make_room_at_junction(hold_side_roads=True)
         self.park(self._spot, lamps=LAMPS.Brake)
-        yield from nears(self.stage.ego, self._spot.location, 13.0)
-        yield from wait(10)
+        yield from nears(self.stage.ego, self._spot.location, self.parameters.trigger_distance)
+        yield from wait(self.parameters.stop_duration)
 
 
 class PriorityAtJunction(JunctionScenario):
@@ -183,7 +231,11 @@ class PriorityAtJunction(JunctionScenario):
 
 
 class VanillaSignalizedTurnEncounterGreenLight(JunctionScenario):
-    """The ego's light is green for five seconds, then red for five, with no yellow between, then green."""
+    """The ego's light is green, then red with no yellow between, then green."""
+
+    class Parameters(Record):
+        green_duration: Seconds = parameter(5.0, "How long the light is green at first.", search=(1.0, 10.0))
+        green_light_delay: Seconds = red_time()
 
     signalized = True
 
@@ -191,7 +243,8 @@ class VanillaSignalizedTurnEncounterGreenLight(JunctionScenario):
         return first_of(self.junction.ego_leaves(BEYOND_M), self._change_lights())
 
     def _change_lights(self) -> Behaviour:
-        yield from self.junction.play_light_phases(([self.light], 5.0), ([], 5.0))
+        green_s, red_s = self.parameters.green_duration, self.parameters.green_light_delay
+        yield from self.junction.play_light_phases(([self.light], green_s), ([], red_s))
         # ScenarioRunner goes back to the first phase's colours, and the cycle carries on from those.
         self.stage.held_lights.release(lights := self.junction.lights())
         for light in lights:
@@ -199,12 +252,17 @@ class VanillaSignalizedTurnEncounterGreenLight(JunctionScenario):
 
 
 class VanillaSignalizedTurnEncounterRedLight(JunctionScenario):
-    """The ego's light is red for five seconds, then green."""
+    """The ego's light is red, then green."""
+
+    class Parameters(Record):
+        green_light_delay: Seconds = red_time()
 
     signalized = True
 
     def play(self) -> Behaviour:
-        lights = self.junction.play_light_phases(([], RED_FIRST_S), ([self.light], None))
+        lights = self.junction.play_light_phases(
+            ([], self.parameters.green_light_delay), ([self.light], None)
+        )
         return during(self.junction.ego_leaves(BEYOND_M), lights)
 
 

@@ -1,6 +1,6 @@
 """Leaderboard 1.0's types 7 to 10, in which the hazard is the background traffic at a junction.
 
-The constants are ScenarioRunner's.
+The defaults are ScenarioRunner's.
 """
 
 from collections.abc import Mapping
@@ -9,18 +9,29 @@ from typing import ClassVar
 import carla
 
 from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.behaviours import Behaviour, during, nears, wait
 from driveagent_ros.scenarios.crossroads import COLOURS, Arm, Crossroads
+from driveagent_ros.scenarios.parameters import Seconds, TriggerDistance, parameter
 from driveagent_ros.scenarios.stage import Scenario, Skipped
 from driveagent_ros.scenarios.triggers_json import next_turn
 
-YELLOW_WITHIN_M, YELLOW_S = 10.0, 2.0
-# The other arm's head start, and what is added for each metre between the two stop lines.
-RED_S, RED_S_PER_M = 1.5, 0.04
+RED_S_PER_M = 0.04
 
 
 class Scenario7(Scenario):
     """The ego's light turns red as it arrives, and then green together with that of a conflicting arm."""
+
+    class Parameters(Record):
+        trigger_distance: TriggerDistance = parameter(
+            10.0, "The light turns yellow when the ego is this near to the junction.", search=(5.0, 40.0)
+        )
+        yellow_duration: Seconds = parameter(2.0, "How long the ego's light is yellow.", search=(0.0, 5.0))
+        green_light_delay: Seconds = parameter(
+            1.5,
+            f"How long it is then red, with {RED_S_PER_M} s added for each metre between the two stop lines.",
+            search=(0.0, 15.0),
+        )
 
     arms_by_turn: ClassVar[Mapping[Direction | None, tuple[Arm, ...]]] = {
         Direction.LEFT: ("left", "opposite", "right"),
@@ -47,11 +58,12 @@ class Scenario7(Scenario):
     def _change_lights(self) -> Behaviour:
         junction, own, theirs = self._junction, self._own, self._theirs
         junction.hold_lights([own])
-        yield from nears(self.stage.ego, junction.entry.transform.location, YELLOW_WITHIN_M)
+        yield from nears(self.stage.ego, junction.entry.transform.location, self.parameters.trigger_distance)
         junction.hold_lights([own], COLOURS.Yellow)
-        yield from wait(YELLOW_S)
+        yield from wait(self.parameters.yellow_duration)
         apart_m = _stop_line(own).transform.location.distance(_stop_line(theirs[0]).transform.location)
-        yield from junction.play_light_phases((theirs, RED_S + RED_S_PER_M * apart_m), ([own, *theirs], None))
+        red_s = self.parameters.green_light_delay + RED_S_PER_M * apart_m
+        yield from junction.play_light_phases((theirs, red_s), ([own, *theirs], None))
 
 
 class Scenario8(Scenario7):

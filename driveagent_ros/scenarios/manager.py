@@ -9,7 +9,7 @@ import carla
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
-from driveagent_ros.scenarios.parameter_check import read_parameters, unused_parameters
+from driveagent_ros.scenarios.parameter_check import parameter_departures, read_parameters, unused_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.stage import CannotStage, Scenario, Skipped, Stage
@@ -37,7 +37,10 @@ def check_scenarios(routes: Sequence[RouteSpec]) -> None:
 
 
 def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
-    """The routes with a note on each unused parameter. They must have passed `check_scenarios`."""
+    """The routes with a note on each parameter that is unused or departs from the official rules.
+
+    They must have passed `check_scenarios`.
+    """
 
     def noted(route: RouteSpec) -> RouteSpec:
         notes = (
@@ -45,7 +48,8 @@ def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
             for spec in route.scenarios
             for unused in unused_parameters(spec, scenario_class(spec.type))
         )
-        return replace(route, file_warnings=tuple(dict.fromkeys((*route.file_warnings, *notes))))
+        warnings = *route.file_warnings, *notes, *parameter_departures(route)
+        return replace(route, file_warnings=tuple(dict.fromkeys(warnings)))
 
     return list(map(noted, routes))
 

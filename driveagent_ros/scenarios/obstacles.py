@@ -1,7 +1,7 @@
-"""Obstacles in the ego's lane that it has to drive round. The constants are ScenarioRunner's."""
+"""Obstacles in the ego's lane that it has to drive round. The defaults are ScenarioRunner's."""
 
 import math
-from typing import ClassVar
+from typing import Annotated, Any
 
 import carla
 from pydantic import Field
@@ -19,12 +19,28 @@ from driveagent_ros.scenarios.behaviours import (
     wait_until,
 )
 from driveagent_ros.scenarios.drivers import LAMPS, Driver, FollowingGap, flow
-from driveagent_ros.scenarios.parameters import Interval, Metres, Side, Speed, between, sign_of
+from driveagent_ros.scenarios.parameters import (
+    Interval,
+    Metres,
+    Seconds,
+    Side,
+    Spacing,
+    SpeedKmh,
+    TriggerDistance,
+    Unit,
+    VehicleSpeed,
+    between,
+    distance_to,
+    latest_distance,
+    parameter,
+    side_of,
+    sign_of,
+    time_before_arrival,
+)
 from driveagent_ros.scenarios.stage import HALF_CAR_M, TIME_LIMIT_S, CannotStage, Scenario, aside
 from driveagent_ros.world.lane_paths import LanePath, lane_around, lanes_across, towards, trace
 
 END_M = 50.0
-PAUSE_S = 5.0
 SHORTEST_REACH_M = 30.0
 CONE = "static.prop.constructioncone"
 # The embedded server's cars have no doors, and it has this prop instead.
@@ -34,26 +50,45 @@ HAZARD_LAMPS = LAMPS.LeftBlinker | LAMPS.RightBlinker | LAMPS.Position
 ONCOMING_FOLLOWING_GAP = FollowingGap(10.0, 1.6)
 
 
+def _trigger_distance(default_m: float) -> Any:
+    return parameter(default_m, "`wait_duration` starts when the ego is this near.", search=(25.0, 80.0))
+
+
+def _oncoming_speed() -> Any:
+    return parameter(None, "The speed of the flow. If not given, it is the speed limit.", search=(20.0, 90.0))
+
+
+class _PassingParameters(Record):
+    speed: SpeedKmh = parameter(
+        60.0, "The speed to which the traffic slows, to let the ego in.", search=(20.0, 90.0), official=True
+    )
+    trigger_distance: TriggerDistance = _trigger_distance(50.0)
+    wait_duration: Seconds = parameter(
+        5.0, "The time from the ego's coming near until the traffic lets it past.", search=(0.0, 15.0)
+    )
+
+
 class Obstacle(Scenario):
     """The base of obstacle scenarios. A few seconds after the ego comes near, the traffic lets it past."""
 
-    class Parameters(Record):
-        distance: Metres = 120.0
-        direction: Side = "right"
-        speed: Speed = 60.0
-        frequency: Interval = between(20, 100)
+    class Parameters(_PassingParameters):
+        distance: Metres = distance_to("the obstacle", 120.0, (30.0, 150.0))
+        direction: Side = side_of("the obstacle stands")
+        frequency: Interval = parameter(
+            between(20, 100), "The gaps in the flow are drawn from this.", search=(20.0, 150.0), official=True
+        )
+        oncoming_speed: VehicleSpeed | None = _oncoming_speed()
 
     time_limit_s = TIME_LIMIT_S
     two_ways = False
-    near_m: ClassVar[float] = 50.0
-    length_m: ClassVar[float] = 0.0
+    length_m = 0.0
     first: carla.Waypoint
     """The ego's nearness is measured to this point."""
     last: carla.Waypoint
 
     @classmethod
     def parameter_names(cls) -> set[str]:
-        return super().parameter_names() - {"speed" if cls.two_ways else "frequency"}
+        return super().parameter_names() - ({"speed"} if cls.two_ways else {"frequency", "oncoming_speed"})
 
     def set_up(self) -> None:
         self.side = sign_of(self.parameters.direction)
@@ -78,20 +113,20 @@ class Obstacle(Scenario):
         self.stage.traffic.leave_space(self.trigger, self.parameters.distance + self.length_m + 20)
 
     def ego_approaches(self) -> Behaviour:
-        return nears(self.stage.ego, self.first.transform.location, self.near_m)
+        return nears(self.stage.ego, self.first.transform.location, self.parameters.trigger_distance)
 
     def open_passing_gap(self) -> Behaviour:
         yield from self.ego_approaches()
-        yield from wait(PAUSE_S)
+        yield from wait(self.parameters.wait_duration)
         if not self.two_ways:
             self.orders.top_speed_kmh = self.parameters.speed
             return
         self.stage.exemptions.wrong_way_allowed = True
         self.undo.callback(setattr, self.stage.exemptions, "wrong_way_allowed", False)
         self.orders.oncoming_spacing_m = math.inf
-        limit_kmh = self.stage.ego.get_speed_limit()
-        path = self._flow_path(SHORTEST_REACH_M + 1.5 * limit_kmh)
-        yield from flow(self, path, limit_kmh / 3.6, self.parameters.frequency, ONCOMING_FOLLOWING_GAP)
+        speed_kmh = self.parameters.oncoming_speed or self.stage.ego.get_speed_limit()
+        path = self._flow_path(SHORTEST_REACH_M + 1.5 * speed_kmh)
+        yield from flow(self, path, speed_kmh / 3.6, self.parameters.frequency, ONCOMING_FOLLOWING_GAP)
 
     def _flow_path(self, reach_m: float) -> LanePath:
         before, after = (trace(self._flow_lane, by_m, to_junction=True) for by_m in (-reach_m, reach_m))
@@ -149,9 +184,8 @@ class ConstructionObstacle(Obstacle):
     """A warning trailer and a ring of cones, which appear at the trigger."""
 
     class Parameters(Obstacle.Parameters):
-        distance: Metres = 100.0
-
-    near_m = 30.0
+        distance: Metres = distance_to("the road works", 100.0, (30.0, 150.0))
+        trigger_distance: TriggerDistance = _trigger_distance(30.0)
 
     def place(self) -> None:
         # The trailer stands 5 m before the cones.
@@ -172,14 +206,20 @@ class ConstructionObstacle(Obstacle):
 
 
 class AccidentTwoWays(Accident):
+    """An accident that the ego has to pass in the oncoming lane."""
+
     two_ways = True
 
 
 class ParkedObstacleTwoWays(ParkedObstacle):
+    """A standing car that the ego has to pass in the oncoming lane."""
+
     two_ways = True
 
 
 class ConstructionObstacleTwoWays(ConstructionObstacle):
+    """Road works that the ego has to pass in the oncoming lane."""
+
     two_ways = True
 
 
@@ -187,7 +227,9 @@ class VehicleOpensDoorTwoWays(Obstacle):
     """A parked car's door swings into the lane."""
 
     class Parameters(Obstacle.Parameters):
-        distance: Metres = 50.0
+        distance: Metres = distance_to("the parked car", 50.0, (20.0, 100.0))
+        reaction_time: Seconds = time_before_arrival("The door opens", 3.0)
+        trigger_distance: TriggerDistance = latest_distance("The door opens", 10.0)
 
     two_ways = True
 
@@ -211,7 +253,8 @@ class VehicleOpensDoorTwoWays(Obstacle):
         return self.last if self.side > 0 else next(iter(lanes_across(self.last, oncoming=True)), self.last)
 
     def ego_approaches(self) -> Behaviour:
-        yield from nears(self.stage.ego, self.first.transform.location, 10.0, 3.0)
+        within_m, within_s = self.parameters.trigger_distance, self.parameters.reaction_time
+        yield from nears(self.stage.ego, self.first.transform.location, within_m, within_s)
         if self.stage.actor_pool.type_ids(DOOR):
             car, out_m = self._car.get_transform(), self._car.bounding_box.extent.y + 0.4
             middle = carla.Location(car.transform(carla.Location(0.6, -self.side * out_m)))
@@ -225,15 +268,16 @@ class VehicleOpensDoorTwoWays(Obstacle):
 class HazardAtSideLane(Obstacle):
     """Two cyclists ride along the edge of the lane, then stop there."""
 
-    class Parameters(Record):
-        distance: Metres = 100.0
-        speed: Speed = 60.0
-        bicycle_speed: Speed = 10.0
-        bicycle_drive_distance: Metres = 50.0
-
-    length_m = 9.0
+    class Parameters(_PassingParameters):
+        distance: Metres = distance_to("the rear cyclist", 100.0, (30.0, 150.0))
+        bicycle_speed: SpeedKmh = parameter(10.0, "How fast they ride.", search=(5.0, 25.0), official=True)
+        bicycle_drive_distance: Metres = parameter(
+            50.0, "How far they ride before they stop.", search=(20.0, 150.0), official=True
+        )
+        vehicle_spacing: Spacing = parameter(9.0, "From one cyclist to the other.", search=(6.0, 25.0))
 
     def set_up(self) -> None:
+        self.length_m = self.parameters.vehicle_spacing
         first = self.obstacle_lane("the cyclists")
         self._cyclists = []
         for lane in (first, self.on_this_road(self.length_m, first)):
@@ -256,9 +300,11 @@ class HazardAtSideLane(Obstacle):
 
     def _ease_traffic(self, rear: carla.Vehicle) -> Behaviour:
         yield from wait_until(
-            lambda: self.stage.ego.get_location().distance(rear.get_location()) < self.near_m
+            lambda: (
+                self.stage.ego.get_location().distance(rear.get_location()) < self.parameters.trigger_distance
+            )
         )
-        yield from wait(PAUSE_S)
+        yield from wait(self.parameters.wait_duration)
         if self.two_ways:
             # ScenarioRunner never takes this back, and scores are held to it.
             self.stage.exemptions.wrong_way_allowed = True
@@ -268,8 +314,12 @@ class HazardAtSideLane(Obstacle):
 
 
 class HazardAtSideLaneTwoWays(HazardAtSideLane):
+    """Two cyclists whom the ego has to pass in the oncoming lane."""
+
     class Parameters(HazardAtSideLane.Parameters):
-        frequency: Metres = 100.0
+        frequency: Metres = parameter(
+            100.0, "The gap between the oncoming cars.", search=(30.0, 150.0), official=True
+        )
 
     two_ways = True
 
@@ -278,8 +328,12 @@ class InvadingTurn(Scenario):
     """Cones push the oncoming cars partly into the ego's lane."""
 
     class Parameters(Record):
-        distance: Metres = 100.0
-        offset: float = Field(0.25, ge=-5, le=5)
+        distance: Metres = distance_to("the far end of the narrowed lane", 100.0, (50.0, 150.0))
+        offset: Annotated[float, Field(ge=-5, le=5), Unit("m")] = parameter(
+            0.25, "How far the oncoming cars reach into the ego's lane.", search=(0.0, 1.0), official=True
+        )
+        oncoming_speed: VehicleSpeed | None = _oncoming_speed()
+        vehicle_spacing: Spacing = parameter(40.0, "From one oncoming car to the next.", search=(15.0, 80.0))
 
     time_limit_s = TIME_LIMIT_S
 
@@ -301,8 +355,8 @@ class InvadingTurn(Scenario):
         cars = flow(
             self,
             path,
-            self.stage.ego.get_speed_limit() / 3.6,
-            between(40, 40),
+            (self.parameters.oncoming_speed or self.stage.ego.get_speed_limit()) / 3.6,
+            between(self.parameters.vehicle_spacing, self.parameters.vehicle_spacing),
             FollowingGap(10.0, 2.0, by_outline=True),
         )
         yield from during(passes(self.stage.ego, self._end.transform), cars)

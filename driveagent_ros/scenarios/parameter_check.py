@@ -7,7 +7,9 @@ from pydantic import ValidationError
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.scenarios.route_file import ScenarioSpec
+from driveagent_ros.scenarios.declared_parameters import declared_parameters, parameters_of
+from driveagent_ros.scenarios.registry import TYPES
+from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.spelling import near_miss_of
 from driveagent_ros.scenarios.stage import Scenario
 
@@ -66,6 +68,20 @@ def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[Unus
             )
 
 
+def parameter_departures(route: RouteSpec) -> list[str]:
+    """A sentence for each parameter that the route gives to an official type, and that only we read."""
+    given = {
+        (spec.type, name): None for spec in (*route.scenarios, *route.candidates) for name in spec.parameters
+    }
+    return [
+        f"In {kind}, <{name}> departs from the official rules: ScenarioRunner would ignore it."
+        for kind, name in given
+        if kind in TYPES
+        and (declared := declared_parameters(kind).get(name))
+        and not declared.read_by_scenario_runner
+    ]
+
+
 def _as_read(spec: ScenarioSpec, name: str, value: object) -> object:
     is_number = isinstance(value, str) and value.replace(".", "", 1).isdecimal()
     return OFFICIAL_SLIPS.get((spec.type, name), value) if is_number else value
@@ -82,4 +98,7 @@ def _validated(spec: ScenarioSpec, kind: type[Scenario], given: Mapping[str, obj
         return kind.Parameters.model_validate(known)
     except ValidationError as error:
         name = "".join(map(str, error.errors()[0]["loc"][:1]))
-        raise InputError(f"{spec.source_of(name)}: in {spec.name}, {explain(error)}.") from error
+        declared = parameters_of(kind).get(name)
+        has_range = declared and declared.kind == "number" and declared.maximum is not None
+        hint = f" It takes {declared.allowed}." if declared and has_range else ""
+        raise InputError(f"{spec.source_of(name)}: in {spec.name}, {explain(error)}.{hint}") from error

@@ -70,13 +70,18 @@ TYPES: dict[str, type[Scenario]] = {
 EXTRA_TYPES: dict[str, type[Scenario]] = {"HiddenPedestrian": crossing.HiddenPedestrian}
 
 
+def type_names() -> list[str]:
+    """The names of the built-in and the installed types."""
+    return sorted({*TYPES, *EXTRA_TYPES, *plugins.names("scenarios")})
+
+
 def scenario_class(name: str) -> type[Scenario]:
     """The class of a scenario type: a built-in one, or else one that a package has installed."""
     if built_in := TYPES.get(name) or EXTRA_TYPES.get(name):
         return built_in
-    if name not in (installed := plugins.names("scenarios")):
-        alike = difflib.get_close_matches(name, [*TYPES, *EXTRA_TYPES, *installed], n=1)
-        hint = f"Did you mean {alike[0]}?" if alike else "docs/reference/scenarios.md lists the types."
+    if name not in (known := type_names()):
+        alike = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {alike[0]}?" if alike else "`driveagent scenarios` lists the types."
         raise InputError(f"{name!r} is not a scenario type. {hint}")
     kind = plugins.load("scenarios", name)
     if not (isinstance(kind, type) and issubclass(kind, Scenario)):

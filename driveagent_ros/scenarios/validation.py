@@ -19,7 +19,7 @@ from driveagent_ros.scenarios.manager import (
     find_trigger,
     scenario_class,
 )
-from driveagent_ros.scenarios.parameter_check import unused_parameters
+from driveagent_ros.scenarios.parameter_check import parameter_departures, unused_parameters
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.world.dense_route import DenseRoute
@@ -76,7 +76,7 @@ def check_route(route: RouteSpec, town_map: TownMap | None) -> RouteCheck:
     problems += refusals
     if dense_route:
         route = choose_scenarios(route, dense_route)
-    notes = []
+    notes = parameter_departures(route)
     for spec in route.scenarios:
         with suppress(InputError):  # An unknown type is among the refusals.
             for unused in unused_parameters(spec, scenario_class(spec.type)):
