@@ -17,6 +17,7 @@ from driveagent_ros.cli.gates import FailUnderFlag, JunitFlag, ScoreGate
 from driveagent_ros.cli.learn import dataset, evaluate, practice, train
 from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
+from driveagent_ros.cli.scenarios import scenarios
 from driveagent_ros.cli.scores import compare, score
 from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
@@ -87,6 +88,7 @@ def replay(
 
 for command in (team, memory, check, check_server, score, compare, audit, practice, dataset, train, evaluate):
     app.command()(command)
+app.command()(scenarios)
 app.add_typer(towns, name="towns")
 
 
