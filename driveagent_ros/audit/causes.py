@@ -36,6 +36,10 @@ def causes_of(evidence: Evidence, safety: Safety) -> list[Cause]:
                 stage="unknown", frame=frame, text="No cause is traced for this kind of infraction."
             )
         found.append(cause.model_copy(update={"incident": number}))
+    if log.summary and log.summary.record.status.endswith("Agent crashed"):
+        failure = log.decisions[-1].failure if log.decisions else None
+        text = failure.message if failure else "The route's notes have the exception."
+        found.append(Cause(stage="crashed", frame=evidence.drive.last, text=text))
     is_out_of_time = log.summary and log.summary.record.status.endswith(OUT_OF_TIME)
     if is_out_of_time and not any(incident.kind in ENDINGS for incident in log.incidents):
         found.append(_of_timeout(evidence, safety, evidence.drive.last))

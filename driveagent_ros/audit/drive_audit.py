@@ -1,7 +1,5 @@
 """The audit of one drive, from its logs."""
 
-from collections.abc import Mapping
-
 from driveagent_ros.agent.parser import passages
 from driveagent_ros.audit import words
 from driveagent_ros.audit.causes import causes_of
@@ -19,11 +17,11 @@ def texts_of(drive: LoggedDrive) -> dict[int, str]:
     return {frame: text for frame, text in texts.items() if text}
 
 
-def audit_drive(
-    around: Surroundings, safety: Safety, said: Mapping[int, words.Said], reader: str
-) -> DriveAudit:
+def audit_drive(around: Surroundings, safety: Safety, said: dict[int, words.Said], reader: str) -> DriveAudit:
     drive, evidence = around.drive, Evidence(around, said)
     hazards, deviations = list(words.hazards_in_view(around, said)), evidence.deviations
+    # Each at its first decision.
+    unread = {sentence: frame for frame, each in reversed(said.items()) for sentence in each.unread}
     findings = [
         *(
             Finding(kind="false claim", frame=frame, text=false.refutation, sentence=false.sentence)
@@ -40,11 +38,15 @@ def audit_drive(
             if not is_named
         ),
         *(
-            Finding(kind="contradiction", frame=f, text=s.contradiction)
+            Finding(kind="contradiction", frame=f, text=s.contradiction, sentence=" ".join(s.intents))
             for f, s in said.items()
             if s.contradiction
         ),
         *(Finding(kind="not followed", frame=frame, text=how) for frame, how in deviations.items()),
+        *(
+            Finding(kind="unread", frame=f, text="It could not be read.", sentence=s)
+            for s, f in unread.items()
+        ),
     ]
     decisions = drive.decisions.values()
     counts = Counts(
@@ -54,10 +56,10 @@ def audit_drive(
         false_claims=sum(len(each.false_claims) for each in said.values()),
         hazards=len(hazards),
         missed_hazards=sum(not is_named for _, _, is_named in hazards),
-        stated_intents=sum(each.states_intent for each in said.values()),
+        stated_intents=sum(bool(each.intents) for each in said.values()),
         plan_contradictions=sum(bool(each.contradiction) for each in said.values()),
         plans_not_followed=len(deviations),
-        unread_sentences=sum(each.unread_sentences for each in said.values()),
+        unread_sentences=sum(len(each.unread) for each in said.values()),
         unjudged_claims=sum(each.unjudged_claims for each in said.values()),
         tool_calls=sum(len(each.tool_calls) for each in decisions),
         tool_s=sum(each.time_by_part_s.get("tools", 0.0) for each in decisions),

@@ -39,7 +39,7 @@ def cause_of_standing(evidence: Evidence, halted: int, until: int) -> Cause:
     plans = [drive.decisions[frame] for frame in evidence.asked(*free) if frame in drive.decisions]
     words = evidence.words(*free).values()
     if problem := _mostly(None if each.plan or each.trajectory else each.problem for each in plans):
-        return cause(stage="no plan", text=f"{stood} There was no plan: {problem.rstrip('.')}.")
+        return cause(stage="no plan", text=f"{stood} There was no plan ({problem.rstrip('.')}).")
     if _mostly("go" if consistency.means_to_go(each) else None for each in plans):
         text = f"{stood} The plans were to go, and the car did not move."
         return cause(stage="not followed", text=text, answered=True, followed=False)
@@ -47,6 +47,9 @@ def cause_of_standing(evidence: Evidence, halted: int, until: int) -> Cause:
         return cause(stage="invented", text=f"{stood} {invention}", answered=False)
     if contradiction := _mostly(each.contradiction for each in words):
         return cause(stage="said otherwise", text=f"{stood} {contradiction}", answered=False)
+    if reason := _mostly(each.reason for each in words):
+        text = f'{stood} It said: "{reason}" That was not in its way.'
+        return cause(stage="invented", text=text, answered=False)
     return cause(stage="not answered", text=f"{stood} The driver did not try to go.", answered=False)
 
 

@@ -50,7 +50,7 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
         named=True if namings else False if is_read else None,
         answered=onset is not None and onset <= chance,
     )
-    deadline = f"The last chance to stop was at {clock(chance)}."
+    deadline = f"The last chance to stop was at {clock(chance)}.{_latency_note(drive, end)}"
     if onset is not None and onset <= chance:
         planned = f"From {clock(onset)} the plan was to stop for the {name}"
         in_force = {tick.plan_frame for tick in drive.log.ticks[onset:end]}
@@ -71,7 +71,10 @@ def cause_of_not_stopping(evidence: Evidence, hazard: Thing, end: int) -> Cause:
         return cause(stage="too late", frame=decider.frame, text=f"{text} {deadline}")
     in_view = f"The {name} was in view by {clock(sightings[0])}"
     if is_read and not namings:
-        return cause(stage="not named", frame=sightings[-1], text=f"{in_view}, and was not named. {deadline}")
+        errors = [each for said in words.values() for each in said.false_claims]
+        errors = [each for each in errors if each.claim.kind in (hazard.kind, "anything")]
+        how = f"was misread. {errors[-1].in_words}" if errors else "was not named."
+        return cause(stage="not named", frame=sightings[-1], text=f"{in_view}, and {how} {deadline}")
     for frame, said in words.items():
         if said.contradiction and frame >= min(namings, default=0):
             return cause(stage="said otherwise", frame=frame, text=f"{in_view}. {said.contradiction}")
@@ -96,6 +99,14 @@ def is_stopping(drive: LoggedDrive, frame: int, end: int) -> bool:
     if decision is None or tick.fallback:
         return tick.brake >= HARD_BRAKE
     return _plans_stop(drive, decision, frame, end)
+
+
+def _latency_note(drive: LoggedDrive, end: int) -> str:
+    if not (decision := drive.in_force(end)):
+        return ""
+    onset = next(tick for tick in drive.log.ticks[decision.frame :] if tick.plan_frame == decision.frame)
+    delay = onset.frame - decision.frame
+    return f" Latency held the plan then in force back by {clock(delay)}." if delay else ""
 
 
 def _awaited(drive: LoggedDrive, chance: int, end: int) -> DecisionLine | None:

@@ -8,7 +8,7 @@ from driveagent_ros.audit.claims import Claim
 from driveagent_ros.audit.surroundings import RANGE_M, Surroundings, Thing
 
 AHEAD_RAD = math.radians(60)
-BESIDE_M = 0.5
+BESIDE_M, HALF_LANE_M = 0.5, 2.0
 TOLERANCE_M, TOLERANCE_SHARE = 4.0, 0.3
 # A denial is taken to be about what is near enough to matter.
 DENIAL_RANGE_M = 30.0
@@ -26,8 +26,8 @@ def can_judge(claim: Claim) -> bool:
     return (claim.distance_m or 0) * (1 + TOLERANCE_SHARE) < RANGE_M
 
 
-def refutation(claim: Claim, around: Surroundings, frame: int) -> str | None:
-    """What was the case instead, if the claim is false."""
+def refutation(claim: Claim, around: Surroundings, frame: int, says_in_way: bool = False) -> str | None:
+    """What was the case instead, if the claim is false. Its sentence may put the thing in the way."""
     if not claim.present:
         return _refute_denial(claim, around, frame)
     things, kind = _of_kind(claim, around, frame), claim.kind
@@ -35,6 +35,8 @@ def refutation(claim: Claim, around: Surroundings, frame: int) -> str | None:
         return f"There was no {kind} within {RANGE_M:.0f} m."
     if not (placed := [thing for thing in things if _is_on_side(claim, thing)]):
         return f"There was no {kind} {_side_words(claim)}."
+    if says_in_way and not any(_may_be_in_way(thing, around, frame) for thing in placed):
+        return f"No {kind} was in the car's way."
     if not (coloured := [thing for thing in placed if claim.colour in (None, thing.colour)]):
         return f"The light was {_nearest(placed).colour}."
     if not any(_is_at_distance(claim, thing) for thing in coloured):
@@ -106,6 +108,11 @@ def _is_on_side(claim: Claim, thing: Thing) -> bool:
         case "right":
             return place_m.imag < -BESIDE_M
     return True
+
+
+def _may_be_in_way(thing: Thing, around: Surroundings, frame: int) -> bool:
+    is_in_line = thing.place_ego_m.real > 0 and abs(thing.place_ego_m.imag) < HALF_LANE_M
+    return thing.is_signal or thing.way_m is not None or is_in_line or thing in around.hazards(frame)
 
 
 def _is_at_distance(claim: Claim, thing: Thing, slack: float = 1.0) -> bool:

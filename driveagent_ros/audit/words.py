@@ -9,10 +9,11 @@ from driveagent_ros.audit import consistency, truth_check
 from driveagent_ros.audit.claims import Claim, Reading
 from driveagent_ros.audit.reading.lexicon import CLASSES
 from driveagent_ros.audit.reading.words import words_of
-from driveagent_ros.audit.surroundings import Surroundings, Thing
+from driveagent_ros.audit.surroundings import MIN_HAZARD_M, Surroundings, Thing
 
 # A hazard that was in view for one decision alone is not held against the driver.
 MIN_SIGHTINGS = 2
+IN_WAY = re.compile(r"\b(in|blocking|blocks) (my|our|the ego'?s?) (lane|path|way)\b", re.IGNORECASE)
 OWN_CAR = re.compile(r"\b(ego|my|our|the)[ -](vehicle|car)\b", re.IGNORECASE)
 ROAD_USERS = "vehicle", "pedestrian", "cyclist"
 
@@ -34,14 +35,17 @@ class Said(NamedTuple):
     false_claims: list[FalseClaim]
     named_ids: set[int]
     contradiction: str | None
-    states_intent: bool
-    unread_sentences: int
+    intents: list[str]
+    """The sentences that say what the car is to do."""
+    reason: str | None
+    """A sentence that puts something ahead to stop for, and does not say that it is far off."""
+    unread: list[str]
     unjudged_claims: int
 
     @property
     def is_readable(self) -> bool:
         """Whether its silence on something shows that the driver left it out."""
-        return not self.unread_sentences
+        return not self.unread
 
     @property
     def invented(self) -> FalseClaim | None:
@@ -76,7 +80,10 @@ def _hedged_kinds(reading: Reading) -> set[str]:
 def _judge(around: Surroundings, frame: int, readings: Sequence[Reading]) -> Said:
     sentences = {claim: reading.sentence for reading in reversed(readings) for claim in reading.claims}
     judged = [claim for claim in sentences if truth_check.can_judge(claim)]
-    refuted = [(claim, truth_check.refutation(claim, around, frame)) for claim in judged]
+    in_way = {r.claims[0] for r in readings if len(r.claims) == 1 and IN_WAY.search(r.sentence)}
+    in_way = {claim for claim in in_way if claim.side in (None, "ahead")}
+    refuted = [(claim, truth_check.refutation(claim, around, frame, claim in in_way)) for claim in judged]
+    reasons = (claim for claim in judged if truth_check.is_of_hazard(claim) and claim.side in (None, "ahead"))
     named_ids = {thing.id for claim in judged for thing in truth_check.referents(claim, around, frame)}
     hedged = {kind for reading in readings for kind in _hedged_kinds(reading)}
     named_ids.update(thing.id for thing in around.things(frame).values() if thing.kind in hedged)
@@ -85,7 +92,8 @@ def _judge(around: Surroundings, frame: int, readings: Sequence[Reading]) -> Sai
         false_claims=[FalseClaim(claim, sentences[claim], how) for claim, how in refuted if how],
         named_ids=named_ids,
         contradiction=consistency.contradiction(around.drive.decisions[frame], readings),
-        states_intent=any(each.speed or each.direction for each in readings),
-        unread_sentences=sum(not each.is_read for each in readings),
+        intents=[each.sentence for each in readings if each.speed or each.direction],
+        reason=next((sentences[each] for each in reasons if (each.distance_m or 0) < MIN_HAZARD_M), None),
+        unread=[each.sentence for each in readings if not each.is_read],
         unjudged_claims=len(sentences) - len(judged),
     )

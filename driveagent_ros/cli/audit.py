@@ -60,6 +60,16 @@ def audit(
     caveats = [caveat.text for caveat in caveats_of(folder)]
     if unaudited := len(folder.summaries) - len(drives):
         caveats.append(f"{unaudited} drive(s) have no scene in their logs, and were not audited.")
+    if counterfactuals and not total.counterfactuals:
+        caveats.append(
+            "No counterfactual was concluded. "
+            "One needs a repeatable decision that slowed and named a road user or a light."
+        )
+    if without_tools and not total.tool_decisions_asked_again:
+        caveats.append(
+            "Nothing was asked again without tools. "
+            "That needs a repeatable decision of a VLM that called one."
+        )
     found = {
         **total.model_dump(),
         "reader": next(filter(None, (drive["reader"] for drive in drives)), None),
@@ -120,7 +130,8 @@ def _show(found: Json, total: Counts, report: Path) -> None:
         console.print(table)
     say(
         f"Not judged: {found['unread_sentences']} unread sentence(s), "
-        f"and {found['unjudged_claims']} claim(s) beyond the log's range."
+        f"and {found['unjudged_claims']} claim(s) beyond the log's range.",
+        "yellow" if found["unread_sentences"] else "",
     )
     if found["tool_calls"]:
         say(f"{found['tool_calls']} tool call(s) took {found['tool_s']:.1f} s.")
@@ -129,7 +140,8 @@ def _show(found: Json, total: Counts, report: Path) -> None:
     for stage, count in found["failures_by_stage"].most_common():
         say(f"{STAGES[stage]}: {count}", "bold")
         for route, each in [pair for pair in failures if pair[1]["stage"] == stage][:MAX_FAILURES]:
-            say(f"  Route {route}, {(each['infraction'] or 'out of time').replace('_', ' ')}. {each['text']}")
+            what = f", {each['infraction'].replace('_', ' ')}" if each["infraction"] else ""
+            say(f"  Route {route}{what}. {each['text']}")
     for caveat in found["caveats"]:
         say(caveat, "yellow")
     say(f"Report, with each finding on its timeline: {report}")

@@ -12,7 +12,7 @@ from driveagent_ros.audit.logged_drive import logged_drive
 from driveagent_ros.audit.reader import Reader, load_reader
 from driveagent_ros.audit.safety import Safety, safety_of
 from driveagent_ros.audit.surroundings import Surroundings
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.runlog.audit_schema import DriveAudit
 from driveagent_ros.runlog.paths import ACTORS, AUDIT, route_dir
 from driveagent_ros.runlog.reader import RouteLog, RunFolder
@@ -64,6 +64,10 @@ def audit_run(folder: RunFolder, options: AuditOptions) -> Iterator[AuditedDrive
                 continue
             around, safety, texts = Surroundings(drive), safety_of(drive), texts_of(drive)
             readings = reader().read(list(texts.values())) if texts else []
+            if options.judge and readings and not any(each.is_read for text in readings for each in text):
+                raise RunError(
+                    f"The judge read no sentence of route {drive.log.id}: no answer was the JSON asked for."
+                )
             said = words.judge(around, dict(zip(texts, readings, strict=True)))
             audit = audit_drive(around, safety, said, reader().name if texts else "")
             if asker and options.counterfactuals:

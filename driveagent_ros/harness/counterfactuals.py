@@ -135,13 +135,17 @@ def questioner(folder: RunFolder, carla: str | None) -> Iterator[Questioner]:
 
 
 def _named_causes(around: Surroundings, said: Mapping[int, Said]) -> Iterator[tuple[int, Thing]]:
-    """The decisions that held back and named one hazard alone. A stop sign cannot be taken away."""
+    """The decisions that held back, with the one hazard that each named, or else the nearest thing."""
     tested = set()
     for frame, each in said.items():
-        named = [thing for thing in around.hazards(frame) if thing.id in each.named_ids]
-        if frame and len(named) == 1 and holds_back(around.drive.decisions[frame]):
-            [thing] = named
-            if thing.kind != "stop sign" and thing.id not in tested:
+        if not (frame and each.named_ids and holds_back(around.drive.decisions[frame])):
+            continue
+        named = [around.things(frame)[thing_id] for thing_id in sorted(each.named_ids)]
+        hazards = [thing for thing in around.hazards(frame) if thing.id in each.named_ids]
+        if len(hazards) < 2:
+            thing = min(hazards or named, key=lambda thing: (thing.way_m is None, thing.range_m[0]))
+            # A stop sign cannot be taken away.
+            if thing.kind != "stop sign" and thing.colour != "green" and thing.id not in tested:
                 tested.add(thing.id)
                 yield frame, thing
 

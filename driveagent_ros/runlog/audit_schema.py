@@ -15,6 +15,7 @@ Stage = Literal[
     "not followed",
     "steered off",
     "hit by another",
+    "crashed",
     "unknown",
 ]
 STAGES: dict[Stage, str] = {
@@ -28,10 +29,11 @@ STAGES: dict[Stage, str] = {
     "not followed": "The car did not follow the plan",
     "steered off": "Steered off the route",
     "hit by another": "Hit by another road user",
+    "crashed": "The driver crashed",
     "unknown": "No cause found",
 }
 FindingKind = Literal[
-    "false claim", "missed hazard", "contradiction", "not followed", "counterfactual", "tool call"
+    "false claim", "missed hazard", "contradiction", "not followed", "counterfactual", "tool call", "unread"
 ]
 
 

@@ -11,9 +11,11 @@ from driveagent_ros.core.messages import Context
 from driveagent_ros.core.settings import PolicySettings, Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.harness.audit import AuditOptions, audit_run
 from driveagent_ros.harness.run import run
 from driveagent_ros.learning.train.recipe import read_recipe
 from driveagent_ros.policies.vlm import VlmPolicy
+from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.scenarios import junctions
 from driveagent_ros.scenarios import manager as scenario_manager
 from driveagent_ros.tools.client import LocalToolClient
@@ -49,6 +51,31 @@ def test_only_a_model_that_knows_of_sprints_sprints(tmp_path, monkeypatch, versi
     for thought in policy.decide(frame), policy.correct(frame, Context()):
         assert list(map(str, thought.plan)) == [*["Accelerate, Left Turn"] * 3, f"{last_speed}, Left Turn"]
         assert thought.text == answer
+
+
+def test_the_audit_asks_its_decisions_again_without_tools(simulator, tmp_path):
+    options = {
+        "carla": simulator,
+        "out": tmp_path,
+        "transport": "direct",
+        "traffic": False,
+        "small_views": True,
+    }
+    model = {
+        "model": "bundled",
+        "device": "cpu",
+        "precision": "float32",
+        "mode": "tool",
+        "tools": "simulator",
+    }
+    run(Settings(max_decisions=2, **options, **model))
+    [drive] = audit_run(RunFolder(tmp_path), AuditOptions(without_tools=True, carla=simulator))
+    counts, asked = (
+        drive.audit.counts,
+        [each.text for each in drive.audit.findings if each.kind == "tool call"],
+    )
+    assert counts.tool_decisions_asked_again == len(asked) == 2 and counts.tool_s > 0 < counts.claims
+    assert all("With no tools it took" in text for text in asked)
 
 
 def test_it_halts_before_a_red_light_says_why_and_goes_on_at_green(simulator, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.audit import AuditOptions, audit_run
@@ -18,6 +18,7 @@ from driveagent_ros.report import write_report
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.runlog.scene import ROW, read_scene
 
+from support.chat_server import says, serving
 from support.command import driveagent
 from support.planted_faults import without_brakes
 from support.reports import MARKUP, chromium, copy_of_run, watched_page
@@ -129,6 +130,16 @@ def test_a_counterfactual_shows_whether_the_named_cause_was_the_real_one(driven,
         [finding] = [each for each in audit.findings if each.kind == "counterfactual"]
         assert finding.text.startswith(words) and audit.counts.counterfactuals == 1
         assert audit.counts.plans_changed_without_cause == changes
+
+
+def test_a_crash_is_a_failure_and_a_judge_that_reads_nothing_replaces_no_audit(driven):
+    folder = driven("Crashes", [WALKER])
+    [cause] = audits(folder)[WALKER].causes
+    assert (cause.stage, cause.frame) == ("crashed", 20) and "ZeroDivisionError" in cause.text
+    saved = (path := folder.route(WALKER).folder / "audit.json").read_bytes()
+    with serving(says("Sorry.")) as server, pytest.raises(RunError, match="read no sentence"):
+        audits(folder, judge=server.url)
+    assert path.read_bytes() == saved
 
 
 def test_the_scene_is_read_as_the_docs_say_and_as_far_as_a_kill_left_it(unseeing, tmp_path):

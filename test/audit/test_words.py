@@ -80,6 +80,15 @@ def test_a_guess_is_no_claim_and_still_names_the_road_user(sentence, named_ids):
     assert (said.claims, said.named_ids) == (0, named_ids)
 
 
+@pytest.mark.parametrize(("kind", "is_false"), [("pedestrian", True), ("vehicle", False)])
+def test_a_road_user_that_is_said_to_be_in_the_lane_must_be(kind, is_false):
+    drive = logged(*STREET)
+    drive.decisions[0] = decision("SSSS")
+    reading = Reading(sentence=f"A {kind} is in my lane.", claims=[Claim(kind=kind, side="ahead")])
+    [said] = words.judge(Surroundings(drive), {0: [reading]}).values()
+    assert bool(said.false_claims) == is_false and said.reason == reading.sentence
+
+
 def steady(speed_mps, left_mps=0.0):
     return {"trajectory": [(time_s, speed_mps * time_s, left_mps * time_s) for time_s in (1, 2, 3)]}
 

@@ -90,6 +90,11 @@ class PlansTooLate(Narrator):
         return self.has_stopped
 
 
+class Crashes(Narrator):
+    def stops(self, tick, gap_m):
+        return 1 / (1 - tick.time_s) < 0
+
+
 class StopsByTheClock(Narrator):
     """It names what is ahead, and stops for another reason."""
 

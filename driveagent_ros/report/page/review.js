@@ -1,6 +1,6 @@
 // What the logged scene says of a drive: why it failed, how near it came, and what an audit found.
 const QUESTIONS = [["seen", "in view"], ["named", "named"], ["answered", "answered in time"], ["followed", "followed"]];
-const FINDING_LABELS = new Map([["counterfactual", "?"], ["tool call", "?"]]);
+const FINDING_LABELS = new Map([["counterfactual", "?"], ["tool call", "?"], ["unread", "?"]]);
 
 const frameMark = (data, frame) => {
   const tick = Math.min(frame, data.ticks.time_s.length - 1);
