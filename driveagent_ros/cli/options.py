@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Record)
 LISTS = ("routes", "extra_tools", "carla")
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "policy_arg", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "rig", "agent", "memory", "out")
+REPEATED = {"policy_arg": "KEY=VALUE", "perturb": "NAME=LEVEL", "vary": "NAME=A,B,C"}
 ROUTES_HELP = "Route files, or folders of them."
 METAVARS = {
     "carla": "HOST:PORT",
@@ -42,7 +43,7 @@ def with_settings(command: Command) -> Command:
     routes = typer.Argument(metavar="[ROUTES]...", help=f"{ROUTES_HELP} A bundled route if left out.")
     config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
     kinds = {"route_file": Annotated[list[str] | None, routes], "config": Annotated[Path | None, config]}
-    return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file"}) | own)
+    return _with_parameters(command, [], kinds | _flags(fields.keys() - {"version", "route_file", "vary"}) | own)
 
 
 def with_some_settings(*names: str) -> Callable[[Command], Command]:
@@ -66,8 +67,8 @@ def _flags(names: Collection[str]) -> dict[str, Any]:
         text = (
             field.description if field.default is None else f"{field.description}  [default: {field.default}]"
         )
-        if name == "policy_arg":
-            kinds[name] = Annotated[list[str] | None, typer.Option(help=text, metavar="KEY=VALUE")]
+        if name in REPEATED:
+            kinds[name] = Annotated[list[str] | None, typer.Option(help=text, metavar=REPEATED[name])]
         elif field.annotation is bool:
             kinds[name] = Annotated[bool | None, typer.Option(help=text)]
         else:
@@ -122,7 +123,7 @@ def read_settings_file(path: Path | None) -> dict[str, Any]:
             continue
         if is_list and name in LISTS:
             value = ",".join(value)
-        if isinstance(value, list | dict) and name not in ("request_fields", "policy_arg"):
+        if isinstance(value, list | dict) and name not in ("request_fields", *REPEATED):
             raise InputError(f"{path}: {name} takes a single value.")
         settings[name] = _path_beside(path, name, value) if name in PATHS and value else value
     if settings.get("version") == "1":

@@ -80,6 +80,8 @@ class EpisodeInfo(Message):
     memory_version: int | None = None
     """Of a shared memory that is still learning: the one that every ego reads in this episode."""
     rig: Rig = DEFAULT_RIG
+    perturbations: dict[str, float] = Field(default_factory=dict)
+    """The level of each sensor fault."""
 
 
 class Stamped(Message):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from driveagent_ros.core import perturbations
 from driveagent_ros.core.clock import TICKS_PER_S, Latency
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record
@@ -72,22 +73,38 @@ def _request_fields(value: Any) -> str | None:
     return text if fields else None
 
 
-def _policy_arguments(value: Any) -> str | None:
-    """KEY=VALUE pairs or a mapping, as canonical JSON text, which a ROS parameter can hold."""
+def pairs_of(value: Any, flag: str, form: str) -> dict[str, Any]:
+    """The mapping that a flag gives as KEY=VALUE pairs, a file as a mapping, or a ROS parameter as either."""
     if isinstance(value, str):
         value = json.loads(value) if value.startswith("{") else [value]
     if isinstance(value, list | tuple):
         pairs = [str(pair).partition("=") for pair in value]
         if not all(equals for _, equals, _ in pairs):
-            raise InputError("--policy-arg takes KEY=VALUE, and is given once for each key.")
+            raise InputError(f"{flag} takes {form}, and is given once for each key.")
         value = {key.strip(): text for key, _, text in pairs}
         if len(value) < len(pairs):
-            raise InputError("--policy-arg gives one key twice.")
+            raise InputError(f"{flag} gives one key twice.")
     if not isinstance(value, dict | None):
-        raise InputError("--policy-arg takes KEY=VALUE, and is given once for each key.")
+        raise InputError(f"{flag} takes {form}, and is given once for each key.")
+    return {str(key): each for key, each in (value or {}).items()}
+
+
+def _perturbations(value: Any) -> str | None:
+    return perturbations.as_setting(pairs_of(value, "--perturb", "NAME=LEVEL"))
+
+
+def _grid(value: Any) -> str | None:
+    """Each varied name's values, as JSON text."""
+    given = pairs_of(value, "--vary", "NAME=A,B,C").items()
+    lists = {name: each if isinstance(each, list) else str(each).split(",") for name, each in given}
+    return json.dumps({name: [str(v).strip() for v in values] for name, values in lists.items()}) if lists else None
+
+
+def _policy_arguments(value: Any) -> str | None:
+    """The arguments as canonical JSON text, which a ROS parameter can hold."""
     texts = {
-        str(key).replace("-", "_"): each if isinstance(each, str) else json.dumps(each)
-        for key, each in (value or {}).items()
+        key.replace("-", "_"): each if isinstance(each, str) else json.dumps(each)
+        for key, each in pairs_of(value, "--policy-arg", "KEY=VALUE").items()
     }
     return json.dumps(texts, sort_keys=True) if texts else None
 
@@ -218,6 +235,12 @@ class Settings(PolicySettings):
     )
     repetitions: int = Field(1, ge=1, le=1000, description="Drives of each route, each with the next seed")
     traffic: bool = Field(True, description="Surround the ego with background traffic")
+    perturb: Annotated[str | None, BeforeValidator(_perturbations)] = Field(
+        None, description="NAME=LEVEL of a sensor fault, such as blur=0.5, from 0 to 1. Once for each"
+    )
+    vary: Annotated[str | None, BeforeValidator(_grid)] = Field(
+        None, description="NAME=A,B,C: drive each route with each of these values. Once for each name"
+    )
     viewer_every: Period = Field(0.5, description="Simulated seconds between images for other subscribers")
     pictures: bool = Field(False, description="Save the cameras' views at each decision, whatever the policy")
     lessons: bool = Field(
@@ -266,6 +289,14 @@ class Settings(PolicySettings):
     def rules_name(self) -> RulesName:
         """The rule set's name. A run takes it from its route file, and a bare episode uses Bench2Drive's."""
         return self.rules or "bench2drive"
+
+    @property
+    def perturbation_levels(self) -> dict[str, float]:
+        return dict(json.loads(self.perturb or "{}"))
+
+    @property
+    def grid(self) -> dict[str, list[str]]:
+        return dict(json.loads(self.vary or "{}"))
 
     @property
     def servers(self) -> list[str]:

@@ -10,6 +10,7 @@ import carla
 from driveagent_ros.core.clock import TICK_S, TICKS_PER_S, ticks
 from driveagent_ros.core.errors import RunError, ServerError
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Frame, Incident, Manoeuvre, Tick, Truth
+from driveagent_ros.core.sensor_faults import CameraFaults
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.context import EpisodeContext
 from driveagent_ros.episode.driver import Driver
@@ -97,7 +98,10 @@ class EgoSession:
             repetition=context.seed_offset,
             memory_version=context.memory_version,
             rig=ego.driver.profile.rig,
+            perturbations=settings.perturbation_levels,
         )
+        cameras = list(ego.driver.profile.views or ego.driver.profile.rig.cameras)
+        self._camera_faults = CameraFaults(self._briefing.perturbations, context.seed, cameras, ticks(settings.decide_every))
         self._navigator = Navigator(town_map.lane_map, self._briefing.route)
         self._best_percent, self._best_frame = 0.0, 0
         self._manoeuvre: Manoeuvre = "none"
@@ -162,8 +166,9 @@ class EgoSession:
             manoeuvre=self._manoeuvre,
             decision_due=self.schedule.is_due(number),
         )
+        views = self._camera_faults.apply(number, data.views, self._needed_ids(number))
         return Frame(
-            tick, data.views, data.depths, self._truth(tick), data.readings, data.missing, data.sensors
+            tick, views, data.depths, self._truth(tick), data.readings, data.missing, data.sensors
         )
 
     def decide(self, frame: Frame) -> bool:
@@ -214,7 +219,9 @@ class EgoSession:
         if isinstance(self._driver, HostedAgent):
             self._driver.end(route_result, wall_s)
         world = self._gnss_fault, self.vehicle.dropped_frames.summary(), self.vehicle.traffic.caveat
-        caveats = self._crash, *self._route.file_warnings, *self._driver.caveats(), *world
+        is_blinded = self._camera_faults.dead and self._driver.profile.views
+        dead = f"The dead cameras were {', '.join(self._camera_faults.dead)}." if is_blinded else None
+        caveats = dead, self._crash, *self._route.file_warnings, *self._driver.caveats(), *world
         bare = f"The server lacks {town}, so it was bare roads, with no ground or buildings."
         parts_s = context.stopwatch.seconds
         return EpisodeResult(
@@ -222,7 +229,7 @@ class EgoSession:
             route_result=route_result,
             incidents=self._incidents(route_result),
             staging=self._scenario_manager.staging,
-            departures=(bare,) if context.server.has_only_roads_of(town) else (),
+            departures=(*[bare] * context.server.has_only_roads_of(town), *filter(None, [self._route.variation_note])),
             caveats=tuple(filter(None, caveats)),
             unreached=self._scenario_manager.unreached,
             stopped_by=self._stopped_by(evaluator.ending),

@@ -1,9 +1,10 @@
 """The interface of a driver that spawns its own sensors and gives controls, as a Leaderboard agent does."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from driveagent_ros.core.messages import Control, Decision
+from driveagent_ros.core.perturbations import Levels
 from driveagent_ros.episode.driver import Driver
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.stage import Stage
@@ -21,6 +22,8 @@ class AgentContext:
     repetition: int = 0
     index: int = 0
     """The drive's place in `results.json`."""
+    perturbations: Levels = field(default_factory=dict)
+    seed: int = 0
 
 
 class FullControl(Control):

@@ -25,6 +25,7 @@ from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.scenarios.staging_check import Staging, check_staging
 from driveagent_ros.scenarios.triggers_json import choose_scenarios
 from driveagent_ros.scenarios.validation import height_warnings
+from driveagent_ros.scenarios.variations import settings_for
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.cameras import Size
@@ -57,6 +58,7 @@ class EpisodeRunner:
     ) -> dict[str, EpisodeResult]:
         """Drives one episode, and returns each ego's result by its role. The routes are in one town."""
         world, town_map = self._open([ego.spec.route for ego in egos])
+        settings = settings_for(settings, egos[0].spec.route.variation)
         actor_pool = ActorPool(self.server.client, world)
         # The Traffic Manager measures from cars named exactly so, and would take the physics from the others.
         actor_pool.traffic_manager.hybrid_physics = all(ego.spec.role == HERO for ego in egos)

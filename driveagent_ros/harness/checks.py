@@ -9,6 +9,8 @@ from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
+from driveagent_ros.core.perturbations import STATE_FAULTS
+from driveagent_ros.scenarios.variations import in_grid
 from driveagent_ros.scenarios.default_rules import rules_for
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
@@ -46,7 +48,7 @@ def checked_routes(settings: Settings) -> list[RouteSpec]:
     if settings.scenarios:
         routes = with_candidates(routes, settings.scenarios)
     check_routes(routes, settings)
-    return with_parameter_notes(routes)
+    return in_grid(with_parameter_notes(routes), settings)
 
 
 def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
@@ -68,6 +70,11 @@ def check_settings(settings: Settings) -> None:
             "Use --latency measured."
         )
     read_rig(settings.rig)
+    faults = {*settings.perturbation_levels, *(name[8:] for name in settings.grid if name.startswith("perturb."))}
+    if faults and settings.lessons:
+        raise InputError("--lessons cannot go with sensor faults: its labels would name what no image shows.")
+    if settings.driver != "agent" and (noises := faults.intersection(STATE_FAULTS)):
+        raise InputError(f"{min(noises)} is added inside the agent node, so it cannot go with --driver {settings.driver}.")
     servers, workers = settings.servers, settings.worker_count
     if len(set(map(parse_address, servers))) < len(servers):
         raise InputError("--carla names a server twice. Each worker needs one of its own.")

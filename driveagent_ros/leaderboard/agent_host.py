@@ -98,7 +98,7 @@ class LeaderboardAgentHost(HostedAgent):
             self._exits.callback(self._destroy_agent)
             entries = self._calls.agent.sensors()
         self._specs = read_specs(entries)
-        self._sensors = AgentSensors(agent_context, self._specs, seed, self._calls.is_1_0)
+        self._sensors = AgentSensors(agent_context, self._specs, seed, self._calls.is_1_0, agent_context.perturbations)
         self._exits.callback(self._sensors.close)
         with _setting_up(self._path):
             self._calls.connect(self._sensors)

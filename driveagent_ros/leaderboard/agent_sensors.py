@@ -4,11 +4,14 @@ import math
 from typing import Any
 
 import carla
+import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.core.perturbations import Levels
+from driveagent_ros.core.sensor_faults import CameraFaults, position_error_m, speed_error_mps
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import CAMERA_TYPES, GNSS, IMU, LIDAR, RADAR, RGB, SEMANTIC_LIDAR
 from driveagent_ros.core.rig_file import LEADERBOARD_ATTRIBUTES
@@ -115,7 +118,10 @@ class AgentSensors:
     So a 1.0 agent's lidar is mounted in reverse, and its points are turned back.
     """
 
-    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int, is_1_0: bool) -> None:
+    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int, is_1_0: bool, levels: Levels) -> None:
+        self._levels, self._seed = levels, seed
+        self._views = {str(spec.id): spec.id for spec in specs if spec.type == RGB}
+        self._camera_faults = CameraFaults(levels, seed, list(self._views), period=1)
         self._agent_context = agent_context
         self._specs, self._is_1_0 = specs, is_1_0
         self.types = {spec.id: spec.type for spec in specs}
@@ -136,16 +142,19 @@ class AgentSensors:
         car, readings = self._agent_context.stage.ego, {}
         for spec in self._specs:
             if spec.type == SPEEDOMETER:
-                readings[spec.id] = {
-                    "speed": car.get_velocity().dot(car.get_transform().get_forward_vector())
-                }
+                speed_mps = car.get_velocity().dot(car.get_transform().get_forward_vector())
+                readings[spec.id] = {"speed": speed_mps + speed_error_mps(self._levels, self._seed, tick)}
             elif spec.type != MAP:
-                readings[spec.id] = self._as_array(spec.type, measured[repr(spec.id)])
+                readings[spec.id] = self._as_array(spec.type, measured[repr(spec.id)], tick)
             elif (
                 tick * TICK_S - self._map_read_s.get(spec.id, -math.inf) >= 1 / spec.reading_frequency - 1e-6
             ):
                 self._map_read_s[spec.id] = tick * TICK_S
                 readings[spec.id] = {"opendrive": self._agent_context.stage.roads.to_opendrive()}
+        if self._levels:
+            images = {view: cv2.cvtColor(readings[name], cv2.COLOR_BGRA2RGB) for view, name in self._views.items()}
+            for view, image in self._camera_faults.apply(tick, images, images).items():
+                readings[self._views[view]] = cv2.cvtColor(image, cv2.COLOR_RGB2BGRA)
         return {name: (world_frame, reading) for name, reading in readings.items()}
 
     def _spawn(self, spec: SensorSpec, seed: int) -> carla.Sensor:
@@ -166,13 +175,13 @@ class AgentSensors:
         actor_pool.actors[sensor.id] = sensor
         return sensor
 
-    def _as_array(self, kind: str, data: carla.SensorData) -> Any:
+    def _as_array(self, kind: str, data: carla.SensorData, tick: int) -> Any:
         """Converts a measurement to the evaluator's array. It copies buffers, which the client reuses."""
         if kind in CAMERA_TYPES:
             return np.frombuffer(data.raw_data, np.uint8).reshape(data.height, data.width, 4).copy()
         if kind == GNSS:
             # Whatever CARLA's release, the fix is in the GPS route's projection.
-            at_m = self._inverse_projection.locate(data.latitude, data.longitude).tolist()
+            at_m = (self._inverse_projection.locate(data.latitude, data.longitude) + position_error_m(self._levels, self._seed, tick)).tolist()
             return np.array([*self._project(*at_m), data.altitude])
         if kind == IMU:
             force, turn = data.accelerometer, data.gyroscope

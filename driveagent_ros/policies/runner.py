@@ -25,6 +25,7 @@ from driveagent_ros.policies.expert.noisy import NoisyExpert
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.plan_to_trajectory import PlanToTrajectory
 from driveagent_ros.policies.rig_choice import with_rig
+from driveagent_ros.policies.state_noise import with_state_noise
 from driveagent_ros.policies.vlm import VlmPolicy
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.companion import Talker
@@ -86,10 +87,11 @@ class PolicyRunner:
         self._wants_trajectories = settings.output == "trajectory"
         self._to_trajectory: PlanToTrajectory | None = None
         self._has_begun = False
+        self._briefing: EpisodeInfo | None = None
         self._failure: Failure | None = None
 
     def begin(self, briefing: EpisodeInfo) -> None:
-        self._has_begun, self._failure = False, None
+        self._has_begun, self._failure, self._briefing = False, None, briefing
         self._to_trajectory = PlanToTrajectory(briefing) if self._wants_trajectories else None
         try:
             with self._tracking():
@@ -114,7 +116,7 @@ class PolicyRunner:
         if not failure:
             try:
                 with self._tracking():
-                    thought = self._policy.decide(self._allowed(frame))
+                    thought = self._policy.decide(with_state_noise(self._allowed(frame), self._briefing))
                 failure = _wrong_answer(thought)
             except (Exception, SystemExit) as error:
                 failure = _failure(error)

@@ -1,9 +1,11 @@
 """The one list of what bears on a run's score. Every view of that score shows it."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from driveagent_ros.core.perturbations import in_words
 from driveagent_ros.core.text import listed
 from driveagent_ros.core.vehicle import LINCOLN
 from driveagent_ros.runlog.reader import RunFolder
@@ -43,6 +45,7 @@ def caveats(
         "Blank images": _blank_images(run),
         "Caveats on the policy": _policy(run),
         "Caveats on the rig": _rig(run),
+        "Sensor faults": _perturbations(run),
         "Some tools were withheld": _withheld_tools(run),
         "Unread answers": _unread(summaries),
         "Fallback braking": _fallbacks(summaries),
@@ -94,6 +97,11 @@ def _traffic(run: RunManifest) -> Iterator[str]:
 def _blank_images(run: RunManifest) -> Iterator[str]:
     if run.settings.get("blank_images"):
         yield "Every image for the model and its tools was blanked. The report shows what the cameras saw."
+
+
+def _perturbations(run: RunManifest) -> Iterator[str]:
+    if levels := run.settings.get("perturb"):
+        yield f"The driver's sensors were degraded, at these levels from 0 to 1: {in_words(json.loads(levels))}."
 
 
 def _policy(run: RunManifest) -> Iterator[str]:

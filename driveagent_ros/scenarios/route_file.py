@@ -100,6 +100,13 @@ class RouteSpec:
     """The whole town's scenarios from a 1.0 scenario file. The dense route decides which take place."""
     file_warnings: tuple[str, ...] = ()
     """Warnings about what the file has that is unknown or unused, and may be a typo."""
+    variation: dict[str, str] = field(default_factory=dict)
+    """In a sweep, the value of each varied name."""
+
+    @property
+    def variation_note(self) -> str | None:
+        values = ", ".join(f"{name}={value}" for name, value in self.variation.items())
+        return f"It was varied: {values}." if values else None
 
 
 def read_routes(paths: RoutePaths, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
