@@ -89,6 +89,8 @@
     repetitions: 1
     # Surround the ego with background traffic
     traffic: true
+    # NAME=LEVEL of a sensor fault, such as blur=0.5, from 0 to 1. Once for each
+    perturb: ""
     # Simulated seconds between images for other subscribers
     viewer_every: 0.5
     # Save the cameras' views at each decision, whatever the policy

@@ -19,6 +19,7 @@ from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scenarios import scenarios
 from driveagent_ros.cli.scores import compare, score
+from driveagent_ros.cli.sweep import sweep
 from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
 from driveagent_ros.cli.towns import towns
@@ -86,7 +87,20 @@ def replay(
     raise typer.Exit(0 if all_alike else 1)
 
 
-for command in (team, memory, check, check_server, score, compare, audit, practice, dataset, train, evaluate):
+for command in (
+    sweep,
+    team,
+    memory,
+    check,
+    check_server,
+    score,
+    compare,
+    audit,
+    practice,
+    dataset,
+    train,
+    evaluate,
+):
     app.command()(command)
 app.command()(scenarios)
 app.add_typer(towns, name="towns")

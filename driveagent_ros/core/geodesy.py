@@ -7,6 +7,7 @@ import math
 from typing import NamedTuple
 
 EARTH_RADIUS_M = 6378137.0
+M_PER_DEG = math.radians(EARTH_RADIUS_M)
 
 
 class Mercator(NamedTuple):

@@ -26,7 +26,9 @@ def _rng(seed: int, *what: object) -> np.random.Generator:
 
 
 def speed_error_mps(levels: Levels, seed: int, frame: int) -> float:
-    return SPEED_NOISE_MPS * levels.get("speed_noise", 0) * float(_rng(seed, "speed", frame).standard_normal())
+    return (
+        SPEED_NOISE_MPS * levels.get("speed_noise", 0) * float(_rng(seed, "speed", frame).standard_normal())
+    )
 
 
 def position_error_m(levels: Levels, seed: int, frame: int) -> tuple[float, float]:
@@ -47,7 +49,9 @@ class CameraFaults:
         self.dead = [views[n] for n in sorted(order[: math.ceil(levels.get("camera_out", 0) * len(views))])]
         self._last: dict[str, RgbImage] = {}
 
-    def apply(self, frame: int, images: Mapping[str, RgbImage], driven_by: Collection[str]) -> dict[str, RgbImage]:
+    def apply(
+        self, frame: int, images: Mapping[str, RgbImage], driven_by: Collection[str]
+    ) -> dict[str, RgbImage]:
         """`driven_by` names the images that the driver gets. Only those are kept for a freeze, so that a
         viewer, or a video, changes nothing.
         """
@@ -70,7 +74,10 @@ class CameraFaults:
         return image
 
     def _strikes(self, name: str, frame: int, view: str) -> bool:
-        return name in self._levels and _rng(self._seed, name, view, frame // self._period).random() < self._levels[name]
+        return (
+            name in self._levels
+            and _rng(self._seed, name, view, frame // self._period).random() < self._levels[name]
+        )
 
 
 def _darken(image: RgbImage, level: float, _: np.random.Generator) -> RgbImage:
@@ -99,7 +106,7 @@ def _occlude(image: RgbImage, level: float, rng: np.random.Generator) -> RgbImag
 
 
 def _blur(image: RgbImage, level: float, _: np.random.Generator) -> RgbImage:
-    # A stack blur is nearly Gaussian, and its cost does not grow with its size. Its deviation is a fifth of that.
+    # A stack blur is nearly Gaussian, with a deviation of a fifth of its side, and is quick at any size.
     side_px = 2 * round(2.5 * BLUR_SHARE_OF_WIDTH * image.shape[1] * level) + 1
     return np.asarray(cv2.stackBlur(image, (side_px, side_px)))
 
@@ -113,7 +120,12 @@ def _add_noise(image: RgbImage, level: float, rng: np.random.Generator) -> RgbIm
 @functools.lru_cache(maxsize=4)
 def _noise(size: int) -> np.ndarray:
     """Gaussian noise with a deviation of 32, to cut images' worth from: drawing each anew costs a tick."""
-    return (32 * np.random.default_rng(0).standard_normal(2 * size, np.float32)).clip(-127, 127).round().astype(np.int8)
+    return (
+        (32 * np.random.default_rng(0).standard_normal(2 * size, np.float32))
+        .clip(-127, 127)
+        .round()
+        .astype(np.int8)
+    )
 
 
 def _compress(image: RgbImage, level: float, _: np.random.Generator) -> RgbImage:

@@ -97,7 +97,11 @@ def _grid(value: Any) -> str | None:
     """Each varied name's values, as JSON text."""
     given = pairs_of(value, "--vary", "NAME=A,B,C").items()
     lists = {name: each if isinstance(each, list) else str(each).split(",") for name, each in given}
-    return json.dumps({name: [str(v).strip() for v in values] for name, values in lists.items()}) if lists else None
+    return (
+        json.dumps({name: [str(v).strip() for v in values] for name, values in lists.items()})
+        if lists
+        else None
+    )
 
 
 def _policy_arguments(value: Any) -> str | None:
@@ -317,7 +321,7 @@ TEAM_FLAGS = (
     *PolicySettings.model_fields,
     *("carla", "maps", "decide_every", "max_decisions", "stop_stuck", "out"),
     *("pictures", "lessons", "small_views"),
-    *("viewer_every", "command_timeout_s", "latency", "video", "bag", "live"),
+    *("viewer_every", "command_timeout_s", "latency", "perturb", "video", "bag", "live"),
     *("carla_command", "tries", "hang_timeout_s", "start_timeout_s", "policy_timeout_s"),
 )
 

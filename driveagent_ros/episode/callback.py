@@ -50,7 +50,11 @@ class EpisodeResult:
     @property
     def problems(self) -> tuple[str, ...]:
         """A sentence on each thing that did not go as the route file says."""
-        return *self.staging.unstaged, *self.caveats, *filter(None, [self.unreached])
+        return (
+            *self.staging.unstaged,
+            *self.caveats,
+            *filter(None, [self.unreached, self.route.variation_note]),
+        )
 
 
 class EpisodeCallback:

@@ -101,7 +101,9 @@ class EgoSession:
             perturbations=settings.perturbation_levels,
         )
         cameras = list(ego.driver.profile.views or ego.driver.profile.rig.cameras)
-        self._camera_faults = CameraFaults(self._briefing.perturbations, context.seed, cameras, ticks(settings.decide_every))
+        self._camera_faults = CameraFaults(
+            self._briefing.perturbations, context.seed, cameras, ticks(settings.decide_every)
+        )
         self._navigator = Navigator(town_map.lane_map, self._briefing.route)
         self._best_percent, self._best_frame = 0.0, 0
         self._manoeuvre: Manoeuvre = "none"
@@ -167,9 +169,7 @@ class EgoSession:
             decision_due=self.schedule.is_due(number),
         )
         views = self._camera_faults.apply(number, data.views, self._needed_ids(number))
-        return Frame(
-            tick, views, data.depths, self._truth(tick), data.readings, data.missing, data.sensors
-        )
+        return Frame(tick, views, data.depths, self._truth(tick), data.readings, data.missing, data.sensors)
 
     def decide(self, frame: Frame) -> bool:
         """Asks the driver for a control, without applying it yet. Returns False if the driver has crashed."""
@@ -229,7 +229,7 @@ class EgoSession:
             route_result=route_result,
             incidents=self._incidents(route_result),
             staging=self._scenario_manager.staging,
-            departures=(*[bare] * context.server.has_only_roads_of(town), *filter(None, [self._route.variation_note])),
+            departures=(bare,) if context.server.has_only_roads_of(town) else (),
             caveats=tuple(filter(None, caveats)),
             unreached=self._scenario_manager.unreached,
             stopped_by=self._stopped_by(evaluator.ending),

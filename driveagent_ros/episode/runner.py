@@ -163,6 +163,8 @@ class _Episode:
                     vehicle.dense_route,
                     context.seed_offset,
                     ego.spec.index,
+                    context.settings.perturbation_levels,
+                    context.seed,
                 )
             )
             context.heartbeat.beat(Phase.LOADING)

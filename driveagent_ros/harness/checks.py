@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.extras import require_extra
+from driveagent_ros.core.perturbations import STATE_FAULTS
 from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
-from driveagent_ros.core.perturbations import STATE_FAULTS
-from driveagent_ros.scenarios.variations import in_grid
 from driveagent_ros.scenarios.default_rules import rules_for
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
+from driveagent_ros.scenarios.variations import in_grid
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.world.connection import parse_address
@@ -70,11 +70,16 @@ def check_settings(settings: Settings) -> None:
             "Use --latency measured."
         )
     read_rig(settings.rig)
-    faults = {*settings.perturbation_levels, *(name[8:] for name in settings.grid if name.startswith("perturb."))}
+    faults = {
+        *settings.perturbation_levels,
+        *(name[8:] for name in settings.grid if name.startswith("perturb.")),
+    }
     if faults and settings.lessons:
         raise InputError("--lessons cannot go with sensor faults: its labels would name what no image shows.")
     if settings.driver != "agent" and (noises := faults.intersection(STATE_FAULTS)):
-        raise InputError(f"{min(noises)} is added inside the agent node, so it cannot go with --driver {settings.driver}.")
+        raise InputError(
+            f"{min(noises)} is added inside the agent node, so it cannot go with --driver {settings.driver}."
+        )
     servers, workers = settings.servers, settings.worker_count
     if len(set(map(parse_address, servers))) < len(servers):
         raise InputError("--carla names a server twice. Each worker needs one of its own.")

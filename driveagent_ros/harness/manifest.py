@@ -79,7 +79,8 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
 def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
     found = {
         "There is no background traffic.": not settings.traffic,
-        "The sensors have faults.": bool(settings.perturb),
+        f"It is a sweep over {', '.join(settings.grid)}.": bool(settings.vary),
+        "The official rules have no sensor faults.": bool(settings.perturb),
         "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
             not settings.scenarios and any(route.is_1_0 and not route.scenarios for route in routes)
         ),

@@ -85,7 +85,7 @@ class LeaderboardAgentHost(HostedAgent):
         settings, stage = self._settings, agent_context.stage
         self._context, self._world = agent_context, stage.actor_pool.world
         self._record: dict[str, Any] | None = None
-        seed, with_world = settings.seed + agent_context.repetition, settings.agent_world
+        seed, with_world = agent_context.seed, settings.agent_world
         # Background traffic has started it. To start it for the agent would reset the town's lights.
         manager = stage.actor_pool.traffic_manager.get(seed) if with_world and settings.traffic else None
         self._globals = ScenarioRunnerGlobals(agent_context, with_world, manager)
@@ -98,7 +98,9 @@ class LeaderboardAgentHost(HostedAgent):
             self._exits.callback(self._destroy_agent)
             entries = self._calls.agent.sensors()
         self._specs = read_specs(entries)
-        self._sensors = AgentSensors(agent_context, self._specs, seed, self._calls.is_1_0, agent_context.perturbations)
+        self._sensors = AgentSensors(
+            agent_context, self._specs, seed, self._calls.is_1_0, agent_context.perturbations
+        )
         self._exits.callback(self._sensors.close)
         with _setting_up(self._path):
             self._calls.connect(self._sensors)

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.core.perturbations import Levels
-from driveagent_ros.core.sensor_faults import CameraFaults, position_error_m, speed_error_mps
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import CAMERA_TYPES, GNSS, IMU, LIDAR, RADAR, RGB, SEMANTIC_LIDAR
 from driveagent_ros.core.rig_file import LEADERBOARD_ATTRIBUTES
+from driveagent_ros.core.sensor_faults import CameraFaults, position_error_m, speed_error_mps
 from driveagent_ros.episode.hosted_agent import AgentContext
 from driveagent_ros.harness.manifest import OFFICIAL_NAMES
 from driveagent_ros.leaderboard.gnss import InverseProjection, client_projection, leaderboard_projection
@@ -118,7 +118,9 @@ class AgentSensors:
     So a 1.0 agent's lidar is mounted in reverse, and its points are turned back.
     """
 
-    def __init__(self, agent_context: AgentContext, specs: list[SensorSpec], seed: int, is_1_0: bool, levels: Levels) -> None:
+    def __init__(
+        self, agent_context: AgentContext, specs: list[SensorSpec], seed: int, is_1_0: bool, levels: Levels
+    ) -> None:
         self._levels, self._seed = levels, seed
         self._views = {str(spec.id): spec.id for spec in specs if spec.type == RGB}
         self._camera_faults = CameraFaults(levels, seed, list(self._views), period=1)
@@ -152,7 +154,9 @@ class AgentSensors:
                 self._map_read_s[spec.id] = tick * TICK_S
                 readings[spec.id] = {"opendrive": self._agent_context.stage.roads.to_opendrive()}
         if self._levels:
-            images = {view: cv2.cvtColor(readings[name], cv2.COLOR_BGRA2RGB) for view, name in self._views.items()}
+            images = {
+                view: cv2.cvtColor(readings[name], cv2.COLOR_BGRA2RGB) for view, name in self._views.items()
+            }
             for view, image in self._camera_faults.apply(tick, images, images).items():
                 readings[self._views[view]] = cv2.cvtColor(image, cv2.COLOR_RGB2BGRA)
         return {name: (world_frame, reading) for name, reading in readings.items()}
@@ -181,7 +185,10 @@ class AgentSensors:
             return np.frombuffer(data.raw_data, np.uint8).reshape(data.height, data.width, 4).copy()
         if kind == GNSS:
             # Whatever CARLA's release, the fix is in the GPS route's projection.
-            at_m = (self._inverse_projection.locate(data.latitude, data.longitude) + position_error_m(self._levels, self._seed, tick)).tolist()
+            at_m = (
+                self._inverse_projection.locate(data.latitude, data.longitude)
+                + position_error_m(self._levels, self._seed, tick)
+            ).tolist()
             return np.array([*self._project(*at_m), data.altitude])
         if kind == IMU:
             force, turn = data.accelerometer, data.gyroscope

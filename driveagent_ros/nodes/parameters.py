@@ -34,7 +34,16 @@ KINDS: tuple[type[Record], ...] = (
     *(SuiteSettings, EgoSettings, RadioSettings),
 )
 # Whoever starts a node has settled these by doing so.
-NOT_PARAMETERS = {"version", "transport", "start_nodes", "ros_args", "agent", "agent_config", "agent_world", "vary"}
+NOT_PARAMETERS = {
+    "version",
+    "transport",
+    "start_nodes",
+    "ros_args",
+    "agent",
+    "agent_config",
+    "agent_world",
+    "vary",
+}
 BUILT_IN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
 from driveagent_ros.core.actions import STEP_S
@@ -17,6 +16,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.report import wording
 from driveagent_ros.report.comparison_data import Drive, outcome, packed_pair, report_address
 from driveagent_ros.report.palette import SPEED_COLOURS
+from driveagent_ros.report.writer import page_templates
 from driveagent_ros.runlog.paths import TICKS
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.scoring.analysis import regression
@@ -80,34 +80,31 @@ def comparison_page(figures: Json, sheets: Sequence[Scoresheet], names: Sequence
     ]
     without_logs = [side.label.upper() for side in sides if not side.run]
     shown = [] if without_logs else [route["route"] for route in figures["routes"]]
-    templates = Environment(
-        loader=FileSystemLoader(PAGE),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     # The block keeps this page's names apart from those that it shares with the run's report.
     script = "\n".join(['"use strict";', _read("dom.js"), "{", *map(_read, SCRIPTS), "}"])
     colours = [(token.value, colour) for token, colour in SPEED_COLOURS.items()]
-    return templates.get_template("compare.html.jinja").render(
-        generator=GENERATOR,
-        figures=figures,
-        sides=sides,
-        reports={side.label: side.run and report_address(side.run, page) for side in sides},
-        without_logs=without_logs,
-        drives={route: _pairs(route, sides, page) for route in shown},
-        conclusion=conclusion(figures),
-        flakiness=flakiness(figures),
-        overall=regression.in_words([each for each in figures["regressions"] if each["route"] is None]),
-        marks=_marks(figures),
-        outcome=outcome,
-        same_score=SAME_SCORE,
-        colours=colours,
-        constants=htmlsafe_json_dumps({"step_s": STEP_S, "tick_s": TICK_S, "colours": colours}),
-        style="\n".join(map(_read, STYLES)),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    return (
+        page_templates()
+        .get_template("compare.html.jinja")
+        .render(
+            generator=GENERATOR,
+            figures=figures,
+            sides=sides,
+            reports={side.label: side.run and report_address(side.run, page) for side in sides},
+            without_logs=without_logs,
+            drives={route: _pairs(route, sides, page) for route in shown},
+            conclusion=conclusion(figures),
+            flakiness=flakiness(figures),
+            overall=regression.in_words([each for each in figures["regressions"] if each["route"] is None]),
+            marks=_marks(figures),
+            outcome=outcome,
+            same_score=SAME_SCORE,
+            colours=colours,
+            constants=htmlsafe_json_dumps({"step_s": STEP_S, "tick_s": TICK_S, "colours": colours}),
+            style="\n".join(map(_read, STYLES)),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
 
 

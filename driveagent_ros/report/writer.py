@@ -57,10 +57,10 @@ def write_report(run_dir: Path) -> Path:
                 route_data(route, row, review) | {"team": team and team.around(route.id)},
                 separators=(",", ":"),
             )
-            _write(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
+            write_page(route.folder / ROUTE_SCRIPT, f"routeLoaded(document.currentScript, {data});\n")
             sources.append((route.id, address(route, ROUTE_SCRIPT)))
     page = run_dir / "report.html"
-    _write(page, render(folder, overview, team, sources))
+    write_page(page, render(folder, overview, team, sources))
     return page
 
 
@@ -72,14 +72,6 @@ def render(
     live: Json | None = None,
 ) -> str:
     """The page. `live` is the state of a run that serves it while it drives."""
-    templates = Environment(
-        loader=FileSystemLoader(PAGE),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["wording_name"] = wording.name
     script = "\n".join(['"use strict";', *((PAGE / name).read_text(encoding="utf-8") for name in SCRIPTS)])
     constants = {
         "sources": sources,
@@ -92,24 +84,40 @@ def render(
     caveats: dict[str, list[str]] = {}
     for heading, text in caveats_of(folder):
         caveats.setdefault(heading, []).append(text)
-    return templates.get_template("report.html.jinja").render(
-        run=folder.run,
-        caveats=caveats,
-        overview=overview,
-        team=team,
-        live=live,
-        wording=wording,
-        stages=STAGES,
-        over_planned=OVER_PLANNED,
-        speed_colours=SPEED_COLOURS,
-        constants=htmlsafe_json_dumps(constants),
-        style=(PAGE / "report.css").read_text(encoding="utf-8"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    return (
+        page_templates()
+        .get_template("report.html.jinja")
+        .render(
+            run=folder.run,
+            caveats=caveats,
+            overview=overview,
+            team=team,
+            live=live,
+            wording=wording,
+            stages=STAGES,
+            over_planned=OVER_PLANNED,
+            speed_colours=SPEED_COLOURS,
+            constants=htmlsafe_json_dumps(constants),
+            style=(PAGE / "report.css").read_text(encoding="utf-8"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
 
 
-def _write(path: Path, text: str) -> None:
+def page_templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(PAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["wording_name"] = wording.name
+    return templates
+
+
+def write_page(path: Path, text: str) -> None:
     try:
         write_text(path, text)
     except OSError as error:

@@ -101,7 +101,7 @@ def _blank_images(run: RunManifest) -> Iterator[str]:
 
 def _perturbations(run: RunManifest) -> Iterator[str]:
     if levels := run.settings.get("perturb"):
-        yield f"The driver's sensors were degraded, at these levels from 0 to 1: {in_words(json.loads(levels))}."
+        yield f"The driver's sensors had faults, on a scale of 0 to 1: {in_words(json.loads(levels))}."
 
 
 def _policy(run: RunManifest) -> Iterator[str]:

@@ -60,17 +60,15 @@ def varied(route: RouteSpec, values: Values, number: int) -> RouteSpec:
     )
 
 
-def original_id(route_id: str) -> str:
-    return route_id.rpartition(SEPARATOR)[0]
-
-
 def settings_for(settings: Settings, values: Values) -> Settings:
     """The settings of a drive that has those values."""
     if not values:
         return settings
     changes = _group(values, "run")
     if unknown := changes.keys() - set(RUN_SETTINGS):
-        raise InputError(f"run.{min(unknown)} cannot be varied. Those that can are {', '.join(RUN_SETTINGS)}.")
+        raise InputError(
+            f"run.{min(unknown)} cannot be varied. Those that can are {', '.join(RUN_SETTINGS)}."
+        )
     if "latency" in changes and ("realtime" in (changes["latency"], settings.latency) or settings.agent):
         raise InputError("run.latency cannot be varied in real time, nor for a hosted agent.")
     try:

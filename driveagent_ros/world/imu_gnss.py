@@ -5,11 +5,11 @@ import math
 import carla
 
 from driveagent_ros.core import frames
+from driveagent_ros.core.geodesy import M_PER_DEG
 from driveagent_ros.core.messages import Readings
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.sensor_group import SensorGroup
 
-M_PER_DEG = 111_320.0
 GNSS_TOLERANCE_M = 1.0
 
 

@@ -1,0 +1,72 @@
+"""The `sweep` command."""
+
+import json
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from driveagent_ros.cli.options import resolve, with_settings
+from driveagent_ros.cli.text import plain
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.reader import RunFolder
+
+if TYPE_CHECKING:
+    from driveagent_ros.testing.sweep import SweepRow
+
+MAX_ROWS = 250
+VARY_HELP = "The values to try for scenario.*, weather.*, perturb.* or run.*. Once for each name."
+
+
+@with_settings
+def sweep(
+    config: Path | None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="NAME=A,B,C", help=VARY_HELP)] = None,
+    as_json: Annotated[bool | None, typer.Option("--json", help="Print JSON.")] = None,
+    **flags: Any,
+) -> None:
+    """Drive routes with every combination of some values, to see where a driver begins to fail."""
+    settings = resolve(config, flags | {"vary": vary})
+    if not settings.vary:
+        raise InputError("A sweep needs --vary NAME=A,B,C, such as --vary perturb.blur=0,0.5,1.")
+    from driveagent_ros.cli.display import Display
+    from driveagent_ros.harness.run import supervise
+    from driveagent_ros.leaderboard.agent_host import with_agent_settings
+    from driveagent_ros.testing.sweep import sweep_rows
+    from driveagent_ros.testing.sweep_page import write_sweep_page
+
+    with redirect_stdout(sys.stderr) if as_json else nullcontext(), Display() as display:
+        store = supervise(with_agent_settings(settings), display)
+    folder = RunFolder(store.folder)
+    rows = sweep_rows(folder)
+    page, caveats = write_sweep_page(folder, rows), [each.text for each in caveats_of(folder)]
+    if as_json:
+        print(
+            json.dumps(
+                {"rows": [row.as_json() for row in rows], "caveats": caveats, "page": str(page)}, indent=2
+            )
+        )
+    else:
+        _show(rows, caveats, page)
+    raise typer.Exit(1 if store.pending else 0)
+
+
+def _show(rows: "list[SweepRow]", caveats: list[str], page: Path) -> None:
+    console = Console(highlight=False)
+    table = Table("Drive", *rows[0].values, "Score", "Least TTC", "Infractions")
+    for row in rows[:MAX_ROWS]:
+        table.add_row(
+            *map(plain, (row.drive, *row.values.values())),
+            "none" if row.score is None else f"{row.score:.1f}",
+            "" if row.min_ttc_s is None else f"{row.min_ttc_s:.2f} s",
+            ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in row.infractions.items()),
+        )
+    console.print(table)
+    for text in caveats[:MAX_ROWS]:
+        console.print(plain(text, "yellow"), soft_wrap=True)
+    console.print(plain(f"Curves and heat maps: {page}"), soft_wrap=True)

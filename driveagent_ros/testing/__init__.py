@@ -1,0 +1,1 @@
+"""Tests a driver over many variations of a route."""

@@ -1,0 +1,106 @@
+"""Sweeps and sensor faults, in whole runs."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.perturbations import CAMERA_FAULTS, NAMES
+from driveagent_ros.core.settings import Settings
+from driveagent_ros.harness.checks import checked
+
+from support.command import TOUR, drive, driveagent, read_json, read_log
+from support.reports import chromium, watched_page
+
+pytestmark = pytest.mark.slow
+WITNESS = """
+from driveagent_ros.policies.blind import Blind
+
+class Witness(Blind):
+    needs_rig = [{"type": "sensor.camera.rgb", "id": "nose", "z": 2, "width": 64, "height": 32, "fov": 90}]
+
+    def decide(self, frame):
+        ego = frame.tick.ego
+        text = f"{frame.views['nose'].mean():.3f} {ego.speed_mps:.3f} {ego.position_m[0]:.3f}"
+        return super().decide(frame).model_copy(update={"text": text})
+"""
+
+
+def test_a_sweep_finds_the_latency_at_which_the_expert_fails_and_goes_on_where_it_was(tmp_path, simulator):
+    flags = "--routes=crossing", "--policy=expert", "--no-traffic", "--transport=direct", "--max-decisions=24"
+    varied = "--vary=run.latency=3,0", "--vary=scenario.walker_speed=2,2.5"
+
+    def sweep():
+        done = driveagent("sweep", TOUR, *flags, *varied, "--carla", simulator, "--out", tmp_path, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["rows"]
+
+    rows = sweep()
+    assert [tuple(row["values"].values()) for row in rows] == [(3, 2), (3, 2.5), (0, 2), (0, 2.5)]
+    assert [bool(row["infractions"]) for row in rows] == [True, True, False, False]
+    assert rows[0]["min_ttc_s"] == 0 < rows[2]["min_ttc_s"] != rows[3]["min_ttc_s"]
+    assert not read_json(tmp_path / "results.json")["eligible"]
+    kept = (tmp_path / "routes" / "crossing~1" / "ticks.jsonl").stat().st_mtime_ns
+    shutil.rmtree(tmp_path / "routes" / "crossing~2")
+    assert sweep() == rows and (tmp_path / "routes" / "crossing~1" / "ticks.jsonl").stat().st_mtime_ns == kept
+    assert driveagent("replay", tmp_path, "--carla", simulator).stdout.count("is the same") == 4
+    with chromium() as browser, watched_page(browser) as page:
+        page.goto((tmp_path / "sweep.html").as_uri())
+        expect(page.locator(".curves polyline")).to_have_count(2)
+        page.locator(".heat a").nth(1).click()
+        expect(page.locator("#notes")).to_contain_text("run.latency=3, scenario.walker_speed=2.")
+
+
+def test_faults_reach_the_policy_alike_on_both_transports_and_level_zero_is_none(tmp_path, simulator):
+    (tmp_path / "witness.py").write_text(WITNESS)
+
+    def seen(name, transport, *levels):
+        flags = "--policy=witness:Witness", "--no-traffic", "--max-decisions=3", f"--transport={transport}"
+        faults = [f"--perturb={level}" for level in levels]
+        done = driveagent("run", *flags, *faults, "--carla", simulator, "--out", name, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return [line["text"].split() for line in read_log(tmp_path / name, "decisions")], done.stdout
+
+    faults = "darkness=0.5", "noise=0.1", "speed_noise=0.1", "position_noise=0.1"
+    (clean, plain), (faulty, told) = (
+        seen("zero", "direct", *(f"{n}=0" for n in NAMES)),
+        seen("a", "direct", *faults),
+    )
+    assert faulty == seen("b", "ros", *faults)[0] and "darkness 0.5" in told and "faults" not in plain
+    assert read_json(tmp_path / "zero" / "run.json")["settings"]["perturb"] is None
+    assert float(faulty[2][0]) == pytest.approx(float(clean[2][0]) / 4, abs=3)
+    assert faulty[2][1] != clean[2][1] and faulty[2][2] != clean[2][2]
+    assert read_log(tmp_path / "a", "ticks") == read_log(tmp_path / "zero", "ticks"), (
+        "the controller has the truth"
+    )
+
+
+def test_the_experts_drive_is_the_same_at_any_camera_fault(tmp_path, simulator):
+    flags = "--policy=expert", "--pictures", "--max-decisions=3", "--transport=direct", "--carla", simulator
+    drive(tmp_path / "clean", *flags)
+    drive(tmp_path / "faulty", *flags, *(f"--perturb={name}=0.6" for name in CAMERA_FAULTS))
+    assert read_log(tmp_path / "clean", "ticks") == read_log(tmp_path / "faulty", "ticks")
+    assert len({path.read_bytes() for path in tmp_path.glob("*/routes/demo/pictures/00010_views.jpg")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("vary", "cause"),
+    [
+        ({"latency": "1,2"}, "starts with scenario., weather., perturb., run."),
+        ({"run.model": "a,b"}, "cannot be varied"),
+        ({"run.latency": "0,realtime"}, "in real time"),
+        ({"run.decide_every": "0.5,0.33"}, "multiple of the 0.05 s tick"),
+        ({"weather.fog": "0,50"}, "The weather has no 'fog'"),
+        ({"weather.fog_density": "0,500"}, "from 0 to 100"),
+        ({"perturb.blur": "0,2"}, "from 0 to 1"),
+        ({"perturb.blur": "0..1"}, "no range"),
+        ({"perturb.blur": "0,0"}, "given twice"),
+        ({"scenario.walker_sped": "1,2"}, "walker_sped"),
+        ({f"perturb.{name}": "0,0.5,1" for name in CAMERA_FAULTS}, "19,683 drives"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_drive(vary, cause):
+    with pytest.raises(InputError, match=cause):
+        checked(Settings(route_file=TOUR, routes="crossing", vary=vary))
