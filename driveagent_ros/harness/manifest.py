@@ -20,6 +20,7 @@ from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show, team_conditions
 from driveagent_ros.runlog.paths import FORMAT_VERSION
 from driveagent_ros.runlog.schema import RunManifest, StoredTool
+from driveagent_ros.scenarios.parameter_check import parameter_departures
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_paths import routes_digest
 
@@ -76,7 +77,7 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
     )
 
 
-def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
+def departures(settings: Settings, routes: Sequence[RouteSpec]) -> list[str]:
     found = {
         "There is no background traffic.": not settings.traffic,
         f"It is a sweep over {', '.join(settings.grid)}.": bool(settings.vary),
@@ -84,6 +85,7 @@ def departures(settings: Settings, routes: Iterable[RouteSpec]) -> list[str]:
         "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
             not settings.scenarios and any(route.is_1_0 and not route.scenarios for route in routes)
         ),
+        "Some scenarios set parameters that ScenarioRunner ignores.": any(map(parameter_departures, routes)),
     }
     return [text for text, holds in found.items() if holds]
 

@@ -12,6 +12,7 @@ from driveagent_ros.core import perturbations
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.route_file import RouteSpec
 
 MAX_DRIVES = 10_000
@@ -37,7 +38,7 @@ def in_grid(routes: Sequence[RouteSpec], settings: Settings) -> list[RouteSpec]:
     if drives > MAX_DRIVES:
         raise InputError(f"This sweep has {drives:,} drives, and the limit is {MAX_DRIVES:,}.")
     for name, values in grid.items():
-        if ".." in values[0]:
+        if len(values) == 1 and ".." in values[0]:
             raise InputError(f"A sweep takes a list of values, as in {name}=1,2,3, and no range.")
         if len(set(values)) < len(values) or not all(values):
             raise InputError(f"--vary {name} has a value that is empty, or is given twice.")

@@ -16,12 +16,12 @@ from driveagent_ros.core.record import Record
 from driveagent_ros.scenarios.declared_parameters import declared_parameters
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.parameter_check import parameter_departures, read_parameters
+from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.parameters import Unit, between, parameter
 from driveagent_ros.scenarios.registry import EXTRA_TYPES, TYPES
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.stage import Scenario
 from driveagent_ros.scenarios.validation import check_route
-from driveagent_ros.scenarios.variation import with_parameters
 
 from support.scenario_fixtures import ROUTES, typed
 

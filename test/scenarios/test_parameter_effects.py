@@ -23,10 +23,10 @@ from driveagent_ros.scenarios import (
 from driveagent_ros.scenarios.behaviours import forever
 from driveagent_ros.scenarios.declared_parameters import declared_parameters
 from driveagent_ros.scenarios.drivers import Driver
+from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.registry import EXTRA_TYPES, TYPES
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.stage import Scenario
-from driveagent_ros.scenarios.variation import with_parameters
 from driveagent_ros.world.connection import CarlaConnection
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.town_loader import TownLoader

@@ -41,7 +41,8 @@ def test_a_sweep_finds_the_latency_at_which_the_expert_fails_and_goes_on_where_i
     assert [tuple(row["values"].values()) for row in rows] == [(3, 2), (3, 2.5), (0, 2), (0, 2.5)]
     assert [bool(row["infractions"]) for row in rows] == [True, True, False, False]
     assert rows[0]["min_ttc_s"] == 0 < rows[2]["min_ttc_s"] != rows[3]["min_ttc_s"]
-    assert not read_json(tmp_path / "results.json")["eligible"]
+    departures = " ".join(read_json(tmp_path / "run.json")["departures"])
+    assert "a sweep over run.latency" in departures and "ScenarioRunner ignores" in departures
     kept = (tmp_path / "routes" / "crossing~1" / "ticks.jsonl").stat().st_mtime_ns
     shutil.rmtree(tmp_path / "routes" / "crossing~2")
     assert sweep() == rows and (tmp_path / "routes" / "crossing~1" / "ticks.jsonl").stat().st_mtime_ns == kept
