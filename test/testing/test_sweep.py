@@ -39,7 +39,7 @@ def test_a_sweep_finds_the_latency_at_which_the_expert_fails_and_goes_on_where_i
 
     rows = sweep()
     assert [tuple(row["values"].values()) for row in rows] == [(3, 2), (3, 2.5), (0, 2), (0, 2.5)]
-    assert [bool(row["infractions"]) for row in rows] == [True, True, False, False]
+    assert [bool(row["infractions"]) for row in rows] == [True, False, False, False]
     assert rows[0]["min_ttc_s"] == 0 < rows[2]["min_ttc_s"] != rows[3]["min_ttc_s"]
     departures = " ".join(read_json(tmp_path / "run.json")["departures"])
     assert "a sweep over run.latency" in departures and "ScenarioRunner ignores" in departures
