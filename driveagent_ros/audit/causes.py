@@ -52,7 +52,7 @@ def _of_collision(evidence: Evidence, collision: Collision) -> Cause:
         return _of_leaving(evidence, frame)
     if collision.type not in ("rear", "stopped ego"):
         return cause_of_not_stopping(evidence, other, frame)
-    hit = f"The {other.name} hit the car {'from behind' if collision.type == 'rear' else 'while it stood'}."
+    hit = f"The {other.name} hit the ego {'from behind' if collision.type == 'rear' else 'while it stood'}."
     cause = Cause(stage="hit by another", frame=frame, text=hit, hazard=other.name, hazard_id=other.id)
     for asked, said in evidence.words(frame - LOOK_BACK, frame).items():
         if said.invented and is_stopping(evidence.drive, asked, frame) and not evidence.around.hazards(asked):

@@ -21,6 +21,7 @@ KINDS: dict[str, Kind] = {
     "bicycle": "cyclist",
     **dict.fromkeys(("car", "van", "truck", "bus", "motorcycle", "cardoor"), "vehicle"),
 }
+NAMES = {"bicycle": "cyclist", "car": "other car", "cardoor": "car door"}
 RANGE_M = 100.0
 # The ego's way is its route, this much wider on each side than the car.
 WAY_MARGIN_M = 0.3
@@ -54,7 +55,7 @@ class Thing:
     def name(self) -> str:
         if self.kind == "obstacle":
             return f"obstacle ({self.label})"
-        return f"{self.colour} light" if self.colour else "cyclist" if self.kind == "cyclist" else self.label
+        return f"{self.colour} light" if self.colour else NAMES.get(self.label, self.label)
 
 
 class Surroundings:

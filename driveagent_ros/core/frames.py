@@ -39,7 +39,12 @@ def angles_from_carla(rotation: Any) -> Vec:
 
 def angles_to_carla(roll_pitch_yaw_rad: Vec) -> dict[str, float]:
     roll_rad, pitch_rad, yaw_rad = roll_pitch_yaw_rad
-    return {"roll": math.degrees(roll_rad), "pitch": -math.degrees(pitch_rad), "yaw": yaw_to_carla(yaw_rad)}
+    # A level pitch stays 0.0, and not -0.0: the embedded server seeds its rain by the bits of a pose.
+    return {
+        "roll": math.degrees(roll_rad),
+        "pitch": 0.0 - math.degrees(pitch_rad),
+        "yaw": yaw_to_carla(yaw_rad),
+    }
 
 
 def points_from_carla(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -31,6 +31,8 @@ ROW = np.dtype(
         ("velocity_cmps", "<i2", 2),
     ]
 )
+# A car drives over what is this low, such as the dirt of a ControlLoss scenario.
+FLAT_M = 0.25
 READ_BYTES = 1 << 16
 
 
@@ -91,7 +93,7 @@ def pack(ticks: Sequence[tuple[int, SceneTick]]) -> bytes:
 
 
 class Scene:
-    """A drive's scene. Its arrays have a row for each actor but the ego at each tick, in order of time."""
+    """A drive's scene. Its arrays have a row for each solid actor but the ego at each tick, by time."""
 
     def __init__(self, lines: Sequence[SceneLine], rows: np.ndarray) -> None:
         self.bodies = {body.id: body for line in lines for body in line.bodies}
@@ -103,7 +105,10 @@ class Scene:
             for light, colour in line.lights.items():
                 self.lights[light].append((line.frame, colour))
         self.ego = next(body for body in self.bodies.values() if body.is_ego)
-        known = np.array(sorted(self.bodies.keys() - {self.ego.id}), int)
+        solid = [
+            each.id for each in self.bodies.values() if 2 * each.half_extent_m[2] > FLAT_M and not each.is_ego
+        ]
+        known = np.array(sorted(solid), int)
         rows = rows[np.isin(rows["id"], known)]
         rows = rows[np.argsort(rows["frame"], kind="stable")]
         self.frames, self.ids = rows["frame"].astype(int), rows["id"].astype(int)

@@ -19,6 +19,7 @@ from support.scenes import actor, logged
         (actor("car", 15, velocity_mps=(6, 0)), {}, 2.5),
         (actor("car", 15, velocity_mps=(10, 0)), {}, None),
         (actor("car", 45), {}, None),
+        (actor("dirtdebris01", 15), {}, None),
         (actor("car", 25, 3.5, (-10, 0), math.pi), {}, None),
         (actor("pedestrian", 12.75, -3, (0, 2)), {}, 1.0),
         (actor("car", -10, velocity_mps=(20, 0)), {}, None),

@@ -18,7 +18,7 @@ STREET = (actor("car", 20), actor("pedestrian", 8, -5))
     [
         ({"kind": "vehicle", "side": "ahead", "distance_m": 15}, None),
         ({"kind": "vehicle", "side": "ahead", "distance_m": 20}, None),
-        ({"kind": "vehicle", "distance_m": 45}, "The car that fits best was 15 m away."),
+        ({"kind": "vehicle", "distance_m": 45}, "The other car that fits best was 15 m away."),
         ({"kind": "vehicle", "side": "behind"}, "There was no vehicle behind."),
         ({"kind": "pedestrian", "side": "right"}, None),
         ({"kind": "pedestrian", "side": "left"}, "There was no pedestrian to the left."),
@@ -31,7 +31,7 @@ STREET = (actor("car", 20), actor("pedestrian", 8, -5))
             {"kind": "traffic light", "colour": "red", "present": False},
             "The red light was in view, 26 m away.",
         ),
-        ({"kind": "anything", "side": "ahead", "present": False}, "The car was in view, 15 m away."),
+        ({"kind": "anything", "side": "ahead", "present": False}, "The other car was in view, 15 m away."),
         ({"kind": "pedestrian", "side": "ahead", "present": False}, None),
         ({"kind": "vehicle", "side": "left", "present": False}, None),
     ],

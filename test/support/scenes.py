@@ -12,6 +12,7 @@ from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.runlog.schema import DecisionLine, MapLane, RouteMap, StoredIncident, TickLine
 
 HALF_EXTENTS_M = {"car": (2.5, 1.0, 0.75), "truck": (4.0, 1.3, 1.8), "pedestrian": (0.25, 0.25, 0.9)}
+HALF_EXTENTS_M["dirtdebris01"] = 0.9, 0.75, 0.07
 EGO_ID, LIGHT_ID = 1, 99
 ROAD = RouteMap(
     route_m=[(x_m, 0) for x_m in range(200)],
