@@ -1,6 +1,6 @@
 """The expert by meta-actions and by trajectories, on the first route of each scenario type.
 
-python benchmarks/tracking.py bench2drive220.xml OUT_DIR [--workers N]
+python benchmarks/tracking.py bench2drive220.xml OUT_DIR [--workers N] [--repetitions N]
 
 Run `driveagent towns install` first. Finished routes in OUT_DIR are not driven again.
 """
@@ -45,12 +45,13 @@ def main() -> None:
     for name in ("route_file", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--repetitions", type=int, default=1)
     arguments = parser.parse_args()
     firsts = {route.scenarios[0].type: route.id for route in reversed(read_routes(arguments.route_file))}
     flags = "--routes", ",".join(firsts.values()), "--policy", "expert", "--transport", "direct"
-    print("| `--output` | Routes | Driving score | Routes that score 100 |\n|---|---|---|---|")
+    print("| `--output` | Drives | Driving score | Drives that score 100 |\n|---|---|---|---|")
     for output in ("trajectory", "meta-actions"):
-        more = "--output", output, "--workers", arguments.workers
+        more = "--output", output, "--workers", arguments.workers, "--repetitions", arguments.repetitions
         out = run_to_end(arguments.out / output, arguments.route_file, *flags, *more)
         scores = [record["scores"]["score_composed"] for record in records(out)]
         print(f"| `{output}` | {len(scores)} | {fmean(scores):.1f} | {scores.count(100)} |", flush=True)
