@@ -87,6 +87,10 @@ class Overview:
         return replace(row, stages=tuple(stages), min_ttc_s=least.value if least else math.inf)
 
     @property
+    def commonest_failures(self) -> list[tuple[Stage, Counter[str]]]:
+        return sorted(self.failures.items(), key=lambda pair: -pair[1].total())
+
+    @property
     def has_scenes(self) -> bool:
         return any(row.min_ttc_s is not None for row in self.rows)
 

@@ -35,9 +35,10 @@ class RouteMap {
       polyline(route_m, { class: "route" }),
       this.driven,
       this.plan,
-      this.scene.node,
+      this.scene.lights.map(({ node }) => node),
       this.others.map(({ car, label }) => [car, label]),
       this.car,
+      this.scene.actors,
       this.pins,
       this.scale,
     );

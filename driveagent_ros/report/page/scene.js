@@ -12,7 +12,6 @@ class SceneLayer {
       })),
     }));
     this.actors = svg("g");
-    this.node = svg("g", {}, this.lights.map(({ node }) => node), this.actors);
   }
 
   show(tick) {
