@@ -45,6 +45,7 @@ class AskingDriver(Driver, EpisodeCallback):
         self._frames, self._intervention = frames, intervention
         profile, self.answers = asked.profile, dict[int, Decision]()
         """By frame. There is none where the replay has left the logged drive."""
+        self._is_as_logged = True
         ages_s = range(HISTORY_S + 1 if profile.needs_history else 1)
         self._seen_frames = {frame - age_s * TICKS_PER_S for frame in frames for age_s in ages_s}
         # It measures only the frames that it needs, and so asks for them as a callback.
@@ -85,6 +86,9 @@ class AskingDriver(Driver, EpisodeCallback):
         tick = frame.tick
         logged = self._ticks[min(tick.frame, len(self._ticks) - 1)]
         self._asked.remember(frame)
-        if tick.frame in self._frames and math.dist(tick.ego.position_m, logged.position_m) < SAME_PLACE_M:
+        # Taking away what the ego is touching moves the ego, so that tick is judged by the one before.
+        if not (self._intervention and tick.frame == self._intervention.frame):
+            self._is_as_logged = math.dist(tick.ego.position_m, logged.position_m) < SAME_PLACE_M
+        if tick.frame in self._frames and self._is_as_logged:
             self.answers[tick.frame] = self._asked.ask(frame)
         return FullControl(episode=tick.episode, **logged.model_dump(include=CONTROL_FIELDS)), None
