@@ -1,6 +1,6 @@
 """What logging the scene adds to a run, and what an audit costs beside the VLM's drive that it audits.
 
-python benchmarks/audit_cost.py bench2drive220.xml OUT_DIR [--routes IDS] [--turns 3]
+python benchmarks/audit_cost.py bench2drive220.xml OUT_DIR [--routes IDS] [--turns 4]
 
 Run `driveagent towns install` first. The expert drives with no cameras, where the log weighs most.
 """
@@ -35,27 +35,28 @@ def expert_s(route_file: Path, routes: str, out: Path, with_scene: bool) -> floa
         return time.perf_counter() - started_s
 
 
+def log_cost(route_file: Path, routes: str, out: Path, turns: int) -> None:
+    expert_s(route_file, routes, out, True)  # Fills the caches.
+    ratios = []
+    for _ in range(turns):
+        # In this order, a machine that slows down or speeds up favours neither.
+        times_s = [expert_s(route_file, routes, out, with_scene) for with_scene in (True, False, False, True)]
+        ratios.append((times_s[0] + times_s[3]) / (times_s[1] + times_s[2]))
+    each = ", ".join(f"{ratio:.3f}" for ratio in ratios)
+    print(f"A run with the scene, as a ratio to one without: {median(ratios):.3f}, the median of {each}.")
+    actors, ticks = (sum(f.stat().st_size for f in out.glob(f"routes/*/{n}.*")) for n in ("actors", "ticks"))
+    print(f"The actors take {actors / ticks:.2f} times the room of ticks.jsonl.", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("route_file", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--routes", default=ROUTES)
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=4)
     arguments = parser.parse_args()
     route_file, routes, out = arguments.route_file, arguments.routes, arguments.out
-    expert_s(route_file, routes, out / "expert", True)  # Fills the caches.
-    turns = [
-        [expert_s(route_file, routes, out / "expert", with_scene) for with_scene in (False, True)]
-        for _ in range(arguments.turns)
-    ]
-    ratios = ", ".join(f"{logged_s / bare_s:.3f}" for bare_s, logged_s in turns)
-    print(f"With the scene, as a ratio to {median(turn[0] for turn in turns):.1f} s without it: {ratios}.")
-    sizes = [
-        sum(path.stat().st_size for path in out.glob(f"expert/routes/*/{name}"))
-        for name in ("actors.*", "ticks.*")
-    ]
-    print(f"The actors take {sizes[0] / sizes[1]:.2f} times the room of ticks.jsonl.", flush=True)
-
+    log_cost(route_file, routes, out / "expert", arguments.turns)
     shutil.rmtree(out / "vlm", ignore_errors=True)
     started_s = time.perf_counter()
     run_to_end(out / "vlm", route_file, "--routes", routes, "--model", "bundled", "--transport", "direct")
