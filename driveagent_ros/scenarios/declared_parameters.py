@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
+from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
 
 from driveagent_ros.scenarios.parameters import Interval, Point, Unit
 from driveagent_ros.scenarios.registry import scenario_class
@@ -79,7 +79,7 @@ def _declared(name: str, field: FieldInfo) -> DeclaredParameter:
         description=field.description or "",
         unit=next((item.symbol for item in metadata if isinstance(item, Unit)), None),
         required=field.is_required(),
-        default=to_jsonable_python(default, by_alias=True, fallback=str),
+        default=TypeAdapter(Any).dump_python(default, mode="json", by_alias=True, fallback=str),
         minimum=limits.get("ge", limits.get("gt")),
         maximum=limits.get("le", limits.get("lt")),
         excludes_minimum="gt" in limits,

@@ -16,7 +16,6 @@ from driveagent_ros.harness.run import run
 from driveagent_ros.learning.train.recipe import read_recipe
 from driveagent_ros.policies.vlm import VlmPolicy
 from driveagent_ros.runlog.reader import RunFolder
-from driveagent_ros.scenarios import junctions
 from driveagent_ros.scenarios import manager as scenario_manager
 from driveagent_ros.tools.client import LocalToolClient
 
@@ -78,12 +77,12 @@ def test_the_audit_asks_its_decisions_again_without_tools(simulator, tmp_path):
     assert all("With no tools it took" in text for text in asked)
 
 
-def test_it_halts_before_a_red_light_says_why_and_goes_on_at_green(simulator, tmp_path, monkeypatch):
-    monkeypatch.setattr(junctions, "RED_FIRST_S", RED_S)  # The usual 5 s are over as the car arrives.
+def test_it_halts_before_a_red_light_says_why_and_goes_on_at_green(simulator, tmp_path):
+    vary = {"scenario.green_light_delay": str(RED_S)}  # The usual 5 s are over as the car arrives.
     route_file, route = BUNDLED / "routes" / "scenario_types.xml", "VanillaSignalizedTurnEncounterRedLight"
     options = {"carla": simulator, "out": tmp_path, "transport": "direct", "traffic": False}
     model = {"model": "bundled", "device": "cpu", "precision": "float32"}
-    run(Settings(route_file=route_file, routes=route, max_decisions=22, **options, **model))
+    run(Settings(route_file=route_file, routes=route, vary=vary, max_decisions=22, **options, **model))
     ticks = read_log(tmp_path, "ticks")
     triggered = next(
         tick for tick in ticks if tick["position_m"][0] > TRIGGER_X_M - scenario_manager.TRIGGER_M
@@ -96,4 +95,5 @@ def test_it_halts_before_a_red_light_says_why_and_goes_on_at_green(simulator, tm
     assert ticks[-1]["speed_mps"] > 2
     stop = next(each for each in read_log(tmp_path, "decisions") if each["plan"][0][0] == "Stop")
     assert "red light" in stop["text"].lower()
-    assert not read_json(tmp_path / "routes" / route / "route.json")["record"]["infractions"]["red_light"]
+    record = read_json(tmp_path / "routes" / f"{route}~1" / "route.json")["record"]
+    assert not record["infractions"]["red_light"]
