@@ -8,23 +8,11 @@ from playwright.sync_api import expect
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.report import write_report
 
-from support.reports import FORMAT_1, MARKUP, chromium, edited, watched_page
+from support.reports import FORMAT_1, MARKUP, edited
 from support.result_files import invoked, printed, record, save
 
 pytestmark = pytest.mark.slow
 PHONE = {"width": 390, "height": 800}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 @pytest.fixture

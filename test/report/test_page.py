@@ -12,25 +12,12 @@ from driveagent_ros.runlog.paths import route_dir
 from support.reports import (
     MARKUP,
     as_team,
-    chromium,
     copy_of_run,
     edited,
     watched_page,
     with_close_infractions,
     with_failed_call,
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 @pytest.fixture
