@@ -205,6 +205,7 @@ def test_among_220_routes_the_next_one_follows_the_filter(page, runs):
     expect(page.locator("#pairs tbody a")).to_have_count(220)
     page.get_by_label("Filter").fill("r21")
     page.get_by_role("link", name="r218").click()
+    expect(page.locator("#pair-name")).to_have_text("r218")  # The page opens it a moment after the click.
     page.keyboard.press("n")
     expect(page.locator("#pair-name")).to_have_text("r219")
     page.keyboard.press("Escape")
