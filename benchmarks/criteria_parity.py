@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import carla
 
 from driveagent_ros.core import vehicle
+from driveagent_ros.core.checkouts import explaining_imports
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame
 from driveagent_ros.core.settings import Settings
@@ -34,7 +35,6 @@ from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
 from driveagent_ros.episode.job import EgoSpec
 from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.harness.workers.processes import ProcessGroup
-from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.world.connection import CarlaConnection

@@ -9,6 +9,7 @@ from driveagent_ros.audit.standstill_cause import cause_of_standing, longest_sta
 from driveagent_ros.audit.stopping_cause import cause_of_not_stopping, is_stopping
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.runlog.audit_schema import Cause
+from driveagent_ros.scoring.rules import FAILED_CRITERION
 
 OFF_ROUTE_M = 1.5
 # A signal is run when the bumper is this far past its line.
@@ -22,6 +23,8 @@ OUT_OF_TIME = ("TickRuntime", "Stopped early as stuck", "Time limit reached")
 def causes_of(evidence: Evidence, safety: Safety) -> list[Cause]:
     log, found = evidence.drive.log, []
     for number, incident in enumerate(log.incidents):
+        if incident.kind == FAILED_CRITERION:
+            continue  # Where a cause can be traced, the same event is among our own criteria's too.
         frame = min(round(incident.time_s / TICK_S), evidence.drive.last)
         if number in safety.collisions:
             cause = _of_collision(evidence, safety.collisions[number])

@@ -34,11 +34,14 @@ def check(
     """Check route files, and try their scenarios on the embedded simulator."""
     from driveagent_ros.core.towns import how_to_get, town_files, unknown_town
     from driveagent_ros.scenarios.default_rules import rules_of
+    from driveagent_ros.scenarios.hosted.town_files import maps_for
     from driveagent_ros.scenarios.route_file import RouteFiles
     from driveagent_ros.scenarios.triggers_json import with_candidates
 
     files = RouteFiles(route_files)
-    specs, towns = files.routes(routes, town), town_files(maps)
+    specs = files.routes(routes, town)
+    maps = maps_for(specs, maps)
+    towns = town_files(maps)
     if scenarios:
         specs = with_candidates(specs, scenarios)
     if town and specs[0].town not in towns:
@@ -59,7 +62,7 @@ def check(
         if strict and not town_map:
             text = f"{route.source}: route {route.id} was not checked, as there is no map of {route.town}."
             rows[route.id]["problems"].append(f"{text} {how_to_get(route.town)}")
-        if draw and town_map:
+        if draw and town_map and (findings.dense_route or not route.hosted):
             _draw(findings, town_map, draw)
     if as_json:
         report = {"routes": list(rows.values()), "notes": notes, "rules": rules, "rules_question": question}
@@ -91,6 +94,15 @@ def _check_by_town(
 
 def _row(findings: "RouteCheck") -> dict[str, Any]:
     route = findings.route
+    if hosted := route.hosted:
+        return {
+            "id": route.id,
+            "town": route.town,
+            "format": "OpenSCENARIO" if hosted.is_openscenario else "ScenarioRunner XML",
+            "scenarios": route.scenario_types,
+            "parameters": {name: each.value for name, each in hosted.declared.items()},
+            "problems": [problem.text for problem in findings.problems],
+        }
     return {
         "id": route.id,
         "town": route.town,
@@ -111,6 +123,17 @@ def _draw(findings: "RouteCheck", town_map: "TownMap", folder: Path) -> None:
     path.write_bytes(pictures.encode(draw_route(findings, town_map)))
 
 
+def _heading(row: dict[str, Any]) -> str:
+    if "format" in row:
+        values = ", ".join(f"{name}={value}" for name, value in row["parameters"].items())
+        kind = ", ".join(dict.fromkeys([row["format"], *row["scenarios"]]))
+        return f"Scenario {row['id']} in {row['town']}: {kind}, with {values or 'no parameters'}"
+    length = "length unknown" if row["length_m"] is None else f"{row['length_m']:.0f} m"
+    kinds = ", ".join(dict.fromkeys(row["scenarios"]))
+    facts = f"{row['keypoints']} keypoints, {length}, {len(row['scenarios'])} scenario(s) {kinds}"
+    return f"Route {row['id']} in {row['town']}: {facts}".rstrip()
+
+
 def _show(
     rows: list[dict[str, Any]], notes: dict[str, list[str]], rules: str, absent_towns: list[str]
 ) -> None:
@@ -120,10 +143,7 @@ def _show(
 
     console = Console(highlight=False, soft_wrap=True)
     for row in rows:
-        length = "length unknown" if row["length_m"] is None else f"{row['length_m']:.0f} m"
-        kinds = ", ".join(dict.fromkeys(row["scenarios"]))
-        facts = f"{row['keypoints']} keypoints, {length}, {len(row['scenarios'])} scenario(s) {kinds}"
-        console.print(plain(f"Route {row['id']} in {row['town']}: {facts}".rstrip()))
+        console.print(plain(_heading(row)))
         for number, text in enumerate(row["problems"], start=1):
             console.print(plain(f"  {number}. {text}", "red"))
         for text in notes.get(row["id"], ()):

@@ -1,15 +1,17 @@
 """The embedded simulator on which `driveagent check` tries scenarios."""
 
+import sys
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import carla
 
-from driveagent_ros.core.errors import RunError
+from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.harness.workers.processes import ProcessGroup
+from driveagent_ros.scenarios.hosted.staging_check import check_hosted
 from driveagent_ros.scenarios.staging_check import check_staging
 from driveagent_ros.scenarios.validation import Problem, RouteCheck
 from driveagent_ros.world.connection import CarlaConnection
@@ -27,7 +29,7 @@ class StagingServer:
     def try_scenarios(self, findings: RouteCheck, town_map: TownMap) -> RouteCheck:
         """The findings, with what cannot be staged."""
         route, dense_route = findings.route, findings.dense_route
-        if not (route.scenarios and dense_route):
+        if not (route.hosted or (route.scenarios and dense_route)):
             return findings
         if findings.is_refused:
             note = "Its scenarios were not tried, as `run` refuses the route as it is written."
@@ -36,11 +38,21 @@ class StagingServer:
         try:
             if town_map not in self._loaded:
                 self._loaded = {town_map: server.open_town(town_map.town, town_map.part)}
-            staging = check_staging(
-                server.client, self._loaded[town_map], town_map, route, dense_route, self._seed
-            )
+            if dense_route:
+                world = self._loaded[town_map]
+                staging = check_staging(server.client, world, town_map, route, dense_route, self._seed)
+            else:
+                # It may leave the lights, the weather or the friction changed.
+                world = self._loaded.pop(town_map)
+                with redirect_stdout(sys.stderr):
+                    staging, start = check_hosted(server.client, world, town_map, route, self._seed)
+                findings = replace(findings, dense_route=start)
+        except InputError as error:
+            if not route.hosted:
+                raise
+            return replace(findings, problems=[*findings.problems, Problem(str(error))])
         except RunError as error:  # There is no room for the ego.
-            problem = Problem(f"{route.source}: {error}", route.keypoints_m[0])
+            problem = Problem(f"{route.source}: {error}", next(iter(route.keypoints_m), None))
             return replace(findings, problems=[*findings.problems, problem])
         except RuntimeError as error:  # The client raises nothing more exact.
             self._processes.check()

@@ -22,7 +22,7 @@ LISTS = ("routes", "extra_tools", "carla")
 FIRST = ("routes", "scenarios", "maps", "carla", "policy", "policy_arg", "model", "workers", "out")
 PATHS = ("route_file", "scenarios", "maps", "prompt", "rig", "agent", "memory", "out")
 REPEATED = {"policy_arg": "KEY=VALUE", "perturb": "NAME=LEVEL", "vary": "NAME=A,B,C"}
-ROUTES_HELP = "Route files, or folders of them."
+ROUTES_HELP = "Route files, OpenSCENARIO files or ScenarioRunner's XML files, or folders of them."
 METAVARS = {
     "carla": "HOST:PORT",
     "maps": "DIR",

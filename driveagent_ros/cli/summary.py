@@ -3,15 +3,16 @@
 from statistics import fmean
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.runlog.paths import FAULTS
 from driveagent_ros.runlog.schema import drive_name
+from driveagent_ros.runlog.verdict import Verdict
 from driveagent_ros.scoring.analysis.statistics import in_words, spread
 from driveagent_ros.scoring.results import Json, faults, is_success
-from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.scoring.rules import SCENARIO_RUNNER, rules_named
 
 MAX_LINES = 250
 
@@ -28,10 +29,14 @@ def summarise(store: RunStore) -> bool:
         for n, record in zip(sorted(store.finished), records, strict=True)
     ]
     planned, is_whole = len(store.drives), not store.pending
+    has_verdicts = settings.rules_name == SCENARIO_RUNNER.name
     if 0 < len(drives) <= MAX_LINES:
-        console.print(_table(drives, settings.rules_name))
+        console.print(_verdict_table(drives) if has_verdicts else _table(drives, settings.rules_name))
     scores, successes = [r["scores"]["score_composed"] for r in records], sum(map(is_success, records))
-    if is_whole:
+    if has_verdicts:
+        lacking = "" if is_whole else f", and {planned - len(records)} have no verdict"
+        say(f"{successes} of {planned} scenario(s) passed{lacking}.", "bold")
+    elif is_whole:
         say(f"Driving score {fmean(scores):.2f}; {successes} of {planned} routes succeeded.", "bold")
     else:
         say(f"No driving score yet: {len(records)} of {planned} routes have a score.", "bold")
@@ -53,10 +58,25 @@ def summarise(store: RunStore) -> bool:
     return is_whole
 
 
+def _verdict_table(drives: list[tuple[str, Json]]) -> Table:
+    table = Table(Column("Scenario", overflow="fold"), "Verdict", Column("Criteria", overflow="fold"))
+    for name, record in drives:
+        verdict = Verdict.model_validate(record["verdict"])
+        # One scenario has room for all of them.
+        shown = [each.in_words for each in verdict.criteria if each.fails or len(drives) == 1]
+        met = [f"All {len(verdict.criteria)} are met"]
+        lines = shown or met
+        if verdict.result in ("TIMEOUT", "STOPPED"):
+            lines.append(f"Ended by: {verdict.ended_by}")
+        style = "green" if verdict.has_passed else "red"
+        table.add_row(plain(name), plain(verdict.result, style), plain("\n".join(lines)))
+    return table
+
+
 def _table(drives: list[tuple[str, Json]], rules: str) -> Table:
     table = Table("Route", "Status", "Completion", "Penalty", "Score", "Infractions")
     for name, record in drives:
-        scores, charged = record["scores"], faults(record, RULES[rules])
+        scores, charged = record["scores"], faults(record, rules_named(rules))
         table.add_row(
             plain(name),
             record["status"],

@@ -41,7 +41,12 @@ def path_digest(path: Path) -> str:
 
 def package_digest() -> str:
     """The digest of this package's code."""
-    return _joint_digest(PACKAGE, PACKAGE.rglob("*.py"))
+    return folder_digest(PACKAGE)
+
+
+def folder_digest(folder: Path) -> str:
+    """The digest of the Python code in a folder, at any depth."""
+    return _joint_digest(folder, folder.rglob("*.py"))
 
 
 def module_digests(module: str) -> dict[str, str]:

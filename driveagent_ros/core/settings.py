@@ -115,7 +115,9 @@ def _policy_arguments(value: Any) -> str | None:
 
 DECIDE_EVERY = Field(0.5, description="Simulated seconds between decisions")
 Period = Annotated[float, Field(ge=0.05, le=MAX_PERIOD_S), AfterValidator(_whole_ticks)]
-RulesName = Literal["leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6"]
+RulesName = Literal[
+    "leaderboard-1.0", "leaderboard-2.0", "leaderboard-2.1", "bench2drive", "longest6", "scenario-runner"
+]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
@@ -236,6 +238,12 @@ class Settings(PolicySettings):
         gt=0,
         le=MAX_PERIOD_S,
         description="End a route after this many simulated seconds of no progress",
+    )
+    scenario_timeout_s: float = Field(
+        200.0,
+        ge=1,
+        le=3600,
+        description="Simulated time after which an OpenSCENARIO or XML scenario is judged",
     )
     repetitions: int = Field(1, ge=1, le=1000, description="Drives of each route, each with the next seed")
     traffic: bool = Field(True, description="Surround the ego with background traffic")

@@ -19,9 +19,11 @@ from driveagent_ros.episode.heartbeat import Phase
 from driveagent_ros.episode.hosted_agent import AgentCrashed, HostedAgent
 from driveagent_ros.episode.job import EgoSpec
 from driveagent_ros.episode.schedule import Schedule
+from driveagent_ros.scenarios.hosted.whole_drive import HostedDrive
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scoring.criteria.evaluator import RouteEvaluator, RouteResult
 from driveagent_ros.scoring.criteria.infractions import EgoSample
+from driveagent_ros.scoring.verdicts import with_verdict
 from driveagent_ros.world.ego import half_length_m
 from driveagent_ros.world.navigation import Navigator
 from driveagent_ros.world.scene_reader import SceneReader
@@ -34,6 +36,7 @@ LATE_EVENTS_S = 0.1
 CUT_SHORT = "Decision budget spent"
 TIME_UP = "Time limit reached"
 STUCK = "Stopped early as stuck"
+SCENARIO_ENDED = "The scenario has ended"
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class EgoSession:
         context: EpisodeContext,
         ego: DrivenEgo,
         vehicle: EgoVehicle,
-        scenario_manager: ScenarioManager,
+        scenario_manager: ScenarioManager | HostedDrive,
         signals: Signals,
         world_frame: int,
     ) -> None:
@@ -66,6 +69,7 @@ class EgoSession:
         self._context, self._route = context, ego.spec.route
         self._truth_reader = TruthReader(context.actor_pool.world, vehicle.ego.actor, signals)
         self._driver, self._callbacks, self._scenario_manager = ego.driver, ego.callbacks, scenario_manager
+        self._hosted = scenario_manager if isinstance(scenario_manager, HostedDrive) else None
         settings, town_map = context.settings, context.town_map
         self.schedule = Schedule(settings, ego.driver.profile)
         self._gnss_fault = vehicle.imu_gnss.check_gnss(world_frame)
@@ -152,7 +156,10 @@ class EgoSession:
         if not evaluator.ending and self.schedule.is_past(number, self._time_limit_s):
             evaluator.ending = TIME_UP
         # With no scenario left to stage the route gets no score, so driving on would be wasted.
-        is_void = (number + 1) % TICKS_PER_S == 0 and self._scenario_manager.staging.none_can_be_staged
+        staging = self._scenario_manager.staging if (number + 1) % TICKS_PER_S == 0 else None
+        is_void = staging and (staging.none_can_be_staged or staging.fault)
+        if self._hosted and self._hosted.has_ended:
+            evaluator.ending = evaluator.ending or SCENARIO_ENDED
         if evaluator.ending or is_void or self.schedule.is_past_max_decisions(number):
             return None
         if self._needed_ids(number) - {*data.views, *data.sensors} or (request.depths and not data.depths):
@@ -216,6 +223,10 @@ class EgoSession:
         evaluator.ending = evaluator.ending or CUT_SHORT
         time.sleep(LATE_EVENTS_S)
         route_result, wall_s = self._route_result(final=True), time.monotonic() - context.started_s
+        if self._hosted and not route_result.fault:
+            self._hosted.stop(evaluator.ending)
+            if verdict := self._hosted.verdict:
+                route_result = with_verdict(route_result, verdict, evaluator.driven_m)
         if isinstance(self._driver, HostedAgent):
             self._driver.end(route_result, wall_s)
         world = self._gnss_fault, self.vehicle.dropped_frames.summary(), self.vehicle.traffic.caveat

@@ -62,12 +62,13 @@ class EgoVehicle:
         dense_route: DenseRoute,
         needs: SensorNeeds,
         exits: ExitStack,
+        start: carla.Transform | None = None,
     ) -> None:
-        """Spawns them. `exits` will stop them, even if this fails half way."""
+        """Spawns them, at the route's start by default. `exits` stops them, even if this fails half way."""
         actor_pool, roads, settings = context.actor_pool, context.town_map.roads, context.settings
         self._exits = exits.enter_context(ExitStack())
         self.dense_route = dense_route
-        self.ego = Ego(actor_pool, dense_route.transforms[0], role, needs.rig.vehicle)
+        self.ego = Ego(actor_pool, start or dense_route.transforms[0], role, needs.rig.vehicle)
         self.on_close(self.ego.close)
         actor, size = self.ego.actor, needs.size or "full"
         cameras = needs.rig.cameras.values() if needs.size else ()

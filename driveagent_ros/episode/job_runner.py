@@ -115,6 +115,8 @@ class JobRunner:
 
 
 def unstaged_reason(staging: Staging) -> str | None:
-    """The reason that a route has no score, if none of its scenarios can be staged."""
+    """The reason that a route has no score, if none of its scenarios can be staged, or one broke off."""
+    if staging.fault:
+        return staging.fault
     reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
     return f"None of its scenarios can be staged. {reasons}" if staging.none_can_be_staged else None

@@ -19,6 +19,7 @@ from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
 from driveagent_ros.episode.ego_vehicle import EgoVehicle, SensorNeeds
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
 from driveagent_ros.episode.hosted_agent import AgentContext, HostedAgent
+from driveagent_ros.scenarios.hosted.whole_drive import HostedDrive
 from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_outline import outline_of
@@ -109,16 +110,21 @@ class _Episode:
         """Sets the world up, as far as the first tick."""
         self._context, self._world = context, context.actor_pool.world
         self._has_rendered = False
+        self._hosted = hosted = _hosted_drive(context, egos[0].spec.route, exits)
         # Actors are numbered as they are spawned, and those numbers are in the results.
-        planned = [_with_route(context.town_map, ego) for ego in sorted(egos, key=lambda ego: ego.spec.role)]
+        planned = [
+            (ego, hosted.dense_route) if hosted else _with_route(context.town_map, ego)
+            for ego in sorted(egos, key=lambda ego: ego.spec.role)
+        ]
         _check_room([(ego.spec.route, dense_route) for ego, dense_route in planned])
         self._lamps = exits.enter_context(closing(Lamps(context.actor_pool)))
         self._spectator = Spectator(self._world, has_window=not context.server.is_embedded)
-        self._weather = RouteWeather(self._world, planned[0][0].spec.route)
+        self._weather = hosted or RouteWeather(self._world, planned[0][0].spec.route)
         spawned = []
         for ego, dense_route in planned:
-            role_name = _role_name(ego.spec.role, context.town_map)
-            vehicle = EgoVehicle(context, role_name, dense_route, _sensor_needs(ego, context.settings), exits)
+            role_name = hosted.role_name if hosted else _role_name(ego.spec.role, context.town_map)
+            needs, start = _sensor_needs(ego, context.settings), hosted.start if hosted else None
+            vehicle = EgoVehicle(context, role_name, dense_route, needs, exits, start)
             vehicle.apply_control(self._weather.is_dark)
             spawned.append((ego, vehicle))
         self._world.tick()
@@ -128,6 +134,8 @@ class _Episode:
         world_frame = warm_up(lambda: self._tick(cars), *groups, ticks=SETTLE_TICKS)
         signals = find_signals(self._world, context.town_map.roads)
         self._sessions = [EgoSession(context, *parts, signals, world_frame) for parts in staged]
+        if hosted:
+            hosted.set_initial_speed()
 
     def run(self) -> dict[str, EpisodeResult]:
         results, driving, number = {}, self._sessions, 0
@@ -141,17 +149,21 @@ class _Episode:
                     session.vehicle.remove()
             for session in driving:
                 session.advance(number)
-                if session is self._sessions[0]:
+                if session is self._sessions[0] and isinstance(self._weather, RouteWeather):
                     self._weather.advance(session.completion_percent)
                 session.vehicle.apply_control(self._weather.is_dark)
             number += 1
         return results
 
-    def _set_scene(self, ego: DrivenEgo, vehicle: EgoVehicle) -> ScenarioManager:
+    def _set_scene(self, ego: DrivenEgo, vehicle: EgoVehicle) -> ScenarioManager | HostedDrive:
         context, route = self._context, ego.spec.route
         vehicle.traffic.populate()
-        scenario_manager = ScenarioManager(vehicle.stage, route, vehicle.dense_route, context.seed)
-        vehicle.on_close(scenario_manager.close)
+        scenario_manager: ScenarioManager | HostedDrive
+        if self._hosted:
+            (scenario_manager := self._hosted).build(vehicle.stage)
+        else:
+            scenario_manager = ScenarioManager(vehicle.stage, route, vehicle.dense_route, context.seed)
+            vehicle.on_close(scenario_manager.close)
         if isinstance(ego.driver, HostedAgent):
             vehicle.on_close(ego.driver.destroy)
             context.heartbeat.beat(Phase.THINKING)
@@ -193,6 +205,14 @@ class _Episode:
             data = {session: session.vehicle.read(world_frame) for session in driving}
         heartbeat.stamp_ns += TICK_NS
         return [session.sense(number, world_frame, requests[session], data[session]) for session in driving]
+
+
+def _hosted_drive(context: EpisodeContext, route: RouteSpec, exits: ExitStack) -> HostedDrive | None:
+    if not route.hosted:
+        return None
+    limit_s = context.settings.scenario_timeout_s
+    drive = HostedDrive(context.actor_pool, context.town_map, route, context.seed, limit_s)
+    return exits.enter_context(closing(drive))
 
 
 def _sensor_needs(ego: DrivenEgo, settings: Settings) -> SensorNeeds:

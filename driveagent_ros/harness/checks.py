@@ -11,10 +11,12 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, town_files, unknown_town
 from driveagent_ros.episode.job import EgoSpec, Job
 from driveagent_ros.scenarios.default_rules import rules_for
+from driveagent_ros.scenarios.hosted.town_files import maps_for
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
 from driveagent_ros.scenarios.variations import in_grid
+from driveagent_ros.scoring.rules import SCENARIO_RUNNER
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.world.connection import parse_address
@@ -25,11 +27,17 @@ DEFAULT_ROUTES = BUNDLED / "routes" / "demo.xml"
 def checked(settings: Settings) -> tuple[Settings, list[Job]]:
     """The settings with their rules filled in, and a job for each repetition of each route."""
     check_settings(settings)
-    jobs = route_jobs(checked_routes(settings), settings.repetitions)
+    routes = checked_routes(settings)
+    jobs, is_hosted = route_jobs(routes, settings.repetitions), bool(routes[0].hosted)
     if settings.memory:
         Memory(settings.memory).refuse_leaks(trials(jobs, settings.seed))
     rules = settings.rules or rules_for(settings.route_file or DEFAULT_ROUTES)
-    return settings.model_copy(update={"rules": rules}), jobs
+    if is_hosted != (rules == SCENARIO_RUNNER.name):
+        why = "its own criteria judge it" if is_hosted else "those are for OpenSCENARIO and XML scenarios"
+        raise InputError(f"{routes[0].source} cannot go with --rules {rules}: {why}.")
+    # Such a scenario names all its actors.
+    own = {"traffic": False, "maps": maps_for(routes, settings.maps)} if is_hosted else {}
+    return settings.model_copy(update={"rules": rules, **own}), jobs
 
 
 def route_jobs(routes: Sequence[RouteSpec], repetitions: int = 1) -> list[Job]:
@@ -45,6 +53,8 @@ def trials(jobs: Iterable[Job], first_seed: int) -> dict[str, str]:
 
 def checked_routes(settings: Settings) -> list[RouteSpec]:
     routes = read_routes(settings.route_file or DEFAULT_ROUTES, settings.routes, settings.town)
+    if settings.scenarios and routes[0].hosted:
+        raise InputError(f"--scenarios is for Leaderboard 1.0's routes, and {routes[0].hosted.name} is none.")
     if settings.scenarios:
         routes = with_candidates(routes, settings.scenarios)
     check_routes(routes, settings)
@@ -53,7 +63,7 @@ def checked_routes(settings: Settings) -> list[RouteSpec]:
 
 def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
     check_scenarios(routes)
-    towns = town_files(settings.maps)
+    towns = town_files(maps_for(routes, settings.maps))
     for route in routes:
         if not (settings.carla or settings.carla_command) and route.town not in towns:
             raise InputError(f"{route.source}: {unknown_town(route.town, list(towns))}")

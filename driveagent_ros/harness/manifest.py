@@ -20,6 +20,8 @@ from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show, team_conditions
 from driveagent_ros.runlog.paths import FORMAT_VERSION
 from driveagent_ros.runlog.schema import RunManifest, StoredTool
+from driveagent_ros.scenarios.hosted import checkout
+from driveagent_ros.scenarios.manager import uses_checkout
 from driveagent_ros.scenarios.parameter_check import parameter_departures
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_paths import routes_digest
@@ -39,6 +41,8 @@ def describe(settings: Settings, routes: Sequence[RouteSpec], team: Json | None)
     sha256 = digests(settings, {route.town for route in routes})
     for kind in {spec.type for route in routes for spec in route.scenarios}:
         sha256 |= plugins.digests("scenarios", kind)
+    if any(map(uses_checkout, routes)):
+        sha256 |= checkout.digests()
     sha256 |= dict(map(_route_digest, routes))
     return RunManifest(
         format_version=FORMAT_VERSION,
@@ -78,8 +82,10 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
 
 
 def departures(settings: Settings, routes: Sequence[RouteSpec]) -> list[str]:
+    is_hosted = any(route.hosted for route in routes)
     found = {
-        "There is no background traffic.": not settings.traffic,
+        "ScenarioRunner's criteria judged it, and no benchmark's.": is_hosted,
+        "There is no background traffic.": not (settings.traffic or is_hosted),
         f"It is a sweep over {', '.join(settings.grid)}.": bool(settings.vary),
         "The official rules have no sensor faults.": bool(settings.perturb),
         "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
@@ -158,6 +164,9 @@ def _absolute(paths: Path | tuple[Path, ...]) -> Path | tuple[Path, ...]:
 
 def _route_digest(route: RouteSpec) -> tuple[str, str]:
     """The digest of a route's scenarios and weather, under a name that tells it from another with its id."""
+    if hosted := route.hosted:
+        text = repr((hosted.digest, hosted.town, sorted(hosted.values.items()), route.weathers))
+        return f"scenario {route.id}, with its catalogues", hashlib.sha256(text.encode()).hexdigest()
     scenarios = [(spec.type, spec.trigger_m, sorted(spec.parameters.items())) for spec in route.scenarios]
     place, conditions = (
         hashlib.sha256(repr(part).encode()).hexdigest()

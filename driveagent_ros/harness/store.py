@@ -30,7 +30,7 @@ from driveagent_ros.runlog.reader import RunFolder, read_summary
 from driveagent_ros.runlog.schema import FaultLine, RouteSummary, Unscored
 from driveagent_ros.runlog.writer import append, write
 from driveagent_ros.scoring import results
-from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.scoring.rules import rules_named
 
 Json = dict[str, Any]
 # `results.json` grows with the run, so it is rewritten no more often than this many times its own cost.
@@ -262,7 +262,7 @@ class RunStore:
         written = self.run.model_dump(mode="json", exclude=set() if self.run.team else {"team"})
         write_json(self.folder / RUN, written, durable=True)
         (self.folder / "routes").mkdir(exist_ok=True)
-        by_the_rules, rules = not self.run.departures, RULES[self.run.rules]
+        by_the_rules, rules = not self.run.departures, rules_named(self.run.rules)
         whole = results.results_file(self.records, len(self.drives), self.run.sensors, by_the_rules, rules)
         # So that they travel with a copy of this one file.
         whole |= {"caveats": [caveat.text for caveat in self.caveats], "rules": rules.name}

@@ -18,6 +18,7 @@ from driveagent_ros.runlog.paths import EPISODE, MESSAGES, REFLECTION, TEAM, TEA
 from driveagent_ros.runlog.reader import read
 from driveagent_ros.runlog.team_schema import EpisodeSummary, MemorySummary, TeamSummary
 from driveagent_ros.runlog.writer import as_line, write
+from driveagent_ros.scenarios.manager import uses_checkout
 from driveagent_ros.team.companion import MEMORY_HASH
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.metrics import team_metrics
@@ -71,10 +72,10 @@ class Team:
         settings = settings.model_copy(update=fixed)
         check_settings(settings)
         self._check_memory_and_messages(settings)
-        check_routes(
-            list({each.route: self.suite.routes[each.route] for each in self.suite.members}.values()),
-            settings,
-        )
+        routes = list({each.route: self.suite.routes[each.route] for each in self.suite.members}.values())
+        check_routes(routes, settings)
+        if hosted := next(filter(uses_checkout, routes), None):
+            raise InputError(f"{hosted.source}: a team cannot drive a scenario that ScenarioRunner plays.")
         return settings
 
     def _check_memory_and_messages(self, settings: Settings) -> None:

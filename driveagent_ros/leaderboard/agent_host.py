@@ -13,6 +13,7 @@ from typing import Any
 
 import carla
 
+from driveagent_ros.core.checkouts import explaining_imports
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.digests import path_digest, script_digests
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
@@ -27,7 +28,6 @@ from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.leaderboard.agent_calls import AgentCalls
 from driveagent_ros.leaderboard.agent_log import AgentLog
 from driveagent_ros.leaderboard.agent_sensors import NAMES_IN_RESULTS, AgentSensors, read_specs
-from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.leaderboard.provider import ScenarioRunnerGlobals
 from driveagent_ros.scoring.criteria.evaluator import RouteResult
 from driveagent_ros.scoring.results import route_record

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from driveagent_ros.core.checkouts import explaining_imports
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.leaderboard.checkout import explaining_imports
 from driveagent_ros.world.loopback import confine_traffic_managers
 
 

@@ -15,7 +15,7 @@ from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.scoring.results import faults, is_success
 
 # These count a missing route as zero. A penalty of zero would say something false, so others leave it out.
-OVER_PLANNED = ("score_composed", "score_route")
+OVER_PLANNED = ("score_composed", "score_route", wording.VERDICT_SCORE)
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,10 @@ class Overview:
         outcome = (
             "success" if is_success(record) else "completed" if result.status == "Completed" else "failed"
         )
+        # A verdict has no route to complete, and no penalty.
+        scores = {wording.VERDICT_SCORE: result.scores["score_composed"]} if result.verdict else result.scores
         return RouteRow(
-            route.id, summary.town, result.status, began, summary.scenarios, result.scores, spoilers, outcome
+            route.id, summary.town, result.status, began, summary.scenarios, scores, spoilers, outcome
         )
 
     @property

@@ -17,6 +17,7 @@ from driveagent_ros.report.review import Review
 from driveagent_ros.runlog.paths import VIDEO
 from driveagent_ros.runlog.reader import RouteLog
 from driveagent_ros.runlog.schema import DecisionLine, MosaicLayout, TickLine
+from driveagent_ros.runlog.verdict import Verdict
 
 Json = dict[str, Any]
 STOPPED = "The run stopped during it."
@@ -67,6 +68,7 @@ def route_data(route: RouteLog, row: RouteRow, review: Review | None = None) -> 
             if key in row.scores
         ],
         "losses": _losses(row),
+        "verdict": summary and summary.record.verdict and _verdict(summary.record.verdict),
         "notes": summary.notes if summary else [f"This route has no score. {route.fault or STOPPED}"],
         "map": route.map and route.map.model_dump(),
         "video": address(route, VIDEO) if video.is_file() and video.stat().st_size else None,
@@ -120,6 +122,11 @@ def logged_since(
         ],
         "incidents": _incidents(route, index.in_force),
     }
+
+
+def _verdict(verdict: Verdict) -> Json:
+    criteria = [{**each.model_dump(), "fails": each.fails} for each in verdict.criteria]
+    return {**verdict.model_dump(), "has_passed": verdict.has_passed, "criteria": criteria}
 
 
 def _losses(row: RouteRow) -> list[tuple[str, float]]:

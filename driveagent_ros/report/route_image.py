@@ -20,7 +20,9 @@ def draw_route(findings: RouteCheck, town_map: TownMap) -> RgbImage:
     route = findings.route
     points = findings.dense_route.transforms if findings.dense_route else []
     dense_m = np.reshape([(point.location.x, point.location.y) for point in points], (-1, 2))
-    marks_m = np.array([*route.keypoints_m, *(spec.trigger_m for spec in route.scenarios)])[:, :2]
+    # A scenario that ScenarioRunner plays has no keypoints.
+    keypoints_m = route.keypoints_m or [(at.location.x, at.location.y, 0.0) for at in (points[0], points[-1])]
+    marks_m = np.array([*keypoints_m, *(spec.trigger_m for spec in route.scenarios)])[:, :2]
     shown_m = np.vstack([dense_m, marks_m])
     middle_m = (shown_m.min(axis=0) + shown_m.max(axis=0)) / 2
     px_per_m = (SIDE_PX - 2 * LABEL_ROOM_PX) / (np.ptp(shown_m, axis=0).max() + 2 * MARGIN_M)
@@ -39,10 +41,10 @@ def draw_route(findings: RouteCheck, town_map: TownMap) -> RgbImage:
         centre_m = [frames.vector_to_carla(point_m) for point_m in lane.centre_m]
         cv2.polylines(picture, [px(centre_m)], False, ROAD, width_px, cv2.LINE_AA)
     cv2.polylines(picture, [px(dense_m)], False, ROUTE, 3, cv2.LINE_AA)
-    for point_m in route.keypoints_m:
+    for point_m in keypoints_m:
         cv2.circle(picture, px(point_m).tolist(), 5, ROUTE, -1, cv2.LINE_AA)
-    write("start", px(route.keypoints_m[0]) + np.array([10, -10]), INK)
-    write("end", px(route.keypoints_m[-1]) + np.array([10, -10]), INK)
+    write("start", px(keypoints_m[0]) + np.array([10, -10]), INK)
+    write("end", px(keypoints_m[-1]) + np.array([10, -10]), INK)
     for spec in route.scenarios:
         cv2.drawMarker(picture, px(spec.trigger_m).tolist(), TRIGGER, cv2.MARKER_DIAMOND, 16, 3, cv2.LINE_AA)
         write(spec.type, px(spec.trigger_m) + np.array([10, 24]), TRIGGER)

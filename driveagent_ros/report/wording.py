@@ -2,12 +2,14 @@
 
 from driveagent_ros.runlog.schema import RunManifest
 
+VERDICT_SCORE = "verdict_score"
 SCORES = {
     "score_composed": "Driving score",
     "score_route": "Route completion",
     "score_penalty": "Infraction penalty",
 }
 NAMES = SCORES | {
+    VERDICT_SCORE: "Score by verdict",
     "collisions_layout": "Collision with scenery",
     "collisions_pedestrian": "Collision with a pedestrian",
     "collisions_vehicle": "Collision with a vehicle",
@@ -17,6 +19,7 @@ NAMES = SCORES | {
     "min_speed_infractions": "Speed against traffic",
     "yield_emergency_vehicle_infractions": "Did not yield to an emergency vehicle",
     "scenario_timeouts": "Scenario timeout",
+    "failed_criteria": "Criterion not met",
     "route_dev": "Left the route",
     "vehicle_blocked": "Blocked",
     "cameras": "Simulator, with cameras",
@@ -58,7 +61,7 @@ def name(key: str) -> str:
 def score(key: str, value: float) -> str:
     if key == "score_route":
         return f"{value:.1f} %"
-    return f"{value:.1f}" if key == "score_composed" else f"{value:.2f}"
+    return f"{value:.1f}" if key in ("score_composed", VERDICT_SCORE) else f"{value:.2f}"
 
 
 def hint(key: str, value: float) -> str:

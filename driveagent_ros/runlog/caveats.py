@@ -35,6 +35,7 @@ def caveats(
     departures = ((drive, text) for drive, summary in summaries.items() for text in summary.all_departures)
     by_heading = {
         "Routes with no score": _unscored(run, summaries, faults),
+        "The score is a verdict": _verdicts(run),
         "These are not CARLA scores": _simulator(run),
         "Privileged": _privilege(run),
         "Off the official rules": [
@@ -74,6 +75,15 @@ def _unscored(
     if len(summaries) < planned:
         yield missing_routes(planned, len(summaries))
     yield from by_route((drive, f"No score. {cause.rstrip('.')}.") for drive, cause in faults.items())
+
+
+def _verdicts(run: RunManifest) -> Iterator[str]:
+    if run.rules == "scenario-runner":
+        yield (
+            "A drive scores 100 if it meets its scenario's criteria in ScenarioRunner, and otherwise 0, so "
+            "the mean is the share that passed. It is no benchmark's driving score, and no other infraction "
+            "counts."
+        )
 
 
 def _simulator(run: RunManifest) -> Iterator[str]:

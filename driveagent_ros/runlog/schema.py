@@ -17,6 +17,7 @@ from pydantic import (
 
 from driveagent_ros.core.credentials import redact_values
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, DEFAULT_RIG, VIEWS, Camera, Rig
+from driveagent_ros.runlog.verdict import Verdict
 
 SIMULATOR_FAULT = "Failed - Simulation crashed"
 # Release 0.1.0 braked for these faults, and scored the drive.
@@ -97,6 +98,7 @@ class StoredRecord(Stored):
     scores: dict[str, float]
     infractions: dict[str, list[str]]
     meta: RecordMeta
+    verdict: Verdict | None = None
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="wrap")

@@ -21,6 +21,8 @@ def rules_for(paths: RoutePaths) -> RulesName:
 
 
 def rules_of(files: RouteFiles) -> RulesName:
+    if files.hosted_files:
+        return "scenario-runner"
     summaries, ask = list(files.summaries()), f"{files.name} does not say which rules apply"
     generations = {summary.is_1_0 for summary in summaries}
     if not generations:

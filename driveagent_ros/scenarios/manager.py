@@ -9,6 +9,9 @@ import carla
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scenarios.behaviours import Behaviour, first_of, step, wait, wait_until
+from driveagent_ros.scenarios.hosted import checkout
+from driveagent_ros.scenarios.hosted.fork_type import ForkScenario
+from driveagent_ros.scenarios.hosted.host import Host, ScenarioRunnerFailed
 from driveagent_ros.scenarios.parameter_check import parameter_departures, read_parameters, unused_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
@@ -28,12 +31,34 @@ OFF_ROUTE = f"its trigger is over {TRIGGER_M:g} m or {TRIGGER_DEG:g} degrees off
 def check_scenarios(routes: Sequence[RouteSpec]) -> None:
     """Refuse, before anything starts, a route that could not be run as written."""
     for route in routes:
+        if problems := hosted_problems(route):
+            raise InputError(" ".join(problems))
         for spec in (*route.scenarios, *route.candidates):
             try:
                 kind = scenario_class(spec.type)
             except InputError as error:
                 raise InputError(f"{spec.source}: in route {route.id}, {error}") from error
             read_parameters(spec, kind)
+
+
+def hosted_problems(route: RouteSpec) -> list[str]:
+    """What keeps an OpenSCENARIO or XML scenario from running, as far as is known without running it."""
+    if not (hosted := route.hosted):
+        return []
+    problems = list(hosted.problems)
+    if hosted.town_file and not hosted.town_file.is_file():
+        problems.append(f"{hosted.path} names the road network {hosted.town_file}, which is not found.")
+    try:
+        checkout.require(hosted.name, hosted.is_openscenario)
+        if not hosted.is_openscenario:
+            checkout.module_of(hosted.type)
+    except InputError as error:
+        problems.append(str(error))
+    return problems
+
+
+def uses_checkout(route: RouteSpec) -> bool:
+    return bool(route.hosted) or any(scenario_class(spec.type) is ForkScenario for spec in route.scenarios)
 
 
 def with_parameter_notes(routes: Sequence[RouteSpec]) -> list[RouteSpec]:
@@ -73,6 +98,8 @@ class Staging:
 
     It also names each scenario that an official run skips too, unless the route is then left with none.
     """
+    fault: str | None = None
+    """Why a scenario broke off that ScenarioRunner was playing. The drive then has no score."""
 
     @property
     def none_can_be_staged(self) -> bool:
@@ -92,6 +119,9 @@ class ScenarioManager:
         self._pending: list[tuple[int, int, ScenarioSpec]] = []
         self._running: list[Behaviour] = []
         self._seed = seed
+        self._host: Host | None = None
+        self._fault: str | None = None
+        self._built: dict[int, ForkScenario] = {}
         for number, spec in enumerate(route.scenarios):
             if (index := find_trigger(dense_route, spec)) is None:
                 self._reasons[number] = Skipped(OFF_ROUTE)
@@ -100,6 +130,9 @@ class ScenarioManager:
                 self._unreached[number] = spec.name
         self._pending.sort(key=lambda entry: entry[:2], reverse=True)
         self._trigger_indices = [index for index, _, _ in self._pending]
+        for index, number, spec in reversed(self._pending):
+            if scenario_class(spec.type) is ForkScenario:
+                self._build(index, number, spec)
         self._set_up_those_near()
 
     @property
@@ -117,7 +150,7 @@ class ScenarioManager:
             for number in sorted(self._stand_ins.keys() - reasons.keys())
             for text in sorted(self._stand_ins[number])
         )
-        return Staging(len(specs), tuple(unstaged), (*skipped, *stand_ins))
+        return Staging(len(specs), tuple(unstaged), (*skipped, *stand_ins), self._fault)
 
     @property
     def unreached(self) -> str | None:
@@ -150,14 +183,29 @@ class ScenarioManager:
     def close(self) -> None:
         """Gives the lights of unfinished scenarios back to their cycles. Actors go with the actor pool."""
         self._stage.held_lights.release_all()
+        if self._host:
+            self._built.clear()
+            self._host.close()
+
+    def _made(self, index: int, number: int, spec: ScenarioSpec) -> Scenario:
+        trigger = self._stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
+        rng, kind = random.Random(f"scenario {self._seed} {number}"), scenario_class(spec.type)
+        return kind(self._stage, trigger, index, read_parameters(spec, kind), rng)
+
+    def _build(self, index: int, number: int, spec: ScenarioSpec) -> None:
+        if not self._host:
+            self._host = Host(self._stage.actor_pool, self._seed)
+            self._host.add_ego(self._stage.ego)
+        scenario = self._made(index, number, spec)
+        assert isinstance(scenario, ForkScenario)
+        scenario.build(self._host, spec, number)
+        self._built[number] = scenario
 
     def _set_up_those_near(self) -> None:
         stage, along_m = self._stage, self._dense_route.along_m
         while self._pending and along_m[self._pending[-1][0]] - along_m[stage.route_index] < SET_UP_WITHIN_M:
             index, number, spec = self._pending.pop()
-            trigger = stage.roads.get_waypoint(carla.Location(*spec.trigger_m))
-            rng, kind = random.Random(f"scenario {self._seed} {number}"), scenario_class(spec.type)
-            scenario = kind(stage, trigger, index, read_parameters(spec, kind), rng)
+            scenario = self._built.get(number) or self._made(index, number, spec)
             self._stand_ins[number] = scenario.stand_ins
             try:
                 scenario.set_up()
@@ -176,6 +224,8 @@ class ScenarioManager:
             yield from self._play(scenario)
         except CannotStage as error:
             self._reasons[number] = error
+        except ScenarioRunnerFailed as error:
+            self._fault = f"{self._specs[number].name} could not be played. {error}."
         if scenario.time_limit_s is not None:
             stage.exemptions.blocking_allowed = False
         stage.traffic.orders.remove(scenario.orders)

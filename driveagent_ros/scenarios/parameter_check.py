@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.scenarios.declared_parameters import declared_parameters, parameters_of
+from driveagent_ros.scenarios.hosted.fork_type import ForkScenario
 from driveagent_ros.scenarios.registry import TYPES
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
 from driveagent_ros.scenarios.spelling import near_miss_of
@@ -48,6 +49,8 @@ def read_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Record:
 
 def unused_parameters(spec: ScenarioSpec, kind: type[Scenario]) -> Iterator[UnusedParameter]:
     """The parameters and values that the type does not read. A misspelt name is refused instead."""
+    if kind is ForkScenario:  # It is given all of them, and declares none.
+        return
     used = kind.parameter_names()
     for name, value in spec.parameters.items():
         # With no line, the official files' many cases of one kind are listed as one.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scenarios.declared_parameters import DeclaredParameter, declared_parameters
+from driveagent_ros.scenarios.hosted.fork_type import ForkScenario
 from driveagent_ros.scenarios.parameter_check import parameter_departures, read_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import RouteSpec, ScenarioSpec
@@ -17,8 +18,14 @@ def with_parameters(route: RouteSpec, values: Mapping[str, str]) -> RouteSpec:
     A range takes `LOW..HIGH`, or one number for both ends. Raises `InputError` for a name that none of the
     route's scenarios has, and for a value that one of them cannot take.
     """
+    if route.hosted:
+        return replace(route, hosted=route.hosted.with_values(values))
     types = {spec.type for spec in (*route.scenarios, *route.candidates)}
-    known = sorted({name for kind in types for name in declared_parameters(kind)})
+    known = sorted(
+        {name for kind in types for name in declared_parameters(kind)}.union(
+            *map(_forks_own, route.scenarios)
+        )
+    )
     for name in values:
         if name not in known:
             alike = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
@@ -33,9 +40,16 @@ def with_parameters(route: RouteSpec, values: Mapping[str, str]) -> RouteSpec:
     return replace(varied, file_warnings=tuple(dict.fromkeys(warnings)))
 
 
+def _forks_own(spec: ScenarioSpec) -> set[str]:
+    """A fork's type declares no parameters, so those to which the route file gives a value can be varied."""
+    is_forks = scenario_class(spec.type) is ForkScenario
+    return {name for name, value in spec.parameters.items() if is_forks and isinstance(value, str)}
+
+
 def _with_values(spec: ScenarioSpec, values: Mapping[str, str]) -> ScenarioSpec:
     declared = declared_parameters(spec.type)
     own = {name: _as_written(declared[name], text) for name, text in values.items() if name in declared}
+    own |= {name: values[name].strip() for name in _forks_own(spec) & values.keys()}
     if not own:
         return spec
     # The file's own lines for these names would count as repeats with another value.

@@ -5,6 +5,8 @@ import difflib
 from driveagent_ros.core import plugins
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.scenarios import crossing, cut_ins, flows, junctions, light_changes, obstacles, road
+from driveagent_ros.scenarios.hosted import checkout
+from driveagent_ros.scenarios.hosted.fork_type import ForkScenario
 from driveagent_ros.scenarios.stage import Scenario
 
 # The Leaderboards' types. Each has a route in carla_scenarios/generator/scenario_types.py.
@@ -76,13 +78,21 @@ def type_names() -> list[str]:
 
 
 def scenario_class(name: str) -> type[Scenario]:
-    """The class of a scenario type: a built-in one, or else one that a package has installed."""
+    """The class of a scenario type: built in, installed, or else from the ScenarioRunner checkout."""
     if built_in := TYPES.get(name) or EXTRA_TYPES.get(name):
         return built_in
     if name not in (known := type_names()):
-        alike = difflib.get_close_matches(name, known, n=1)
+        if name in checkout.scenario_modules():
+            checkout.require(name)
+            return ForkScenario
+        alike = difflib.get_close_matches(name, [*known, *checkout.scenario_modules()], n=1)
         hint = f"Did you mean {alike[0]}?" if alike else "`driveagent scenarios` lists the types."
-        raise InputError(f"{name!r} is not a scenario type. {hint}")
+        fork = (
+            ""
+            if checkout.package_folder()
+            else " For a type of your ScenarioRunner fork, add it to PYTHONPATH."
+        )
+        raise InputError(f"{name!r} is not a scenario type. {hint}{fork}")
     kind = plugins.load("scenarios", name)
     if not (isinstance(kind, type) and issubclass(kind, Scenario)):
         raise InputError(f"The plug-in {name!r} is not a class derived from Scenario.")

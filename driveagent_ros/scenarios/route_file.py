@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MIB, read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
+from driveagent_ros.scenarios.hosted.files import HostedSpec, hosted_elements, read_hosted
 from driveagent_ros.scenarios.route_paths import RoutePaths, file_labels, listed, route_files
 from driveagent_ros.scenarios.spelling import near_miss_of
 from driveagent_ros.world.planner import MAX_ROUTE_KM
@@ -102,6 +103,12 @@ class RouteSpec:
     """Warnings about what the file has that is unknown or unused, and may be a typo."""
     variation: dict[str, str] = field(default_factory=dict)
     """In a sweep, the value of each varied name."""
+    hosted: HostedSpec | None = None
+    """A scenario that ScenarioRunner plays and judges, in place of keypoints and scenarios."""
+
+    @property
+    def scenario_types(self) -> list[str]:
+        return [self.hosted.type] if self.hosted else [spec.type for spec in self.scenarios]
 
     @property
     def variation_note(self) -> str | None:
@@ -128,14 +135,29 @@ class RouteFiles:
         more = len(self.given) - 1
         self.name = f"{self.given[0]} (with {more} more)" if more else str(self.given[0])
         found: list[tuple[Path, str, etree._Element]] = []
+        self.hosted_files: list[Path] = []
+        """Those of OpenSCENARIO, or of ScenarioRunner's XML."""
         total_bytes = 0
         for path in self.files:
             total_bytes += len(data := read_limited(path, "route file"))
             if total_bytes > MAX_TOTAL_BYTES:
                 raise InputError(f"{self.name} holds more than the limit of {MAX_TOTAL_BYTES // MIB} MiB.")
-            found += [(path, *item) for item in _route_elements(data, path).items()]
+            root = parse_xml(data, path)
+            if (elements := hosted_elements(root, path)) is not None:
+                self.hosted_files.append(path)
+            elements = _route_elements(root, path) if elements is None else elements
+            found += [(path, *item) for item in elements.items()]
             if len(found) > MAX_ROUTES:
                 raise InputError(f"{self.name} has more routes than the limit of {MAX_ROUTES:,}.")
+        if not found:
+            raise InputError(
+                f"{self.name} holds only OpenSCENARIO catalogues. Give a scenario that uses them."
+            )
+        if 0 < len(self.hosted_files) < len(self.files):
+            route_file = next(path for path in self.files if path not in self.hosted_files)
+            raise InputError(
+                f"{self.hosted_files[0]} gets a verdict, and {route_file} a driving score. Run them apart."
+            )
         labels = file_labels(self.files) if len({own for _, own, _ in found}) < len(found) else {}
         self._routes: dict[str, tuple[Path, etree._Element]] = {}
         for path, own_id, element in found:
@@ -147,6 +169,8 @@ class RouteFiles:
     def routes(self, subset: str | None = None, town: str | None = None) -> list[RouteSpec]:
         chosen = self._routes if subset is None else _choose(list(self._routes), subset, self.name)
         places = ((route_id, *self._routes[route_id]) for route_id in chosen)
+        if self.hosted_files:
+            return [_hosted_route(route_id, path, element, town) for route_id, path, element in places]
         return [_Reader(path, town).route(element, route_id) for route_id, path, element in places]
 
     def summaries(self) -> Iterator[RouteTraits]:
@@ -156,8 +180,16 @@ class RouteFiles:
                 yield _Reader(path, None).summary(element)
 
 
-def _route_elements(data: bytes, path: Path) -> dict[str, etree._Element]:
-    root = parse_xml(data, path)
+def _hosted_route(route_id: str, path: Path, element: etree._Element, town: str | None) -> RouteSpec:
+    if len(route_id.encode()) > MAX_ID_BYTES:
+        raise InputError(f"{path}: the name {route_id!r} is longer than the limit of {MAX_ID_BYTES} bytes.")
+    hosted = read_hosted(element, path)
+    hosted = replace(hosted, town=town_name(town), town_file=None) if town else hosted
+    source = f"{path}, line {element.sourceline}"
+    return RouteSpec(route_id, hosted.town, (), weathers=((0.0, {}),), source=source, hosted=hosted)
+
+
+def _route_elements(root: etree._Element, path: Path) -> dict[str, etree._Element]:
     if root.xpath("count(/descendant::*[local-name() = 'route'])") > MAX_ROUTES:
         raise InputError(f"{path} has more routes than the limit of {MAX_ROUTES:,}.")
     reader = _Reader(path, None)

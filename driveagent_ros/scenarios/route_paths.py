@@ -1,4 +1,7 @@
-"""The route files that some paths stand for. A path is a file, or a folder with any depth of `.xml` files."""
+"""The route files that some paths stand for. A path is a file, or a folder with any depth of `.xml` files.
+
+A folder with none of those stands for its `.xosc` files.
+"""
 
 import hashlib
 import os
@@ -20,9 +23,11 @@ def route_files(paths: RoutePaths) -> list[Path]:
     """Each file once: in the order given, and within a folder by name, with r2 before r10."""
     found: dict[str, Path] = {}
     for path in listed(paths):
-        files = sorted(_xml_files(path), key=_natural_order) if path.is_dir() else [path]
+        files = [path]
+        if path.is_dir():
+            files = sorted([*_files(path, ".xml")] or _files(path, ".xosc"), key=_natural_order)
         if not files:
-            raise InputError(f"The folder {path} holds no .xml file.")
+            raise InputError(f"The folder {path} holds no .xml file, and no .xosc file.")
         for file in files:
             found.setdefault(os.path.realpath(file), file)
     return list(found.values())
@@ -42,7 +47,7 @@ def file_labels(files: Sequence[Path]) -> dict[Path, str]:
     return {file: re.sub(r"[^\w.-]", "_", ".".join(parts[file])) for file in files}
 
 
-def _xml_files(folder: Path) -> Iterator[Path]:
+def _files(folder: Path, suffix: str) -> Iterator[Path]:
     """Links are followed. Hidden names are passed over, since editors and macOS leave copies under them."""
 
     def refuse(error: OSError) -> None:
@@ -56,7 +61,7 @@ def _xml_files(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         shown = (name for name in names if not name.startswith("."))
-        yield from (Path(parent, name) for name in shown if name.lower().endswith(".xml"))
+        yield from (Path(parent, name) for name in shown if name.lower().endswith(suffix))
 
 
 def _natural_order(path: Path) -> tuple[str, Path]:

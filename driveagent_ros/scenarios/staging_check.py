@@ -1,7 +1,7 @@
 """Tries a route's scenarios on a server, with no driver, to find those that cannot be staged."""
 
 import bisect
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import carla
 
@@ -39,19 +39,17 @@ def check_staging(
     actor_pool = ActorPool(client, world)
     ego = spawn_ego(actor_pool, dense_route.transforms[0])
     ego.set_simulate_physics(False)
-    with closing(Traffic(actor_pool, dense_route, ego, seed, ambient=False)) as traffic:
-        try:
+    with closing(Traffic(actor_pool, dense_route, ego, seed, ambient=False)) as traffic, ExitStack() as exits:
+        exits.callback(actor_pool.clear)
+        world.tick()
+        stage = Stage(actor_pool, town_map.roads, ego, traffic, carla.VehicleControl(brake=1))
+        scenario_manager = exits.enter_context(closing(_StagingManager(stage, route, dense_route, seed)))
+        for index in scenario_manager.stops():
+            # At the start it stays where it is, which may be where a scenario has parked it.
+            if index:
+                actor_pool.move(ego, dense_route.transforms[index])
             world.tick()
-            stage = Stage(actor_pool, town_map.roads, ego, traffic, carla.VehicleControl(brake=1))
-            scenario_manager = _StagingManager(stage, route, dense_route, seed)
-            for index in scenario_manager.stops():
-                # At the start it stays where it is, which may be where a scenario has parked it.
-                if index:
-                    actor_pool.move(ego, dense_route.transforms[index])
-                world.tick()
-                scenario_manager.advance_to(index)
-        finally:
-            actor_pool.clear()
+            scenario_manager.advance_to(index)
     world.tick()
     return scenario_manager.staging
 

@@ -17,6 +17,7 @@ from driveagent_ros.scenarios.manager import (
     Staging,
     check_scenarios,
     find_trigger,
+    hosted_problems,
     scenario_class,
 )
 from driveagent_ros.scenarios.parameter_check import parameter_departures, unused_parameters
@@ -59,6 +60,7 @@ class RouteCheck:
             if not sentence.endswith(f"{OFF_ROUTE}."):
                 spec = next(spec for name, spec in specs.items() if sentence.startswith(f"{name} {UNSTAGED}"))
                 problems.append(Problem(f"{spec.source}: {sentence}", spec.trigger_m))
+        problems += [Problem(staging.fault)] if staging.fault else []
         void = [
             "None of its scenarios can be staged, so `run` gives it no score."
         ] * staging.none_can_be_staged
@@ -67,6 +69,9 @@ class RouteCheck:
 
 def check_route(route: RouteSpec, town_map: TownMap | None) -> RouteCheck:
     """Checks a route. Without the town, only the file itself can be checked."""
+    if route.hosted:
+        lacks = list(map(Problem, hosted_problems(route)))
+        return RouteCheck(route, None, lacks, is_refused=bool(lacks))
     problems, dense_route = [Problem(text) for text in route.file_warnings], None
     if town_map:
         problems += _off_lane(route, town_map.roads)

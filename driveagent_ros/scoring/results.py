@@ -65,6 +65,8 @@ def route_record(
         "scores": {key: round(value, 6) for key, value in scores.items()},
         "meta": {key: round(value, 3) for key, value in meta.items()},
     }
+    if route_result.verdict:
+        body["verdict"] = route_result.verdict.model_dump()
     if schema == "2.x":
         return {"index": index, "route_id": name, **body}
     return {
@@ -86,7 +88,7 @@ def faults(record: Json, rules: Rules = BENCH2DRIVE) -> dict[str, list[str]]:
 
 
 def is_success(record: Json) -> bool:
-    return record["status"] in COMPLETED and not faults(record)
+    return record["status"] in COMPLETED and ("verdict" in record or not faults(record))
 
 
 def results_file(

@@ -1,4 +1,4 @@
-"""The five rule sets, as data. docs/reference/scoring.md gives them as tables."""
+"""The rule sets, as data. docs/reference/scoring.md gives them as tables."""
 
 import math
 import re
@@ -12,6 +12,7 @@ Schema = Literal["1.0", "2.x", "bench2drive"]
 
 OFF_LANE = "outside_route_lanes"
 SLOW = "min_speed_infractions"
+FAILED_CRITERION = "failed_criteria"
 # The keys of a result record, in the official order.
 KINDS_1 = (
     "collisions_pedestrian",
@@ -81,6 +82,8 @@ class Criteria:
     speed_parts: int = 0
     logs_every_speed: bool = False
     max_ticks: int | None = None
+    judges_route: bool = True
+    """If not, only collisions, red lights and stop signs are watched for, and nothing ends the drive."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class Rules:
 
     @property
     def kinds(self) -> tuple[str, ...]:
+        if FAILED_CRITERION in self.costs:
+            return (FAILED_CRITERION, *KINDS_2)
         return KINDS_1 if self.schema == "1.0" else KINDS_2
 
     def is_log(self, kind: str) -> bool:
@@ -186,10 +191,17 @@ RULES = {
     )
 }
 
+# No benchmark's, so no result file is taken for it. It is for drives that ScenarioRunner's criteria judge.
+SCENARIO_RUNNER = Rules(
+    "scenario-runner", "2.x", replace(_CRITERIA_2, speed_parts=0, judges_route=False), {FAILED_CRITERION: 0.0}
+)
+
 
 def rules_named(name: "str | Rules") -> Rules:
     if isinstance(name, Rules):
         return name
+    if name == SCENARIO_RUNNER.name:
+        return SCENARIO_RUNNER
     if name not in RULES:
         raise InputError(f"There is no rule set {name!r}; there are {', '.join(RULES)}.")
     return RULES[name]

@@ -11,9 +11,9 @@ from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import town_files
 from driveagent_ros.leaderboard.agent_host import LeaderboardAgentHost, with_agent_settings
 from driveagent_ros.leaderboard.agent_sensors import read_specs
-from driveagent_ros.leaderboard.plan import commands
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.world.planner import RoutePlanner
+from driveagent_ros.world.route_commands import commands
 
 from support.command import TOUR, read_json, read_log
 from support.leaderboard_agents import CAMERA, SEEN

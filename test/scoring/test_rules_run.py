@@ -11,7 +11,7 @@ from pytest import approx
 from driveagent_ros.core.settings import RulesName, Settings
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.harness.run import run
-from driveagent_ros.scoring.rules import RULES
+from driveagent_ros.scoring.rules import RULES, SCENARIO_RUNNER
 
 from support.closed_loop import Pilot, bundled
 from support.command import TOUR, read_json
@@ -70,7 +70,7 @@ def test_blind_runs_a_red_light(simulator, tmp_path, rules, keys, values, penalt
 
 
 def test_the_setting_offers_every_rule_set():
-    assert get_args(RulesName) == tuple(RULES)
+    assert get_args(RulesName) == (*RULES, SCENARIO_RUNNER.name)
 
 
 @pytest.mark.parametrize(("rules", "charged"), [("leaderboard-1.0", False), ("leaderboard-2.0", True)])

@@ -117,7 +117,7 @@ class LogRecorder(EpisodeCallback):
             repetition=job.repetition,
             attempt=job.attempt,
             town=route.town,
-            scenarios=[spec.type for spec in route.scenarios],
+            scenarios=route.scenario_types,
             past_junction_percent=judged.past_junction_percent,
             record=StoredRecord.model_validate(record),
             cut_short=bool(result.stopped_by),

@@ -54,6 +54,27 @@ class Replay {
     refill($("#teammates"), others.length > 0 && "With", others.map(({ name }) => [" ", html("a", {}, name)]));
     refill($("#scores"), scores.map(([name, value, hint]) => html("div", {}, html("dt", {}, name), html("dd", {}, value, hint && html("small", {}, hint)))));
     refill($("#notes"), notes.map((note) => html("p", { class: "caveat" }, note)));
+    this.showVerdict();
+  }
+
+  showVerdict() {
+    const { verdict } = this.data;
+    $("#verdict").hidden = !verdict;
+    if (!verdict) return;
+    const pill = (text, isGood) => html("span", { class: `pill ${isGood ? "success" : "failed"}` }, text);
+    const row = ({ name, optional, status, fails, actual, expected, time_s }) =>
+      html(
+        "tr",
+        {},
+        html("th", { scope: "row" }, name, optional && " (optional)"),
+        html("td", {}, pill(status, !fails)),
+        [actual, expected, time_s === null ? "–" : seconds(time_s)].map((text) => html("td", { class: "number" }, text)),
+      );
+    const heads = ["Actual", "Expected", "Failed at"].map((text) => html("th", { class: "number" }, text));
+    refill($("#verdict"), [
+      html("h2", {}, "Verdict ", pill(verdict.result, verdict.has_passed), " ", html("small", {}, `Ended by: ${verdict.ended_by}`)),
+      html("table", {}, html("thead", {}, html("tr", {}, html("th", {}, "Criterion"), html("th", {}, "Status"), heads)), verdict.criteria.map(row)),
+    ]);
   }
 
   listInfractions() {

@@ -44,7 +44,7 @@ def junit_xml(sheet: Scoresheet, caveats: Sequence[str]) -> str:
         case = _add_case(suite, f"Route {drive_name(row.route, row.repetition)}", _duration_s(row))
         if not row.success:
             _add_failure(case, row)
-        _add(case, "system-out", "\n".join([row.explanation(), *shown]))
+        _add(case, "system-out", "\n".join([*_explanation(row), *shown]))
     for name, cause in _unscored(sheet):
         case = _add_case(suite, name, 0.0)
         _add(case, "error", cause, type="fault", message=f"No score. {cause}")
@@ -61,9 +61,13 @@ def _add_failure(case: etree._Element, row: Row) -> None:
     """One element for all of a drive's infractions, since many readers take only the first."""
     kinds = list(dict.fromkeys(entry.kind for entry in row.entries if entry.kind != SLOW))
     summary = ", ".join([row.record.status, *(f"{row.count(kind)} {kind}" for kind in kinds)])
-    lines = [row.explanation(), *(f"{entry.kind}: {entry.message}" for entry in row.entries)]
+    lines = [*_explanation(row), *(f"{entry.kind}: {entry.message}" for entry in row.entries)]
     message = f"{summary}; score {row.score:.2f}"
     _add(case, "failure", "\n".join(lines), type=kinds[0] if kinds else "not_completed", message=message)
+
+
+def _explanation(row: Row) -> list[str]:
+    return row.record.verdict.lines if row.record.verdict else [row.explanation()]
 
 
 def _unscored(sheet: Scoresheet) -> Iterator[tuple[str, str]]:

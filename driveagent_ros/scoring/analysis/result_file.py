@@ -18,6 +18,7 @@ from driveagent_ros.runlog.conditions import conditions
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.runlog.schema import RunManifest
+from driveagent_ros.runlog.verdict import Verdict
 from driveagent_ros.scoring.rules import (
     KINDS_2,
     OFF_LANE,
@@ -74,6 +75,7 @@ class RouteRecord(Lenient):
     scenario_name: Text | None = None
     save_name: Text | None = None
     town_name: Text | None = None
+    verdict: Verdict | None = None
 
     @field_validator("status")
     @classmethod

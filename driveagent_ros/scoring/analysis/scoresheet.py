@@ -12,7 +12,7 @@ from driveagent_ros.runlog.caveats import LOWER_BOUNDS, missing_routes
 from driveagent_ros.runlog.conditions import MAY_VARY, differences, in_words
 from driveagent_ros.scoring.analysis.merging import Duplicates, merge
 from driveagent_ros.scoring.analysis.result_file import COMPLETED, Attempt, ResultFile, RouteRecord
-from driveagent_ros.scoring.rules import KINDS_2, SLOW, Penalty, Rules, rules_named
+from driveagent_ros.scoring.rules import KINDS_2, SCENARIO_RUNNER, SLOW, Penalty, Rules, rules_named
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Row:
 
     @property
     def success(self) -> bool:
-        return self.completed and all(entry.kind == SLOW for entry in self.entries)
+        return self.completed and (bool(self.record.verdict) or all(e.kind == SLOW for e in self.entries))
 
     @property
     def driven_km(self) -> float:
@@ -128,6 +128,12 @@ def score(
     if not rules and not shared:
         raise mixed_rules(files)
     chosen = rules_named(rules or shared[0])
+    for file in files:
+        if file.attempts and (file.rules == SCENARIO_RUNNER.name) != (chosen == SCENARIO_RUNNER):
+            raise InputError(
+                f"{file.path} cannot be scored under {chosen.name}: "
+                "a verdict of ScenarioRunner's and a route's score do not follow from one another."
+            )
     mixed = _mixed_conditions(files)
     merged = merge(files, planned, duplicates, routes)
     origins = {file: _origin(file, chosen, shared) for file in files if file.attempts}
@@ -220,7 +226,7 @@ def _route_notes(rows: list[Row], rules: Rules, origins: dict[ResultFile, Rules]
             row.route for row in rows if row.record.lacks_numbers(rules)
         ],
         "No rule set knows these infractions, which cost nothing and spoil a success": [
-            entry.kind for row in rows for entry in row.entries if entry.kind not in KINDS_2
+            entry.kind for row in rows for entry in row.entries if entry.kind not in (*KINDS_2, *rules.kinds)
         ],
     }
     return [f"{what}: {listed(names)}." for what, names in findings.items() if names]

@@ -10,6 +10,7 @@ import carla
 from driveagent_ros.core import frames
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
+from driveagent_ros.runlog.verdict import Verdict
 from driveagent_ros.scoring.analysis.abilities import past_junction_percent
 from driveagent_ros.scoring.criteria.collisions import Collisions
 from driveagent_ros.scoring.criteria.exemptions import Exemptions
@@ -48,6 +49,7 @@ class RouteResult:
     fault: str | None = None
     """What the simulator did wrong, if that ended the drive."""
     past_junction_percent: float | None = None
+    verdict: Verdict | None = None
 
     @property
     def penalty(self) -> float:
@@ -98,16 +100,21 @@ class RouteEvaluator:
         self._lanes = OutsideLanes(nearest, dense_route, criteria, self._exemptions)
         self._speed = RelativeSpeed(dense_route, self.completion, criteria) if criteria.speed_parts else None
         signs = signals.stop_signs
+        signal_checks = (
+            RedLights(roads, signals.lights, criteria, half_length_m).update,
+            (StopSigns1(roads, signs) if is_1_0 else StopSigns(nearest, signs)).update,
+        )
         # Of two endings on one tick, the later in this list is the status.
         self._checks: list[Callable[[EgoSample], Infraction | None]] = [
             self._lanes.update,
             *([self._speed.update] if self._speed else []),
-            RedLights(roads, signals.lights, criteria, half_length_m).update,
-            (StopSigns1(roads, signs) if is_1_0 else StopSigns(nearest, signs)).update,
+            *signal_checks,
             (FixedTimeout if is_1_0 else EarnedTimeout)(dense_route).update,
             Deviation(dense_route).update,
             Blocked(criteria, self._exemptions).update,
         ]
+        if not criteria.judges_route:
+            self._checks = list(signal_checks)
         self._samples: list[EgoSample] = []
         self._infractions: list[Infraction] = []
 
@@ -118,7 +125,7 @@ class RouteEvaluator:
             return
         self._samples.append(sample)
         # The official criteria end the route on the tick after the arrival, and judge that tick too.
-        had_arrived = self.completion.arrived
+        had_arrived = self.completion.arrived and self.rules.criteria.judges_route
         self.completion.update(sample)
         for check in self._checks:
             if infraction := check(sample):
@@ -130,6 +137,10 @@ class RouteEvaluator:
             self.ending = FINISHED
         elif max_ticks and sample.frame >= max_ticks:
             self.ending = self.ending or "TickRuntime"
+
+    @property
+    def driven_m(self) -> float:
+        return sum(a.location.distance(b.location) for a, b in itertools.pairwise(self._samples))
 
     def position_m(self, frame: int) -> Vec:
         """Where the ego was, in the map frame."""

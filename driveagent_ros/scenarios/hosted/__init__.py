@@ -1,0 +1,1 @@
+"""Scenarios that ScenarioRunner plays, from the user's checkout."""
