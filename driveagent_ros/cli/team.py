@@ -30,7 +30,8 @@ def team(
     suite: Annotated[
         str,
         typer.Argument(
-            help="ramp-merge, roundabout, crossing, left-turn, hidden-pedestrian, or a suite file."
+            help="ramp-merge, roundabout, crossing, blind-crossing, left-turn, hidden-pedestrian (also with "
+            "-tuning or -test), or a suite file."
         ),
     ],
     config: Annotated[

@@ -22,6 +22,7 @@ from driveagent_ros.core.trajectory import BadTrajectory, Trajectory, as_traject
 
 Mode = Literal["text", "tool"]
 Manoeuvre = Literal["none", "changing lane left", "changing lane right", "turning left", "turning right"]
+RightOfWay = Literal["go first", "give way later", "give way soon", "give way now"]
 
 
 class RoutePoint(Record):
@@ -345,6 +346,10 @@ class Context(Record):
     told: tuple[str, ...] = ()
     """What only a peer has seen."""
     dialogue: tuple[str, ...] = ()
+    right_of_way: RightOfWay | None = None
+    """What the egos have settled for the junction ahead. Soon calls for Decelerate, and now for Stop."""
+    waits_for: tuple[str, ...] = ()
+    """The egos that it gives way to."""
     hindsight: Hindsight | None = None
 
     @property

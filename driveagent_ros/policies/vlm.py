@@ -11,7 +11,8 @@ from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.team.companion import Talker
 from driveagent_ros.team.context_builder import ContextBuilder
-from driveagent_ros.team.perception import EgoPerception, Tracker, watched_cameras
+from driveagent_ros.team.perception import EgoPerception, watched_cameras
+from driveagent_ros.team.tracker import Tracker
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 

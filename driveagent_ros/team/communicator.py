@@ -11,6 +11,7 @@ from driveagent_ros.team.message import (
     MAX_HAZARDS,
     MAX_TEXT_CHARACTERS,
     WAY_POINTS,
+    Claim,
     MovingBox,
     PeerMessage,
     Point,
@@ -64,12 +65,17 @@ class Communicator:
         return [self._known(tracked, tick) for tracked in self.semantic.objects.values()]
 
     def speak(
-        self, tick: Tick, plan: Plan | None, way_m: Sequence[Point] = (), text: str = ""
+        self,
+        tick: Tick,
+        plan: Plan | None,
+        way_m: Sequence[Point] = (),
+        text: str = "",
+        claim: Claim | None = None,
     ) -> PeerMessage | None:
         """Drafts a message, and sends and returns it if it holds new information."""
         sent = None
         if self._radio:
-            draft = self._draft(tick, plan, way_m, text).within(self._radio.max_bytes)
+            draft = self._draft(tick, plan, way_m, text, claim).within(self._radio.max_bytes)
             if self._has_new_information(draft, tick.time_s):
                 self._radio.send(tick, draft.encode())
                 sent, self._last = draft, SentMessage(self._radio.name, tick.time_s, draft)
@@ -90,7 +96,9 @@ class Communicator:
         way_ego_m = tuple(point_to_ego(point_m, tick.ego) for point_m in way_m)
         return KnownObject(tracked.id, body_ego, age_s, tracked.told_by, tracked.peer, way_ego_m)
 
-    def _draft(self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str) -> PeerMessage:
+    def _draft(
+        self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str, claim: Claim | None
+    ) -> PeerMessage:
         own = _own_body(tick.ego)
         # What peers reported is not passed on, and peers speak for themselves.
         seen = [t.body for t in self.semantic.objects.values() if t.time_s == tick.time_s and not t.peer]
@@ -103,6 +111,7 @@ class Communicator:
             way_m=tuple((round(x_m, 1), round(y_m, 1)) for x_m, y_m in way_m[:WAY_POINTS]),
             hazards=tuple(body.rounded() for body in hazards[:MAX_HAZARDS]),
             text="" if self._has_just_spoken() else text[:MAX_TEXT_CHARACTERS],
+            claim=claim,
         )
 
     def _has_just_spoken(self) -> bool:
@@ -115,6 +124,8 @@ class Communicator:
         if self._last is None or (age_s := time_s - self._last.time_s) >= SILENCE_S:
             return True
         told = self._last.message
+        if draft.claim or told.claim:  # A claim is repeated, since nothing says that it has arrived.
+            return True
         if (draft.plan and draft.plan[0]) != (told.plan and told.plan[0]):
             return True
         expected = [body.after(age_s) for body in (told.state, *told.hazards)]

@@ -12,6 +12,7 @@ from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.communicator import Communicator, KnownObject
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, Point, SentMessage
+from driveagent_ros.team.right_of_way import Agreement, Negotiator
 from driveagent_ros.team.scene import describe, place_in_words
 from driveagent_ros.team.time_to_collision import RouteProgress
 
@@ -27,6 +28,8 @@ class ContextBuilder:
         self._memory, self.is_on = memory, bool(radio or memory)
         self._track = RouteProgress(briefing.route)
         self._lanes = LaneMap(briefing.lanes) if briefing.lanes else None
+        self._negotiator = Negotiator(radio.name, self._lanes, briefing.decide_every_s) if radio else None
+        self.agreement, self._announced = Agreement(), ""
         self._last: tuple[float, Plan | None] = 0.0, None
         if memory and briefing.memory_version:
             memory.read_version(briefing.memory_version)
@@ -38,7 +41,11 @@ class ContextBuilder:
     def before(self, tick: Tick, seen_ego: Sequence[MovingBox]) -> tuple[list[KnownObject], Context]:
         known = self._communicator.perceive(tick, seen_ego)
         self._track.follow(tick.ego)
-        scene = describe(tick, [each.body_ego for each in known], self._track)
+        if self._negotiator:
+            self.agreement = self._negotiator.settle(tick, self._track, self._communicator.semantic.peers)
+        # One that has promised to wait is no cause for a warning.
+        bodies_ego = [each.body_ego for each in known if each.peer not in self.agreement.goes_before]
+        scene = describe(tick, bodies_ego, self._track)
         return known, Context(
             scene=scene.text,
             warnings=scene.warnings,
@@ -51,6 +58,8 @@ class ContextBuilder:
                 f"{k.told_by} saw {place_in_words(k.body_ego)}" for k in known if k.told_by and not k.peer
             ),
             dialogue=tuple(utterance.quoted() for utterance in self.dialogue),
+            right_of_way=self.agreement.right_of_way,
+            waits_for=self.agreement.waits_for,
             memories=self._memory.nearest(scene.text) if self._memory else (),
         )
 
@@ -59,7 +68,12 @@ class ContextBuilder:
     ) -> Context:
         """Sends a message, if there is new information. Without `way_m` the ego announces its route."""
         way_m = way_m or self._track.ahead_m(WAY_STEP_M * np.arange(1.0, WAY_POINTS + 1)).tolist()
-        self._communicator.speak(tick, plan, way_m, text)
+        words = self.agreement.in_words()
+        if words != self._announced:
+            text = f"{words} {text}".strip()
+        sent = self._communicator.speak(tick, plan, way_m, text, self.agreement.claim)
+        if sent and sent.text:
+            self._announced = words
         self._last, talk = (tick.time_s, plan), self._communicator.talk(tick)
         kept = plan[0] == context.unfinished[0] if plan and context.unfinished else None
         return context.model_copy(update={"kept": kept, "heard": talk.heard, "said": talk.said})

@@ -9,6 +9,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import ValidationError
 
+from driveagent_ros.core.actions import CAUTION
 from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.extras import require_extra
@@ -16,6 +17,7 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited, write_json
 from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import explain
 from driveagent_ros.team.experience import RANKS, Experience
+from driveagent_ros.team.scene import holds_in
 
 FORMAT_VERSION = 1
 MANIFEST, LOCK, TABLE = "memory.json", "memory.lock", "experience"
@@ -54,6 +56,7 @@ class Memory:
                 self._table.checkout_latest()
             self.version: int = version or self._table.version
             self._table.checkout(self.version)
+        self._safety_corrections: list[Experience] | None = None
         return self.version
 
     def records(self) -> list[Experience]:
@@ -67,6 +70,15 @@ class Memory:
         return hashlib.sha256("\n".join(lines).encode()).hexdigest()
 
     def nearest(self, scene: str) -> tuple[RetrievedMemory, ...]:
+        """The corrections for safety that hold in the scene, most cautious first, and then the nearest."""
+        if self._safety_corrections is None:
+            corrections = [record for record in self.records() if record.kind == "safety"]
+            self._safety_corrections = sorted(corrections, key=lambda each: -CAUTION[each.plan[0].speed])
+        found = [each.as_retrieved(1.0) for each in self._safety_corrections if holds_in(each.scene, scene)]
+        ids = {each.id for each in found}
+        return (*found, *(each for each in self._similar(scene) if each.id not in ids))[:NEAREST]
+
+    def _similar(self, scene: str) -> tuple[RetrievedMemory, ...]:
         vector = self.embed(scene)
         with self._faults():
             query = self._table.search(vector).distance_type("cosine").select(["record", "_distance"])

@@ -11,15 +11,25 @@ from driveagent_ros.agent.prompt import quoted
 from driveagent_ros.core.actions import Plan
 from driveagent_ros.core.messages import EgoState, HeardMessage, TrueActor
 from driveagent_ros.core.record import Record
+from driveagent_ros.tools.object_classes import STANDARD
 
 MAX_TEXT_CHARACTERS = 200
 MAX_HAZARDS = 32
+# The cameras of this many fit the embedded server's limit on pixels.
+MAX_EGOS = 8
 WAY_POINTS, WAY_STEP_M = 6, 10.0
+FAMILIES = {kind.label: kind.family for kind in STANDARD}
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 HalfSize = Annotated[float, Field(ge=0, le=100)]
 Rate = Annotated[float, Field(ge=-1000, le=1000)]
 Point = tuple[Metres, Metres]
+EgoName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
+
+
+def family_of(label: str) -> str:
+    """The group of classes that a detector confuses with this one."""
+    return FAMILIES.get(label, label)
 
 
 def point_to_ego(point_m: Point, ego: EgoState) -> Point:
@@ -44,6 +54,8 @@ class MovingBox(Record):
     velocity_mps: tuple[Rate, Rate]
     """The velocity over the ground, whatever the frame."""
     beacons: bool = False
+    error_m: HalfSize = 0.0
+    """The standard error of a detected position."""
 
     @classmethod
     def of(cls, actor: TrueActor) -> "MovingBox":
@@ -52,6 +64,10 @@ class MovingBox(Record):
             velocity_mps=actor.velocity_mps[:2],
             **actor.model_dump(include={"centre_m", "yaw_rad", "half_extent_m", "beacons"}),
         )
+
+    @property
+    def family(self) -> str:
+        return family_of(self.label)
 
     @property
     def speed_mps(self) -> float:
@@ -76,7 +92,9 @@ class MovingBox(Record):
         """Rounds to centimetres, which saves most of its bytes."""
         vectors = ("centre_m", "half_extent_m", "velocity_mps")
         update = {name: tuple(round(part, 2) for part in getattr(self, name)) for name in vectors}
-        return self.model_copy(update={**update, "yaw_rad": round(self.yaw_rad, 3)})
+        return self.model_copy(
+            update={**update, "yaw_rad": round(self.yaw_rad, 3), "error_m": round(self.error_m, 1)}
+        )
 
     def _moved(self, place_m: Point, up_m: float, by_rad: float) -> "MovingBox":
         velocity_mps = complex(*self.velocity_mps) * cmath.rect(1, by_rad)
@@ -86,6 +104,15 @@ class MovingBox(Record):
             "yaw_rad": math.remainder(self.yaw_rad + by_rad, math.tau),
         }
         return self.model_copy(update=update)
+
+
+class Claim(Record):
+    """An ego's place in the order at a junction."""
+
+    arrival_s: float
+    """When it expected to arrive, as it made the claim. It never falls, and the earliest goes first."""
+    gives_way_to: tuple[EgoName, ...] = Field((), max_length=MAX_EGOS)
+    """The egos that it promises to wait for."""
 
 
 class PeerMessage(Record):
@@ -99,6 +126,7 @@ class PeerMessage(Record):
     hazards: tuple[MovingBox, ...] = Field((), max_length=MAX_HAZARDS)
     """What the sender sees for itself, the most urgent first."""
     text: str = Field("", max_length=MAX_TEXT_CHARACTERS)
+    claim: Claim | None = None
 
     def encode(self) -> bytes:
         """JSON in UTF-8, which a `std_msgs/String` can carry."""
@@ -107,13 +135,17 @@ class PeerMessage(Record):
     def within(self, max_bytes: int) -> "PeerMessage":
         """Shrinks the message towards `max_bytes`.
 
-        It drops the lesser hazards, then the text, then the last hazard.
+        It drops the lesser hazards, then the text, then the last hazard, and at last promises, whose loss
+        only makes a peer wait.
         """
         message = self
         while len(message.encode()) > max_bytes and (message.hazards or message.text):
             drops_text = message.text and len(message.hazards) < 2
             cut = {"text": ""} if drops_text else {"hazards": message.hazards[:-1]}
             message = message.model_copy(update=cut)
+        while len(message.encode()) > max_bytes and (claim := message.claim) and claim.gives_way_to:
+            fewer = Claim(arrival_s=claim.arrival_s, gives_way_to=claim.gives_way_to[:-1])
+            message = message.model_copy(update={"claim": fewer})
         return message
 
 

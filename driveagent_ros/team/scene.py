@@ -1,6 +1,7 @@
 """A scene in words: few, coarse and relative to the ego, so that scenes which are alike read alike."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ LEAST_MPS = 4.0
 MARGIN_S, ROOM_M = 1.5, 0.4
 OWN_LANE_M, JUNCTION_M = 1.8, 30.0
 MAX_THINGS = 3
+# A detector confuses these, and each hides what is behind it.
+TALL = ("van", "truck", "bus")
+_DESCRIPTION = re.compile(rf"I am (?P<speed>{'|'.join(SPEEDS_MPS)})(?P<doing>, [^.]+)?\. (?P<things>.+)\.")
 
 
 class SceneDescription(NamedTuple):
@@ -45,12 +49,29 @@ def describe(tick: Tick, bodies_ego: Sequence[MovingBox], track: RouteProgress) 
         side = "" if abs(y_m) < OWN_LANE_M else " on the left" if y_m > 0 else " on the right"
         place = f"{_band(math.hypot(x_m, y_m), RANGES_M)} {'ahead' if x_m >= 0 else 'behind'}{side}"
         collision = ", on a collision course" * meets
-        sentences.setdefault((body.label, motion, side), f"A {body.label} is {place}, {motion}{collision}.")
+        label = "truck" if body.label in TALL else body.label
+        sentences.setdefault((label, motion, side), f"A {label} is {place}, {motion}{collision}.")
         if meets and x_m >= 0:
             warnings.append(f"{motion} {body.label}, {_band(contact_s, URGENCIES_S)}")
     things = list(sentences.values())[:MAX_THINGS] or ["The road is clear."]
     own = f"I am {_band(ego.speed_mps, SPEEDS_MPS)}{_doing(tick)}."
     return SceneDescription(" ".join([own, *things]), tuple(dict.fromkeys(warnings))[:MAX_THINGS])
+
+
+def holds_in(stored: str, scene: str) -> bool:
+    """Whether a scene has all that a stored one says, with the ego as fast or faster.
+
+    Another street adds things of its own, which make a danger no less.
+    """
+    before, now = _DESCRIPTION.fullmatch(stored), _DESCRIPTION.fullmatch(scene)
+    if not (before and now):
+        return False
+    bands = list(SPEEDS_MPS)
+    return (
+        bands.index(before["speed"]) <= bands.index(now["speed"])
+        and before["doing"] in (None, now["doing"])
+        and set(before["things"].split(". ")) <= set(now["things"].split(". "))
+    )
 
 
 def place_in_words(body_ego: MovingBox) -> str:

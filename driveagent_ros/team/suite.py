@@ -16,11 +16,10 @@ from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.team.channel import ChannelConfig
+from driveagent_ros.team.message import MAX_EGOS, EgoName
 
 SUITES = BUNDLED / "suites"
 VERSION = 1
-# The cameras of this many fit the embedded server's limit on pixels.
-MAX_EGOS = 8
 
 
 def _pair(value: Any) -> Any:
@@ -46,7 +45,7 @@ Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
 class Member(Record):
     """One ego of a layout."""
 
-    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")
+    name: EgoName
     """The car's role name, and fit to be a ROS namespace."""
     route: Text
     head_start_m: Annotated[tuple[Metres, Metres], BeforeValidator(_pair), AfterValidator(_rising)] = (0, 0)

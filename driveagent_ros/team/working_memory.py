@@ -1,6 +1,7 @@
 """CoELA's memory of one ego. It is private, and lasts one episode."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from typing import NamedTuple
 from driveagent_ros.core.actions import Step
 from driveagent_ros.team.message import MovingBox, SentMessage
 
-# Two reports are of one thing if they are this near, plus this much for each second between them.
-SAME_M, SAME_M_PER_S = 1.5, 2.0
+# Two reports are of one thing if they are this near, plus this much for each second between them, plus
+# this many standard errors.
+SAME_M, SAME_M_PER_S, SAME_ERRORS = 1.5, 2.0, 2.0
 # CoELA's numbers.
 ACTIONS_KEPT, UTTERANCES_KEPT = 10, 3
 
@@ -111,4 +113,7 @@ class EpisodicMemory:
 
 
 def _is_same(one: MovingBox, other: MovingBox, between_s: float) -> bool:
-    return one.label == other.label and one.apart_m(other) < SAME_M + SAME_M_PER_S * abs(between_s)
+    errors_m = math.hypot(one.error_m, other.error_m)
+    # A detector may take a van for a truck. Exact boxes have exact classes.
+    is_alike = one.family == other.family if errors_m else one.label == other.label
+    return is_alike and one.apart_m(other) < SAME_M + SAME_M_PER_S * abs(between_s) + SAME_ERRORS * errors_m

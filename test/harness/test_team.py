@@ -140,6 +140,20 @@ def test_the_command_lets_the_oncoming_ego_warn_it(tmp_path):
     assert "seed1.passing" in (tmp_path / "report.html").read_text()
 
 
+def test_egos_that_collide_at_a_blind_crossing_settle_who_goes_first_if_they_can_talk(team):
+    flags = {"policy": "line-of-sight", "seed": 100, "max_decisions": 40}
+    assert team("blind-crossing", **flags)[0]["collisions"] == 1
+    result, out = team("blind-crossing", messages=True, **flags)
+    texts = " ".join(line["message"]["text"] for line in said(out, 100))
+    assert result["success_rate"] == 100 and texts.count("I give way to") == texts.count("I go before") == 1
+
+
+@pytest.mark.parametrize(("suite", "seed"), [("crossing", 15), ("left-turn", 22)])
+def test_egos_that_arrive_together_neither_block_nor_hit_each_other(team, suite, seed):
+    result, _ = team(suite, messages=True, policy="line-of-sight", seed=seed, max_decisions=45)
+    assert result["success_rate"] == 100
+
+
 def test_when_every_message_is_lost_the_drive_is_the_one_without_messages(team, silent):
     result, out = team("hidden-pedestrian", messages=True, loss=1.0, **SURPRISE)
     assert result["collisions"] == 1 and result["fates"]["lost"] and "delivered" not in result["fates"]

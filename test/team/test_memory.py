@@ -60,6 +60,19 @@ def test_the_nearest_scenes_are_recalled_and_only_the_same_one_is_alike(tmp_path
     assert memory.nearest("Whisk the eggs, and fold in the flour.") == ()
 
 
+def test_a_correction_for_safety_carries_over_to_a_scene_that_has_more_in_it(tmp_path):
+    stored = TRUCK.replace("fast", "at a moderate speed")
+    memory = open_or_create(tmp_path, record(stored, "safety"), record(WALKER, "efficiency"))
+
+    def lessons(scene):
+        return [each.scene for each in memory.nearest(scene) if each.is_alike]
+
+    car = " A car is far ahead on the left, standing."
+    assert lessons(TRUCK.replace("fast.", f"fast, in a junction.{car}")) == lessons(stored) == [stored]
+    assert lessons(TRUCK.replace("fast", "slow")) == lessons(f"I am fast.{car}") == []
+    assert (lessons(WALKER), lessons(WALKER + car)) == ([WALKER], [])
+
+
 @pytest.mark.parametrize("at_once", [False, True])
 def test_a_scene_keeps_its_highest_ranking_record(tmp_path, at_once):
     records = [record(TRUCK, kind) for kind in ("good", "safety", "efficiency", "good")]

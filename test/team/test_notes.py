@@ -9,10 +9,10 @@ from driveagent_ros.agent.prompt import BUNDLED
 from driveagent_ros.core.messages import Context, Detection, Hindsight, RetrievedMemory
 from driveagent_ros.core.settings import Settings, TeamSettings
 from driveagent_ros.learning.data.samples import Samples
-from driveagent_ros.team.perception import Tracker
 from driveagent_ros.team.scene import describe
 from driveagent_ros.team.suite import read_suite
 from driveagent_ros.team.time_to_collision import RouteProgress
+from driveagent_ros.team.tracker import Tracker
 
 from support import samples, tiny_models
 from support.command import read_json, read_log
@@ -71,6 +71,40 @@ def test_boxes_get_their_velocities_over_the_ground_and_a_vehicle_waits_for_its_
     assert [each.label for each in first] == ["pedestrian"]
     second = tracker.update(at(0.5, x_m=5), [box("pedestrian", 15, -3), box("car", 25, 0)])
     assert [(each.label, each.velocity_mps) for each in second] == [("pedestrian", (0, 2)), ("car", (0, 0))]
+
+
+def test_noisy_ranges_leave_a_parked_truck_standing_and_a_walker_crossing():
+    tracker = Tracker()
+    for step, error in enumerate([0, -0.15, 0.05, -0.1, 0.1, -0.1]):
+        places_m = {("van", "truck")[step % 2]: (45 - 5 * step, -3), "pedestrian": (50 - 5 * step, step - 8)}
+        boxes = [
+            Detection(
+                label=label,
+                score=0.3,
+                centre_ego_m=(x_m * (1 + error), y_m * (1 + error), 1),
+                size_m=(0.5, 0.5, 2) if label == "pedestrian" else (5, 2, 2),
+                yaw_ego_rad=0,
+            )
+            for label, (x_m, y_m) in places_m.items()
+        ]
+        found = tracker.update(at(step / 2, x_m=5 * step), boxes)
+        assert [each.speed_mps for each in found if each.label != "pedestrian"] == [0] * (step > 0)
+    assert found[1].velocity_mps == pytest.approx((0, 2), abs=0.7)
+
+
+def test_an_ego_knows_itself_in_a_peers_rough_report():
+    a, b = communicators("a", "b")
+    b.perceive(at(0), [])
+    rough = body(-45, label="van", velocity_mps=(1, 0)).model_copy(update={"error_m": 3})
+    turn(a, at(0, 50), [rough])
+    assert [known.peer for known in b.perceive(at(0.5), [])] == ["a"]
+
+
+def test_the_notes_say_who_goes_first():
+    waits = Context(right_of_way="give way soon", waits_for=["a", "b"])
+    assert "Right of way: give way soon. Keep out of the path of a and b." in words(request_with(waits))
+    assert "Right of way: go first." in words(request_with(Context(right_of_way="go first")))
+    assert "Right of way" not in words(request_with(Context()))
 
 
 def test_a_first_sighting_keeps_the_velocity_that_a_peer_told():

@@ -25,10 +25,19 @@ def head_starts_m(suite, seed):
     return {start.member.name: start.head_start_m for start in suite.variation(seed).starts}
 
 
-@pytest.mark.parametrize("name", ["ramp-merge", "roundabout", "crossing", "left-turn", "hidden-pedestrian"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in SUITES.glob("*.yaml")))
 def test_each_seed_gives_a_bundled_suite_its_own_variation(name):
     drawn = [tuple(head_starts_m(read_suite(name), seed).items()) for seed in (0, 1, 2, 3, 0)]
     assert len(set(drawn)) == 4 and drawn[0] == drawn[-1]
+
+
+def test_tuning_learning_and_testing_share_no_town():
+    def towns(*names):
+        return {suite.routes[ego.route].town for suite in map(read_suite, names) for ego in suite.members}
+
+    tuning = towns("hidden-pedestrian-tuning", "crossing", "left-turn", "roundabout", "ramp-merge")
+    learning, testing = towns("hidden-pedestrian"), towns("hidden-pedestrian-test", "blind-crossing")
+    assert len(tuning | learning | testing) == len(tuning) + len(learning) + len(testing)
 
 
 def test_seeds_take_the_layouts_in_turn():

@@ -1,13 +1,15 @@
 """The expert, limited to what its ego can see and what it has been told."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from driveagent_ros.core.actions import CAUTION, STEPS, Speed, make_plan, without_sprint
+from driveagent_ros.control.longitudinal import DECEL_MPS2, EMERGENCY_MPS
+from driveagent_ros.core.actions import CAUTION, STEP_S, STEPS, Speed, make_plan, without_sprint
 from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, Thought, TrueActor
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
@@ -39,7 +41,9 @@ class LineOfSight(Talker, Expert):
             MovingBox.of(actor).to_ego(tick.ego) for actor in truth.actors if actor.id not in truth.hidden
         ]
         known, context = self._context_builder.before(tick, seen_ego)
-        believed = truth.model_copy(update={"actors": tuple(_actor(each, tick.ego) for each in known)})
+        waiting = self._context_builder.agreement.goes_before
+        actors = tuple(_actor(each, tick.ego, each.peer in waiting) for each in known)
+        believed = truth.model_copy(update={"actors": actors})
         self._informed.ways_m = {
             each.id: shapely.LineString([point_to_map(point_m, tick.ego) for point_m in each.way_ego_m])
             for each in known
@@ -48,13 +52,12 @@ class LineOfSight(Talker, Expert):
         assessment = self.assess(dataclasses.replace(frame, truth=believed))
         thought, choice = assessment.thought, assessment.choice
         way_m = choice.stretch.path.at(choice.stretch.along_m + WAY_STEP_M * np.arange(1, WAY_POINTS + 1))
-        assert thought.plan
-        lesson = context.lesson
-        if lesson and CAUTION[lesson.plan[0].speed] > CAUTION[thought.plan[0].speed]:
-            plan = make_plan([step.speed for step in lesson.plan], [step.direction for step in thought.plan])
-            thought = Thought(
-                plan=plan, text=f"{plan[0].speed.value}: in this scene there was {lesson.trouble}."
-            )
+        if lesson := context.lesson:
+            speeds = [step.speed for step in lesson.plan]
+            thought = _more_cautious(thought, speeds, f"in this scene there was {lesson.trouble}")
+        if context.right_of_way in ("give way soon", "give way now"):
+            speeds = _halting(tick.ego.speed_mps, at_once=context.right_of_way == "give way now")
+            thought = _more_cautious(thought, speeds, f"I give way to {' and '.join(context.waits_for)}")
         context = self._context_builder.after(tick, context, thought.plan, _warning(known), way_m.tolist())
         text = " ".join([thought.text, *self._peer_reports(known)])
         return thought.model_copy(
@@ -102,6 +105,20 @@ class _InformedPredictor(Predictor):
         return [poses for poses, by_m in zip(options, off_m, strict=True) if by_m < min(off_m) + AS_LIKELY_M]
 
 
+def _more_cautious(thought: Thought, speeds: Sequence[Speed], reason: str) -> Thought:
+    """The thought with these speeds, if they begin more cautiously than its own."""
+    assert thought.plan
+    if CAUTION[speeds[0]] <= CAUTION[thought.plan[0].speed]:
+        return thought
+    plan = make_plan(speeds, [step.direction for step in thought.plan])
+    return Thought(plan=plan, text=f"{speeds[0].value}: {reason}.")
+
+
+def _halting(speed_mps: float, at_once: bool) -> list[Speed]:
+    slowing = 0 if at_once else max(math.ceil((speed_mps - EMERGENCY_MPS) / (DECEL_MPS2 * STEP_S)), 1)
+    return [Speed.DECELERATE if step < slowing else Speed.STOP for step in range(STEPS)]
+
+
 def _warning(known: Sequence[KnownObject]) -> str:
     in_view = [each.body_ego for each in known if not each.age_s]
     moving = [body for body in in_view if body.label in VULNERABLE and body.speed_mps > MOVING_MPS]
@@ -109,8 +126,10 @@ def _warning(known: Sequence[KnownObject]) -> str:
     return f"Look out: I see {place_in_words(nearest)} of me, on the move." if nearest else ""
 
 
-def _actor(known: KnownObject, ego: EgoState) -> TrueActor:
+def _actor(known: KnownObject, ego: EgoState, waits: bool) -> TrueActor:
+    """The actor to plan around. A peer that has promised to wait is taken to stand."""
     body = known.body_ego.to_map(ego)
+    velocity_mps = (0.0, 0.0, 0.0) if waits else (*body.velocity_mps, 0.0)
     return TrueActor(
-        id=known.id, velocity_mps=(*body.velocity_mps, 0.0), **body.model_dump(exclude={"velocity_mps"})
+        id=known.id, velocity_mps=velocity_mps, **body.model_dump(exclude={"velocity_mps", "error_m"})
     )
