@@ -1,124 +1,145 @@
-"""What memory and messages are worth to the VLM on one suite, and how its success grows as it learns.
+"""What messages and a shared memory are worth to a policy, on layouts that it was not tuned on.
 
-python benchmarks/team_learning.py OUT_DIR [--suite NAME] [--adapter DIR] [--until tuned]
+python benchmarks/team_learning.py OUT_DIR [--seeds N] [--parts messages memory] [FLAGS OF driveagent team]
 
-With no adapter, the bundled driver is first tuned on good episodes of the line-of-sight policy.
-Tuning, learning and testing each have their own seeds. Finished work in OUT_DIR is not done again.
-The curve goes to OUT_DIR/learning.png.
+The policy is the bundled driver with the real detector, unless flags such as --adapter, --policy or --tools
+say otherwise. The memory learns on one layout and is tested on others. Finished episodes in OUT_DIR are not
+driven again. The learning curve goes to OUT_DIR/learning.png.
 """
 
 import argparse
 import json
+import math
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import binomtest, norm
 from teams import Json, cell
 
 from driveagent_ros.core.settings import TeamSettings
+from driveagent_ros.scoring.analysis.statistics import CONFIDENCE
 from driveagent_ros.team.memory import Memory
 
-TEST_SEED, LESSON_SEED, LEARNING_SEED = 0, 1000, 2000
-TEST_SEEDS, LESSON_SEEDS, ROUND, ROUNDS = 10, 12, 20, 2
-TUNING = ["sft.steps=240", "sft.learning_rate=1e-3", "sft.warm_up=0.05", "sft.balance=0.8", "sft.caution=1"]
-AGENT = ["--mode", "text", "--tools", "simulator", "--watch", "front", "--small-views", "--stop-stuck", 15]
+LEARNING_SUITE, TEST_SUITE, CROSSING_SUITE = "hidden-pedestrian", "hidden-pedestrian-test", "blind-crossing"
+TEST_SEED, LEARNING_SEED = 0, 2000
+ROUND, ROUNDS = 20, 2
+PARTS = ["messages", "memory"]
+# The detector takes most of a decision's time, for each view. A later flag overrides these.
+DEFAULT_FLAGS = ("--watch", "front", "--stop-stuck", "15")
 
 
-def driveagent(*arguments: object) -> bytes:
-    command = [sys.executable, "-m", "driveagent_ros", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+@dataclass(frozen=True)
+class Experiment:
+    out: Path
+    seeds: int
+    flags: tuple[str, ...]
+
+    def team(self, name: str, suite: str, seed: int, seeds: int, *flags: object) -> Json:
+        arguments = [suite, "--seed", seed, "--seeds", seeds, *self.flags, *flags, "--out", self.out / name]
+        command = [sys.executable, "-m", "driveagent_ros", "team", *map(str, arguments), "--json"]
+        return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+    def with_messages(self, suite: str) -> Json:
+        return self.team(f"{suite}_messages", suite, TEST_SEED, self.seeds, "--messages")
+
+    def with_memory(self, suite: str, episodes: int) -> Json:
+        """An empty memory is the control, since it gives a VLM the notes of its own detections."""
+        flags = "--memory", self.memory_after(episodes), "--frozen"
+        return self.team(f"{suite}_memory_{episodes}", suite, TEST_SEED, self.seeds, *flags)
+
+    def memory_after(self, episodes: int) -> Path:
+        """Each round learns in a copy, so the memory before it can still be tested."""
+        folder = self.out / f"memory_{episodes}"
+        if not episodes:
+            return Memory.open_or_create(folder, TeamSettings().embedder).folder
+        if not folder.exists():
+            before, learning = self.memory_after(episodes - ROUND), folder.with_suffix(".learning")
+            if not learning.exists():
+                shutil.copytree(before, folder.with_suffix(".copy"), dirs_exist_ok=True).rename(learning)
+            seed = LEARNING_SEED + episodes - ROUND
+            self.team(f"learning_{episodes}", LEARNING_SUITE, seed, ROUND, "--memory", learning)
+            learning.rename(folder)
+        return folder
 
 
-def team(out: Path, suite: str, seed: int, seeds: int, *flags: object) -> Json:
-    return json.loads(
-        driveagent("team", suite, "--seed", seed, "--seeds", seeds, *flags, "--json", "--out", out)
-    )
+def paired_interval(gained: int, lost: int, pairs: int) -> list[float]:
+    """Agresti and Min's interval for the change in a share, in points."""
+    pairs += 2
+    error = math.sqrt(gained + lost + 1 - (gained - lost) ** 2 / pairs)
+    reach = float(norm.ppf((1 + CONFIDENCE) / 2)) * error
+    return [100 * min(max((gained - lost + sign * reach) / pairs, -1), 1) for sign in (-1, 1)]
 
 
-def tune(out: Path, suite: str) -> Path:
-    """Fine-tunes the bundled driver on a reference policy's drives.
-
-    One run uses the memory and one uses messages, so that the training data has both kinds of note.
-    """
-    if (adapter := out / "tuned" / "sft").exists():
-        return adapter
-    teacher = ["--policy", "line-of-sight", "--lessons", "--small-views"]
-    runs = {out / "remembering": ["--memory", out / "teachers_memory"], out / "talking": ["--messages"]}
-    for number, (run, flags) in enumerate(runs.items()):
-        team(run, suite, LESSON_SEED + number * LESSON_SEEDS, LESSON_SEEDS, *teacher, *flags)
-    driveagent("dataset", *runs, "--small", "--out", out / "data")
-    changes = [word for change in TUNING for word in ("--set", change)]
-    start = ["--recipe", "cpu", "--start", "bundled", "--stages", "sft"]
-    driveagent("train", out / "data", *start, *changes, "--out", adapter.parent)
-    return adapter
-
-
-def memory_after(out: Path, suite: str, episodes: int, agent: list[object]) -> Path:
-    """Returns the memory after some rounds. Each learns in a copy, so the one before can still be tested."""
-    folder = out / f"memory_{episodes}"
-    if not episodes:
-        return Memory.open_or_create(folder, TeamSettings().embedder).folder
-    if not folder.exists():
-        before, partial = memory_after(out, suite, episodes - ROUND, agent), folder.with_suffix(".partial")
-        if not partial.exists():
-            shutil.copytree(before, partial)
-        seed = LEARNING_SEED + episodes - ROUND
-        team(out / f"learning_{episodes}", suite, seed, ROUND, *agent, "--memory", partial)
-        partial.rename(folder)
-    return folder
+def row(name: str, result: Json, control: Json) -> str:
+    episodes, changes = result["by_seed"], ["", ""]
+    if result is not control:
+        pairs = [
+            (old["success"], new["success"]) for old, new in zip(control["by_seed"], episodes, strict=True)
+        ]
+        gained, lost = pairs.count((False, True)), pairs.count((True, False))
+        changes = [
+            cell(100 * (gained - lost) / len(pairs), paired_interval(gained, lost, len(pairs)), 0),
+            f"{binomtest(gained, gained + lost).pvalue:.2g}" if gained + lost else "",
+        ]
+    failures = dict.fromkeys((episode["layout"] for episode in episodes), 0)
+    for episode in episodes:
+        failures[episode["layout"]] += not episode["success"]
+    cells = [
+        f"`{result['suite']}`",
+        name,
+        f"{sum(failures.values())} ({', '.join(f'{layout} {count}' for layout, count in failures.items())})",
+        cell(result["success_rate"], result["intervals"]["success_rate"], 0),
+        *changes,
+        f"{result['duration_s']:.1f}",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
-def row(name: str, result: Json) -> str:
-    columns = {"success_rate": 0, "collision_rate": 0, "duration_s": 1}
-    cells = [cell(result[key], result["intervals"][key], digits) for key, digits in columns.items()]
-    return f"| {name} | {' | '.join(cells)} | {(result['memory'] or {}).get('records', '')} |"
-
-
-def draw(path: Path, series: dict[str, dict[int, Json]]) -> None:
+def draw(path: Path, curve: dict[int, Json]) -> None:
     figure = Figure(figsize=(6, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for number, (name, results) in enumerate(series.items()):
-        rates = np.array([result["success_rate"] for result in results.values()])
-        intervals = np.array([result["intervals"]["success_rate"] for result in results.values()])
-        # Shifted a little, so that no interval hides another.
-        episodes = np.array(list(results)) + number * 0.6
-        axes.errorbar(episodes, rates, abs(intervals.T - rates), marker="o", capsize=3, label=name)
-    axes.set(xlabel="Episodes of learning", ylabel="Success, %", ylim=(-4, 104))
-    axes.set_xticks(range(0, ROUND * ROUNDS + 1, ROUND))
-    axes.legend(loc="lower right")
+    axes, first = figure.subplots(), curve[0]
+    rates = np.array([result["success_rate"] for result in curve.values()])
+    intervals = np.array([result["intervals"]["success_rate"] for result in curve.values()])
+    axes.errorbar(list(curve), rates, abs(intervals.T - rates), marker="o", capsize=3)
+    axes.set(xlabel=f"Episodes of learning on {LEARNING_SUITE}", ylabel="Success, %", ylim=(-4, 104))
+    axes.set(xticks=list(curve), title=f"{first['policy']} on {first['suite']}")
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--suite", default="hidden-pedestrian")
-    parser.add_argument("--adapter", type=Path)
-    parser.add_argument("--until", choices=["tuned"], help="stop once there is an adapter")
-    arguments = parser.parse_args()
-    out, suite = arguments.out, arguments.suite
-    agent = ["--adapter", arguments.adapter or tune(out, suite), *AGENT]
-    if arguments.until:
-        return
-
-    def test(name: str, messages: bool = False, episodes: int | None = None) -> Json:
-        flags = ["--messages"] * messages
-        if episodes is not None:
-            flags += ["--memory", str(memory_after(out, suite, episodes, agent)), "--frozen"]
-        run = out / f"test_{'messages' if messages else 'silent'}_{episodes}"
-        result = team(run, suite, TEST_SEED, TEST_SEEDS, *agent, *flags)
-        print(row(name, result), flush=True)
-        return result
-
-    print("| The egos have | Success, % | Collisions, % | Duration, s | Records |\n|---|---|---|---|---|")
-    test("Neither")
-    talking, last = test("Messages", messages=True), ROUND * ROUNDS
-    curve = {n: test(f"Memory, after {n} episodes", episodes=n) for n in range(0, last + 1, ROUND)}
-    both = test(f"Both, after {last} episodes", messages=True, episodes=last)
-    draw(out / "learning.png", {"Memory": curve, "Messages alone": {0: talking}, "Both": {last: both}})
+    parser.add_argument("--seeds", type=int, default=30, help="of each test; at least 2")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--test-suite", default=TEST_SUITE, help="while you tune: hidden-pedestrian-tuning")
+    arguments, flags = parser.parse_known_args()
+    if arguments.seeds < 2:
+        parser.error("an interval needs at least 2 seeds")
+    experiment, tested = (
+        Experiment(arguments.out, arguments.seeds, (*DEFAULT_FLAGS, *flags)),
+        arguments.test_suite,
+    )
+    print("| Suite | The egos have | Failures | Success, % | Change, points | p | Duration, s |")
+    print(f"|{'---|' * 7}")
+    control = experiment.with_memory(tested, 0)
+    print(row("An empty memory", control, control), flush=True)
+    if "memory" in arguments.parts:
+        curve = {0: control}
+        for episodes in range(ROUND, ROUND * ROUNDS + 1, ROUND):
+            curve[episodes] = experiment.with_memory(tested, episodes)
+            print(row(f"A memory of {episodes} episodes", curve[episodes], control), flush=True)
+        draw(arguments.out / "learning.png", curve)
+    if "messages" in arguments.parts:
+        print(row("Messages", experiment.with_messages(tested), control), flush=True)
+        silent = experiment.with_memory(CROSSING_SUITE, 0)
+        print(row("An empty memory", silent, silent), flush=True)
+        print(row("Messages", experiment.with_messages(CROSSING_SUITE), silent))
+    print(f"\nDriven on {control['simulator']}. Privileged: {', '.join(control['privileged']) or 'nothing'}.")
 
 
 if __name__ == "__main__":

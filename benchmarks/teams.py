@@ -18,8 +18,8 @@ from scipy.stats import binomtest
 from driveagent_ros.scoring.analysis.statistics import mean_interval
 
 Json = dict[str, Any]
-SUITES = ["hidden-pedestrian", "crossing", "left-turn", "roundabout", "ramp-merge"]
-CONDITIONS = {"off": [], "on": ["--messages"], "all lost": ["--messages", "--loss", "1"]}
+SUITES = ["hidden-pedestrian", "blind-crossing", "crossing", "left-turn", "roundabout", "ramp-merge"]
+CONDITIONS = {"off": [], "on": ["--messages"], "half lost": ["--loss", "0.5"]}
 COLUMNS = {"success_rate": 0, "collision_rate": 0, "deadlock_s": 1, "duration_s": 1, "bytes": 0}
 
 
@@ -68,7 +68,7 @@ def main() -> None:
     paired = []
     for suite in arguments.suites:
         results = {}
-        for condition in CONDITIONS if suite == "hidden-pedestrian" else ("off", "on"):
+        for condition in CONDITIONS if suite == "blind-crossing" else ("off", "on"):
             results[condition] = drive(arguments.out, suite, arguments.seeds, condition)
             print(row(suite, condition, results[condition]), flush=True)
         paired.append(paired_row(suite, results["off"], results["on"]))

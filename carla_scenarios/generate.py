@@ -25,11 +25,14 @@ def generate(seed: int = BUNDLED_SEED) -> dict[str, bytes]:
     documents["routes/demo.xml"] = route_file([gridford.demo(grid)])
     documents["routes/town_tour.xml"] = route_file([*gridford.tour(grid), *hillcrest.tour(hills)])
     meetham, roundwell, slipgate = team_towns.meetham(), team_towns.roundwell(), team_towns.slipgate()
-    documents["towns/Meetham.xodr"] = opendrive(meetham)
+    farfield = team_towns.farfield()
+    documents |= {f"towns/{town.name}.xodr": opendrive(town) for town in (meetham, farfield)}
     documents |= {f"towns/{layout.town.name}.xodr": layout.root for layout in (roundwell, slipgate)}
     documents["suites/routes.xml"] = route_file(
         team_routes.routes(grid, meetham, roundwell.town, slipgate.town)
     )
+    documents["suites/tuning_routes.xml"] = route_file(team_routes.tuning_routes(meetham, hills))
+    documents["suites/test_routes.xml"] = route_file(team_routes.held_out_routes(farfield))
     return {name: serialise(root) for name, root in documents.items()}
 
 

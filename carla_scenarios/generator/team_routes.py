@@ -8,14 +8,46 @@ from carla_scenarios.generator.weather import CLEAR
 def routes(
     grid: TownLayout, crossroads: TownLayout, roundabout: TownLayout, ramps: TownLayout
 ) -> list[RouteLayout]:
-    return [*_hidden_pedestrian(grid), *_crossroads(crossroads), *_roundabout(roundabout), *_ramps(ramps)]
-
-
-def _hidden_pedestrian(town: TownLayout) -> list[RouteLayout]:
-    scenario = ScenarioLayout("HiddenPedestrian", {"distance": 68}, trigger_after_m=17)
     return [
-        RouteLayout("past-the-trucks", town, CLEAR, [Leg("Lower Avenue", 8, 118)], scenario),
-        RouteLayout("oncoming", town, CLEAR, [Leg("Lower Avenue", -171, -61, lane=2, reverse=True)]),
+        *_hidden_pedestrian(grid, "Lower Avenue"),
+        *_crossroads(crossroads),
+        *_roundabout(roundabout),
+        *_ramps(ramps),
+    ]
+
+
+def tuning_routes(crossroads: TownLayout, hills: TownLayout) -> list[RouteLayout]:
+    return [
+        *_hidden_pedestrian(crossroads, "Outer", "-level", reverse=True, from_m=33),
+        *_hidden_pedestrian(hills, "Hill Avenue", "-downhill", reverse=True),
+    ]
+
+
+def held_out_routes(town: TownLayout) -> list[RouteLayout]:
+    ways = {"eastbound": ("West", "East"), "northbound": ("South", "North"), "southbound": ("North", "South")}
+    return [
+        *_hidden_pedestrian(town, "East Lane", "-one-lane"),
+        *_hidden_pedestrian(town, "East Ring", "-three-lanes", reverse=True),
+        *(
+            RouteLayout(
+                name, town, CLEAR, [Leg(f"{start} Lane", 30), Leg(f"{end} Lane", to_m=20, reverse=True)]
+            )
+            for name, (start, end) in ways.items()
+        ),
+    ]
+
+
+def _hidden_pedestrian(
+    town: TownLayout, street: str, suffix: str = "", reverse: bool = False, from_m: float = 8
+) -> list[RouteLayout]:
+    """The trucks stand in the parking lane, or else in the outermost lane."""
+    scenario = ScenarioLayout("HiddenPedestrian", {"distance": 68}, trigger_after_m=17)
+    layout = town.roads[street].street
+    passing = Leg(street, from_m, from_m + 110, layout.lanes if layout.parking else layout.lanes - 1, reverse)
+    oncoming = Leg(street, -from_m - 163, -from_m - 53, layout.lanes, not reverse)
+    return [
+        RouteLayout(f"past-the-trucks{suffix}", town, CLEAR, [passing], scenario),
+        RouteLayout(f"oncoming{suffix}", town, CLEAR, [oncoming]),
     ]
 
 

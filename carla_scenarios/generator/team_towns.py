@@ -7,13 +7,21 @@ from carla_scenarios.generator.elements import SIGN_SETBACK_M, LaneLayout, add_s
 from carla_scenarios.generator.geometry import Arc, Corner, Curve, Pose2D, eased
 from carla_scenarios.generator.links import CustomTown, End, JunctionLink, driving
 from carla_scenarios.generator.markup import add
-from carla_scenarios.generator.network import LANE_M, Junction, JunctionControl, Street, TownLayout
+from carla_scenarios.generator.network import (
+    AVENUE_KMH,
+    LANE_M,
+    Junction,
+    JunctionControl,
+    Street,
+    TownLayout,
+)
 from carla_scenarios.generator.streets import DIVIDER, EDGE, STREET_CENTRE
 
 ARMS = ("East", "North", "West", "South")
 # Of the lanes' left edges.
 RING_M, KERB_M = 20.0, 14.0
 ARM_M = 100.0
+FAST_KMH = 60
 MERGE_M, TAPER_M, GORE_M = 120.0, 12.0, 10.0
 
 
@@ -34,6 +42,29 @@ def meetham() -> TownLayout:
         Street("South", west, east, bends((0, -100), (130, -100))),
     ]
     return TownLayout("Meetham", streets)
+
+
+class _FastStreet(Street):
+    """A street of one lane each way with a high limit. Where cars park, the limit is an avenue's."""
+
+    @property
+    def limit_kmh(self) -> int:
+        return AVENUE_KMH if self.parking else FAST_KMH
+
+
+def farfield() -> TownLayout:
+    """Two narrow streets that cross, inside a ring of three lanes each way. It is held out for tests."""
+    middle = Junction("Blind Cross", 0, 0, JunctionControl.NONE)
+    places_m = (230, 0), (0, 175), (-175, 0), (0, -175)
+    gates = [
+        Junction(f"{arm} Gate", *at_m, JunctionControl.NONE) for arm, at_m in zip(ARMS, places_m, strict=True)
+    ]
+    streets: list[Street] = []
+    for arm, gate, following in zip(ARMS, gates, [*gates[1:], gates[0]], strict=True):
+        corner = Corner(gate.x_m + following.x_m, gate.y_m + following.y_m, 25)
+        streets.append(_FastStreet(f"{arm} Lane", gate, middle, parking=arm == "East"))
+        streets.append(Street(f"{arm} Ring", gate, following, [corner], lanes=3))
+    return TownLayout("Farfield", streets)
 
 
 def roundwell() -> CustomTown:

@@ -63,7 +63,7 @@ def length_m(points_m):
 
 def test_the_bundled_files_are_the_generators_output():
     files = generate()
-    assert len(files) == 10
+    assert len(files) == 13
     assert [name for name, content in files.items() if (BUNDLED_DIR / name).read_bytes() != content] == []
 
 
@@ -81,7 +81,7 @@ def test_a_folder_that_cannot_be_written_is_bad_input(tmp_path, capsys):
     assert "cannot write" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["Gridford", "Hillcrest", "Ringway", "Meetham"])
+@pytest.mark.parametrize("name", ["Gridford", "Hillcrest", "Ringway", "Meetham", "Farfield"])
 def test_lanes_join_without_gap_or_kink(towns, name):
     town = towns[name]
     for first, following in town.roads.get_topology():
