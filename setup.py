@@ -28,6 +28,7 @@ BASE = [
     "numba>=0.60",
     "numpy>=1.26",
     "opencv-python-headless>=4.9",
+    "optuna>=5",
     "panda3d>=1.10.14",
     "peft>=0.18",
     "pillow>=10.1",

@@ -65,11 +65,10 @@ class Display(RunListener):
 
     def on_start(self, worker: int, job: Job) -> None:
         assert self._store
-        self._since_s = self._since_s or time.monotonic()
         title = f"{job.title} in {job.town}"
         if self._is_alone:
             self._say(f"{title} ({job.egos[0].index + 1} of {len(self._store.drives)})", "bold")
-        self._show(worker, description=plain(title).plain, completed=0, state="")
+        self._begin(worker, title)
 
     def on_event(self, worker: int, event: WorkerEvent) -> None:
         match event:
@@ -105,6 +104,16 @@ class Display(RunListener):
         self._under_way.pop(worker, None)
         self._say(text if self._is_alone else f"Worker {worker}: {text}", "yellow")
 
+    @property
+    def _total(self) -> int:
+        """The drives that the run will have at its end."""
+        assert self._store
+        return len(self._store.drives)
+
+    def _begin(self, worker: int, title: str) -> None:
+        self._since_s = self._since_s or time.monotonic()
+        self._show(worker, description=plain(title).plain, completed=0, state="")
+
     def _introduce(self, ready: Ready) -> None:
         assert self._store
         self._has_introduced, profile = True, ready.profile
@@ -124,18 +133,18 @@ class Display(RunListener):
                 # Never full, since a finished bar stops its spinner for good.
                 self._tasks[worker] = self._bars.add_task("", total=100.1, state="")
             self._bars.update(self._tasks[worker], **fields)
-        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.drives)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), self._total
         self._bars.update(
             self._whole, description=self._count(), total=total, completed=done, state=self._eta()
         )
 
     def _count(self) -> str:
         assert self._store
-        return f"{len(self._store.finished)} of {len(self._store.drives)} done."
+        return f"{len(self._store.finished)} of {self._total} done."
 
     def _eta(self) -> str:
         assert self._store
-        done, total = len(self._store.finished) + sum(self._under_way.values()), len(self._store.drives)
+        done, total = len(self._store.finished) + sum(self._under_way.values()), self._total
         if not self._since_s or done - self._done_before < ENOUGH_FOR_ETA or done >= total:
             return ""
         each_s = (time.monotonic() - self._since_s) / (done - self._done_before)

@@ -19,6 +19,7 @@ from driveagent_ros.cli.memory import memory
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.scenarios import scenarios
 from driveagent_ros.cli.scores import compare, score
+from driveagent_ros.cli.search import search
 from driveagent_ros.cli.sweep import sweep
 from driveagent_ros.cli.team import team
 from driveagent_ros.cli.text import plain
@@ -89,6 +90,7 @@ def replay(
 
 for command in (
     sweep,
+    search,
     team,
     memory,
     check,

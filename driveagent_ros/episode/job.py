@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.settings import PolicySettings, Settings
 from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.runlog.schema import RouteSummary, drive_name
 from driveagent_ros.runlog.team_schema import EpisodeSummary, MessageLine, Reflection
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.team.channel import ChannelConfig
 from driveagent_ros.team.experience import Experience
+
+DRIVER_SETTINGS = ("driver", "agent", "agent_config", "agent_world", "start_nodes", "ros_args")
+RECORDING_SETTINGS = ("pictures", "lessons", "video", "bag", "live")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ class DriverSpec:
     def settings(self, base: Settings) -> Settings:
         own: dict[str, Any] = {"policy": self.policy or base.policy, "model": self.model or base.model}
         return base.model_copy(update=own | ({} if self.has_memory else {"memory": None}))
+
+
+REFERENCE = DriverSpec(policy="expert", has_memory=False)
+"""For a single ego, the expert in place of the run's driver. Any worker can drive such a job."""
+
+
+def reference_settings(settings: Settings) -> Settings:
+    """The settings under which the expert meets what the run's driver met, with no picture recorded."""
+    own = {*PolicySettings.model_fields, *DRIVER_SETTINGS, *RECORDING_SETTINGS} - {"seed", "rig"}
+    defaults = {name: Settings.model_fields[name].default for name in own}
+    return settings.model_copy(update=defaults | {"policy": "expert", "transport": "direct"})
 
 
 @dataclass(frozen=True)
@@ -66,12 +80,18 @@ class Job:
         return self.egos[0].route.town
 
     @property
+    def is_reference(self) -> bool:
+        return not self.layout and self.egos[0].driver == REFERENCE
+
+    @property
     def name(self) -> str:
         route_id = self.egos[0].route.id
         return route_id.partition(".")[0] if self.layout else drive_name(route_id, self.repetition)
 
     @property
     def title(self) -> str:
+        if self.is_reference:
+            return f"The expert's route {self.name}"
         return f"{'Episode' if self.layout else 'Route'} {self.name}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from driveagent_ros.core.errors import InputError
@@ -12,7 +13,7 @@ from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.episode.driver import DriverSet
 from driveagent_ros.episode.ego_session import DrivenEgo
 from driveagent_ros.episode.hosted_agent import AgentCrashed, HostedAgent
-from driveagent_ros.episode.job import EgoSpec, Job, JobResult, TeamSetup
+from driveagent_ros.episode.job import REFERENCE, EgoSpec, Job, JobResult, TeamSetup, reference_settings
 from driveagent_ros.episode.recorders.logs import LogRecorder
 from driveagent_ros.episode.recorders.scene import SceneRecorder
 from driveagent_ros.episode.runner import EpisodeRunner
@@ -21,6 +22,7 @@ from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.staging_check import Staging
 
 MAX_NAMED_SCENARIOS = 3
+NONE_STAGED = "None of its scenarios can be staged."
 
 
 class JobRunner:
@@ -45,6 +47,19 @@ class JobRunner:
             self._team = TeamEpisodes(runner, settings, drivers, team)
 
     def run(self, job: Job, run_dir: Path) -> JobResult:
+        return (self._reference if job.is_reference else self)._run(job, run_dir)
+
+    @cached_property
+    def _reference(self) -> "JobRunner":
+        from driveagent_ros.episode.direct_driver import DirectDriver  # It brings every policy.
+
+        settings = reference_settings(self._settings)
+        expert = DirectDriver(settings)
+        # The run's policy may have declared the rig, and with it the car.
+        expert.profile = expert.profile.model_copy(update={"rig": self._drivers.profile.rig})
+        return JobRunner(self._runner, settings, DriverSet({REFERENCE: expert}))
+
+    def _run(self, job: Job, run_dir: Path) -> JobResult:
         logs = {ego.role: LogRecorder(self._pictured(ego)) for ego in job.egos}
         team_callbacks = self._team.begin(job) if self._team else {}
         with ExitStack() as exits:
@@ -119,4 +134,4 @@ def unstaged_reason(staging: Staging) -> str | None:
     if staging.fault:
         return staging.fault
     reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
-    return f"None of its scenarios can be staged. {reasons}" if staging.none_can_be_staged else None
+    return f"{NONE_STAGED} {reasons}" if staging.none_can_be_staged else None

@@ -15,7 +15,7 @@ from driveagent_ros.scenarios.hosted.town_files import maps_for
 from driveagent_ros.scenarios.manager import check_scenarios, with_parameter_notes
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.triggers_json import with_candidates
-from driveagent_ros.scenarios.variations import in_grid
+from driveagent_ros.scenarios.variations import in_grid, settings_for
 from driveagent_ros.scoring.rules import SCENARIO_RUNNER
 from driveagent_ros.team.experience import trial_of
 from driveagent_ros.team.memory import Memory
@@ -67,6 +67,23 @@ def check_routes(routes: Sequence[RouteSpec], settings: Settings) -> None:
     for route in routes:
         if not (settings.carla or settings.carla_command) and route.town not in towns:
             raise InputError(f"{route.source}: {unknown_town(route.town, list(towns))}")
+        try:
+            _check_sensor_faults(settings_for(settings, route.overrides))
+        except InputError as error:
+            raise InputError(f"{route.source}: {error}") from error
+
+
+def _check_sensor_faults(settings: Settings) -> None:
+    faults = {
+        *settings.perturbation_levels,
+        *(name[8:] for name in settings.grid if name.startswith("perturb.")),
+    }
+    if faults and settings.lessons:
+        raise InputError("--lessons cannot go with sensor faults: its labels would name what no image shows.")
+    if settings.driver != "agent" and (noises := faults.intersection(STATE_FAULTS)):
+        raise InputError(
+            f"{min(noises)} is added inside the agent node, so it cannot go with --driver {settings.driver}."
+        )
 
 
 def check_settings(settings: Settings) -> None:
@@ -80,16 +97,7 @@ def check_settings(settings: Settings) -> None:
             "Use --latency measured."
         )
     read_rig(settings.rig)
-    faults = {
-        *settings.perturbation_levels,
-        *(name[8:] for name in settings.grid if name.startswith("perturb.")),
-    }
-    if faults and settings.lessons:
-        raise InputError("--lessons cannot go with sensor faults: its labels would name what no image shows.")
-    if settings.driver != "agent" and (noises := faults.intersection(STATE_FAULTS)):
-        raise InputError(
-            f"{min(noises)} is added inside the agent node, so it cannot go with --driver {settings.driver}."
-        )
+    _check_sensor_faults(settings)
     servers, workers = settings.servers, settings.worker_count
     if len(set(map(parse_address, servers))) < len(servers):
         raise InputError("--carla names a server twice. Each worker needs one of its own.")

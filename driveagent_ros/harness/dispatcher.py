@@ -3,8 +3,8 @@
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -65,27 +65,70 @@ class Dispatcher:
     """Runs a thread for each worker, and feeds them all from one queue of jobs."""
 
     def __init__(self, store: RunStore, make_worker: Callable[[int], Worker], listener: RunListener) -> None:
-        self.unplannable: list[RouteError] = []
+        self.unplannable: list[tuple[Job, RouteError]] = []
         self._store = store
+        self._job_store = store
+        """Where the queue's jobs are kept."""
         self._make_worker = make_worker
         self._listener = listener
         self._tries = store.settings.tries
-        self._queue = deque(_town_by_town(store.pending))
-        self._jobs_left = len(self._queue)
-        self._unchecked = deque(_by_town(store.pending))
+        self._queue: deque[Job] = deque()
+        self._jobs_left = 0
+        self._expects_more = False
+        self._unchecked: deque[list[RouteSpec]] = deque()
+        self._threads: list[Future[None]] = []
         self._last_fault: Fault | None = None
         self._lost_in_a_row = 0
         self._lock = threading.Condition()
         self._stop = threading.Event()
 
     def run(self, workers: int) -> None:
+        """Drives the store's pending jobs. A worker ends once none is left."""
+        self._enqueue(self._store, self._store.pending)
+        self._unchecked.extend(_by_town(self._store.pending))
+        with self._running(workers):
+            self._wait_for_workers()
+
+    @contextmanager
+    def serving(self, workers: int) -> Iterator[None]:
+        """Keeps workers, with their policies loaded, for any number of calls of `drive`."""
+        self._expects_more = True
+        with self._running(workers):
+            yield
+            self._expects_more = False
+            self._wait_for_workers()
+
+    def drive(self, store: RunStore, jobs: Sequence[Job]) -> None:
+        """Drives jobs into that store, and returns when each has a result or has been given up."""
+        with self._lock:
+            self._enqueue(store, jobs)
+            while self._jobs_left and not all(thread.done() for thread in self._threads):
+                self._lock.wait(WAIT_S)
+        if self._jobs_left or self._stop.is_set():
+            self._wait_for_workers()
+
+    @contextmanager
+    def _running(self, workers: int) -> Iterator[None]:
         with ThreadPoolExecutor(workers) as pool:
             try:
-                threads = [pool.submit(self._run_worker, number) for number in range(workers)]
-                for thread in threads:
-                    thread.result()
+                self._threads = [pool.submit(self._run_worker, number) for number in range(workers)]
+                yield
             finally:
                 self._stop.set()
+
+    def _enqueue(self, store: RunStore, jobs: Sequence[Job]) -> None:
+        with self._lock:
+            self._job_store, self._queue, self._jobs_left = store, deque(_town_by_town(jobs)), len(jobs)
+            self._lock.notify_all()
+
+    def _count_off(self) -> None:
+        self._jobs_left -= 1
+        self._lock.notify_all()
+
+    def _wait_for_workers(self) -> None:
+        """Raises what has ended them, if they have left a job undone."""
+        for thread in self._threads:
+            thread.result()
         if not (self._jobs_left and self._last_fault):
             return
         store, cause = self._store, self._last_fault.cause
@@ -176,15 +219,15 @@ class Dispatcher:
         while True:
             job = self._take(number)
             try:
-                result = self._follow(number, worker.drive(job, self._store.folder), JobResult)
+                result = self._follow(number, worker.drive(job, self._job_store.folder), JobResult)
                 if result.fault:
                     raise Fault(result.fault, worker.stop())
             except RouteError as error:
                 with self._lock:
-                    self._store.discard(job)
-                    self.unplannable.append(error)
-                    self._jobs_left -= 1
-                    if self._jobs_left:
+                    self._job_store.discard(job)
+                    self.unplannable.append((job, error))
+                    self._count_off()
+                    if self._jobs_left and not self._expects_more:
                         self._listener.on_retry(number, f"{error} The other routes go on.")
                 continue
             except Fault as fault:
@@ -196,8 +239,8 @@ class Dispatcher:
                 if result.unstaged:
                     self._leave_unscored(number, job, result.unstaged)
                 else:
-                    self._store.commit(job, result)
-                    self._jobs_left -= 1
+                    self._job_store.commit(job, result)
+                    self._count_off()
                     self._listener.on_result(number, job)
             if result.needs_restart:
                 logs = worker.stop()
@@ -214,14 +257,14 @@ class Dispatcher:
                 self._check_wanted()
             job = self._queue.popleft()
             self._listener.on_start(number, job)
-            return self._store.prepare(job)
+            return self._job_store.prepare(job)
 
     def _after_fault(self, number: int, job: Job, fault: Fault) -> None:
         self._last_fault = fault
         self._store.log_fault(number, job, fault)
         # A hang has already taken its long time-out.
         if job.attempt < self._tries and fault.kind != "policy":
-            self._store.leave_unscored(job, fault.cause)
+            self._job_store.leave_unscored(job, fault.cause)
             self._queue.appendleft(replace(job, attempt=job.attempt + 1))
             sequel = f"{job.title} starts again, for try {job.attempt + 1} of {self._tries}."
             self._listener.on_retry(number, f"{fault.cause}. {sequel}")
@@ -232,8 +275,8 @@ class Dispatcher:
             self._stop.set()
 
     def _leave_unscored(self, number: int, job: Job, cause: str) -> None:
-        self._store.leave_unscored(job, cause)
-        self._jobs_left -= 1
+        self._job_store.leave_unscored(job, cause)
+        self._count_off()
         self._listener.on_retry(number, f"{job.title} has no score. {cause.rstrip('.')}.")
 
     def _follow(self, number: int, events: Iterator[WorkerEvent], last: type[N]) -> N:
@@ -247,7 +290,7 @@ class Dispatcher:
         raise AssertionError
 
     def _check_wanted(self) -> None:
-        if self._stop.is_set() or not self._jobs_left:
+        if self._stop.is_set() or not (self._jobs_left or self._expects_more):
             raise _NoMoreWork
 
 
@@ -266,6 +309,6 @@ def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:
     return [list(routes.values()) for routes in towns.values()]
 
 
-def unplannable_error(unplannable: list[RouteError]) -> InputError:
+def unplannable_error(unplannable: Sequence[tuple[Job, RouteError]]) -> InputError:
     more = f" {len(unplannable) - 1} more could not be driven either." if len(unplannable) > 1 else ""
-    return InputError(f"{unplannable[0]}{more}")
+    return InputError(f"{unplannable[0][1]}{more}")

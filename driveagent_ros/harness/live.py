@@ -17,7 +17,7 @@ from driveagent_ros.report.live_server import serving
 @contextmanager
 def watched(store: RunStore, listener: RunListener) -> Iterator[RunListener]:
     """Gives the listener that the run must call. Without `--live` that is the same one."""
-    if not (store.settings.live and store.pending):
+    if not (store.settings.live and (store.pending or store.run.search)):
         yield listener
         return
     feed = LiveFeed(store.folder)
@@ -47,7 +47,8 @@ class _LiveListener(RunListener):
         self._listener.on_plan(store)
 
     def on_start(self, worker: int, job: Job) -> None:
-        self._feed.start(worker, {ego.role: (ego.route.id, job.repetition) for ego in job.egos})
+        if not job.is_reference:
+            self._feed.start(worker, {ego.role: (ego.route.id, job.repetition) for ego in job.egos})
         self._listener.on_start(worker, job)
 
     def on_event(self, worker: int, event: WorkerEvent) -> None:

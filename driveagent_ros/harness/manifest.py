@@ -81,12 +81,14 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
     )
 
 
-def departures(settings: Settings, routes: Sequence[RouteSpec]) -> list[str]:
+def departures(settings: Settings, routes: Sequence[RouteSpec], is_search: bool = False) -> list[str]:
+    overridden = sorted({name for route in routes for name in route.overrides} - settings.grid.keys())
     is_hosted = any(route.hosted for route in routes)
     found = {
         "ScenarioRunner's criteria judged it, and no benchmark's.": is_hosted,
         "There is no background traffic.": not (settings.traffic or is_hosted),
-        f"It is a sweep over {', '.join(settings.grid)}.": bool(settings.vary),
+        f"It is a {'search' if is_search else 'sweep'} over {', '.join(settings.grid)}.": bool(settings.vary),
+        f"Some routes have their own {', '.join(overridden)}, which their notes give.": bool(overridden),
         "The official rules have no sensor faults.": bool(settings.perturb),
         "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
             not settings.scenarios and any(route.is_1_0 and not route.scenarios for route in routes)
@@ -107,6 +109,8 @@ def digests(settings: Settings, towns: Iterable[str]) -> dict[str, str]:
 
 def check_same(saved: RunManifest, wanted: RunManifest, folder: Path) -> None:
     _check_team(saved.team, wanted.team, folder)
+    if bool(saved.search) != bool(wanted.search):
+        raise InputError(f"{folder} holds {'a' if saved.search else 'no'} search. {ADVICE.format('command')}")
     earlier = Settings().model_dump(mode="json") | saved.settings
     for name, value in wanted.settings.items():
         if earlier[name] != value and name not in {*free_settings(earlier), *FILE_SETTINGS, "maps", "routes"}:
@@ -168,9 +172,10 @@ def _route_digest(route: RouteSpec) -> tuple[str, str]:
         text = repr((hosted.digest, hosted.town, sorted(hosted.values.items()), route.weathers))
         return f"scenario {route.id}, with its catalogues", hashlib.sha256(text.encode()).hexdigest()
     scenarios = [(spec.type, spec.trigger_m, sorted(spec.parameters.items())) for spec in route.scenarios]
+    overrides = sorted(route.overrides.items())
     place, conditions = (
         hashlib.sha256(repr(part).encode()).hexdigest()
-        for part in ((route.town, route.keypoints_m), (scenarios, route.weathers))
+        for part in ((route.town, route.keypoints_m), (scenarios, route.weathers, *overrides))
     )
     return f"scenarios and weather of route {route.id} at {place[:6]}", conditions
 

@@ -21,6 +21,7 @@ from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.harness import manifest
 from driveagent_ros.harness.checks import checked_routes, route_jobs
 from driveagent_ros.harness.run import connected
+from driveagent_ros.runlog.paths import ROUTE_FILE, route_dir
 from driveagent_ros.runlog.reader import RouteLog, RunFolder
 from driveagent_ros.runlog.schema import RunManifest
 from driveagent_ros.scenarios.route_file import read_routes
@@ -157,6 +158,11 @@ def _settings(folder: RunFolder, moved: Mapping[str, Any]) -> Settings:
 
 
 def _route_jobs(folder: RunFolder, settings: Settings) -> list[Job]:
+    if folder.run.search:
+        files = [route_dir(folder.path, *drive) / ROUTE_FILE for drive in folder.summaries]
+        # The stored ids are those of the routes that the search began with.
+        is_chosen = settings.routes != folder.run.settings["routes"]
+        return route_jobs(read_routes(tuple(files), settings.routes if is_chosen else None) if files else [])
     routes = [route for route in checked_routes(settings) if route.id in folder.run.routes]
     return route_jobs(routes, folder.run.repetitions)
 

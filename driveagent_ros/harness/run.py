@@ -1,7 +1,7 @@
 """A whole run: check the input, drive each job that has no result yet, and write the report."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from driveagent_ros.core.errors import InputError, RunError, is_disk_full
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback
 from driveagent_ros.harness.checks import checked
-from driveagent_ros.harness.dispatcher import Dispatcher, RunListener, Worker, unplannable_error
+from driveagent_ros.harness.dispatcher import Dispatcher, RunListener, unplannable_error
 from driveagent_ros.harness.live import watched, workload_of
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.transport import Transport, direct, started
@@ -37,15 +37,10 @@ def run(
 
 def drive_supervised(store: Store, listener: RunListener) -> Store:
     """Drives the store's pending jobs in worker processes, which are replaced after a fault."""
-    with watched(store, listener) as listener, _closing_with_report(store), ExitStack() as exits:
+    with watched(store, listener) as listener, closing_with_report(store), ExitStack() as exits:
         listener.on_plan(store)
         if workers := min(store.settings.worker_count, len(store.pending)):
-            make_worker: Callable[[int], Worker] = partial(LocalWorker, workload_of(store))
-            if workers > 1 or store.settings.ray:
-                from driveagent_ros.harness.workers.ray_worker import on_ray
-
-                make_worker = exits.enter_context(on_ray(workload_of(store), workers))
-            dispatcher = Dispatcher(store, make_worker, listener)
+            dispatcher = exits.enter_context(dispatcher_for(store, listener, workers))
             dispatcher.run(workers)
             if dispatcher.unplannable:
                 raise unplannable_error(dispatcher.unplannable)
@@ -53,10 +48,22 @@ def drive_supervised(store: Store, listener: RunListener) -> Store:
     return store
 
 
+@contextmanager
+def dispatcher_for(store: RunStore, listener: RunListener, workers: int) -> Iterator[Dispatcher]:
+    """A dispatcher whose worker is on this machine, or whose workers are on Ray."""
+    if workers > 1 or store.settings.ray:
+        from driveagent_ros.harness.workers.ray_worker import on_ray
+
+        with on_ray(workload_of(store), workers) as make_worker:
+            yield Dispatcher(store, make_worker, listener)
+    else:
+        yield Dispatcher(store, partial(LocalWorker, workload_of(store)), listener)
+
+
 def drive_in_process(
     store: Store, transport: Transport = direct, callback: EpisodeCallback | None = None
 ) -> Store:
-    with watched(store, RunListener()) as listener, _closing_with_report(store), ExitStack() as exits:
+    with watched(store, RunListener()) as listener, closing_with_report(store), ExitStack() as exits:
         if jobs := store.pending:
             processes, server = exits.enter_context(connected(store.settings))
             callbacks = [callback] if callback else []
@@ -87,7 +94,7 @@ def connected(settings: Settings) -> Iterator[tuple[ProcessGroup, CarlaConnectio
 
 
 @contextmanager
-def _closing_with_report(store: RunStore) -> Iterator[None]:
+def closing_with_report(store: RunStore) -> Iterator[None]:
     try:
         try:
             yield

@@ -27,7 +27,7 @@ from driveagent_ros.runlog.caveats import Caveat, Drive, by_route, caveats
 from driveagent_ros.runlog.conditions import conditions
 from driveagent_ros.runlog.paths import FAULTS, RESULTS, ROUTE, RUN, SO_FAR, route_dir
 from driveagent_ros.runlog.reader import RunFolder, read_summary
-from driveagent_ros.runlog.schema import FaultLine, RouteSummary, Unscored
+from driveagent_ros.runlog.schema import FaultLine, RouteSummary, RunManifest, Unscored
 from driveagent_ros.runlog.writer import append, write
 from driveagent_ros.scoring import results
 from driveagent_ros.scoring.rules import rules_named
@@ -50,7 +50,7 @@ class RunStore:
             e.index: (e.route.id, job.repetition) for job in jobs for e in job.egos
         }
         self._routes = list({ego.route.id: ego.route for job in jobs for ego in job.egos}.values())
-        self.run = manifest.describe(settings, self._routes, team)
+        self.run = self._describe(team)
         self._versions = self.run.versions
         self._secrets = secrets_in(settings.model_dump(mode="json"))
         self.finished: dict[int, RouteSummary] = {}
@@ -194,6 +194,9 @@ class RunStore:
     def _summaries(self) -> dict[Drive, RouteSummary]:
         return {self.drives[index]: summary for index, summary in sorted(self.finished.items())}
 
+    def _describe(self, team: Json | None) -> RunManifest:
+        return manifest.describe(self.settings, self._routes, team)
+
     def _dir(self, index: int) -> Path:
         return route_dir(self.folder, *self.drives[index])
 
@@ -259,7 +262,8 @@ class RunStore:
             for index, cause in sorted(self.unscored.items())
         ]
         self.run = self.run.model_copy(update={"departures": self._departures(), "unscored": unscored})
-        written = self.run.model_dump(mode="json", exclude=set() if self.run.team else {"team"})
+        absent = {name for name in ("team", "search") if not getattr(self.run, name)}
+        written = self.run.model_dump(mode="json", exclude=absent)
         write_json(self.folder / RUN, written, durable=True)
         (self.folder / "routes").mkdir(exist_ok=True)
         by_the_rules, rules = not self.run.departures, rules_named(self.run.rules)
@@ -272,7 +276,7 @@ class RunStore:
         self._rewrite_at_s = started_s + cost_s * REWRITE_PAUSES
 
     def _departures(self) -> list[str]:
-        found = manifest.departures(self.settings, self._routes)
+        found = manifest.departures(self.settings, self._routes, bool(self.run.search))
         if self.run.rig.vehicle != LINCOLN:
             found.append(f"The ego is {self.run.rig.vehicle}, and not the benchmarks' {LINCOLN}.")
         if self.run.later_versions:

@@ -157,7 +157,8 @@ class LiveFeed:
         }
 
     def _drive(self, name: str) -> Drive | None:
-        self._drives = self._drives or {drive_name(*each): each for each in RunFolder(self.run_dir).drives}
+        if name not in self._drives:  # A search adds drives as it goes.
+            self._drives = {drive_name(*each): each for each in RunFolder(self.run_dir).drives}
         return self._drives.get(name)
 
     def _version(self, drive: Drive) -> str | None:

@@ -13,6 +13,7 @@ SCENE, ACTORS, AUDIT = "scene.jsonl", "actors.bin.gz", "audit.json"
 VIDEO = "video.mp4"
 SO_FAR = "so_far.json"
 FAULTS = "faults.jsonl"
+ROUTE_FILE = "route.xml"
 TEAM, TEAM_FORMAT_VERSION = "team.json", 1
 MAX_NAME_CHARACTERS = 120
 

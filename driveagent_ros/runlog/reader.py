@@ -116,12 +116,19 @@ class RunFolder:
     def route(self, route_id: str, repetition: int = 0) -> RouteLog:
         """A drive's logs. One that never began has nothing but its name."""
         drive = route_id, repetition
-        folder, summary = route_dir(self.path, *drive), self.summaries.get(drive)
+        return self._log(drive, self.summaries.get(drive), self.faults.get(drive))
+
+    def finished_route(self, route_id: str) -> RouteLog | None:
+        """A drive's logs if it has a score. It reads no other drive."""
+        summary = read_summary(route_dir(self.path, route_id))
+        return self._log((route_id, 0), summary, None) if summary and not summary.fault else None
+
+    def _log(self, drive: tuple[str, int], summary: RouteSummary | None, fault: str | None) -> RouteLog:
+        folder = route_dir(self.path, *drive)
         ticks = read_log(TickLine, folder / TICKS, whole=bool(summary))
         decisions = read_log(DecisionLine, folder / DECISIONS, whole=bool(summary))
         so_far = summary or read_summary(folder) or read(SoFar, folder / SO_FAR)
         incidents, roads = so_far.incidents if so_far else [], read(RouteMap, folder / MAP)
-        fault = self.faults.get(drive)
         return RouteLog(drive_name(*drive), folder, summary, roads, ticks, decisions, incidents, fault)
 
 

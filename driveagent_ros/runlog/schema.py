@@ -51,6 +51,14 @@ class Unscored(Stored):
     cause: str
 
 
+class StoredSearch(Stored):
+    """What a search needs in order to go on, besides its drives."""
+
+    batch: int
+    proposals: dict[str, list[dict[str, str]]] = {}
+    """For each route, the values that the sampler has chosen so far."""
+
+
 class RunManifest(Stored):
     """`run.json`. A resumed run writes it again, and so keeps the fields that it does not know."""
 
@@ -81,6 +89,7 @@ class RunManifest(Stored):
     versions: dict[str, str]
     later_versions: list[dict[str, str]] = []
     team: dict[str, Any] | None = None
+    search: StoredSearch | None = None
 
 
 class RecordMeta(Stored):

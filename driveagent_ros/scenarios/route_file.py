@@ -33,9 +33,11 @@ WEATHER_FIELDS = (  # noqa: SIM905
 ).split()
 DEFAULT_WEATHER = {"sun_altitude_angle": 70.0, "cloudiness": 50.0}
 DEFAULT_WEATHER_1_0 = {"sun_altitude_angle": 70.0, "cloudiness": 30.0}
+# A route's own `run.*` and `perturb.*` values are this element's attributes. The official readers skip it.
+OVERRIDES_TAG, OVERRIDE_GROUPS = "driveagent", ("run.", "perturb.")
 # What each element may hold. A scenario's children are its parameters, so any will do there.
 CHILDREN = {
-    "route": {"waypoints", "waypoint", "weathers", "weather", "scenarios"},
+    "route": {"waypoints", "waypoint", "weathers", "weather", "scenarios", OVERRIDES_TAG},
     "waypoints": {"position", "waypoint"},
     "weathers": {"weather"},
     "scenarios": {"scenario"},
@@ -102,13 +104,18 @@ class RouteSpec:
     file_warnings: tuple[str, ...] = ()
     """Warnings about what the file has that is unknown or unused, and may be a typo."""
     variation: dict[str, str] = field(default_factory=dict)
-    """In a sweep, the value of each varied name."""
+    """The value of each name that a sweep or a search has varied, or that the route's file overrides."""
     hosted: HostedSpec | None = None
     """A scenario that ScenarioRunner plays and judges, in place of keypoints and scenarios."""
 
     @property
     def scenario_types(self) -> list[str]:
         return [self.hosted.type] if self.hosted else [spec.type for spec in self.scenarios]
+
+    @property
+    def overrides(self) -> dict[str, str]:
+        """The values that replace the run's settings on this route."""
+        return {name: value for name, value in self.variation.items() if name.startswith(OVERRIDE_GROUPS)}
 
     @property
     def variation_note(self) -> str | None:
@@ -263,6 +270,7 @@ class _Reader:
             keypoint_lines=tuple(point.sourceline for point in old or new),
             is_1_0=bool(old),
             file_warnings=tuple(self._file_warnings(element)),
+            variation=self._overrides(element),
         )
 
     def text(self, element: etree._Element, name: str) -> str:
@@ -301,6 +309,17 @@ class _Reader:
             self._source(element),
             written=written,
         )
+
+    def _overrides(self, route: etree._Element) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for element in route.iterfind(f"{{*}}{OVERRIDES_TAG}"):
+            for name, value in element.items():
+                if not name.startswith(OVERRIDE_GROUPS) or name in found:
+                    raise self.fault(
+                        element, f"<{OVERRIDES_TAG}> takes each run.* or perturb.* name once, and has {name}"
+                    )
+                found[name] = value.strip()
+        return found
 
     def _town_of(self, element: etree._Element) -> str:
         named = {town_name(self.text(element, name)) for name in ("town", "map") if element.get(name)}

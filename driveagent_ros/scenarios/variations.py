@@ -57,7 +57,7 @@ def varied(route: RouteSpec, values: Values, number: int) -> RouteSpec:
         route,
         id=f"{route.id}{SEPARATOR}{number}",
         weathers=tuple((percentage, fields | weather) for percentage, fields in route.weathers),
-        variation=dict(values),
+        variation={**route.variation, **values},
     )
 
 
