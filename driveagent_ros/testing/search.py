@@ -98,7 +98,7 @@ class Search:
         wanted = {search: next(steps[search]) for search in self.routes}
         while asked := [(search, case) for search, cases in wanted.items() for case in cases]:
             asked = asked[: budget - len(self.drives)]
-            results = self._round(asked)
+            results = self.drive_round(asked)
             for search, cases in wanted.items():
                 own = [driven for (asker, _), driven in zip(asked, results, strict=True) if asker is search]
                 if len(own) < len(cases):
@@ -108,7 +108,7 @@ class Search:
                     wanted[search] = _send(steps[search], own)
             yield len(self.drives)
 
-    def _round(self, asked: Sequence[tuple[RouteSearch, Case]]) -> list[DrivenCase]:
+    def drive_round(self, asked: Sequence[tuple[RouteSearch, Case]]) -> list[DrivenCase]:
         numbered = enumerate(asked, start=len(self.drives) + 1)
         routes = [search.route_for(case, number) for number, (search, case) in numbered]
         outcomes = self.drive(routes)

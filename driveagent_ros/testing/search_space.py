@@ -42,7 +42,8 @@ class Dimension:
         if self.choices:
             choices = [typed(each.lower()) for each in self.choices]
             return choices.index(wanted) if wanted in choices else None
-        assert isinstance(wanted, float)
+        if isinstance(wanted, str):
+            return None
         if not self.low < wanted < self.high:
             return 0 if wanted <= self.low else self.last
         return round(wanted / self.step) - math.floor(round(self.low / self.step, 6))
@@ -59,7 +60,7 @@ class SearchSpace:
         if len({each.name.replace("-", "_") for each in self.dimensions}) < len(self.dimensions):
             raise InputError("--vary gives one name twice.")
         for each in self.dimensions:
-            for number in range(each.last + 1) if each.choices else (0, each.last):
+            for number in range(each.last + 1) if each.choices else (0, each.last, 1):
                 settings_for(settings, values := {each.name: each.value(number)})
                 varied(route, values, 0)
 

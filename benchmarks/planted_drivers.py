@@ -1,0 +1,102 @@
+"""The expert, with one fault planted in its perception. Each drives well in most cases."""
+
+import math
+from collections import deque
+from dataclasses import replace
+
+from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, Thought, TrueActor
+from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.policies.expert.policy import Expert
+
+
+class Planted(Expert):
+    """`level` says how bad the fault is, in the unit that each class names."""
+
+    def __init__(self, settings: PolicySettings, level: float) -> None:
+        super().__init__(settings)
+        self.level = level
+
+    def decide(self, frame: Frame) -> Thought:
+        assert frame.truth
+        actors = self.perceive(frame.truth.actors, frame.tick.ego)
+        return super().decide(replace(frame, truth=frame.truth.model_copy(update={"actors": tuple(actors)})))
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        raise NotImplementedError
+
+
+class ShortSighted(Planted):
+    """It sees pedestrians and cyclists only within `level` metres."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        return [
+            each
+            for each in actors
+            if each.label not in ("pedestrian", "bicycle")
+            or math.dist(each.centre_m, ego.position_m) < self.level
+        ]
+
+
+class NarrowView(Planted):
+    """It sees only `level` degrees to either side."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        def bearing_deg(actor: TrueActor) -> float:
+            x_m, y_m = (actor.centre_m[axis] - ego.position_m[axis] for axis in (0, 1))
+            return abs(math.degrees(math.remainder(math.atan2(y_m, x_m) - ego.yaw_rad, math.tau)))
+
+        return [each for each in actors if bearing_deg(each) < self.level]
+
+
+class Lagging(Planted):
+    """It acts on what it saw `level` decisions ago."""
+
+    def begin(self, briefing: EpisodeInfo) -> None:
+        super().begin(briefing)
+        self._seen: deque[tuple[TrueActor, ...]] = deque(maxlen=round(self.level) + 1)
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        self._seen.append(actors)
+        return list(self._seen[0])
+
+
+class MisjudgesSpeed(Planted):
+    """It takes every speed for `level` times the true one."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        return [_at_share_of_speed(each, self.level) for each in actors]
+
+
+class SpeedCapped(Planted):
+    """Its tracker allows no speed above `level` m/s."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        return [_at_share_of_speed(each, self.level / max(_speed_mps(each), self.level)) for each in actors]
+
+
+class MissesSlowMotion(Planted):
+    """It takes whatever moves at under `level` m/s to be standing."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        return [_at_share_of_speed(each, float(_speed_mps(each) >= self.level)) for each in actors]
+
+
+class MisjudgesRange(Planted):
+    """It takes everything that moves to be `level` times as far away as it is."""
+
+    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
+        def moved(actor: TrueActor) -> TrueActor:
+            pairs = zip(actor.centre_m, ego.position_m, strict=True)
+            return actor.model_copy(
+                update={"centre_m": tuple(at + (to - at) * self.level for to, at in pairs)}
+            )
+
+        return [moved(each) if _speed_mps(each) > 0.1 else each for each in actors]
+
+
+def _speed_mps(actor: TrueActor) -> float:
+    return math.hypot(*actor.velocity_mps)
+
+
+def _at_share_of_speed(actor: TrueActor, share: float) -> TrueActor:
+    return actor.model_copy(update={"velocity_mps": tuple(share * each for each in actor.velocity_mps)})
