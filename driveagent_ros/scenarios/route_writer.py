@@ -23,8 +23,11 @@ def route_xml(route: RouteSpec) -> str:
         scenario = etree.SubElement(scenarios, "scenario", name=spec.name, type=spec.type)
         yaw = _number(spec.trigger_yaw_deg)
         etree.SubElement(scenario, "trigger_point", _coordinates(spec.trigger_m) | {"yaw": yaw})
-        for name, value in spec.parameters.items():
-            etree.SubElement(scenario, name, value if isinstance(value, dict) else {"value": value})
+        for name, last in spec.parameters.items():
+            # A fork's type may have several of one name, such as <other_actor>.
+            earlier = [each.value for each in spec.written if each.name == name][:-1]
+            for value in (*earlier, last):
+                etree.SubElement(scenario, name, value if isinstance(value, dict) else {"value": value})
     weathers = etree.SubElement(element, "weathers")
     for percentage, fields in as_2_x(route).weathers:
         numbers = {"route_percentage": percentage, **dict(sorted(fields.items()))}

@@ -63,6 +63,8 @@ def checked_search(settings: Settings, budget: int, batch: int) -> tuple[Setting
     check_settings(settings)
     plain, jobs = checked(settings.model_copy(update={"vary": None}))
     routes = [as_2_x(job.egos[0].route) for job in jobs]
+    if routes[0].hosted:
+        raise InputError(f"{routes[0].source} is no route, so it cannot be searched. A sweep can vary it.")
     if not settings.vary:
         ranges = worth_searching(routes[0]) or {"run.latency": "0..2"}
         flags = " ".join(f"--vary {name}={text}" for name, text in ranges.items())

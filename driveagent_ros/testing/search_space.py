@@ -102,8 +102,9 @@ class SearchSpace:
             return [float(fields.get(key, unset)) for _, fields in route.weathers]
         found: list[float | str | None] = []
         for spec in route.scenarios:
-            if declared := declared_parameters(spec.type).get(key):
-                given = spec.parameters.get(key, declared.default)
+            declared = declared_parameters(spec.type).get(key)
+            if declared or key in spec.parameters:
+                given = spec.parameters.get(key, declared.default if declared else None)
                 found += map(_plain, given.values() if isinstance(given, dict) else [given])
         return found
 
