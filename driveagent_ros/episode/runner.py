@@ -157,12 +157,14 @@ class _Episode:
 
     def _set_scene(self, ego: DrivenEgo, vehicle: EgoVehicle) -> ScenarioManager | HostedDrive:
         context, route = self._context, ego.spec.route
-        vehicle.traffic.populate()
         scenario_manager: ScenarioManager | HostedDrive
         if self._hosted:
             (scenario_manager := self._hosted).build(vehicle.stage)
+            vehicle.traffic.populate()
         else:
-            scenario_manager = ScenarioManager(vehicle.stage, route, vehicle.dense_route, context.seed)
+            scenario_manager = ScenarioManager(
+                vehicle.stage, route, vehicle.dense_route, context.seed, vehicle.traffic.populate
+            )
             vehicle.on_close(scenario_manager.close)
         if isinstance(ego.driver, HostedAgent):
             vehicle.on_close(ego.driver.destroy)

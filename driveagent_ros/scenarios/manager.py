@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import carla
@@ -110,7 +110,15 @@ class Staging:
 class ScenarioManager:
     """Sets up, triggers and ends the scenarios of one route as the ego drives along it."""
 
-    def __init__(self, stage: Stage, route: RouteSpec, dense_route: DenseRoute, seed: int) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        route: RouteSpec,
+        dense_route: DenseRoute,
+        seed: int,
+        add_traffic: Callable[[], None] = lambda: None,
+    ) -> None:
+        """It calls `add_traffic` once a fork's scenarios have their actors, which need an empty road."""
         self._stage, self._dense_route, self._specs = stage, dense_route, route.scenarios
         # These three are by a scenario's number in the route.
         self._reasons: dict[int, CannotStage] = {}
@@ -133,6 +141,7 @@ class ScenarioManager:
         for index, number, spec in reversed(self._pending):
             if scenario_class(spec.type) is ForkScenario:
                 self._build(index, number, spec)
+        add_traffic()
         self._set_up_those_near()
 
     @property

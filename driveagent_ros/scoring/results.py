@@ -82,13 +82,15 @@ def route_record(
 
 def faults(record: Json, rules: Rules = BENCH2DRIVE) -> dict[str, list[str]]:
     """The infractions, without what the rules only log. Bench2Drive's are those that spoil a success."""
+    if "verdict" in record and record["status"] in COMPLETED:
+        return {}
     return {
         kind: entries for kind, entries in record["infractions"].items() if entries and not rules.is_log(kind)
     }
 
 
 def is_success(record: Json) -> bool:
-    return record["status"] in COMPLETED and ("verdict" in record or not faults(record))
+    return record["status"] in COMPLETED and not faults(record)
 
 
 def results_file(

@@ -415,3 +415,17 @@ def test_a_team_on_a_phone_shows_its_episodes_the_other_ego_and_its_words(phone,
     phone.tap("#dialogue .line")
     at(phone, "4.00 s", 2)
     assert phone.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 390]
+
+
+def test_a_verdict_is_shown_with_each_criterion(page, run):
+    criterion = {"name": MARKUP, "status": "FAILURE", "actual": "1", "expected": "0", "time_s": 6.0}
+    with edited(run / "results.json") as stored:
+        stored["_checkpoint"]["records"][0]["verdict"] = {
+            "result": "FAILURE",
+            "ended_by": "the scenario",
+            "criteria": [criterion],
+        }
+    visit(page, run, "route=crossing")
+    expect(page.locator("#verdict h2 .pill.failed")).to_have_text("FAILURE")
+    expect(page.locator("#verdict table > tr > *")).to_have_text([MARKUP, "FAILURE", "1", "0", "6.00 s"])
+    expect(page.locator("#scores dt")).to_have_text(["Score by verdict"])

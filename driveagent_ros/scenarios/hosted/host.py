@@ -48,7 +48,7 @@ class Host:
         """What ScenarioRunner has printed as a warning, such as a model that it has replaced."""
         self.collisions = OrderedCollisions(self.provider)
         self._actor_pool = actor_pool
-        self._adopted: set[int] = set()
+        self._adopted_at: dict[int, int] = {}
         self._playing: list[Any] = []
         self._frame: int | None = None
         self._random_states = random.Random(seed).getstate(), np.random.RandomState(seed % 2**32).get_state()
@@ -136,12 +136,16 @@ class Host:
         sys.stdout.write(printed)
 
     def _adopt_actors(self) -> None:
+        """Keeps ScenarioRunner's actors in our pool, by handles that stay usable when it destroys its own."""
         theirs, ours = self.provider._carla_actor_pool, self._actor_pool.actors
-        for actor_id in self._adopted - theirs.keys():
-            ours.pop(actor_id, None)
-        new = {actor_id: actor for actor_id, actor in theirs.items() if actor and actor_id not in ours}
-        ours.update(new)
-        self._adopted = (self._adopted & theirs.keys()) | new.keys()
+        snapshot = self.world.get_snapshot()
+        for actor_id, frame in self._adopted_at.items():
+            if actor_id not in theirs or (frame < snapshot.frame and not snapshot.has_actor(actor_id)):
+                ours.pop(actor_id, None)
+        for actor_id in sorted(theirs.keys() - ours.keys() - self._adopted_at.keys()):
+            self._adopted_at[actor_id] = snapshot.frame
+            if actor := self.world.get_actor(actor_id):
+                ours[actor_id] = actor
 
 
 def _set_random_states(states: tuple[Any, Any]) -> None:

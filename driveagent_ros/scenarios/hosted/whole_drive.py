@@ -100,15 +100,11 @@ class HostedDrive:
             for each in further:
                 egos.append(host.provider.request_new_actor(each.model, each.transform, each.rolename))
             host.provider.on_carla_tick()
-            if self._spec.is_openscenario:
-                scenario = kind(
-                    host.world, egos, config, str(self._spec.path), timeout=OPENSCENARIO_TIMEOUT_S
-                )
-            else:
-                scenario = kind(host.world, egos, config)
+            is_xml = not self._spec.is_openscenario
+            scenario = kind(host.world, egos, config) if is_xml else self._openscenario(kind, egos)
             self._criteria = scenario.get_criteria() or [self._stand_in_criterion(scenario)]
             host.keep(scenario)
-            self._check_spawned(scenario)
+            self._check_spawned(scenario.other_actors)
             self._take_the_wheel(scenario)
             self._scenario = scenario
 
@@ -196,12 +192,21 @@ class HostedDrive:
         scenario.scenario_tree.add_child(criterion)
         return criterion
 
-    def _check_spawned(self, scenario: Any) -> None:
+    def _openscenario(self, kind: Any, egos: list[carla.Vehicle]) -> Any:
+        world, path = self._host.world, str(self._spec.path)
+        try:
+            return kind(world, egos, self._config, path, timeout=OPENSCENARIO_TIMEOUT_S)
+        except Exception as error:  # It raises nothing more exact.
+            if "Unable to add actors" in str(error):
+                self._check_spawned([])
+            raise
+
+    def _check_spawned(self, spawned: list[carla.Actor]) -> None:
         """ScenarioRunner would play on without an entity for which there was no room."""
         if self._spec.is_openscenario:
             placed = {each.get("entityRef") for each in self._config.init.iter("Private")}
             wanted = placed & {each.rolename for each in self._config.other_actors}
-            if lost := wanted - {each.attributes.get("role_name") for each in scenario.other_actors}:
+            if lost := wanted - {each.attributes.get("role_name") for each in spawned}:
                 raise ScenarioRunnerFailed(f"There is no room for {', '.join(sorted(lost))}")
 
     def _take_the_wheel(self, scenario: Any) -> None:
