@@ -70,12 +70,12 @@ class Communicator:
         plan: Plan | None,
         way_m: Sequence[Point] = (),
         text: str = "",
-        claim: Claim | None = None,
+        claims: Sequence[Claim] = (),
     ) -> PeerMessage | None:
         """Drafts a message, and sends and returns it if it holds new information."""
         sent = None
         if self._radio:
-            draft = self._draft(tick, plan, way_m, text, claim).within(self._radio.max_bytes)
+            draft = self._draft(tick, plan, way_m, text, claims).within(self._radio.max_bytes)
             if self._has_new_information(draft, tick.time_s):
                 self._radio.send(tick, draft.encode())
                 sent, self._last = draft, SentMessage(self._radio.name, tick.time_s, draft)
@@ -97,7 +97,7 @@ class Communicator:
         return KnownObject(tracked.id, body_ego, age_s, tracked.told_by, tracked.peer, way_ego_m)
 
     def _draft(
-        self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str, claim: Claim | None
+        self, tick: Tick, plan: Plan | None, way_m: Sequence[Point], text: str, claims: Sequence[Claim]
     ) -> PeerMessage:
         own = _own_body(tick.ego)
         # What peers reported is not passed on, and peers speak for themselves.
@@ -111,7 +111,7 @@ class Communicator:
             way_m=tuple((round(x_m, 1), round(y_m, 1)) for x_m, y_m in way_m[:WAY_POINTS]),
             hazards=tuple(body.rounded() for body in hazards[:MAX_HAZARDS]),
             text="" if self._has_just_spoken() else text[:MAX_TEXT_CHARACTERS],
-            claim=claim,
+            claims=tuple(claims),
         )
 
     def _has_just_spoken(self) -> bool:
@@ -124,7 +124,7 @@ class Communicator:
         if self._last is None or (age_s := time_s - self._last.time_s) >= SILENCE_S:
             return True
         told = self._last.message
-        if draft.claim or told.claim:  # A claim is repeated, since nothing says that it has arrived.
+        if draft.claims or told.claims:  # A claim is repeated, since nothing says that it has arrived.
             return True
         if (draft.plan and draft.plan[0]) != (told.plan and told.plan[0]):
             return True

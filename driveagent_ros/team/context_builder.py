@@ -71,7 +71,7 @@ class ContextBuilder:
         words = self.agreement.in_words()
         if words != self._announced:
             text = f"{words} {text}".strip()
-        sent = self._communicator.speak(tick, plan, way_m, text, self.agreement.claim)
+        sent = self._communicator.speak(tick, plan, way_m, text, self.agreement.claims)
         if sent and sent.text:
             self._announced = words
         self._last, talk = (tick.time_s, plan), self._communicator.talk(tick)

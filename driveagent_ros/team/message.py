@@ -107,12 +107,13 @@ class MovingBox(Record):
 
 
 class Claim(Record):
-    """An ego's place in the order at a junction."""
+    """What an ego tells a peer whose path meets its own in a junction."""
 
+    peer: EgoName
     arrival_s: float
-    """When it expected to arrive, as it made the claim. It never falls, and the earliest goes first."""
-    gives_way_to: tuple[EgoName, ...] = Field((), max_length=MAX_EGOS)
-    """The egos that it promises to wait for."""
+    """When it expected to get there, as it made the claim. It never falls, and the earlier goes first."""
+    gives_way: bool = False
+    """Whether it promises to wait for that peer."""
 
 
 class PeerMessage(Record):
@@ -126,7 +127,8 @@ class PeerMessage(Record):
     hazards: tuple[MovingBox, ...] = Field((), max_length=MAX_HAZARDS)
     """What the sender sees for itself, the most urgent first."""
     text: str = Field("", max_length=MAX_TEXT_CHARACTERS)
-    claim: Claim | None = None
+    claims: tuple[Claim, ...] = Field((), max_length=MAX_EGOS)
+    """The nearest first."""
 
     def encode(self) -> bytes:
         """JSON in UTF-8, which a `std_msgs/String` can carry."""
@@ -135,17 +137,15 @@ class PeerMessage(Record):
     def within(self, max_bytes: int) -> "PeerMessage":
         """Shrinks the message towards `max_bytes`.
 
-        It drops the lesser hazards, then the text, then the last hazard, and at last promises, whose loss
-        only makes a peer wait.
+        It drops the lesser hazards, then the text, then the last hazard, and at last the farthest claims.
         """
         message = self
         while len(message.encode()) > max_bytes and (message.hazards or message.text):
             drops_text = message.text and len(message.hazards) < 2
             cut = {"text": ""} if drops_text else {"hazards": message.hazards[:-1]}
             message = message.model_copy(update=cut)
-        while len(message.encode()) > max_bytes and (claim := message.claim) and claim.gives_way_to:
-            fewer = Claim(arrival_s=claim.arrival_s, gives_way_to=claim.gives_way_to[:-1])
-            message = message.model_copy(update={"claim": fewer})
+        while len(message.encode()) > max_bytes and message.claims:
+            message = message.model_copy(update={"claims": message.claims[:-1]})
         return message
 
 

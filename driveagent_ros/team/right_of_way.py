@@ -6,6 +6,7 @@ so a lost or late message can make two egos both wait, but never both go.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from driveagent_ros.team.time_to_collision import RouteProgress
 SILENT_S = 5.0
 # An ego that stands this long without having promised to wait goes to the back of the order.
 STALLED_S = 4.0
-# There is nothing to settle if the ego will be through this long before the peer could arrive.
+# The first ego needs no promise if it will be through this long before the peer could arrive.
 APART_S = 1.5
 STOPS_SHORT_M = 3.0
 # Conflicts this near each other leave no room to wait between them.
@@ -37,17 +38,15 @@ class Agreement(NamedTuple):
     """The peers that it has promised to wait for, and those whose promise it lacks."""
     goes_before: tuple[str, ...] = ()
     """The peers that have promised to wait for it."""
-    claim: Claim | None = None
+    claims: tuple[Claim, ...] = ()
 
     def in_words(self) -> str:
-        if not self.claim:
-            return ""
-        promised = self.claim.gives_way_to
-        unsettled = [name for name in self.waits_for if name not in promised]
         sentences = {
-            "I give way to {}.": promised,
+            "I give way to {}.": [claim.peer for claim in self.claims if claim.gives_way],
             "I go before {}.": self.goes_before,
-            f"I arrive at {self.claim.arrival_s:g} s, and ask {{}} who goes first.": unsettled,
+            "I ask {} who goes first.": [
+                claim.peer for claim in self.claims if claim.peer in self.waits_for and not claim.gives_way
+            ],
         }
         return " ".join(words.format(" and ".join(names)) for words, names in sentences.items() if names)
 
@@ -57,66 +56,75 @@ class Negotiator:
 
     def __init__(self, name: str, lanes: LaneMap | None, decide_every_s: float) -> None:
         self._name, self._lanes, self._hold_s = name, lanes, decide_every_s
-        self._claim: Claim | None = None
-        self._arrival_s = 0.0
+        self._claims: tuple[Claim, ...] = ()
+        self._arrivals_s: dict[str, float] = defaultdict(float)
         self._moved_s = self._active_s = 0.0
 
     def settle(self, tick: Tick, track: RouteProgress, peers: Mapping[str, SentMessage]) -> Agreement:
         """`peers` holds each peer's last message."""
         ego, conflicts = tick.ego, self._conflicts(tick, track, peers)
+        heard = {
+            name: claim
+            for name in conflicts
+            for claim in peers[name].message.claims
+            if claim.peer == self._name
+        }
         if ego.speed_mps > MOVING_MPS:
             self._moved_s = tick.time_s
-        if not conflicts:
-            self._claim = None
-            return Agreement()
-        self._update_arrival(tick, conflicts, peers)
-        promised, waits_for, goes_before = [], [], []
+        self._give_up_turn_if_stalled(tick, heard)
+        self._claim_arrivals(tick, conflicts)
+        claims, waits_for, goes_before = [], [], []
         for name, conflict in conflicts.items():
-            last = peers[name]
-            claim, peer_mps = last.message.claim, last.message.state.speed_mps
-            peer_m = conflict.peer_enters_m - peer_mps * (tick.time_s - last.time_s)
-            is_earlier = claim and (claim.arrival_s, name) < (self._arrival_s, self._name)
-            has_promised = claim and self._name in claim.gives_way_to and not is_earlier
-            if has_promised and _can_stop(peer_mps, peer_m):
+            theirs, arrival_s = heard.get(name), self._arrivals_s[name]
+            peer_mps = peers[name].message.state.speed_mps
+            is_second = theirs is not None and (theirs.arrival_s, name) < (arrival_s, self._name)
+            if not is_second and theirs and theirs.gives_way and _can_stop(peer_mps, conflict.peer_enters_m):
                 goes_before.append(name)
-            elif not _can_stop(ego.speed_mps, conflict.enters_m) or _is_through_before(
-                ego, conflict, peer_mps, peer_m
-            ):
-                continue
-            # A peer that makes no claim may be waiting for the ego by sight.
-            elif claim or peer_mps > MOVING_MPS or tick.time_s - self._moved_s < STALLED_S:
-                waits_for.append(name)
-                if is_earlier:
-                    promised.append(name)
-        self._claim = Claim(arrival_s=self._arrival_s, gives_way_to=tuple(promised))
+            elif _can_stop(ego.speed_mps, conflict.enters_m):
+                # A standing peer that makes no claim may be waiting for the ego by sight.
+                is_idle = not theirs and peer_mps < MOVING_MPS and tick.time_s - self._moved_s >= STALLED_S
+                if is_second or not (is_idle or _is_through_before(ego, conflict, peer_mps)):
+                    waits_for.append(name)
+            claims.append(Claim(peer=name, arrival_s=arrival_s, gives_way=is_second and name in waits_for))
+        self._claims = tuple(claims)
+        if not conflicts:
+            return Agreement()
         right_of_way = self._urgency(ego, conflicts, waits_for) if waits_for else "go first"
-        return Agreement(right_of_way, tuple(waits_for), tuple(goes_before), self._claim)
+        return Agreement(right_of_way, tuple(sorted(waits_for)), tuple(sorted(goes_before)), self._claims)
 
     def _conflicts(
         self, tick: Tick, track: RouteProgress, peers: Mapping[str, SentMessage]
     ) -> dict[str, PathConflict]:
+        """By peer, the nearest first."""
         own_m, z_m = track.ahead_m(ALONG_M), tick.ego.position_m[2]
-        return {
-            name: conflict
-            for name, (_, sent_s, message) in sorted(peers.items())
+        found = [
+            (conflict, name)
+            for name, (_, sent_s, message) in peers.items()
             if tick.time_s - sent_s <= SILENT_S + self._hold_s
-            and (conflict := find_conflict(own_m, z_m, message, self._lanes))
-        }
+            and (conflict := find_conflict(own_m, z_m, message, tick.time_s - sent_s, self._lanes))
+        ]
+        return {name: conflict for conflict, name in sorted(found)}
 
-    def _update_arrival(
-        self, tick: Tick, conflicts: Mapping[str, PathConflict], peers: Mapping[str, SentMessage]
-    ) -> None:
-        """Makes a claim at the first conflict. A stalled ego, as at a red light, lets the others by."""
-        ego = tick.ego
-        if not self._claim:
-            to_go_m = min(conflict.enters_m for conflict in conflicts.values())
-            arrival_s = tick.time_s + _driving_s(to_go_m, ego.speed_mps, ego.speed_limit_mps)
-            self._arrival_s = max(self._arrival_s, round(arrival_s, 1))
-        if not self._claim or self._claim.gives_way_to or ego.speed_mps > MOVING_MPS:
+    def _claim_arrivals(self, tick: Tick, conflicts: Mapping[str, PathConflict]) -> None:
+        """Conflicts in one junction share a time, and times rise along the path, so no waits form a ring."""
+        ego, arrivals_s, nearer_s = tick.ego, self._arrivals_s, 0.0
+        claimed = [claim.peer for claim in self._claims if claim.peer in conflicts]
+        for name, (enters_m, _, _) in conflicts.items():
+            if name not in claimed:
+                beside_s = [arrivals_s[n] for n in claimed if abs(conflicts[n].enters_m - enters_m) < ROOM_M]
+                own_s = round(tick.time_s + _driving_s(enters_m, ego.speed_mps, ego.speed_limit_mps), 1)
+                arrivals_s[name] = max(arrivals_s[name], max(beside_s, default=own_s))
+                claimed.append(name)
+            arrivals_s[name] = nearer_s = max(arrivals_s[name], nearer_s)
+
+    def _give_up_turn_if_stalled(self, tick: Tick, heard: Mapping[str, Claim]) -> None:
+        """Lets the others by if something else holds the ego, such as a red light or a queue."""
+        if not heard or tick.ego.speed_mps > MOVING_MPS or any(claim.gives_way for claim in self._claims):
             self._active_s = tick.time_s
         elif tick.time_s - self._active_s >= STALLED_S + 2 * self._hold_s:
-            claims_s = [claim.arrival_s for name in conflicts if (claim := peers[name].message.claim)]
-            self._arrival_s = round(max([self._arrival_s, *claims_s]) + 0.1, 1)
+            last_s = round(max(claim.arrival_s for claim in heard.values()) + 0.1, 1)
+            for claim in self._claims:
+                self._arrivals_s[claim.peer] = max(claim.arrival_s, last_s)
             self._active_s = tick.time_s
 
     def _urgency(
@@ -140,9 +148,11 @@ def _can_stop(speed_mps: float, within_m: float) -> bool:
     return braking_distance_m(speed_mps) < within_m
 
 
-def _is_through_before(ego: EgoState, conflict: PathConflict, peer_mps: float, peer_m: float) -> bool:
+def _is_through_before(ego: EgoState, conflict: PathConflict, peer_mps: float) -> bool:
     """Whether the ego, at its present speed, leaves the conflict well before the peer could enter it."""
-    return conflict.leaves_m < ego.speed_mps * (_driving_s(peer_m, peer_mps, math.inf) - APART_S)
+    return conflict.leaves_m < ego.speed_mps * (
+        _driving_s(conflict.peer_enters_m, peer_mps, math.inf) - APART_S
+    )
 
 
 def _driving_s(distance_m: float, speed_mps: float, top_mps: float) -> float:

@@ -81,7 +81,7 @@ def test_the_earlier_car_goes_first_and_both_say_so():
     late, early = Car("east", radio), Car("north", radio, to_go_m=54)
     assert not drive([late, early]) and early.crossed_s < late.crossed_s < 12
     assert [each.said.text for each in late.contexts if each.said and each.said.text] == [
-        "I arrive at 5.3 s, and ask north who goes first.",
+        "I ask north who goes first.",
         "I give way to north.",
     ]
     assert any(each.said and each.said.text == "I go before east." for each in early.contexts)
@@ -128,15 +128,15 @@ def test_a_car_that_cannot_stop_goes_first_whatever_the_claims():
 def test_only_a_path_that_is_yet_to_cross_conflicts(start_m, heading, conflict):
     way_m = [(point_m.real, point_m.imag) for point_m in start_m + complex(heading) * np.arange(0, 70, 10)]
     peer = PeerMessage(version=1, state=body(*way_m[0], label="car"), plan=GO, way_m=way_m[1:])
-    found = find_conflict(np.c_[ALONG_M, 0 * ALONG_M], 0, peer, None)
+    found = find_conflict(np.c_[ALONG_M, 0 * ALONG_M], 0, peer, 0.5, None)
     assert found == (conflict and pytest.approx(conflict))
 
 
-def test_a_message_without_a_claim_is_as_it_was_and_one_with_many_promises_is_cut_to_fit():
+def test_a_message_without_a_claim_is_as_it_was_and_one_with_many_claims_is_cut_to_fit():
     assert b"claim" not in message().encode() and b"error" not in message().encode()
-    names = [letter * 32 for letter in "abcdefg"]
-    long = message(way_m=[(-1000.5, -1000.5)] * 6, claim=Claim(arrival_s=3, gives_way_to=names))
+    claims = tuple(Claim(peer=letter * 32, arrival_s=3) for letter in "abcdefg")
+    long = message(way_m=[(-1000.5, -1000.5)] * 6, claims=claims)
     cut = long.within(512)
-    assert len(cut.encode()) <= 512 < len(long.encode()) and cut.claim.gives_way_to[0] == names[0]
+    assert len(cut.encode()) <= 512 < len(long.encode()) and cut.claims == claims[:2]
     with pytest.raises(ValueError, match="pattern"):
-        Claim(arrival_s=3, gives_way_to=["</notes>"])
+        Claim(peer="</notes>", arrival_s=3)
