@@ -229,6 +229,8 @@ class Dispatcher:
                     self._count_off()
                     if self._jobs_left and not self._expects_more:
                         self._listener.on_retry(number, f"{error} The other routes go on.")
+                    elif len(self.unplannable) > 1:  # The run's last message names only the first.
+                        self._listener.on_retry(number, str(error))
                 continue
             except Fault as fault:
                 with self._lock:

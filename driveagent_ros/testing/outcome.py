@@ -14,6 +14,7 @@ from driveagent_ros.episode.hosted_agent import AgentCrashed
 from driveagent_ros.runlog.reader import RouteLog, RunFolder
 from driveagent_ros.scoring.analysis.result_file import COMPLETED
 from driveagent_ros.scoring.results import faults
+from driveagent_ros.scoring.rules import FAILED_CRITERION
 
 # An infraction of the expert's this near to the driver's is taken to have the same cause.
 SAME_PLACE_M = 30.0
@@ -25,7 +26,7 @@ class FailureKind(NamedTuple):
     infraction: str
     """The drive's first. If it has none, the way in which it ended."""
     other: str | None = None
-    """The label of what was hit."""
+    """The label of what was hit, or the criterion that was not met."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def outcome_of(folder: RunFolder, log: RouteLog) -> Outcome:
         collision = safety.collisions.get(number) if safety else None
         other = drive.scene.bodies.get(collision.other_id or 0) if drive and collision else None
         kind = FailureKind(log.incidents[number].kind, other.label if other else None)
+        if kind.infraction == FAILED_CRITERION:
+            kind = kind._replace(other=log.incidents[number].message.partition(":")[0])
         frame = min(round(time_s / TICK_S), frame)
     return Outcome(
         score=record.scores["score_composed"],

@@ -78,7 +78,8 @@ class RouteSearch:
             cases = _send(steps, [replace(self._known[key], case=case)])
 
     def _key(self, case: Case) -> str:
-        return route_xml(self.route_for(case, 0))
+        route = self.route_for(case, 0)
+        return repr(sorted(route.variation.items())) if route.hosted else route_xml(route)
 
 
 @dataclass

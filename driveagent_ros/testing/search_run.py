@@ -62,9 +62,7 @@ def checked_search(settings: Settings, budget: int, batch: int) -> tuple[Setting
         raise InputError("A search cannot go with --scenarios, since a route file must hold its scenarios.")
     check_settings(settings)
     plain, jobs = checked(settings.model_copy(update={"vary": None}))
-    routes = [as_2_x(job.egos[0].route) for job in jobs]
-    if routes[0].hosted:
-        raise InputError(f"{routes[0].source} is no route, so it cannot be searched. A sweep can vary it.")
+    routes = [route if (route := job.egos[0].route).hosted else as_2_x(route) for job in jobs]
     if not settings.vary:
         ranges = worth_searching(routes[0]) or {"run.latency": "0..2"}
         flags = " ".join(f"--vary {name}={text}" for name, text in ranges.items())
@@ -74,7 +72,7 @@ def checked_search(settings: Settings, budget: int, batch: int) -> tuple[Setting
             f"--budget {budget} is less than one drive for each of the {len(routes):,} routes. "
             "Choose some with --routes."
         )
-    settings = settings.model_copy(update={"rules": plain.rules})
+    settings = plain.model_copy(update={"vary": settings.vary})
     return settings, [SearchSpace(route, settings) for route in routes]
 
 

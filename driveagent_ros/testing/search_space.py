@@ -10,6 +10,7 @@ from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.scenarios.declared_parameters import DeclaredParameter, declared_parameters
+from driveagent_ros.scenarios.hosted.files import WHOLE_NUMBERS
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.variations import Values, settings_for, varied
 from driveagent_ros.testing.sweep import typed
@@ -97,6 +98,10 @@ class SearchSpace:
             if setting == "measured":
                 return [0.0, setting]  # Zero is the nearest number, and is not the same.
             return [0.0 if setting == "wait" else _plain(setting)]
+        if route.hosted:
+            # Only ScenarioRunner knows its weather.
+            own = route.hosted.declared.get(name.partition(".")[2]) if group == "scenario" else None
+            return [_plain(own.value) if own else None]
         if group == "weather":
             unset = getattr(carla.WeatherParameters(), key)
             return [float(fields.get(key, unset)) for _, fields in route.weathers]
@@ -133,6 +138,8 @@ def _dimension(name: str, values: list[str], route: RouteSpec) -> Dimension:
         raise InputError(f"The range {name}={values[0]} must go from a lower number to a higher one.")
     key = name.replace("-", "_")
     kinds = {each.kind for each in _declared(route) if f"scenario.{each.name}" == key}
+    own = route.hosted.declared.get(name.removeprefix("scenario.")) if route.hosted else None
+    kinds |= {"integer"} if own and own.type in WHOLE_NUMBERS else set()
     # A round step keeps the values readable, and gives 100 to 1,000 of them.
     step = 1.0 if "integer" in kinds else STEPS.get(key, 10.0 ** (math.floor(math.log10(high - low)) - 2))
     last = math.ceil(round(high / step, 6)) - math.floor(round(low / step, 6))

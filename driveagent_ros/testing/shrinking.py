@@ -38,10 +38,11 @@ class Shrinker:
 
     def shrink(self) -> Steps[None]:
         # The values come last: they end at the edge of failing, where any other change would lose it.
-        yield from self._cut_end()
-        yield from self._drop_traffic()
-        yield from self._drop_scenarios()
-        yield from self._cut_start()
+        if not self._case.route.hosted:
+            yield from self._cut_end()
+            yield from self._drop_traffic()
+            yield from self._drop_scenarios()
+            yield from self._cut_start()
         for dimension in self._space.dimensions:
             if default := self._space.default(dimension, self._case.route):
                 yield from self._try_value(dimension, default)
@@ -66,7 +67,9 @@ class Shrinker:
         [driven] = yield [case]
         # A keypoint in a junction can land on another lane, and send the route round the block.
         is_no_longer = driven.outcome and driven.outcome.line.length_m < self._line.length_m + 1
-        if is_kept := bool(is_no_longer and driven.failure == self._failure.first.failure):
+        if is_kept := bool(
+            (is_no_longer or case.route.hosted) and driven.failure == self._failure.first.failure
+        ):
             self._failure.smallest = driven
         return is_kept
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from functools import reduce
 
@@ -103,6 +104,16 @@ def test_a_sweep_sets_the_parameter_and_repeats_whatever_ran_before(tmp_path):
         for out, route in (("a", "*2*"), ("b", "parked*"), ("b", "st*"))
     ]
     assert logs[0] == logs[1] == logs[2]
+
+
+def test_a_search_finds_a_value_that_fails_again(tmp_path):
+    file = openscenario(tmp_path / "parked.xosc", ('"-140"', '"-110"'))
+    ranges = "--vary", "scenario.parked_y=-143..-110", "--vary", "weather.fog_density=0..50"
+    done = run(tmp_path / "search", file, *ranges, "--budget", 6, "--json", policy="blind", name="search")
+    [failure] = json.loads(done.stdout)["failures"]
+    assert failure["route_file"].endswith(".xosc") and failure["values"]["scenario.parked_y"] < -125
+    command(*shlex.split(failure["command"])[1:], "--out", tmp_path / "again")
+    assert list(results(tmp_path / "again").values()) == ["FAILURE"]
 
 
 def test_each_kind_of_file_ends_with_a_verdict_or_a_reason(tmp_path):

@@ -19,6 +19,7 @@ from driveagent_ros.scenarios.default_rules import rules_for
 from driveagent_ros.scenarios.hosted import checkout
 from driveagent_ros.scenarios.hosted.ego_route import ego_route
 from driveagent_ros.scenarios.hosted.town_files import maps_for
+from driveagent_ros.scenarios.hosted.writer import hosted_xml
 from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import read_routes
@@ -141,6 +142,18 @@ def test_a_road_network_beside_the_file_is_its_town(tmp_path):
 def test_a_value_that_the_file_cannot_take_is_refused(file, values, named):
     with pytest.raises(InputError, match=named):
         with_parameters(read_routes(file)[0], values)
+
+
+def test_a_copy_with_other_values_can_lie_elsewhere(tmp_path):
+    catalogue(tmp_path, "van")
+    (xml := tmp_path / "some.xml").write_text(XML_SCENARIOS)
+    (tmp_path / "other").mkdir()
+    xosc = openscenario(tmp_path / "a.xosc", LOCATIONS, entities=FROM_CATALOGUE)
+    for path, name in ((xosc, "parked_y"), (xml, "distance")):
+        varied = with_parameters(read_routes(path)[0], {name: "7"})
+        (copy := tmp_path / "other" / path.name).write_text(hosted_xml(varied.hosted))
+        [route] = read_routes(copy)
+        assert route.hosted.declared[name].value == "7" and not route.hosted.problems
 
 
 def test_a_run_without_the_checkout_says_how_to_get_it(file):

@@ -17,6 +17,7 @@ from driveagent_ros.core.checkouts import explaining_imports
 from driveagent_ros.core.errors import InputError, describe, is_fault
 from driveagent_ros.scenarios.hosted.checkout import module_of
 from driveagent_ros.scenarios.hosted.collisions import OrderedCollisions
+from driveagent_ros.scenarios.stage import CannotStage
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.loopback import confine_traffic_managers
 
@@ -106,7 +107,7 @@ class Host:
             with redirect_stdout(printed), explaining_imports("ScenarioRunner"):
                 yield
         except (Exception, SystemExit) as error:
-            if isinstance(error, InputError | ScenarioRunnerFailed) or is_fault(error):
+            if isinstance(error, InputError | CannotStage | ScenarioRunnerFailed) or is_fault(error):
                 raise
             traceback.print_exc()
             raise ScenarioRunnerFailed(f"ScenarioRunner raised {describe(error)}") from error
@@ -117,6 +118,9 @@ class Host:
             self._adopt_actors()
 
     def close(self) -> None:
+        # An actor cannot be destroyed in the frame in which it was spawned.
+        with suppress(RuntimeError):
+            self._actor_pool.world.tick()
         for scenario in self._playing.copy():
             # The drive has its result, and the next gets a new world.
             with suppress(ScenarioRunnerFailed), self.running():

@@ -14,9 +14,9 @@ from driveagent_ros.runlog.verdict import PASSING, CriterionResult, Verdict
 from driveagent_ros.scenarios.hosted.configuration import configure
 from driveagent_ros.scenarios.hosted.ego_route import ego_route
 from driveagent_ros.scenarios.hosted.host import Host, ScenarioRunnerFailed, srunner
-from driveagent_ros.scenarios.manager import Staging
+from driveagent_ros.scenarios.manager import UNSTAGED, Staging
 from driveagent_ros.scenarios.route_file import RouteSpec
-from driveagent_ros.scenarios.stage import Stage
+from driveagent_ros.scenarios.stage import CannotStage, Stage
 from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lamps import is_dark
@@ -49,6 +49,7 @@ class HostedDrive:
         self._spec, self._time_limit_s = route.hosted, time_limit_s
         self._scenario: Any = None
         self._fault: str | None = None
+        self._unstaged: tuple[str, ...] = ()
         self._notes: list[str] = []
         self._failed_at: dict[int, int] = {}
         self._frame = self._moved_at = 0
@@ -79,11 +80,11 @@ class HostedDrive:
     @property
     def staging(self) -> Staging:
         warnings = (f"ScenarioRunner warns: {text}." for text in self._host.warnings)
-        return Staging(1, stand_ins=(*self._notes, *warnings), fault=self._fault)
+        return Staging(1, self._unstaged, (*self._notes, *warnings), self._fault)
 
     @property
     def has_ended(self) -> bool:
-        return bool(self.verdict or self._fault)
+        return bool(self.verdict or self._fault or self._unstaged)
 
     def build(self, stage: Stage) -> None:
         """Has ScenarioRunner spawn the other actors, and build its behaviours and criteria."""
@@ -207,7 +208,7 @@ class HostedDrive:
             placed = {each.get("entityRef") for each in self._config.init.iter("Private")}
             wanted = placed & {each.rolename for each in self._config.other_actors}
             if lost := wanted - {each.attributes.get("role_name") for each in spawned}:
-                raise ScenarioRunnerFailed(f"There is no room for {', '.join(sorted(lost))}")
+                raise CannotStage(f"there is no room for {', '.join(sorted(lost))}")
 
     def _take_the_wheel(self, scenario: Any) -> None:
         """Puts the driver in the place of whatever controller the file assigns to the ego."""
@@ -238,6 +239,8 @@ class HostedDrive:
         try:
             with self._host.running():
                 yield
+        except CannotStage as error:
+            self._unstaged = (f"{self._spec.name} {UNSTAGED}: {error}.",)
         except ScenarioRunnerFailed as error:
             self._fault = f"{self._spec.name} could not be played. {error}."
 
