@@ -71,6 +71,11 @@ def _headlines(figures: Json) -> list[tuple[str, str]]:
         ("Penalty", _number(figures["infraction_penalty"], 3)),
         ("Driven", f"{figures['driven_km']:.3f} km, {figures['off_lane_km']:.3f} km of it outside lanes"),
     ]
+    if rules == "scenario-runner":
+        lines[3:] = [
+            ("Passed", f"{figures['successes']} of {planned}"),
+            ("Driven", f"{figures['driven_km']:.3f} km"),
+        ]
     if spread := figures.get("repetitions"):
         lines.append(("Repetitions", in_words(spread)))
     if "abilities" in figures:

@@ -11,8 +11,10 @@ import pytest
 from support.command import driveagent, read_json, read_log
 from support.openscenario import (
     CHECKOUTS,
+    ENDS_AT_5_S,
     SCENARIO_RUNNER,
     XML_SCENARIOS,
+    condition,
     needs_checkout,
     openscenario,
     place,
@@ -82,6 +84,7 @@ def test_the_files_criteria_pass_the_expert_and_fail_a_driver_that_hits(tmp_path
     assert "CollisionTest: FAILURE (actual 1, expected 0)" in junit.read_text()
     stored = read_json(tmp_path / "bad" / "results.json")
     assert not stored["eligible"] and "no benchmark's driving score" in " ".join(stored["caveats"])
+    assert json.loads(command("compare", tmp_path / "good", tmp_path / "bad", "--json").stdout)["paired"] == 1
     assert "is the same" in command("replay", tmp_path / "bad").stdout
     assert "already holds 1 of 1" in run(tmp_path / "bad", file, policy="blind").stdout
 
@@ -120,7 +123,12 @@ def test_each_kind_of_file_ends_with_a_verdict_or_a_reason(tmp_path):
     to_goal = nested(place(-60), "AcquirePositionAction", "RoutingAction", "PrivateAction")
     relative = '<Position><RelativeWorldPosition entityRef="parked" dx="1" dy="1"/></Position>'
     added = f'<EntityAction entityRef="parked">{nested(place(-100), "AddEntityAction")}</EntityAction>'
-    openscenario(tmp_path / "endless.xosc", end="", criteria="", ego_actions=to_goal + speed(5))
+    openscenario(
+        tmp_path / "endless.xosc",
+        end="",
+        criteria=condition("late", ENDS_AT_5_S),
+        ego_actions=to_goal + speed(5),
+    )
     openscenario(tmp_path / "model.xosc", ("tesla.model3", "none.such"), action=nested(added, "GlobalAction"))
     openscenario(tmp_path / "raises.xosc", action=speed(-1))
     openscenario(tmp_path / "crowded.xosc", ('"-140"', '"-157"'))
@@ -133,6 +141,7 @@ def test_each_kind_of_file_ends_with_a_verdict_or_a_reason(tmp_path):
     notes = {name: " ".join(each["notes"]) for name, each in summaries(out).items()}
     assert "no criteria of its own" in notes["endless"] and "--scenario-timeout-s 6" in notes["endless"]
     assert "no route" not in notes["endless"] and read_log(out, "ticks", "endless*")[0]["speed_mps"] > 4
+    assert "ignores the storyboard's stop condition 'late'" in notes["endless"]
     assert "vehicle.none.such not available" in notes["model"]
     causes = {each["route"]: each["cause"] for each in read_json(out / "run.json")["unscored"]}
     assert "NotImplementedError: Negative target speeds" in causes["raises"]

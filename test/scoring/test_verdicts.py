@@ -24,8 +24,8 @@ def verdict(*statuses, optional=False, has_timed_out=False, is_stopped=False):
     return Verdict.of(criteria, "Agent crashed" if is_stopped else "the scenario", has_timed_out, is_stopped)
 
 
-def record_of(found, route="a"):
-    return route_record(0, route, "Gridford", "", with_verdict(RAN_A_LIGHT, found, 40.0), 1.0)
+def record_of(found, route="a", driven_m=40.0):
+    return route_record(0, route, "Gridford", "", with_verdict(RAN_A_LIGHT, found, driven_m), 1.0)
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,13 @@ def test_score_and_junit_give_the_verdicts(tmp_path):
     assert "Test1: FAILURE (actual 1, expected 0)" in bad.findtext("failure")
     with pytest.raises(InputError, match="cannot be scored under bench2drive"):
         invoked("score", path, "--rules", "bench2drive")
+
+
+def test_two_drives_of_a_scenario_compare_however_far_each_got(tmp_path):
+    a, b = (
+        save(
+            tmp_path / f"{status}.json", [record_of(verdict(status), driven_m=far_m)], rules="scenario-runner"
+        )
+        for status, far_m in (("SUCCESS", 200.0), ("FAILURE", 20.0))
+    )
+    assert figures("compare", a, b)["paired"] == 1

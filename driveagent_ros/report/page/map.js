@@ -14,7 +14,8 @@ class RouteMap {
     this.root = $("#map");
     this.driven_m = [];
     this.driven = svg("polyline", { class: "driven" });
-    this.corners_m = route_m;
+    // A scenario's route is far longer than its drive.
+    this.corners_m = data.verdict ? route_m.slice(0, 1) : route_m;
     this.grow();
     this.plan = svg("g", { class: "plan" });
     this.car = svg("path", { id: "car", d: CAR_OUTLINE });

@@ -33,8 +33,8 @@ STANDING_MPS, BLOCKED_S = 0.1, 60.0
 # Sensors' events come on sockets of their own, a moment after their tick.
 LATE_EVENTS_S = 0.1
 TURNS = {"Left": -1, "Right": 1}
-NO_CRITERIA = "It has no criteria of its own, so the verdict is that of ScenarioRunner's CollisionTest."
-OWN_ROUTE = "It gives the ego no route, so the driver was sent along its lane, and past the other actors."
+NO_CRITERIA = "The scenario has no criteria of its own, so ScenarioRunner's CollisionTest judged it."
+OWN_ROUTE = "The file has no route, so the driver was sent along its lane, and past the other actors."
 
 
 class HostedDrive:
@@ -195,6 +195,9 @@ class HostedDrive:
 
     def _openscenario(self, kind: Any, egos: list[carla.Vehicle]) -> Any:
         world, path = self._host.world, str(self._spec.path)
+        stops = self._config.storyboard.iterfind("StopTrigger//Condition")
+        if unread := [name for each in stops if not (name := each.get("name")).startswith("criteria_")]:
+            self._notes.append(f"ScenarioRunner ignores the storyboard's stop condition {unread[0]!r}.")
         try:
             return kind(world, egos, self._config, path, timeout=OPENSCENARIO_TIMEOUT_S)
         except Exception as error:  # It raises nothing more exact.
@@ -250,7 +253,7 @@ class HostedDrive:
                 self._failed_at.setdefault(number, self._frame)
 
     def _cut(self, why: str, has_timed_out: bool) -> None:
-        self._notes.append(f"It had not ended by itself at {why}, so its criteria were judged there.")
+        self._notes.append(f"The scenario had not ended at {why}, so its criteria were judged there.")
         self._conclude(why, has_timed_out)
 
     def _conclude(self, ended_by: str, has_timed_out: bool = False, is_stopped: bool = False) -> None:

@@ -87,6 +87,8 @@ def may_be_one_route(a: RouteRecord, b: RouteRecord) -> bool:
     """
     if a.town_name and b.town_name and town_name(a.town_name) != town_name(b.town_name):
         return False
+    if a.verdict or b.verdict:  # Its length is as far as the car got.
+        return bool(a.verdict and b.verdict)
     lengths_m = a.meta.route_length, b.meta.route_length
     return not all(lengths_m) or math.isclose(*lengths_m, rel_tol=SAME_LENGTH_SHARE)
 

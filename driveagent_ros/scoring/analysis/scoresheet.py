@@ -60,6 +60,8 @@ class Row:
 
     def explanation(self) -> str:
         """The score as a product, such as `100.00 % completed x 0.360 (2 collisions_vehicle) = 36.00`."""
+        if verdict := self.record.verdict:
+            return f"The verdict is {verdict.result}, which scores {self.score:.0f}"
         factors: dict[str, float] = {}
         for entry in self.entries:
             factors[entry.kind] = factors.get(entry.kind, 1.0) * entry.factor
