@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from driveagent_ros.core.actions import STEP_S, STEPS, Speed
 from driveagent_ros.core.messages import Decision, Incident, Truth
 from driveagent_ros.team.message import MovingBox
+from driveagent_ros.team.scene import is_at_rest
 from driveagent_ros.team.time_to_collision import RouteProgress
 
 # KoMA's scale: safety rises from 0 to 10 between these times to collision, and under 5 is bad.
@@ -84,7 +85,8 @@ def suspects(steps: Sequence[ScoredDecision], trouble: Trouble) -> list[Decision
         before_s = found[-1].time_s - BLAMED_EVERY_S + 0.01 if found else alarm_s
         if decision.time_s < before_s and decision.plan and decision.plan[0].speed != Speed.STOP:
             found.append(decision)
-    return found[:MAX_BLAMED]
+    # A halt passes the replay, but one that is learnt for a scene at rest would hold the ego there for ever.
+    return [each for each in found[:MAX_BLAMED] if not (each.context and is_at_rest(each.context.scene))]
 
 
 def trial_end_s(blamed: Decision, trouble: Trouble) -> float:

@@ -74,6 +74,16 @@ def holds_in(stored: str, scene: str) -> bool:
     )
 
 
+def is_at_rest(scene: str) -> bool:
+    """Whether the ego at most crawls, and nothing moves or is in its way. Waiting would not change it."""
+    found = _DESCRIPTION.fullmatch(scene)
+    return (
+        found is not None
+        and found["speed"] in ("standing", "crawling")
+        and all(thing.endswith(("standing", "clear")) for thing in found["things"].split(". "))
+    )
+
+
 def place_in_words(body_ego: MovingBox) -> str:
     x_m, y_m, _ = body_ego.centre_m
     along, across = "ahead" if x_m >= 0 else "behind", "left" if y_m >= 0 else "right"

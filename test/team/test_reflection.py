@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Decision, Incident, Thought
+from driveagent_ros.core.messages import Context, Decision, Incident, Thought
 from driveagent_ros.core.settings import Settings, TeamSettings
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.team import reflection
@@ -119,6 +119,22 @@ def test_an_infraction_outweighs_a_near_miss_and_that_a_long_spell_of_slowness()
 def test_blame_goes_back_a_second_at_a_time_from_the_alarm_and_spares_a_decision_to_stop():
     blamed = reflection.suspects(steps(safety=[8, 8.5, 9], stops=[6.5]), Trouble("safety", 9, ""))
     assert [decision.time_s for decision in blamed] == [7.5, 6, 5, 4]
+
+
+@pytest.mark.parametrize(
+    ("scene", "is_blamed"),
+    [
+        ("I am crawling. A truck is close ahead on the right, standing.", False),
+        ("I am standing, in a junction. The road is clear.", False),
+        ("I am slow. A truck is close ahead on the right, standing.", True),
+        ("I am crawling. A truck is close ahead, standing, on a collision course.", True),
+        ("I am crawling. A pedestrian is near ahead, crossing. A truck is close ahead, standing.", True),
+    ],
+)
+def test_no_halt_is_learnt_for_a_scene_that_waiting_would_not_change(scene, is_blamed):
+    told = {"context": Context(scene=scene)}
+    drive = [step._replace(decision=step.decision.model_copy(update=told)) for step in steps(safety=[9])]
+    assert bool(reflection.suspects(drive, Trouble("safety", 9, ""))) == is_blamed
 
 
 def test_a_correction_passes_only_if_it_is_safe_and_where_slowness_was_the_trouble_faster():
