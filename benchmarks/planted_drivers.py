@@ -60,25 +60,18 @@ class Lagging(Planted):
         return list(self._seen[0])
 
 
-class MisjudgesSpeed(Planted):
-    """It takes every speed for `level` times the true one."""
+class SkipsFrames(Planted):
+    """It looks anew only at one decision in `level`."""
+
+    def begin(self, briefing: EpisodeInfo) -> None:
+        super().begin(briefing)
+        self._decisions = 0
 
     def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
-        return [_at_share_of_speed(each, self.level) for each in actors]
-
-
-class SpeedCapped(Planted):
-    """Its tracker allows no speed above `level` m/s."""
-
-    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
-        return [_at_share_of_speed(each, self.level / max(_speed_mps(each), self.level)) for each in actors]
-
-
-class MissesSlowMotion(Planted):
-    """It takes whatever moves at under `level` m/s to be standing."""
-
-    def perceive(self, actors: tuple[TrueActor, ...], ego: EgoState) -> list[TrueActor]:
-        return [_at_share_of_speed(each, float(_speed_mps(each) >= self.level)) for each in actors]
+        if self._decisions % self.level == 0:
+            self._seen = list(actors)
+        self._decisions += 1
+        return self._seen
 
 
 class MisjudgesRange(Planted):
@@ -91,12 +84,4 @@ class MisjudgesRange(Planted):
                 update={"centre_m": tuple(at + (to - at) * self.level for to, at in pairs)}
             )
 
-        return [moved(each) if _speed_mps(each) > 0.1 else each for each in actors]
-
-
-def _speed_mps(actor: TrueActor) -> float:
-    return math.hypot(*actor.velocity_mps)
-
-
-def _at_share_of_speed(actor: TrueActor, share: float) -> TrueActor:
-    return actor.model_copy(update={"velocity_mps": tuple(share * each for each in actor.velocity_mps)})
+        return [moved(each) if math.hypot(*each.velocity_mps) > 0.1 else each for each in actors]

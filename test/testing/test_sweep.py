@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -10,8 +11,10 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.perturbations import CAMERA_FAULTS, NAMES
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.checks import checked
+from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.scenarios.route_writer import route_xml
 
-from support.command import TOUR, drive, driveagent, read_json, read_log
+from support.command import TOUR, driveagent, read_json, read_log
 from support.reports import chromium, watched_page
 
 pytestmark = pytest.mark.slow
@@ -54,7 +57,7 @@ def test_a_sweep_finds_the_latency_at_which_the_expert_fails_and_goes_on_where_i
         expect(page.locator("#notes")).to_contain_text("run.latency=3, scenario.walker_speed=2.")
 
 
-def test_faults_reach_the_policy_alike_on_both_transports_and_level_zero_is_none(tmp_path, simulator):
+def test_faults_reach_the_policy_alike_on_both_transports(tmp_path, simulator):
     (tmp_path / "witness.py").write_text(WITNESS)
 
     def seen(name, transport, *levels):
@@ -78,12 +81,40 @@ def test_faults_reach_the_policy_alike_on_both_transports_and_level_zero_is_none
     )
 
 
+def drive_each_fault(folder, simulator, names, level, *flags):
+    """Drives a route undisturbed, and with each fault alone at that level. Returns the run's folder."""
+    [route] = read_routes(TOUR, "crossing")
+    (folder / "routes").mkdir()
+    for name in ("none", *names):
+        variation = {f"perturb.{name}": level} if name in names else {}
+        (folder / "routes" / f"{name}.xml").write_text(
+            route_xml(replace(route, id=name, variation=variation))
+        )
+    flags = *flags, "--no-traffic", "--max-decisions=4", "--transport=direct", "--carla", simulator
+    done = driveagent("run", "routes", *flags, "--out=out", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder / "out"
+
+
+def test_level_zero_of_every_fault_gives_the_undisturbed_drive(tmp_path, simulator):
+    (tmp_path / "witness.py").write_text(WITNESS)
+    out = drive_each_fault(tmp_path, simulator, NAMES, "0", "--policy=witness:Witness")
+    seen = {name: [line["text"] for line in read_log(out, "decisions", name)] for name in ("none", *NAMES)}
+    for name in NAMES:
+        assert read_log(out, "ticks", name) == read_log(out, "ticks", "none"), name
+        assert seen[name] == seen["none"], name
+
+
 def test_the_experts_drive_is_the_same_at_any_camera_fault(tmp_path, simulator):
-    flags = "--policy=expert", "--pictures", "--max-decisions=3", "--transport=direct", "--carla", simulator
-    drive(tmp_path / "clean", *flags)
-    drive(tmp_path / "faulty", *flags, *(f"--perturb={name}=0.6" for name in CAMERA_FAULTS))
-    assert read_log(tmp_path / "clean", "ticks") == read_log(tmp_path / "faulty", "ticks")
-    assert len({path.read_bytes() for path in tmp_path.glob("*/routes/demo/pictures/00010_views.jpg")}) == 2
+    camera = {"type": "sensor.camera.rgb", "id": "nose", "z": 2, "width": 64, "height": 32, "fov": 90}
+    (tmp_path / "rig.json").write_text(json.dumps([camera]))
+    flags = "--policy=expert", "--pictures", "--rig=rig.json"
+    out = drive_each_fault(tmp_path, simulator, CAMERA_FAULTS, "1", *flags)
+    seen = {path.parts[-3]: path.read_bytes() for path in out.glob("routes/*/pictures/00030_views.jpg")}
+    for name in CAMERA_FAULTS:
+        assert read_log(out, "ticks", name) == read_log(out, "ticks", "none"), name
+        # A freeze repeats the last image that the driver got, and the expert gets none.
+        assert seen[name] != seen["none"] or name == "frame_freeze", f"{name} has not reached the camera"
 
 
 @pytest.mark.parametrize(
