@@ -104,11 +104,12 @@ def _failure_lines(number: int, failure: FoundFailure) -> Iterator[Line]:
     yield f"  Found    at drive {first.number}{again}: {_in_words(first.values)}", ""
     changed = _in_words({name: failure.values[name] for name in failure.changed})
     yield f"  Shrunk   to {changed or 'the values that the route has by itself'}", ""
-    length = f"{failure.length_m:.0f} of {first.length_m:.0f} m"
     actors = (
         f"{failure.scenarios} of {first.scenarios} scenario(s), {'with' if failure.traffic else 'no'} traffic"
     )
-    yield f"           {length}, {actors}, score {failure.score:.1f}", ""
+    if failure.length_m is not None:
+        length = f"{failure.length_m:.0f} of {first.length_m:.0f} m"
+        yield f"           {length}, {actors}, score {failure.score:.1f}", ""
     if not failure.is_shrunk:
         yield "           Its shrinking is not finished. A larger --budget with this --out goes on.", "yellow"
     yield f"  Repeat   {failure.command}", ""

@@ -7,6 +7,7 @@ from rich.table import Column, Table
 
 from driveagent_ros.cli.text import plain
 from driveagent_ros.harness.store import RunStore
+from driveagent_ros.report import wording
 from driveagent_ros.runlog.paths import FAULTS
 from driveagent_ros.runlog.schema import drive_name
 from driveagent_ros.runlog.verdict import Verdict
@@ -42,7 +43,8 @@ def summarise(store: RunStore) -> bool:
         say(f"No driving score yet: {len(records)} of {planned} routes have a score.", "bold")
     if is_whole and (count := settings.repetitions) > 1:
         say(f"Repetitions: {in_words(spread([fmean(scores[n::count]) for n in range(count)]))}.")
-    say(f"Rules {settings.rules_name}, latency {settings.latency}, on {store.run.simulator}.")
+    latency = wording.setting(store.run, "latency")
+    say(f"Rules {settings.rules_name}, latency {latency}, on {store.run.simulator}.")
     caveats = store.caveats
     for caveat in caveats[:MAX_LINES]:
         say(caveat.text, "yellow")

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.text import plain
-from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.errors import InputError, RouteError
 from driveagent_ros.runlog.caveats import caveats_of
 from driveagent_ros.runlog.reader import RunFolder
 
@@ -35,13 +35,22 @@ def sweep(
     if not settings.vary:
         raise InputError("A sweep needs --vary NAME=A,B,C, such as --vary perturb.blur=0,0.5,1.")
     from driveagent_ros.cli.display import Display
-    from driveagent_ros.harness.run import supervise
+    from driveagent_ros.harness.checks import checked
+    from driveagent_ros.harness.run import drive_supervised
+    from driveagent_ros.harness.store import RunStore
     from driveagent_ros.leaderboard.agent_host import with_agent_settings
     from driveagent_ros.testing.sweep import sweep_rows
     from driveagent_ros.testing.sweep_page import write_sweep_page
 
+    undrivable = None
     with redirect_stdout(sys.stderr) if as_json else nullcontext(), Display() as display:
-        store = supervise(with_agent_settings(settings), display)
+        store = RunStore(*checked(with_agent_settings(settings)))
+        try:
+            drive_supervised(store, display)
+        except RouteError as error:
+            if not store.finished:
+                raise
+            undrivable = error
     folder = RunFolder(store.folder)
     rows = sweep_rows(folder)
     page, caveats = write_sweep_page(folder, rows), [each.text for each in caveats_of(folder)]
@@ -53,6 +62,8 @@ def sweep(
         )
     else:
         _show(rows, caveats, page)
+    if undrivable:
+        raise undrivable
     raise typer.Exit(1 if store.pending else 0)
 
 

@@ -19,6 +19,7 @@ from driveagent_ros.episode.recorders.scene import SceneRecorder
 from driveagent_ros.episode.runner import EpisodeRunner
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.stage import CannotStage
 from driveagent_ros.scenarios.staging_check import Staging
 
 MAX_NAMED_SCENARIOS = 3
@@ -77,13 +78,17 @@ class JobRunner:
                 egos.append(
                     DrivenEgo(spec, self._drivers.drivers[spec.driver], callbacks, self._has_cameras(spec))
                 )
-            results = self._runner.run(egos, self._settings, job.seed_offset, job.memory_version)
+            route = job.egos[0].route
+            try:
+                results = self._runner.run(egos, self._settings, job.seed_offset, job.memory_version)
+            except CannotStage as error:  # A hosted scenario has not come as far as its ego.
+                return JobResult({}, unstaged=unstaged_reason(Staging(1, (str(error),)), route))
         endings = [result.route_result for result in results.values()]
         found = JobResult(
             summaries={ego.index: logs[ego.role].summary(job, ego, results[ego.role]) for ego in job.egos},
             fault=next(filter(None, (ending.fault for ending in endings)), None),
             unstaged=next(
-                filter(None, (unstaged_reason(result.staging) for result in results.values())), None
+                filter(None, (unstaged_reason(result.staging, route) for result in results.values())), None
             ),
             data_files={name: digest for log in logs.values() for name, digest in log.data_files.items()},
             privileged_sensors=tuple(name for ego in egos for name in ego.driver.privileged_sensors),
@@ -129,9 +134,9 @@ class JobRunner:
         return not self._team or needs_views or is_watched
 
 
-def unstaged_reason(staging: Staging) -> str | None:
+def unstaged_reason(staging: Staging, route: RouteSpec) -> str | None:
     """The reason that a route has no score, if none of its scenarios can be staged, or one broke off."""
     if staging.fault:
         return staging.fault
-    reasons = " ".join(staging.unstaged[:MAX_NAMED_SCENARIOS])
+    reasons = " ".join(filter(None, (*staging.unstaged[:MAX_NAMED_SCENARIOS], route.variation_note)))
     return f"{NONE_STAGED} {reasons}" if staging.none_can_be_staged else None

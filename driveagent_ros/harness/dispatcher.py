@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from driveagent_ros.core.errors import InputError, RouteError, RunError
+from driveagent_ros.core.errors import RouteError, RunError
 from driveagent_ros.episode.job import Job, JobResult
 from driveagent_ros.episode.job_runner import unstaged_reason
 from driveagent_ros.harness.store import RunStore
@@ -207,7 +207,7 @@ class Dispatcher:
             with self._lock:
                 for job in [job for job in self._queue if job.egos[0].route.id in staged.by_route]:
                     staging = staged.by_route[job.egos[0].route.id]
-                    if cause := unstaged_reason(staging):
+                    if cause := unstaged_reason(staging, job.egos[0].route):
                         self._queue.remove(job)
                         self._store.discard(job)
                         self._leave_unscored(number, job, cause)
@@ -311,6 +311,6 @@ def _by_town(jobs: Sequence[Job]) -> list[list[RouteSpec]]:
     return [list(routes.values()) for routes in towns.values()]
 
 
-def unplannable_error(unplannable: Sequence[tuple[Job, RouteError]]) -> InputError:
+def unplannable_error(unplannable: Sequence[tuple[Job, RouteError]]) -> RouteError:
     more = f" {len(unplannable) - 1} more could not be driven either." if len(unplannable) > 1 else ""
-    return InputError(f"{unplannable[0][1]}{more}")
+    return RouteError(f"{unplannable[0][1]}{more}")

@@ -15,6 +15,7 @@ from driveagent_ros.core.credentials import redact_values
 from driveagent_ros.core.digests import file_digest, package_digest
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.text import listed
 from driveagent_ros.core.towns import town_digest, town_files
 from driveagent_ros.harness.workers.events import Ready
 from driveagent_ros.runlog.conditions import FILE_SETTINGS, flag, free_settings, show, team_conditions
@@ -25,6 +26,7 @@ from driveagent_ros.scenarios.manager import uses_checkout
 from driveagent_ros.scenarios.parameter_check import parameter_departures
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_paths import routes_digest
+from driveagent_ros.scenarios.variations import settings_for
 
 Json = dict[str, Any]
 # As in the official results.json.
@@ -81,15 +83,32 @@ def with_worker(run: RunManifest, ready: Ready) -> RunManifest:
     )
 
 
+def overridden(settings: Settings, routes: Sequence[RouteSpec]) -> dict[str, list[Any]]:
+    """For each name that some route overrides, the values that the routes are driven with."""
+    own = [{name.replace("-", "_"): text for name, text in route.overrides.items()} for route in routes]
+    found = {}
+    for name in sorted(set().union(*own)):
+        group, _, key = name.partition(".")
+        texts = dict.fromkeys(each.get(name) for each in own)
+        used = (settings if text is None else settings_for(settings, {name: text}) for text in texts)
+        values = (getattr(s, key) if group == "run" else s.perturbation_levels.get(key, 0.0) for s in used)
+        found[name] = list(dict.fromkeys(values))
+    return found
+
+
 def departures(settings: Settings, routes: Sequence[RouteSpec], is_search: bool = False) -> list[str]:
-    overridden = sorted({name for route in routes for name in route.overrides} - settings.grid.keys())
+    own = sorted({name for route in routes for name in route.overrides} - settings.grid.keys())
     is_hosted = any(route.hosted for route in routes)
+    values = overridden(settings, routes)
+    has_traffic = any(values.get("run.traffic", [settings.traffic]))
+    levels = {f"perturb.{name}": [level] for name, level in settings.perturbation_levels.items()} | values
+    has_faults = any(any(each) for name, each in levels.items() if name.startswith("perturb."))
     found = {
         "ScenarioRunner's criteria judged it, and no benchmark's.": is_hosted,
-        "There is no background traffic.": not (settings.traffic or is_hosted),
+        "There is no background traffic.": not (has_traffic or is_hosted),
         f"It is a {'search' if is_search else 'sweep'} over {', '.join(settings.grid)}.": bool(settings.vary),
-        f"Some routes have their own {', '.join(overridden)}, which their notes give.": bool(overridden),
-        "The official rules have no sensor faults.": bool(settings.perturb),
+        f"Some routes have their own {', '.join(own)}, which their notes give.": bool(own),
+        "The official rules have no sensor faults.": has_faults,
         "These Leaderboard 1.0 routes have no scenarios, since --scenarios was not given.": (
             not settings.scenarios and any(route.is_1_0 and not route.scenarios for route in routes)
         ),
@@ -122,7 +141,16 @@ def check_same(saved: RunManifest, wanted: RunManifest, folder: Path) -> None:
         raise InputError(f"{folder} holds a run of other routes. {ADVICE.format('routes')}")
     # A file that only one of the two names is a difference too.
     absent = dict.fromkeys(FILE_SETTINGS if saved.sha256 else (), "")
-    check_files(absent | saved.sha256, absent | wanted.sha256, folder)
+    before, now = absent | saved.sha256, absent | wanted.sha256
+    for name in FILE_SETTINGS:
+        if before.get(name) and now[name] and before[name] != now[name]:
+            paths = wanted.settings[name]
+            raise InputError(
+                f"{folder} holds a run with another {name.removesuffix('_file')} file than "
+                f"{paths if isinstance(paths, str) else listed(paths)}, or with an earlier text of it. "
+                + ADVICE.format("code and files")
+            )
+    check_files(before, now, folder)
 
 
 def check_files(before: Mapping[str, str], now: Mapping[str, str], folder: Path) -> None:
@@ -168,11 +196,11 @@ def _absolute(paths: Path | tuple[Path, ...]) -> Path | tuple[Path, ...]:
 
 def _route_digest(route: RouteSpec) -> tuple[str, str]:
     """The digest of a route's scenarios and weather, under a name that tells it from another with its id."""
+    overrides = sorted(route.overrides.items())
     if hosted := route.hosted:
-        text = repr((hosted.digest, hosted.town, sorted(hosted.values.items()), route.weathers))
+        text = repr((hosted.digest, hosted.town, sorted(hosted.values.items()), route.weathers, *overrides))
         return f"scenario {route.id}, with its catalogues", hashlib.sha256(text.encode()).hexdigest()
     scenarios = [(spec.type, spec.trigger_m, sorted(spec.parameters.items())) for spec in route.scenarios]
-    overrides = sorted(route.overrides.items())
     place, conditions = (
         hashlib.sha256(repr(part).encode()).hexdigest()
         for part in ((route.town, route.keypoints_m), (scenarios, route.weathers, *overrides))

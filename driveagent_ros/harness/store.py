@@ -261,8 +261,11 @@ class RunStore:
             Unscored(route=self.drives[index][0], repetition=self.drives[index][1], cause=cause)
             for index, cause in sorted(self.unscored.items())
         ]
-        self.run = self.run.model_copy(update={"departures": self._departures(), "unscored": unscored})
-        absent = {name for name in ("team", "search") if not getattr(self.run, name)}
+        overridden = manifest.overridden(self.settings, self._routes)
+        self.run = self.run.model_copy(
+            update={"departures": self._departures(), "unscored": unscored, "overridden": overridden}
+        )
+        absent = {name for name in ("team", "search", "overridden") if not getattr(self.run, name)}
         written = self.run.model_dump(mode="json", exclude=absent)
         write_json(self.folder / RUN, written, durable=True)
         (self.folder / "routes").mkdir(exist_ok=True)

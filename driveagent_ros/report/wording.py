@@ -83,6 +83,12 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
 
 
+def setting(run: RunManifest, name: str) -> str:
+    """The value that the routes have, which need not be that of the flag."""
+    first, *others = run.in_force(name)
+    return "by route" if others else str(first)
+
+
 def latency(run: RunManifest) -> str:
     if isinstance(run.latency, str):
         return LATENCIES.get(run.latency, "")

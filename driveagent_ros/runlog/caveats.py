@@ -100,7 +100,7 @@ def _privilege(run: RunManifest) -> Iterator[str]:
 
 
 def _traffic(run: RunManifest) -> Iterator[str]:
-    if run.rules in ("leaderboard-1.0", "longest6") and run.settings.get("traffic", True):
+    if run.rules in ("leaderboard-1.0", "longest6") and any(run.in_force("traffic", True)):
         yield f"The traffic keeps around the ego, as on Leaderboard 2.x. Under {run.rules} it fills the town."
 
 
@@ -110,14 +110,22 @@ def _blank_images(run: RunManifest) -> Iterator[str]:
 
 
 def _perturbations(run: RunManifest) -> Iterator[str]:
-    if levels := run.settings.get("perturb"):
-        yield f"The driver's sensors had faults, on a scale of 0 to 1: {in_words(json.loads(levels))}."
+    levels = {name: [level] for name, level in json.loads(run.settings.get("perturb") or "{}").items()}
+    levels |= {name[8:]: each for name, each in run.overridden.items() if name.startswith("perturb.")}
+    spans = (
+        f"{name} {min(each):g} to {max(each):g} by route" if len(each) > 1 else in_words({name: each[0]})
+        for name, each in sorted(levels.items())
+        if any(each)
+    )
+    if words := ", ".join(spans):
+        yield f"The driver's sensors had faults, on a scale of 0 to 1: {words}."
 
 
 def _policy(run: RunManifest) -> Iterator[str]:
     yield from run.policy_caveats
-    if run.latency in ("measured", "realtime"):
-        yield f"With --latency {run.latency}, the score depends on the speed of the machine."
+    for latency in run.in_force("latency"):
+        if latency in ("measured", "realtime"):
+            yield f"With --latency {latency}, the score depends on the speed of the machine."
 
 
 def _rig(run: RunManifest) -> Iterator[str]:

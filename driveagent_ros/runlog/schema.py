@@ -90,6 +90,13 @@ class RunManifest(Stored):
     later_versions: list[dict[str, str]] = []
     team: dict[str, Any] | None = None
     search: StoredSearch | None = None
+    overridden: dict[str, list[bool | int | float | str]] = {}
+    """For each `run.*` or `perturb.*` name that some route overrides, the values that the routes have."""
+
+    def in_force(self, name: str, default: Any = None) -> list[Any]:
+        """The values that the routes have for a setting, such as `latency`."""
+        own = getattr(self, name) if name in ("latency", "seed") else self.settings.get(name, default)
+        return self.overridden.get(f"run.{name}", [own])
 
 
 class RecordMeta(Stored):

@@ -55,7 +55,8 @@ def _with_values(spec: ScenarioSpec, values: Mapping[str, str]) -> ScenarioSpec:
     # The file's own lines for these names would count as repeats with another value.
     written = tuple(parameter for parameter in spec.written if parameter.name not in own)
     varied = replace(spec, parameters=spec.parameters | own, written=written)
-    read_parameters(varied, scenario_class(spec.type))
+    given = " ".join(f"--vary scenario.{name}={values[name]}" for name in own)
+    read_parameters(replace(varied, source=given, written=()), scenario_class(spec.type))
     return varied
 
 

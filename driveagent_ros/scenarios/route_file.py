@@ -15,9 +15,10 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MIB, read_limited
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.towns import town_name
-from driveagent_ros.scenarios.hosted.files import HostedSpec, hosted_elements, read_hosted
+from driveagent_ros.scenarios.hosted.files import HostedSpec, hosted_elements, own_settings, read_hosted
 from driveagent_ros.scenarios.route_paths import RoutePaths, file_labels, listed, route_files
 from driveagent_ros.scenarios.spelling import near_miss_of
+from driveagent_ros.scenarios.weather_values import weather_value
 from driveagent_ros.world.planner import MAX_ROUTE_KM
 
 MAX_MAGNITUDE = 1e6
@@ -150,7 +151,7 @@ class RouteFiles:
             if total_bytes > MAX_TOTAL_BYTES:
                 raise InputError(f"{self.name} holds more than the limit of {MAX_TOTAL_BYTES // MIB} MiB.")
             root = parse_xml(data, path)
-            if (elements := hosted_elements(root, path)) is not None:
+            if elements := hosted_elements(root, path):
                 self.hosted_files.append(path)
             elements = _route_elements(root, path) if elements is None else elements
             found += [(path, *item) for item in elements.items()]
@@ -160,8 +161,8 @@ class RouteFiles:
             raise InputError(
                 f"{self.name} holds only OpenSCENARIO catalogues. Give a scenario that uses them."
             )
-        if 0 < len(self.hosted_files) < len(self.files):
-            route_file = next(path for path in self.files if path not in self.hosted_files)
+        hosted = set(self.hosted_files)
+        if hosted and (route_file := next((path for path, _, _ in found if path not in hosted), None)):
             raise InputError(
                 f"{self.hosted_files[0]} gets a verdict, and {route_file} a driving score. Run them apart."
             )
@@ -193,7 +194,15 @@ def _hosted_route(route_id: str, path: Path, element: etree._Element, town: str 
     hosted = read_hosted(element, path)
     hosted = replace(hosted, town=town_name(town), town_file=None) if town else hosted
     source = f"{path}, line {element.sourceline}"
-    return RouteSpec(route_id, hosted.town, (), weathers=((0.0, {}),), source=source, hosted=hosted)
+    own = own_settings(element, path)
+    fields = {name[8:].replace("-", "_"): text for name, text in own.items() if name.startswith("weather.")}
+    try:
+        weathers = ((0.0, {name: weather_value(name, text) for name, text in fields.items()}),)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return RouteSpec(
+        route_id, hosted.town, (), weathers=weathers, source=source, variation=own, hosted=hosted
+    )
 
 
 def _route_elements(root: etree._Element, path: Path) -> dict[str, etree._Element]:

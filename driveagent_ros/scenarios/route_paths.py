@@ -1,7 +1,4 @@
-"""The route files that some paths stand for. A path is a file, or a folder with any depth of `.xml` files.
-
-A folder with none of those stands for its `.xosc` files.
-"""
+"""The files that some paths stand for. A folder stands for its `.xml` and `.xosc` files, at any depth."""
 
 import hashlib
 import os
@@ -25,7 +22,7 @@ def route_files(paths: RoutePaths) -> list[Path]:
     for path in listed(paths):
         files = [path]
         if path.is_dir():
-            files = sorted([*_files(path, ".xml")] or _files(path, ".xosc"), key=_natural_order)
+            files = sorted(_files(path), key=_natural_order)
         if not files:
             raise InputError(f"The folder {path} holds no .xml file, and no .xosc file.")
         for file in files:
@@ -47,7 +44,7 @@ def file_labels(files: Sequence[Path]) -> dict[Path, str]:
     return {file: re.sub(r"[^\w.-]", "_", ".".join(parts[file])) for file in files}
 
 
-def _files(folder: Path, suffix: str) -> Iterator[Path]:
+def _files(folder: Path) -> Iterator[Path]:
     """Links are followed. Hidden names are passed over, since editors and macOS leave copies under them."""
 
     def refuse(error: OSError) -> None:
@@ -61,7 +58,7 @@ def _files(folder: Path, suffix: str) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         shown = (name for name in names if not name.startswith("."))
-        yield from (Path(parent, name) for name in shown if name.lower().endswith(suffix))
+        yield from (Path(parent, name) for name in shown if name.lower().endswith((".xml", ".xosc")))
 
 
 def _natural_order(path: Path) -> tuple[str, Path]:

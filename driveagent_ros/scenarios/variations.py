@@ -1,6 +1,5 @@
 """Routes that differ in a scenario's parameter, the weather, a sensor fault or a setting, as in a sweep."""
 
-import difflib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,19 +13,13 @@ from driveagent_ros.core.record import explain
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.route_file import RouteSpec
+from driveagent_ros.scenarios.weather_values import weather_value
 
 MAX_DRIVES = 10_000
 SEPARATOR = "~"
 GROUPS = ("scenario", "weather", "perturb", "run")
 # A worker loads its policy once, so only what an episode reads can differ from drive to drive.
 RUN_SETTINGS = ("latency", "decide_every", "traffic", "seed")
-WEATHER_RANGES = {
-    **dict.fromkeys(("cloudiness", "precipitation", "precipitation_deposits", "wind_intensity"), (0, 100)),
-    **dict.fromkeys(("fog_density", "wetness", "dust_storm"), (0, 100)),
-    **dict.fromkeys(("fog_falloff", "scattering_intensity", "mie_scattering_scale"), (0, 100)),
-    **{"rayleigh_scattering_scale": (0, 100), "fog_distance": (0, 10_000)},
-    **{"sun_azimuth_angle": (0, 360), "sun_altitude_angle": (-90, 90)},
-}
 Values = Mapping[str, str]
 
 
@@ -50,7 +43,7 @@ def in_grid(routes: Sequence[RouteSpec], settings: Settings) -> list[RouteSpec]:
 
 def varied(route: RouteSpec, values: Values, number: int) -> RouteSpec:
     """The route with those values, under its id and that number."""
-    weather = {name: _weather_value(name, value) for name, value in _group(values, "weather").items()}
+    weather = {name: weather_value(name, value) for name, value in _group(values, "weather").items()}
     if parameters := _group(values, "scenario"):
         route = with_parameters(route, parameters)
     return replace(
@@ -89,16 +82,3 @@ def _group(values: Values, wanted: str) -> dict[str, str]:
         if group == wanted:
             found[rest.replace("-", "_")] = value
     return found
-
-
-def _weather_value(name: str, text: str) -> float:
-    if name not in WEATHER_RANGES:
-        hint = "".join(f" Is it {each}?" for each in difflib.get_close_matches(name, WEATHER_RANGES, 1))
-        raise InputError(f"The weather has no {name!r}.{hint} It has {', '.join(WEATHER_RANGES)}.")
-    low, high = WEATHER_RANGES[name]
-    try:
-        if low <= float(text) <= high:
-            return float(text)
-    except ValueError:
-        pass
-    raise InputError(f"weather.{name} cannot be {text!r}: it is a number from {low} to {high}.")

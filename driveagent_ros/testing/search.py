@@ -31,11 +31,16 @@ class RouteSearch:
         self._seed = f"{seed} {space.route.id}"
         self.explored: list[DrivenCase] = []
         self.failures: dict[FailureKind, Failure] = {}
+        self.sampled_drives = 0
+        """Those of `explored` that the shrinking had not driven before."""
         self._known: dict[str, DrivenCase] = {}
 
     def steps(self) -> Steps[None]:
         while cases := self._next_cases():
-            self.note((yield cases))
+            known = [self._known.get(self._key(case)) for case in cases]
+            fresh = [case for case, driven in zip(cases, known, strict=True) if not driven]
+            drives = iter((yield fresh) if fresh else ())
+            self.note([replace(d, case=c) if d else next(drives) for c, d in zip(cases, known, strict=True)])
             for failure in self.failures.values():
                 if not failure.is_shrunk:
                     yield from self._without_repeats(Shrinker(failure, self.space).shrink())
@@ -44,7 +49,9 @@ class RouteSearch:
         """Takes in drives that the sampler asked for."""
         for driven in drives:
             self.explored.append(driven)
-            self._known[self._key(driven.case)] = driven
+            key = self._key(driven.case)
+            self.sampled_drives += key not in self._known or self._known[key].route.id != driven.route.id
+            self._known[key] = driven
             if driven.failure in self.failures:
                 self.failures[driven.failure].alike.append(driven)
             elif driven.failure:

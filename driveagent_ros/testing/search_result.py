@@ -10,7 +10,7 @@ from driveagent_ros.core.files import write_text
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.runlog.conditions import flag, free_settings, show
-from driveagent_ros.scenarios.hosted.writer import hosted_xml
+from driveagent_ros.scenarios.hosted.writer import hosted_xml, written_settings
 from driveagent_ros.scenarios.parameter_check import parameter_departures
 from driveagent_ros.scenarios.route_writer import route_xml
 from driveagent_ros.scenarios.variations import Values, settings_for
@@ -30,7 +30,7 @@ class FirstFound(BaseModel):
     drive: str
     number: int
     values: JsonValues
-    length_m: float
+    length_m: float | None
     scenarios: int
 
 
@@ -47,7 +47,8 @@ class FoundFailure(BaseModel):
     command: str
     infractions: dict[str, int]
     score: float
-    length_m: float
+    length_m: float | None
+    """None for a hosted scenario, whose route is only a line for the ego to follow."""
     scenarios: int
     traffic: bool
     is_shrunk: bool
@@ -97,7 +98,7 @@ def write_result(search: Search, store: RunStore, budget: int, fault: str | None
     result = SearchResult(
         drives=len(search.drives),
         budget=budget,
-        shrinking_drives=len(search.drives) - len(explored),
+        shrinking_drives=len(search.drives) - sum(route.sampled_drives for route in search.routes),
         expert_drives=search.expert_drives,
         failures=[
             _write_failure(route, failure, store, place, numbers[failure.first.route.id])
@@ -120,20 +121,13 @@ def _write_failure(
 ) -> FoundFailure:
     first, smallest = failure.first, failure.smallest
     assert first.outcome and smallest.outcome and smallest.failure
-    hosted, verb, flags = smallest.route.hosted, "run", run_flags(store.settings)
+    hosted, flags = smallest.route.hosted, run_flags(store.settings)
     path = store.folder / FAILURES_DIR / f"{place}.{'xosc' if hosted and hosted.is_openscenario else 'xml'}"
     path.parent.mkdir(exist_ok=True)
-    write_text(path, hosted_xml(hosted) if hosted else route_xml(smallest.route))
+    write_text(path, hosted_xml(smallest.route, path.parent) if hosted else route_xml(smallest.route))
     fragment = urlencode({"route": smallest.route.id})
     caveats = parameter_departures(smallest.route)
-    if hosted:
-        others = {
-            name: text for name, text in smallest.route.variation.items() if not name.startswith("scenario.")
-        }
-        verb = "sweep" if others else "run"
-        flags += [f"--vary={name}={text}" for name, text in others.items()]
-        caveats += [f"Only the command sets {', '.join(others)}, and the file does not."] if others else []
-    elif names := ", ".join(smallest.route.overrides):
+    if names := ", ".join(written_settings(smallest.route) if hosted else smallest.route.overrides):
         caveats.append(f"The file sets {names} for `driveagent run`. ScenarioRunner would ignore that.")
     return FoundFailure(
         route=route.space.route.id,
@@ -142,10 +136,10 @@ def _write_failure(
         values=_as_json(smallest.case.values),
         changed=list(route.space.changes(smallest.case.values, smallest.case.route)),
         route_file=str(path),
-        command=store.redact(shlex.join(["driveagent", verb, str(path), *flags])),
+        command=store.redact(shlex.join(["driveagent", "run", str(path), *flags])),
         infractions=smallest.outcome.infractions,
         score=smallest.outcome.score,
-        length_m=round(smallest.outcome.line.length_m, 1),
+        length_m=None if hosted else round(smallest.outcome.line.length_m, 1),
         scenarios=len(smallest.route.scenario_types),
         traffic=settings_for(store.settings, smallest.route.overrides).traffic,
         is_shrunk=failure.is_shrunk,
@@ -156,7 +150,7 @@ def _write_failure(
             drive=first.route.id,
             number=number,
             values=_as_json(first.case.values),
-            length_m=round(first.outcome.line.length_m, 1),
+            length_m=None if hosted else round(first.outcome.line.length_m, 1),
             scenarios=len(first.route.scenario_types),
         ),
         alike=[each.route.id for each in failure.alike],

@@ -99,8 +99,9 @@ class SearchSpace:
                 return [0.0, setting]  # Zero is the nearest number, and is not the same.
             return [0.0 if setting == "wait" else _plain(setting)]
         if route.hosted:
-            # Only ScenarioRunner knows its weather.
-            own = route.hosted.declared.get(name.partition(".")[2]) if group == "scenario" else None
+            if group == "weather":  # Only ScenarioRunner knows the scenario's own weather.
+                return [route.weathers[0][1].get(key)]
+            own = route.hosted.declared.get(name.partition(".")[2])
             return [_plain(own.value) if own else None]
         if group == "weather":
             unset = getattr(carla.WeatherParameters(), key)
@@ -115,12 +116,30 @@ class SearchSpace:
 
 
 def worth_searching(route: RouteSpec) -> dict[str, str]:
-    """The ranges that the route's scenario types declare, as `--vary` takes them."""
+    """The ranges that the route's scenario types declare, as `--vary` takes them.
+
+    A hosted scenario declares none, so each number that it uses gets half its size to either side, or 1.
+    """
+    if route.hosted:
+        return {
+            f"scenario.{name}": _around(value, each.type)
+            for name, each in route.hosted.declared.items()
+            if each.is_used and each.type in ("double", *WHOLE_NUMBERS)
+            if isinstance(value := typed(each.value), float)
+        }
     return {
         f"scenario.{each.name}": "..".join(map(_text, each.search))
         for each in _declared(route)
         if each.search
     }
+
+
+def _around(value: float, kind: str) -> str:
+    reach = abs(value) / 2 or 1.0
+    low, high = value - reach, value + reach
+    if limits := WHOLE_NUMBERS.get(kind):
+        low, high = max(math.floor(low), limits[0]), min(math.ceil(high), limits[1])
+    return f"{_text(low)}..{_text(high)}"
 
 
 def _dimension(name: str, values: list[str], route: RouteSpec) -> Dimension:

@@ -115,8 +115,27 @@ def test_a_search_finds_a_value_that_fails_again(tmp_path):
     done = run(tmp_path / "search", file, *ranges, "--budget", 6, "--json", policy="blind", name="search")
     [failure] = json.loads(done.stdout)["failures"]
     assert failure["route_file"].endswith(".xosc") and failure["values"]["scenario.parked_y"] < -125
+    assert shlex.split(failure["command"])[1] == "run" and failure["length_m"] is None
     command(*shlex.split(failure["command"])[1:], "--out", tmp_path / "again")
     assert list(results(tmp_path / "again").values()) == ["FAILURE"]
+    assert "weather.fog_density" in " ".join(summaries(tmp_path / "again")["1"]["notes"])
+
+
+def test_a_value_that_cannot_be_staged_stops_neither_a_search_nor_a_sweep(tmp_path):
+    on_road = '<Position><RelativeRoadPosition entityRef="Ego" ds="$parked_y" dt="0"/></Position>'
+    file = openscenario(tmp_path / "a.xosc", ('"-140"', '"17"'), parked=teleport(on_road))
+    search = file, "--vary", "scenario.parked_y=17,5000", "--budget", 3, "--json"
+    for _ in range(2):
+        done = run(tmp_path / "search", *search, name="search")
+        assert (done.returncode, json.loads(done.stdout)["unstaged"]) == (0, ["a~2"]), done.stderr
+        assert "scenario.parked_y=5000" in done.stdout and "Traceback" not in done.stderr
+    # The fault of `typo` is not one of the values.
+    typo = openscenario(tmp_path / "typo.xosc", parked=teleport(on_road.replace("$parked_y", "9000")),
+        action=speed("$parked_y"))  # fmt: skip
+    done = run(tmp_path / "sweep", file, typo, "--vary", "scenario.parked_y=5000,17", "--json", name="sweep")
+    assert [row["score"] for row in json.loads(done.stdout)["rows"]] == [None, 100, None, None]
+    assert done.returncode == 2 and "Error: " + str(typo) in done.stderr
+    assert (tmp_path / "sweep" / "sweep.html").is_file()
 
 
 def test_each_kind_of_file_ends_with_a_verdict_or_a_reason(tmp_path):

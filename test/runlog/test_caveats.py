@@ -11,6 +11,7 @@ from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.checks import DEFAULT_ROUTES, checked
 from driveagent_ros.harness.run import run, supervise
 from driveagent_ros.report import write_report
+from driveagent_ros.runlog.reader import RunFolder
 
 from support.command import TOUR, drive, driveagent, read_json
 from support.faulty_server import faulty_server
@@ -214,3 +215,14 @@ def test_the_rules_follow_the_route_file_and_a_1_0_route_with_no_scenarios_says_
     said = drive(tmp_path, *route, *quick)
     assert "Rules longest6" in said and "have no scenarios, since --scenarios was not given" in said
     assert checked(Settings(route_file=BUNDLED / "routes" / "scenario_types.xml"))[0].rules == "bench2drive"
+
+
+def test_caveats_give_the_values_that_were_driven_and_not_the_overridden_flags(simulator, tmp_path):
+    flags = {"perturb": {"speed_noise": 0.9, "blur": 0.5, "glare": 0.1}, "latency": "measured"}
+    vary = {"perturb.speed_noise": "0,0.2", "perturb.blur": "0", "run.latency": "0.5", "run.traffic": "true"}
+    settings = SHORT | flags | {"max_decisions": 1, "vary": vary, "routes": "straight", "policy": "blind"}
+    store = run(Settings(**settings, carla=simulator, out=tmp_path / "run"))
+    said = " ".join(each.text for each in store.caveats)
+    assert "on a scale of 0 to 1: glare 0.1, speed_noise 0 to 0.2 by route." in said
+    assert "measured" not in said and "no background traffic" not in said
+    assert RunFolder(store.folder).run.in_force("latency") == [0.5]

@@ -14,7 +14,7 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED, read_town
 from driveagent_ros.harness.checks import DEFAULT_ROUTES, checked
-from driveagent_ros.harness.manifest import describe
+from driveagent_ros.harness.manifest import check_same, describe
 from driveagent_ros.scenarios.default_rules import rules_for
 from driveagent_ros.scenarios.hosted import checkout
 from driveagent_ros.scenarios.hosted.ego_route import ego_route
@@ -23,6 +23,8 @@ from driveagent_ros.scenarios.hosted.writer import hosted_xml
 from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.registry import scenario_class
 from driveagent_ros.scenarios.route_file import read_routes
+from driveagent_ros.scenarios.variations import varied
+from driveagent_ros.testing.search_space import worth_searching
 from driveagent_ros.world.lane_paths import turn_deg
 from driveagent_ros.world.planner import RoutePlanner
 
@@ -89,16 +91,20 @@ def test_a_folder_stands_for_its_scenarios_and_not_its_catalogues(file):
     assert [route.id for route in read_routes(file.parent)] == ["parked"]
     with pytest.raises(InputError, match="only OpenSCENARIO catalogues"):
         read_routes(file.parent / "parts")
-    shutil.copy(DEFAULT_ROUTES, file.parent)
-    assert [route.id for route in read_routes(file.parent)] == ["demo"]
-    with pytest.raises(InputError, match="Run them apart"):
-        read_routes([file, DEFAULT_ROUTES])
+    (file.parent / "some.xml").write_text(XML_SCENARIOS)
+    assert [route.id for route in read_routes(file.parent)] == ["parked", "Free_1", "Object_1"]
+    shutil.copy(DEFAULT_ROUTES, file.parent / "parts")
+    assert [route.id for route in read_routes(file.parent / "parts")] == ["demo"]
+    with pytest.raises(InputError, match=r"parked.xosc gets a verdict, and .*demo.xml a driving score"):
+        read_routes(file.parent)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [
         ('revMinor="0"', 'revMinor="2"', "is OpenSCENARIO 1.2, and ScenarioRunner reads only 1.0"),
+        ("$parked_y", "$parked_yy", "the parameter $parked_yy is not declared. Did you mean $parked_y?"),
+        ('"-140"', '"2,5"', "line 5: parked_y is '2,5', which is not a number"),
         ('"Ego"', '"first"', "has no vehicle for the driver"),
         ('<EntityRef entityRef="parked"', '<EntityRef entityRef="parker"', "there is no entity 'parker'"),
         ('<Action name="action">', '<Action><CustomCommandAction type="ls"/>', "CustomCommandAction"),
@@ -150,10 +156,64 @@ def test_a_copy_with_other_values_can_lie_elsewhere(tmp_path):
     (tmp_path / "other").mkdir()
     xosc = openscenario(tmp_path / "a.xosc", LOCATIONS, entities=FROM_CATALOGUE)
     for path, name in ((xosc, "parked_y"), (xml, "distance")):
-        varied = with_parameters(read_routes(path)[0], {name: "7"})
-        (copy := tmp_path / "other" / path.name).write_text(hosted_xml(varied.hosted))
+        changed = with_parameters(read_routes(path)[0], {name: "7"})
+        copy = tmp_path / "other" / path.name
+        copy.write_text(hosted_xml(changed, copy.parent))
         [route] = read_routes(copy)
         assert route.hosted.declared[name].value == "7" and not route.hosted.problems
+
+
+def test_a_copy_moves_with_its_project(tmp_path):
+    (folder := tmp_path / "before" / "runs" / "failures").mkdir(parents=True)
+    catalogue(project := tmp_path / "before", "van")
+    shutil.copy(GRIDFORD, project / "Mine.xodr")
+    path = openscenario(project / "a.xosc", LOCATIONS, ("Gridford", "Mine.xodr"), entities=FROM_CATALOGUE)
+    (folder / "1.xosc").write_text(hosted_xml(read_routes(path)[0], folder))
+    [route] = read_routes(project.rename(tmp_path / "after") / "runs" / "failures")
+    assert not route.hosted.problems and route.hosted.town_file.is_file()
+
+
+def test_a_copy_holds_the_settings_and_the_weather_that_were_varied(file):
+    (xml := file.parent / "some.xml").write_text(XML_SCENARIOS)
+    values = {"perturb.speed_noise": "0.5", "run.latency": "0.3", "weather.fog_density": "60"}
+    for path in (file, xml):
+        for each in (values, {"run.latency": "1"}):
+            path.write_text(hosted_xml(varied(read_routes(path)[0], each, 1), path.parent))
+        [route] = read_routes(path)
+        assert route.overrides == {"perturb.speed_noise": "0.5", "run.latency": "1"}
+        assert route.weathers == ((0.0, {"fog_density": 60.0}),)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("blur=1", "takes attributes"),
+        ('blur="1"', "and has blur"),
+        ('weather.wetness="200"', "from 0 to 100"),
+    ],
+)
+def test_a_bad_setting_in_a_file_is_refused(tmp_path, text, named):
+    with pytest.raises(InputError, match=f"a.xosc.*{named}"):
+        read_routes(openscenario(tmp_path / "a.xosc", ("<Entities>", f"<?driveagent {text}?><Entities>")))
+
+
+def test_an_encoding_that_scenario_runner_cannot_read_is_named(file):
+    text = file.read_text()
+    file.write_text(text.replace('"1.0"?>', '"1.0" encoding="UTF-16"?>'), "utf-16")
+    assert not problems(file)
+    file.write_text(text.replace('"1.0"?>', '"1.0" encoding="UTF-8"?>'), "utf-16")
+    assert "Save it as UTF-8" in problems(file)
+
+
+def test_the_ranges_to_try_lie_around_the_parameters_that_are_used(file):
+    assert worth_searching(read_routes(file)[0]) == {"scenario.parked_y": "-210..-70"}
+
+
+def test_the_refusal_to_resume_names_the_edited_file(file):
+    before = describe(Settings(route_file=file), read_routes(file), None)
+    openscenario(file, ('"-140"', '"-130"'))
+    with pytest.raises(InputError, match=r"another route file than \S*parked.xosc"):
+        check_same(before, describe(Settings(route_file=file), read_routes(file), None), file.parent)
 
 
 def test_a_run_without_the_checkout_says_how_to_get_it(file):

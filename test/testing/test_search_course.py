@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.towns import BUNDLED
@@ -77,6 +78,21 @@ def test_no_case_is_driven_twice_and_a_smaller_budget_gives_the_first_drives(who
     files = [route_xml(replace(each.route, id="any")) for each in whole.drives]
     assert len(set(files)) == len(files) == 40
     assert [each.route for each in searched(7).drives] == [each.route for each in whole.drives[:7]]
+
+
+def test_the_sampler_does_not_drive_again_what_the_shrinking_drove():
+    choices = {"perturb.noise": "0,1", "perturb.blur": "0,1"}
+    proposals = [{"perturb.noise": noise, "perturb.blur": blur} for noise, blur in ("11", "01", "10", "00")]
+    route = replace(ROUTE, scenarios=(), keypoints_m=((280.0, 5.0, 0.0), (310.0, 5.0, 0.0)))
+    own = RouteSearch(SearchSpace(route, Settings(vary=choices, traffic=False)), 0, 1, proposals)
+    search = Search([own], lambda all: list(map(driver, all)), lambda all: [outcome(r, None) for r in all])
+    list(search.rounds(10))
+    assert (len(search.drives), len(own.explored), own.sampled_drives) == (4, 4, 2)
+
+
+def test_a_bad_value_is_blamed_on_the_flag():
+    with pytest.raises(InputError, match=r"^--vary scenario.walker_speed=5\.\.2: "):
+        SearchSpace(ROUTE, Settings(vary={"scenario.walker_speed": "1,5..2,5"}))
 
 
 def test_the_expert_excuses_only_what_it_fails_at_the_same_place():

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+from xml.parsers import expat
 
 from lxml import etree
 
@@ -21,6 +22,8 @@ from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.towns import town_name, town_of_file
 
 OPENSCENARIO = "OpenSCENARIO"
+# `<?driveagent run.latency="0.5"?>` is valid under any schema, and ScenarioRunner passes over it.
+INSTRUCTION, INSTRUCTION_GROUPS = "driveagent", ("run.", "perturb.", "weather.")
 EGO_NAMES = ("ego", "hero", "ego_vehicle")
 WHOLE_NUMBERS = {"integer": (-(2**31), 2**31 - 1), "unsignedInt": (0, 2**32 - 1), "unsignedShort": (0, 65535)}
 
@@ -98,6 +101,30 @@ def read_hosted(element: etree._Element, path: Path) -> HostedSpec:
     return _xml_scenario(element, path) if element.tag == "scenario" else _openscenario(element, path)
 
 
+def instructions(element: etree._Element) -> list[etree._Element]:
+    """Our processing instructions for one of `hosted_elements`."""
+    scope = "." if element.tag == "scenario" else ""
+    return list(element.xpath(f"{scope}//processing-instruction('{INSTRUCTION}')"))
+
+
+def own_settings(element: etree._Element, path: Path) -> dict[str, str]:
+    """The `run.*`, `perturb.*` and `weather.*` values that the scenario sets for itself."""
+    found: dict[str, str] = {}
+    for each in instructions(element):
+        where = f"{path}, line {each.sourceline}: <?{INSTRUCTION}?>"
+        try:
+            pairs = parse_xml(f"<{INSTRUCTION} {each.text or ''}/>".encode(), path).items()
+        except InputError as error:
+            raise InputError(f'{where} takes attributes, each once, as in run.latency="0.5".') from error
+        for name, value in pairs:
+            if not name.startswith(INSTRUCTION_GROUPS) or name in found:
+                raise InputError(
+                    f"{where} takes each run.*, perturb.* or weather.* name once, and has {name}."
+                )
+            found[name] = value.strip()
+    return found
+
+
 def _xml_scenario(element: etree._Element, path: Path) -> HostedSpec:
     where, name = f"{path}, line {element.sourceline}", element.get("name")
     valued = {child.tag: child.get("value") for child in element.iterchildren("*") if "value" in child.attrib}
@@ -111,7 +138,10 @@ def _xml_scenario(element: etree._Element, path: Path) -> HostedSpec:
             tag: Declared("double" if _fits(value, "double") else "string", value)
             for tag, value in valued.items()
         },
-        problems=(f"{where}: {name} has no <ego_vehicle>.",) if element.find("ego_vehicle") is None else (),
+        problems=(
+            *_misencoded(path),
+            *([f"{where}: {name} has no <ego_vehicle>."] if element.find("ego_vehicle") is None else []),
+        ),
     )
 
 
@@ -119,7 +149,8 @@ def _openscenario(root: etree._Element, path: Path) -> HostedSpec:
     if not (road := root.xpath("string(RoadNetwork/LogicFile/@filepath)")):
         raise InputError(f"{path} names no town: it lacks a <RoadNetwork> with a <LogicFile filepath=...>.")
     town_file = path.absolute().parent / road if ".xodr" in road else None
-    catalogues, absent = _catalogues(root, path)
+    files, absent = _catalogue_files(root, path)
+    catalogues = [parse_xml(read_limited(file, "catalogue"), file) for file in files]
     documents = [root, *catalogues]
     text = b"".join(map(etree.tostring, documents))
     used = {name.decode() for name in re.findall(rb'(?:\$|parameterRef=")(\w+)', text)}
@@ -138,7 +169,9 @@ def _openscenario(root: etree._Element, path: Path) -> HostedSpec:
         problems=tuple(
             dict.fromkeys(
                 [
+                    *_misencoded(path, *files),
                     *_lacks(root, path),
+                    *_bad_parameters(root, path, catalogues, used),
                     *_unresolved(root, path, catalogues, absent),
                     *_commands(documents, path),
                 ]
@@ -147,16 +180,46 @@ def _openscenario(root: etree._Element, path: Path) -> HostedSpec:
     )
 
 
-def _catalogues(root: etree._Element, path: Path) -> tuple[list[etree._Element], list[Path]]:
+def _catalogue_files(root: etree._Element, path: Path) -> tuple[list[Path], list[Path]]:
     """The catalogues, and the files that are missing. ScenarioRunner fixes each file's name."""
     found, absent = [], []
     for directory in root.iterfind("CatalogLocations/*/Directory"):
         file = path.parent / directory.get("path", "") / f"{directory.getparent().tag}.xosc"
         if file.is_file():
-            found.append(parse_xml(read_limited(file, "catalogue"), file))
+            found.append(file)
         else:
             absent.append(file)
     return found, absent
+
+
+def _misencoded(*files: Path) -> Iterator[str]:
+    """ScenarioRunner's parser knows fewer encodings than ours, and forgives no wrong declaration."""
+    for file in files:
+        try:
+            expat.ParserCreate().Parse(read_limited(file, "scenario file"), True)
+        except (expat.ExpatError, ValueError, LookupError) as error:
+            yield f'ScenarioRunner cannot read {file}: {error}. Save it as UTF-8, with encoding="UTF-8".'
+
+
+def _bad_parameters(
+    root: etree._Element, path: Path, catalogues: list[etree._Element], used: set[str]
+) -> Iterator[str]:
+    names = [
+        name.removeprefix("$")
+        for document in (root, *catalogues)
+        for name in document.xpath("//ParameterDeclaration/@name")
+    ]
+    for value in root.xpath("*[not(self::FileHeader)]//@*[starts-with(., '$')]"):
+        if re.fullmatch(r"\$\w+", value) and value[1:] not in names:
+            hint = "".join(
+                f" Did you mean ${each}?" for each in difflib.get_close_matches(value[1:], names, 1)
+            )
+            yield f"{path}, line {value.getparent().sourceline}: the parameter {value} is not declared.{hint}"
+    for each in root.iter("ParameterDeclaration"):
+        name, value = each.get("name"), each.get("value", "")
+        is_number = each.get("parameterType") in ("double", *WHOLE_NUMBERS)
+        if is_number and name in used and not (value.startswith("$") or _fits(value, "double")):
+            yield f"{path}, line {each.sourceline}: {name} is {value!r}, which is not a number like -12.5."
 
 
 def _lacks(root: etree._Element, path: Path) -> Iterator[str]:

@@ -37,8 +37,14 @@ def srunner(module: str) -> Any:
 class Host:
     """Fills in `CarlaDataProvider`, `GameTime` and the blackboard. A process can have one at a time."""
 
-    def __init__(self, actor_pool: ActorPool, seed: int, weather: Mapping[str, float] = {}) -> None:
-        """`weather` has fields that win over those of any weather that a scenario sets."""
+    def __init__(
+        self, actor_pool: ActorPool, seed: int, weather: Mapping[str, float] = {}, is_python: bool = True
+    ) -> None:
+        """`weather` has fields that win over those of any weather that a scenario sets.
+
+        Only a scenario that `is_python` gets tracebacks. They tell the author of an `.xosc` file nothing.
+        """
+        self._is_python = is_python
         with explaining_imports("ScenarioRunner"):
             self.trees: Any = importlib.import_module("py_trees")
             self.provider = srunner("scenariomanager.carla_data_provider").CarlaDataProvider
@@ -109,7 +115,8 @@ class Host:
         except (Exception, SystemExit) as error:
             if isinstance(error, InputError | CannotStage | ScenarioRunnerFailed) or is_fault(error):
                 raise
-            traceback.print_exc()
+            if self._is_python:
+                traceback.print_exc()
             raise ScenarioRunnerFailed(f"ScenarioRunner raised {describe(error)}") from error
         finally:
             self._random_states = random.getstate(), np.random.get_state()

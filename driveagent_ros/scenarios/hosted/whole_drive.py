@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import carla
@@ -13,6 +14,7 @@ from driveagent_ros.core.errors import InputError, RouteError
 from driveagent_ros.runlog.verdict import PASSING, CriterionResult, Verdict
 from driveagent_ros.scenarios.hosted.configuration import configure
 from driveagent_ros.scenarios.hosted.ego_route import ego_route
+from driveagent_ros.scenarios.hosted.files import HostedSpec
 from driveagent_ros.scenarios.hosted.host import Host, ScenarioRunnerFailed, srunner
 from driveagent_ros.scenarios.manager import UNSTAGED, Staging
 from driveagent_ros.scenarios.route_file import RouteSpec
@@ -38,7 +40,10 @@ OWN_ROUTE = "The file has no route, so the driver was sent along its lane, and p
 
 
 class HostedDrive:
-    """It is made before the ego, since it says where the ego starts. `build` then gives it that car."""
+    """It is made before the ego, since it says where the ego starts. `build` then gives it that car.
+
+    It raises `RouteError` for a fault of the file's, and `CannotStage` for one of the varied values.
+    """
 
     unreached = None
 
@@ -56,20 +61,16 @@ class HostedDrive:
         self.verdict: Verdict | None = None
         """It is there once the scenario has ended."""
         actor_pool.traffic_manager.hybrid_physics = False
-        self._host = Host(actor_pool, seed, route.weathers[0][1])
+        self._host = Host(actor_pool, seed, route.weathers[0][1], not self._spec.is_openscenario)
         try:
             self._host.traffic_manager.set_global_distance_to_leading_vehicle(FOLLOWING_GAP_M)
-            self._config, weather, goals = configure(self._host, self._spec)
-            self._host.world.set_weather(weather)
-            ego = self._config.ego_vehicles[0]
-            self.role_name: str = ego.rolename
-            self.start = lifted(ego.transform, SPAWN_LIFT_M)
-            self.dense_route = self._plan(town_map, goals)
-        except BaseException as error:
+            if problem := self._lay_out(town_map, self._spec):
+                if self._spec.values and problem != self._lay_out(town_map, replace(self._spec, values={})):
+                    raise CannotStage(problem)
+                raise RouteError(problem)
+        except BaseException:
             with suppress(RuntimeError):  # If the server has died, that is the error to report.
                 self.close()
-            if isinstance(error, ScenarioRunnerFailed):
-                raise RouteError(f"{self._spec.path} cannot be read. {error}.") from error
             raise
 
     @property
@@ -152,6 +153,21 @@ class HostedDrive:
         for trigger in self._host.world.get_actors().filter("static.trigger.friction"):
             trigger.destroy()
         self._host.close()
+
+    def _lay_out(self, town_map: TownMap, spec: HostedSpec) -> str | None:
+        """Reads the scenario, and plans the ego's route. Returns what keeps it from that, if anything."""
+        try:
+            self._config, weather, goals = configure(self._host, spec)
+            self._host.world.set_weather(weather)
+            ego = self._config.ego_vehicles[0]
+            self.role_name: str = ego.rolename
+            self.start = lifted(ego.transform, SPAWN_LIFT_M)
+            self.dense_route = self._plan(town_map, goals)
+        except ScenarioRunnerFailed as error:
+            return f"{spec.path} cannot be set up. {error}."
+        except RouteError as error:
+            return str(error)
+        return None
 
     def _plan(self, town_map: TownMap, goals: list[carla.Location]) -> DenseRoute:
         lead, start = f"{self._spec.path}: {self.role_name} cannot be driven in {town_map.town}", self.start
@@ -245,7 +261,11 @@ class HostedDrive:
         except CannotStage as error:
             self._unstaged = (f"{self._spec.name} {UNSTAGED}: {error}.",)
         except ScenarioRunnerFailed as error:
-            self._fault = f"{self._spec.name} could not be played. {error}."
+            # Other values may well be played, so this must not stop a search.
+            if self._spec.values:
+                self._unstaged = (f"{self._spec.name} {UNSTAGED}: {error}.",)
+            else:
+                self._fault = f"{self._spec.name} could not be played. {error}."
 
     def _note_failures(self) -> None:
         for number, criterion in enumerate(self._criteria):
