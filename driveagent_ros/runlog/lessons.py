@@ -3,13 +3,14 @@
 from typing import Literal
 
 from driveagent_ros.core.actions import Direction, Plan
-from driveagent_ros.core.messages import Context, Tick
+from driveagent_ros.core.messages import Context, Detection, Tick
 from driveagent_ros.core.record import Record
 from driveagent_ros.core.trajectory import Trajectory
 
 LESSONS = "lessons.jsonl"
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, from 0 to 1."""
+Neighbour = Literal["none", "same way", "oncoming", "parking"]
 
 
 class Sighting(Record):
@@ -22,6 +23,18 @@ class Sighting(Record):
     box: Box
     distance_m: float
     speed_mps: float
+    body: Detection | None = None
+    """Its box in the ego's frame. Release 0.1.0 stored none."""
+    beacons: bool = False
+
+
+class OwnLane(Record):
+    """The lane that the ego is in."""
+
+    centre_ego_m: tuple[tuple[float, float], ...]
+    """Its centre line, as x and y. It starts beside the ego, and takes the route's exits."""
+    left: Neighbour
+    right: Neighbour
 
 
 class Fact(Record):
@@ -62,3 +75,6 @@ class Lesson(Record):
     """What the policy at the wheel planned."""
     context: Context | None = None
     """What messages and memory told it."""
+    lane: OwnLane | None = None
+    front_depth: str | None = None
+    """The file of the front view's true depth, drawn as the depth tool draws it."""

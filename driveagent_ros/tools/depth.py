@@ -30,6 +30,10 @@ def colour(inverse_depth: NDArray[np.floating]) -> RgbImage:
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]
 
 
+def inverse(depth_m: Depth) -> Depth:
+    return 1 / np.maximum(depth_m, NEAREST_M)
+
+
 def in_metres(heading: str, depth_m: Depth) -> ToolResult:
     """Returns the result for a metric depth map.
 
@@ -42,7 +46,7 @@ def in_metres(heading: str, depth_m: Depth) -> ToolResult:
     return ToolResult(
         text=f"{heading} Nearest at mid-height: {left_m:.0f} m on the left, {middle_m:.0f} m in the middle, "
         f"{right_m:.0f} m on the right.",
-        picture_png=pictures.encode(colour(1 / np.maximum(depth_m, NEAREST_M))),
+        picture_png=pictures.encode(colour(inverse(depth_m))),
     )
 
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import ticks
-from driveagent_ros.core.messages import EpisodeInfo, Frame, Tick
+from driveagent_ros.core.messages import Detection, EpisodeInfo, Frame, Tick
 from driveagent_ros.core.rig import DEFAULT_CAMERAS
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.episode.callback import EpisodeCallback, StepRecord
 from driveagent_ros.policies.expert.labeller import ExpertLabeller
 from driveagent_ros.policies.expert.prediction import speed_of
 from driveagent_ros.runlog.lessons import LESSONS, Lesson, Sighting
-from driveagent_ros.tools import detection
+from driveagent_ros.tools import depth, detection
 from driveagent_ros.tools.ground_truth_detection import SEEN_PX, box_of, pixels_seen
 
 # A car that stands would store one image again and again.
@@ -70,6 +70,8 @@ class LessonRecorder(EpisodeCallback):
         files = {view: f"lessons/{tick.frame:05d}_{view}.jpg" for view in frame.views}
         for view, picture in frame.views.items():
             (self._dir / files[view]).write_bytes(pictures.encode(picture, ".jpg", QUALITY))
+        depth_file, nearness = f"lessons/{tick.frame:05d}_depth.jpg", depth.inverse(frame.depths["front"])
+        (self._dir / depth_file).write_bytes(pictures.encode(depth.colour(nearness), ".jpg", QUALITY))
         decision = record.decision if record.decision and record.decision.frame == tick.frame else None
         lesson = Lesson(
             tick=tick,
@@ -78,6 +80,8 @@ class LessonRecorder(EpisodeCallback):
             advice=tuple(self._teacher.advise(frame, self._other_speeds_mps(tick))),
             driven=decision.plan if decision else None,
             context=decision.context if decision else None,
+            lane=self._teacher.own_lane(tick),
+            front_depth=depth_file,
         )
         with (self._dir / LESSONS).open("a", encoding="utf-8") as log:
             log.write(lesson.model_dump_json() + "\n")
@@ -115,4 +119,11 @@ def sightings(frame: Frame) -> Iterator[Sighting]:
                     box=np.r_[low, high].round(4).tolist(),
                     distance_m=round(math.hypot(*box.centre_ego_m[:2]), 1),
                     speed_mps=round(speed_of(actor), 1),
+                    body=_rounded(box),
+                    beacons=actor.beacons,
                 )
+
+
+def _rounded(box: Detection) -> Detection:
+    numbers = box.model_dump(exclude={"label"})
+    return Detection(label=box.label, **{name: np.round(each, 2).tolist() for name, each in numbers.items()})

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from driveagent_ros.core.actions import CAUTION, Direction
-from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, TrueActor
+from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, Tick, TrueActor
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.trajectory import ANSWER_TIMES_S, Trajectory
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
@@ -16,7 +16,9 @@ from driveagent_ros.policies.expert.contacts import END_GAP_M
 from driveagent_ros.policies.expert.gap_margins import WAITING_MPS
 from driveagent_ros.policies.expert.policy import Assessment, Expert
 from driveagent_ros.policies.expert.speed_choice import AT_LINE_M, DT_S, RolloutState, SpeedChooser
-from driveagent_ros.runlog.lessons import Advice, Fact
+from driveagent_ros.runlog.lessons import Advice, Fact, Neighbour, OwnLane
+
+LANE_POINTS_M = np.arange(0.0, 85.0, 5.0)
 
 
 class ExpertLabeller(Expert):
@@ -35,6 +37,26 @@ class ExpertLabeller(Expert):
         self._follow_lane_change(frame)
         others = [self._fork()._advise(_at_speed(frame, speed_mps)) for speed_mps in other_speeds_mps]
         return [self._advise(frame), *others]
+
+    def own_lane(self, tick: Tick) -> OwnLane:
+        """The lane that the last call of `advise` found the ego in."""
+        own, ego = self._lane_sequence.last, tick.ego
+        assert own
+
+        def neighbour(side: Direction) -> Neighbour:
+            if not (track := self._lanes.beside(own.tracks[0], side)):
+                return "none"
+            if self._lanes.lanes[track.lane_id].parking:
+                return "parking"
+            return "oncoming" if track.backwards else "same way"
+
+        points_m = own.path.at(own.along_m + LANE_POINTS_M) @ (1, 1j) - complex(*ego.position_m[:2])
+        ahead_m = (points_m * np.exp(-1j * ego.yaw_rad)).round(2)
+        return OwnLane(
+            centre_ego_m=tuple(zip(ahead_m.real.tolist(), ahead_m.imag.tolist(), strict=True)),
+            left=neighbour(Direction.LEFT),
+            right=neighbour(Direction.RIGHT),
+        )
 
     def _follow_lane_change(self, frame: Frame) -> None:
         """Tracks a lane change that the driver began.
