@@ -19,6 +19,7 @@ from driveagent_ros.agent.templates import BUNDLED, template_digests
 from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Plan, Speed, make_plan, without_sprint
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.image_source import ImageSource, with_source
 from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
@@ -148,19 +149,23 @@ class Agent(Policy):
         rng: random.Random,
         context: Context | None = None,
         draft_answer: str = "",
+        session: ToolSession | None = None,
     ) -> tuple[Thought, list[Turn]]:
         """Makes one decision, and returns it with the whole conversation.
 
-        It changes nothing in the agent, so threads may share one. `draft_answer` speeds up decoding.
+        It changes nothing in the agent, so threads may share one. `draft_answer` speeds up decoding. A
+        `session` takes the place of the usual one, on this frame and history.
         """
         stopwatch, usage = Stopwatch(), Usage()
-        session = ToolSession(self._toolbox, frame, history, self._fit) if self._toolbox else None
+        session = session or self.tool_session(frame, history)
 
         def show(view: str, high_res: bool) -> RgbImage:
             size_px = self._backend.fit(pictures.size_px(frame.views[view]), high_res)
             if session:
                 session.seen_px[view] = size_px
-            return pictures.resize(frame.views[view], size_px)
+            return with_source(
+                pictures.resize(frame.views[view], size_px), ImageSource(self.rig.cameras[view])
+            )
 
         with stopwatch.part("prompt"):
             turns = self.prompt.opening(frame.tick, show, context)
@@ -199,6 +204,10 @@ class Agent(Policy):
             retry_s=round(usage.retry_s, 4),
         )
         return thought, turns
+
+    def tool_session(self, frame: Frame, history: History) -> ToolSession | None:
+        """None in text mode."""
+        return self._toolbox and ToolSession(self._toolbox, frame, history, self._fit)
 
     def _grammar_for(self, context: Context | None) -> Grammar:
         """Forbids the first speeds that have failed, since a small model would give the same plan again,

@@ -4,10 +4,13 @@ A model of two layers cannot learn to read the prompt's digits on a CPU.
 """
 
 import math
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from driveagent_ros.core.actions import Direction
 from driveagent_ros.core.messages import Manoeuvre, Tick
+
+if TYPE_CHECKING:
+    import torch
 
 MANOEUVRES = get_args(Manoeuvre)
 SIZE = 11 + len(MANOEUVRES) + len(Direction)
@@ -33,3 +36,8 @@ def state_features_of(tick: Tick) -> StateFeatures:
         *(float(tick.manoeuvre == manoeuvre) for manoeuvre in MANOEUVRES),
         *(float(way.turn == direction) for direction in Direction),
     )
+
+
+def speed_mps(features: "torch.Tensor") -> "torch.Tensor":
+    """Reads the speed back from rows of features."""
+    return (features[:, 2] + 1.5).expm1()

@@ -26,7 +26,7 @@ ServedModel = Annotated[str | None, typer.Option(help="The model to ask that ser
 HeldOut = Annotated[
     str, typer.Option(metavar="TOWNS", help='Towns kept for testing, separated by commas; "" for none.')
 ]
-BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town10HD"
+BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town07,Town10HD,Town13,Town15"
 METRICS = {
     "first_frame": "First frame",
     "first_frame_relaxed": "First frame, relaxed",

@@ -26,6 +26,10 @@ class Sighting(Record):
     body: Detection | None = None
     """Its box in the ego's frame. Release 0.1.0 stored none."""
     beacons: bool = False
+    left_of_lane_m: float | None = None
+    """From the centre line of the ego's lane. Only a dataset's marks have it."""
+    line_m: float | None = None
+    """From the ego's bumper to a signal's stop line. Only a dataset's marks have it."""
 
 
 class OwnLane(Record):

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from driveagent_ros.core import pictures, plugins
 from driveagent_ros.core.clock import NS_PER_S, TICK_NS
 from driveagent_ros.core.errors import InputError, ServerError
+from driveagent_ros.core.image_source import WHOLE, ImageSource, with_source
 from driveagent_ros.core.messages import Frame, ToolCall, ToolRequest, ToolResult
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import DEFAULT_RIG, RgbImage, Rig
@@ -73,6 +74,8 @@ class ToolSession:
         self.seen_px: dict[str, Size] = {}
         """The size at which the model was shown each image, by `view_index`."""
         self.calls: list[ToolCall] = []
+        self.withheld: str | None = None
+        """A tool whose calls fail, for an ablation."""
 
     def call(self, name: str, params_json: str) -> tuple[str, RgbImage | None]:
         """Returns the id of the image that the call made, and that image; or its text, and None."""
@@ -82,6 +85,8 @@ class ToolSession:
         try:
             params = _read_params(params_json)
             key = self._image_key(name, params)
+            if name == self.withheld:
+                raise ToolError(f"{name} is not available.")
             source = self._find(key)
             result = self._toolbox.send(name, self._request(key, source, params))
             image = _image_of(name, result)
@@ -96,7 +101,9 @@ class ToolSession:
             # A retrieved view is still that camera's, so detection can use it.
             self._made[made] = source
             self.seen_px.setdefault(key, self.seen_px[made])
-        return made, pictures.resize(image, self.seen_px[made])
+        camera = self._toolbox.rig.cameras.get(source.view or "")
+        origin = ImageSource(camera, name, result.region or WHOLE, source.age_s, self._frame.tick.ego)
+        return made, with_source(pictures.resize(image, self.seen_px[made]), origin)
 
     def _image_key(self, name: str, params: dict[str, Any]) -> str:
         """Checks the call, and names the image that it is about."""

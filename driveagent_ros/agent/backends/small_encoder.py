@@ -6,7 +6,6 @@ from torch.nn import functional
 
 from driveagent_ros.agent import state_features
 
-FILE = "encoder.safetensors"
 TOKEN_PX, CELLS = 64, 4
 """A token's square, and the cells along each of its sides."""
 WIDTH, HIDDEN, COLUMNS = 128, 256, 8

@@ -15,9 +15,16 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
 
-from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, CONFIG_FILE, PROMPT_FILE, AdapterConfig
+from driveagent_ros.agent.adapter_config import (
+    BUNDLED_DRIVER,
+    CONFIG_FILE,
+    ENCODER_FILE,
+    PROMPT_FILE,
+    AdapterConfig,
+)
 from driveagent_ros.agent.backend import Turn
-from driveagent_ros.agent.backends import small_encoder
+from driveagent_ros.agent.backends.objects.encoder import ObjectEncoder
+from driveagent_ros.agent.backends.small_encoder import SmallEncoder
 from driveagent_ros.agent.dialect import MODES, SECTIONS
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
@@ -105,16 +112,16 @@ def model_name(settings: PolicySettings, device: str) -> str:
 def read_adapter_config(adapter_name: str) -> tuple[AdapterConfig, Path | None]:
     """Returns an adapter's settings and its prompt template. One that was trained elsewhere has neither."""
     with loading("adapter", adapter_name) as adapter:
-        if not _find(adapter, "adapter_config.json"):
+        if not find_file(adapter, "adapter_config.json"):
             raise ValueError("no folder or hub repository of that name has an adapter_config.json")
-        path = _find(adapter, CONFIG_FILE)
+        path = find_file(adapter, CONFIG_FILE)
         try:
             layout = (
                 AdapterConfig.model_validate_json(path.read_text("utf-8-sig")) if path else AdapterConfig()
             )
         except ValidationError as error:
             raise ValueError(f"in its {CONFIG_FILE}, {explain(error)}") from error
-        return layout, _find(adapter, PROMPT_FILE)
+        return layout, find_file(adapter, PROMPT_FILE)
 
 
 def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) -> Weights:
@@ -143,15 +150,15 @@ def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) 
     if adapter_name:
         details["adapter"] = "bundled" if bundled else adapter_name
         with loading("adapter", adapter_name) as adapter:
-            if _find(adapter, "tokenizer.json"):
+            if find_file(adapter, "tokenizer.json"):
                 tokenizer = AutoTokenizer.from_pretrained(adapter)
     with loading("model", name):
         model = _load_model(source, getattr(torch, precision), layout)
     if adapter_name:
         with loading("adapter", adapter_name):
             model = _merge(model, adapter, len(tokenizer))
-            if layout.small_encoder:
-                load_encoder(model.small_encoder, adapter)
+            if layout.has_encoder:
+                load_encoder(model.own_encoder, adapter)
     with loading("model", name):
         _check_tags(model, tokenizer)
         weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details, layout, prompt)
@@ -171,15 +178,15 @@ def load_processor(source: str) -> Any:
 
 
 def load_encoder(encoder: torch.nn.Module, adapter: str) -> None:
-    if not (path := _find(adapter, small_encoder.FILE)):
-        raise ValueError(f"it has no {small_encoder.FILE}")
+    if not (path := find_file(adapter, ENCODER_FILE)):
+        raise ValueError(f"it has no {ENCODER_FILE}")
     try:
         encoder.load_state_dict(load_file(path))
     except RuntimeError as error:
-        raise ValueError(f"its {small_encoder.FILE} was made for another model") from error
+        raise ValueError(f"its {ENCODER_FILE} was made for another model") from error
 
 
-def _find(source: str, file: str) -> Path | None:
+def find_file(source: str, file: str) -> Path | None:
     try:
         found = cached_file(source, file)
     except OSError:
@@ -190,8 +197,8 @@ def _find(source: str, file: str) -> Path | None:
 def _check_model(source: str) -> None:
     from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES  # It imports this module.
 
-    if not _find(source, "config.json"):
-        if _find(source, "adapter_config.json"):
+    if not find_file(source, "config.json"):
+        if find_file(source, "adapter_config.json"):
             raise ValueError("it is an adapter; give it as --adapter, and its base as --model")
         raise ValueError(
             "it is no folder with a config.json, and the hub did not give it (wrong name, gated or offline)"
@@ -207,9 +214,9 @@ def _load_model(source: str, dtype: torch.dtype, layout: AdapterConfig) -> Any:
     config = AutoConfig.from_pretrained(source)
     if layout.text_layers:
         _keep_layers(config.get_text_config(), layout.text_layers)
-    if layout.small_encoder and config.model_type not in ("idefics3", "smolvlm"):
-        raise ValueError("only SmolVLM and Idefics3 take a small encoder")
-    if layout.vision_layers or layout.small_encoder:
+    if layout.has_encoder and config.model_type not in ("idefics3", "smolvlm"):
+        raise ValueError("only SmolVLM and Idefics3 take an adapter's encoder")
+    if layout.vision_layers or layout.has_encoder:
         _keep_layers(config.vision_config, layout.vision_layers or 1)
     loaded: Any = AutoModelForImageTextToText.from_pretrained(
         source, config=config, dtype=dtype, output_loading_info=True
@@ -219,9 +226,9 @@ def _load_model(source: str, dtype: torch.dtype, layout: AdapterConfig) -> Any:
     if missing := report["missing_keys"]:
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {min(missing)}")
     if layout.small_encoder:
-        model.small_encoder = small_encoder.SmallEncoder(config.text_config.hidden_size, layout.sharp_px).to(
-            dtype
-        )
+        model.own_encoder = SmallEncoder(config.text_config.hidden_size, layout.sharp_px).to(dtype)
+    elif layout.object_encoder:
+        model.own_encoder = ObjectEncoder(config.text_config.hidden_size)
     return model
 
 

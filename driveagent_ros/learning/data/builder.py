@@ -1,5 +1,6 @@
 """`driveagent dataset`: turns the lessons in run folders into samples, a drive at a time."""
 
+import functools
 import hashlib
 import zlib
 from collections import Counter
@@ -16,34 +17,29 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited, write_json, write_text
+from driveagent_ros.core.messages import Context
 from driveagent_ros.core.output_dir import OutputDir
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import RgbImage
-from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.learning.data import rule_traces
+from driveagent_ros.learning.data import causes, rule_traces, tool_labels
 from driveagent_ros.learning.data.samples import (
     FEATURES,
-    FRONT_PX,
     MANIFEST,
-    SIDE_PX,
+    PICTURE_PX,
+    VIEW_PX,
     Answer,
     Manifest,
     Sample,
     Shard,
-    ToolCallLabel,
     shard_path,
 )
 from driveagent_ros.learning.data.splits import is_among
-from driveagent_ros.runlog.lessons import LESSONS, Lesson
+from driveagent_ros.runlog.lessons import LESSONS, Advice, Lesson
 from driveagent_ros.runlog.paths import route_dir
 from driveagent_ros.runlog.reader import RunFolder, read
 from driveagent_ros.runlog.team_schema import EpisodeSummary
-from driveagent_ros.tools.roi import RoI
-from driveagent_ros.tools.tool import Job
 
-QUALITY = 86
-# One in this many samples that need no tool has a call all the same, for when the mode is forced.
-IDLE_CALL_EVERY = 6
+QUALITY = 90
 IMITATED = "in shards marked imitated, the driver; in others the expert policy, from simulator truth"
 CARD = """---
 configs:
@@ -137,7 +133,6 @@ class DatasetBuilder:
             self._trace_writer = ModelTraceWriter(options.teacher, options.teacher_model)
         traces_by = self._trace_writer.name if self._trace_writer else "rules, from scene facts"
         self.manifest = Manifest(traces_by=traces_by, small=options.small, every=options.every)
-        self._roi = RoI(ToolSettings())
 
     def build(self, drives: Sequence[RecordedDrive]) -> Iterator[RecordedDrive]:
         """Yields each drive once it is in the dataset. Those that are already are left as they are."""
@@ -206,66 +201,68 @@ class DatasetBuilder:
     def _sample(self, drive: RecordedDrive, lesson: Lesson, earlier: Lesson | None) -> Sample | str:
         """Returns a lesson's sample, or the reason why it is dropped."""
         if not drive.imitated:
-            if fault := rule_traces.why_unfit(lesson, lesson.advice[0]):
+            if fault := causes.why_unfit(lesson, lesson.advice[0]):
                 return fault
-            labels = [each for each in lesson.advice if not rule_traces.why_unfit(lesson, each)]
+            labels = [each for each in lesson.advice if not causes.why_unfit(lesson, each)]
         elif lesson.driven:
             labels = [lesson.advice[0].model_copy(update={"plan": lesson.driven, "trajectory": None})]
         else:
             return "the driver had no plan"
         # The expert's plans, at other speeds too, owe nothing to what the driver was told.
         context = lesson.context if drive.imitated else None
-        fit = [(each, rule_traces.causes(lesson, each)) for each in labels]
-        answers = [
-            Answer(
-                speed_mps=advice.speed_mps,
-                plan=advice.plan,
-                trajectory=advice.trajectory,
-                trace=rule_traces.trace(shown, advice.moves_over, context),
-            )
-            for advice, shown in fit
-        ]
+        answers = [_answer(lesson, advice, context) for advice in labels]
+        kind = rule_traces.most_urgent([answer.gist.reason for answer in answers if answer.gist])
         sample_id = f"{drive.name}/{lesson.tick.frame}"
         seed = zlib.crc32(sample_id.encode()) >> 1
-        jpegs = {view: _jpeg(drive.folder, file) for view, file in lesson.views.items()}
-        views = {view: _decode(jpeg, drive.folder / lesson.views[view]) for view, jpeg in jpegs.items()}
+
+        @functools.cache
+        def image(file: str) -> RgbImage:
+            return _decode(_jpeg(drive.folder, file), drive.folder / file)
+
+        views = {view: image(file) for view, file in lesson.views.items()}
         if self._trace_writer:
             if not (told := self._trace_writer.rewrite(lesson.tick, views, answers[0], seed)):
                 return "the teacher's words broke a rule"
             answers = [answers[0].model_copy(update={"trace": told})]
-        need, call = rule_traces.tool_need(
-            [cause for _, shown in fit for cause in shown], earlier is not None
-        )
-        has_call = need != "none" or seed % IDLE_CALL_EVERY == 0
-        before = {view: _jpeg(drive.folder, file) for view, file in earlier.views.items()} if earlier else {}
-        result = _shrunk(self._run(call, views, before), FRONT_PX) if has_call else None
-        if self._options.small:
-            jpegs = {v: _shrunk(views[v], FRONT_PX if v == "front" else SIDE_PX) for v in views}
+        shown = [cause for advice in labels for cause in causes.causes(lesson, advice)]
+        need, call = tool_labels.tool_need(lesson, shown)
+        result = tool_labels.result_of(call, lesson, earlier, image, seed)
+        is_small = self._options.small
         return Sample(
             id=sample_id,
             route=drive.route,
             town=drive.town,
-            kind=rule_traces.most_urgent(
-                [rule_traces.kind_of(shown, advice.moves_over, context) for advice, shown in fit]
-            ),
+            kind=kind,
             need=need,
             tick=lesson.tick,
             answers=tuple(answers),
-            call=call if has_call else None,
-            marks=tuple(rule_traces.marks(lesson)),
-            views=jpegs,
-            earlier={} if self._options.small else {v: before[v] for v in before if v.startswith("front")},
-            tool_picture=result,
+            call=call,
+            marks=tuple(causes.marks(lesson)),
+            views={view: _shrunk(views[view], VIEW_PX) for view in views}
+            if is_small
+            else _jpegs(drive, lesson),
+            earlier=_jpegs(drive, earlier) if earlier and not is_small else {},
+            tool_picture=result and _shrunk(result[0], PICTURE_PX),
+            tool_marks=result and tuple(result[1]),
+            lane=lesson.lane,
             context=context,
         )
 
-    def _run(self, call: ToolCallLabel, views: dict[str, RgbImage], before: dict[str, bytes]) -> RgbImage:
-        view = call.params["view_index"]
-        if call.name != RoI.name:
-            return views[view] if call.params["frame_index"] == "current" else pictures.decode(before[view])
-        result = self._roi.run(Job(views[view], RoI.Params(**call.params), FRONT_PX, view))
-        assert result.picture_png
-        return pictures.decode(result.picture_png)
+
+def _answer(lesson: Lesson, advice: Advice, context: Context | None) -> Answer:
+    gist = rule_traces.gist_of(lesson.tick, advice, causes.causes(lesson, advice), context)
+    return Answer(
+        speed_mps=advice.speed_mps,
+        plan=advice.plan,
+        trajectory=advice.trajectory,
+        trace=rule_traces.trace(gist, advice.speed_mps, advice.moves_over),
+        gist=gist,
+        binding_ids=tuple(fact.id for fact in advice.facts if fact.binds),
+    )
+
+
+def _jpegs(drive: RecordedDrive, lesson: Lesson) -> dict[str, bytes]:
+    return {view: _jpeg(drive.folder, file) for view, file in lesson.views.items()}
 
 
 def _shrunk(image: RgbImage, size_px: tuple[int, int]) -> bytes:

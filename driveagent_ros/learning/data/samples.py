@@ -16,17 +16,20 @@ from driveagent_ros.core.actions import Plan, Speed
 from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
+from driveagent_ros.core.image_source import ImageSource
 from driveagent_ros.core.messages import Context, Frame, Tick
 from driveagent_ros.core.record import Record, explain
-from driveagent_ros.core.rig import VIEWS
+from driveagent_ros.core.rig import DEFAULT_CAMERAS, VIEWS
 from driveagent_ros.core.trajectory import Trajectory
-from driveagent_ros.runlog.lessons import Sighting
+from driveagent_ros.runlog.lessons import Box, OwnLane, Sighting
 from driveagent_ros.tools.history import History
 
 MANIFEST = "dataset.json"
-# The sizes at which a cause is judged too small, and in which a call's box is given.
-FRONT_PX, SIDE_PX = (512, 256), (256, 128)
-Need = Literal["none", "too small", "over time"]
+VIEW_PX, PICTURE_PX = (448, 256), (640, 384)
+"""The sizes of a small dataset's views, at which a cause is judged too small, and of every tool's picture."""
+FRONT_PX = (512, 256)
+"""The size of view in which a stored call's box is given."""
+Need = Literal["none", "too small", "over time", "halted", "gap", "how far", "how wide"]
 
 
 class ReasoningTrace(Record):
@@ -37,6 +40,23 @@ class ReasoningTrace(Record):
     prediction: str
 
 
+class Gist(Record):
+    """What a rule-based trace says, before it is put into words."""
+
+    reason: str
+    """The kind of scene."""
+    binds: bool
+    """Whether what it names decides the plan's first step."""
+    signal: str | None = None
+    signal_m: int | None = None
+    role: str | None = None
+    """This and the rest are of the one object that it names, if any."""
+    noun: str | None = None
+    side: str | None = None
+    moves: bool | None = None
+    distance_m: int | None = None
+
+
 class Answer(Record):
     """The expert's plan at one speed, and the reasoning that leads to it."""
 
@@ -45,6 +65,9 @@ class Answer(Record):
     trace: ReasoningTrace
     trajectory: Trajectory | None = None
     """The same plan as waypoints. A team's own plans, and the datasets of release 0.1.0, have none."""
+    gist: Gist | None = None
+    binding_ids: tuple[int, ...] | None = None
+    """The marks that decide the first step. The datasets of release 0.1.0 have neither this nor a gist."""
 
     def weight(self, caution: float) -> float:
         """Returns the loss weight. An answer that brakes counts `caution` times."""
@@ -59,6 +82,16 @@ class ToolCallLabel(Record):
     """What is said before the call."""
     name: str
     params: dict[str, Any]
+
+    @property
+    def age_s(self) -> int:
+        return int(self.params.get("frame_index") == "1s_ago")
+
+    @property
+    def region(self) -> Box:
+        """The part of the view that its picture shows."""
+        left, top, right, bottom = self.params.get("bbox", (0, 0, *FRONT_PX))
+        return left / FRONT_PX[0], top / FRONT_PX[1], right / FRONT_PX[0], bottom / FRONT_PX[1]
 
 
 class Sample(Record):
@@ -80,20 +113,30 @@ class Sample(Record):
     earlier: dict[str, bytes]
     """The views of a second ago."""
     tool_picture: bytes | None
+    """None if the call fails, as one for an earlier view does at the start of a drive."""
+    tool_marks: tuple[Sighting, ...] | None = None
+    lane: OwnLane | None = None
     context: Context | None = None
     """What messages and memory added to the prompt."""
 
     def frame(self) -> Frame:
         return Frame(self.tick, {view: pictures.decode(jpeg) for view, jpeg in self.views.items()})
 
+    def source(self, view: str | None) -> ImageSource:
+        """Of a view, or with None of the tool's picture."""
+        if view:
+            return ImageSource(DEFAULT_CAMERAS[view])
+        assert self.call
+        camera = DEFAULT_CAMERAS[self.call.params["view_index"]]
+        return ImageSource(camera, self.call.name, self.call.region, self.call.age_s, self.tick.ego)
+
     def history(self) -> History:
         """Builds the history for view retrieval.
 
-        Few earlier views are stored, but the one that the sample's own call asks for is its result.
+        A small dataset stores no earlier views, but the one that the sample's own call asks for is its result.
         """
-        params = self.call.params if self.call else {}
-        looks_back = self.tool_picture and params.get("frame_index") == "1s_ago"
-        fetched = {params["view_index"]: self.tool_picture or b""} if looks_back else {}
+        call, picture = self.call, self.tool_picture
+        fetched = {call.params["view_index"]: picture} if call and call.age_s and picture else {}
         return History.of(self.tick.stamp_ns - NS_PER_S, fetched | self.earlier)
 
     def blank(self) -> "Sample":
@@ -117,7 +160,7 @@ class Sample(Record):
             "speed_mps": self.answers[0].speed_mps,
             "plan": [str(step) for step in self.answers[0].plan],
             **self.answers[0].trace.model_dump(),
-            "details": self.model_dump_json(include={"tick", "answers", "call", "marks", "context"}),
+            "details": self.model_dump_json(include=_DETAILS),
             **{name: jpeg and {"bytes": jpeg, "path": None} for name, jpeg in jpegs.items()},
         }
 
@@ -137,6 +180,7 @@ class Sample(Record):
 
 IMAGE_COLUMNS = (*VIEWS, *(f"earlier_{view}" for view in VIEWS), "tool_picture")
 _TEXTS = ("id", "route", "town", "kind", "need", "navigation", *ReasoningTrace.model_fields, "details")
+_DETAILS = {"tick", "answers", "call", "marks", "tool_marks", "lane", "context"}
 FEATURES = datasets.Features(
     {name: datasets.Value("string") for name in _TEXTS}
     | {"speed_mps": datasets.Value("float64"), "plan": datasets.List(datasets.Value("string"))}

@@ -66,7 +66,7 @@ class AuxiliaryTargets(NamedTuple):
 def _told(answer: Answer) -> list[tuple[float, float]]:
     found = {
         subject: math.nan if distance_m is None else math.log((distance_m + 4) / 20)
-        for subject, distance_m in rule_traces.told(answer.trace.description).items()
+        for subject, distance_m in rule_traces.subjects(answer).items()
     }
     return [(float(subject in found), found.get(subject, math.nan)) for subject in rule_traces.SUBJECTS]
 

@@ -1,5 +1,6 @@
 """Conversations as tensors, with a weight on each token that the model itself wrote."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -25,10 +26,10 @@ class Batch(NamedTuple):
     """Each token's loss weight. It is 0 for the prompt, for tool results and for padding."""
     stacks: list[torch.Tensor]
     """Each distinct image once, in one stack for each size."""
-    image_numbers: list[torch.Tensor]
-    """For each stack, its images' numbers in their conversations."""
-    image_rows: torch.Tensor
-    """For each image token in `ids`, its row among the tokens of all the stacks."""
+    descriptions: list[torch.Tensor]
+    """For each stack, what the vision encoder is told of its images."""
+    shown: list[list[int]]
+    """For each conversation, its images' places among those of all the stacks."""
     shapes: list[list[tuple[int, ...]]]
     """The shapes of each conversation's images."""
     states: torch.Tensor
@@ -61,31 +62,20 @@ class Collator:
             rows.append(torch.tensor(ids[:count]))
             weights.append(torch.from_numpy(weight[:count]))
         shown = [images_of(turns) for turns in conversations]
-        image_numbers = {id(image): place for each in shown for place, image in enumerate(each)}
+        told = {id(image): self._family.describe(image, n) for each in shown for n, image in enumerate(each)}
         groups = by_size([image for each in shown for image in each])
-        stacks, spans = self._stack(groups)
+        places = {id(image): place for place, image in enumerate(itertools.chain(*groups))}
         pad = torch.nn.utils.rnn.pad_sequence
         return Batch(
             ids=pad(rows, batch_first=True, padding_value=int(self._family.image_token_id == 0)),
             lengths=[len(row) for row in rows],
             weights=pad(weights, batch_first=True),
-            stacks=stacks,
-            image_numbers=[torch.tensor([image_numbers[id(image)] for image in alike]) for alike in groups],
-            image_rows=torch.tensor(
-                [n for each in shown for p in each for n in spans[id(p)]], dtype=torch.long
-            ),
+            stacks=[torch.from_numpy(np.stack(alike)) for alike in groups],
+            descriptions=[torch.tensor([told[id(image)] for image in alike]) for alike in groups],
+            shown=[[places[id(image)] for image in each] for each in shown],
             shapes=[[image.shape for image in each] for each in shown],
             states=torch.tensor(states or [UNKNOWN] * len(rows)),
         )
-
-    def _stack(self, groups: list[list[RgbImage]]) -> tuple[list[torch.Tensor], dict[int, range]]:
-        stacks, spans, start = [], {}, 0
-        for alike in groups:
-            stacks.append(torch.from_numpy(np.stack(alike)))
-            count = alike[0].shape[0] * alike[0].shape[1] // self._family.token_px**2
-            for image in alike:
-                spans[id(image)], start = range(start, start + count), start + count
-        return stacks, spans
 
 
 def images_of(turns: Sequence[Turn]) -> list[RgbImage]:

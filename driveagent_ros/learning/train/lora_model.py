@@ -1,7 +1,7 @@
 """A VLM with an adapter that is being trained."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,18 +10,17 @@ import numpy as np
 import peft
 import torch
 from peft.helpers import disable_input_dtype_casting
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch.nn import functional
 
-from driveagent_ros.agent.adapter_config import CONFIG_FILE, FORMAT_VERSION, PROMPT_FILE
-from driveagent_ros.agent.backends import small_encoder
-from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
-from driveagent_ros.agent.backends.weights import load_encoder, load_weights
+from driveagent_ros.agent.adapter_config import CONFIG_FILE, ENCODER_FILE, FORMAT_VERSION, PROMPT_FILE
+from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES, family_of
+from driveagent_ros.agent.backends.weights import find_file, load_encoder, load_weights
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.files import write_json
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.train.augment import jitter_colours
-from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryHeads, AuxiliaryTargets
+from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryHeads
 from driveagent_ros.learning.train.batches import Batch, Collator
 from driveagent_ros.learning.train.grounding import Grounding
 from driveagent_ros.learning.train.recipe import Recipe
@@ -46,12 +45,13 @@ class LoraModel(torch.nn.Module):
         with loading("model", name):
             if self.model.config.model_type not in FAMILIES:
                 raise ValueError(f"only these kinds can be trained: {', '.join(FAMILIES)}")
-            self.family = FAMILIES[self.model.config.model_type](self.weights)
+            self.family = family_of(self.weights)
         self.collate = Collator(self.family, self.weights.tokenizer)
-        self.encoder: small_encoder.SmallEncoder | None = getattr(self.model, "small_encoder", None)
+        self.encoder: Any = getattr(self.model, "own_encoder", None)
         self.adapted = peft.get_peft_model(self.model, self._lora())
         if self.encoder:
             self.encoder.float().requires_grad_()
+        if recipe.layout.small_encoder:
             self.quiz = AuxiliaryHeads().to(self.model.device)
         self.grounding = Grounding(self.model.config.get_text_config().hidden_size).to(self.model.device)
         self.own_words: list[int] = []
@@ -85,7 +85,7 @@ class LoraModel(torch.nn.Module):
 
     @property
     def checkpoint_tensors(self) -> dict[str, torch.Tensor]:
-        """All that training changes: the trained weights, and the small encoder's statistics."""
+        """All that training changes: the trained weights, and the encoder's buffers."""
         return {**self.trained, **dict(self.encoder.named_buffers() if self.encoder else ())}
 
     @contextmanager
@@ -98,20 +98,15 @@ class LoraModel(torch.nn.Module):
         ):
             yield
 
-    def forward(self, batch: Batch | AuxiliaryTargets, **options: Any) -> Any:
-        """Scores either kind of batch, since Accelerate shares gradients between processes through `forward`
-        alone.
-        """
-        return self._score(batch, **options) if isinstance(batch, Batch) else self._answer(batch, **options)
+    def forward(self, batch: Batch | Callable[["LoraModel"], Any], **options: Any) -> Any:
+        """Scores a batch, or calls a function that trains the encoder alone.
 
-    def _answer(self, targets: AuxiliaryTargets, jitter: float = 0.0) -> dict[str, torch.Tensor]:
-        assert self.encoder
-        device = self.model.device
-        stacks = [jitter_colours(stack.to(device), jitter) for stack in targets.stacks]
+        Accelerate shares gradients between processes through `forward` alone.
+        """
+        if isinstance(batch, Batch):
+            return self._score(batch, **options)
         with self.autocast():
-            return self.quiz(
-                self.encoder, AuxiliaryTargets(stacks, *(part.to(device) for part in targets[1:]))
-            )
+            return batch(self)
 
     def _score(
         self, batch: Batch, marks: torch.Tensor | None = None, jitter: float = 0.0, rival_share: float = 1.0
@@ -165,18 +160,15 @@ class LoraModel(torch.nn.Module):
         device = self.model.device
         embeddings = self.model.get_input_embeddings()(batch.ids.to(device))
         stacks = [jitter_colours(stack.to(device), jitter) for stack in batch.stacks]
-        parts = [
-            self.family.features(*pair).flatten(0, 1)
-            for pair in zip(stacks, batch.image_numbers, strict=True)
-        ]
-        if not parts:
+        pairs = zip(stacks, batch.descriptions, strict=True)
+        features = [each for pair in pairs for each in self.family.features(*pair)]
+        if not features:
             return embeddings, embeddings[0, :0]
-        features = torch.cat(parts)
         slots = (batch.ids == self.family.image_token_id).nonzero().to(device).unbind(1)
-        tokens = self.family.with_state(
-            features[batch.image_rows.to(device)], batch.states.to(device)[slots[0]]
+        tokens = self.family.tokens(
+            [[features[place] for place in each] for each in batch.shown], batch.states
         )
-        return embeddings.index_put(slots, tokens.to(embeddings.dtype)), features
+        return embeddings.index_put(slots, tokens.to(embeddings.dtype)), torch.cat(features)
 
     def positions(self, batch: Batch) -> torch.Tensor:
         """Returns the position ids. Padding is numbered as text would be."""
@@ -204,6 +196,16 @@ class LoraModel(torch.nn.Module):
     def _state(self) -> dict[str, torch.Tensor]:
         return dict(peft.get_peft_model_state_dict(self.adapted, save_embedding_layers=False))
 
+    def load_backbone(self, name: str) -> None:
+        """Starts the object encoder's backbone from a timm checkpoint."""
+        with loading("backbone", name) as source:
+            if not (path := find_file(source, "model.safetensors")):
+                raise ValueError("no folder or hub repository of that name has a model.safetensors")
+            try:
+                self.encoder.detector.backbone.take(load_file(path))
+            except (KeyError, RuntimeError) as error:
+                raise ValueError("it is not a checkpoint of timm's mobilenetv4_conv_small") from error
+
     def load(self, adapter: str) -> None:
         with loading("adapter", adapter) as source:
             saved, own = peft.load_peft_weights(source, "cpu"), self._state()
@@ -222,7 +224,7 @@ class LoraModel(torch.nn.Module):
         config.save_pretrained(partial)
         _save_float16(self._state(), partial / "adapter_model.safetensors")
         if self.encoder:
-            _save_float16(self.encoder.state_dict(), partial / small_encoder.FILE)
+            _save_float16(self.encoder.state_dict(), partial / ENCODER_FILE)
         version = FORMAT_VERSION if knows_sprints else 1
         write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump() | {"version": version})
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)

@@ -13,8 +13,8 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
 
 RECIPES = Path(__file__).parents[1] / "recipes"
-STAGES = ("sight", "sft", "fcm", "ams")
-TITLES = {"sight": "Sight", "sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
+STAGES = ("sight", "planning", "sft", "fcm", "ams")
+TITLES = {"sight": "Sight", "planning": "Planning", "sft": "DM-SFT", "fcm": "FCM-RL", "ams": "AMS-RL"}
 
 
 class Ranks(Record):
@@ -44,7 +44,7 @@ class StageConfig(Record):
 
 
 class SightConfig(StageConfig):
-    """The settings of the small encoder's pretraining."""
+    """The settings of a stage that trains an adapter's own encoder."""
 
     jitter: float = Field(0, ge=0, le=0.5)
     caution: float = Field(1, gt=0)
@@ -86,7 +86,10 @@ class Recipe(Record):
     ranks: Ranks = Ranks()
     precision: Literal["float32", "bfloat16"] = "float32"
     gradient_checkpointing: bool = False
+    backbone: str | None = None
+    """The checkpoint that the object encoder's backbone starts from. With none it starts at random."""
     sight: SightConfig | None = None
+    planning: SightConfig | None = None
     sft: SftConfig
     fcm: RlConfig
     ams: AmsConfig
@@ -95,10 +98,14 @@ class Recipe(Record):
     def _names_model(self) -> "Recipe":
         if not self.layout.model:
             raise ValueError("layout.model is missing")
-        if bool(self.sight) != self.layout.small_encoder:
-            raise ValueError("layout.small_encoder and the stage sight go together")
+        if bool(self.sight) != self.layout.has_encoder:
+            raise ValueError("the stage sight goes with layout.object_encoder or layout.small_encoder")
+        if bool(self.planning) != self.layout.object_encoder:
+            raise ValueError("layout.object_encoder and the stage planning go together")
+        if self.layout.object_encoder and self.sft.jitter:
+            raise ValueError("sft.jitter would move what layout.object_encoder places")
         if self.sight and self.sft.grounding_weight:
-            raise ValueError("sft.grounding_weight is of no use with layout.small_encoder")
+            raise ValueError("sft.grounding_weight is of no use with an adapter's own encoder")
         return self
 
     @property

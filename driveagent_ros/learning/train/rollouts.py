@@ -14,6 +14,7 @@ import torch
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backend import Backend, Request, Turn
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
+from driveagent_ros.core.image_source import source_of
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.train.lora_model import LoraModel
@@ -154,13 +155,15 @@ class _ConstrainedSampler:
 
 def sharing_images(conversations: Sequence[Sequence[Turn]]) -> list[list[Turn]]:
     """Makes equal images one object, so that a group's views are encoded once."""
-    known: dict[tuple[int, tuple[int, ...], bytes], RgbImage] = {}
+    known: dict[tuple[int, tuple[int, ...], str, bytes], RgbImage] = {}
 
     def shared(turns: Sequence[Turn]) -> list[Turn]:
         image_numbers = itertools.count()
 
         def one(image: RgbImage) -> RgbImage:
-            return known.setdefault((next(image_numbers), image.shape, image.tobytes()), image)
+            return known.setdefault(
+                (next(image_numbers), image.shape, repr(source_of(image)), image.tobytes()), image
+            )
 
         return [Turn(role, [p if isinstance(p, str) else one(p) for p in parts]) for role, parts in turns]
 

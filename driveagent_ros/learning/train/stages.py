@@ -1,15 +1,10 @@
-"""The training stages: each one's batches and loss.
-
-A batch depends on its number alone, so a run can resume.
-"""
+"""The training stages of the language model, and that of the small encoder: each one's batches and loss."""
 
 import itertools
 import json
 import random
 import re
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -21,6 +16,7 @@ from driveagent_ros.agent.backend import Turn
 from driveagent_ros.agent.dialect import CALL_END, PLAN_END, TAGS
 from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.core import pictures
+from driveagent_ros.core.image_source import with_source
 from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
@@ -29,50 +25,21 @@ from driveagent_ros.learning.train import augment, grounding, rewards
 from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryTargets
 from driveagent_ros.learning.train.batches import Batch, by_size, images_of
 from driveagent_ros.learning.train.lora_model import LoraModel
-from driveagent_ros.learning.train.recipe import AmsConfig, RlConfig, SftConfig, SightConfig, StageConfig
+from driveagent_ros.learning.train.recipe import AmsConfig, RlConfig, SftConfig, SightConfig
 from driveagent_ros.learning.train.rollouts import RolloutBackend, sharing_images
+from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage
 from driveagent_ros.tools.client import ToolClient
 
 TOKENS_PER_ANSWER = 20
 """About how many of an answer's tokens the grammar does not force."""
 SAMPLES_FOR_WORDS = 1000
-Metrics = dict[str, float | torch.Tensor]
-"""The values to log. A tensor is read only when it is logged, since reading waits for the GPU."""
-Scorer = Callable[..., Any]
-"""The `LoraModel`, as Accelerate has wrapped it."""
-
-
-class TrainingStage(ABC):
-    """One stage of training, which draws class-balanced batches."""
-
-    def __init__(self, name: str, stage: StageConfig, lora_model: LoraModel, samples: Samples) -> None:
-        self.name, self.stage, self._lora_model, self._samples = name, stage, lora_model, samples
-        kinds = samples.column("kind")
-        counts = Counter(kinds)
-        self._cumulative_weights = list(
-            itertools.accumulate(counts[kind] ** -stage.balance for kind in kinds)
-        )
-
-    def _draw(self, number: int) -> tuple[list[Sample], random.Random]:
-        rng = random.Random(f"{self._lora_model.recipe.seed} {self.name} {number}")
-        indices = rng.choices(
-            range(len(self._cumulative_weights)), cum_weights=self._cumulative_weights, k=self.stage.batch
-        )
-        return [self._samples[index] for index in indices], rng
-
-    def _fitted(self, jpeg: bytes, high_res: bool) -> RgbImage:
-        image = pictures.decode(jpeg)
-        return pictures.resize(image, self._lora_model.family.fit(pictures.size_px(image), high_res))
-
-    def _grid(self, image: RgbImage) -> list[int]:
-        return [side_px // self._lora_model.family.token_px for side_px in image.shape[:2]]
-
-    @abstractmethod
-    def prepare(self, number: int) -> Any:
-        """Prepares the batch of this number. It needs no model, and may run in a loader process."""
-
-    @abstractmethod
-    def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]: ...
+# A model that has never seen a call fail does not find its way back to a plan.
+FAILED_SHARE = 0.04
+FAILURES = (
+    "Error: The drive began less than 1 s ago.",
+    "Error: There is no {view_index} picture from that time.",
+    "Error: {name} is not available.",
+)
 
 
 class EncoderPretraining(TrainingStage):
@@ -97,7 +64,10 @@ class EncoderPretraining(TrainingStage):
         )
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
-        losses = score(prepared, jitter=self.stage.jitter)
+        device = self._lora_model.model.device
+        stacks = [augment.jitter_colours(stack.to(device), self.stage.jitter) for stack in prepared.stacks]
+        targets = AuxiliaryTargets(stacks, *(part.to(device) for part in prepared[1:]))
+        losses = score(lambda model: model.quiz(model.encoder, targets))
         total = torch.stack(list(losses.values())).sum()
         return total, {name: value.detach() for name, value in losses.items()}
 
@@ -169,8 +139,9 @@ class SftStage(TrainingStage):
     ) -> list[Turn]:
         def show(view: str, high_res: bool) -> RgbImage:
             if (view, high_res) not in shown:
-                shown[view, high_res] = self._fitted(
-                    sample.views.get(view, sample.tool_picture) or b"", high_res
+                image = self._fitted(sample.views.get(view, sample.tool_picture) or b"", high_res)
+                shown[view, high_res] = with_source(
+                    image, sample.source(view if view in sample.views else None)
                 )
             return shown[view, high_res]
 
@@ -185,7 +156,12 @@ class SftStage(TrainingStage):
             return [*turns, Turn("assistant", [opening + rest])]
         front = next((p for (view, _), p in shown.items() if view == "front"), None)
         asked = opening + call_text(sample.call, FRONT_PX if front is None else pictures.size_px(front))
-        result = prompt.tool_result(1, "tool_image_0", show("tool", True))
+        if sample.tool_picture and rng.random() >= FAILED_SHARE:
+            result = prompt.tool_result(1, "tool_image_0", show("tool", True))
+        else:
+            result = prompt.tool_result(
+                1, rng.choice(FAILURES).format(**dict(sample.call), **sample.call.params), None
+            )
         return [*turns, Turn("assistant", [asked]), result, Turn("assistant", [rest])]
 
 

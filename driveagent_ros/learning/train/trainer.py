@@ -24,10 +24,13 @@ from driveagent_ros.core.output_dir import OutputDir, whole_lines
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.learning.data.samples import Samples
 from driveagent_ros.learning.train.curves import draw_curves
+from driveagent_ros.learning.train.detection import DetectionStage
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.muon import Muon
+from driveagent_ros.learning.train.planning import PlanningStage
 from driveagent_ros.learning.train.recipe import Recipe, RlConfig, SftConfig
-from driveagent_ros.learning.train.stages import EncoderPretraining, RlStage, SftStage, TrainingStage
+from driveagent_ros.learning.train.stage import TrainingStage
+from driveagent_ros.learning.train.stages import EncoderPretraining, RlStage, SftStage
 from driveagent_ros.tools.client import LocalToolClient, ToolClient
 
 FORMAT_VERSION = 1
@@ -74,6 +77,8 @@ class Trainer:
         lora_model = LoraModel(job.recipe, self._device)
         if job.start:
             lora_model.load(job.start)
+        elif job.recipe.backbone and job.recipe.layout.object_encoder:
+            lora_model.load_backbone(job.recipe.backbone)
         with ExitStack() as exits:
             if self.is_main:
                 exits.enter_context(OutputDir(job.out, MANIFEST, "training run")).begin_or_match(description)
@@ -94,7 +99,10 @@ class Trainer:
             return SftStage(name, stage, lora_model, self._samples, tool_client)
         if isinstance(stage, RlConfig):
             return RlStage(name, stage, lora_model, self._samples, tool_client)
-        return EncoderPretraining(name, stage, lora_model, self._samples)
+        if name == "planning":
+            return PlanningStage(name, stage, lora_model, self._samples)
+        sight = DetectionStage if self._job.recipe.layout.object_encoder else EncoderPretraining
+        return sight(name, stage, lora_model, self._samples)
 
     def _description(self) -> dict[str, Any]:
         job = self._job

@@ -8,17 +8,17 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from driveagent_ros.agent.backend import Backend, Request, Turn, as_model_error
 from driveagent_ros.agent.backends.fast import vision_encoder
 from driveagent_ros.agent.backends.fast.decoder import Decoder
-from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES
+from driveagent_ros.agent.backends.fast.image_tokens import family_of
 from driveagent_ros.agent.backends.fast.speculative import NgramDrafter
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.weights import Weights
 from driveagent_ros.agent.state_features import UNKNOWN, StateFeatures
+from driveagent_ros.core.image_source import source_of
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.core.settings import PolicySettings
 
@@ -45,13 +45,15 @@ class CachedBackend(Backend):
         super().__init__(weights.name, settings)
         self._weights = weights
         self._model = weights.model
-        self._family = FAMILIES[weights.model.config.model_type](weights)
+        self._family = family_of(weights)
         self._grammar_mask = GrammarMask(weights)
         self._decoder = Decoder(weights.model)
         if self._model.device.type == "cpu":
             vision_encoder.tune(self._model.get_encoder("image"))
         self._chunks: list[PromptChunk] = []
         """The chunks that the decoder's KV cache starts with."""
+        self._features: list[torch.Tensor] = []
+        """Those of their images."""
 
     def fit(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
         return self._family.fit(size_px, high_res)
@@ -95,7 +97,7 @@ class CachedBackend(Backend):
                     images.append(unread.pop(0))
                     missing -= self._family.expand(images[-1]).count(self._family.placeholder)
                 state_features = (
-                    request.state_features if images and self._weights.layout.small_encoder else UNKNOWN
+                    request.state_features if images and self._weights.layout.has_encoder else UNKNOWN
                 )
                 chunk = PromptChunk(ids[start:end], [_digest(image) for image in images], state_features)
             if self._chunks[index : index + 1] == [chunk]:
@@ -103,7 +105,8 @@ class CachedBackend(Backend):
             del self._chunks[index:]
             self._decoder.length = start
             with stopwatch.part("vision"):
-                embeddings = self._embed(chunk.ids, images, first_number, state_features)
+                self._features[first_number:] = self._family.encode(images, first_number)
+                embeddings = self._embed(chunk.ids, state_features)
             with stopwatch.part("prefill"):
                 self._decoder.read(embeddings, positions[..., start:end])
             self._chunks.append(chunk)
@@ -121,7 +124,7 @@ class CachedBackend(Backend):
             tried, known = tokens + guess, len(tokens)
             self._decoder.length = len(prompt) - 1 + read
             offsets = torch.arange(read, len(tried), device=last_position.device)
-            hidden = self._decoder.read(self._embed(tried[read:], ()), last_position + offsets)
+            hidden = self._decoder.read(self._embed(tried[read:]), last_position + offsets)
             logits = self._decoder.logits(hidden[known - 1 - read :])
             # Each token is still the model's own choice. A right guess only has the next state ready.
             while not grammar_mask.finished and tokens == tried[: len(tokens)]:
@@ -134,23 +137,13 @@ class CachedBackend(Backend):
             read = _shared_length(tokens, tried)
         return tokens[1:]
 
-    def _embed(
-        self,
-        ids: list[int],
-        images: Sequence[RgbImage],
-        first_number: int = 0,
-        state_features: StateFeatures = UNKNOWN,
-    ) -> torch.Tensor:
-        """Returns the input embeddings. `first_number` is the first image's number in the conversation."""
+    def _embed(self, ids: list[int], state_features: StateFeatures | None = None) -> torch.Tensor:
+        """Returns the input embeddings. With a state, its image tokens are those of the last images encoded."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
-        features: list[torch.Tensor] = []
-        for _, batch in itertools.groupby(images, key=lambda image: image.shape):
-            stack = torch.from_numpy(np.stack(list(batch)))
-            features += self._family.features(stack, first_number + len(features) + torch.arange(len(stack)))
-        if features:
-            with_state = self._family.with_state(torch.cat(features), torch.tensor(state_features))
-            embeddings[tokens == self._family.image_token_id] = with_state.to(embeddings.dtype)
+        if state_features and (count := ids.count(self._family.image_token_id)):
+            made = self._family.tokens([self._features], torch.tensor([state_features]))
+            embeddings[tokens == self._family.image_token_id] = made[-count:].to(embeddings.dtype)
         return embeddings
 
     def _choose(self, logits: torch.Tensor, generator: torch.Generator) -> int:
@@ -167,4 +160,4 @@ def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def _digest(image: RgbImage) -> bytes:
-    return hashlib.sha256(repr(image.shape).encode() + image.tobytes()).digest()
+    return hashlib.sha256(repr((image.shape, source_of(image))).encode() + image.tobytes()).digest()

@@ -1,15 +1,21 @@
 """How each well-known family of VLMs turns images into tokens, so that its cache can be reused."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from transformers.image_processing_base import ImageProcessingMixin
 
 from driveagent_ros.agent.backend import Turn, within_budget
 from driveagent_ros.agent.backends import small_encoder
+from driveagent_ros.agent.backends.objects.detector import SIDES_MULTIPLE_PX
+from driveagent_ros.agent.backends.objects.encoder import TOKENS_PER_IMAGE
+from driveagent_ros.agent.backends.objects.geometry import geometry_row
 from driveagent_ros.agent.backends.weights import Weights
+from driveagent_ros.core.image_source import source_of
 from driveagent_ros.core.rig import RgbImage
 
 
@@ -56,18 +62,28 @@ class ModelFamily(ABC):
     def vision_inputs(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         """Preprocesses RGB images of one size, with values from 0 to 255, for the vision encoder."""
 
-    def features(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
-        """Encodes each image as tokens, row by row.
+    def describe(self, image: RgbImage, number: int) -> Sequence[float]:
+        """What the vision encoder is told of an image, which has that number in its conversation."""
+        return [number]
 
-        `image_numbers` are their numbers in their conversations.
-        """
+    def features(self, images: torch.Tensor, descriptions: torch.Tensor) -> torch.Tensor:
+        """Encodes each image of a stack by itself. Most encoders give its tokens, row by row."""
         return torch.stack(list(self._model.get_image_features(**self.vision_inputs(images)).pooler_output))
 
-    def with_state(self, features: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-        """Returns the image tokens' embeddings. Only a small encoder's depend on the ego's state features."""
-        if self._weights.layout.small_encoder:
-            return torch.as_tensor(self._model.small_encoder.tokens(features, states))
+    def encode(self, images: Sequence[RgbImage], first_number: int = 0) -> list[torch.Tensor]:
+        """Returns the features of some images that follow each other in a conversation."""
+        features: list[torch.Tensor] = []
+        for _, alike in itertools.groupby(enumerate(images, first_number), key=lambda pair: pair[1].shape):
+            descriptions, stack = zip(*((self.describe(image, n), image) for n, image in alike), strict=True)
+            features += self.features(torch.from_numpy(np.stack(stack)), torch.tensor(descriptions))
         return features
+
+    def tokens(self, conversations: Sequence[Sequence[torch.Tensor]], states: torch.Tensor) -> torch.Tensor:
+        """Takes the features of each conversation's images, and the ego's state in each.
+
+        Returns the embeddings of all image tokens in turn.
+        """
+        return torch.cat([*itertools.chain(*conversations)])
 
     def positions(self, ids: list[int], images: Sequence[RgbImage]) -> torch.Tensor:
         return torch.arange(len(ids), device=self._model.device)[None]
@@ -81,8 +97,6 @@ class Idefics(ModelFamily):
 
     @property
     def token_px(self) -> int:
-        if self._weights.layout.small_encoder:
-            return small_encoder.TOKEN_PX
         return int(self._model.config.vision_config.patch_size * self._model.config.scale_factor)
 
     def _usual_px(self, size_px: tuple[int, int], high_res: bool) -> tuple[int, int]:
@@ -90,8 +104,6 @@ class Idefics(ModelFamily):
         return (max(side_px // self.token_px, 1) * self.token_px,) * 2
 
     def expand(self, image: RgbImage) -> str:
-        if self._weights.layout.small_encoder:
-            return super().expand(image)
         return f"<fake_token_around_image><global-img>{super().expand(image)}<fake_token_around_image>"
 
     def vision_inputs(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -99,9 +111,7 @@ class Idefics(ModelFamily):
         mean, deviation = (pixels.new_tensor(self._preparation[key]) for key in ("image_mean", "image_std"))
         return {"pixel_values": ((pixels - mean) / deviation).permute(0, 3, 1, 2)[None].contiguous()}
 
-    def features(self, images: torch.Tensor, image_numbers: torch.Tensor) -> torch.Tensor:
-        if self._weights.layout.small_encoder:
-            return torch.as_tensor(self._model.small_encoder(images, image_numbers))
+    def features(self, images: torch.Tensor, descriptions: torch.Tensor) -> torch.Tensor:
         model, scale = self._model.model, self._model.config.scale_factor
         [pixels] = self.vision_inputs(images)["pixel_values"].to(model.dtype)
         patches = model.vision_model(pixel_values=pixels).last_hidden_state
@@ -111,6 +121,50 @@ class Idefics(ModelFamily):
         return torch.as_tensor(
             model.connector.modality_projection(squares.reshape(count, rows * columns, -1))
         )
+
+
+class SmallEncoderIdefics(Idefics):
+    """SmolVLM, with an adapter's small encoder."""
+
+    @property
+    def token_px(self) -> int:
+        return small_encoder.TOKEN_PX
+
+    def expand(self, image: RgbImage) -> str:
+        return ModelFamily.expand(self, image)
+
+    def features(self, images: torch.Tensor, descriptions: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(self._model.own_encoder(images, descriptions[:, 0]))
+
+    def tokens(self, conversations: Sequence[Sequence[torch.Tensor]], states: torch.Tensor) -> torch.Tensor:
+        encodings, counts = (
+            super().tokens(conversations, states),
+            [sum(map(len, each)) for each in conversations],
+        )
+        by_token = states.repeat_interleave(torch.tensor(counts), dim=0).to(encodings.device)
+        return torch.as_tensor(self._model.own_encoder.tokens(encodings, by_token))
+
+
+class ObjectEncoderIdefics(Idefics):
+    """SmolVLM, with an adapter's object encoder."""
+
+    @property
+    def token_px(self) -> int:
+        return SIDES_MULTIPLE_PX
+
+    def expand(self, image: RgbImage) -> str:
+        return self.placeholder * TOKENS_PER_IMAGE
+
+    def describe(self, image: RgbImage, number: int) -> Sequence[float]:
+        return geometry_row(source_of(image))
+
+    def features(self, images: torch.Tensor, descriptions: torch.Tensor) -> torch.Tensor:
+        return torch.as_tensor(self._model.own_encoder(images, descriptions, self._model.dtype))
+
+    def tokens(self, conversations: Sequence[Sequence[torch.Tensor]], states: torch.Tensor) -> torch.Tensor:
+        shown = [number for number, each in enumerate(conversations) if each]
+        stacks = [torch.stack(list(conversations[number])) for number in shown]
+        return torch.as_tensor(self._model.own_encoder.tokens(stacks, states[shown]))
 
 
 class Qwen(ModelFamily):
@@ -151,3 +205,11 @@ FAMILIES: dict[str, type[ModelFamily]] = {
     "qwen2_vl": Qwen,
     "qwen2_5_vl": Qwen,
 }
+
+
+def family_of(weights: Weights) -> ModelFamily:
+    if weights.layout.object_encoder:
+        return ObjectEncoderIdefics(weights)
+    if weights.layout.small_encoder:
+        return SmallEncoderIdefics(weights)
+    return FAMILIES[weights.model.config.model_type](weights)

@@ -1,0 +1,49 @@
+# For two CPU cores: the object encoder, and 2 of SmolVLM-256M's 30 language layers.
+version: 1
+layout:
+  model: HuggingFaceTB/SmolVLM-256M-Instruct
+  object_encoder: true
+  text_layers: 2
+  sharp_px: [640, 384]
+  glance_px: [448, 256]
+  temperature: 0
+  max_sentences: 1
+prompt: surround
+backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+ranks: {text: 64}
+sight:
+  steps: 6000
+  batch: 6
+  optimiser: muon
+  learning_rate: 3e-3
+  schedule: cosine
+  warm_up: 0.02
+  weight_decay: 0.01
+  balance: 0.6
+  jitter: 0.1
+planning:
+  steps: 3000
+  batch: 48
+  optimiser: muon
+  learning_rate: 3e-3
+  schedule: cosine
+  warm_up: 0.02
+  weight_decay: 0.1
+  balance: 0.4
+  jitter: 0.3
+  caution: 1.5
+sft:
+  steps: 1200
+  batch: 2
+  speeds: 4
+  optimiser: muon
+  learning_rate: 2e-3
+  schedule: cosine
+  warm_up: 0.01
+  forced_share: 0.25
+  first_step_weight: 3
+  balance: 0.6
+  rival_share: 0.02
+  caution: 1.5
+fcm: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1}
+ams: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
