@@ -168,6 +168,17 @@ def evaluate(
     blank: Annotated[bool, typer.Option(help="Ask each sample again with black images.")] = True,
     judge: Annotated[str | None, typer.Option(metavar="URL", help="A model server, for H-Score.")] = None,
     judge_model: ServedModel = None,
+    ablate: Annotated[
+        bool,
+        typer.Option(help="Ask again with another scene's tool picture, and with the needed tool withheld."),
+    ] = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Another model's evaluation, to compare sample by sample."),
+    ] = None,
+    stored_tools: Annotated[
+        bool, typer.Option(help="Depth and detection return the dataset's pictures, which are privileged.")
+    ] = False,
 ) -> None:
     """Measure a model on a dataset, in open loop."""
     require_extra("train", "`driveagent evaluate`")
@@ -178,13 +189,23 @@ def evaluate(
         raise InputError(f"--{explain(error)}.") from error
     from driveagent_ros.learning.eval import evaluation
 
-    asking = evaluation.Evaluation(dataset, settings, limit, blank, (judge, judge_model) if judge else None)
+    judged_by = (judge, judge_model) if judge else None
+    asking = evaluation.Evaluation(dataset, settings, limit, blank, judged_by, ablate, baseline, stored_tools)
     with _progress() as progress:
         replies = list(progress.track(asking.run(out), asking.total, description="Answers"))
-    rows = json.loads((out / evaluation.METRICS).read_text("utf-8"))["rows"]
+    found = json.loads((out / evaluation.METRICS).read_text("utf-8"))
+    rows = found["rows"]
     for images, title in ((True, "With images"), (False, "With black images")):
         if own := [row for row in rows if row["images"] == images]:
             Console().print(_table(f"{title}: per cent, and 95 % interval", own))
+    table = Table("", "Metric", "Difference", "Samples", title="Paired: points or metres, and 95 % interval")
+    for row in found["differences"]:
+        table.add_row(
+            plain(row["name"]), METRICS[row["metric"]], _cell(row["metric"], row, 1), str(row["samples"])
+        )
+    Console().print(table)
+    if stored_tools:
+        print("Privileged: the pictures of depth and detection were drawn from simulator truth.")
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):
         print(f"H-Score leaves out {ungraded} of {len(replies)} answers, for which the judge gave no grades.")
     print(plain(f"{rows[0]['valid_plans']['samples']} samples. Answers: {out / evaluation.ANSWERS}"))
@@ -194,17 +215,14 @@ def _table(title: str, rows: list[dict[str, Any]]) -> Table:
     table = Table("", *(row["mode"].capitalize() for row in rows), title=title)
     for name, label in METRICS.items():
         if any(name in row for row in rows):
-            scale, form = (
-                (1, "{:.2f} ({:.2f} to {:.2f})")
-                if name.endswith("_m")
-                else (100, "{:.1f} ({:.0f} to {:.0f})")
-            )
-            values = [
-                [scale * row[name][key] for key in ("mean", "low", "high")] if name in row else None
-                for row in rows
-            ]
-            table.add_row(label, *(form.format(*each) if each else "" for each in values))
+            table.add_row(label, *(_cell(name, row[name]) if name in row else "" for row in rows))
     return table
+
+
+def _cell(metric: str, estimate: dict[str, float], interval_digits: int = 0) -> str:
+    scale, digits, interval_digits = (1, 2, 2) if metric.endswith("_m") else (100, 1, interval_digits)
+    mean, low, high = (scale * estimate[key] for key in ("mean", "low", "high"))
+    return f"{mean:.{digits}f} ({low:.{interval_digits}f} to {high:.{interval_digits}f})"
 
 
 @contextmanager

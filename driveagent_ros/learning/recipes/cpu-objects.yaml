@@ -10,6 +10,7 @@ layout:
   max_sentences: 1
 prompt: surround
 backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+stored_tools: true
 ranks: {text: 64}
 sight:
   steps: 6000
@@ -45,5 +46,5 @@ sft:
   balance: 0.6
   rival_share: 0.02
   caution: 1.5
-fcm: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1}
-ams: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
+fcm: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
+ams: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true, tool_reward: window}

@@ -69,6 +69,8 @@ class RlConfig(StageConfig):
     kl_weight: float = Field(0.04, ge=0)
     rarity_weight: float = Field(0.1, ge=0)
     max_tool_calls: int = Field(3, ge=1, le=10)
+    known_words: bool = False
+    """Whether tokens are sampled and scored among those of the dataset's answers alone."""
 
 
 class AmsConfig(RlConfig):
@@ -86,6 +88,8 @@ class Recipe(Record):
     ranks: Ranks = Ranks()
     precision: Literal["float32", "bfloat16"] = "float32"
     gradient_checkpointing: bool = False
+    stored_tools: bool = False
+    """Whether a rollout's calls return the dataset's pictures, in place of the depth model's and the detector's."""
     backbone: str | None = None
     """The checkpoint that the object encoder's backbone starts from. With none it starts at random."""
     sight: SightConfig | None = None

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
+from torch.nn import functional
 
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backend import Backend, Request, Turn
@@ -39,6 +40,8 @@ class RolloutBackend(Backend):
         self._waiting: queue.SimpleQueue[tuple[Request, Future[str]] | None] = queue.SimpleQueue()
         self._answers: list[Future[str]] = []
         self._is_over = True
+        self.words: list[int] | None = None
+        """The token ids to draw from, if not all. The whole vocabulary costs more than a shallow model."""
 
     def agent(self, mode: str, tool_client: ToolClient) -> Agent:
         return Agent(self.settings.model_copy(update={"mode": mode}), tool_client, self)
@@ -105,13 +108,24 @@ class RolloutBackend(Backend):
                 inputs_embeds=lora_model.embed(batch)[0], position_ids=positions, use_cache=True
             )
             hidden, positions = read.last_hidden_state[rows, last], positions[..., rows, last, None]
+            head = model.get_output_embeddings()
+            words = torch.tensor(self.words, device=model.device) if self.words else None
+            table = head.weight if words is None else head.weight[words]
             for _ in range(MAX_TURN_TOKENS):
-                logits = model.get_output_embeddings()(hidden).float() / self.temperature
-                drawn = torch.multinomial(logits.softmax(-1), 1, generator=generator)[:, 0].tolist()
-                tokens = [
-                    sampler.write(token, row, generator)
-                    for sampler, token, row in zip(samplers, drawn, logits, strict=True)
-                ]
+                drawing = [row for row, sampler in enumerate(samplers) if sampler.must_draw]
+                logits = functional.linear(hidden[drawing], table).float() / self.temperature
+                drawn = torch.multinomial(logits.softmax(-1), 1, generator=generator)[:, 0]
+                for row, token in zip(
+                    drawing, (drawn if words is None else words[drawn]).tolist(), strict=True
+                ):
+                    # A second draw within the grammar equals one masked draw.
+                    if (allowed := samplers[row].allowed_instead(token)) is not None:
+                        odds = (
+                            head(hidden[row])[allowed.to(model.device)].float() / self.temperature
+                        ).softmax(-1)
+                        token = int(allowed[int(torch.multinomial(odds, 1, generator=generator))])
+                    samplers[row].accept(token)
+                tokens = [sampler.next_token() for sampler in samplers]
                 if all(sampler.is_done for sampler in samplers):
                     break
                 # The padding stays in the cache, between prompt and answer, and is masked out.
@@ -139,17 +153,21 @@ class _ConstrainedSampler:
     def is_done(self) -> bool:
         return self._grammar_mask.finished
 
-    def write(self, drawn: int, logits: torch.Tensor, generator: torch.Generator) -> int:
-        """The next token to feed the model. A second draw within the grammar equals one masked draw."""
-        if self._fed == len(self.tokens):
-            if self.is_done:
-                return self.tokens[-1]
-            if not self._grammar_mask.allowed_start([drawn]):
-                allowed = self._grammar_mask.allowed().to(logits.device)
-                drawn = int(allowed[torch.multinomial(logits[allowed].softmax(-1), 1, generator=generator)])
-            self._grammar_mask.accept([drawn])
-            self.tokens += [drawn, *self._grammar_mask.take_forced()]
-        self._fed += 1
+    @property
+    def must_draw(self) -> bool:
+        return self._fed == len(self.tokens) and not self.is_done
+
+    def allowed_instead(self, token: int) -> torch.Tensor | None:
+        """None if the grammar allows this token."""
+        return None if self._grammar_mask.allowed_start([token]) else self._grammar_mask.allowed()
+
+    def accept(self, token: int) -> None:
+        self._grammar_mask.accept([token])
+        self.tokens += [token, *self._grammar_mask.take_forced()]
+
+    def next_token(self) -> int:
+        """The next token to feed the model. A finished sequence repeats its last."""
+        self._fed = min(self._fed + 1, len(self.tokens))
         return self.tokens[self._fed - 1]
 
 

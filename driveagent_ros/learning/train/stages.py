@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -21,6 +21,7 @@ from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.data.samples import FRONT_PX, Answer, Sample, Samples, ToolCallLabel
+from driveagent_ros.learning.data.stored_tools import StoredTools
 from driveagent_ros.learning.train import augment, grounding, rewards
 from driveagent_ros.learning.train.auxiliary_heads import AuxiliaryTargets
 from driveagent_ros.learning.train.batches import Batch, by_size, images_of
@@ -87,16 +88,7 @@ class SftStage(TrainingStage):
         }
         self._max_sentences = backend.max_sentences
         if stage.rival_share < 1:
-            drawn = random.Random(0).sample(range(len(samples)), min(len(samples), SAMPLES_FOR_WORDS))
-            said = {text for index in drawn for text in self._texts(samples[index])}
-            encoded = lora_model.weights.tokenizer(sorted(said), add_special_tokens=False)["input_ids"]
-            lora_model.own_words = sorted(set(itertools.chain(*encoded)))
-
-    def _texts(self, sample: Sample) -> Iterator[str]:
-        for answer, mode in zip(sample.answers, itertools.cycle(TAGS["paper"]), strict=False):
-            yield "".join(answer_text(answer, mode, self._max_sentences))
-        if sample.call:
-            yield call_text(sample.call, FRONT_PX)
+            lora_model.own_words = words_of(samples, lora_model, self._max_sentences)
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, rng = self._draw(number)
@@ -175,7 +167,11 @@ class RlStage(TrainingStage):
     ) -> None:
         super().__init__(name, stage, lora_model, samples)
         settings = PolicySettings(temperature=stage.temperature, max_tool_calls=stage.max_tool_calls)
-        self._backend = RolloutBackend(lora_model, settings)
+        self._backend, self._tool_client = RolloutBackend(lora_model, settings), tool_client
+        if stage.known_words:
+            lora_model.own_words = self._backend.words = words_of(
+                samples, lora_model, self._backend.max_sentences
+            )
         self._tool_reward = stage.tool_reward if isinstance(stage, AmsConfig) else None
         modes = ["adaptive"] * 2 if self._tool_reward else ["text", "tool"]
         self._agents = [self._backend.agent(mode, tool_client) for mode in modes] * (stage.group // 2)
@@ -189,6 +185,8 @@ class RlStage(TrainingStage):
         (samples, seeds), lora_model, size = prepared, self._lora_model, self.stage.group
         rngs = map(random.Random, seeds)
         scenes = [(sample.frame(), sample.history()) for sample in samples]
+        if isinstance(self._tool_client, StoredTools):
+            self._tool_client.show(samples)
         lora_model.eval()
         rollouts = self._backend.together(
             [
@@ -202,20 +200,43 @@ class RlStage(TrainingStage):
         groups = [thoughts[start : start + size] for start in range(0, len(thoughts), size)]
         labels = [sample.answers[0].plan for sample in samples]
         earned = rewards.rewards(groups, labels, self._tool_reward, progress, self.stage.rarity_weight)
-        states = [state_features_of(sample.tick) for sample in samples for _ in self._agents]
-        batch = lora_model.collate(sharing_images([turns for _, turns in rollouts]), states=states)
-        with lora_model.using_weights(self._reference):
-            before = lora_model(batch).log_probs
         advantages = [gain for group in earned for gain in rewards.advantages(group)]
+        # A group whose rewards are all alike has no advantage to learn from, and costs as much as any other.
+        telling = [number for number, group in enumerate(earned) if max(group) > min(group)]
+        kept = [group * size + member for group in telling or [0] for member in range(size)]
+        batch = lora_model.collate(
+            sharing_images([rollouts[number][1] for number in kept]),
+            states=[state_features_of(samples[number // size].tick) for number in kept],
+        )
+        rival_share = 0.0 if self.stage.known_words else 1.0
+        with lora_model.using_weights(self._reference):
+            before = lora_model(batch, rival_share=rival_share).log_probs
+        now = score(batch, rival_share=rival_share).log_probs
         loss, kl = policy_loss(
-            score(batch).log_probs, before, batch.weights > 0, advantages, self.stage.kl_weight
+            now, before, batch.weights > 0, [advantages[n] for n in kept], self.stage.kl_weight
         )
         return loss, {
             "reward": fmean(itertools.chain(*earned)),
             "accuracy": fmean(rewards.accuracy(t.plan, labels[n // size]) for n, t in enumerate(thoughts)),
             "tool share": fmean(thought.mode == "tool" for thought in thoughts),
+            "telling groups": len(telling) / len(groups),
             "divergence": float(kl),
         }
+
+
+def words_of(samples: Samples, lora_model: LoraModel, max_sentences: int) -> list[int]:
+    """The token ids that the dataset's answers use."""
+    said = set()
+    for index in random.Random(0).sample(range(len(samples)), min(len(samples), SAMPLES_FOR_WORDS)):
+        sample = samples[index]
+        for answer, mode in itertools.product(sample.answers, TAGS["paper"]):
+            opening, rest = answer_text(answer, mode, max_sentences)
+            said |= {opening + rest, f" {opening}", rest, f" {rest}"}
+        if sample.call:
+            said.add(call_text(sample.call, lora_model.family.fit(FRONT_PX, False)))
+            said.add(call_text(sample.call, FRONT_PX))
+    encoded = lora_model.weights.tokenizer(sorted(said), add_special_tokens=False)["input_ids"]
+    return sorted(set(itertools.chain(*encoded)))
 
 
 def policy_loss(

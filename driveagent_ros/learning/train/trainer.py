@@ -23,6 +23,7 @@ from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited, sync, write
 from driveagent_ros.core.output_dir import OutputDir, whole_lines
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.learning.data.samples import Samples
+from driveagent_ros.learning.data.stored_tools import StoredTools
 from driveagent_ros.learning.train.curves import draw_curves
 from driveagent_ros.learning.train.detection import DetectionStage
 from driveagent_ros.learning.train.lora_model import LoraModel
@@ -81,10 +82,13 @@ class Trainer:
             lora_model.load_backbone(job.recipe.backbone)
         with ExitStack() as exits:
             if self.is_main:
-                exits.enter_context(OutputDir(job.out, MANIFEST, "training run")).begin_or_match(description)
+                exits.enter_context(OutputDir(job.out, MANIFEST, "training run")).begin_or_match(
+                    description, may_grow=True
+                )
             self._accelerator.wait_for_everyone()
             wrapped = self._accelerator.prepare(lora_model)
-            tool_client = LocalToolClient(ToolSettings(device=self._device))
+            settings = ToolSettings(device=self._device)
+            tool_client = StoredTools() if job.recipe.stored_tools else LocalToolClient(settings)
             for name in job.stages:
                 if not (job.out / name).is_dir():
                     self._train(self._make_stage(name, lora_model, tool_client), lora_model, wrapped)
