@@ -13,6 +13,7 @@ from driveagent_ros.audit.reading.tagger import ENCODER
 from driveagent_ros.core.devices import choose_device, loading
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings, TeamSettings
+from driveagent_ros.learning.train.recipe import read_recipe
 
 SUFFIXES = (".json", ".jinja", ".safetensors", ".txt")
 # The embedder's repository also holds files for training and for other libraries.
@@ -41,6 +42,7 @@ def main() -> None:
                 download(default_model)
             for embedder in {TeamSettings().embedder, ENCODER}:
                 download(embedder, EMBEDDER_FILES)
+            download(str(read_recipe("cpu-objects", []).backbone))
     except InputError as error:
         sys.exit(f"Error: {error}")
     try:

@@ -1,5 +1,6 @@
 """The audit's text reader: its sentences, its distances, the local model, the judge and the benchmark."""
 
+import itertools
 import json
 import socket
 
@@ -17,7 +18,8 @@ from driveagent_ros.audit.reader import (
 from driveagent_ros.audit.reading.sentences import split
 from driveagent_ros.audit.reading.words import words_of
 from driveagent_ros.core.errors import InputError, RunError
-from driveagent_ros.learning.data import rule_traces
+from driveagent_ros.learning.data import rule_traces, tool_labels
+from driveagent_ros.learning.data.samples import Gist
 
 from support.chat_server import fails, says, serving
 
@@ -133,14 +135,24 @@ def test_every_pair_of_the_bundled_drivers_clauses_is_read(reader):
     assert [each for each in readings if set(each.claims) != expected[each.sentence]] == []
 
 
-def test_the_bundled_drivers_reasons_and_forecasts_claim_nothing(reader):
-    sentences = [each.format(side="left") for pair in rule_traces.SENTENCES.values() for each in pair]
-    readings = [reading for [reading] in reader.read(sentences)]
-    assert [each for each in readings if each.claims or each.direction or not each.is_read] == []
-    assert {each.sentence: each.speed for each in readings if each.speed} == {
-        "I must wait at this line.": "stop",
-        "I must halt at the line.": "stop",
-    }
+def test_the_rule_based_descriptions_are_read_as_they_are_meant(reader):
+    expected = {}
+    for role, noun, side in itertools.product(rule_traces.ROLES, ("vehicle", "cyclist"), rule_traces.SIDES):
+        gist = Gist(reason="clear", binds=False, role=role, noun=noun, side=side, moves=True, distance_m=6)
+        kind = "vehicle" if role == "emergency" else noun
+        expected[rule_traces.trace(gist, 0, None).description] = (there(kind, side, 6),)
+    assert {each.sentence: each.claims for [each] in reader.read(list(expected))} == expected
+
+
+def test_the_rule_based_reasons_claim_only_their_noun_and_stop_only_where_they_decide_the_plan(reader):
+    for *deciding, free, prediction in rule_traces.SENTENCES.values():
+        for sentence in {*deciding, free, prediction, *tool_labels.REASONS.values()}:
+            reading = read_one(reader, sentence.format(way="left", noun="cyclist"))
+            assert reading.is_read and reading.claims == (there("cyclist"),) * ("{noun}" in sentence), (
+                sentence
+            )
+            assert not reading.direction or "{way}" in sentence
+            assert not reading.speed or (sentence in deciding and sentence != free)
 
 
 @pytest.mark.parametrize(

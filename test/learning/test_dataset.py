@@ -16,9 +16,11 @@ from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.harness.run import run
 from driveagent_ros.learning.data import rule_traces
 from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions
+from driveagent_ros.learning.data.causes import causes
 from driveagent_ros.learning.data.model_traces import clean
 from driveagent_ros.learning.data.samples import Manifest, ReasoningTrace, Samples
 from driveagent_ros.learning.eval.judge import Judge
+from driveagent_ros.tools.depth import NEAR_TO_FAR_RGB
 
 from support.chat_server import fails, says
 from support.command import read_json, read_log
@@ -39,6 +41,7 @@ from support.dataset_fixtures import (
 pytest_plugins = ["support.dataset_fixtures"]
 pytestmark = pytest.mark.usefixtures("isolated_learning")
 
+HELD_OUT = ("Town05", "Town06", "Town07", "Town10HD", "Town13", "Town15")
 ROUTE = "PedestrianCrossing"
 DRIVE = {"route_file": BUNDLED / "routes" / "scenario_types.xml", "routes": ROUTE, "max_decisions": 12}
 TOLD = (
@@ -117,7 +120,7 @@ def test_what_is_held_out_is_refused_unless_asked_for(driven, tmp_path, file, ol
     with pytest.raises(InputError, match=f"was driven on {named}, held out for testing"):
         printed("dataset", folder, "--out", tmp_path / "out")
     assert "1 samples" in printed("dataset", folder, "--out", tmp_path / "out", "--any-town", "--every", 99)
-    still_held_out = ("Town05", "Town06") if "Town" in named else ("Town05", "Town06", "Town10HD")
+    still_held_out = tuple(town for town in HELD_OUT if town not in named)
     assert Manifest.read(tmp_path / "out").held_out == still_held_out
     assert "from 1 drives" in printed("dataset", driven[0], "--out", tmp_path / "out", "--every", 99)
 
@@ -139,7 +142,7 @@ def test_a_dataset_of_format_1_takes_more_drives(driven, tmp_path):
     out = shutil.copytree(STORED, tmp_path / "dataset")
     assert Manifest.read(out).held_out is None
     assert "from 2 drives" in printed("dataset", driven[0], "--out", out, "--small")
-    assert Manifest.read(out).held_out == ("Town05", "Town06", "Town10HD")
+    assert Manifest.read(out).held_out == HELD_OUT
     assert len(Samples([out])) > len(Samples([STORED]))
 
 
@@ -278,10 +281,11 @@ def test_practice_routes_can_be_held_to_some_types(tmp_path):
 @pytest.mark.parametrize("distance_m, kind", [(30, "red light"), (2, "at the line")])
 def test_waiting_at_the_line_is_a_kind_of_its_own(distance_m, kind):
     light = LIGHT.model_copy(update={"distance_m": distance_m})
-    assert rule_traces.kind_of([rule_traces.Cause(light, seen(light, "front", LARGE))], None) == kind
+    moment = lesson(0, [light], [seen(light, "front", LARGE)], [HALT])
+    assert rule_traces.gist_of(moment.tick, moment.advice[0], causes(moment, moment.advice[0])).reason == kind
 
 
-@pytest.mark.parametrize("town", ["Town05", "Town06_Opt", "Town10HD"])
+@pytest.mark.parametrize("town", [*HELD_OUT, "Town06_Opt"])
 def test_a_town_that_is_held_out_has_no_practice_routes(town, tmp_path):
     with pytest.raises(InputError, match=f"{town} is held out for testing"):
         printed("practice", "Gridford", town, "--out", tmp_path / "out")
@@ -295,3 +299,20 @@ def test_practice_holds_out_the_towns_that_it_is_given_and_no_others(tmp_path):
         printed("practice", "Gridford", *flags)
     printed("practice", "Town05", *flags)
     assert 'town="Town05"' in (tmp_path / "out" / "routes.xml").read_text()
+
+
+def test_lessons_place_what_they_show_and_hold_the_lane_and_the_depth_picture(driven, tmp_path):
+    printed("dataset", driven[0], "--out", tmp_path, "--small")
+    samples = Samples([tmp_path])
+    last = samples[len(samples) - 1]
+    (start_x_m, start_y_m), (next_x_m, _) = last.lane.centre_ego_m[:2]
+    assert (start_x_m, start_y_m, next_x_m) == pytest.approx((0, 0, 5), abs=0.3)
+    [walker_id] = last.answers[0].binding_ids
+    walker = next(mark for mark in last.marks if (mark.id, mark.label) == (walker_id, "pedestrian"))
+    x_m, y_m, _ = walker.body.centre_ego_m
+    assert np.hypot(x_m, y_m) == pytest.approx(walker.distance_m, abs=0.1)
+    assert walker.left_of_lane_m == pytest.approx(y_m, abs=0.5)
+    [file] = driven[0].glob(f"routes/*/{read_log(driven[0], 'lessons')[-1]['front_depth']}")
+    depth = pictures.decode(file.read_bytes())
+    assert depth[-1, depth.shape[1] // 2] == pytest.approx(NEAR_TO_FAR_RGB[0], abs=25)
+    assert depth[0, depth.shape[1] // 2] == pytest.approx(NEAR_TO_FAR_RGB[-1], abs=25)

@@ -7,11 +7,24 @@ import pytest
 
 from driveagent_ros.core import pictures
 from driveagent_ros.core.errors import InputError, RunError
+from driveagent_ros.learning.data.builder import DatasetBuilder, DatasetOptions
 from driveagent_ros.learning.eval.judge import read_grades
 
 from support.chat_server import fails, says
 from support.command import read_json
-from support.dataset_fixtures import GO, HALT, dataset_of, lesson, printed, serving, three_needs
+from support.dataset_fixtures import (
+    GO,
+    HALT,
+    LIGHT,
+    SPECK,
+    dataset_of,
+    drive_of,
+    lesson,
+    printed,
+    seen,
+    serving,
+    three_needs,
+)
 
 pytest_plugins = ["support.dataset_fixtures"]
 pytestmark = pytest.mark.usefixtures("isolated_learning")
@@ -27,9 +40,18 @@ def answer(mode, plan):
     return says(f"<think_{mode}></think_{mode}><meta actions>{list(map(str, plan))}</meta actions>")
 
 
-def brightness(request):
+def image_in(request):
     url = next(part for part in request["messages"][-1]["content"] if "image_url" in part)["image_url"]["url"]
-    return pictures.decode(base64.b64decode(url.partition(",")[2])).max()
+    return pictures.decode(base64.b64decode(url.partition(",")[2]))
+
+
+def brightness(request):
+    return image_in(request).max()
+
+
+def blue(request):
+    """It tells the frame that a picture is of."""
+    return image_in(request)[..., 2].mean()
 
 
 def test_each_mode_is_scored_and_judged_with_images_and_without(data, tmp_path):
@@ -102,3 +124,40 @@ def test_trajectories_are_scored_by_their_displacement(data, tmp_path):
     rows = read_json(tmp_path / "scores" / "metrics.json")["rows"]
     found = [[row[name]["mean"] for name in ("ade_m", "fde_m", "valid_plans")] for row in rows]
     assert found == [[0, 0, 1], [4.5, 8, 1], [9, 16, 0]] and "4.50" in said
+
+
+def test_ablations_swap_or_withhold_the_tools_picture_and_are_paired_with_a_baseline(tmp_path):
+    far = [lesson(frame, [LIGHT], [seen(LIGHT, "front", SPECK)], [HALT]) for frame in (20, 100)]
+    drives = [drive_of(tmp_path / str(number), [each]) for number, each in enumerate(far)]
+    list(DatasetBuilder(tmp_path / "data", DatasetOptions()).build(drives))
+    params = json.dumps({"view_index": "front", "bbox": [0, 0, 200, 100]})
+    call = says(f"<call_tool><tool_name>RoI_Inspection</tool_name><params>{params}</params></call_tool>")
+    half = HALT[:2] + GO[2:]
+    # Adaptive, text and tool mode, and then the two ablations.
+    script = [answer("text", GO), answer("text", GO), call, answer("tool", HALT)]
+    script += [call, answer("tool", GO), call, answer("tool", half)]
+    with serving(answer("text", half)) as model:
+        command = "evaluate", tmp_path / "data", "--model", model.url, "--no-blank"
+        printed(*command, "--out", tmp_path / "before")
+        model.answers, model.asked = script * 2, []
+        with pytest.raises(InputError, match="is not a finished evaluation"):
+            printed(*command, "--out", tmp_path / "after", "--baseline", tmp_path)
+        said = printed(*command, "--out", tmp_path / "after", "--ablate", "--baseline", tmp_path / "before")
+    own, swapped, withheld = (model.asked[number] for number in (3, 5, 7))
+    assert abs(blue(own) - blue(swapped)) == pytest.approx(160, abs=3)
+    assert "RoI_Inspection is not available" in json.dumps(withheld["messages"][-1])
+    found = read_json(tmp_path / "after" / "metrics.json")["differences"]
+    assert [(row["name"], row["metric"], row["mean"], row["samples"]) for row in found] == [
+        ("Tool mode, less text mode", "sequence", 1, 2),
+        ("Adaptive mode, less text mode", "sequence", 0, 2),
+        ("Another scene's picture, less text mode", "sequence", 0, 2),
+        ("RoI_Inspection withheld, less tool mode", "sequence", -0.5, 2),
+        ("Adaptive mode, less the baseline's", "sequence", -0.5, 2),
+        ("Adaptive mode, less the baseline's", "mode_selection", -1, 2),
+    ]
+    assert "-50.0" in said
+
+
+def test_an_ablation_needs_a_second_drive(data, tmp_path):
+    with pytest.raises(InputError, match="has only one"):
+        printed("evaluate", data, "--out", tmp_path, "--ablate")

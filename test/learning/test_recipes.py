@@ -12,7 +12,7 @@ LEAST = (
 )
 
 
-@pytest.mark.parametrize("name", ["cpu", "gpu", "qwen-paper"])
+@pytest.mark.parametrize("name", ["cpu", "cpu-objects", "gpu", "qwen-paper"])
 def test_a_bundled_recipe_is_read_alike_from_a_copy_saved_on_windows(name, tmp_path):
     copy = tmp_path / "copy.yaml"
     copy.write_text((RECIPES / f"{name}.yaml").read_text(), encoding="utf-8-sig", newline="\r\n")
@@ -53,8 +53,16 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
         (LEAST + "[seed]: 1", [], "line 5: a key must be a plain name."),
         (LEAST + "version: 2", [], "version cannot be '2'"),
         (LEAST.replace("model: m", ""), [], "layout.model is missing."),
-        (LEAST, ["layout.small_encoder=true"], "layout.small_encoder and the stage sight go together."),
-        (LEAST, ["sight.learning_rate=1e-3"], "layout.small_encoder and the stage sight go together."),
+        (
+            LEAST,
+            ["layout.small_encoder=true"],
+            "the stage sight goes with layout.object_encoder or layout.small_encoder.",
+        ),
+        (
+            LEAST,
+            ["sight.learning_rate=1e-3"],
+            "the stage sight goes with layout.object_encoder or layout.small_encoder.",
+        ),
         (LEAST, ["sft.step=3"], "with its --set, sft.step is not known."),
         (LEAST, ["fcm.group=3"], "fcm.group cannot be '3': input should be a multiple of 2."),
         (LEAST, ["sft.learning_rate=nan"], "sft.learning_rate cannot be 'nan'"),

@@ -10,15 +10,15 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from driveagent_ros.agent.adapter_config import ENCODER_FILE as FILE
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backends import load_backend
-from driveagent_ros.agent.backends.small_encoder import FILE
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.output_dir import whole_lines
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.data import rule_traces
-from driveagent_ros.learning.data.samples import Samples
+from driveagent_ros.learning.data.samples import Answer, ReasoningTrace, Samples
 from driveagent_ros.learning.train import trainer
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import read_recipe
@@ -93,29 +93,31 @@ def test_the_auxiliary_targets_hold_what_the_description_says_and_each_speeds_pl
     for sample, told in zip(drawn, targets.told[::2], strict=True):
         [[number]] = told[:, 0].nonzero()
         distance_m = round(20 * math.exp(told[number, 1]) - 4)
-        assert (
-            f"{rule_traces.SUBJECTS[number]} at {distance_m} m."
-            == sample.answers[0].trace.description.lower()
-        )
+        wanted = ("pedestrian crossing", 8) if sample.need == "over time" else ("red light", 30)
+        assert (rule_traces.SUBJECTS[number], distance_m) == wanted
     assert targets.owners.tolist() == [0, 0, 1, 1, 2, 2]
     assert targets.weights.tolist() == [2, 1] * 3  # Of a halt, and of going on.
     assert targets.plans[:2, 0].tolist() == [[3, 0], [0, 0]]
     assert [tuple(stack.shape[:3]) for stack in targets.stacks] == [(3, 64, 128), (15, 64, 64)]
 
 
-def test_a_description_is_read_back_clause_by_clause():
-    told = rule_traces.told("Red light at 15 m, vehicle ahead at 0 m, obstacle to pass.")
+def test_a_description_of_the_first_release_is_read_back_clause_by_clause():
+    def subjects(description):
+        trace = ReasoningTrace(description=description, reasoning="", prediction="")
+        return rule_traces.subjects(Answer(speed_mps=0, plan=GO, trace=trace))
+
+    told = subjects("Red light at 15 m, vehicle ahead at 0 m, obstacle to pass.")
     assert told == {"red light": 15, "vehicle ahead": 0, "obstacle to pass": None}
-    assert rule_traces.told("The road is clear.") == {}
+    assert subjects("The road is clear.") == {}
 
 
 def test_an_image_has_the_same_place_in_training_and_in_driving(trained, changes):
     driving = load_backend(PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32"))
     lora_model = LoraModel(read_recipe("cpu", changes), "cpu").eval()
     training, image_numbers = RolloutBackend(lora_model, PolicySettings()), {"driving": [], "training": []}
-    for name, encoder in ("driving", driving._model.small_encoder), ("training", lora_model.encoder):
+    for name, encoder in ("driving", driving._model.own_encoder), ("training", lora_model.encoder):
         encoder.register_forward_pre_hook(
-            lambda _, given, name=name: image_numbers[name].extend(given[1].tolist())
+            lambda _, given, name=name: image_numbers[name].extend(given[1].flatten().tolist())
         )
     # Two views, and then a tool's image. They are all black, and still none may stand in for another.
     first, second, _ = tiny_models.conversation((64, 64), (128, 64))
@@ -132,7 +134,7 @@ def test_the_same_images_at_another_speed_are_read_anew_and_as_in_training(train
     settings = PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32", mode="text")
     driving, sample, read = load_backend(settings), Samples([data])[0], []
     agent = Agent(settings, LocalToolClient(settings), driving)
-    driving._model.small_encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
+    driving._model.own_encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
     for speed_mps in 5.0, 5.1:  # They are alike in the prompt's words.
         frame = Frame(sample.tick.at_speed(speed_mps), sample.frame().views)
         agent.think(frame, sample.history(), random.Random(0))
@@ -161,5 +163,5 @@ def test_an_adapter_whose_encoder_is_lost_or_foreign_is_refused(trained, tmp_pat
 
 
 def test_qwen_takes_no_small_encoder(tmp_path):
-    with pytest.raises(InputError, match="only SmolVLM and Idefics3 take a small encoder"):
+    with pytest.raises(InputError, match="only SmolVLM and Idefics3 take an adapter's encoder"):
         LoraModel(read_recipe("cpu", [f"layout.model={tiny_models.qwen(tmp_path)}"]), "cpu")

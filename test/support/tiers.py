@@ -27,6 +27,7 @@ SLOW_FILES = {
     "harness/test_supervision.py",
     "harness/test_team.py",
     "learning/test_dataset.py",
+    "learning/test_object_encoder.py",
     "learning/test_small_encoder.py",
     "learning/test_training.py",
     "nodes/test_drivers.py",

@@ -36,9 +36,9 @@ SENTENCES = {
         "I will change lane.",
     ),
     "sprint": (*["This gap will do if I am quick."] * 3, "It will close soon."),
-    "keeping aside": (*["I need more room at the side."] * 3, "The lane will be free again."),
+    "keeping aside": (*["I need more room at the side."] * 3, "I will return to the middle."),
     "at the line": (
-        *("I must wait at this line.", "The line is close now.", "It is too late to stop."),
+        *("I must wait at this line.", "The line is close now.", "The line does not hold me yet."),
         "It will turn green.",
     ),
     "no gap": (*["I cannot move over yet."] * 3, "A gap will come."),
@@ -47,10 +47,10 @@ SENTENCES = {
         "They may move into my way.",
     ),
     "crossing traffic": (
-        *("I let it go first.", "I must give way to it.", "We will not meet."),
+        *("It must pass before me.", "I must give way to it.", "We will not meet."),
         "It will pass.",
     ),
-    "halted": (*["I have made my halt."] * 3, "The junction comes next."),
+    "halted": (*["That has been seen to."] * 3, "The junction comes next."),
     "stop sign": (
         *("I must halt at the line.", "I must halt at the line.", "The line is still some way off."),
         "Then I may go on.",

@@ -28,7 +28,7 @@ ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 # About the errors of the default detector, so that a model learns to trust its boxes no more than they merit.
 MISSED_SHARE, RANGE_ERROR = 0.2, 0.08
 REASONS: dict[Need, str] = {
-    "halted": "Have I halted, I wonder.",
+    "halted": "An earlier view will tell.",
     "gap": "I must judge the gap.",
     "too small": "Something is too small to judge.",
     "over time": "I need to see how they move.",

@@ -26,7 +26,7 @@ planning:
   steps: 3000
   batch: 48
   optimiser: muon
-  learning_rate: 3e-3
+  learning_rate: 1e-2
   schedule: cosine
   warm_up: 0.02
   weight_decay: 0.1
