@@ -89,7 +89,7 @@ CLAUSE = re.compile(rf"({'|'.join(SUBJECTS)})(?: at (\d{{1,3}}) m)?")
 
 
 def gist_of(tick: Tick, advice: Advice, shown: Sequence[Cause], context: Context | None = None) -> Gist:
-    """Chooses what to say: the ego's signal, the one object that matters most, and the reason for the plan."""
+    """Chooses what to say: the ego's signal, the object that matters most, and the reason for the plan."""
     binding = [cause for cause in shown if cause.fact.binds]
     signal = next((cause.fact for cause in shown if cause.fact.label in SIGNALS), None)
     bodies = [cause for cause in shown if cause.fact.role != "signal"]

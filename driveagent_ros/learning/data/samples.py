@@ -133,7 +133,7 @@ class Sample(Record):
     def history(self) -> History:
         """Builds the history for view retrieval.
 
-        A small dataset stores no earlier views, but the one that the sample's own call asks for is its result.
+        A small dataset stores no earlier views, but the one that its own call asks for is its result.
         """
         call, picture = self.call, self.tool_picture
         fetched = {call.params["view_index"]: picture} if call and call.age_s and picture else {}

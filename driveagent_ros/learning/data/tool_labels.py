@@ -40,7 +40,7 @@ REASONS: dict[Need, str] = {
 
 
 def tool_need(lesson: Lesson, shown: Sequence[Cause]) -> tuple[Need, ToolCallLabel]:
-    """Returns the scene's most pressing need, and its call. With no need, the call is for forced tool mode."""
+    """Returns the scene's most pressing need, and its call. With none, the call is for forced tool mode."""
     options = [option for cause in shown for option in _needs(lesson, cause)]
     need, name, params = min(
         [*options, ("none", *_retrieval("front", "1s_ago"))],

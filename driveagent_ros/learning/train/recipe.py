@@ -89,7 +89,7 @@ class Recipe(Record):
     precision: Literal["float32", "bfloat16"] = "float32"
     gradient_checkpointing: bool = False
     stored_tools: bool = False
-    """Whether a rollout's calls return the dataset's pictures, in place of the depth model's and the detector's."""
+    """Whether a rollout's calls of depth and detection return the dataset's pictures."""
     backbone: str | None = None
     """The checkpoint that the object encoder's backbone starts from. With none it starts at random."""
     sight: SightConfig | None = None

@@ -138,7 +138,7 @@ class CachedBackend(Backend):
         return tokens[1:]
 
     def _embed(self, ids: list[int], state_features: StateFeatures | None = None) -> torch.Tensor:
-        """Returns the input embeddings. With a state, its image tokens are those of the last images encoded."""
+        """Returns the input embeddings. With a state, its image tokens are those of the last images."""
         tokens = torch.tensor(ids, device=self._model.device)
         embeddings: torch.Tensor = self._model.get_input_embeddings()(tokens)
         if state_features and (count := ids.count(self._family.image_token_id)):

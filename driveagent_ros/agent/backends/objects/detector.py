@@ -52,7 +52,7 @@ class FeatureMaps(NamedTuple):
 
 
 class Detector(nn.Module):
-    """A detector of objects' middles, after CenterNet. All else is predicted only at the cells that are asked."""
+    """A detector of objects' middles, after CenterNet. All else is predicted only at chosen cells."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -110,7 +110,7 @@ class Detector(nn.Module):
         ).float()
 
     def detect(self, images: torch.Tensor, geometry: Geometry) -> torch.Tensor:
-        """Returns for each image its `IMAGE` row, and then an `OBJECT` row for each of the likeliest objects."""
+        """Returns for each image its `IMAGE` row, and then the `OBJECT` rows of its likeliest objects."""
         maps = self(images, geometry)
         best = maps.logits.amax(1, keepdim=True)
         peaks = best.masked_fill(best < functional.max_pool2d(best, 3, 1, 1), -torch.inf).flatten(1)

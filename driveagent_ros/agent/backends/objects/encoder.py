@@ -17,7 +17,7 @@ LEAST_LOG = -6.0
 
 
 class ObjectEncoder(nn.Module):
-    """It stays in 32 bits, since it reckons with places. Only its convolutions follow the model's precision."""
+    """Only its convolutions follow the model's precision, since 16 bits are too few for places."""
 
     def __init__(self, text_width: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class ObjectEncoder(nn.Module):
 
     @torch.no_grad()
     def _code(self, views: torch.Tensor, picture: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
-        """The planner learns in a stage of its own. Its choices are given in a form that is easy to read off."""
+        """The planner learns in a stage of its own. Its choices come in a form that is easy to read."""
         decision = self.planner.eval().decide(self.planner.read(views, picture), states)
         logs = torch.cat([decision.logits[:, each].log_softmax(1) for each in CHOICES.values()], dim=1)
         features = functional.layer_norm(decision.features, (SCENE_WIDTH,))

@@ -29,7 +29,7 @@ class Geometry(NamedTuple):
     y_m: torch.Tensor
     yaw_rad: torch.Tensor
     left: torch.Tensor
-    """The image's edges, as tangents of the angles from the camera's axis. They rise to the right and down."""
+    """The image's edges, as tangents of angles from the camera's axis, which rise to the right and down."""
     top: torch.Tensor
     right: torch.Tensor
     bottom: torch.Tensor
@@ -39,7 +39,7 @@ class Geometry(NamedTuple):
 
     @classmethod
     def of(cls, rows: torch.Tensor) -> "Geometry":
-        """From the rows of `geometry_row`. Each field is a column, so that it spreads over an image's points."""
+        """From the rows of `geometry_row`. Each field is a column, to broadcast over an image's points."""
         return cls(*rows[..., None].unbind(1))
 
     def tangents(self, across: torch.Tensor, down: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

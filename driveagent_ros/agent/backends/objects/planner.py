@@ -78,7 +78,7 @@ class Planner(nn.Module):
         self.choose = nn.Linear(SCENE_WIDTH, CHOICES_WIDTH + 1)
 
     def read(self, views: torch.Tensor, picture: torch.Tensor) -> Objects:
-        """Takes the detector's rows for each scene's first look, and for a tool's picture, or zeros for none."""
+        """Takes the detector's rows for each scene's first look, and for a tool's picture or else zeros."""
         count = views.shape[1] * (views.shape[2] - 1)
         rows = torch.cat([views[:, :, 1:].flatten(1, 2), picture[:, 1 : 1 + KEPT_OF_TOOL]], dim=1)
         sources = torch.cat([views[:, :, 0], picture[:, :1]], dim=1)[
