@@ -31,6 +31,8 @@ SIDES = {"ahead": "ahead", "left": "on the left", "right": "on the right", "behi
 SENTENCES = {
     "lesson": (*["It went wrong here before."] * 3, "I will do better."),
     "warning": (*["Something is on a collision course."] * 3, "It will come into my way."),
+    "giving way": (*["We have agreed that I am second."] * 3, "My turn will come."),
+    "going first": (*["We have agreed that I am first."] * 3, "The others will let me by."),
     "lane change": (
         *("I can pull out to the {way}.", *["There is room to move {way}."] * 2),
         "I will change lane.",
@@ -147,6 +149,8 @@ def subjects(answer: Answer) -> dict[str, int | None]:
 def _plan_kind(tick: Tick, advice: Advice, context: Context | None) -> str:
     if context and (context.lesson or context.warnings):
         return "lesson" if context.lesson else "warning"
+    if context and context.right_of_way:
+        return "going first" if context.right_of_way == "go first" else "giving way"
     if advice.moves_over:
         return "lane change"
     if [step.speed for step in advice.plan] == [Speed.ACCELERATE] * STEPS:

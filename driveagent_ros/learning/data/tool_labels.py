@@ -20,10 +20,10 @@ from driveagent_ros.tools.history import Retrieval
 from driveagent_ros.tools.roi import RoI
 from driveagent_ros.tools.tool import Job
 
-SMALL_PX = 9
+SMALL_PX = 12
 # A green light decides nothing, but it has to be read to know that.
 READ_WITHIN_M = 45.0
-FOLLOWED_WITHIN_M = 18.0
+FOLLOWED_WITHIN_M, WIDTH_MATTERS_M = 15.0, 25.0
 ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 # About the errors of the default detector, so that a model learns to trust its boxes no more than they merit.
 MISSED_SHARE, RANGE_ERROR = 0.2, 0.08
@@ -31,9 +31,9 @@ REASONS: dict[Need, str] = {
     "halted": "An earlier view will tell.",
     "gap": "I must judge the gap.",
     "too small": "Something is too small to judge.",
-    "over time": "I need to see how they move.",
     "how wide": "Let me see how much room it takes.",
     "how far": "Let me measure how far it is.",
+    "over time": "I need to see how they move.",
     "none": "I will look down the road.",
 }
 """What is said before the call, most pressing first."""
@@ -62,8 +62,9 @@ def _needs(lesson: Lesson, cause: Cause) -> Iterator[tuple[Need, str, dict[str, 
         yield "gap", *_retrieval(sighting.view, "1s_ago")
     if fact.role == "crosser" or (fact.role == "leader" and fact.distance_m < FOLLOWED_WITHIN_M):
         yield "over time", *_retrieval(sighting.view, "1s_ago")
-    if fact.role == "obstacle" and is_in_front and sighting.speed_mps <= MOVING_MPS and sighting.body:
-        if fact.distance_m < FOLLOWED_WITHIN_M:
+    is_obstacle = fact.role == "obstacle" or (fact.role != "signal" and cause.noun == "obstacle")
+    if is_obstacle and is_in_front and sighting.speed_mps <= MOVING_MPS and sighting.body:
+        if fact.distance_m < WIDTH_MATTERS_M:
             yield (
                 "how wide",
                 detection.DetectionTool.name,

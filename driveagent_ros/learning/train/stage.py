@@ -26,7 +26,7 @@ class TrainingStage(ABC):
 
     def __init__(self, name: str, stage: StageConfig, lora_model: LoraModel, samples: Samples) -> None:
         self.name, self.stage, self._lora_model, self._samples = name, stage, lora_model, samples
-        kinds = samples.column("kind")
+        kinds = list(zip(samples.column("kind"), samples.column("need"), strict=True))
         counts = Counter(kinds)
         self._cumulative_weights = list(
             itertools.accumulate(counts[kind] ** -stage.balance for kind in kinds)
