@@ -207,7 +207,7 @@ class Agent(Policy):
 
     def tool_session(self, frame: Frame, history: History) -> ToolSession | None:
         """None in text mode."""
-        return self._toolbox and ToolSession(self._toolbox, frame, history, self._fit)
+        return ToolSession(self._toolbox, frame, history, self._fit) if self._toolbox else None
 
     def _grammar_for(self, context: Context | None) -> Grammar:
         """Forbids the first speeds that have failed, since a small model would give the same plan again,

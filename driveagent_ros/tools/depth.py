@@ -30,7 +30,7 @@ def colour(inverse_depth: NDArray[np.floating]) -> RgbImage:
     return NEAR_TO_FAR_RGB[((1 - nearness) * 255).astype(np.uint8)]
 
 
-def inverse(depth_m: Depth) -> Depth:
+def inverse(depth_m: Depth) -> NDArray[np.floating]:
     return 1 / np.maximum(depth_m, NEAREST_M)
 
 

@@ -19,7 +19,7 @@ from driveagent_ros.learning.data.samples import Sample
 from driveagent_ros.learning.train.augment import jitter_colours
 from driveagent_ros.learning.train.batches import by_size
 from driveagent_ros.learning.train.recipe import SightConfig
-from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage
+from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage, summed
 from driveagent_ros.runlog.lessons import Neighbour, OwnLane, Sighting
 
 POINTS = 32
@@ -77,7 +77,7 @@ class DetectionStage(TrainingStage):
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
         losses = score(lambda model: detection_losses(model.encoder.detector, prepared, self.stage.jitter))
-        return sum(losses.values()), {name: value.detach() for name, value in losses.items()}
+        return summed(losses)
 
 
 def _second_view(sample: Sample, rng: random.Random) -> str | None:

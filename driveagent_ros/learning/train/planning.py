@@ -24,7 +24,7 @@ from driveagent_ros.learning.data import rule_traces, tool_labels
 from driveagent_ros.learning.data.samples import Answer, Sample, Samples
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import SightConfig
-from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage
+from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage, summed
 from driveagent_ros.runlog.lessons import Sighting
 
 UNKNOWN = -100
@@ -105,7 +105,7 @@ class PlanningStage(TrainingStage):
             ]
             ids = np.array([mark.id if mark else -1 for mark in matches])
             speeds = [mark.speed_mps / USUAL_SPEED_MPS if mark else math.nan for mark in matches]
-            for column, value in zip(columns, (rows, ids, np.float32(speeds)), strict=False):
+            for column, value in zip(columns, (rows, ids, np.array(speeds, np.float32)), strict=False):
                 column.append(value)
             for answer in sample.answers:
                 binds = np.isin(ids, answer.binding_ids or ()) + (
@@ -114,9 +114,9 @@ class PlanningStage(TrainingStage):
                 state = state_features_of(sample.tick.at_speed(answer.speed_mps))
                 values = (
                     number,
-                    np.float32(state),
+                    np.array(state, np.float32),
                     _choices(sample, answer),
-                    np.float16(binds),
+                    binds.astype(np.float16),
                     answer.weight(2) > 1,
                 )
                 for column, value in zip(columns[3:], values, strict=True):
@@ -139,7 +139,7 @@ class PlanningStage(TrainingStage):
         answers = [self._answers[index] for index in indices]
         owners = torch.arange(len(indices)).repeat_interleave(torch.tensor([len(each) for each in answers]))
         by_sample, by_answer = (each[list(indices)] for each in self.scenes[:3]), torch.cat(answers)
-        return Scenes(*by_sample, owners, *(each[by_answer] for each in self.scenes[4:]))
+        return Scenes._make([*by_sample, owners, *(each[by_answer] for each in self.scenes[4:])])
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
         scenes = Scenes(*(each.to(self._lora_model.model.device) for each in prepared))
@@ -147,7 +147,7 @@ class PlanningStage(TrainingStage):
         losses, found = score(
             lambda model: planning_losses(model.encoder.planner, scenes, self.stage.caution)
         )
-        return sum(losses.values()), {name: value.detach() for name, value in (losses | found).items()}
+        return summed(losses, found)
 
 
 def planning_losses(planner: Planner, scenes: Scenes, caution: float) -> tuple[dict[str, torch.Tensor], ...]:

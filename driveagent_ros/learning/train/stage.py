@@ -4,7 +4,7 @@ import itertools
 import random
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -56,3 +56,12 @@ class TrainingStage(ABC):
 
     @abstractmethod
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]: ...
+
+
+def summed(
+    losses: Mapping[str, torch.Tensor], also: Mapping[str, torch.Tensor] = {}
+) -> tuple[torch.Tensor, Metrics]:
+    """The total loss, and the values to log: its terms, and some others."""
+    return torch.stack(list(losses.values())).sum(), {
+        name: each.detach() for name, each in {**losses, **also}.items()
+    }

@@ -28,7 +28,7 @@ from driveagent_ros.learning.train.batches import Batch, by_size, images_of
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import AmsConfig, RlConfig, SftConfig, SightConfig
 from driveagent_ros.learning.train.rollouts import RolloutBackend, sharing_images
-from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage
+from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage, summed
 from driveagent_ros.tools.client import ToolClient
 
 TOKENS_PER_ANSWER = 20
@@ -68,9 +68,7 @@ class EncoderPretraining(TrainingStage):
         device = self._lora_model.model.device
         stacks = [augment.jitter_colours(stack.to(device), self.stage.jitter) for stack in prepared.stacks]
         targets = AuxiliaryTargets(stacks, *(part.to(device) for part in prepared[1:]))
-        losses = score(lambda model: model.quiz(model.encoder, targets))
-        total = torch.stack(list(losses.values())).sum()
-        return total, {name: value.detach() for name, value in losses.items()}
+        return summed(score(lambda model: model.quiz(model.encoder, targets)))
 
 
 class SftStage(TrainingStage):

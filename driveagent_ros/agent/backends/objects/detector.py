@@ -179,7 +179,7 @@ def _rays(geometry: Geometry, across: torch.Tensor, down: torch.Tensor, width_px
         *(2 * rightward, 2 * rightward.abs(), 5 * downward, bearing_rad.cos(), 2 * bearing_rad.sin()),
         *(zoom(geometry, width_px).log(), *is_drawn),
     )
-    return torch.stack(torch.broadcast_tensors(*fields), dim=-1)  # type: ignore[no-untyped-call]
+    return torch.stack(torch.broadcast_tensors(*fields), dim=-1)
 
 
 def _doubled(grid: torch.Tensor) -> torch.Tensor:
