@@ -138,9 +138,12 @@ def _collision(drive: LoggedDrive, incident: StoredIncident) -> Collision:
     at = scene.rows(frame, impact)
     rows = at.start + np.flatnonzero(scene.ids[at] == other_id)
     kind: CollisionType = "side"
-    if drive.speeds_mps[frame] <= STOPPED_MPS:
+    other_stands = not len(rows) or np.hypot(*scene.velocities_mps[rows[0]]) <= STOPPED_MPS
+    # A blow can move the car a tick before the collision is reported.
+    was_pushed = not other_stands and drive.speeds_mps[max(frame - 1, 0)] <= STOPPED_MPS
+    if drive.speeds_mps[frame] <= STOPPED_MPS or was_pushed:
         kind = "stopped ego"
-    elif not len(rows) or np.hypot(*scene.velocities_mps[rows[0]]) <= STOPPED_MPS:
+    elif other_stands:
         kind = "stopped other"
     elif _bearings_rad(drive, rows[:1])[0] > BEHIND_RAD:
         kind = "rear"

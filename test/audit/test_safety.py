@@ -73,3 +73,10 @@ def test_fault_is_nuplans(other, ego, kind, is_at_fault):
     safety = safety_of(logged(other, **ego, ticks=2, hits=2))
     assert safety.collisions[0][1:] == (2, kind, is_at_fault) and safety.min_gap_m.value == 0
     assert not safety.near_misses and (not is_at_fault or safety.min_ttc_s.value == 0)
+
+
+@pytest.mark.parametrize(("other_mps", "kind"), [(-4, "stopped ego"), (0, "stopped other")])
+def test_a_standing_car_that_a_blow_has_just_moved_is_not_at_fault(other_mps, kind):
+    drive = logged(actor("car", 5.2, velocity_mps=(other_mps, 0)), speed_mps=0, ticks=4, hits=2)
+    drive.speeds_mps[safety_of(drive).collisions[0].frame :] = 0.15
+    assert safety_of(drive).collisions[0].type == kind
