@@ -17,7 +17,7 @@ from driveagent_ros.agent.backend import ModelError, Request, Turn
 from driveagent_ros.agent.backends import load_backend, local
 from driveagent_ros.agent.backends.fast.backend import CachedBackend
 from driveagent_ros.agent.backends.fast.decoder import Decoder
-from driveagent_ros.agent.backends.fast.image_tokens import Idefics
+from driveagent_ros.agent.backends.fast.image_tokens import Idefics, ModelFamily
 from driveagent_ros.agent.backends.fast.packed_linear import pack_linear
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.local import GenerateBackend
@@ -191,10 +191,10 @@ def test_a_reply_does_not_depend_on_what_came_before(monkeypatch, qwen, precisio
 
 def test_no_image_is_encoded_twice_and_the_prefix_is_read_once(monkeypatch, qwen):
     backend = load_backend(settings(qwen))
-    embedded = spy(monkeypatch, CachedBackend, "_embed")
+    embedded, encoded = spy(monkeypatch, CachedBackend, "_embed"), spy(monkeypatch, ModelFamily, "encode")
     for request in conversation(*QWEN_PX) + conversation(*QWEN_PX, seed=10):
         backend.reply(request)
-    assert [len(pictures) for (_, pictures, *_), _ in embedded if pictures] == [2, 1, 2, 1]
+    assert [len(pictures) for (pictures, *_), _ in encoded if pictures] == [2, 1, 2, 1]
     prefix = embedded[0][0][0]
     assert [ids for (ids, *_), _ in embedded].count(prefix) == 1
 

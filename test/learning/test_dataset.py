@@ -169,7 +169,7 @@ def test_a_label_whose_cause_no_camera_shows_is_dropped(tmp_path):
     out = dataset_of(tmp_path, lessons)
     [shard], [kept] = Manifest.read(out).shards.values(), Samples([out])
     assert shard.dropped == {"no camera shows the cause": 2, "rests on the expert's memory": 1}
-    assert (kept.tick.frame, kept.kind) == (30, "clear")
+    assert (kept.tick.frame, kept.kind) == (30, "sprint")
 
 
 @pytest.mark.parametrize("small", [False, True])
@@ -314,5 +314,6 @@ def test_lessons_place_what_they_show_and_hold_the_lane_and_the_depth_picture(dr
     assert walker.left_of_lane_m == pytest.approx(y_m, abs=0.5)
     [file] = driven[0].glob(f"routes/*/{read_log(driven[0], 'lessons')[-1]['front_depth']}")
     depth = pictures.decode(file.read_bytes())
-    assert depth[-1, depth.shape[1] // 2] == pytest.approx(NEAR_TO_FAR_RGB[0], abs=25)
-    assert depth[0, depth.shape[1] // 2] == pytest.approx(NEAR_TO_FAR_RGB[-1], abs=25)
+    middle = depth[[-1, 0], depth.shape[1] // 2, None].astype(int)
+    road, sky = np.abs(middle - NEAR_TO_FAR_RGB).sum(2).argmin(1)
+    assert road < 60 and sky > 240

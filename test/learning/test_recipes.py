@@ -46,7 +46,7 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
 @pytest.mark.parametrize(
     ("text", "changes", "message"),
     [
-        (None, [], "Give a file, or one of cpu, gpu, qwen-paper."),
+        (None, [], "Give a file, or one of cpu, cpu-objects, gpu, qwen-paper."),
         ("", [], "must hold one setting a line"),
         ("sft: [", [], "is not valid YAML"),
         (LEAST + "sft: {}", [], "line 5: 'sft' is set twice."),

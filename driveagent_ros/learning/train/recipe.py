@@ -120,7 +120,7 @@ class Recipe(Record):
 
 def read_recipe(name: str, changes: list[str]) -> Recipe:
     """Reads a bundled recipe or a file, and applies `changes`, such as `sft.steps=100`."""
-    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"), key=lambda path: path.stem)}
     path = bundled.get(name) or Path(name).expanduser()
     if not path.exists():
         raise InputError(f"There is no recipe {name}. Give a file, or one of {', '.join(bundled)}.")

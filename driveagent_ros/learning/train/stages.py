@@ -36,11 +36,6 @@ TOKENS_PER_ANSWER = 20
 SAMPLES_FOR_WORDS = 1000
 # A model that has never seen a call fail does not find its way back to a plan.
 FAILED_SHARE = 0.04
-FAILURES = (
-    "Error: The drive began less than 1 s ago.",
-    "Error: There is no {view_index} picture from that time.",
-    "Error: {name} is not available.",
-)
 
 
 class EncoderPretraining(TrainingStage):
@@ -149,9 +144,7 @@ class SftStage(TrainingStage):
         if sample.tool_picture and rng.random() >= FAILED_SHARE:
             result = prompt.tool_result(1, "tool_image_0", show("tool", True))
         else:
-            result = prompt.tool_result(
-                1, rng.choice(FAILURES).format(**dict(sample.call), **sample.call.params), None
-            )
+            result = prompt.tool_result(1, f"Error: {_failure(sample, sample.call)}", None)
         return [*turns, Turn("assistant", [asked]), result, Turn("assistant", [rest])]
 
 
@@ -220,6 +213,15 @@ class RlStage(TrainingStage):
             "telling groups": len(telling) / len(groups),
             "divergence": float(kl),
         }
+
+
+def _failure(sample: Sample, call: ToolCallLabel) -> str:
+    """In the toolbox's words."""
+    if sample.tool_picture:
+        return f"{call.name} is not available."
+    if sample.tick.time_s < call.age_s:
+        return f"The drive began less than {call.age_s} s ago."
+    return f"There is no {call.params['view_index']} picture from that time."
 
 
 def words_of(samples: Samples, lora_model: LoraModel, max_sentences: int) -> list[int]:
