@@ -16,6 +16,8 @@ class Case:
 
     route: RouteSpec
     values: dict[str, str]
+    is_sampled: bool = False
+    """Whether the sampler learns from it, and so needs the expert's drive whatever the outcome."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class DrivenCase:
     """None if the route cannot be planned, or its scenarios cannot be staged."""
     is_excused: bool = False
     """Whether the driver failed, and the expert did too."""
+    expert: Outcome | None = None
+
+    @property
+    def relative_margin(self) -> float:
+        """The driver's margin less the expert's. It is negative where the driver does worse."""
+        return (
+            self.outcome.margin - self.expert.margin
+            if self.outcome and self.expert and not self.is_excused
+            else 0.0
+        )
 
     @property
     def failure(self) -> FailureKind | None:

@@ -54,7 +54,8 @@ class Outcome:
             return 0.0
         time = 1.0 if self.min_ttc_s is None else self.min_ttc_s / HORIZON_S
         gap = 1.0 if self.min_gap_m is None else self.min_gap_m / GAP_RANGE_M
-        return (time + math.sqrt(gap)) / 2
+        # A car that just passes in front of someone has no time to collision, so a mean would hide it.
+        return min(time, math.sqrt(gap))
 
     def is_excused_by(self, expert: "Outcome") -> bool:
         """Whether the expert did not get past the place of this failure either. Nothing excuses a crash."""

@@ -1,4 +1,4 @@
-"""Chooses the values to try next, with a Gaussian process of the margins so far."""
+"""Chooses the values to try next, near those at which the driver has done worst against the expert."""
 
 import random
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from driveagent_ros.testing.cases import DrivenCase
 from driveagent_ros.testing.search_space import Dimension
 
 STARTUP_DRIVES = 4
-# The cost of a fit grows with the cube of this.
+# Each round builds its study anew, at a cost that grows with this.
 MAX_REMEMBERED = 150
 MAX_DRAWS = 1000
 
@@ -28,17 +28,19 @@ def propose(
     """
     rng = random.Random(f"{seed} {len(history)}")
     distributions = {each.name: _distribution(each) for each in dimensions}
-    sampler = optuna.samplers.GPSampler(seed=rng.randrange(2**31), n_startup_trials=STARTUP_DRIVES)
+    # Not a Gaussian process: margins have plateaus and cliffs, where one keeps to the ranges' corners.
+    sampler = optuna.samplers.TPESampler(seed=rng.randrange(2**31), n_startup_trials=STARTUP_DRIVES, multivariate=True)
     study = optuna.create_study(sampler=sampler)
     recent = history[-MAX_REMEMBERED:]
-    # It is steered away from what cannot be staged, and from what nobody could survive.
-    is_void = [each.is_excused or not each.outcome for each in recent]
+    # It is steered away from what cannot be staged.
+    is_void = [not each.outcome for each in recent]
     for each, void in zip(recent, is_void, strict=True):
         study.add_trial(
             optuna.trial.create_trial(
                 params=_params(dimensions, each.case.values),
                 distributions=distributions,
-                value=each.outcome.margin if each.outcome else 1.0,
+                # The driver's own margin would lead to where nobody could survive.
+                value=each.relative_margin,
                 constraints={"void": 1.0 if void else -1.0} if any(is_void) else None,
             )
         )

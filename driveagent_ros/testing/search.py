@@ -71,7 +71,7 @@ class RouteSearch:
         elif done == len(self._proposals):
             self._proposals += propose(space.dimensions, self.explored, self._batch, self._seed)
         return [
-            Case(space.route, values)
+            Case(space.route, values, is_sampled=True)
             for values in self._proposals[done : done + (self._batch if done else 1)]
         ]
 
@@ -120,15 +120,24 @@ class Search:
         numbered = enumerate(asked, start=len(self.drives) + 1)
         routes = [search.route_for(case, number) for number, (search, case) in numbered]
         outcomes = self.drive(routes)
-        failed = {n: outcome for n, outcome in enumerate(outcomes) if outcome and outcome.kind}
-        experts = dict(zip(failed, self.drive_expert([routes[n] for n in failed]), strict=True))
+        compared = {
+            n: outcome
+            for n, outcome in enumerate(outcomes)
+            if outcome and (outcome.kind or asked[n][1].is_sampled)
+        }
+        experts = dict(zip(compared, self.drive_expert([routes[n] for n in compared]), strict=True))
         # Where the expert's drive could not be staged, nothing shows that the case can be survived.
-        excused = {n for n, expert in experts.items() if not expert or failed[n].is_excused_by(expert)}
+        excused = {
+            n
+            for n, expert in experts.items()
+            if compared[n].kind and (not expert or compared[n].is_excused_by(expert))
+        }
         results = [
-            DrivenCase(case, routes[n], outcomes[n], n in excused) for n, (_, case) in enumerate(asked)
+            DrivenCase(case, routes[n], outcomes[n], n in excused, experts.get(n))
+            for n, (_, case) in enumerate(asked)
         ]
         self.drives += results
-        self.expert_drives += len(failed)
+        self.expert_drives += len(compared)
         return results
 
 
