@@ -67,7 +67,7 @@ def practice(
 def dataset(
     runs: Annotated[list[Path], typer.Argument(help="Folders that `driveagent run --lessons` wrote.")],
     out: Out,
-    small: Annotated[bool, typer.Option(help="Store the views as the bundled driver sees them.")] = False,
+    small: Annotated[bool, typer.Option(help="Store small views, which are enough for training.")] = False,
     every: Annotated[int, typer.Option(min=1, help="Take one lesson in this many.")] = 1,
     teacher: Annotated[
         str | None,
