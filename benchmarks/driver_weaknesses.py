@@ -1,6 +1,6 @@
 """The bundled driver's score against each sensor fault, and the failures that the search finds in it.
 
-    python benchmarks/driver_weaknesses.py OUT_DIR [--levels 0.5,1] [--budget 10] [-- RUN FLAGS]
+    python benchmarks/driver_weaknesses.py OUT_DIR [--levels 0.4,0.8] [--budget 14] [-- RUN FLAGS]
 
 It prints both as Markdown tables. Drives that OUT_DIR already holds are kept, so give a new folder for a
 new driver. The flags after `--`, such as `--adapter DIR`, go to every command.
@@ -22,19 +22,26 @@ from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.scenarios.route_writer import route_xml
 
 FLAGS = "--model=bundled", "--precision=float32", "--transport=direct", "--no-traffic", "--stop-stuck=12"
-# By scenario type: the keypoints to keep, the parameters that fit it into those, and the ranges to search.
+# By scenario type: the keypoints to keep, and the parameters that fit it into those.
 ROUTES = {
-    "DynamicObjectCrossing": (4, {"distance": "28"}, ("walker_speed=0.5..5", "reaction_time=1..5")),
-    "ParkingCrossingPedestrian": (4, {"distance": "26"}, ("walker_speed=0.5..5", "reaction_time=1..5")),
-    "ParkingCutIn": (5, {}, ("adversary_speed=5..70", "reaction_time=1..5")),
+    "DynamicObjectCrossing": (4, {"distance": "28"}),
+    "ParkingCrossingPedestrian": (4, {"distance": "26"}),
+    "ParkingCutIn": (5, {}),
+    "OppositeVehicleRunningRedLight": (None, {}),
+}
+TIMING, WEATHER = (
+    "scenario.reaction_time=1..5",
+    ("weather.sun_altitude_angle=-30..90", "weather.fog_density=0..100"),
+)
+RANGES = {
+    "OppositeVehicleRunningRedLight": ("scenario.adversary_speed=20..90", TIMING),
+    "ParkingCutIn": ("scenario.adversary_speed=5..70", TIMING, *WEATHER),
+    "ParkingCrossingPedestrian": ("scenario.walker_speed=0.5..5", TIMING, *WEATHER),
 }
 
 
 def short_route(kind: str) -> RouteSpec:
-    [route], (keypoints, values, _) = (
-        read_routes(BUNDLED / "routes" / "scenario_types.xml", kind),
-        ROUTES[kind],
-    )
+    [route], (keypoints, values) = read_routes(BUNDLED / "routes" / "scenario_types.xml", kind), ROUTES[kind]
     return replace(with_parameters(route, values), keypoints_m=route.keypoints_m[:keypoints])
 
 
@@ -67,9 +74,9 @@ def fault_table(out: Path, kinds: list[str], levels: list[str], flags: list[str]
 
 def failure_table(out: Path, budget: int, flags: list[str]) -> None:
     print("\n| Scenario | Failure | Found at drive | As found | Shrunk | Score |\n|---|---|---|---|---|---|")
-    for kind, (_, _, ranges) in ROUTES.items():
+    for kind, ranges in RANGES.items():
         (path := out / f"{kind}.xml").write_text(route_xml(short_route(kind)))
-        varied = [f"--vary=scenario.{each}" for each in ranges]
+        varied = [f"--vary={each}" for each in ranges]
         printed = driveagent(
             "search", path, *varied, *flags, f"--budget={budget}", "--json", "--out", out / kind
         )
@@ -86,15 +93,15 @@ def failure_table(out: Path, budget: int, flags: list[str]) -> None:
 
 
 def in_words(values: dict[str, float]) -> str:
-    return ", ".join(f"`{name.removeprefix('scenario.')}` {value:g}" for name, value in values.items())
+    return ", ".join(f"`{name.partition('.')[2]}` {value:g}" for name, value in values.items())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--levels", default="0.5,1")
-    parser.add_argument("--fault-routes", type=int, default=1, help="how many of the three routes get faults")
-    parser.add_argument("--budget", type=int, default=10, help="the drives of each search")
+    parser.add_argument("--levels", default="0.4,0.8")
+    parser.add_argument("--fault-routes", type=int, default=2, help="how many of the routes get faults")
+    parser.add_argument("--budget", type=int, default=14, help="the drives of each search")
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_intermixed_args()
     flags = [*FLAGS, *arguments.flags]
