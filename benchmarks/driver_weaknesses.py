@@ -37,6 +37,7 @@ RANGES = {
     "OppositeVehicleRunningRedLight": ("scenario.adversary_speed=20..90", TIMING),
     "ParkingCutIn": ("scenario.adversary_speed=5..70", TIMING, *WEATHER),
     "ParkingCrossingPedestrian": ("scenario.walker_speed=0.5..5", TIMING, *WEATHER),
+    "DynamicObjectCrossing": ("scenario.walker_speed=0.5..5", TIMING, "perturb.glare=0..0.5"),
 }
 
 

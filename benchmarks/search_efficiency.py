@@ -191,7 +191,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--samples", type=int, default=250, help="the most random drives for each fault")
+    parser.add_argument("--samples", type=int, default=150, help="the most random drives for each fault")
     parser.add_argument("--shrinks", type=int, default=10, help="the seeds whose failures are shrunk")
     arguments = parser.parse_args()
     collect_garbage_less_often()

@@ -29,7 +29,9 @@ def propose(
     rng = random.Random(f"{seed} {len(history)}")
     distributions = {each.name: _distribution(each) for each in dimensions}
     # Not a Gaussian process: margins have plateaus and cliffs, where one keeps to the ranges' corners.
-    sampler = optuna.samplers.TPESampler(seed=rng.randrange(2**31), n_startup_trials=STARTUP_DRIVES, multivariate=True)
+    sampler = optuna.samplers.TPESampler(
+        seed=rng.randrange(2**31), n_startup_trials=STARTUP_DRIVES, multivariate=True
+    )
     study = optuna.create_study(sampler=sampler)
     recent = history[-MAX_REMEMBERED:]
     # It is steered away from what cannot be staged.

@@ -13,7 +13,7 @@ backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
 stored_tools: true
 ranks: {text: 64}
 sight:
-  steps: 6000
+  steps: 5500
   batch: 6
   optimiser: muon
   learning_rate: 3e-3
@@ -23,7 +23,7 @@ sight:
   balance: 0.6
   jitter: 0.1
 planning:
-  steps: 3000
+  steps: 1800
   batch: 48
   optimiser: muon
   learning_rate: 1e-2
@@ -34,7 +34,7 @@ planning:
   jitter: 0.3
   caution: 1.5
 sft:
-  steps: 1200
+  steps: 1000
   batch: 2
   speeds: 4
   optimiser: muon
@@ -46,5 +46,5 @@ sft:
   balance: 0.6
   rival_share: 0.02
   caution: 1.5
-fcm: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
-ams: {steps: 100, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true, tool_reward: window}
+fcm: {steps: 25, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
+ams: {steps: 15, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
