@@ -85,6 +85,8 @@
     max_decisions: ""
     # End a route after this many simulated seconds of no progress
     stop_stuck: ""
+    # Simulated time after which an OpenSCENARIO or XML scenario is judged
+    scenario_timeout_s: 200.0
     # Drives of each route, each with the next seed
     repetitions: 1
     # Surround the ego with background traffic

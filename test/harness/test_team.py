@@ -246,7 +246,7 @@ def test_a_start_that_cannot_be_made_is_bad_input_and_leaves_no_folder(team, tmp
     [
         (
             ["merge"],
-            "There is no suite merge. Give a file, or one of crossing, hidden-pedestrian, left-turn,",
+            "There is no suite merge. Give a file, or one of blind-crossing, crossing,",
         ),
         (["crossing", "--policy", "blind", "--loss", "0.5"], "The blind policy cannot use messages"),
         (["crossing", "--no-messages", "--loss", "0.5"], "--loss needs messages"),
