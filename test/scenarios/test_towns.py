@@ -114,7 +114,7 @@ def test_ringways_slip_road_leaves_and_joins_the_outer_lane_across_the_cycle_lan
 
 
 def test_gridford_is_level_and_hillcrest_climbs_gently(towns):
-    grid, hills = (poses(town.roads.generate_waypoints(2.0)) for town in [*towns.values()][:2])
+    grid, hills = (poses(towns[name].roads.generate_waypoints(2.0)) for name in ("Gridford", "Hillcrest"))
     assert np.ptp(grid[:, 2]) == 0
     assert np.ptp(hills[:, 2]) > 7
     assert np.abs(np.tan(np.radians(hills[:, 3]))).max() < 0.07
