@@ -103,7 +103,7 @@ class Bench:
     def random_drives(self) -> Iterator[DrivenCase]:
         rng, search = random.Random(f"uniform {self.fault.scenario}"), self.search(0)
         while True:
-            values = {each.name: each.value(rng.randint(0, each.last)) for each in self.space.dimensions}
+            values = {each.name: each.draw(rng) for each in self.space.dimensions}
             yield from search.drive_round([(search.routes[0], Case(self.space.route, values))])
 
     def drives_to_failure(self, seed: int) -> int | None:

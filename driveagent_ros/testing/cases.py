@@ -16,8 +16,6 @@ class Case:
 
     route: RouteSpec
     values: dict[str, str]
-    is_sampled: bool = False
-    """Whether the sampler learns from it, and so needs the expert's drive whatever the outcome."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def propose(
     for _ in range(count):
         params = study.ask(distributions).params
         values = {each.name: each.value(_number(each, params[each.name])) for each in dimensions}
-        draws = ({d.name: d.value(rng.randint(0, d.last)) for d in dimensions} for _ in range(MAX_DRAWS))
+        draws = ({d.name: d.draw(rng) for d in dimensions} for _ in range(MAX_DRAWS))
         if fresh := values if values not in taken else next((v for v in draws if v not in taken), None):
             taken.append(fresh)
             found.append(fresh)

@@ -67,11 +67,11 @@ class RouteSearch:
         if not self._proposals:
             rng = random.Random(self._seed)
             defaults = ((each, space.default(each, space.route)) for each in space.dimensions)
-            self._proposals.append({d.name: v or d.value(rng.randint(0, d.last)) for d, v in defaults})
+            self._proposals.append({d.name: v or d.draw(rng) for d, v in defaults})
         elif done == len(self._proposals):
             self._proposals += propose(space.dimensions, self.explored, self._batch, self._seed)
         return [
-            Case(space.route, values, is_sampled=True)
+            Case(space.route, values)
             for values in self._proposals[done : done + (self._batch if done else 1)]
         ]
 
@@ -120,11 +120,7 @@ class Search:
         numbered = enumerate(asked, start=len(self.drives) + 1)
         routes = [search.route_for(case, number) for number, (search, case) in numbered]
         outcomes = self.drive(routes)
-        compared = {
-            n: outcome
-            for n, outcome in enumerate(outcomes)
-            if outcome and (outcome.kind or asked[n][1].is_sampled)
-        }
+        compared = {n: outcome for n, outcome in enumerate(outcomes) if outcome}
         experts = dict(zip(compared, self.drive_expert([routes[n] for n in compared]), strict=True))
         # Where the expert's drive could not be staged, nothing shows that the case can be survived.
         excused = {

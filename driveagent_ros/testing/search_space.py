@@ -1,6 +1,7 @@
 """The ranges of a search, and where a route's defaults lie in them."""
 
 import math
+import random
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -36,6 +37,9 @@ class Dimension:
             return self.choices[number]
         inner = (math.floor(round(self.low / self.step, 6)) + number) * self.step
         return _text(self.low if number == 0 else self.high if number == self.last else inner)
+
+    def draw(self, rng: random.Random) -> str:
+        return self.value(rng.randint(0, self.last))
 
     def nearest(self, value: float | str) -> int | None:
         """The number of the nearest value. None for a word that is not among the choices."""
