@@ -20,9 +20,7 @@ from driveagent_ros.core.image_source import ImageSource, with_source
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.eval.metrics import estimate
-from driveagent_ros.tools import object_classes
-from driveagent_ros.tools.nms import suppress_duplicates
-from driveagent_ros.tools.owl import Owl
+from driveagent_ros.tools.lifted_boxes import LiftedDetection
 
 ROAD_USERS = ("vehicle", "bike", "motobike")
 LEAST_HEIGHT_PX, LEAST_OVERLAP, LEAST_CONFIDENCE = 12, 0.3, 0.3
@@ -35,12 +33,10 @@ Finder = Callable[[RgbImage], list[list[float]]]
 
 
 def tool_finder(settings: PolicySettings) -> Finder:
-    owl, sought = Owl(settings.detector, settings.device), object_classes.wanted([])
-    firsts = np.cumsum([0, *(len(kind.words) for kind in sought[:-1])])
+    tool = LiftedDetection(settings)
 
     def find(image: RgbImage) -> list[list[float]]:
-        boxes, scores = owl.detect(image, [f"a {word}" for kind in sought for word in kind.words])
-        found = suppress_duplicates(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)
+        found = tool.find(image, [])
         wanted = ("vehicle", "two-wheeler")
         return [
             list(box) for kind, box, score, _ in found if kind.family in wanted and score >= kind.least_score

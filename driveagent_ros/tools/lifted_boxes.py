@@ -8,7 +8,7 @@ import numpy as np
 
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.messages import Detection, ToolResult
-from driveagent_ros.core.rig import Camera, Depth
+from driveagent_ros.core.rig import Camera, Depth, RgbImage
 from driveagent_ros.core.settings import ToolSettings
 from driveagent_ros.tools import depth, detection, lifting, object_classes
 from driveagent_ros.tools.checkpoints import read_config
@@ -40,11 +40,15 @@ class LiftedDetection(detection.DetectionTool):
             f"{settings.detector} with {settings.depth_model}" if self._depth else settings.detector
         )
 
-    def run(self, job: Job) -> ToolResult:
-        camera, sought = detection.camera_of(job), object_classes.wanted(detection.phrases(job))
-        boxes, scores = self._owl.detect(job.picture, [f"a {word}" for kind in sought for word in kind.words])
+    def find(self, image: RgbImage, phrases: Sequence[str]) -> list[ScoredBox]:
+        """The 2D boxes, before they are lifted."""
+        sought = object_classes.wanted(phrases)
+        boxes, scores = self._owl.detect(image, [f"a {word}" for kind in sought for word in kind.words])
         firsts = np.cumsum([0, *(len(kind.words) for kind in sought[:-1])])
-        scored_boxes = suppress_duplicates(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)
+        return suppress_duplicates(boxes, np.maximum.reduceat(scores, firsts, axis=1), sought)
+
+    def run(self, job: Job) -> ToolResult:
+        camera, scored_boxes = detection.camera_of(job), self.find(job.picture, detection.phrases(job))
         depth_m = self._depth.estimate(job.picture) if self._depth and scored_boxes else None
         return detection.result(
             job, place(scored_boxes, camera, job.picture.shape[1] / job.picture.shape[0], depth_m)
