@@ -23,8 +23,10 @@ from driveagent_ros.learning.data.scenario_placer import (
     ScenarioPlacer,
     Search,
     Value,
+    across_flow,
     at_junction,
     at_merge,
+    before_exit,
     on_street,
 )
 from driveagent_ros.learning.data.splits import is_among
@@ -58,6 +60,16 @@ def _flow(rng: Random) -> dict[str, Value]:
 
 def _stream(rng: Random, start: carla.Location, end: carla.Location) -> dict[str, Value]:
     return _flow(rng) | {"start_actor_flow": start, "end_actor_flow": end}
+
+
+def _sparse_stream(rng: Random, start: carla.Location, end: carla.Location) -> dict[str, Value]:
+    nearest_m = rng.randint(35, 55)
+    faster = {"flow_speed": rng.randint(10, 18), "source_dist_interval": (nearest_m, nearest_m + 45)}
+    return {**_stream(rng, start, end), **faster}
+
+
+def _cycle_stream(rng: Random, start: carla.Location, _end: carla.Location) -> dict[str, Value]:
+    return _flow(rng) | {"start_actor_flow": start, "flow_speed": rng.randint(6, 12)}
 
 
 def _side(rng: Random) -> dict[str, Value]:
@@ -110,6 +122,11 @@ KINDS: dict[str, tuple[float, Search]] = {
     "VanillaNonSignalizedTurn": (1, at_junction("")),
     "T_Junction": (1, at_junction(None, (LEFT, RIGHT, STRAIGHT))),
     "MergerIntoSlowTraffic": (1, at_merge(_stream)),
+    "MergerIntoSlowTrafficV2": (1, at_merge(_stream, widest_deg=45)),
+    "HighwayExit": (1, before_exit(_stream)),
+    "InterurbanActorFlow": (1, across_flow("", 180, _sparse_stream)),
+    "InterurbanAdvancedActorFlow": (1, across_flow("", 90, _sparse_stream)),
+    "CrossingBicycleFlow": (1, across_flow(None, 180, _cycle_stream, of_cyclists=True)),
     "EnterActorFlow": (0.7, at_merge(_stream)),
     "HighwayCutIn": (0.7, at_merge(lambda _rng, start, _end: {"other_actor_location": start})),
 }

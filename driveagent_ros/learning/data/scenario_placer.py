@@ -1,5 +1,6 @@
 """Finds, by random search, a place in a town where a scenario can be staged, and a route through it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from random import Random
@@ -8,7 +9,14 @@ from typing import TypeAlias
 import carla
 
 from driveagent_ros.core.actions import Direction
-from driveagent_ros.world.lane_paths import junction_entries, lanes_across, towards, trace, turn_deg
+from driveagent_ros.world.lane_paths import (
+    junction_crossings,
+    junction_entries,
+    lanes_across,
+    towards,
+    trace,
+    turn_deg,
+)
 
 LIGHT, STOP_SIGN = "1000001", "206"
 TRIES = 300
@@ -36,6 +44,8 @@ class ScenarioPlacer:
         self._streets = [lane for lane in everywhere if not lane.is_junction]
         junctions = {lane.junction_id: lane for lane in everywhere if lane.is_junction}
         self._entries = [entry for _, lane in sorted(junctions.items()) for entry in junction_entries(lane)]
+        # They are too rare to be found by chance.
+        self._cycle_entries = [entry for entry in self._entries if _cycle_lane(entry)]
 
     def find(self, search: "Search") -> Placement | None:
         return next(filter(None, (search(self) for _ in range(TRIES))), None)
@@ -44,14 +54,16 @@ class ScenarioPlacer:
         waypoints = trace(self.rng.choice(self._streets), length_m, to_junction=True)
         return waypoints if len(waypoints) > length_m / 2 else None
 
-    def approach(self, signal: str | None, turns: tuple[Direction, ...]) -> Placement | None:
+    def approach(
+        self, signal: str | None, turns: tuple[Direction, ...], has_cycle_lane: bool = False
+    ) -> Placement | None:
         """Samples a route up to a junction and through it.
 
         `signal` is a landmark's type, "" for no light, None for any.
         """
-        if not self._entries:
+        if not (entries := self._cycle_entries if has_cycle_lane else self._entries):
             return None
-        entry = self.rng.choice(self._entries)
+        entry = self.rng.choice(entries)
         before = trace(entry, -self.rng.uniform(25, 70), to_junction=True)[::-1]
         if len(before) < 11:
             return None
@@ -89,10 +101,19 @@ class ScenarioPlacer:
 
 
 Search = Callable[[ScenarioPlacer], Placement | None]
+FlowParameters = Callable[[Random, carla.Location, carla.Location], dict[str, Value]]
+"""Gets the start and the end of a flow."""
 
 
 def _turn(entry: carla.Waypoint, beyond: carla.Waypoint) -> Direction:
     return Direction.of_turn(-turn_deg(entry, beyond) / 57.3)
+
+
+def _cycle_lane(lane: carla.Waypoint) -> carla.Waypoint | None:
+    beside = lane
+    while beside and beside.lane_type != carla.LaneType.Biking:
+        beside = beside.get_right_lane()
+    return beside
 
 
 def on_street(lanes: str, parameters: Callable[[Random], dict[str, Value]], length_m: float = 90) -> Search:
@@ -130,10 +151,10 @@ def at_junction(
     return search
 
 
-def at_merge(parameters: Callable[[Random, carla.Location, carla.Location], dict[str, Value]]) -> Search:
-    """Makes a search for a merge.
+def at_merge(parameters: FlowParameters, widest_deg: float = 180) -> Search:
+    """Makes a search for a place where another road leads into the ego's exit.
 
-    `parameters` gets the start and end of another road's way into the ego's exit.
+    The two roads meet at `widest_deg` or less, so a small angle finds a ramp.
     """
 
     def search(placer: ScenarioPlacer) -> Placement | None:
@@ -141,7 +162,8 @@ def at_merge(parameters: Callable[[Random, carla.Location, carla.Location], dict
             return None
         inside = next((index for index, lane in enumerate(placement.waypoints) if lane.is_junction), 0)
         others = junction_entries(placement.waypoints[inside]) if inside else []
-        others = [entry for entry in others if entry.road_id != placement.waypoints[inside - 1].road_id]
+        own = placement.waypoints[inside - 1]
+        others = [e for e in others if e.road_id != own.road_id and abs(turn_deg(own, e)) <= widest_deg]
         if not others:
             return None
         entry, end = placer.rng.choice(others), placement.waypoints[-1].transform.location
@@ -150,6 +172,53 @@ def at_merge(parameters: Callable[[Random, carla.Location, carla.Location], dict
         if not is_direct or joined[-1].transform.location.distance(end) > 2:
             return None
         return Placement(placement.waypoints, parameters(placer.rng, start.transform.location, end))
+
+    return search
+
+
+def across_flow(
+    signal: str | None, heading_deg: float, parameters: FlowParameters, of_cyclists: bool = False
+) -> Search:
+    """Makes a search for a left turn across a lane that runs straight through the junction.
+
+    `heading_deg` is that lane's, to the right of the ego's. Cyclists start on the cycle lane beside it.
+    """
+
+    def search(placer: ScenarioPlacer) -> Placement | None:
+        if not (placement := placer.approach(signal, (LEFT,), of_cyclists)):
+            return None
+        if not (inside := next((lane for lane in placement.waypoints if lane.is_junction), None)):
+            return None
+        for entry, beyond in junction_crossings(inside):
+            is_its_arm = abs(math.remainder(turn_deg(inside, entry) - heading_deg, 360)) < 30
+            before, after = trace(entry, -45, to_junction=True), trace(beyond, 30)
+            start = _cycle_lane(before[-1]) if of_cyclists else before[-1]
+            if (
+                start
+                and is_its_arm
+                and _turn(entry, beyond) == STRAIGHT
+                and min(len(before), len(after)) > 10
+            ):
+                ends = start.transform.location, after[-1].transform.location
+                return Placement(placement.waypoints, parameters(placer.rng, *ends))
+        return None
+
+    return search
+
+
+def before_exit(parameters: FlowParameters) -> Search:
+    """Makes a search for a right exit, with the ego a lane away from it. The flow takes that exit."""
+
+    def search(placer: ScenarioPlacer) -> Placement | None:
+        if not (placement := placer.approach("", (RIGHT, STRAIGHT))):
+            return None
+        lanes = placement.waypoints
+        if lanes_across(lanes[0])[-1].lane_id != lanes[0].lane_id:
+            return None
+        if (changed := placer.over_a_lane(lanes, 10)) is lanes:
+            return None
+        ends = trace(lanes[0], -25)[-1].transform.location, lanes[-1].transform.location
+        return Placement(changed, parameters(placer.rng, *ends), trigger=1)
 
     return search
 
