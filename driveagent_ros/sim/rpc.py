@@ -174,7 +174,8 @@ class RpcConnection(asyncio.BufferedProtocol):
 
     def _add_manager(self, address: list[Any]) -> bool:
         # On a host with no route the client registers port 0.
-        port = self._keep_alive.port = int(address[1] or self._asked_port) & 0xFFFF
+        port = int(address[1] or self._asked_port) & 0xFFFF
+        self._keep_alive.watch(port)
         self._managers[port] = self._keep_alive
         return True
 

@@ -14,6 +14,8 @@ import msgpack
 HEAD_START_S = 0.001
 WORKER_WAIT_S = 0.2
 STALL_S = 3.0
+# The light manager makes these as a frame arrives, so they do not show that a tick has returned.
+CALLS_OF_STREAM_THREAD = ("query_lights_state", "update_lights_state")
 log = logging.getLogger(__name__)
 
 
@@ -30,9 +32,14 @@ class TrafficManagerKeepAlive:
         self._stall_timer: asyncio.TimerHandle | None = None
         self._wake_task: asyncio.Task[None] | None = None
 
+    def watch(self, port: int) -> None:
+        """Notes a new manager. Its first tick can be missed too, before its worker has made any step."""
+        self.port, self._stepped = port, True
+
     def must_delay_reply(self, call: str, synchronous: bool) -> bool:
         """Notes a call as it arrives. If this returns True, its reply must await `wait_before_reply`."""
-        self.stop()
+        if call not in CALLS_OF_STREAM_THREAD:
+            self.stop()
         if self.port is None:
             return False
         if call == "get_vehicle_light_states":  # Once in each of the worker's steps.

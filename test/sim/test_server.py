@@ -165,16 +165,22 @@ def test_a_frame_is_not_kept_for_a_socket_that_comes_late(address, client):
     assert first > missed
 
 
-def test_a_traffic_manager_that_misses_a_tick_is_woken(address, client):
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([("get_vehicle_light_states",)], []), ([], []), ([], [("query_lights_state", "")])],
+    ids=["after a step", "at its first tick", "as the lamps change"],
+)
+def test_a_traffic_manager_that_misses_a_tick_is_woken(address, client, before, after):
     """The real fault is a rare race, so a bare socket plays the manager that sleeps on."""
     world = client.get_world()
     world.apply_settings(carla.WorldSettings(True, False, 0.05))
     with socket.create_server(("127.0.0.1", 0)) as manager, socket.create_connection(address, 30) as link:
         for name, *arguments in [
             ("add_traffic_manager_running", manager.getsockname()),
-            ("get_vehicle_light_states",),
+            *before,
             ("get_episode_settings",),
             ("tick_cue",),
+            *after,
         ]:
             link.sendall(msgpack.packb([0, 1, name, [[False], *arguments]]))
             link.recv(65536)
