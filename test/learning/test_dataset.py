@@ -278,6 +278,14 @@ def test_practice_routes_can_be_held_to_some_types(tmp_path):
             printed("practice", "Gridford", "--types", wrong, "--out", tmp_path / "more")
 
 
+def test_practice_flows_can_be_staged_where_they_are_placed(tmp_path):
+    for town, types in ("Gridford", "Interurban"), ("Ringway", "HighwayExit,TrafficV2"):
+        folder = tmp_path / town
+        printed("practice", town, "--routes", 4, "--types", types, "--out", folder)
+        assert len(set(re.findall(r'type="(\w+)"', (folder / "routes.xml").read_text()))) == 2
+        assert "cannot" not in printed("check", folder / "routes.xml", "--maps", folder / "towns", "--strict")
+
+
 @pytest.mark.parametrize("distance_m, kind", [(30, "red light"), (2, "at the line")])
 def test_waiting_at_the_line_is_a_kind_of_its_own(distance_m, kind):
     light = LIGHT.model_copy(update={"distance_m": distance_m})

@@ -215,7 +215,7 @@ def before_exit(parameters: FlowParameters) -> Search:
         lanes = placement.waypoints
         if lanes_across(lanes[0])[-1].lane_id != lanes[0].lane_id:
             return None
-        if (changed := placer.over_a_lane(lanes, 10)) is lanes:
+        if (changed := placer.over_a_lane(lanes, 14)) is lanes:
             return None
         ends = trace(lanes[0], -25)[-1].transform.location, lanes[-1].transform.location
         return Placement(changed, parameters(placer.rng, *ends), trigger=1)
