@@ -20,6 +20,9 @@ def size_px(picture: RgbImage) -> tuple[int, int]:
 
 
 def resize(picture: RgbImage, to_px: tuple[int, int]) -> RgbImage:
+    # Halving has a fast path, and leaves a quarter of the pixels for the slow one.
+    if all(side % 2 == 0 and side >= 3 * to for side, to in zip(size_px(picture), to_px, strict=True)):
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     shrinks = to_px[0] * to_px[1] < picture.shape[0] * picture.shape[1]
     return cv2.resize(picture, to_px, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 

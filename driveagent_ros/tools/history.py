@@ -78,5 +78,9 @@ class Retrieval(Tool):
         frame_index: Literal["current", "1s_ago", "2s_ago", "3s_ago", "4s_ago", "5s_ago"]
 
     def run(self, job: Job) -> ToolResult:
-        when = f"{job.age_s} s ago" if job.age_s else "now"
-        return ToolResult(text=f"The {job.view} view, {when}.", picture_png=pictures.encode(job.picture))
+        return retrieved(job.picture, job.view, job.age_s)
+
+
+def retrieved(image: RgbImage, view: str | None, age_s: int) -> ToolResult:
+    when = f"{age_s} s ago" if age_s else "now"
+    return ToolResult(text=f"The {view} view, {when}.", picture_png=pictures.encode(image))

@@ -17,7 +17,7 @@ from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import DEFAULT_RIG, RgbImage, Rig
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.tools.client import ToolClient
-from driveagent_ros.tools.history import History, Retrieval
+from driveagent_ros.tools.history import History, Retrieval, retrieved
 from driveagent_ros.tools.server import NODE_TOOLS, ToolServer, failure
 from driveagent_ros.tools.tool import Tool, ToolError, for_rig
 
@@ -88,8 +88,7 @@ class ToolSession:
             if name == self.withheld:
                 raise ToolError(f"{name} is not available.")
             source = self._find(key)
-            result = self._toolbox.send(name, self._request(key, source, params))
-            image = _image_of(name, result)
+            result, image = self._run(name, key, source, params)
         except ToolError as error:
             result, image = failure(str(error)[:MAX_ERROR_CHARACTERS]), None
         self.calls.append(ToolCall(name=name, params=params, **dict(result)))
@@ -104,6 +103,15 @@ class ToolSession:
         camera = self._toolbox.rig.cameras.get(source.view or "")
         origin = ImageSource(camera, name, result.region or WHOLE, source.age_s, self._frame.tick.ego)
         return made, with_source(pictures.resize(image, self.seen_px[made]), origin)
+
+    def _run(
+        self, name: str, key: str, source: _Source, params: dict[str, Any]
+    ) -> tuple[ToolResult, RgbImage | None]:
+        if name == Retrieval.name:
+            # Its picture is at hand. Packing that for a server and back would cost more than the model does.
+            return retrieved(source.image, source.view, source.age_s), source.image
+        result = self._toolbox.send(name, self._request(key, source, params))
+        return result, _image_of(name, result)
 
     def _image_key(self, name: str, params: dict[str, Any]) -> str:
         """Checks the call, and names the image that it is about."""
