@@ -42,7 +42,7 @@ def main() -> None:
                 download(default_model)
             for embedder in {TeamSettings().embedder, ENCODER}:
                 download(embedder, EMBEDDER_FILES)
-            download(str(read_recipe("cpu-objects", []).backbone))
+            download(str(read_recipe("cpu", []).backbone))
     except InputError as error:
         sys.exit(f"Error: {error}")
     try:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from driveagent_ros.core.record import Record
 
 CONFIG_FILE, PROMPT_FILE, ENCODER_FILE = "driver.json", "prompt.jinja", "encoder.safetensors"
+WORDS_FILE = "words.json"
 FORMAT_VERSION = 2
 BUNDLED_DRIVER = Path(__file__).parent / "driver"
 Side = Annotated[int, Field(ge=28, le=4096)]
@@ -29,6 +30,8 @@ class AdapterConfig(Record):
     glance_px: tuple[Side, Side] | None = None
     temperature: float | None = Field(None, ge=0, le=10)
     max_sentences: int | None = Field(None, ge=1, le=20)
+    known_words: bool = False
+    """Whether its sentences are made only of the tokens in `words.json`, which it was taught."""
 
     @property
     def has_encoder(self) -> bool:

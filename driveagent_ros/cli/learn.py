@@ -103,7 +103,7 @@ def dataset(
 def train(
     datasets: Annotated[list[Path], typer.Argument(help="Folders that `driveagent dataset` wrote.")],
     out: Out,
-    recipe: Annotated[str, typer.Option(help="cpu, gpu, qwen-paper or a YAML file.")] = "cpu",
+    recipe: Annotated[str, typer.Option(help="cpu, cpu-small, gpu, qwen-paper or a YAML file.")] = "cpu",
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Changes the recipe: sft.steps=100."),
@@ -121,19 +121,14 @@ def train(
     """Train an adapter in DriveAgent-R1's three stages."""
     require_extra("train", "`driveagent train`")
     from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER
-    from driveagent_ros.learning.train.recipe import STAGES, TITLES, read_recipe
+    from driveagent_ros.learning.train.recipe import TITLES, read_recipe
 
     chosen = read_recipe(recipe, changes or [])
-    offered = [name for name in STAGES if getattr(chosen, name)]
-    named = set(offered) if stages is None else {name.strip().lower() for name in stages.split(",")}
-    if not named <= set(offered):
-        raise InputError(f"--stages cannot be {stages!r}: the stages are {', '.join(offered)}.")
+    names = chosen.stages(stages)
     from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start
-    job = TrainingJob(
-        chosen, datasets, out, [n for n in STAGES if n in named], start, device, loaders, checkpoint_every_s
-    )
+    job = TrainingJob(chosen, datasets, out, names, start, device, loaders, checkpoint_every_s)
     with _progress() as progress:
         bars: dict[str, Any] = {}
 

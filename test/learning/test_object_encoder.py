@@ -3,13 +3,14 @@
 import json
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from driveagent_ros.agent.adapter_config import ENCODER_FILE
+from driveagent_ros.agent.adapter_config import ENCODER_FILE, WORDS_FILE
 from driveagent_ros.agent.agent import Agent
 from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.agent.backends.objects.backbone import Backbone
@@ -17,8 +18,10 @@ from driveagent_ros.agent.backends.objects.detector import CELL_PX, IMAGE, OBJEC
 from driveagent_ros.agent.backends.objects.geometry import KINDS, Geometry
 from driveagent_ros.agent.backends.objects.planner import CHOICES, Planner
 from driveagent_ros.agent.backends.weights import find_file
+from driveagent_ros.agent.parser import read_section
 from driveagent_ros.agent.state_features import state_features_of
 from driveagent_ros.core.errors import InputError
+from driveagent_ros.core.files import write_json
 from driveagent_ros.core.image_source import ImageSource
 from driveagent_ros.core.messages import Detection
 from driveagent_ros.core.output_dir import whole_lines
@@ -61,12 +64,12 @@ def changes(tmp_path_factory):
 def trained(data, changes, tmp_path_factory):
     out, settings = tmp_path_factory.mktemp("trained"), [f"--set={change}" for change in changes]
     stages = "--stages", ",".join(STAGES)
-    printed("train", data, "--recipe", "cpu-objects", *settings, *stages, "--out", out, "--device", "cpu")
+    printed("train", data, "--recipe", "cpu", *settings, *stages, "--out", out, "--device", "cpu")
     return out
 
 
 def test_the_backbone_takes_the_pretrained_weights_as_they_were_trained():
-    state = load_file(find_file(read_recipe("cpu-objects", []).backbone, "model.safetensors"))
+    state = load_file(find_file(read_recipe("cpu", []).backbone, "model.safetensors"))
     backbone, grid = Backbone(), torch.randn(1, 96, 4, 4)
     backbone.take(state)
     name = "blocks.2.3.pw_exp"
@@ -81,7 +84,7 @@ def test_the_backbone_takes_the_pretrained_weights_as_they_were_trained():
 def test_a_backbone_of_another_network_is_refused(changes, tmp_path):
     save_file({"conv_stem.weight": torch.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="not a checkpoint of timm's mobilenetv4_conv_small"):
-        LoraModel(read_recipe("cpu-objects", changes), "cpu").load_backbone(str(tmp_path))
+        LoraModel(read_recipe("cpu", changes), "cpu").load_backbone(str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +178,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(trained, data, changes, t
             raise KeyboardInterrupt
 
     monkeypatch.setattr(trainer, "draw_curves", lambda *_: None)
-    recipe, start = read_recipe("cpu-objects", changes), str(trained / "sight")
+    recipe, start = read_recipe("cpu", changes), str(trained / "sight")
     job = TrainingJob(recipe, [data], tmp_path, ["planning"], start, device="cpu", checkpoint_every_s=0)
     with pytest.raises(KeyboardInterrupt):
         Trainer(job, interrupt).run()
@@ -185,7 +188,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(trained, data, changes, t
 
 
 def test_a_dataset_of_format_1_trains_it_too(changes, tmp_path):
-    recipe = read_recipe("cpu-objects", [*changes, "sight.steps=2", "planning.steps=2"])
+    recipe = read_recipe("cpu", [*changes, "sight.steps=2", "planning.steps=2"])
     adapter = Trainer(TrainingJob(recipe, [STORED], tmp_path, STAGES, device="cpu")).run()
     assert all(each.isfinite().all() for each in load_file(adapter / ENCODER_FILE).values())
 
@@ -193,7 +196,7 @@ def test_a_dataset_of_format_1_trains_it_too(changes, tmp_path):
 @pytest.mark.parametrize("number", [1, 2])
 def test_a_tools_picture_gives_the_same_tokens_in_driving_as_in_training(trained, data, changes, number):
     sample, tools = Samples([data])[number], StoredTools()
-    lora_model = LoraModel(read_recipe("cpu-objects", changes), "cpu").eval()
+    lora_model = LoraModel(read_recipe("cpu", changes), "cpu").eval()
     lora_model.load(str(trained / "sft"))
     stage = SftStage(
         "sft",
@@ -223,3 +226,21 @@ def test_a_tools_picture_gives_the_same_tokens_in_driving_as_in_training(trained
     assert torch.allclose(torch.tensor(sources), torch.cat(batch.descriptions), atol=0.02)
     assert len(taught) == 14 and torch.allclose(made[-1], taught, atol=0.05)
     assert not torch.allclose(taught[-2:], taught[:2], atol=0.05)
+
+
+def test_it_speaks_only_in_the_words_that_it_was_taught(trained, data, tmp_path):
+    def said(adapter):
+        settings = PolicySettings(adapter=str(adapter), device="cpu", mode="text", temperature=1)
+        text = Agent(settings, StoredTools()).decide(Samples([data])[0].frame()).text
+        return set(read_section(text, "description"))
+
+    adapter = shutil.copytree(trained / "sft", tmp_path / "adapter")
+    tokenizer = load_backend(PolicySettings(adapter=str(adapter), device="cpu"))._weights.tokenizer
+    taught = set(tokenizer.decode(json.loads((adapter / WORDS_FILE).read_text())))
+    assert set("Red light") <= taught and said(adapter) <= taught
+    write_json(adapter / WORDS_FILE, [])
+    assert not said(adapter) <= taught
+    for text, message in ("[1000000]", "made for another model"), ('["red"]', "not a list of token ids"):
+        (adapter / WORDS_FILE).write_text(text)
+        with pytest.raises(InputError, match=message):
+            said(adapter)

@@ -12,7 +12,7 @@ LEAST = (
 )
 
 
-@pytest.mark.parametrize("name", ["cpu", "cpu-objects", "gpu", "qwen-paper"])
+@pytest.mark.parametrize("name", ["cpu", "cpu-small", "gpu", "qwen-paper"])
 def test_a_bundled_recipe_is_read_alike_from_a_copy_saved_on_windows(name, tmp_path):
     copy = tmp_path / "copy.yaml"
     copy.write_text((RECIPES / f"{name}.yaml").read_text(), encoding="utf-8-sig", newline="\r\n")
@@ -38,6 +38,20 @@ def test_set_changes_numbers_and_lists_and_its_epochs_replace_the_recipes_steps(
     assert recipe.layout.sharp_px == (64, 128)
 
 
+@pytest.mark.parametrize(
+    ("recipe", "named", "run"),
+    [
+        ("cpu", "SFT, sight", "sight planning sft"),
+        ("cpu", "sight", "sight"),
+        ("cpu", "ams,sft", "sft ams"),
+        ("cpu-small", "sight,sft", "sight sft"),
+        ("gpu", None, "sft fcm ams"),
+    ],
+)
+def test_stages_run_in_order_and_none_reads_the_planner_of_another_detector(recipe, named, run):
+    assert read_recipe(recipe, []).stages(named) == run.split()
+
+
 def test_a_template_is_found_beside_its_recipe(tmp_path):
     (tmp_path / "r.yaml").write_text(LEAST + "prompt: mine.jinja")
     assert read_recipe(str(tmp_path / "r.yaml"), []).template == tmp_path / "mine.jinja"
@@ -46,7 +60,7 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
 @pytest.mark.parametrize(
     ("text", "changes", "message"),
     [
-        (None, [], "Give a file, or one of cpu, cpu-objects, gpu, qwen-paper."),
+        (None, [], "Give a file, or one of cpu, cpu-small, gpu, qwen-paper."),
         ("", [], "must hold one setting a line"),
         ("sft: [", [], "is not valid YAML"),
         (LEAST + "sft: {}", [], "line 5: 'sft' is set twice."),

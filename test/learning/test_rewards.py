@@ -62,6 +62,12 @@ def test_a_mode_that_its_behaviour_belies_costs_and_in_the_last_stage_so_does_no
     assert rewards.tool_terms(group, [0, 0, 0, 1, 0], "contrast") == [-0.2, -0.2, -0.2, 0.2, 0]
 
 
+@pytest.mark.parametrize(("call_cost", "term"), [(0.125, -0.075), (0.01, 0.04)])
+def test_a_small_gain_pays_only_where_a_call_is_cheap(call_cost, term):
+    group = [thought("text", 0), thought("tool", 1)]
+    assert rewards.tool_terms(group, [0.5, 0.55], "contrast", 1, call_cost) == pytest.approx([0, term])
+
+
 @pytest.mark.parametrize(
     ("kind", "progress", "score", "calls", "failed", "term"),
     [

@@ -43,7 +43,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def changes(tmp_path_factory):
-    """To the bundled driver's recipe."""
+    """To the recipe cpu-small."""
     model = tiny_models.idefics(tmp_path_factory.mktemp("model"))
     sizes = ["layout.sharp_px=[128, 64]", "layout.glance_px=[64, 64]", "sight.batch=3", "sft.accumulate=1"]
     return [f"layout.model={model}", *sizes, "sight.steps=25", "sft.steps=2"]
@@ -53,12 +53,23 @@ def changes(tmp_path_factory):
 def trained(data, changes, tmp_path_factory):
     out = tmp_path_factory.mktemp("trained")
     settings = [f"--set={change}" for change in changes]
-    printed("train", data, *settings, "--stages", "sight,sft", "--out", out, "--device", "cpu")
+    printed(
+        "train",
+        data,
+        "--recipe=cpu-small",
+        *settings,
+        "--stages",
+        "sight,sft",
+        "--out",
+        out,
+        "--device",
+        "cpu",
+    )
     return out
 
 
 def test_pretraining_trains_the_encoder_and_sft_only_its_projectors(trained, changes):
-    before = LoraModel(read_recipe("cpu", changes), "cpu").encoder.half().state_dict()
+    before = LoraModel(read_recipe("cpu-small", changes), "cpu").encoder.half().state_dict()
     sight, sft = (load_file(trained / stage / FILE) for stage in ("sight", "sft"))
 
     def moved(first, second):
@@ -75,7 +86,7 @@ def test_an_interrupted_run_keeps_its_statistics_and_momentum(trained, data, cha
             raise KeyboardInterrupt
 
     monkeypatch.setattr(trainer, "draw_curves", lambda *_: None)
-    recipe = read_recipe("cpu", changes)
+    recipe = read_recipe("cpu-small", changes)
     plan = TrainingJob(recipe, [data], tmp_path, ["sight", "sft"], device="cpu", checkpoint_every_s=0)
     with pytest.raises(KeyboardInterrupt):
         Trainer(plan, interrupt).run()
@@ -87,7 +98,7 @@ def test_an_interrupted_run_keeps_its_statistics_and_momentum(trained, data, cha
 
 
 def test_the_auxiliary_targets_hold_what_the_description_says_and_each_speeds_plan(data, changes):
-    lora_model = LoraModel(read_recipe("cpu", changes), "cpu")
+    lora_model = LoraModel(read_recipe("cpu-small", changes), "cpu")
     training_stage = EncoderPretraining("sight", lora_model.recipe.sight, lora_model, Samples([data]))
     targets, (drawn, _) = training_stage.prepare(0), training_stage._draw(0)
     for sample, told in zip(drawn, targets.told[::2], strict=True):
@@ -113,7 +124,7 @@ def test_a_description_of_the_first_release_is_read_back_clause_by_clause():
 
 def test_an_image_has_the_same_place_in_training_and_in_driving(trained, changes):
     driving = load_backend(PolicySettings(adapter=str(trained / "sft"), device="cpu", precision="float32"))
-    lora_model = LoraModel(read_recipe("cpu", changes), "cpu").eval()
+    lora_model = LoraModel(read_recipe("cpu-small", changes), "cpu").eval()
     training, image_numbers = RolloutBackend(lora_model, PolicySettings()), {"driving": [], "training": []}
     for name, encoder in ("driving", driving._model.own_encoder), ("training", lora_model.encoder):
         encoder.register_forward_pre_hook(
@@ -138,7 +149,7 @@ def test_the_same_images_at_another_speed_are_read_anew_and_as_in_training(train
     for speed_mps in 5.0, 5.1:  # They are alike in the prompt's words.
         frame = Frame(sample.tick.at_speed(speed_mps), sample.frame().views)
         agent.think(frame, sample.history(), random.Random(0))
-    lora_model = LoraModel(read_recipe("cpu", [*changes, "sft.jitter=0"]), "cpu").eval()
+    lora_model = LoraModel(read_recipe("cpu-small", [*changes, "sft.jitter=0"]), "cpu").eval()
     lora_model.load(str(trained / "sft"))
     lora_model.encoder.projectors[0].register_forward_hook(lambda _, __, made: read.append(made))
     training_stage = SftStage(
@@ -164,4 +175,4 @@ def test_an_adapter_whose_encoder_is_lost_or_foreign_is_refused(trained, tmp_pat
 
 def test_qwen_takes_no_small_encoder(tmp_path):
     with pytest.raises(InputError, match="only SmolVLM and Idefics3 take an adapter's encoder"):
-        LoraModel(read_recipe("cpu", [f"layout.model={tiny_models.qwen(tmp_path)}"]), "cpu")
+        LoraModel(read_recipe("cpu-small", [f"layout.model={tiny_models.qwen(tmp_path)}"]), "cpu")

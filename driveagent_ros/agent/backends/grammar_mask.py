@@ -12,6 +12,8 @@ from driveagent_ros.agent.backends.weights import Weights
 
 # How llguidance starts the spelling of a control token.
 SPECIAL_MARK = b"\xff"
+# Where the grammar allows this share of the vocabulary, the text is free.
+FREE_TEXT_SHARE = 0.05
 
 
 class GrammarMask:
@@ -21,6 +23,7 @@ class GrammarMask:
         self._size = weights.model.get_output_embeddings().out_features
         self._vocabulary = _vocabulary(weights, max(self._size, len(weights.tokenizer)))
         self._compiled: dict[str, llguidance.LLMatcher] = {}
+        self._words = np.array(weights.words, int)
 
     def fork(self) -> "GrammarMask":
         """Returns a mask for another answer. It shares the vocabulary, which takes a second to build."""
@@ -52,7 +55,11 @@ class GrammarMask:
 
     def allowed(self) -> torch.Tensor:
         bits = np.unpackbits(np.frombuffer(self._matcher.compute_bitmask(), np.uint8), bitorder="little")
-        return torch.from_numpy(np.flatnonzero(bits[: self._size].view(bool)))
+        is_allowed = bits[: self._size].view(bool)
+        known = self._words[is_allowed[self._words]]
+        if len(known) and np.count_nonzero(is_allowed) > FREE_TEXT_SHARE * self._size:
+            return torch.from_numpy(known)
+        return torch.from_numpy(np.flatnonzero(is_allowed))
 
     def accept(self, tokens: list[int]) -> None:
         self._matcher.consume_tokens(tokens)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import transformers
-from pydantic import ValidationError
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, AutoTokenizer, ProcessorMixin
 from transformers.utils import cached_file
@@ -20,6 +20,7 @@ from driveagent_ros.agent.adapter_config import (
     CONFIG_FILE,
     ENCODER_FILE,
     PROMPT_FILE,
+    WORDS_FILE,
     AdapterConfig,
 )
 from driveagent_ros.agent.backend import Turn
@@ -49,6 +50,8 @@ class Weights:
     details: dict[str, str]
     layout: AdapterConfig = field(default_factory=AdapterConfig)
     prompt: Path | None = None
+    words: Sequence[int] = ()
+    """The token ids that free text is made of. With none, it may use the whole vocabulary."""
 
     @cached_property
     def control_tokens(self) -> dict[int, str]:
@@ -154,14 +157,19 @@ def load_weights(settings: PolicySettings, layout: AdapterConfig | None = None) 
                 tokenizer = AutoTokenizer.from_pretrained(adapter)
     with loading("model", name):
         model = _load_model(source, getattr(torch, precision), layout)
+    words = []
     if adapter_name:
         with loading("adapter", adapter_name):
             model = _merge(model, adapter, len(tokenizer))
             if layout.has_encoder:
                 load_encoder(model.own_encoder, adapter)
+            if layout.known_words:
+                words = read_words(adapter, model)
     with loading("model", name):
         _check_tags(model, tokenizer)
-        weights = Weights(source, model.to(device).eval(), tokenizer, chat_template, details, layout, prompt)
+        weights = Weights(
+            source, model.to(device).eval(), tokenizer, chat_template, details, layout, prompt, words
+        )
         weights.chat_text([Turn("user", ["A broken chat template is refused here."])])
     return weights
 
@@ -184,6 +192,18 @@ def load_encoder(encoder: torch.nn.Module, adapter: str) -> None:
         encoder.load_state_dict(load_file(path))
     except RuntimeError as error:
         raise ValueError(f"its {ENCODER_FILE} was made for another model") from error
+
+
+def read_words(adapter: str, model: Any) -> list[int]:
+    if not (path := find_file(adapter, WORDS_FILE)):
+        raise ValueError(f"it has no {WORDS_FILE}")
+    try:
+        words = TypeAdapter(list[NonNegativeInt]).validate_json(path.read_text("utf-8-sig"))
+    except ValidationError as error:
+        raise ValueError(f"its {WORDS_FILE} is not a list of token ids") from error
+    if max(words, default=0) >= model.get_output_embeddings().out_features:
+        raise ValueError(f"its {WORDS_FILE} was made for another model")
+    return words
 
 
 def find_file(source: str, file: str) -> Path | None:

@@ -23,7 +23,7 @@ from driveagent_ros.tools.tool import Job
 SMALL_PX = 12
 # A green light decides nothing, but it has to be read to know that.
 READ_WITHIN_M = 45.0
-FOLLOWED_WITHIN_M, WIDTH_MATTERS_M = 15.0, 25.0
+WIDTH_MATTERS_M = 25.0
 ZOOM_PX, ZOOM_STEP_PX = (192, 96), (80, 40)
 # About the errors of the default detector, so that a model learns to trust its boxes no more than they merit.
 MISSED_SHARE, RANGE_ERROR = 0.2, 0.08
@@ -60,7 +60,7 @@ def _needs(lesson: Lesson, cause: Cause) -> Iterator[tuple[Need, str, dict[str, 
         yield "too small", *closer
     if fact.role == "blocker":
         yield "gap", *_retrieval(sighting.view, "1s_ago")
-    if fact.role == "crosser" or (fact.role == "leader" and fact.distance_m < FOLLOWED_WITHIN_M):
+    if fact.role == "crosser":
         yield "over time", *_retrieval(sighting.view, "1s_ago")
     is_obstacle = fact.role == "obstacle" or (fact.role != "signal" and cause.noun == "obstacle")
     if is_obstacle and is_in_front and sighting.speed_mps <= MOVING_MPS and sighting.body:

@@ -1,39 +1,51 @@
-# The bundled driver, on two CPU cores: a small vision encoder, and 2 of SmolVLM-256M's 30 language layers.
+# The bundled driver, on two CPU cores: the object encoder, and 2 of SmolVLM-256M's 30 language layers.
 version: 1
 layout:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
-  small_encoder: true
+  object_encoder: true
   text_layers: 2
-  sharp_px: [512, 256]
-  glance_px: [128, 64]
+  sharp_px: [640, 384]
+  glance_px: [448, 256]
   temperature: 0
   max_sentences: 1
-prompt: compact
+  known_words: true
+prompt: surround
+backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
+stored_tools: true
 ranks: {text: 64}
 sight:
-  steps: 3600
-  batch: 16
+  steps: 5500
+  batch: 6
   optimiser: muon
-  learning_rate: 4e-3
+  learning_rate: 3e-3
   schedule: cosine
-  warm_up: 0.03
-  weight_decay: 0.1
+  warm_up: 0.02
+  weight_decay: 0.01
   balance: 0.6
-  jitter: 0.2
-  caution: 2
+  jitter: 0.1
+planning:
+  steps: 1800
+  batch: 48
+  optimiser: muon
+  learning_rate: 1e-2
+  schedule: cosine
+  warm_up: 0.02
+  weight_decay: 0.1
+  balance: 0.4
+  jitter: 0.3
+  caution: 1.5
 sft:
-  steps: 1600
-  batch: 1
-  accumulate: 6
+  steps: 1000
+  batch: 2
+  speeds: 4
   optimiser: muon
   learning_rate: 2e-3
   schedule: cosine
   warm_up: 0.01
-  forced_share: 0.1
-  first_step_weight: 4
+  forced_share: 0.25
+  first_step_weight: 3
   balance: 0.6
   rival_share: 0.02
-  jitter: 0.15
-  caution: 2
-fcm: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1}
-ams: {steps: 20, batch: 2, group: 4, learning_rate: 2e-5, rarity_weight: 0, max_tool_calls: 1, tool_reward: window}
+  caution: 1.5
+fcm: {steps: 25, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
+ams: {steps: 15, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}

@@ -1,7 +1,7 @@
 """A VLM with an adapter that is being trained."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +13,15 @@ from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import load_file, save
 from torch.nn import functional
 
-from driveagent_ros.agent.adapter_config import CONFIG_FILE, ENCODER_FILE, FORMAT_VERSION, PROMPT_FILE
+from driveagent_ros.agent.adapter_config import (
+    CONFIG_FILE,
+    ENCODER_FILE,
+    FORMAT_VERSION,
+    PROMPT_FILE,
+    WORDS_FILE,
+)
 from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES, family_of
-from driveagent_ros.agent.backends.weights import find_file, load_encoder, load_weights
+from driveagent_ros.agent.backends.weights import find_file, load_encoder, load_weights, read_words
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.files import write_json
 from driveagent_ros.core.settings import PolicySettings
@@ -214,6 +220,11 @@ class LoraModel(torch.nn.Module):
             peft.set_peft_model_state_dict(self.adapted, saved)
             if self.encoder:
                 load_encoder(self.encoder, source)
+            if find_file(source, WORDS_FILE):
+                self.add_words(read_words(source, self.model))
+
+    def add_words(self, token_ids: Iterable[int]) -> None:
+        self.own_words = sorted({*self.own_words, *token_ids})
 
     def save(self, folder: Path, knows_sprints: bool) -> None:
         """Saves the adapter atomically, in the form that `--adapter` takes."""
@@ -225,6 +236,8 @@ class LoraModel(torch.nn.Module):
         _save_float16(self._state(), partial / "adapter_model.safetensors")
         if self.encoder:
             _save_float16(self.encoder.state_dict(), partial / ENCODER_FILE)
+        if self.recipe.layout.known_words:
+            write_json(partial / WORDS_FILE, self.own_words)
         version = FORMAT_VERSION if knows_sprints else 1
         write_json(partial / CONFIG_FILE, self.recipe.layout.model_dump() | {"version": version})
         shutil.copyfile(self.recipe.template, partial / PROMPT_FILE)

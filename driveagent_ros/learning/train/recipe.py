@@ -11,6 +11,7 @@ from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
 from driveagent_ros.core.record import Record, explain
+from driveagent_ros.learning.train.rewards import CALL_COST
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 STAGES = ("sight", "planning", "sft", "fcm", "ams")
@@ -75,6 +76,8 @@ class RlConfig(StageConfig):
 
 class AmsConfig(RlConfig):
     tool_reward: Literal["contrast", "window"] = "contrast"
+    call_cost: float = Field(CALL_COST, ge=0, le=1)
+    """The gain in accuracy from which a call pays, under `contrast`."""
 
 
 class Recipe(Record):
@@ -111,6 +114,17 @@ class Recipe(Record):
         if self.sight and self.sft.grounding_weight:
             raise ValueError("sft.grounding_weight is of no use with an adapter's own encoder")
         return self
+
+    def stages(self, names: str | None) -> list[str]:
+        """Those of a list with commas, or else all, in the order of training."""
+        offered = [name for name in STAGES if getattr(self, name)]
+        named = set(offered) if names is None else {name.strip().lower() for name in names.split(",")}
+        if not named <= set(offered):
+            raise InputError(f"--stages cannot be {names!r}: the stages are {', '.join(offered)}.")
+        # The later stages read the planner, which knows only the detector that it was trained on.
+        if "sight" in named and len(named) > 1:
+            named.add("planning")
+        return [name for name in offered if name in named]
 
     @property
     def template(self) -> Path:

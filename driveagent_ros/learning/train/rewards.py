@@ -46,7 +46,11 @@ def format_reward(text: str) -> float:
 
 
 def tool_terms(
-    group: Sequence[Thought], accuracies: Sequence[float], kind: ToolReward | None, progress: float = 1.0
+    group: Sequence[Thought],
+    accuracies: Sequence[float],
+    kind: ToolReward | None,
+    progress: float = 1.0,
+    call_cost: float = CALL_COST,
 ) -> list[float]:
     """Returns each rollout's tool reward.
 
@@ -64,7 +68,7 @@ def tool_terms(
             gain = score - fmean(call_free) if call_free else 0.0
             terms.append(min(max(gain, TOOL_LIMIT * (1 - 2 * progress)), TOOL_LIMIT))
         else:
-            gain = score - fmean(call_free) - CALL_COST * len(calls) if call_free else 0.0
+            gain = score - fmean(call_free) - call_cost * len(calls) if call_free else 0.0
             gain *= fmean(map(call_quality, calls)) if gain > 0 else 1
             terms.append(min(max(gain, -TOOL_LIMIT), TOOL_LIMIT))
     return terms
@@ -91,12 +95,13 @@ def rewards(
     kind: ToolReward | None,
     progress: float,
     rarity_weight: float,
+    call_cost: float = CALL_COST,
 ) -> list[list[float]]:
     rarity = iter(rarities([thought.plan for group in groups for thought in group]))
     found = []
     for group, label in zip(groups, labels, strict=True):
         scores = [accuracy(thought.plan, label) for thought in group]
-        parts = zip(group, scores, tool_terms(group, scores, kind, progress), strict=True)
+        parts = zip(group, scores, tool_terms(group, scores, kind, progress, call_cost), strict=True)
         found.append(
             [
                 score

@@ -80,8 +80,8 @@ class SftStage(TrainingStage):
             mode: backend.agent(mode, tool_client).prompt for mode in ("adaptive", "text", "tool")
         }
         self._max_sentences = backend.max_sentences
-        if stage.rival_share < 1:
-            lora_model.own_words = words_of(samples, lora_model, self._max_sentences)
+        if stage.rival_share < 1 or lora_model.recipe.layout.known_words:
+            lora_model.add_words(words_of(samples, lora_model, self._max_sentences))
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, rng = self._draw(number)
@@ -160,10 +160,10 @@ class RlStage(TrainingStage):
         settings = PolicySettings(temperature=stage.temperature, max_tool_calls=stage.max_tool_calls)
         self._backend, self._tool_client = RolloutBackend(lora_model, settings), tool_client
         if stage.known_words:
-            lora_model.own_words = self._backend.words = words_of(
-                samples, lora_model, self._backend.max_sentences
-            )
+            lora_model.add_words(words_of(samples, lora_model, self._backend.max_sentences))
+            self._backend.words = lora_model.own_words
         self._tool_reward = stage.tool_reward if isinstance(stage, AmsConfig) else None
+        self._call_cost = stage.call_cost if isinstance(stage, AmsConfig) else 0.0
         modes = ["adaptive"] * 2 if self._tool_reward else ["text", "tool"]
         self._agents = [self._backend.agent(mode, tool_client) for mode in modes] * (stage.group // 2)
         self._reference = {name: parameter.data.clone() for name, parameter in lora_model.trained.items()}
@@ -190,7 +190,9 @@ class RlStage(TrainingStage):
         thoughts = [thought for thought, _ in rollouts]
         groups = [thoughts[start : start + size] for start in range(0, len(thoughts), size)]
         labels = [sample.answers[0].plan for sample in samples]
-        earned = rewards.rewards(groups, labels, self._tool_reward, progress, self.stage.rarity_weight)
+        earned = rewards.rewards(
+            groups, labels, self._tool_reward, progress, self.stage.rarity_weight, self._call_cost
+        )
         advantages = [gain for group in earned for gain in rewards.advantages(group)]
         # A group whose rewards are all alike has no advantage to learn from, and costs as much as any other.
         telling = [number for number, group in enumerate(earned) if max(group) > min(group)]
@@ -226,8 +228,11 @@ def _failure(sample: Sample, call: ToolCallLabel) -> str:
 
 def words_of(samples: Samples, lora_model: LoraModel, max_sentences: int) -> list[int]:
     """The token ids that the dataset's answers use."""
-    said = set()
-    for index in random.Random(0).sample(range(len(samples)), min(len(samples), SAMPLES_FOR_WORDS)):
+    said, texts = set(), zip(*map(samples.column, ("description", "reasoning", "need")), strict=True)
+    # One sample for each wording comes first, or a rare word could be missed.
+    by_wording = {re.sub(r"\d", "", " ".join(each)): index for index, each in enumerate(texts)}
+    drawn = random.Random(0).sample(range(len(samples)), len(samples))
+    for index in list(dict.fromkeys([*by_wording.values(), *drawn]))[:SAMPLES_FOR_WORDS]:
         sample = samples[index]
         for answer, mode in itertools.product(sample.answers, TAGS["paper"]):
             opening, rest = answer_text(answer, mode, max_sentences)
