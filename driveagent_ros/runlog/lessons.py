@@ -31,6 +31,12 @@ class Sighting(Record):
     line_m: float | None = None
     """From the ego's bumper to a signal's stop line. Only a dataset's marks have it."""
 
+    @property
+    def area(self) -> float:
+        """As a share of the image."""
+        left, top, right, bottom = self.box
+        return (right - left) * (bottom - top)
+
 
 class OwnLane(Record):
     """The lane that the ego is in."""

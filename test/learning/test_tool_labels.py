@@ -1,12 +1,17 @@
 """Which scenes need which tool, what its picture holds, and what the trace says."""
 
+import math
+
 import numpy as np
 import pytest
 
 from driveagent_ros.core import pictures
-from driveagent_ros.core.messages import Detection
+from driveagent_ros.core.messages import Detection, Navigation
+from driveagent_ros.core.actions import Direction
+from driveagent_ros.learning.data.causes import causes
+from driveagent_ros.learning.data.tool_labels import tool_need
 from driveagent_ros.learning.data.samples import Manifest, Samples
-from driveagent_ros.runlog.lessons import Advice, Fact
+from driveagent_ros.runlog.lessons import Advice, Fact, OwnLane
 from driveagent_ros.tools.detection import BOX_RGB
 
 from support.dataset_fixtures import GO, HALT, LARGE, LIGHT, SPECK, WALKER, dataset_of, lesson, seen
@@ -63,6 +68,44 @@ def test_each_need_has_its_call_and_a_picture_whose_marks_lie_in_it(tmp_path, sc
     picture = pictures.decode(sample.tool_picture).astype(int)
     has_box = (np.abs(picture - BOX_RGB).sum(2) < 40)[: len(picture) * 3 // 4].any()
     assert has_box == (need == "how wide")
+
+
+STRAIGHT_LANE = OwnLane(centre_ego_m=[(5.0 * n, 0.0) for n in range(17)], left="same way", right="none")
+AHEAD, TURNING, FAR = (
+    Navigation(text="", turn=turn, turn_in_m=in_m)
+    for turn, in_m in ((Direction.STRAIGHT, 5), (Direction.LEFT, 5), (Direction.LEFT, 60))
+)
+CHANGING = {"moves_over": Direction.LEFT}
+
+
+@pytest.mark.parametrize(
+    ("label", "pose", "way", "advice", "need"),
+    [
+        ("car", (15, 25, -90), AHEAD, {}, "over time"),
+        ("car", (15, 25, 90), AHEAD, {}, "none"),
+        ("car", (15, 25, -90), FAR, {}, "none"),
+        ("car", (15, 25, -90), AHEAD, {"facts": [LIGHT.model_copy(update={"distance_m": 3})]}, "none"),
+        ("car", (40, 3.5, 180), AHEAD, {}, "none"),
+        ("car", (40, 3.5, 180), TURNING, {}, "over time"),
+        ("pedestrian", (12, -4, 0), FAR, {}, "over time"),
+        ("car", (-20, 3.5, 0), FAR, CHANGING, "gap"),
+        ("car", (50, 3.5, 180), FAR, CHANGING, "gap"),
+        ("car", (20, 3.5, 0), FAR, CHANGING, "none"),
+        ("car", (-20, -3.5, 0), FAR, CHANGING, "none"),
+        ("car", (-20, 3.5, 0), FAR, {}, "none"),
+    ],
+)
+def test_a_road_user_is_looked_at_for_its_place_though_it_proves_no_hazard(label, pose, way, advice, need):
+    x_m, y_m, yaw_deg = pose
+    body = Detection(
+        label=label, centre_ego_m=(x_m, y_m, 1), size_m=(4, 2, 2), yaw_ego_rad=math.radians(yaw_deg)
+    )
+    sighting = seen(CAR, "front_left", LARGE).model_copy(update={"label": label, "body": body})
+    moment = lesson(20, sightings=[sighting], **advice)
+    tick = moment.tick.model_copy(update={"navigation": way})
+    moment = moment.model_copy(update={"tick": tick, "lane": STRAIGHT_LANE})
+    found, call = tool_need(moment, causes(moment, moment.advice[0]))
+    assert (found, call.params["view_index"]) == (need, "front" if need == "none" else "front_left")
 
 
 def test_a_call_for_a_view_from_before_the_drive_has_no_picture(tmp_path):

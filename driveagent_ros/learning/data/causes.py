@@ -37,7 +37,7 @@ def causes(lesson: Lesson, advice: Advice) -> list[Cause]:
     for fact in advice.facts:
         seen = [sighting for sighting in lesson.sightings if _shows(sighting, fact)]
         if seen and (fact.binds or fact.distance_m < TOLD_WITHIN_M[fact.role]):
-            found.append(Cause(fact, max(seen, key=_area)))
+            found.append(Cause(fact, max(seen, key=lambda sighting: sighting.area)))
     return found
 
 
@@ -80,11 +80,6 @@ def marks(lesson: Lesson) -> list[Sighting]:
         )
         found += [each.model_copy(update=changes) for each in lesson.sightings if _shows(each, fact)]
     return found
-
-
-def _area(sighting: Sighting) -> float:
-    left, top, right, bottom = sighting.box
-    return (right - left) * (bottom - top)
 
 
 def _is_at_stop_sign(fact: Fact, within_m: float) -> bool:

@@ -31,6 +31,8 @@ FRONT_PX = (512, 256)
 """The size of view in which a stored call's box is given."""
 Need = Literal["none", "too small", "over time", "halted", "gap", "how far", "how wide"]
 
+TAKING_A_GAP = ("lane change", "sprint")
+
 
 class ReasoningTrace(Record):
     """The three sections that come before a plan."""
@@ -69,8 +71,10 @@ class Answer(Record):
     binding_ids: tuple[int, ...] | None = None
     """The marks that decide the first step. The datasets of release 0.1.0 have neither this nor a gist."""
 
-    def weight(self, caution: float) -> float:
-        """Returns the loss weight. An answer that brakes counts `caution` times."""
+    def weight(self, caution: float, initiative: float = 1.0) -> float:
+        """Returns the loss weight: `caution` if it brakes, and `initiative` if it takes a gap."""
+        if self.gist and self.gist.reason in TAKING_A_GAP:
+            return initiative
         brakes = self.speed_mps > CRAWL_MPS and self.plan[0].speed in (Speed.DECELERATE, Speed.STOP)
         return caution if brakes else 1.0
 

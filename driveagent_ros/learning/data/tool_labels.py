@@ -10,9 +10,11 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Detection
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
 from driveagent_ros.core.settings import ToolSettings
+from driveagent_ros.learning.data import lookouts
 from driveagent_ros.learning.data.causes import Cause, marks
 from driveagent_ros.learning.data.samples import FRONT_PX, VIEW_PX, Need, ToolCallLabel
 from driveagent_ros.policies.expert.prediction import MOVING_MPS
+from driveagent_ros.policies.expert.speed_choice import STANDING_MPS
 from driveagent_ros.runlog.lessons import Lesson, Sighting
 from driveagent_ros.tools import detection
 from driveagent_ros.tools.depth import DepthTool
@@ -42,26 +44,35 @@ REASONS: dict[Need, str] = {
 def tool_need(lesson: Lesson, shown: Sequence[Cause]) -> tuple[Need, ToolCallLabel]:
     """Returns the scene's most pressing need, and its call. With none, the call is for forced tool mode."""
     options = [option for cause in shown for option in _needs(lesson, cause)]
-    need, name, params = min(
+    heeded = {cause.fact.id for cause in shown if cause.fact.role in ("blocker", "crosser")}
+    watches: dict[Need, list[Sighting]] = {
+        "gap": lookouts.may_close_gap(lesson),
+        "over time": lookouts.may_cross(lesson),
+    }
+    for name, watched in watches.items():
+        if first := min(watched, key=lambda each: each.id not in heeded, default=None):
+            options.append((name, *_retrieval(first.view, "1s_ago")))
+    need, tool, params = min(
         [*options, ("none", *_retrieval("front", "1s_ago"))],
         key=lambda option: list(REASONS).index(option[0]),
     )
-    return need, ToolCallLabel(reason=REASONS[need], name=name, params=params)
+    return need, ToolCallLabel(reason=REASONS[need], name=tool, params=params)
 
 
 def _needs(lesson: Lesson, cause: Cause) -> Iterator[tuple[Need, str, dict[str, Any]]]:
     fact, sighting = cause
     left, top, right, bottom = sighting.box
     is_in_front = sighting.view == "front"
-    if cause.is_at_stop_sign:
+    is_near_light = fact.label.endswith(" light") and fact.distance_m < READ_WITHIN_M
+    # A car that stands has no need to ask whether it has halted.
+    if cause.is_at_stop_sign and lesson.advice[0].speed_mps > STANDING_MPS:
         yield "halted", *_retrieval(sighting.view, "1s_ago")
-    if (bottom - top) * VIEW_PX[1] < SMALL_PX and (fact.binds or fact.distance_m < READ_WITHIN_M):
+    if (bottom - top) * VIEW_PX[1] < SMALL_PX and (fact.binds or is_near_light):
         closer = _zoom((left + right) / 2, (top + bottom) / 2) if is_in_front else _retrieval(sighting.view)
         yield "too small", *closer
-    if fact.role == "blocker":
-        yield "gap", *_retrieval(sighting.view, "1s_ago")
-    if fact.role == "crosser":
-        yield "over time", *_retrieval(sighting.view, "1s_ago")
+    # The lessons of release 0.1.0 hold no places, from which to judge who is worth a look.
+    if not sighting.body and fact.role in ("blocker", "crosser"):
+        yield "gap" if fact.role == "blocker" else "over time", *_retrieval(sighting.view, "1s_ago")
     is_obstacle = fact.role == "obstacle" or (fact.role != "signal" and cause.noun == "obstacle")
     if is_obstacle and is_in_front and sighting.speed_mps <= MOVING_MPS and sighting.body:
         if fact.distance_m < WIDTH_MATTERS_M:

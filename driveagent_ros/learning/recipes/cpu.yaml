@@ -14,7 +14,7 @@ backbone: timm/mobilenetv4_conv_small.e2400_r224_in1k
 stored_tools: true
 ranks: {text: 64}
 sight:
-  steps: 5500
+  steps: 12000
   batch: 6
   optimiser: muon
   learning_rate: 3e-3
@@ -24,7 +24,7 @@ sight:
   balance: 0.6
   jitter: 0.1
 planning:
-  steps: 1800
+  steps: 4000
   batch: 48
   optimiser: muon
   learning_rate: 1e-2
@@ -34,10 +34,11 @@ planning:
   balance: 0.4
   jitter: 0.3
   caution: 1.5
+  initiative: 2
 sft:
-  steps: 1000
-  batch: 2
-  speeds: 4
+  steps: 2600
+  batch: 3
+  speeds: 3
   optimiser: muon
   learning_rate: 2e-3
   schedule: cosine
@@ -47,5 +48,6 @@ sft:
   balance: 0.6
   rival_share: 0.02
   caution: 1.5
+  initiative: 2
 fcm: {steps: 25, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
 ams: {steps: 15, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}

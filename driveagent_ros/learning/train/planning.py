@@ -21,7 +21,7 @@ from driveagent_ros.core.array_cache import ArrayCache, Arrays
 from driveagent_ros.core.image_source import with_source
 from driveagent_ros.core.rig import VIEWS
 from driveagent_ros.learning.data import rule_traces, tool_labels
-from driveagent_ros.learning.data.samples import Answer, Sample, Samples
+from driveagent_ros.learning.data.samples import TAKING_A_GAP, Answer, Sample, Samples
 from driveagent_ros.learning.train.lora_model import LoraModel
 from driveagent_ros.learning.train.recipe import SightConfig
 from driveagent_ros.learning.train.stage import Metrics, Scorer, TrainingStage, summed
@@ -29,7 +29,7 @@ from driveagent_ros.runlog.lessons import Sighting
 
 UNKNOWN = -100
 PLAN_WEIGHTS = (1.0, 0.4, 0.3, 0.3)
-OTHER_WEIGHT, NOISE, DROPPED_SHARE = 0.06, 0.15, 0.3
+OTHER_WEIGHT, NOISE, DROPPED_SHARE = 0.1, 0.15, 0.3
 # The options of the planner's choices, in the order of its outputs.
 OPTIONS: dict[str, Sequence[object]] = {
     **{f"speed_{step}": list(Speed) for step in range(STEPS)},
@@ -145,12 +145,16 @@ class PlanningStage(TrainingStage):
         scenes = Scenes(*(each.to(self._lora_model.model.device) for each in prepared))
         scenes = scenes._replace(rows=_disturbed(scenes.rows, self.stage.jitter))
         losses, found = score(
-            lambda model: planning_losses(model.encoder.planner, scenes, self.stage.caution)
+            lambda model: planning_losses(
+                model.encoder.planner, scenes, self.stage.caution, self.stage.initiative
+            )
         )
         return summed(losses, found)
 
 
-def planning_losses(planner: Planner, scenes: Scenes, caution: float) -> tuple[dict[str, torch.Tensor], ...]:
+def planning_losses(
+    planner: Planner, scenes: Scenes, caution: float, initiative: float = 1.0
+) -> tuple[dict[str, torch.Tensor], ...]:
     """Asks for each answer without the tool's picture, and then with it. Returns losses, and accuracies."""
     views, picture, count = scenes.rows[:, :-1], scenes.rows[:, -1], len(scenes.rows)
     owners = torch.cat([scenes.owners, scenes.owners + count])
@@ -167,7 +171,9 @@ def planning_losses(planner: Planner, scenes: Scenes, caution: float) -> tuple[d
         dim=1,
     )
     by_step = errors[:, :STEPS] + errors[:, STEPS : 2 * STEPS]
-    weights = torch.where(scenes.brakes, caution, 1.0).repeat(2)
+    gap_reasons = choices.new_tensor([OPTIONS["reason"].index(each) for each in TAKING_A_GAP])
+    takes_gap = torch.isin(scenes.choices[:, list(CHOICES).index("reason")], gap_reasons)
+    weights = torch.where(takes_gap, initiative, torch.where(scenes.brakes, caution, 1.0)).repeat(2)
     step_weights = by_step.new_tensor(PLAN_WEIGHTS)
     without, with_tool = ((-by_step.detach()).exp() @ step_weights / step_weights.sum()).chunk(2)
     has_picture = picture[scenes.owners, 0].any(1)

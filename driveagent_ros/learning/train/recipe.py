@@ -50,6 +50,8 @@ class SightConfig(StageConfig):
     jitter: float = Field(0, ge=0, le=0.5)
     caution: float = Field(1, gt=0)
     """The weight of an answer that slows a moving car."""
+    initiative: float = Field(1, gt=0)
+    """The weight of an answer that begins a lane change, or sprints."""
 
 
 class SftConfig(SightConfig):

@@ -91,7 +91,7 @@ class SftStage(TrainingStage):
             for answer in rng.sample(sample.answers, min(self.stage.speeds, len(sample.answers))):
                 conversations.append(self.conversation(sample, answer, shown, rng))
                 states.append(state_features_of(sample.tick.at_speed(answer.speed_mps)))
-                weights.append(answer.weight(self.stage.caution))
+                weights.append(answer.weight(self.stage.caution, self.stage.initiative))
             for (view, _), image in shown.items():
                 own = [mark for mark in sample.marks if mark.view == view]
                 # In place, since the conversations hold the image already.
