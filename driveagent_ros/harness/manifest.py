@@ -167,6 +167,12 @@ def changed_file(before: Mapping[str, str], now: Mapping[str, str]) -> str | Non
 
 
 def check_worker(saved: RunManifest, ready: Ready, folder: Path) -> None:
+    # Release 0.1.0 recorded no digest that would tell its bundled driver from this one.
+    if saved.policy.get("adapter") == "bundled" and not saved.driver_sha256:
+        raise InputError(
+            f"{folder} was begun with the bundled driver of release 0.1.0, and this release has another. "
+            "Finish it with that release, or choose a new --out."
+        )
     now = with_worker(saved, ready)
     if saved.rig != now.rig:
         raise InputError(f"{folder} holds a run with another rig. {ADVICE.format('rig')}")

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from driveagent_ros.core import pictures
-from driveagent_ros.core.messages import Detection, Navigation
 from driveagent_ros.core.actions import Direction
+from driveagent_ros.core.messages import Detection, Navigation
 from driveagent_ros.learning.data.causes import causes
-from driveagent_ros.learning.data.tool_labels import tool_need
 from driveagent_ros.learning.data.samples import Manifest, Samples
+from driveagent_ros.learning.data.tool_labels import tool_need
 from driveagent_ros.runlog.lessons import Advice, Fact, OwnLane
 from driveagent_ros.tools.detection import BOX_RGB
 

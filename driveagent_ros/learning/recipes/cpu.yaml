@@ -36,7 +36,7 @@ planning:
   caution: 1.5
   initiative: 2
 sft:
-  steps: 2600
+  steps: 2200
   batch: 3
   speeds: 3
   optimiser: muon
@@ -49,5 +49,20 @@ sft:
   rival_share: 0.02
   caution: 1.5
   initiative: 2
-fcm: {steps: 25, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
-ams: {steps: 15, batch: 8, group: 4, learning_rate: 1e-4, rarity_weight: 0, max_tool_calls: 1, known_words: true}
+fcm:
+  steps: 50
+  batch: 8
+  group: 4
+  learning_rate: 1e-4
+  rarity_weight: 0
+  max_tool_calls: 1
+  known_words: true
+ams:
+  steps: 25
+  batch: 8
+  group: 4
+  learning_rate: 5e-5
+  rarity_weight: 0
+  max_tool_calls: 1
+  known_words: true
+  call_cost: 0.01
