@@ -30,7 +30,7 @@ PYTEST = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= PYTEST_DISABLE_PLUGIN_AUTOLO
 setup: $(MODELS)
 
 demo: $(DEMO_MODELS)
-	$(BIN)/driveagent run --model bundled
+	$(BIN)/driveagent run carla_scenarios/routes/scenario_types.xml --routes OppositeVehicleTakingPriority --model bundled
 
 test: setup
 	$(PYTEST) $(TESTS)
