@@ -14,8 +14,9 @@ import msgpack
 HEAD_START_S = 0.001
 WORKER_WAIT_S = 0.2
 STALL_S = 3.0
-# The light manager makes these as a frame arrives, so they do not show that a tick has returned.
-CALLS_OF_STREAM_THREAD = ("query_lights_state", "update_lights_state")
+# These do not show that a tick has returned. The light manager makes the first two as a frame arrives, and
+# a worker that is late makes the third just before it sleeps.
+BACKGROUND_CALLS = ("query_lights_state", "update_lights_state", "get_episode_settings")
 log = logging.getLogger(__name__)
 
 
@@ -38,7 +39,7 @@ class TrafficManagerKeepAlive:
 
     def must_delay_reply(self, call: str, synchronous: bool) -> bool:
         """Notes a call as it arrives. If this returns True, its reply must await `wait_before_reply`."""
-        if call not in CALLS_OF_STREAM_THREAD:
+        if call not in BACKGROUND_CALLS:
             self.stop()
         if self.port is None:
             return False

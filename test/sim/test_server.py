@@ -167,8 +167,12 @@ def test_a_frame_is_not_kept_for_a_socket_that_comes_late(address, client):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [([("get_vehicle_light_states",)], []), ([], []), ([], [("query_lights_state", "")])],
-    ids=["after a step", "at its first tick", "as the lamps change"],
+    [
+        ([("get_vehicle_light_states",)], []),
+        ([], [("get_episode_settings",)]),
+        ([], [("query_lights_state", "")]),
+    ],
+    ids=["after a step", "late for its first tick", "as the lamps change"],
 )
 def test_a_traffic_manager_that_misses_a_tick_is_woken(address, client, before, after):
     """The real fault is a rare race, so a bare socket plays the manager that sleeps on."""
