@@ -10,7 +10,7 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import Detection
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.learning.data import lookouts
+from driveagent_ros.learning.data import hazard_candidates
 from driveagent_ros.learning.data.causes import Cause, marks
 from driveagent_ros.learning.data.samples import FRONT_PX, VIEW_PX, Need, ToolCallLabel
 from driveagent_ros.policies.expert.prediction import MOVING_MPS
@@ -46,8 +46,8 @@ def tool_need(lesson: Lesson, shown: Sequence[Cause]) -> tuple[Need, ToolCallLab
     options = [option for cause in shown for option in _needs(lesson, cause)]
     heeded = {cause.fact.id for cause in shown if cause.fact.role in ("blocker", "crosser")}
     watches: dict[Need, list[Sighting]] = {
-        "gap": lookouts.may_close_gap(lesson),
-        "over time": lookouts.may_cross(lesson),
+        "gap": hazard_candidates.may_close_gap(lesson),
+        "over time": hazard_candidates.may_cross(lesson),
     }
     for name, watched in watches.items():
         if first := min(watched, key=lambda each: each.id not in heeded, default=None):

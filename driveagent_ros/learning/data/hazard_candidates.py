@@ -52,22 +52,21 @@ def may_close_gap(lesson: Lesson) -> list[Sighting]:
     """Traffic that has yet to pass, in the lane that the ego wants at any of its speeds."""
     if not lesson.lane:
         return []
-    lane, users = Polyline(lesson.lane.centre_ego_m), _road_users(lesson)
-    lefts_m = [lane.project(*each.body.centre_ego_m[:2])[1] if each.body else 0 for each in users]
+    lane = Polyline(lesson.lane.centre_ego_m)
     blockers = {fact.id for advice in lesson.advice for fact in advice.facts if fact.role == "blocker"}
     sides = {
         1 if advice.moves_over == Direction.LEFT else -1 for advice in lesson.advice if advice.moves_over
     }
 
-    def is_coming(sighting: Sighting, left_m: float) -> bool:
+    def is_coming(sighting: Sighting) -> bool:
         assert sighting.body
-        is_behind, is_oncoming = sighting.body.centre_ego_m[0] < 0, math.cos(sighting.body.yaw_ego_rad) < 0
+        x_m, y_m, _ = sighting.body.centre_ego_m
+        is_behind, is_oncoming = x_m < 0, math.cos(sighting.body.yaw_ego_rad) < 0
         return is_behind != is_oncoming and any(
-            NEXT_LANE_M[0] < side * left_m < NEXT_LANE_M[1] for side in sides
+            NEXT_LANE_M[0] < side * lane.project(x_m, y_m)[1] < NEXT_LANE_M[1] for side in sides
         )
 
-    pairs = zip(users, lefts_m, strict=True)
-    return [each for each, left_m in pairs if each.id in blockers or is_coming(each, left_m)]
+    return [each for each in _road_users(lesson) if each.id in blockers or is_coming(each)]
 
 
 def _road_users(lesson: Lesson) -> list[Sighting]:
