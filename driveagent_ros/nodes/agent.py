@@ -131,6 +131,8 @@ class AgentNode(PolicyNode):
         if max_bytes := self.declare_settings(RadioSettings).radio_bytes:
             self.radio = RemoteRadio(self.ego, max_bytes)
             self._send_messages = self.sender(topics.SENT)
+        # Before the profile says that it is ready, since in real time no tick is sent twice.
+        self.listen(Tick, topics.TICK, self._on_tick)
         self.start_policy_thread(self.declare_settings(PolicySettings))
 
     def decide(self, frame: Frame) -> Decision:
@@ -148,7 +150,6 @@ class AgentNode(PolicyNode):
 
     def on_loaded(self) -> None:
         self.listen(EpisodeInfo, topics.BRIEFING, self._on_episode_info, topics.LATCHED)
-        self.listen(Tick, topics.TICK, self._on_tick)
         if self.policy_runner.reads_truth:
             self.listen(Truth, topics.TRUTH, self._on_truth, topics.LATCHED)
         if self.radio:

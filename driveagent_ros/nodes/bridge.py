@@ -66,6 +66,7 @@ class Bridge(Driver, EpisodeCallback):
         self._decision_source = make_decision_source(node, settings, channel)
         self._diagnostics = Diagnostics(node, [self._controls, *self._decision_source.subscribers], bag)
         self._stamp_ns = 0
+        self._last_decision: Decision | None = None
         self._shares_clock = clock is not None
         self._senders: dict[str, str] = {}
         self._heard_privileged: set[str] = set()
@@ -123,7 +124,7 @@ class Bridge(Driver, EpisodeCallback):
         self._roads = roads
 
     def begin(self, briefing: EpisodeInfo) -> None:
-        self._briefing = briefing
+        self._briefing, self._last_decision = briefing, None
         self._controls.forget()
         self._decision_source.forget()
         if self._commands:
@@ -178,7 +179,15 @@ class Bridge(Driver, EpisodeCallback):
             self._check_sender("controller", control.sender)
         if decision and self._settings.driver == "agent":
             self._check_sender("agent", decision.sender)
+        if self._settings.latency == "realtime":
+            self._check_plan_arrived(control, decision)
         return control or _braking(tick), decision
+
+    def _check_plan_arrived(self, control: Control | None, decision: Decision | None) -> None:
+        """A controller that has yet to discover the sender misses a plan, and in real time waits for none."""
+        last, self._last_decision = self._last_decision, decision
+        if last and control and (control.plan_frame is None or control.plan_frame < last.frame):
+            self._decision_source.pass_on(last)
 
     def late_decision(self) -> Decision | None:
         while self._decision_source.is_deciding():

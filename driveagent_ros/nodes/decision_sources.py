@@ -51,6 +51,9 @@ class DecisionSource:
     def repeat(self) -> None:
         """Called when the controller has not answered a tick."""
 
+    def pass_on(self, decision: Decision) -> None:
+        """Sends the controller a plan that it should have had from the decision's sender."""
+
     def take(self) -> Decision | None:
         return None
 
@@ -84,6 +87,9 @@ class _PlanSource(DecisionSource):
             # In the sender's place, or the controller would wait for ever.
             self._send_plan(self._failure.plan_message())
         return self._replies.awaited is not None
+
+    def pass_on(self, decision: Decision) -> None:
+        self._send_plan(decision.plan_message())
 
     def take(self) -> Decision | None:
         decision, self._failure = self._failure or self._answer(), None

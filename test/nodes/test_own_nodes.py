@@ -26,7 +26,7 @@ def replayed_ticks(ros, simulator):
     return ticks
 
 
-def be_the_agent(ros):
+def be_the_agent(ros, **fields):
     decisions = ros.node.create_publisher(String, "/driveagent/hero/decision", 10)
     ros.node.create_publisher(String, "/driveagent/hero/profile", LATCHED).publish(
         String(data='{"policy": "mine", "reads": ["front"]}')
@@ -34,7 +34,7 @@ def be_the_agent(ros):
 
     def on_tick(message):
         if (tick := json.loads(message.data))["decision_due"]:
-            answer = {name: tick[name] for name in ("episode", "frame", "time_s")}
+            answer = {name: tick[name] for name in ("episode", "frame", "time_s")} | fields
             decisions.publish(String(data=json.dumps(answer | {"plan": [["Accelerate", "Straight"]] * 4})))
 
     ros.node.create_subscription(String, "/driveagent/hero/tick", on_tick, DEEP)
@@ -54,6 +54,15 @@ def test_a_replaced_node_is_recorded_and_its_run_replays(ros, simulator, replace
     assert run["sensors"] == ["carla_camera", "carla_speedometer"] and len(set(images)) == 3
     assert read_json(ros.out / "results.json")["conditions"]["replaced nodes"] == ", ".join(replaced)
     assert replayed_ticks(ros, simulator)[-1]["speed_mps"] > 1
+
+
+def test_in_real_time_a_plan_reaches_a_controller_that_has_not_discovered_the_agent(ros, simulator):
+    # With a `sender` it passes for our own agent, whose plans the controller should get directly.
+    be_the_agent(ros, sender="ours")
+    ros.start_node("controller")
+    ros.run(*short(simulator), "--no-start-nodes", "--latency", "realtime").finish()
+    first = read_log(ros.out, "decisions")[0]["frame"]
+    assert first in {tick["plan_frame"] for tick in read_log(ros.out, "ticks")}
 
 
 @pytest.mark.parametrize(
