@@ -353,6 +353,19 @@ class Context(Record):
     hindsight: Hindsight | None = None
 
     @property
+    def main_warning(self) -> str | None:
+        """The most urgent warning of crossing traffic, or of a pedestrian who moves.
+
+        A detector's errors put many a parked vehicle on a collision course, and a driver sees those itself.
+        """
+        for warning in self.warnings:
+            if warning.startswith("crossing") or (
+                "pedestrian" in warning and not warning.startswith("standing")
+            ):
+                return warning
+        return None
+
+    @property
     def lesson(self) -> RetrievedMemory | None:
         """A correction that was made in this very scene."""
         return next((each for each in self.memories if each.failed_plan and each.is_alike), None)

@@ -228,6 +228,19 @@ def test_a_tools_picture_gives_the_same_tokens_in_driving_as_in_training(trained
     assert not torch.allclose(taught[-2:], taught[:2], atol=0.05)
 
 
+def test_a_share_of_the_conversations_have_notes_and_their_reasons_are_known_words(data, changes):
+    lora_model = LoraModel(read_recipe("cpu", changes), "cpu")
+
+    def taught(notes_share):
+        stage = lora_model.recipe.sft.model_copy(update={"notes_share": notes_share, "batch": 12})
+        batch, _ = SftStage("sft", stage, lora_model, Samples([data]), StoredTools()).prepare(0)
+        assert set(batch.ids[batch.weights > 0].tolist()) <= set(lora_model.own_words)
+        return "".join(map(lora_model.weights.text, batch.ids))
+
+    for words in "Warning: ", "on a collision course", "Right of way: ":
+        assert words in taught(1) and words not in taught(0)
+
+
 def test_it_speaks_only_in_the_words_that_it_was_taught(trained, data, tmp_path):
     def said(adapter):
         settings = PolicySettings(adapter=str(adapter), device="cpu", mode="text", temperature=1)

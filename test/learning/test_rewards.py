@@ -117,6 +117,10 @@ def test_advantages_use_the_whole_groups_population_deviation():
     assert rewards.advantages([1.2] * 4) == pytest.approx([0] * 4, abs=1e-9)
 
 
+def test_unscaled_advantages_keep_a_small_cost_small():
+    assert rewards.advantages([1.2, 1.18], scales=False) == pytest.approx([0.01, -0.01])
+
+
 def test_relaxed_accuracy_credits_caution_alone_and_never_a_wrong_direction():
     assert metrics.joint(plan("AKDS"), plan("AAAA"), relaxed=True) == [1, 0.5, 0.2, 0]
     assert metrics.accuracies(plan("SAKK", "SSLS"), plan("DKKK")) == {

@@ -147,7 +147,7 @@ def subjects(answer: Answer) -> dict[str, int | None]:
 
 
 def _plan_kind(tick: Tick, advice: Advice, context: Context | None) -> str:
-    if context and (context.lesson or context.warnings):
+    if context and (context.lesson or context.main_warning):
         return "lesson" if context.lesson else "warning"
     if context and context.right_of_way:
         return "going first" if context.right_of_way == "go first" else "giving way"

@@ -54,7 +54,14 @@ class SightConfig(StageConfig):
     """The weight of an answer that begins a lane change, or sprints."""
 
 
-class SftConfig(SightConfig):
+class AnswerConfig(StageConfig):
+    """The settings of a stage that trains the language model."""
+
+    notes_share: float = Field(0, ge=0, le=1)
+    """The share of samples that are given a team's notes, with labels that heed them."""
+
+
+class SftConfig(SightConfig, AnswerConfig):
     speeds: int = Field(1, ge=1, le=16)
     """Answers for each sample, which share one pass of the vision encoder."""
     forced_share: float = Field(0.25, ge=0, le=1)
@@ -66,11 +73,13 @@ class SftConfig(SightConfig):
     """
 
 
-class RlConfig(StageConfig):
+class RlConfig(AnswerConfig):
     group: int = Field(4, ge=2, le=256, multiple_of=2)
     temperature: float = Field(1.0, gt=0, le=10)
     kl_weight: float = Field(0.04, ge=0)
     rarity_weight: float = Field(0.1, ge=0)
+    scale_rewards: bool = True
+    """Whether a group's advantages are divided by its standard deviation."""
     max_tool_calls: int = Field(3, ge=1, le=10)
     known_words: bool = False
     """Whether tokens are sampled and scored among those of the dataset's answers alone."""

@@ -114,7 +114,10 @@ def rewards(
     return found
 
 
-def advantages(group: Sequence[float]) -> list[float]:
-    """Normalises the rewards over the whole group, so that its two modes compete."""
-    mean, deviation = fmean(group), pstdev(group)
-    return [(reward - mean) / (deviation + DEVIATION_FLOOR) for reward in group]
+def advantages(group: Sequence[float], scales: bool = True) -> list[float]:
+    """Compares the rewards over the whole group, so that its two modes compete.
+
+    Scaling makes the cost of a needless call count for as much as a plan that a call has saved.
+    """
+    mean, scale = fmean(group), pstdev(group) + DEVIATION_FLOOR if scales else 1.0
+    return [(reward - mean) / scale for reward in group]

@@ -20,6 +20,7 @@ from driveagent_ros.core.image_source import with_source
 from driveagent_ros.core.messages import Mode
 from driveagent_ros.core.rig import VIEWS, RgbImage
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.learning.data import notes
 from driveagent_ros.learning.data.samples import FRONT_PX, Answer, Sample, Samples, ToolCallLabel
 from driveagent_ros.learning.data.stored_tools import StoredTools
 from driveagent_ros.learning.train import augment, grounding, rewards
@@ -85,6 +86,7 @@ class SftStage(TrainingStage):
 
     def prepare(self, number: int) -> tuple[Batch, torch.Tensor | None]:
         samples, rng = self._draw(number)
+        samples = _with_some_notes(samples, self.stage.notes_share, rng)
         conversations, states, weights, marks = [], [], [], {}
         for sample in samples:
             shown: dict[tuple[str, bool], RgbImage] = {}
@@ -170,6 +172,7 @@ class RlStage(TrainingStage):
 
     def prepare(self, number: int) -> tuple[list[Sample], list[int]]:
         samples, rng = self._draw(number)
+        samples = _with_some_notes(samples, self.stage.notes_share, rng)
         return samples, [rng.getrandbits(31) for _ in range(len(samples) * self.stage.group)]
 
     def loss(self, prepared: Any, score: Scorer, progress: float) -> tuple[torch.Tensor, Metrics]:
@@ -193,7 +196,9 @@ class RlStage(TrainingStage):
         earned = rewards.rewards(
             groups, labels, self._tool_reward, progress, self.stage.rarity_weight, self._call_cost
         )
-        advantages = [gain for group in earned for gain in rewards.advantages(group)]
+        advantages = [
+            gain for group in earned for gain in rewards.advantages(group, self.stage.scale_rewards)
+        ]
         # A group whose rewards are all alike has no advantage to learn from, and costs as much as any other.
         telling = [number for number, group in enumerate(earned) if max(group) > min(group)]
         kept = [group * size + member for group in telling or [0] for member in range(size)]
@@ -217,6 +222,10 @@ class RlStage(TrainingStage):
         }
 
 
+def _with_some_notes(samples: list[Sample], share: float, rng: random.Random) -> list[Sample]:
+    return [notes.with_notes(each, rng) if share and rng.random() < share else each for each in samples]
+
+
 def _failure(sample: Sample, call: ToolCallLabel) -> str:
     """In the toolbox's words."""
     if sample.tool_picture:
@@ -227,14 +236,15 @@ def _failure(sample: Sample, call: ToolCallLabel) -> str:
 
 
 def words_of(samples: Samples, lora_model: LoraModel, max_sentences: int) -> list[int]:
-    """The token ids that the dataset's answers use."""
+    """The token ids that the dataset's answers use, with notes or without."""
     said, texts = set(), zip(*map(samples.column, ("description", "reasoning", "need")), strict=True)
     # One sample for each wording comes first, or a rare word could be missed.
     by_wording = {re.sub(r"\d", "", " ".join(each)): index for index, each in enumerate(texts)}
     drawn = random.Random(0).sample(range(len(samples)), len(samples))
     for index in list(dict.fromkeys([*by_wording.values(), *drawn]))[:SAMPLES_FOR_WORDS]:
         sample = samples[index]
-        for answer, mode in itertools.product(sample.answers, TAGS["paper"]):
+        noted = notes.in_all_words(sample.answers[0])
+        for answer, mode in itertools.product([*sample.answers, *noted], TAGS["paper"]):
             opening, rest = answer_text(answer, mode, max_sentences)
             said |= {opening + rest, f" {opening}", rest, f" {rest}"}
         if sample.call:

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from driveagent_ros.control.longitudinal import DECEL_MPS2, EMERGENCY_MPS
 from driveagent_ros.core.actions import CAUTION, STEP_S, STEPS, Speed, make_plan, without_sprint
-from driveagent_ros.core.messages import Context, EgoState, EpisodeInfo, Frame, Thought, TrueActor
+from driveagent_ros.core.messages import (
+    Context,
+    EgoState,
+    EpisodeInfo,
+    Frame,
+    Hindsight,
+    RightOfWay,
+    Thought,
+    TrueActor,
+)
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
 from driveagent_ros.team.communicator import VULNERABLE, KnownObject
@@ -55,8 +64,7 @@ class LineOfSight(Talker, Expert):
         if lesson := context.lesson:
             speeds = [step.speed for step in lesson.plan]
             thought = _more_cautious(thought, speeds, f"in this scene there was {lesson.trouble}")
-        if context.right_of_way in ("give way soon", "give way now"):
-            speeds = _halting(tick.ego.speed_mps, at_once=context.right_of_way == "give way now")
+        if speeds := giving_way_speeds(context.right_of_way, tick.ego.speed_mps):
             thought = _more_cautious(thought, speeds, f"I give way to {' and '.join(context.waits_for)}")
         context = self._context_builder.after(tick, context, thought.plan, _warning(known), way_m.tolist())
         text = " ".join([thought.text, *self._peer_reports(known)])
@@ -66,15 +74,12 @@ class LineOfSight(Talker, Expert):
 
     def correct(self, frame: Frame, context: Context) -> Thought:
         """Tries the mildest change of speed that is left, since it has no more to go on than it had."""
-        assert context.hindsight
-        unsafe, failed = context.hindsight.unsafe, context.hindsight.failed
-        tried = [CAUTION[plan[0].speed] for plan in failed]
-        options = [Speed.DECELERATE, Speed.STOP] if unsafe else [Speed.ACCELERATE]
-        for speed in options:
-            if CAUTION[speed] > max(tried) if unsafe else CAUTION[speed] < min(tried):
-                plan = make_plan(without_sprint([speed] * STEPS), [step.direction for step in failed[0]])
-                return Thought(plan=plan, text=f"{speed.value}, to avoid {context.hindsight.trouble}.")
-        return Thought(plan=None, problem="no other speed is left to try")
+        hindsight = context.hindsight
+        assert hindsight
+        if not (speed := next_speed_to_try(hindsight)):
+            return Thought(plan=None, problem="no other speed is left to try")
+        plan = make_plan(without_sprint([speed] * STEPS), [step.direction for step in hindsight.failed[0]])
+        return Thought(plan=plan, text=f"{speed.value}, to avoid {hindsight.trouble}.")
 
     def _peer_reports(self, known: Sequence[KnownObject]) -> list[str]:
         """Describes what it knows only from peers, and quotes their last messages."""
@@ -114,8 +119,19 @@ def _more_cautious(thought: Thought, speeds: Sequence[Speed], reason: str) -> Th
     return Thought(plan=plan, text=f"{speeds[0].value}: {reason}.")
 
 
-def _halting(speed_mps: float, at_once: bool) -> list[Speed]:
-    slowing = 0 if at_once else max(math.ceil((speed_mps - EMERGENCY_MPS) / (DECEL_MPS2 * STEP_S)), 1)
+def next_speed_to_try(hindsight: Hindsight) -> Speed | None:
+    tried = [CAUTION[plan[0].speed] for plan in hindsight.failed]
+    if not hindsight.unsafe:
+        return Speed.ACCELERATE if CAUTION[Speed.ACCELERATE] < min(tried) else None
+    return next((speed for speed in (Speed.DECELERATE, Speed.STOP) if CAUTION[speed] > max(tried)), None)
+
+
+def giving_way_speeds(right_of_way: RightOfWay | None, speed_mps: float) -> list[Speed]:
+    """Empty unless the ego must brake."""
+    if right_of_way not in ("give way soon", "give way now"):
+        return []
+    gentle_steps = max(math.ceil((speed_mps - EMERGENCY_MPS) / (DECEL_MPS2 * STEP_S)), 1)
+    slowing = gentle_steps if right_of_way == "give way soon" else 0
     return [Speed.DECELERATE if step < slowing else Speed.STOP for step in range(STEPS)]
 
 
