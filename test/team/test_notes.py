@@ -138,6 +138,17 @@ def test_the_compact_prompt_has_a_lesson_only_from_the_same_scene():
     assert notes(1) == [*notes(0.99), "Lesson:", "Stop."]
 
 
+def test_the_bundled_drivers_prompt_passes_over_warnings_of_what_it_sees_better_itself():
+    def notes(*warnings):
+        request = request_with(Context(warnings=warnings), prompt=BUNDLED / "surround.jinja")
+        return words(request).split("km/h.")[1].strip()
+
+    ignored = "standing truck, now", "oncoming van, now", "standing pedestrian, now"
+    assert notes(*ignored) == ""
+    for warning in "oncoming pedestrian, soon", "crossing car, soon":
+        assert notes(*ignored, warning, "crossing bus, later") == f"Warning: {warning}."
+
+
 def test_in_hindsight_the_model_cannot_begin_as_a_failed_plan_did():
     request = request_with(
         Context(hindsight=Hindsight(trouble="a near miss", unsafe=True, failed=[GO, HALT]))
