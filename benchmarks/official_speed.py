@@ -11,7 +11,6 @@ import argparse
 import json
 import os
 import resource
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,6 +22,7 @@ from typing import NamedTuple
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.harness.workers.processes import ProcessGroup
+from driveagent_ros.world.traffic_manager import free_manager_port
 
 AGENT = Path(__file__).with_name("pace_agent.py").resolve()
 # On 24330 and 24841 the two runners hold the agent up for very different times.
@@ -44,8 +44,7 @@ class Timing(NamedTuple):
 
 def official(arguments: argparse.Namespace, address: str) -> list[str]:
     host, port = address.split(":")
-    with socket.create_server((host, 0)) as probe:
-        free_port = probe.getsockname()[1]
+    free_port = free_manager_port()
     return [
         *("official", str(arguments.checkouts[0] / "leaderboard" / "leaderboard_evaluator.py")),
         *(f"--host={host}", f"--port={port}", f"--traffic-manager-port={free_port}"),

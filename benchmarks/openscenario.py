@@ -8,7 +8,6 @@ PYTHONPATH, and Town01 and Town04 installed or in --maps.
 import argparse
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from driveagent_ros.harness.workers.processes import ProcessGroup
 from driveagent_ros.runlog.reader import RouteLog, RunFolder
 from driveagent_ros.runlog.verdict import Verdict
 from driveagent_ros.scenarios.hosted.whole_drive import NO_CRITERIA
+from driveagent_ros.world.traffic_manager import free_manager_port
 
 PATIENCE_S = 900
 DRIVEAGENT = [sys.executable, "-m", "driveagent_ros"]
@@ -78,8 +78,7 @@ def compared(checkout: Path, file: Path, log: RouteLog, ours: Verdict, maps: Pat
     with tempfile.TemporaryDirectory() as name, closing(ProcessGroup(Path(name))) as processes:
         if not (copy := with_logged_controls(file, log, Path(name))):
             return "Not compared"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            traffic_port = probe.getsockname()[1]
+        traffic_port = free_manager_port()
         host, port = processes.start_simulator(maps).split(":")
         flags = [f"--host={host}", f"--port={port}", f"--trafficManagerPort={traffic_port}", "--timeout=60"]
         flags += [f"--openscenario={copy}", "--sync", "--json", f"--outputDir={name}"]

@@ -7,7 +7,6 @@ Exits 1 if a value is out of tolerance. docs/results/agreement.md says where the
 
 import argparse
 import random
-import socket
 import sys
 import time
 
@@ -16,13 +15,13 @@ import numpy as np
 
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.world import server_trials
+from driveagent_ros.world.traffic_manager import free_manager_port
 
 CARS = 20
 
 
 def run_traffic(client: carla.Client, world: carla.World, ticks: int) -> bool:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_manager_port()
     manager = client.get_trafficmanager(port)
     manager.set_synchronous_mode(True)
     manager.set_random_device_seed(0)

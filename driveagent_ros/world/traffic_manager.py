@@ -1,15 +1,31 @@
 """The one Traffic Manager that drives all the background cars of an episode."""
 
 import os
+import random
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import carla
 
+from driveagent_ros.core.errors import RunError
 from driveagent_ros.world.loopback import loopback_only
 
 FOLLOWING_GAP_M = 10.0
+# Above Ray's ports, and below those that the system hands out.
+PORTS = range(20_000, 32_000)
+
+
+def free_manager_port() -> int:
+    """Returns a free port that the system cannot have given to a server before.
+
+    A CARLA client keeps calling the sensor port of a server that has gone, and a Traffic Manager that has
+    taken that port aborts its whole process.
+    """
+    for port in random.SystemRandom().sample(PORTS, len(PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RunError(f"No port from {PORTS[0]} to {PORTS[-1]} is free for the Traffic Manager")
 
 
 class SharedTrafficManager:
@@ -25,8 +41,7 @@ class SharedTrafficManager:
     def get(self, seed: int) -> carla.TrafficManager:
         """The first call starts it with that seed, which resets the town's lights and takes a tick."""
         if self._manager is None:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                port = probe.getsockname()[1]
+            port = free_manager_port()
             # It warns, once a route, that it is building its own map.
             with loopback_only(), _muted_stderr():
                 self._manager = self._client.get_trafficmanager(port)

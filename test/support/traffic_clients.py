@@ -4,7 +4,6 @@ import faulthandler
 import math
 import multiprocessing
 import random
-import socket
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 
@@ -12,6 +11,7 @@ import carla
 from carla.command import DestroyActor, FutureActor, SetAutopilot, SpawnActor
 
 from driveagent_ros.world.connection import CarlaConnection
+from driveagent_ros.world.traffic_manager import free_manager_port
 
 HANG_S = 60
 RED = carla.TrafficLightState.Red
@@ -29,9 +29,7 @@ def with_hang_timeout(function, *arguments):
 
 
 def start_manager(client, synchronous=True):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    manager = client.get_trafficmanager(port)
+    manager = client.get_trafficmanager(free_manager_port())
     manager.set_synchronous_mode(synchronous)
     manager.set_random_device_seed(1)
     return manager

@@ -34,7 +34,7 @@ planning:
   balance: 0.4
   jitter: 0.3
   caution: 1.5
-  initiative: 1.5
+  initiative: 2
 sft:
   steps: 2200
   batch: 3
@@ -47,32 +47,22 @@ sft:
   first_step_weight: 3
   balance: 0.6
   rival_share: 0.02
-  notes_share: 0.2
   caution: 1.5
-  initiative: 1.5
+  initiative: 2
 fcm:
-  steps: 40
-  batch: 24
+  steps: 50
+  batch: 8
   group: 4
   learning_rate: 1e-4
-  balance: 0
-  notes_share: 0.1
-  scale_rewards: false
-  kl_weight: 0.005
   rarity_weight: 0
   max_tool_calls: 1
   known_words: true
 ams:
-  steps: 110
-  batch: 24
+  steps: 25
+  batch: 8
   group: 4
-  learning_rate: 1e-4
-  schedule: cosine
-  balance: 0
-  notes_share: 0.1
-  scale_rewards: false
-  kl_weight: 0.005
+  learning_rate: 5e-5
   rarity_weight: 0
   max_tool_calls: 1
   known_words: true
-  call_cost: 0.03
+  call_cost: 0.01
