@@ -47,6 +47,7 @@ sft:
   first_step_weight: 3
   balance: 0.6
   rival_share: 0.02
+  notes_share: 0.2
   caution: 1.5
   initiative: 2
 fcm:
