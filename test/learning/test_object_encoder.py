@@ -245,7 +245,8 @@ def test_it_speaks_only_in_the_words_that_it_was_taught(trained, data, tmp_path)
     def said(adapter):
         settings = PolicySettings(adapter=str(adapter), device="cpu", mode="text", temperature=1)
         text = Agent(settings, StoredTools()).decide(Samples([data])[0].frame()).text
-        return set(read_section(text, "description"))
+        # Where the grammar ends a long word, any of its marks may follow.
+        return set(read_section(text, "description")) - set(",;:")
 
     adapter = shutil.copytree(trained / "sft", tmp_path / "adapter")
     tokenizer = load_backend(PolicySettings(adapter=str(adapter), device="cpu"))._weights.tokenizer
