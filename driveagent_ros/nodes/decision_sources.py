@@ -85,7 +85,7 @@ class _PlanSource(DecisionSource):
             )
             self._replies.ignore_own_message(tick.key)
             # In the sender's place, or the controller would wait for ever.
-            self._send_plan(self._failure.plan_message())
+            self.pass_on(self._failure)
         return self._replies.awaited is not None
 
     def pass_on(self, decision: Decision) -> None:
@@ -201,7 +201,7 @@ class AgentNodeSource(_PlanSource):
         # A user's node need publish only its decision.
         if (decision := self._replies.message) and not decision.sender and decision is not self._passed_on:
             self._passed_on = decision
-            self._send_plan(decision.plan_message())
+            self.pass_on(decision)
         return super().is_deciding()
 
     def _on_profile(self, profile: PolicyInfo) -> None:
