@@ -95,7 +95,10 @@ class SensorGroup:
         return {} if self.missing else {name: found[name] for name in self.selected}
 
     def _keep(self, name: str, data: carla.SensorData) -> None:
-        """Keeps the newest data alone, so that frames that nobody reads take no memory."""
+        """Keeps the newest data alone, so that frames that nobody reads take no memory.
+
+        The client then reuses its buffers. It aborts if a sensor stops while data is arriving in a new one.
+        """
         with self._arrival:
             if name not in self._newest or data.frame > self._newest[name].frame:
                 self._newest[name] = data

@@ -4,19 +4,17 @@ docs/results/agreement.md says where those come from. The world must be synchron
 """
 
 import math
-import queue
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import carla
-import numpy as np
 
 from driveagent_ros.core.clock import ticks
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.world.cameras import DEPTH_M_PER_BGR
+from driveagent_ros.world.cameras import depth_m
 from driveagent_ros.world.ego import LINCOLN
-from driveagent_ros.world.sensor_group import WAIT_S, WARM_UP_TICKS
+from driveagent_ros.world.sensor_group import SensorGroup, warm_up
 
 SPEEDS_KMH = {
     0.5: {1: 4.6, 2: 8.6, 4: 15.1},
@@ -75,19 +73,13 @@ def depth_ahead_m(world: carla.World, spot: carla.Transform) -> float:
         with standing_car(world, ahead):
             blueprint = world.get_blueprint_library().find("sensor.camera.depth")
             camera = world.spawn_actor(blueprint, carla.Transform(carla.Location(half_length_m, 0, 0.6)), car)
-            images: queue.Queue[carla.Image] = queue.Queue()
-            camera.listen(images.put)
             try:
-                for _ in range(WARM_UP_TICKS):
-                    world.tick()
-                image = images.get(timeout=WAIT_S)
-            except queue.Empty:
-                return math.inf
+                with closing(SensorGroup({"depth": camera})) as group:
+                    # The last tick's image, so that none is arriving when the camera stops.
+                    image = group.collect(warm_up(world.tick, group)).get("depth")
             finally:
-                camera.stop()
                 camera.destroy()
-    bgra = np.frombuffer(image.raw_data, np.uint8).reshape(image.height, image.width, 4)
-    return float(bgra[image.height // 2, image.width // 2, :3] @ DEPTH_M_PER_BGR)
+    return float(depth_m(image)[image.height // 2, image.width // 2]) if image is not None else math.inf
 
 
 @contextmanager

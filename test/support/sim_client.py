@@ -64,6 +64,10 @@ class SimClient:
         return reading
 
     def close(self):
+        if self.sensors:
+            # The client can abort if a sensor stops while its data is arriving. A call waits for the step.
+            self.world.get_settings()
+            time.sleep(0.1)
         for sensor in self.sensors:
             sensor.stop()
         self.world.apply_settings(carla.WorldSettings())
