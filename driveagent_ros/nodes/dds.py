@@ -39,6 +39,11 @@ IMAGE_TRANSPORT = """
   <participant profile_name="driveagent" is_default_profile="true">
     <rtps><userTransports><transport_id>memory</transport_id></userTransports></rtps>
   </participant>"""
+# A new node often misses a peer's answer, and then waits for its next announcement: 3 s by default.
+ANNOUNCEMENTS = """
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>250000000</nanosec></leaseAnnouncement>
+        </discovery_config>"""
 # As ROS's LOCALHOST range finds its peers, which would still bind every interface.
 LOOPBACK = """
   <transport_descriptors>
@@ -55,7 +60,7 @@ LOOPBACK = """
       <userTransports>
         <transport_id>memory</transport_id><transport_id>loopback</transport_id>
       </userTransports>
-      <builtin>
+      <builtin>{announcements}
         <metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
         <initialPeersList><locator><udpv4><address>127.0.0.1</address></udpv4></locator></initialPeersList>
       </builtin>
@@ -107,7 +112,8 @@ def _write_profile(path: Path, for_cameras: bool) -> dict[str, str]:
     variable, tag = FAST_DDS_2 if os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy") else FAST_DDS_3
     size = f"<segment_size>{SEGMENT_BYTES}</segment_size>" * (for_cameras and _has_room())
     transports = LOOPBACK if _keeps_to_loopback() else IMAGE_TRANSPORT if size else ""
-    profiles = HEARTBEAT.format(tag=tag) + transports.format(memory=SHARED_MEMORY.format(size=size))
+    memory = SHARED_MEMORY.format(size=size)
+    profiles = HEARTBEAT.format(tag=tag) + transports.format(memory=memory, announcements=ANNOUNCEMENTS)
     path.write_text(f"<profiles>{profiles}</profiles>", encoding="utf-8")
     return {variable: str(path)}
 

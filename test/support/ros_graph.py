@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections import defaultdict
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -20,7 +21,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosbags.highlevel import AnyReader
 from std_msgs.msg import String
 
-from driveagent_ros.nodes.domain import limit_discovery
+from driveagent_ros.core.environment import environment
+from driveagent_ros.nodes.dds import ANNOUNCEMENTS
+from driveagent_ros.nodes.domain import FAST_DDS_PROFILES, limit_discovery
 
 from support.command import install, read_json
 
@@ -34,6 +37,9 @@ LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Each of pytest-xdist's workers has domains of its own, above those that a run takes by itself.
 WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 DOMAINS = itertools.cycle(range(20 + WORKER % 8 * 10, 30 + WORKER % 8 * 10))
+# A user's default transports. With the default announcements, a short run can end before it finds us.
+PROFILE = f"""<profiles><participant profile_name="{{name}}" is_default_profile="true">
+<rtps><builtin>{ANNOUNCEMENTS}</builtin></rtps></participant></profiles>"""
 _LENS = {"image_size_x": 160, "image_size_y": 120, "spawn_point": {"x": 2.5, "z": 1.5, "pitch": 5}}
 _ROOF = {
     "spawn_point": {"z": 2.4, "pitch": 4, "yaw": 30},
@@ -205,7 +211,9 @@ def ros_probe(folder):
     limit_discovery()
     context, domain = rclpy.Context(), next(DOMAINS)
     context.init([], domain_id=domain, initialize_logging=False)
-    node = rclpy.create_node("probe", context=context, enable_rosout=False)
+    (profile := folder / "probe.xml").write_text(PROFILE.format(name=uuid.uuid4()))
+    with environment({FAST_DDS_PROFILES[1]: str(profile)}):
+        node = rclpy.create_node("probe", context=context, enable_rosout=False)
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(node)
     stopping = threading.Event()
