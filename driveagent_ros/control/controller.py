@@ -17,7 +17,7 @@ from driveagent_ros.control.longitudinal import (
 )
 from driveagent_ros.control.tracking import TimedPath, TrajectoryTracker
 from driveagent_ros.core import vehicle
-from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step, is_sprint
+from driveagent_ros.core.actions import STEP_S, Direction, Speed, Step, is_sprint, may_roll_to_line
 from driveagent_ros.core.clock import TICK_S, delay_ticks, ticks
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import Control, EgoState, EpisodeInfo, PlanMessage, Tick
@@ -75,7 +75,7 @@ class Controller:
                 steps[0].speed,
                 float(curve_speeds_mps(reference.path, reference.along_m, sprints)),
             )
-            line_m = to_stop_line_m(self._lanes, reference) if token == Speed.STOP else math.inf
+            line_m = to_stop_line_m(self._lanes, reference) if may_roll_to_line(steps) else math.inf
             throttle, brake = self._pedals.update(
                 token, sprints, ego.speed_mps, ego.speed_limit_mps, curve_mps, line_m
             )
@@ -126,13 +126,15 @@ class Controller:
             reference.path, reference.along_m + np.arange(HORIZON_M), sprints
         ).tolist()
         line_m, limit_mps = to_stop_line_m(self._lanes, reference), ego.speed_limit_mps
-        tokens = [token for token, _ in steps for _ in range(round(STEP_S / PREVIEW_STEP_S))]
+        per_step = round(STEP_S / PREVIEW_STEP_S)
+        tokens = [token for token, _ in steps for _ in range(per_step)]
         speed_state, ahead_m, aheads_m = SpeedState(ego.speed_mps), 0.0, []
-        for token in tokens:
+        for number, token in enumerate(tokens):
             aheads_m.append(ahead_m)
             curve_mps = curves_mps[min(int(ahead_m), len(curves_mps) - 1)]
+            to_go_m = line_m - ahead_m if may_roll_to_line(steps[number // per_step :]) else math.inf
             speed_state = next_speed_state(
-                speed_state, token, limit_mps, curve_mps, line_m - ahead_m, PREVIEW_STEP_S, sprints
+                speed_state, token, limit_mps, curve_mps, to_go_m, PREVIEW_STEP_S, sprints
             )
             ahead_m += speed_state.speed_mps * PREVIEW_STEP_S
         points_m = reference.path.at(

@@ -57,6 +57,15 @@ def is_sprint(steps: Iterable[Step]) -> bool:
     return all(step.speed == Speed.ACCELERATE for step in steps)
 
 
+def may_roll_to_line(steps: Sequence[Step]) -> bool:
+    """Whether the first of these steps is a Stop that rolls on to a near stop line.
+
+    With Keep Speed after it, Stop halts at once, as it must behind a car that waits at the line.
+    """
+    first, *rest = (step.speed for step in steps)
+    return first == Speed.STOP and rest[:1] != [Speed.KEEP]
+
+
 def without_sprint(speeds: Sequence[Speed]) -> list[Speed]:
     """The speeds of a plan, with Keep Speed as the last if they would make a sprint."""
     return [*speeds[:-1], Speed.KEEP] if set(speeds) == {Speed.ACCELERATE} else list(speeds)

@@ -8,7 +8,7 @@ from driveagent_ros.control.controller import pure_pursuit_steer, to_stop_line_m
 from driveagent_ros.control.lateral import LateralPlanner, ReferencePath
 from driveagent_ros.control.longitudinal import SpeedState, curve_speeds_mps, next_speed_state
 from driveagent_ros.core import vehicle
-from driveagent_ros.core.actions import STEP_S, Direction, Plan, Speed, is_sprint
+from driveagent_ros.core.actions import STEP_S, Direction, Plan, is_sprint, may_roll_to_line
 from driveagent_ros.core.lanes import LaneMap
 from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame
 from driveagent_ros.core.trajectory import Trajectory
@@ -52,9 +52,10 @@ class PlanToTrajectory:
         origin_m, to_ego = complex(*ego.position_m[:2]), cmath.rect(1.0, -ego.yaw_rad)
         at_m, yaw_rad, waypoints = origin_m, ego.yaw_rad, []
         for step in range(round(HORIZON_S / WAYPOINT_STEP_S)):
-            token, before_mps = plan[int(step * WAYPOINT_STEP_S / STEP_S)].speed, state.speed_mps
+            steps = plan[int(step * WAYPOINT_STEP_S / STEP_S) :]
+            token, before_mps = steps[0].speed, state.speed_mps
             curve_mps = float(curve_speeds_mps(reference.path, reference.along_m, sprints))
-            line_m = to_stop_line_m(self._lanes, reference) if token == Speed.STOP else math.inf
+            line_m = to_stop_line_m(self._lanes, reference) if may_roll_to_line(steps) else math.inf
             state = next_speed_state(
                 state, token, ego.speed_limit_mps, curve_mps, line_m, WAYPOINT_STEP_S, sprints
             )

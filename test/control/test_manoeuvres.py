@@ -254,6 +254,15 @@ def test_stop_line(drive, route, speed_mps, from_m, gap_m):
     assert log.line_m() - HALF_LENGTH_M - log.rows[-1]["along_m"] == near(gap_m, 0.5 if gap_m > 1 else 0.2)
 
 
+def test_stop_and_then_keep_speed_halts_a_crawling_car_short_of_a_line(drive):
+    def prepare(log):
+        script.cue(f"{log.line_m() - HALF_LENGTH_M - 8} m", [STOP, KEEP, KEEP, KEEP])
+
+    script = Script({"0 s": ACCELERATE, "1 s": DECELERATE})
+    log = drive(bundled(CROSSROADS, first=3), script, 10.5, prepare=prepare, decide_every=0.05)
+    assert log.line_m() - HALF_LENGTH_M - log.rows[-1]["along_m"] == near(7.9, 0.3)
+
+
 def test_straight_takes_one_arm_of_a_t_and_stays_on_the_road(drive):
     log = drive("t-junction", Script({"0 s": ACCELERATE}), 14, prepare=lambda log: log.set_lights("Green"))
     assert abs(log.rows[-1]["turned_deg"]) == near(90, 4)

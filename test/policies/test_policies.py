@@ -85,6 +85,17 @@ class TestLaneChange:
 
 
 class TestExpert:
+    def test_it_halts_for_a_car_that_takes_its_place_at_the_line(self, drive):
+        def cut_in(log, row):
+            if row["time_s"] == 0.75:
+                log.spawn(CAR, row["along_m"] + 7.5)
+
+        x_m, y_m, z_m = (route := bundled("signal-straight", first=3)).keypoints_m[0]
+        route = replace(route, keypoints_m=[(x_m + 4, y_m, z_m), *route.keypoints_m[1:]])
+        log = drive(route, "expert", seconds=6, prepare=lambda log: log.set_lights("Red"), each_tick=cut_in)
+        assert log.line_m() - HALF_LENGTH_M < 10
+        assert log.kinds == [] and log.rows[-1]["speed_mps"] == 0
+
     def test_stops_at_a_stop_sign_that_blind_runs(self, drive):
         route = bundled("stop-sign", first=2, last=6)
         assert drive(route, "blind").kinds == ["stop_infraction"]

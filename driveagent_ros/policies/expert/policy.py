@@ -113,6 +113,9 @@ class Expert(Policy):
         margins.update(tick, choice.waits or gives_way)
 
         speeds = rollout.tokens if rollout.sprints else without_sprint(rollout.tokens)
+        if speeds[0] == Speed.STOP and speed_chooser.rolls_into_leader(state):
+            speeds[1] = Speed.KEEP
+            self._speed_state = self._speed_state._replace(full_brake=True)
         travelled_m = [0.0] * STEPS if choice.waits else rollout.step_starts_m
         ways = directions(tick, self._lanes, travelled_m, choice.side or choice.edge)
         text = _explain(speed_chooser, hazards, signal, choice, plan, ego.speed_mps)

@@ -25,6 +25,8 @@ DT_S = 0.25
 FORECAST_HOLD_S = 1.0
 AT_LINE_M = 3.0
 STANDING_MPS = 0.1
+# How much of the gap behind a leader the car may use up in rolling to a stop line.
+INTO_GAP_M = 1.0
 # In slowing down, it changes from Decelerate to Stop at this speed.
 GENTLE_STOP_MPS = EMERGENCY_MPS - 0.3
 
@@ -132,6 +134,12 @@ class SpeedChooser:
         stop_by_m = min(self._behind_leaders_m(state), lines_m, self.give_way_m)
         _, ahead_m, speed_state = self._held(state, token, hold_s)
         return self._at_rest_m(ahead_m, speed_state) <= max(stop_by_m, state.ahead_m)
+
+    def rolls_into_leader(self, state: RolloutState) -> bool:
+        """Whether Stop would roll on to a stop line that a leader blocks."""
+        braked_m = state.ahead_m + braking_distance_m(state.speed_state.speed_mps)
+        touches_m = self._behind_leaders_m(state) + self.spare_m + INTO_GAP_M
+        return self._at_rest_m(state.ahead_m, state.speed_state) > max(braked_m, touches_m)
 
     def _is_comfortable(self, state: RolloutState, token: Speed, hold_s: float) -> bool:
         """Whether Decelerate after the token, and Stop at the end, would be in time."""
