@@ -20,12 +20,13 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.actions import Plan, Speed, make_plan, without_sprint
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.image_source import ImageSource, with_source
-from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, Mode, PolicyInfo, Thought
+from driveagent_ros.core.messages import EpisodeInfo, Frame, Mode, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage
 from driveagent_ros.core.rig_file import read_rig
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.core.stopwatch import Stopwatch
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.tools.client import ToolClient
 from driveagent_ros.tools.history import History
 from driveagent_ros.tools.roi import RoI, RoIInThousandths

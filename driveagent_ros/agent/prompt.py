@@ -15,8 +15,9 @@ from driveagent_ros.agent.backend import Part, Turn
 from driveagent_ros.agent.templates import BUNDLED as BUNDLED
 from driveagent_ros.agent.templates import NOTES, read_templates
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Context, Navigation, Tick
+from driveagent_ros.core.messages import Navigation, Tick
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, DEFAULT_RIG, Camera, RgbImage, Rig
+from driveagent_ros.core.team_context import Context
 
 # Stands where an image goes. Text from outside has it taken out.
 SLOT = "\x00"

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from driveagent_ros.agent.parser import prose
 from driveagent_ros.core.actions import Plan, Speed
-from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Hindsight, Thought
+from driveagent_ros.core.messages import Control, Decision, EpisodeInfo, Frame, Thought
 from driveagent_ros.core.settings import Settings
+from driveagent_ros.core.team_context import Hindsight
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.ego_session import DrivenEgo
 from driveagent_ros.episode.job import EgoSpec

@@ -180,10 +180,10 @@ class Bridge(Driver, EpisodeCallback):
         if decision and self._settings.driver == "agent":
             self._check_sender("agent", decision.sender)
         if self._settings.latency == "realtime":
-            self._check_plan_arrived(control, decision)
+            self._resend_missed_plan(control, decision)
         return control or _braking(tick), decision
 
-    def _check_plan_arrived(self, control: Control | None, decision: Decision | None) -> None:
+    def _resend_missed_plan(self, control: Control | None, decision: Decision | None) -> None:
         """A controller that has yet to discover the sender misses a plan, and in real time waits for none."""
         last, self._last_decision = self._last_decision, decision
         if last and control and (control.plan_frame is None or control.plan_frame < last.frame):

@@ -13,10 +13,11 @@ from driveagent_ros.core.credentials import redact
 from driveagent_ros.core.data_files import DataFileTracker
 from driveagent_ros.core.errors import InputError, ServerError, describe, is_fault
 from driveagent_ros.core.extras import require_extra
-from driveagent_ros.core.messages import Context, Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
+from driveagent_ros.core.messages import Decision, EpisodeInfo, Failure, Frame, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
 from driveagent_ros.core.rig import Camera, RgbImage
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.policies.arguments import keyword_arguments
 from driveagent_ros.policies.blind import Blind
 from driveagent_ros.policies.digests import plugin_digests, weight_digests

@@ -7,8 +7,9 @@ import random
 
 from driveagent_ros.agent import parser
 from driveagent_ros.agent.agent import Agent
-from driveagent_ros.core.messages import Context, EpisodeInfo, Frame, PolicyInfo, Thought
+from driveagent_ros.core.messages import EpisodeInfo, Frame, PolicyInfo, Thought
 from driveagent_ros.core.settings import PolicySettings
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.team.companion import Talker
 from driveagent_ros.team.context_builder import ContextBuilder
 from driveagent_ros.team.perception import EgoPerception, watched_cameras

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from driveagent_ros.core.actions import Direction, Plan
-from driveagent_ros.core.messages import Context, Detection, Tick
+from driveagent_ros.core.messages import Detection, Tick
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.core.trajectory import Trajectory
 
 LESSONS = "lessons.jsonl"

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import Context, EgoState, Tick
+from driveagent_ros.core.messages import EgoState, Tick
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.core.vehicle import HALF_HEIGHT_M, HALF_LENGTH_M, HALF_WIDTH_M
 from driveagent_ros.team.channel import MAX_DELAY_S, Radio
 from driveagent_ros.team.message import (

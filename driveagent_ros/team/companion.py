@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 
-from driveagent_ros.core.messages import Context, Frame, PolicyInfo, Thought
+from driveagent_ros.core.messages import Frame, PolicyInfo, Thought
 from driveagent_ros.core.policy import Policy
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.memory import Memory
 

@@ -7,7 +7,8 @@ import numpy as np
 from driveagent_ros.control.lateral import JUNCTION_REACH_M
 from driveagent_ros.core.actions import STEP_S, Direction, Plan, Step
 from driveagent_ros.core.lanes import LaneMap
-from driveagent_ros.core.messages import Context, EpisodeInfo, Tick
+from driveagent_ros.core.messages import EpisodeInfo, Tick
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.communicator import Communicator, KnownObject
 from driveagent_ros.team.memory import Memory

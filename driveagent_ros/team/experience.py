@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.team_context import RetrievedMemory
 
 Kind = Literal["good", "efficiency", "safety"]
 RANKS: dict[Kind, int] = {"good": 0, "efficiency": 1, "safety": 2}

@@ -14,8 +14,8 @@ from driveagent_ros.core.documents import parse_json
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.extras import require_extra
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited, write_json
-from driveagent_ros.core.messages import RetrievedMemory
 from driveagent_ros.core.record import explain
+from driveagent_ros.core.team_context import RetrievedMemory
 from driveagent_ros.team.experience import RANKS, Experience
 from driveagent_ros.team.scene import holds_in
 

@@ -9,8 +9,9 @@ from pydantic import Field
 
 from driveagent_ros.agent.prompt import quoted
 from driveagent_ros.core.actions import Plan
-from driveagent_ros.core.messages import EgoState, HeardMessage, TrueActor
+from driveagent_ros.core.messages import EgoState, TrueActor
 from driveagent_ros.core.record import Record
+from driveagent_ros.core.team_context import HeardMessage
 from driveagent_ros.tools.object_classes import STANDARD
 
 MAX_TEXT_CHARACTERS = 200

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from driveagent_ros.control.longitudinal import ACCEL_MPS2, CRAWL_MPS, DECEL_MPS2
 from driveagent_ros.core.lanes import LaneMap
-from driveagent_ros.core.messages import EgoState, RightOfWay, Tick
+from driveagent_ros.core.messages import EgoState, Tick
+from driveagent_ros.core.team_context import RightOfWay
 from driveagent_ros.core.vehicle import braking_distance_m
 from driveagent_ros.team.communicator import MOVING_MPS
 from driveagent_ros.team.message import Claim, SentMessage

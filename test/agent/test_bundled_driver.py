@@ -9,8 +9,9 @@ from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER, CONFIG_FILE, PRO
 from driveagent_ros.agent.backends.fast.backend import CachedBackend
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import write_json
-from driveagent_ros.core.messages import Context, PolicyInfo
+from driveagent_ros.core.messages import PolicyInfo
 from driveagent_ros.core.settings import PolicySettings, Settings
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.core.vehicle import HALF_LENGTH_M
 from driveagent_ros.harness import manifest

@@ -6,7 +6,7 @@ import pytest
 
 from driveagent_ros.agent.prompt import BUNDLED, Prompt, as_text
 from driveagent_ros.core.actions import CAUTION, Direction, Speed, make_plan
-from driveagent_ros.core.messages import Context, Hindsight, RetrievedMemory
+from driveagent_ros.core.team_context import Context, Hindsight, RetrievedMemory
 from driveagent_ros.learning.data import notes
 from driveagent_ros.learning.data.samples import Answer, ReasoningTrace, Samples
 

@@ -6,8 +6,9 @@ import math
 import pytest
 
 from driveagent_ros.agent.prompt import BUNDLED
-from driveagent_ros.core.messages import Context, Detection, Hindsight, RetrievedMemory
+from driveagent_ros.core.messages import Detection
 from driveagent_ros.core.settings import Settings, TeamSettings
+from driveagent_ros.core.team_context import Context, Hindsight, RetrievedMemory
 from driveagent_ros.learning.data.samples import Samples
 from driveagent_ros.team.scene import describe
 from driveagent_ros.team.suite import read_suite

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from driveagent_ros.core.errors import InputError
-from driveagent_ros.core.messages import Context, Decision, Incident, Thought
+from driveagent_ros.core.messages import Decision, Incident, Thought
 from driveagent_ros.core.settings import Settings, TeamSettings
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.policies.expert.line_of_sight import LineOfSight
 from driveagent_ros.team import reflection
 from driveagent_ros.team.memory import Memory

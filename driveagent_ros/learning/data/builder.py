@@ -17,10 +17,10 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import TICKS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited, write_json, write_text
-from driveagent_ros.core.messages import Context
 from driveagent_ros.core.output_dir import OutputDir
 from driveagent_ros.core.record import explain
 from driveagent_ros.core.rig import RgbImage
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.learning.data import causes, rule_traces, tool_labels
 from driveagent_ros.learning.data.samples import (
     FEATURES,

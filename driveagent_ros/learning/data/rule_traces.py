@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 
 from driveagent_ros.core.actions import STEPS, Direction, Speed
-from driveagent_ros.core.messages import Context, Tick
+from driveagent_ros.core.messages import Tick
 from driveagent_ros.core.rig import DEFAULT_CAMERAS
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.learning.data.causes import Cause
 from driveagent_ros.learning.data.samples import Answer, Gist, ReasoningTrace
 from driveagent_ros.policies.expert.prediction import MOVING_MPS

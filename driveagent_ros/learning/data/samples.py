@@ -17,9 +17,10 @@ from driveagent_ros.core.clock import NS_PER_S
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import read_limited
 from driveagent_ros.core.image_source import ImageSource
-from driveagent_ros.core.messages import Context, Frame, Tick
+from driveagent_ros.core.messages import Frame, Tick
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, VIEWS
+from driveagent_ros.core.team_context import Context
 from driveagent_ros.core.trajectory import Trajectory
 from driveagent_ros.runlog.lessons import Box, OwnLane, Sighting
 from driveagent_ros.tools.history import History

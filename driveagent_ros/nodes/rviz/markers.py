@@ -18,19 +18,17 @@ from driveagent_ros.core import frames, vehicle
 from driveagent_ros.core.actions import STEP_S, Plan, Speed
 from driveagent_ros.core.frames import Vec
 from driveagent_ros.core.messages import (
-    Context,
     Decision,
     Detection,
     EgoState,
     EpisodeInfo,
-    HeardMessage,
     Incident,
-    RetrievedMemory,
     RoutePoint,
     ToolCall,
 )
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import Camera
+from driveagent_ros.core.team_context import Context, HeardMessage, RetrievedMemory
 from driveagent_ros.nodes import convert
 
 Colour = tuple[float, float, float, float]

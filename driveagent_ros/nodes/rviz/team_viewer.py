@@ -8,7 +8,8 @@ import numpy as np
 from rclpy.node import Node
 from visualization_msgs.msg import Marker, MarkerArray
 
-from driveagent_ros.core.messages import Context, EpisodeInfo, HeardMessage, Tick
+from driveagent_ros.core.messages import EpisodeInfo, Tick
+from driveagent_ros.core.team_context import Context, HeardMessage
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.nodes import topics
 from driveagent_ros.nodes.publishers import BaggedPublisher

@@ -10,16 +10,8 @@ from numpy.typing import NDArray
 
 from driveagent_ros.control.longitudinal import DECEL_MPS2, EMERGENCY_MPS
 from driveagent_ros.core.actions import CAUTION, STEP_S, STEPS, Speed, make_plan, without_sprint
-from driveagent_ros.core.messages import (
-    Context,
-    EgoState,
-    EpisodeInfo,
-    Frame,
-    Hindsight,
-    RightOfWay,
-    Thought,
-    TrueActor,
-)
+from driveagent_ros.core.messages import EgoState, EpisodeInfo, Frame, Thought, TrueActor
+from driveagent_ros.core.team_context import Context, Hindsight, RightOfWay
 from driveagent_ros.policies.expert.policy import Expert
 from driveagent_ros.policies.expert.prediction import MOVING_MPS, Poses, Predictor
 from driveagent_ros.team.communicator import VULNERABLE, KnownObject
