@@ -6,7 +6,7 @@ import pytest
 
 from driveagent_ros.agent.prompt import BUNDLED, Prompt, as_text
 from driveagent_ros.core.actions import CAUTION, Direction, Speed, make_plan
-from driveagent_ros.core.team_context import Context, Hindsight, RetrievedMemory
+from driveagent_ros.core.team_context import Context, RetrievedMemory
 from driveagent_ros.learning.data import notes
 from driveagent_ros.learning.data.samples import Answer, ReasoningTrace, Samples
 
@@ -29,12 +29,6 @@ def lesson(letters, similarity=1):
     return {"memories": [RetrievedMemory(id="a", similarity=similarity, scene="", ego="", **plans)]}
 
 
-def hindsight(*failed):
-    return {
-        "hindsight": Hindsight(trouble="a near miss", unsafe=True, failed=[plan(each) for each in failed])
-    }
-
-
 @pytest.mark.parametrize(
     ("fields", "own", "taught", "reasoning"),
     [
@@ -51,8 +45,6 @@ def hindsight(*failed):
         (lesson("DDDD", similarity=0.9), "AKKK", "AKKK", "My own."),
         (lesson("AAAK"), "DSSS", "DSSS", "My own."),
         (lesson("DDDD") | {"right_of_way": "give way now"}, "AKKK", "SSSS", AGREED),
-        (hindsight("KKKK"), "KKKK", "DDDD", LEARNT),
-        (hindsight("KKKK", "DDDD"), "KKKK", "SSSS", LEARNT),
     ],
 )
 def test_a_label_takes_the_most_cautious_speeds_and_keeps_its_way(fields, own, taught, reasoning):

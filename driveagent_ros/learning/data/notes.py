@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from driveagent_ros.core.actions import CAUTION, STEPS, Direction, Plan, Speed, make_plan, without_sprint
-from driveagent_ros.core.messages import Context, Hindsight, RetrievedMemory, RightOfWay
+from driveagent_ros.core.team_context import Context, RetrievedMemory, RightOfWay
 from driveagent_ros.learning.data.rule_traces import SENTENCES
 from driveagent_ros.learning.data.samples import Answer, Sample
-from driveagent_ros.policies.expert.line_of_sight import giving_way_speeds, next_speed_to_try
+from driveagent_ros.policies.expert.line_of_sight import giving_way_speeds
 from driveagent_ros.team.scene import URGENCIES_S
 
 REASONS = ("lesson", "warning", "giving way")
@@ -22,7 +22,7 @@ HAZARDS = {
 }
 """Each with its weight in the draw."""
 WARNING_SPEEDS = {"now": Speed.STOP, "very soon": Speed.STOP, "soon": Speed.DECELERATE}
-NOTE_WEIGHTS = {"warning": 7, "right of way": 6, "lesson": 5, "hindsight": 2}
+NOTE_WEIGHTS = {"warning": 7, "right of way": 6, "lesson": 5}
 SECOND_NOTE_SHARE = 0.25
 TROUBLE = "a near miss"
 
@@ -67,8 +67,6 @@ def _because_of(answer: Answer, reason: str, speeds: Sequence[Speed]) -> Answer:
 
 
 def _called_for(context: Context, speed_mps: float) -> Iterator[tuple[str, Sequence[Speed]]]:
-    if context.hindsight and (speed := next_speed_to_try(context.hindsight)):
-        yield "lesson", [speed] * STEPS
     if context.lesson and context.lesson.plan[0].speed != Speed.ACCELERATE:
         yield "lesson", [step.speed for step in context.lesson.plan]
     if context.main_warning and (speed := WARNING_SPEEDS.get(context.main_warning.partition(", ")[2])):
@@ -85,16 +83,13 @@ def _note(kind: str, rng: random.Random) -> Iterator[tuple[str, object]]:
     elif kind == "right of way":
         yield "right_of_way", (outcome := rng.choice(get_args(RightOfWay)))
         yield "waits_for", () if outcome == "go first" else ("another car",)
-    elif kind == "lesson":
+    else:
         [speed] = rng.choices(list(Speed), [1 + CAUTION[each] for each in Speed])
         plan, failed = _steady(speed), _steady(Speed.ACCELERATE if speed == Speed.KEEP else Speed.KEEP)
         lesson = RetrievedMemory(
             id="", similarity=1, scene="", ego="", plan=plan, failed_plan=failed, trouble=TROUBLE
         )
         yield "memories", (lesson,)
-    else:
-        failed = _steady(rng.choice([Speed.ACCELERATE, Speed.KEEP, Speed.DECELERATE]))
-        yield "hindsight", Hindsight(trouble=TROUBLE, unsafe=True, failed=(failed,))
 
 
 def _steady(speed: Speed) -> Plan:

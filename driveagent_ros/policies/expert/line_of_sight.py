@@ -68,7 +68,7 @@ class LineOfSight(Talker, Expert):
         """Tries the mildest change of speed that is left, since it has no more to go on than it had."""
         hindsight = context.hindsight
         assert hindsight
-        if not (speed := next_speed_to_try(hindsight)):
+        if not (speed := _next_speed_to_try(hindsight)):
             return Thought(plan=None, problem="no other speed is left to try")
         plan = make_plan(without_sprint([speed] * STEPS), [step.direction for step in hindsight.failed[0]])
         return Thought(plan=plan, text=f"{speed.value}, to avoid {hindsight.trouble}.")
@@ -111,7 +111,7 @@ def _more_cautious(thought: Thought, speeds: Sequence[Speed], reason: str) -> Th
     return Thought(plan=plan, text=f"{speeds[0].value}: {reason}.")
 
 
-def next_speed_to_try(hindsight: Hindsight) -> Speed | None:
+def _next_speed_to_try(hindsight: Hindsight) -> Speed | None:
     tried = [CAUTION[plan[0].speed] for plan in hindsight.failed]
     if not hindsight.unsafe:
         return Speed.ACCELERATE if CAUTION[Speed.ACCELERATE] < min(tried) else None
