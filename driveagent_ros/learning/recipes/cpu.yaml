@@ -36,34 +36,41 @@ planning:
   caution: 1.5
   initiative: 2
 sft:
-  steps: 2200
-  batch: 3
-  speeds: 3
+  steps: 2400
+  batch: 6
+  speeds: 2
   optimiser: muon
   learning_rate: 2e-3
   schedule: cosine
   warm_up: 0.01
   forced_share: 0.25
-  first_step_weight: 3
+  first_step_weight: 5
   balance: 0.6
   rival_share: 0.02
-  notes_share: 0.2
+  notes_share: 0.4
   caution: 1.5
   initiative: 2
 fcm:
-  steps: 50
-  batch: 8
+  steps: 20
+  batch: 24
   group: 4
   learning_rate: 1e-4
+  notes_share: 0.15
+  kl_weight: 0.005
   rarity_weight: 0
+  scale_rewards: false
   max_tool_calls: 1
   known_words: true
 ams:
-  steps: 25
-  batch: 8
+  steps: 70
+  batch: 24
   group: 4
-  learning_rate: 5e-5
+  learning_rate: 1e-4
+  schedule: cosine
+  notes_share: 0.15
+  kl_weight: 0.005
   rarity_weight: 0
+  scale_rewards: false
   max_tool_calls: 1
   known_words: true
-  call_cost: 0.01
+  call_cost: 0.03
