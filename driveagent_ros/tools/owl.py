@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.rig import RgbImage
 from driveagent_ros.tools import detector_input, networks
+from driveagent_ros.tools.packed_linear import pack_linear
 
 CACHED_PHRASES = 256
 # The network leaves this much round an object, in shares of the image; at 40 m it is 2 m of range.
@@ -23,6 +25,10 @@ class Owl:
         with loading("detector", name) as source:
             self._model = networks.load(OwlViTForObjectDetection, source, device)
             self._tokenizer = AutoTokenizer.from_pretrained(source)
+        if networks.fast_dtype(self._model.device) == torch.bfloat16:
+            # The CPU's fused attention makes no use of bfloat16 instructions.
+            self._model.set_attn_implementation("eager")
+            _pack_in_bfloat16(self._model.owlvit.vision_model)
         self._query = functools.lru_cache(CACHED_PHRASES)(self._embed)
 
     @torch.inference_mode()
@@ -53,3 +59,11 @@ class Owl:
         longest = self._model.config.text_config.max_position_embeddings
         tokens = self._tokenizer(phrase, truncation=True, max_length=longest, return_tensors="pt")
         return self._model.owlvit.get_text_features(**tokens.to(self._model.device)).pooler_output
+
+
+def _pack_in_bfloat16(module: nn.Module) -> None:
+    """Casts and lays out the weights once, which autocast would do for every image."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            layer.forward = pack_linear([layer.bfloat16()], many_rows=True)  # type: ignore[assignment]
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].bfloat16())

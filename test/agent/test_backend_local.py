@@ -18,7 +18,6 @@ from driveagent_ros.agent.backends import load_backend, local
 from driveagent_ros.agent.backends.fast.backend import CachedBackend
 from driveagent_ros.agent.backends.fast.decoder import Decoder
 from driveagent_ros.agent.backends.fast.image_tokens import Idefics, ModelFamily
-from driveagent_ros.agent.backends.fast.packed_linear import pack_linear
 from driveagent_ros.agent.backends.grammar_mask import GrammarMask
 from driveagent_ros.agent.backends.local import GenerateBackend
 from driveagent_ros.agent.backends.weights import CPU_MODEL, load_weights
@@ -26,6 +25,7 @@ from driveagent_ros.agent.dialect import SECTIONS
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.tools.client import LocalToolClient
+from driveagent_ros.tools.packed_linear import pack_linear
 
 from support import samples, tiny_models
 from support.tiny_models import BRIEF, GRAMMAR, conversation, noise

@@ -12,9 +12,10 @@ from hypothesis import example, given
 from driveagent_ros.core import pictures
 from driveagent_ros.core.messages import ToolRequest
 from driveagent_ros.core.settings import ToolSettings
-from driveagent_ros.tools import detector_input, lifted_boxes
+from driveagent_ros.tools import detector_input, lifted_boxes, networks
 from driveagent_ros.tools.depth import DepthTool
 from driveagent_ros.tools.detection import BOX_RGB, DetectionTool
+from driveagent_ros.tools.owl import Owl
 from driveagent_ros.tools.server import ToolServer
 from driveagent_ros.world.actor_pool import ActorPool, lifted
 from driveagent_ros.world.cameras import Cameras
@@ -179,3 +180,16 @@ def test_a_metric_depth_model_is_used_and_named(street, monkeypatch):
     assert tool_server.offer.provider == "google/owlvit-base-patch32 with metres"
     (walker,) = [box for box in ask(tool_server, street).detections if box.label == "pedestrian"]
     assert 10.5 < walker.centre_ego_m[0] < 13
+
+
+@pytest.mark.skipif(networks.fast_dtype(torch.device("cpu")) != torch.bfloat16, reason="It needs bfloat16")
+def test_packed_weights_find_what_float32_finds(street, monkeypatch):
+    def likeliest():
+        boxes, scores = Owl(ToolSettings().detector, "cpu").detect(street.views["front"], ["truck", "car"])
+        return boxes[scores.argmax(axis=0)], scores.max(axis=0)
+
+    packed_boxes, packed_scores = likeliest()
+    monkeypatch.setattr(networks, "fast_dtype", lambda _: torch.float32)
+    boxes, scores = likeliest()
+    assert scores.min() > 0.1 and packed_scores == pytest.approx(scores, abs=0.02)
+    assert packed_boxes == pytest.approx(boxes, abs=0.002)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from driveagent_ros.agent.backends.fast.packed_linear import PackedLinear, pack_linear
+from driveagent_ros.tools.packed_linear import PackedLinear, pack_linear
 
 # Below this many, picking out their rows costs less than the whole output layer.
 FEW_TOKENS = 2048

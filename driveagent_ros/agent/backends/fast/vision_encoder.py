@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from driveagent_ros.agent.backends.fast.packed_linear import PackedLinear, pack_linear
+from driveagent_ros.tools.packed_linear import PackedLinear, pack_linear
 
 SIGLIP_LAYERS = ("Idefics3EncoderLayer", "SmolVLMEncoderLayer")
 _pack_linear = partial(pack_linear, many_rows=True)
