@@ -1,7 +1,7 @@
 """Audits a whole run: it reads each drive's text, judges it, and saves the findings beside the logs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from driveagent_ros.audit.surroundings import Surroundings
 from driveagent_ros.core.errors import InputError, RunError
 from driveagent_ros.runlog.audit_schema import DriveAudit
 from driveagent_ros.runlog.paths import ACTORS, AUDIT, route_dir
-from driveagent_ros.runlog.reader import RouteLog, RunFolder
+from driveagent_ros.runlog.reader import RouteLog, RunFolder, read
 from driveagent_ros.runlog.writer import write
 
 
@@ -70,12 +70,25 @@ def audit_run(folder: RunFolder, options: AuditOptions) -> Iterator[AuditedDrive
                 )
             said = words.judge(around, dict(zip(texts, readings, strict=True)))
             audit = audit_drive(around, safety, said, reader().name if texts else "")
+            # Asking again is slow, so an audit that does not ask keeps the last answers.
+            last = _last_audit(drive.log.folder / AUDIT)
             if asker and options.counterfactuals:
                 audit = audit.with_more(*asker.without_causes(around, said, options.counterfactuals))
+            elif last:
+                audit = audit.with_more(*last.asked_again("counterfactual"))
             if asker and options.without_tools:
                 audit = audit.with_more(*asker.without_tools(around))
+            elif last:
+                audit = audit.with_more(*last.asked_again("tool call"))
             _save(drive.log.folder / AUDIT, audit)
             yield AuditedDrive(drive.log, safety, audit)
+
+
+def _last_audit(path: Path) -> DriveAudit | None:
+    """None if there is none, or if it is damaged, which a new audit mends."""
+    with suppress(InputError):
+        return read(DriveAudit, path)
+    return None
 
 
 def _save(path: Path, audit: DriveAudit) -> None:

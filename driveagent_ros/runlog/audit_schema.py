@@ -35,7 +35,10 @@ STAGES: dict[Stage, str] = {
 FindingKind = Literal[
     "false claim", "missed hazard", "contradiction", "not followed", "counterfactual", "tool call", "unread"
 ]
-
+ASKED_AGAIN: dict[FindingKind, set[str]] = {
+    "counterfactual": {"counterfactuals", "plans_changed_without_cause"},
+    "tool call": {"tool_decisions_asked_again", "plans_changed_without_tools"},
+}
 
 # A title, the count, and the count that it is a share of.
 SHARES = (
@@ -107,6 +110,11 @@ class DriveAudit(Stored):
     counts: Counts
     findings: list[Finding]
     causes: list[Cause]
+
+    def asked_again(self, kind: FindingKind) -> tuple[Counts, list[Finding]]:
+        """What came of asking the policy again, without a cause or without tools."""
+        counts = Counts(**self.counts.model_dump(include=ASKED_AGAIN[kind]))
+        return counts, [finding for finding in self.findings if finding.kind == kind]
 
     def with_more(self, counts: Counts, findings: list[Finding]) -> "DriveAudit":
         together = sorted([*self.findings, *findings], key=lambda finding: finding.frame)

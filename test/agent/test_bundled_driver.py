@@ -94,6 +94,8 @@ def test_the_audit_asks_its_decisions_again_without_tools(simulator, tmp_path):
     )
     assert counts.tool_decisions_asked_again == len(asked) == 2 and counts.tool_s > 0 < counts.claims
     assert all("With no tools it took" in text for text in asked)
+    [again] = audit_run(RunFolder(tmp_path), AuditOptions())
+    assert again.audit == drive.audit, "an audit that does not ask keeps the answers"
 
 
 @pytest.mark.parametrize(
