@@ -26,7 +26,7 @@ ServedModel = Annotated[str | None, typer.Option(help="The model to ask that ser
 HeldOut = Annotated[
     str, typer.Option(metavar="TOWNS", help='Towns kept for testing, separated by commas; "" for none.')
 ]
-BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town07,Town10HD,Town13,Town15"
+BUNDLED_DRIVER_TEST_TOWNS = "Town05,Town06,Town07,Town10HD,Town13,Town15,Farfield"
 METRICS = {
     "first_frame": "First frame",
     "first_frame_relaxed": "First frame, relaxed",
@@ -117,14 +117,23 @@ def train(
     checkpoint_every_s: Annotated[
         float, typer.Option(min=0, help="Wall-clock time between checkpoints.")
     ] = 120,
+    any_town: Annotated[bool, typer.Option(help="Train on held-out drives too.")] = False,
 ) -> None:
     """Train an adapter in DriveAgent-R1's three stages."""
     require_extra("train", "`driveagent train`")
     from driveagent_ros.agent.adapter_config import BUNDLED_DRIVER
+    from driveagent_ros.learning.data.samples import refuse_held_out
     from driveagent_ros.learning.train.recipe import TITLES, read_recipe
 
     chosen = read_recipe(recipe, changes or [])
     names = chosen.stages(stages)
+    if chosen.layout.object_encoder and not start and "sight" not in names:
+        raise InputError(
+            "Without the stage sight, this recipe's encoder would stay untrained. "
+            "Add that stage, or go on from an adapter, as with --start bundled."
+        )
+    if not any_town:
+        refuse_held_out(datasets)
     from driveagent_ros.learning.train.trainer import Trainer, TrainingJob
 
     start = str(BUNDLED_DRIVER) if start == "bundled" else start
@@ -199,6 +208,8 @@ def evaluate(
             plain(row["name"]), METRICS[row["metric"]], _cell(row["metric"], row, 1), str(row["samples"])
         )
     Console().print(table)
+    for offer in asking.withheld_tools:
+        print(plain(f"The tool {offer.name} is not offered to the model. {offer.problem}"))
     if stored_tools:
         print("Privileged: the pictures of depth and detection were drawn from simulator truth.")
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):

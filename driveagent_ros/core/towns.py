@@ -199,6 +199,7 @@ def how_to_get(name: str) -> str:
     if alike := [town for town in CARLA_TOWNS if town.lower() == name.lower()]:
         return f"Did you mean {alike[0]}?"
     return (
-        f"Give --maps a folder that holds {name}.xodr. CARLA keeps its .xodr files in "
+        f"Give --maps a folder that holds {name}.xodr, such as the towns folder of `driveagent practice`. "
+        "CARLA keeps its .xodr files in "
         "CarlaUE4/Content/Carla/Maps/OpenDrive, and those of large maps in Maps/<town>/OpenDrive."
     )

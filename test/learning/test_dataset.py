@@ -41,7 +41,7 @@ from support.dataset_fixtures import (
 pytest_plugins = ["support.dataset_fixtures"]
 pytestmark = pytest.mark.usefixtures("isolated_learning")
 
-HELD_OUT = ("Town05", "Town06", "Town07", "Town10HD", "Town13", "Town15")
+HELD_OUT = ("Farfield", "Town05", "Town06", "Town07", "Town10HD", "Town13", "Town15")
 ROUTE = "PedestrianCrossing"
 DRIVE = {"route_file": BUNDLED / "routes" / "scenario_types.xml", "routes": ROUTE, "max_decisions": 12}
 TOLD = (
@@ -120,6 +120,8 @@ def test_what_is_held_out_is_refused_unless_asked_for(driven, tmp_path, file, ol
     with pytest.raises(InputError, match=f"was driven on {named}, held out for testing"):
         printed("dataset", folder, "--out", tmp_path / "out")
     assert "1 samples" in printed("dataset", folder, "--out", tmp_path / "out", "--any-town", "--every", 99)
+    with pytest.raises(InputError, match="held out for testing, of route"):
+        printed("train", tmp_path / "out", "--out", tmp_path / "trained")
     still_held_out = tuple(town for town in HELD_OUT if town not in named)
     assert Manifest.read(tmp_path / "out").held_out == still_held_out
     assert "from 1 drives" in printed("dataset", driven[0], "--out", tmp_path / "out", "--every", 99)

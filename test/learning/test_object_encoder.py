@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,6 +186,18 @@ def test_an_interrupted_run_ends_with_the_same_weights(trained, data, changes, t
     assert (Trainer(job).run() / ENCODER_FILE).read_bytes() == (
         trained / "planning" / ENCODER_FILE
     ).read_bytes()
+
+
+def test_a_start_that_cannot_work_is_refused_with_the_way_out(trained, data, changes, tmp_path):
+    command = "train", data, *(f"--set={each}" for each in changes), "--stages=sft", "--out", tmp_path / "out"
+    for start, way_out in (
+        ((), "--start bundled"),
+        (("--start", trained), "one of the adapters in its folders: .*sft"),
+        (("--start", Path(__file__).parents[1] / "data" / "adapter-format-1"), "--recipe cpu-small"),
+    ):
+        with pytest.raises(InputError, match=way_out):
+            printed(*command, *start)
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_dataset_of_format_1_trains_it_too(changes, tmp_path):

@@ -116,6 +116,8 @@ def read_adapter_config(adapter_name: str) -> tuple[AdapterConfig, Path | None]:
     """Returns an adapter's settings and its prompt template. One that was trained elsewhere has neither."""
     with loading("adapter", adapter_name) as adapter:
         if not find_file(adapter, "adapter_config.json"):
+            if inner := sorted(each.parent.name for each in Path(adapter).glob("*/adapter_config.json")):
+                raise ValueError(f"give one of the adapters in its folders: {', '.join(inner)}")
             raise ValueError("no folder or hub repository of that name has an adapter_config.json")
         path = find_file(adapter, CONFIG_FILE)
         try:

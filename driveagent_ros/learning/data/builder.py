@@ -40,7 +40,7 @@ from driveagent_ros.runlog.reader import RunFolder, read
 from driveagent_ros.runlog.team_schema import EpisodeSummary
 
 QUALITY = 90
-IMITATED = "in shards marked imitated, the driver; in others the expert policy, from simulator truth"
+IMITATED = "the driver in shards marked imitated, and in others by the expert policy, from simulator truth"
 CARD = """---
 configs:
 - config_name: default
@@ -70,6 +70,7 @@ class RecordedDrive(NamedTuple):
     driver: str
     imitated: bool = False
     knows_sprints: bool = True
+    is_held_out: bool = False
 
 
 def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: bool) -> list[RecordedDrive]:
@@ -92,7 +93,8 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
                 continue
             if not (summary := folder.summary(route_id, repetition)):
                 continue
-            if not any_town and (is_benchmark or is_among(summary.town, held_out)):
+            is_held_out = is_benchmark or is_among(summary.town, held_out)
+            if is_held_out and not any_town:
                 what = "Bench2Drive's routes" if is_benchmark else summary.town
                 raise InputError(
                     f"{run_dir} was driven on {what}, held out for testing. --any-town takes it."
@@ -110,6 +112,7 @@ def find_drives(run_dirs: Sequence[Path], held_out: Sequence[str], any_town: boo
                     run.policy["name"],
                     imitated=bool(run.team),
                     knows_sprints=not summary.is_from_first_release,
+                    is_held_out=is_held_out,
                 )
     return list(drives.values())
 
@@ -193,6 +196,7 @@ class DatasetBuilder:
             dropped=dropped,
             imitated=drive.imitated,
             knows_sprints=drive.knows_sprints,
+            is_held_out=drive.is_held_out,
         )
         if drive.imitated:
             self.manifest = self.manifest.model_copy(update={"plans_by": IMITATED})

@@ -21,6 +21,7 @@ from driveagent_ros.core.messages import Frame, Tick
 from driveagent_ros.core.record import Record, explain
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, VIEWS
 from driveagent_ros.core.team_context import Context
+from driveagent_ros.core.text import listed
 from driveagent_ros.core.trajectory import Trajectory
 from driveagent_ros.runlog.lessons import Box, OwnLane, Sighting
 from driveagent_ros.tools.history import History
@@ -207,6 +208,8 @@ class Shard(Record):
     """Whether its plans are the driver's own, from a team's good episode."""
     knows_sprints: bool = False
     """Whether four Accelerates in its plans mean a sprint. In a drive of release 0.1.0 they do not."""
+    is_held_out: bool = False
+    """Whether only `--any-town` let it in."""
 
     @property
     def size(self) -> int:
@@ -238,6 +241,16 @@ class Manifest(Record):
         except (ValidationError, UnicodeError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else "it is not UTF-8 text"
             raise InputError(f"Cannot read {folder / MANIFEST}: {reason}.") from error
+
+
+def refuse_held_out(folders: Sequence[Path]) -> None:
+    """Keeps a dataset that was made for testing out of training."""
+    for folder in folders:
+        if routes := [each.route for each in Manifest.read(folder).shards.values() if each.is_held_out]:
+            raise InputError(
+                f"{folder} has drives that are held out for testing, of route(s) {listed(routes)}. "
+                "--any-town trains on them."
+            )
 
 
 def shard_path(folder: Path, name: str) -> Path:

@@ -13,6 +13,7 @@ from driveagent_ros.agent.backends import load_backend
 from driveagent_ros.core.credentials import redact_values
 from driveagent_ros.core.errors import InputError, RunError, ServerError
 from driveagent_ros.core.files import read_limited, write_json
+from driveagent_ros.core.messages import ToolOffer
 from driveagent_ros.core.output_dir import OutputDir, whole_lines
 from driveagent_ros.core.settings import PolicySettings
 from driveagent_ros.learning.data.samples import Sample, Samples
@@ -84,6 +85,10 @@ class Evaluation:
             mode: Agent(settings.model_copy(update={"mode": mode}), tool_client, self._backend)
             for mode in MODES
         }
+
+    @property
+    def withheld_tools(self) -> list[ToolOffer]:
+        return [offer for offer in self._agents["tool"].profile().tools if offer.problem]
 
     def run(self, out: Path) -> Iterator[EvaluatedAnswer]:
         """Yields every answer, those of an earlier try too, and writes the metrics after the last."""

@@ -21,7 +21,13 @@ from driveagent_ros.agent.adapter_config import (
     WORDS_FILE,
 )
 from driveagent_ros.agent.backends.fast.image_tokens import FAMILIES, family_of
-from driveagent_ros.agent.backends.weights import find_file, load_encoder, load_weights, read_words
+from driveagent_ros.agent.backends.weights import (
+    find_file,
+    load_encoder,
+    load_weights,
+    read_adapter_config,
+    read_words,
+)
 from driveagent_ros.core.devices import loading
 from driveagent_ros.core.files import write_json
 from driveagent_ros.core.settings import PolicySettings
@@ -213,7 +219,10 @@ class LoraModel(torch.nn.Module):
                 raise ValueError("it is not a checkpoint of timm's mobilenetv4_conv_small") from error
 
     def load(self, adapter: str) -> None:
+        layout, _ = read_adapter_config(adapter)
         with loading("adapter", adapter) as source:
+            if layout.small_encoder and not self.recipe.layout.small_encoder:
+                raise ValueError("it has the small encoder, which --recipe cpu-small trains")
             saved, own = peft.load_peft_weights(source, "cpu"), self._state()
             if _shapes(saved) != _shapes(own):
                 raise ValueError("it was made with other layers or ranks than the recipe's")
