@@ -43,9 +43,8 @@ def with_settings(command: Command) -> Command:
     routes = typer.Argument(metavar="[ROUTES]...", help=f"{ROUTES_HELP} A bundled route if left out.")
     config = typer.Option(metavar="FILE.yaml", help="Settings by these flags' names. Flags win.")
     kinds = {"route_file": Annotated[list[str] | None, routes], "config": Annotated[Path | None, config]}
-    return _with_parameters(
-        command, [], kinds | _flags(fields.keys() - {"version", "route_file", "vary"}) | own
-    )
+    shared = _flags(fields.keys() - {"version", "route_file", "vary", *own})
+    return _with_parameters(command, [], kinds | own | shared)
 
 
 def with_some_settings(*names: str) -> Callable[[Command], Command]:

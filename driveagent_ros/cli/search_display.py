@@ -9,6 +9,7 @@ from driveagent_ros.cli.display import Display
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.messages import Decision, Incident
 from driveagent_ros.core.text import listed
+from driveagent_ros.episode.hosted_agent import AgentCrashed
 from driveagent_ros.episode.job import Job
 from driveagent_ros.harness.growing_store import GrowingStore
 from driveagent_ros.harness.store import RunStore
@@ -50,8 +51,11 @@ class SearchDisplay(Display):
         self._under_way.pop(worker, None)
         if not job.is_reference:
             ego = job.egos[0]
-            record = self._store.finished[ego.index].record
+            summary = self._store.finished[ego.index]
+            record = summary.record
             charged = ", ".join(map(wording.name, faults(record.as_written())))
+            if record.status.endswith(AgentCrashed.ending):
+                charged = " ".join([f"{AgentCrashed.ending}.", *summary.other_caveats])
             case = _in_words(ego.route.variation) or "the route's own values"
             text = f"{ego.route.id}: score {record.scores['score_composed']:.1f} with {case}. {charged}"
             self._say(text.rstrip(), "red" if charged else "")
@@ -74,6 +78,8 @@ def _lines(result: SearchResult) -> Iterator[Line]:
     yield "", ""
     for miss in result.near_misses[:MAX_LINES]:
         yield _near_miss_line(miss), ""
+    if result.untested and not result.fault:
+        yield f"No drive of route(s) {listed(result.untested)} has a score, so they are not tested.", "red"
     found = (
         f"{len(result.failures)} kind(s) of failure" if result.failures else "No failure of the driver's own"
     )
@@ -90,8 +96,6 @@ def _lines(result: SearchResult) -> Iterator[Line]:
         yield f"The report has {len(result.caveats) - MAX_LINES} more caveats.", "yellow"
     if result.fault:
         yield result.fault, "red"
-    elif result.untested:
-        yield f"No drive of route(s) {listed(result.untested)} has a score, so they are not tested.", "red"
     yield f"Report: {result.report}", ""
 
 

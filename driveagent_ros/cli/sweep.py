@@ -69,7 +69,10 @@ def sweep(
 
 def _show(rows: "list[SweepRow]", caveats: list[str], page: Path) -> None:
     console = Console(highlight=False)
-    table = Table("Drive", *rows[0].values, "Score", "Least TTC", "Infractions")
+    names = (name.replace(".", ".\n", 1) for name in rows[0].values)
+    table = Table()
+    for heading in ("Drive", *names, "Score", "Least TTC", "Infractions"):
+        table.add_column(plain(heading), overflow="fold")
     for row in rows[:MAX_ROWS]:
         table.add_row(
             *map(plain, (row.drive, *row.values.values())),

@@ -106,7 +106,8 @@ def _summary(result: Json) -> list[str]:
     if result["with_messages"]:
         fates = ", ".join(f"{count} {fate}" for fate, count in result["fates"].items())
         lines.append(
-            f"{result['messages']} messages were sent. Counted for each receiver: {fates or 'none'}."
+            f"{result['messages']} messages were sent. "
+            f"Counted for each receiver that was still driving: {fates or 'none'}."
         )
     if memory := result["memory"]:
         state = "was frozen, with" if memory["frozen"] else "has learnt, and now holds"

@@ -81,9 +81,9 @@ def pairs_of(value: Any, flag: str, form: str) -> dict[str, Any]:
         pairs = [str(pair).partition("=") for pair in value]
         if not all(equals for _, equals, _ in pairs):
             raise InputError(f"{flag} takes {form}, and is given once for each key.")
-        value = {key.strip(): text for key, _, text in pairs}
+        value, keys = {key.strip(): text for key, _, text in pairs}, [key.strip() for key, _, _ in pairs]
         if len(value) < len(pairs):
-            raise InputError(f"{flag} gives one key twice.")
+            raise InputError(f"{flag} gives {max(keys, key=keys.count)} twice.")
     if not isinstance(value, dict | None):
         raise InputError(f"{flag} takes {form}, and is given once for each key.")
     return {str(key): each for key, each in (value or {}).items()}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from driveagent_ros.core.perturbations import in_words
+from driveagent_ros.core.perturbations import CAMERA_FAULTS, in_words
 from driveagent_ros.core.text import listed
 from driveagent_ros.core.vehicle import LINCOLN
 from driveagent_ros.runlog.reader import RunFolder
@@ -13,6 +13,7 @@ from driveagent_ros.runlog.schema import RouteSummary, RunManifest, drive_name
 
 EMBEDDED = "driveagent sim"
 LOWER_BOUNDS = "They count as zero, so the means are only lower bounds."
+NO_SCORE = "Routes with no score"
 MAX_CAUSES = 5
 Drive = tuple[str, int]
 
@@ -34,7 +35,7 @@ def caveats(
     notes = ((drive, text) for drive, summary in summaries.items() for text in summary.other_caveats)
     departures = ((drive, text) for drive, summary in summaries.items() for text in summary.all_departures)
     by_heading = {
-        "Routes with no score": _unscored(run, summaries, faults),
+        NO_SCORE: _unscored(run, summaries, faults),
         "The score is a verdict": _verdicts(run),
         "These are not CARLA scores": _simulator(run),
         "Privileged": _privilege(run),
@@ -119,6 +120,11 @@ def _perturbations(run: RunManifest) -> Iterator[str]:
     )
     if words := ", ".join(spans):
         yield f"The driver's sensors had faults, on a scale of 0 to 1: {words}."
+    unseen = [name for name in CAMERA_FAULTS if any(levels.get(name, ()))]
+    # A hosted agent, or a node of the user's, takes images that the manifest does not list.
+    is_own = run.settings.get("driver") == "agent" and not (run.settings.get("agent") or run.replaced_nodes)
+    if unseen and is_own and "carla_camera" not in run.sensors:
+        yield f"The policy takes no camera image, so this says nothing of how it bears {', '.join(unseen)}."
 
 
 def _policy(run: RunManifest) -> Iterator[str]:

@@ -331,6 +331,9 @@ class DecisionLine(Stored):
     time_by_part_s: dict[str, float] = {}
     navigation: str = ""
     speed_mps: float = 0.0
+    noisy_speed_mps: float | None = None
+    noisy_position_m: tuple[float, float, float] | None = None
+    """What the policy was told in place of the true state, under a sensor fault."""
     retries: int = 0
     retry_s: float = 0.0
     views: PictureName | None = None

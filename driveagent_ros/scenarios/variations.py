@@ -73,12 +73,24 @@ def settings_for(settings: Settings, values: Values) -> Settings:
     return settings.model_copy(update=checked | {"perturb": levels})
 
 
+def values_of(settings: Settings) -> dict[str, str]:
+    """The settings that are not at their defaults, and that a route can hold as its own."""
+    changed = settings.model_dump(mode="json", include=set(RUN_SETTINGS), exclude_defaults=True)
+    return {
+        **{f"run.{name}": str(value).lower() for name, value in changed.items() if value != "realtime"},
+        **{f"perturb.{name}": str(level) for name, level in settings.perturbation_levels.items()},
+    }
+
+
 def _group(values: Values, wanted: str) -> dict[str, str]:
     found = {}
     for name, value in values.items():
         group, dot, rest = name.partition(".")
         if not dot or group not in GROUPS:
-            raise InputError(f"--vary cannot take {name!r}: a name starts with {'., '.join(GROUPS)}.")
+            raise InputError(
+                f"--vary cannot take {name!r}: a name starts with {'., '.join(GROUPS)}., "
+                "as in scenario.walker_speed."
+            )
         if group == wanted:
             found[rest.replace("-", "_")] = value
     return found

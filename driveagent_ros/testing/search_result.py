@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from pydantic import BaseModel
@@ -12,8 +13,9 @@ from driveagent_ros.harness.store import RunStore
 from driveagent_ros.runlog.conditions import flag, free_settings, show
 from driveagent_ros.scenarios.hosted.writer import hosted_xml, written_settings
 from driveagent_ros.scenarios.parameter_check import parameter_departures
+from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_writer import route_xml
-from driveagent_ros.scenarios.variations import Values, settings_for
+from driveagent_ros.scenarios.variations import Values, settings_for, values_of
 from driveagent_ros.testing.search import RouteSearch, Search
 from driveagent_ros.testing.shrinking import Failure
 from driveagent_ros.testing.sweep import typed
@@ -124,10 +126,11 @@ def _write_failure(
     hosted, flags = smallest.route.hosted, run_flags(store.settings)
     path = store.folder / FAILURES_DIR / f"{place}.{'xosc' if hosted and hosted.is_openscenario else 'xml'}"
     path.parent.mkdir(exist_ok=True)
-    write_text(path, hosted_xml(smallest.route, path.parent) if hosted else route_xml(smallest.route))
+    kept = _with_settings(smallest.route, store.settings)
+    write_text(path, hosted_xml(kept, path.parent) if hosted else route_xml(kept))
     fragment = urlencode({"route": smallest.route.id})
     caveats = parameter_departures(smallest.route)
-    if names := ", ".join(written_settings(smallest.route) if hosted else smallest.route.overrides):
+    if names := ", ".join(written_settings(kept) if hosted else kept.overrides):
         caveats.append(f"The file sets {names} for `driveagent run`. ScenarioRunner would ignore that.")
     return FoundFailure(
         route=route.space.route.id,
@@ -156,6 +159,13 @@ def _write_failure(
         alike=[each.route.id for each in failure.alike],
         caveats=caveats,
     )
+
+
+def _with_settings(route: RouteSpec, settings: Settings) -> RouteSpec:
+    """The route with what the search's flags set, without which it might pass a gate that it should fail."""
+    own = {name.replace("-", "_") for name in route.variation}
+    given = {name: text for name, text in values_of(settings).items() if name not in own}
+    return replace(route, variation={**route.variation, **given})
 
 
 def run_flags(settings: Settings) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from driveagent_ros.report import wording
 from driveagent_ros.report.writer import PAGE, page_templates, write_page
-from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.caveats import NO_SCORE, caveats_of
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.testing.sweep import SweepRow, grid_of, typed
 
@@ -46,6 +46,8 @@ def write_sweep_page(folder: RunFolder, rows: Sequence[SweepRow]) -> Path:
         series = ", ".join(f"{name}={row.values[name]}" for name, _ in others)
         tables[row.route][series].setdefault(row.values[across], Cell([])).drives.append(row)
     places = _places(columns)
+    # The page shows only the first few, and its cells already say which drives have no score.
+    caveats = sorted(caveats_of(folder), key=lambda each: each.heading == NO_SCORE)
     text = (
         page_templates()
         .get_template("sweep.html.jinja")
@@ -55,7 +57,7 @@ def write_sweep_page(folder: RunFolder, rows: Sequence[SweepRow]) -> Path:
             places=dict(sorted(places.items(), key=lambda place: place[1])),
             tables=tables,
             max_curves=MAX_CURVES,
-            caveats=[each.text for each in caveats_of(folder)],
+            caveats=[each.text for each in caveats],
             wording=wording,
             style=(PAGE / "report.css").read_text(encoding="utf-8"),
         )

@@ -64,7 +64,7 @@ def test_levels_mean_what_the_manual_says():
         (["blur=0,5"], "from 0 to 1"),
         (["blur=nan"], "from 0 to 1"),
         (["blur"], "takes NAME=LEVEL"),
-        (["blur=1", "blur=0"], "one key twice"),
+        (["blur=1", "blur=0"], "gives blur twice"),
     ],
 )
 def test_a_bad_fault_is_refused(given, cause):

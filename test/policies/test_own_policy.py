@@ -57,7 +57,7 @@ def test_arguments_get_the_types_of_their_parameters_and_the_code_is_recorded(ru
         (("weights=a", "topk=2"), "one_file_policy:Mine", "topk is not known. .* takes weights, top_k, gain"),
         (("weights=a", "top_k=many"), "one_file_policy:Mine", "top_k cannot be 'many': .*valid integer"),
         (("weights",), "one_file_policy:Mine", "takes KEY=VALUE"),
-        (("weights=a", "weights=b"), "one_file_policy:Mine", "one key twice"),
+        (("weights=a", "weights=b"), "one_file_policy:Mine", "gives weights twice"),
         ((), "one_file_policy:Yours", "has no attribute 'Yours'"),
         ((), "absent_module:Mine", "No module named 'absent_module'"),
         ((), "one_file_policy.py:Mine", r"no folder and no \.py"),

@@ -15,6 +15,7 @@ from driveagent_ros.harness.checks import checked
 from driveagent_ros.scenarios.parameter_values import with_parameters
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.route_writer import route_xml
+from driveagent_ros.scenarios.variations import settings_for
 from driveagent_ros.testing.search_run import checked_search
 
 from support.command import TOUR, driveagent, read_json, read_log
@@ -45,6 +46,10 @@ class Touchy(Expert):
 
     def decide(self, frame):
         return self._blind.decide(frame) if self._is_blind else super().decide(frame)
+
+class Broken(Blind):
+    def decide(self, frame):
+        return frame.no_such_field
 """
 QUICK = "--routes=crossing", "--transport=direct", "--max-decisions=22"
 
@@ -89,6 +94,19 @@ def test_a_failure_is_shrunk_to_a_file_that_fails_again_with_no_further_flag(pla
     done = driveagent(*command, "--out", place / "again", env=environment(place, "again"))
     assert done.returncode == 0 and "their own perturb.blur, run.traffic" in done.stdout
     assert read_log(place / "again", "ticks") == read_log(place / "a", "ticks", failure["drive"])
+
+
+@pytest.mark.slow
+def test_a_failures_file_holds_what_the_flags_set_and_a_crash_is_named_at_once(place, simulator):
+    given = "--latency=0.35", "--seed=3", "--no-traffic", "--decide-every=1", "--perturb=speed_noise=0.2"
+    flags = *QUICK, *given, "--policy=touchy:Broken", "--vary=run.latency=0.1..0.2", "--carla", simulator
+    done = driveagent("search", TOUR, *flags, "--budget=1", "--out=flags", cwd=place)
+    [progress] = (line for line in done.stdout.splitlines() if line.startswith("crossing~1:"))
+    assert "no_such_field" in progress
+    [route] = read_routes(place / "flags" / "failures" / "1.xml")
+    kept = settings_for(Settings(), route.overrides)
+    assert (kept.latency, kept.seed, kept.traffic, kept.decide_every) == (0.2, 3, False, 1)
+    assert kept.perturbation_levels == {"speed_noise": 0.2}
 
 
 @pytest.mark.slow

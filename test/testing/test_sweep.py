@@ -11,6 +11,8 @@ from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.perturbations import CAMERA_FAULTS, NAMES
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.checks import checked
+from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.scenarios.route_file import read_routes
 from driveagent_ros.scenarios.route_writer import route_xml
 
@@ -76,6 +78,10 @@ def test_faults_reach_the_policy_alike_on_both_transports(tmp_path, simulator):
     assert read_json(tmp_path / "zero" / "run.json")["settings"]["perturb"] is None
     assert float(faulty[2][0]) == pytest.approx(float(clean[2][0]) / 4, abs=3)
     assert faulty[2][1] != clean[2][1] and faulty[2][2] != clean[2][2]
+    logged = read_log(tmp_path / "b", "decisions")[2]
+    assert [f"{logged['noisy_speed_mps']:.3f}", f"{logged['noisy_position_m'][0]:.3f}"] == faulty[2][1:]
+    assert "noisy_speed_mps" not in read_log(tmp_path / "zero", "decisions")[2]
+    assert "takes no camera image" not in told
     assert read_log(tmp_path / "a", "ticks") == read_log(tmp_path / "zero", "ticks"), (
         "the controller has the truth"
     )
@@ -115,6 +121,7 @@ def test_the_experts_drive_is_the_same_at_any_camera_fault(tmp_path, simulator):
         assert read_log(out, "ticks", name) == read_log(out, "ticks", "none"), name
         # A freeze repeats the last image that the driver got, and the expert gets none.
         assert seen[name] != seen["none"] or name == "frame_freeze", f"{name} has not reached the camera"
+    assert any("takes no camera image" in each.text for each in caveats_of(RunFolder(out)))
 
 
 @pytest.mark.parametrize(

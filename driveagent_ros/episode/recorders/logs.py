@@ -10,12 +10,14 @@ from driveagent_ros.core import pictures
 from driveagent_ros.core.clock import TICK_S
 from driveagent_ros.core.files import write_text
 from driveagent_ros.core.messages import Decision, EpisodeInfo, Incident, Tick, ToolCall
+from driveagent_ros.core.perturbations import STATE_FAULTS
 from driveagent_ros.core.polyline import Polyline
 from driveagent_ros.core.rig import DEFAULT_CAMERAS, RgbImage, Sensor
 from driveagent_ros.core.trajectory import SlipDetector
 from driveagent_ros.episode.callback import EpisodeCallback, EpisodeResult, StepRecord
 from driveagent_ros.episode.hosted_agent import LoggedDecision
 from driveagent_ros.episode.job import EgoSpec, Job
+from driveagent_ros.policies.state_noise import noisy_tick
 from driveagent_ros.report import sensor_mosaic
 from driveagent_ros.runlog.paths import DECISIONS, FORMAT_VERSION, MAP, MOSAIC, SO_FAR, TICKS
 from driveagent_ros.runlog.schema import (
@@ -56,6 +58,7 @@ class LogRecorder(EpisodeCallback):
         write_text(self._dir / MAP, _map(briefing).model_dump_json())
         if self._layout != MosaicLayout():
             write(self._dir / MOSAIC, self._layout)
+        self._briefing = briefing
         self.data_files: dict[str, str] = {}
         self._unread: Counter[str] = Counter()
         self._bad_logs: Counter[str] = Counter()
@@ -167,6 +170,11 @@ class LogRecorder(EpisodeCallback):
                 for number, call in enumerate(decision.tool_calls)
             ],
         )
+        if self._briefing.perturbations.keys() & STATE_FAULTS and not isinstance(decision, LoggedDecision):
+            told = noisy_tick(asked, self._briefing).ego
+            line = line.model_copy(
+                update={"noisy_speed_mps": told.speed_mps, "noisy_position_m": told.position_m}
+            )
         append(self._dir / DECISIONS, line)
 
     def _tool_call(self, call: ToolCall, stem: str) -> ToolCallLine:
