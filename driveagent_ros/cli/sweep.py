@@ -13,7 +13,7 @@ from rich.table import Table
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RouteError
-from driveagent_ros.runlog.caveats import caveats_of
+from driveagent_ros.runlog.caveats import caveats_of, without_means
 from driveagent_ros.runlog.reader import RunFolder
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def sweep(
             undrivable = error
     folder = RunFolder(store.folder)
     rows = sweep_rows(folder)
-    page, caveats = write_sweep_page(folder, rows), [each.text for each in caveats_of(folder)]
+    page, caveats = write_sweep_page(folder, rows), without_means(caveats_of(folder))
     if as_json:
         print(
             json.dumps(
@@ -78,9 +78,14 @@ def _show(rows: "list[SweepRow]", caveats: list[str], page: Path) -> None:
             *map(plain, (row.drive, *row.values.values())),
             "none" if row.score is None else f"{row.score:.1f}",
             "" if row.min_ttc_s is None else f"{row.min_ttc_s:.2f} s",
-            ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in row.infractions.items()),
+            plain(_infractions(row)),
         )
     console.print(table)
     for text in caveats[:MAX_ROWS]:
         console.print(plain(text, "yellow"), soft_wrap=True)
     console.print(plain(f"Curves and heat maps: {page}"), soft_wrap=True)
+
+
+def _infractions(row: "SweepRow") -> str:
+    counts = (f"{count} {kind.replace('_', ' ')}" for kind, count in row.infractions.items())
+    return ", ".join(row.failed_criteria or counts)

@@ -57,6 +57,11 @@ def caveats(
     return [Caveat(heading, text) for heading, texts in by_heading.items() for text in texts]
 
 
+def without_means(found: Iterable[Caveat]) -> list[str]:
+    """The caveats' texts for a sweep or a search, which count no missing score as zero."""
+    return [each.text.removesuffix(f" {LOWER_BOUNDS}") for each in found]
+
+
 def by_route(sentences: Iterable[tuple[Drive, str]]) -> list[str]:
     """Each sentence once, after the routes of which it is said."""
     routes: dict[str, dict[str, None]] = defaultdict(dict)

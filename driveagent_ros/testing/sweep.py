@@ -27,6 +27,8 @@ class SweepRow(NamedTuple):
     """None if it has none yet, or a fault spoiled it."""
     min_ttc_s: float | None
     infractions: dict[str, int]
+    failed_criteria: list[str]
+    """The names of those of ScenarioRunner's criteria that the drive did not meet."""
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"values": {name: typed(value) for name, value in self.values.items()}}
@@ -44,6 +46,7 @@ def sweep_rows(folder: RunFolder) -> list[SweepRow]:
         logged = logged_drive(folder, folder.route(*drive)) if summary else None
         least = safety_of(logged).min_ttc_s if logged else None
         charged = faults(summary.record.as_written()) if summary else {}
+        verdict = summary.record.verdict if summary else None
         rows.append(
             SweepRow(
                 route=route,
@@ -53,6 +56,7 @@ def sweep_rows(folder: RunFolder) -> list[SweepRow]:
                 score=summary.record.scores["score_composed"] if summary else None,
                 min_ttc_s=least.value if least else None,
                 infractions={kind: len(entries) for kind, entries in charged.items()},
+                failed_criteria=[each.name for each in verdict.criteria if each.fails] if verdict else [],
             )
         )
     return rows

@@ -100,7 +100,8 @@ def test_a_sweep_sets_the_parameter_and_repeats_whatever_ran_before(tmp_path):
     done = run(
         tmp_path / "a", file, "--vary", "scenario.parked_y=-90,-140", "--json", policy="blind", name="sweep"
     )
-    assert [row["score"] for row in json.loads(done.stdout)["rows"]] == [100, 0]
+    rows = json.loads(done.stdout)["rows"]
+    assert [(row["score"], row["failed_criteria"]) for row in rows] == [(100, []), (0, ["CollisionTest"])]
     run(tmp_path / "b", file, right_handed, policy="blind")
     logs = [
         read_log(tmp_path / out, "ticks", route)
@@ -135,7 +136,8 @@ def test_a_value_that_cannot_be_staged_stops_neither_a_search_nor_a_sweep(tmp_pa
     done = run(tmp_path / "sweep", file, typo, "--vary", "scenario.parked_y=5000,17", "--json", name="sweep")
     assert [row["score"] for row in json.loads(done.stdout)["rows"]] == [None, 100, None, None]
     assert done.returncode == 2 and "Error: " + str(typo) in done.stderr
-    assert (tmp_path / "sweep" / "sweep.html").is_file()
+    for text in done.stdout, (tmp_path / "sweep" / "sweep.html").read_text():
+        assert "3 of 4 route(s) have no score." in text and "count as zero" not in text
 
 
 def test_each_kind_of_file_ends_with_a_verdict_or_a_reason(tmp_path):
