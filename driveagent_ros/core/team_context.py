@@ -80,7 +80,7 @@ class Context(Record):
 
     @property
     def main_warning(self) -> str | None:
-        """The most urgent warning of crossing traffic, or of a pedestrian who moves.
+        """The most urgent warning of crossing traffic, or of a pedestrian who moves or is hidden.
 
         A detector's errors put many a parked vehicle on a collision course, and a driver sees those itself.
         """

@@ -11,10 +11,11 @@ from driveagent_ros.core.messages import EpisodeInfo, Tick
 from driveagent_ros.core.team_context import Context
 from driveagent_ros.team.channel import Radio
 from driveagent_ros.team.communicator import Communicator, KnownObject
+from driveagent_ros.team.hidden_pedestrians import HiddenPedestrians
 from driveagent_ros.team.memory import Memory
 from driveagent_ros.team.message import WAY_POINTS, WAY_STEP_M, MovingBox, Point, SentMessage
 from driveagent_ros.team.right_of_way import Agreement, Negotiator
-from driveagent_ros.team.scene import describe, place_in_words
+from driveagent_ros.team.scene import by_urgency, describe, place_in_words
 from driveagent_ros.team.time_to_collision import RouteProgress
 
 
@@ -28,6 +29,7 @@ class ContextBuilder:
         self._communicator = Communicator(radio, briefing.decide_every_s)
         self._memory, self.is_on = memory, bool(radio or memory)
         self._track = RouteProgress(briefing.route)
+        self._hidden = HiddenPedestrians()
         self._lanes = LaneMap(briefing.lanes) if briefing.lanes else None
         self._negotiator = Negotiator(radio.name, self._lanes, briefing.decide_every_s) if radio else None
         self.agreement, self._announced = Agreement(), ""
@@ -49,7 +51,7 @@ class ContextBuilder:
         scene = describe(tick, bodies_ego, self._track)
         return known, Context(
             scene=scene.text,
-            warnings=scene.warnings,
+            warnings=by_urgency([*scene.warnings, *self._hidden.warnings(tick, known, self._track)]),
             progress_percent=self._track.progress_percent,
             possible=self._possible(tick),
             recent=tuple(action.step for action in self._communicator.episodic.actions if action.step),

@@ -52,10 +52,18 @@ def describe(tick: Tick, bodies_ego: Sequence[MovingBox], track: RouteProgress) 
         label = "truck" if body.label in TALL else body.label
         sentences.setdefault((label, motion, side), f"A {label} is {place}, {motion}{collision}.")
         if meets and x_m >= 0:
-            warnings.append(f"{motion} {body.label}, {_band(contact_s, URGENCIES_S)}")
+            warnings.append(warning(f"{motion} {body.label}", contact_s))
     things = list(sentences.values())[:MAX_THINGS] or ["The road is clear."]
     own = f"I am {_band(ego.speed_mps, SPEEDS_MPS)}{_doing(tick)}."
     return SceneDescription(" ".join([own, *things]), tuple(dict.fromkeys(warnings))[:MAX_THINGS])
+
+
+def warning(hazard: str, contact_s: float) -> str:
+    return f"{hazard}, {_band(contact_s, URGENCIES_S)}"
+
+
+def by_urgency(warnings: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(warnings, key=lambda each: URGENCIES_S[each.partition(", ")[2]]))
 
 
 def holds_in(stored: str, scene: str) -> bool:

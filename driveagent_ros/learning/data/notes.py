@@ -17,7 +17,7 @@ from driveagent_ros.team.scene import URGENCIES_S
 REASONS = ("lesson", "warning", "giving way")
 HAZARDS = {
     "crossing pedestrian": 6,
-    **dict.fromkeys(("oncoming pedestrian", "leading pedestrian", "crossing car"), 2),
+    **dict.fromkeys(("oncoming pedestrian", "leading pedestrian", "hidden pedestrian", "crossing car"), 2),
     **dict.fromkeys((f"crossing {label}" for label in ("van", "truck", "bus", "motorcycle", "bicycle")), 0.5),
 }
 """Each with its weight in the draw."""
