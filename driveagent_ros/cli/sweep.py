@@ -13,7 +13,7 @@ from rich.table import Table
 from driveagent_ros.cli.options import resolve, with_settings
 from driveagent_ros.cli.text import plain
 from driveagent_ros.core.errors import InputError, RouteError
-from driveagent_ros.runlog.caveats import caveats_of, without_means
+from driveagent_ros.runlog.caveats import caveats_of, without_lower_bounds
 from driveagent_ros.runlog.reader import RunFolder
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def sweep(
             undrivable = error
     folder = RunFolder(store.folder)
     rows = sweep_rows(folder)
-    page, caveats = write_sweep_page(folder, rows), without_means(caveats_of(folder))
+    page, caveats = write_sweep_page(folder, rows), without_lower_bounds(caveats_of(folder))
     if as_json:
         print(
             json.dumps(

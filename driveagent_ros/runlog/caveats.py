@@ -57,7 +57,7 @@ def caveats(
     return [Caveat(heading, text) for heading, texts in by_heading.items() for text in texts]
 
 
-def without_means(found: Iterable[Caveat]) -> list[str]:
+def without_lower_bounds(found: Iterable[Caveat]) -> list[str]:
     """The caveats' texts for a sweep or a search, which count no missing score as zero."""
     return [each.text.removesuffix(f" {LOWER_BOUNDS}") for each in found]
 

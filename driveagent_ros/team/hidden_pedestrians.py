@@ -18,9 +18,9 @@ PASSING_MPS = 5.0
 
 
 class HiddenPedestrians:
-    """Such a pedestrian may step out at any moment, and a detector is late to notice that.
+    """The pedestrians that peers have reported to one ego, and that it has not seen itself.
 
-    Make one for each episode.
+    Each may step out at any moment, and a detector is late to notice that. Make one for each episode.
     """
 
     def __init__(self) -> None:
@@ -35,10 +35,10 @@ class HiddenPedestrians:
             elif body_ego.label == "pedestrian" and body_ego.error_m:
                 self._reports[each.id] = tick.time_s - each.age_s, _reach(body_ego).to_map(tick.ego)
         self._reports = {id_: each for id_, each in self._reports.items() if tick.time_s - each[0] < KEPT_S}
-        if tick.ego.speed_mps <= PASSING_MPS:
+        if not self._reports or tick.ego.speed_mps <= PASSING_MPS:
             return []
         reaches = [reach for _, reach in self._reports.values()]
-        contact_s = min(track.contacts_s(tick.ego.speed_mps, reaches, HORIZON_S), default=math.inf)
+        contact_s = min(track.contacts_s(tick.ego.speed_mps, reaches, HORIZON_S))
         return [warning("hidden pedestrian", contact_s)] if contact_s < math.inf else []
 
 

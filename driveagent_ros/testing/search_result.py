@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from driveagent_ros.core.files import write_text
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.harness.store import RunStore
-from driveagent_ros.runlog.caveats import without_means
+from driveagent_ros.runlog.caveats import without_lower_bounds
 from driveagent_ros.runlog.conditions import flag, free_settings, show
 from driveagent_ros.scenarios.hosted.writer import hosted_xml, written_settings
 from driveagent_ros.scenarios.parameter_check import parameter_departures
@@ -112,7 +112,7 @@ def write_result(search: Search, store: RunStore, budget: int, fault: str | None
         near_misses=[miss for route in search.routes if not route.failures and (miss := _near_miss(route))],
         untested=[r.space.route.id for r in search.routes if not any(each.outcome for each in r.explored)],
         fault=fault,
-        caveats=without_means(store.caveats),
+        caveats=without_lower_bounds(store.caveats),
         report=str(store.folder / "report.html"),
     )
     write_text(store.folder / SEARCH, result.model_dump_json(indent=2) + "\n")

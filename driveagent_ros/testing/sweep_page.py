@@ -10,7 +10,7 @@ import numpy as np
 
 from driveagent_ros.report import wording
 from driveagent_ros.report.writer import PAGE, page_templates, write_page
-from driveagent_ros.runlog.caveats import NO_SCORE, caveats_of, without_means
+from driveagent_ros.runlog.caveats import NO_SCORE, caveats_of, without_lower_bounds
 from driveagent_ros.runlog.reader import RunFolder
 from driveagent_ros.testing.sweep import SweepRow, grid_of, typed
 
@@ -57,7 +57,7 @@ def write_sweep_page(folder: RunFolder, rows: Sequence[SweepRow]) -> Path:
             places=dict(sorted(places.items(), key=lambda place: place[1])),
             tables=tables,
             max_curves=MAX_CURVES,
-            caveats=without_means(caveats),
+            caveats=without_lower_bounds(caveats),
             wording=wording,
             style=(PAGE / "report.css").read_text(encoding="utf-8"),
         )
