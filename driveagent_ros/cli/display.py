@@ -26,6 +26,18 @@ ENOUGH_FOR_ETA = 0.05
 SHOWN_SHARE = 0.01
 
 
+def introduction(ready: Ready, store: RunStore) -> list[str]:
+    """A line that says what drives and where, and one for each tool that the model goes without."""
+    profile = ready.profile
+    details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
+    policy = f"{profile.policy} ({details})" if details else profile.policy
+    withheld = [offer for offer in profile.tools if offer.problem]
+    return [
+        f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {store.settings.rules_name}.",
+        *(f"The tool {offer.name} is not offered to the model. {offer.problem}" for offer in withheld),
+    ]
+
+
 class Display(RunListener):
     def __init__(self) -> None:
         self._console = Console(highlight=False)
@@ -116,15 +128,11 @@ class Display(RunListener):
 
     def _introduce(self, ready: Ready) -> None:
         assert self._store
-        self._has_introduced, profile = True, ready.profile
-        details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
-        policy = f"{profile.policy} ({details})" if details else profile.policy
-        self._say(
-            f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {self._store.settings.rules_name}."
-        )
-        for offer in profile.tools:
-            if offer.problem:
-                self._say(f"The tool {offer.name} is not offered to the model. {offer.problem}", "yellow")
+        self._has_introduced = True
+        setup, *withheld = introduction(ready, self._store)
+        self._say(setup)
+        for line in withheld:
+            self._say(line, "yellow")
 
     def _show(self, worker: int, **fields: Any) -> None:
         assert self._store

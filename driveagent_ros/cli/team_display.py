@@ -2,22 +2,27 @@
 
 import sys
 
+from driveagent_ros.cli.display import introduction
 from driveagent_ros.cli.text import plain
 from driveagent_ros.episode.job import Job
 from driveagent_ros.harness.dispatcher import RunListener
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.team import TeamStore
-from driveagent_ros.harness.workers.events import LogLine, WorkerEvent
+from driveagent_ros.harness.workers.events import LogLine, Ready, WorkerEvent
 
 
 class TeamDisplay(RunListener):
     def on_plan(self, store: RunStore) -> None:
         assert isinstance(store, TeamStore)
-        self._store = store
+        self._store, self._has_introduced = store, False
 
     def on_event(self, worker: int, event: WorkerEvent) -> None:
         if isinstance(event, LogLine):
             self._print(event.line)
+        elif isinstance(event, Ready) and not self._has_introduced:
+            self._has_introduced = True
+            for line in introduction(event, self._store):
+                self._print(line)
 
     def on_result(self, worker: int, job: Job) -> None:
         episode = self._store.episodes[job.seed_offset]

@@ -128,6 +128,7 @@ def test_the_command_lets_the_oncoming_ego_warn_it(tmp_path):
     flags = "--policy", "line-of-sight", "--seed", 1, "--seeds", 1, "--messages", "--json", "--out", tmp_path
     done = driveagent("team", "hidden-pedestrian", *flags)
     assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Policy: line-of-sight") == 1
     result, lines = json.loads(done.stdout), said(tmp_path, 1)
     assert (result["episodes"], result["collisions"], result["success_rate"]) == (1, 0, 100)
     assert result == read_json(tmp_path / "team.json") | {"folder": str(tmp_path)}
