@@ -22,10 +22,13 @@ def search(
     budget: Annotated[int | None, typer.Option(metavar="DRIVES", help=BUDGET_HELP)] = None,
     batch: Annotated[int | None, typer.Option(metavar="CASES", help=BATCH_HELP)] = None,
     as_json: Annotated[bool | None, typer.Option("--json", help="Print JSON.")] = None,
+    # A search refuses these two, and says what to do in their place.
+    repetitions: Annotated[str | None, typer.Option(hidden=True)] = None,
+    scenarios: Annotated[str | None, typer.Option(hidden=True)] = None,
     **flags: Any,
 ) -> None:
     """Look for failures within ranges, and shrink each to a route file that repeats it."""
-    settings = resolve(config, flags | {"vary": vary})
+    settings = resolve(config, flags | {"vary": vary, "repetitions": repetitions, "scenarios": scenarios})
     if budget is None:
         raise InputError("A search needs --budget DRIVES, such as --budget 40.")
     from driveagent_ros.cli.search_display import SearchDisplay, summarise

@@ -186,6 +186,13 @@ def test_a_bad_search_is_refused_before_any_drive(given, cause):
         checked_search(Settings(**fields), budget, 1)
 
 
+def test_the_help_offers_no_flag_that_a_search_refuses(tmp_path):
+    offered = driveagent("search", "--help").stdout
+    assert "--budget" in offered and "--repetitions" not in offered and "--scenarios" not in offered
+    done = driveagent("search", "--budget", 5, "--repetitions", 2, cwd=tmp_path)
+    assert done.returncode == 2 and "--vary run.seed" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("attributes", "cause"),
     [
