@@ -89,6 +89,12 @@ def setting(run: RunManifest, name: str) -> str:
     return "by route" if others else str(first)
 
 
+def model(run: RunManifest) -> str:
+    """The model with its adapter, since that makes another driver of it."""
+    name, adapter = run.policy["model"], run.policy.get("adapter")
+    return f"{name}, adapter {adapter}" if adapter else name
+
+
 def latency(run: RunManifest) -> str:
     if isinstance(run.latency, str):
         return LATENCIES.get(run.latency, "")

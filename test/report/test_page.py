@@ -49,6 +49,13 @@ def loaded(page, selector):
     return page.locator(selector).evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
 
 
+def test_the_heading_tells_an_adapter_from_its_plain_model(page, run):
+    with edited(run / "run.json") as stored:
+        stored["policy"] = {"name": "vlm", "model": "base", "adapter": "bundled"}
+    visit(page, run)
+    expect(page.locator("#overview h1")).to_have_text("vlm base, adapter bundled")
+
+
 def test_a_zipped_and_moved_report_loads_a_route_only_when_it_is_opened(page, run, tmp_path):
     write_report(run)
     moved = tmp_path / "moved #1 é"
