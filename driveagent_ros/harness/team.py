@@ -98,7 +98,8 @@ class Team:
             if self.conditions.messages and not member.silent and not can_talk(policy):
                 raise InputError(
                     f"The {policy} policy cannot use messages, and it drives {member.name}. "
-                    "Use vlm or line-of-sight, or leave out --messages and --loss."
+                    "Use vlm or line-of-sight, give that ego `silent: true` in the suite, "
+                    "or leave out --messages and --loss."
                 )
 
 
