@@ -19,6 +19,7 @@ from driveagent_ros.episode.job import Job
 from driveagent_ros.harness.dispatcher import RunListener
 from driveagent_ros.harness.store import RunStore
 from driveagent_ros.harness.workers.events import LogLine, Progress, Ready, Waiting, WorkerEvent
+from driveagent_ros.runlog.caveats import withheld_tools
 
 MAX_WORKER_BARS = 16
 # Less progress than this, in routes, says nothing of the pace.
@@ -31,10 +32,9 @@ def introduction(ready: Ready, store: RunStore) -> list[str]:
     profile = ready.profile
     details = ", ".join(f"{name} {value}" for name, value in profile.details.items())
     policy = f"{profile.policy} ({details})" if details else profile.policy
-    withheld = [offer for offer in profile.tools if offer.problem]
     return [
         f"Simulator: {ready.simulator}. Policy: {policy}. Rules: {store.settings.rules_name}.",
-        *(f"The tool {offer.name} is not offered to the model. {offer.problem}" for offer in withheld),
+        *withheld_tools(profile.tools),
     ]
 
 

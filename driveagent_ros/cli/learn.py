@@ -192,6 +192,7 @@ def evaluate(
     except ValidationError as error:
         raise InputError(f"--{explain(error)}.") from error
     from driveagent_ros.learning.eval import evaluation
+    from driveagent_ros.runlog.caveats import withheld_tools
 
     judged_by = (judge, judge_model) if judge else None
     asking = evaluation.Evaluation(dataset, settings, limit, blank, judged_by, ablate, baseline, stored_tools)
@@ -208,8 +209,8 @@ def evaluate(
             plain(row["name"]), METRICS[row["metric"]], _cell(row["metric"], row, 1), str(row["samples"])
         )
     Console().print(table)
-    for offer in asking.withheld_tools:
-        print(plain(f"The tool {offer.name} is not offered to the model. {offer.problem}"))
+    for line in withheld_tools(asking.tools):
+        print(plain(line))
     if stored_tools:
         print("Privileged: the pictures of depth and detection were drawn from simulator truth.")
     if judge and (ungraded := sum(reply.h_score is None for reply in replies)):

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from driveagent_ros.core.messages import ToolOffer
 from driveagent_ros.core.perturbations import CAMERA_FAULTS, in_words
 from driveagent_ros.core.text import listed
 from driveagent_ros.core.vehicle import LINCOLN
 from driveagent_ros.runlog.reader import RunFolder
-from driveagent_ros.runlog.schema import RouteSummary, RunManifest, drive_name
+from driveagent_ros.runlog.schema import RouteSummary, RunManifest, StoredTool, drive_name
 
 EMBEDDED = "driveagent sim"
 LOWER_BOUNDS = "They count as zero, so the means are only lower bounds."
@@ -48,7 +49,7 @@ def caveats(
         "Caveats on the policy": _policy(run),
         "Caveats on the rig": _rig(run),
         "Sensor faults": _perturbations(run),
-        "Some tools were withheld": _withheld_tools(run),
+        "Some tools were withheld": withheld_tools(run.tools),
         "Unread answers": _unread(summaries),
         "Fallback braking": _fallbacks(summaries),
         "On single routes": by_route(notes),
@@ -150,8 +151,9 @@ def _rig(run: RunManifest) -> Iterator[str]:
         yield f"The rig has entries that are not served: {', '.join(run.rig.left_out)}."
 
 
-def _withheld_tools(run: RunManifest) -> Iterator[str]:
-    return (f"The tool {t.name} is not offered to the model. {t.problem}" for t in run.tools if t.problem)
+def withheld_tools(tools: Iterable[StoredTool | ToolOffer]) -> Iterator[str]:
+    """A sentence for each tool that the model goes without."""
+    return (f"The tool {t.name} is not offered to the model. {t.problem}" for t in tools if t.problem)
 
 
 def _unread(summaries: Mapping[Drive, RouteSummary]) -> Iterator[str]:

@@ -87,8 +87,8 @@ class Evaluation:
         }
 
     @property
-    def withheld_tools(self) -> list[ToolOffer]:
-        return [offer for offer in self._agents["tool"].profile().tools if offer.problem]
+    def tools(self) -> tuple[ToolOffer, ...]:
+        return self._agents["tool"].profile().tools
 
     def run(self, out: Path) -> Iterator[EvaluatedAnswer]:
         """Yields every answer, those of an earlier try too, and writes the metrics after the last."""
