@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import carla
@@ -44,6 +45,7 @@ class EpisodeResult:
     """A sentence on the scenarios that the driver never came to."""
     stopped_by: str | None
     """The flag that ended the route early."""
+    started: datetime
     wall_s: float
     wall_by_part_s: dict[str, float]
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from driveagent_ros.core.settings import Settings
 from driveagent_ros.core.stopwatch import Stopwatch
@@ -24,6 +25,8 @@ class EpisodeContext:
     memory_version: int | None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
     started_s: float = field(default_factory=time.monotonic)
+    started: datetime = field(default_factory=datetime.now)
+    """The one reading of the local time that goes into the names of the episode's drives."""
 
     @property
     def seed(self) -> int:

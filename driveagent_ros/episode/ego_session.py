@@ -244,6 +244,7 @@ class EgoSession:
             caveats=tuple(filter(None, caveats)),
             unreached=self._scenario_manager.unreached,
             stopped_by=self._stopped_by(evaluator.ending),
+            started=context.started,
             wall_s=wall_s,
             wall_by_part_s={**parts_s, "harness": wall_s - sum(parts_s.values())},
         )

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from driveagent_ros.core.messages import Control, Decision
 from driveagent_ros.core.perturbations import Levels
@@ -19,6 +20,7 @@ class AgentContext:
     stage: Stage
     route: RouteSpec
     dense_route: DenseRoute
+    started: datetime
     repetition: int = 0
     index: int = 0
     """The drive's place in `results.json`."""

@@ -175,6 +175,7 @@ class _Episode:
                     vehicle.stage,
                     route,
                     vehicle.dense_route,
+                    context.started,
                     context.seed_offset,
                     ego.spec.index,
                     context.settings.perturbation_levels,

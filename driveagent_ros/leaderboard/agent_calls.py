@@ -3,7 +3,6 @@
 import inspect
 import os
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from driveagent_ros.episode.hosted_agent import AgentContext
 from driveagent_ros.leaderboard.agent_sensors import MAP, AgentSensors, InputData
 from driveagent_ros.leaderboard.plan import global_plan
+from driveagent_ros.scoring.results import save_name
 
 ROUTE_NAME = "route_index", "route_name"
 
@@ -21,9 +21,10 @@ class AgentCalls:
     def __init__(self, agent_class: type, config: str, agent_context: AgentContext, with_world: bool) -> None:
         """Constructs the agent. Leaderboard 1.0's constructor calls `setup` itself."""
         self._context, self._config, self._with_world = agent_context, config, with_world
-        self._started = f"{datetime.now():%m_%d_%H_%M_%S}"
         route_file = Path(agent_context.route.source.rpartition(", line")[0])
-        self._route_name = f"{route_file.stem}_route{agent_context.index}_{self._started}"
+        self._route_name = (
+            f"{route_file.stem}_route{agent_context.index}_{agent_context.started:%m_%d_%H_%M_%S}"
+        )
         parameters = _parameters(agent_class, "__init__")
         # Every base class since 2.0 has that method.
         self.is_1_0 = _takes_one_argument(agent_class) and not hasattr(agent_class, "get_ros_version")
@@ -91,10 +92,8 @@ class AgentCalls:
         return _wanted(_parameters(type(self.agent), method)[official:], *offers)
 
     def _save_name(self) -> str:
-        route = self._context.route
-        scenario = route.scenarios[0].name if route.scenarios else "None"
-        name = f"RouteScenario_{route.id}_rep{self._context.repetition}"
-        return f"{name}_{route.town}_{scenario}_None_{self._started}"
+        context, route = self._context, self._context.route
+        return save_name(route.id, context.repetition, route.town, route.scenario_name, context.started)
 
     def _brief_lmdrive(self) -> None:
         """Sets the attributes that LMDrive's evaluator does, and from which its instructions are made."""

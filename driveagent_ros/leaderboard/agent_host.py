@@ -149,9 +149,15 @@ class LeaderboardAgentHost(HostedAgent):
 
     def end(self, route_result: RouteResult, wall_s: float) -> None:
         context, route = self._context, self._context.route
-        scenario = route.scenarios[0].name if route.scenarios else ""
         self._record = route_record(
-            context.index, route.id, route.town, scenario, route_result, wall_s, context.repetition
+            context.index,
+            route.id,
+            route.town,
+            route.scenario_name,
+            route_result,
+            context.started,
+            wall_s,
+            context.repetition,
         )
 
     def destroy(self) -> None:

@@ -114,6 +114,11 @@ class RouteSpec:
         return [self.hosted.type] if self.hosted else [spec.type for spec in self.scenarios]
 
     @property
+    def scenario_name(self) -> str:
+        """That of the first scenario, by which Bench2Drive names a route's record."""
+        return self.scenarios[0].name if self.scenarios else ""
+
+    @property
     def overrides(self) -> dict[str, str]:
         """The values that replace the run's settings on this route."""
         return {name: value for name, value in self.variation.items() if name.startswith(OVERRIDE_GROUPS)}

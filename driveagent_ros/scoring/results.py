@@ -32,12 +32,19 @@ INFRACTION_LABELS = {
 }
 
 
+def save_name(route_id: str, repetition: int, town: str, scenario: str, started: datetime) -> str:
+    """Bench2Drive's name for a drive. Its agents save under it, and its tools find their files by it."""
+    place = f"{town}_{scenario or None}"
+    return f"RouteScenario_{route_id}_rep{repetition}_{place}_None_{started:%m_%d_%H_%M_%S}"
+
+
 def route_record(
     index: int,
     route_id: str,
     town: str,
     scenario: str,
     route_result: RouteResult,
+    started: datetime,
     wall_s: float,
     repetition: int = 0,
 ) -> Json:
@@ -74,7 +81,7 @@ def route_record(
         "route_id": name,
         "scenario_name": scenario,
         "weather_id": None,
-        "save_name": f"{name}_{town}_{scenario}_None_{datetime.now():%m_%d_%H_%M_%S}",
+        "save_name": save_name(route_id, repetition, town, scenario, started),
         **body,
         "town_name": town,
     }

@@ -45,6 +45,15 @@ def test_bench2drive_agents_get_a_name_after_their_config_and_the_world_can_be_w
     assert read_json(store.folder / "run.json")["privileged"] == []
 
 
+@pytest.mark.parametrize(
+    "where", [{}, {"route_file": TOUR, "routes": "straight"}], ids=["scenario", "no scenario"]
+)
+def test_a_bench2drive_agent_saves_under_the_name_that_is_in_its_record(host, where):
+    store = host("SlowToLoad", agent_config="a.py", max_decisions=1, **where)
+    [record] = read_json(store.folder / "results.json")["_checkpoint"]["records"]
+    assert SEEN["config"] == f"a.py+{record['save_name']}"
+
+
 @pytest.mark.parametrize("name", ["Garage", "GarageSubclass"])
 def test_carla_garages_agents_are_called_as_by_its_evaluator(host, name):
     store = host(name, agent_config="model", traffic=name == "Garage", max_decisions=2, decide_every=0.5)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 
 import pytest
 
@@ -51,10 +52,11 @@ def test_a_record_is_written_as_the_official_one(public_data):
         theirs["town_name"],
         theirs["scenario_name"],
         verdict_of(theirs),
+        datetime.strptime(f"2024_{theirs['save_name'][-14:]}", "%Y_%m_%d_%H_%M_%S"),
         theirs["meta"]["duration_system"],
     )
     assert shape(ours) == shape(theirs)
-    assert ours["save_name"].split("_")[:-6] == theirs["save_name"].split("_")[:-6]
+    assert ours["save_name"] == theirs["save_name"].replace(f"_{theirs['weather_id']}_", "_None_", 1)
     assert ours["scores"] == pytest.approx(theirs["scores"], abs=0.005)
     own = dict.fromkeys(["save_name", "weather_id", "scores"])
     assert ours | own == theirs | own
@@ -75,7 +77,13 @@ def test_scores_and_successes_of_220_real_routes_follow_from_their_infractions(p
 )
 def test_only_a_whole_run_by_the_rules_is_eligible(planned, by_the_rules, status, eligible):
     record = route_record(
-        0, "a", "Gridford", "", RouteResult("Failed - Agent got blocked", 0.0, (), 90.0, 1201), 1
+        0,
+        "a",
+        "Gridford",
+        "",
+        RouteResult("Failed - Agent got blocked", 0.0, (), 90.0, 1201),
+        datetime.now(),
+        1,
     )
     file = results_file([record], planned, [], by_the_rules)
     assert (file["entry_status"], file["eligible"]) == (status, eligible)

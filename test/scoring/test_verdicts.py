@@ -1,5 +1,7 @@
 """A verdict of ScenarioRunner's, as a score and in each view of it."""
 
+from datetime import datetime
+
 import pytest
 from lxml import etree
 
@@ -25,7 +27,9 @@ def verdict(*statuses, optional=False, has_timed_out=False, is_stopped=False):
 
 
 def record_of(found, route="a", driven_m=40.0):
-    return route_record(0, route, "Gridford", "", with_verdict(RAN_A_LIGHT, found, driven_m), 1.0)
+    return route_record(
+        0, route, "Gridford", "", with_verdict(RAN_A_LIGHT, found, driven_m), datetime.now(), 1.0
+    )
 
 
 @pytest.mark.parametrize(

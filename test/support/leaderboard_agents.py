@@ -2,6 +2,7 @@
 
 import math
 import queue
+import time
 
 import carla
 import numpy as np
@@ -70,6 +71,12 @@ class Old(Follower):
 class Bench2Drive(Follower):
     def get_metric_info(self):
         return {}
+
+
+class SlowToLoad(Bench2Drive):
+    def setup(self, config):
+        super().setup(config)
+        time.sleep(1)
 
 
 class Reverser(Follower):

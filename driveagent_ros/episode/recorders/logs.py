@@ -98,7 +98,6 @@ class LogRecorder(EpisodeCallback):
 
     def summary(self, job: Job, ego: EgoSpec, result: EpisodeResult) -> RouteSummary:
         route, judged, staging = result.route, result.route_result, result.staging
-        scenario = route.scenarios[0].name if route.scenarios else ""
         stop = [f"Ended by {result.stopped_by}, and scored as far as it got."] if result.stopped_by else []
         departures = [*staging.unstaged, *result.departures, *stop]
         caveats = [*result.caveats, *staging.stand_ins, *filter(None, [self._slips.suspicion])]
@@ -112,7 +111,14 @@ class LogRecorder(EpisodeCallback):
         charged = zip(judged.infractions, judged.factors, strict=True)
         factors = [factor for entry, factor in charged if not judged.rules.is_log(entry.kind)]
         record = route_record(
-            ego.index, route.id, route.town, scenario, judged, result.wall_s, job.repetition
+            ego.index,
+            route.id,
+            route.town,
+            route.scenario_name,
+            judged,
+            result.started,
+            result.wall_s,
+            job.repetition,
         )
         return RouteSummary(
             format_version=FORMAT_VERSION,
