@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
-from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.record import Record, explain_keys
 from driveagent_ros.core.towns import BUNDLED
 from driveagent_ros.scenarios.route_file import RouteSpec, read_routes
 from driveagent_ros.team.channel import ChannelConfig
@@ -142,7 +142,7 @@ def read_suite(name: str) -> Suite:
     try:
         file = SuiteFile.model_validate(values | ({"version": VERSION} if "version" in values else {}))
     except ValidationError as error:
-        raise InputError(f"In {path}, {explain(error)}.") from error
+        raise InputError(f"In {path}, {explain_keys(error, SuiteFile)}") from error
     route_file = path.parent / Path(file.route_file).expanduser()
     routes = {route.id: route for route in read_routes(route_file)}
     for layout in file.layouts:

@@ -77,7 +77,7 @@ def test_a_template_is_found_beside_its_recipe(tmp_path):
             ["sight.learning_rate=1e-3"],
             "the stage sight goes with layout.object_encoder or layout.small_encoder.",
         ),
-        (LEAST, ["sft.step=3"], "with its --set, sft.step is not known."),
+        (LEAST, ["sft.step=3"], "with its --set, sft.step is not known. Did you mean steps?"),
         (LEAST, ["fcm.group=3"], "fcm.group cannot be '3': input should be a multiple of 2."),
         (LEAST, ["sft.learning_rate=nan"], "sft.learning_rate cannot be 'nan'"),
         (LEAST, ["sft.steps"], "--set sft.steps needs a name and a value."),

@@ -69,7 +69,17 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("routes.xml", "gone.xml", "Cannot read the route file"),
         ("name: b", "name: a", "a is named twice"),
         ("name: b", "name: ../b", "layouts.0.egos.1.name cannot be '../b'"),
-        ("head_start_m: 5", "headstart: 5", "layouts.0.egos.1.headstart is not known"),
+        (
+            "head_start_m: 5",
+            "headstart: 5",
+            "layouts.0.egos.1.headstart is not known. Did you mean head_start_m?",
+        ),
+        ("route_file:", "routefile:", "routefile is not known. Did you mean route_file?"),
+        (
+            "version: 1",
+            "version: 1\nchannel: {range: 9}",
+            "channel.range is not known. Did you mean range_m?",
+        ),
         ("[0, 10]", "[10, 0]", "the lower end comes first"),
         ("northbound", "nowhere", "gives b the route 'nowhere'"),
         ("northbound", "oncoming", "routes in Gridford and Meetham"),

@@ -10,7 +10,7 @@ from driveagent_ros.agent.prompt import BUNDLED as PROMPTS
 from driveagent_ros.core.documents import parse_yaml
 from driveagent_ros.core.errors import InputError
 from driveagent_ros.core.files import MAX_TYPED_BYTES, read_limited
-from driveagent_ros.core.record import Record, explain
+from driveagent_ros.core.record import Record, explain_keys
 from driveagent_ros.learning.train.rewards import CALL_COST
 
 RECIPES = Path(__file__).parents[1] / "recipes"
@@ -163,7 +163,7 @@ def read_recipe(name: str, changes: list[str]) -> Recipe:
         return Recipe.model_validate(values)
     except ValidationError as error:
         raise InputError(
-            f"In the recipe {name}{' with its --set' * bool(changes)}, {explain(error)}."
+            f"In the recipe {name}{' with its --set' * bool(changes)}, {explain_keys(error, Recipe)}"
         ) from error
 
 
