@@ -68,9 +68,13 @@ class TeamReport:
         )
 
     def _dialogue(self, episode: EpisodeSummary) -> list[Json]:
-        """The messages that have text."""
+        """The messages that have text, each with the hazards that it reports, which the text may omit."""
         return [
-            {**line.model_dump(exclude={"message"}), "text": line.message["text"]}
+            {
+                **line.model_dump(exclude={"message"}),
+                "text": line.message["text"],
+                "hazards": [each.get("label") for each in line.message.get("hazards", ())],
+            }
             for line in read_log(MessageLine, self._dirs[episode.seed] / "messages.jsonl", whole=False)
             if line.message and line.message.get("text")
         ]

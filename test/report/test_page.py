@@ -419,6 +419,7 @@ def test_a_team_on_a_phone_shows_its_episodes_the_other_ego_and_its_words(phone,
     phone.locator("#seeds").get_by_role("link", name="first").tap()
     expect(phone.locator("#map text.other")).to_have_text("second")
     expect(phone.locator("#dialogue q")).to_have_text(MARKUP)
+    expect(phone.locator("#dialogue .hazards")).to_have_text("It reports: pedestrian, car")
     phone.tap("#dialogue .line")
     at(phone, "4.00 s", 2)
     assert phone.evaluate("[window.ran, document.documentElement.scrollWidth]") == [None, 390]

@@ -55,7 +55,7 @@ def as_team(run, said):
         "time_s": 4,
         "sender": "second",
         "bytes": 90,
-        "message": {"text": said},
+        "message": {"text": said, "hazards": [{"label": "pedestrian"}, {"label": "car"}]},
         "fates": {"first": "lost"},
     }
     (folder := run / "episodes/seed0").mkdir(parents=True)

@@ -52,13 +52,14 @@ const recalled = (context) => context.memories.length > 0 && entry("memories", c
 
 function showDialogue(dialogue, jumpTo) {
   $("#dialogue").hidden = !dialogue.length;
-  const line = ({ sender, time_s, text, fates }) =>
+  const line = ({ sender, time_s, text, hazards, fates }) =>
     html(
       "button",
       { class: "line", click: () => jumpTo(time_s) },
       html("b", {}, sender),
       html("span", { class: "faint" }, ` ${seconds(time_s)}`),
       html("q", {}, text),
+      hazards.length > 0 && html("p", { class: "hazards" }, `It reports: ${hazards.join(", ")}`),
       html("small", {}, Object.entries(fates).map(([receiver, fate]) => `${receiver}: ${fate}`).join(" · ")),
     );
   refill($("#dialogue div"), dialogue.map(line));
