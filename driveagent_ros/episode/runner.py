@@ -1,20 +1,18 @@
 """The closed loop: one episode of one or more egos in one world. This loop owns the clock."""
 
-import bisect
-import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 
 import carla
 
 from driveagent_ros.core.clock import TICK_NS
-from driveagent_ros.core.errors import InputError, RouteError
+from driveagent_ros.core.errors import RouteError
 from driveagent_ros.core.messages import Frame
 from driveagent_ros.core.settings import Settings
-from driveagent_ros.core.vehicle import HALF_LENGTH_M, HALF_WIDTH_M, HERO
+from driveagent_ros.core.vehicle import HERO
 from driveagent_ros.episode.callback import EpisodeResult
 from driveagent_ros.episode.context import EpisodeContext
+from driveagent_ros.episode.ego_routes import check_room, plan_route, with_route
 from driveagent_ros.episode.ego_session import DrivenEgo, EgoSession
 from driveagent_ros.episode.ego_vehicle import EgoVehicle, SensorNeeds
 from driveagent_ros.episode.heartbeat import Heartbeat, Phase
@@ -24,14 +22,11 @@ from driveagent_ros.scenarios.manager import ScenarioManager
 from driveagent_ros.scenarios.route_file import RouteSpec
 from driveagent_ros.scenarios.route_outline import outline_of
 from driveagent_ros.scenarios.staging_check import Staging, check_staging
-from driveagent_ros.scenarios.triggers_json import choose_scenarios
-from driveagent_ros.scenarios.validation import height_warnings
 from driveagent_ros.scenarios.variations import settings_for
 from driveagent_ros.scenarios.weather import RouteWeather
 from driveagent_ros.world.actor_pool import ActorPool
 from driveagent_ros.world.cameras import Size
 from driveagent_ros.world.connection import CarlaConnection
-from driveagent_ros.world.dense_route import DenseRoute
 from driveagent_ros.world.lamps import Lamps
 from driveagent_ros.world.sensor_group import warm_up
 from driveagent_ros.world.signals import find_signals
@@ -92,7 +87,7 @@ class EpisodeRunner:
         for route in routes:
             self.heartbeat.beat(Phase.LOADING)
             with suppress(RouteError):
-                dense_route = _plan(town_map, route)
+                dense_route = plan_route(town_map, route)
                 found[route.id] = check_staging(self.server.client, world, town_map, route, dense_route, seed)
         return found
 
@@ -113,10 +108,10 @@ class _Episode:
         self._hosted = hosted = _hosted_drive(context, egos[0].spec.route, exits)
         # Actors are numbered as they are spawned, and those numbers are in the results.
         planned = [
-            (ego, hosted.dense_route) if hosted else _with_route(context.town_map, ego)
+            (ego, hosted.dense_route) if hosted else with_route(context.town_map, ego)
             for ego in sorted(egos, key=lambda ego: ego.spec.role)
         ]
-        _check_room([(ego.spec.route, dense_route) for ego, dense_route in planned])
+        check_room([(ego.spec.route, dense_route) for ego, dense_route in planned])
         self._lamps = exits.enter_context(closing(Lamps(context.actor_pool)))
         self._spectator = Spectator(self._world, has_window=not context.server.is_embedded)
         self._weather = hosted or RouteWeather(self._world, planned[0][0].spec.route)
@@ -233,44 +228,3 @@ def _sensor_needs(ego: DrivenEgo, settings: Settings) -> SensorNeeds:
 def _role_name(role: str, town_map: TownMap) -> str:
     """The car's role name. CARLA loads a large map's ground only around a car with "hero" in that name."""
     return f"{role}_{HERO}" if town_map.part and HERO not in role else role
-
-
-def _with_route(town_map: TownMap, ego: DrivenEgo) -> tuple[DrivenEgo, DenseRoute]:
-    """The ego with the scenarios that lie on its dense route, and that route."""
-    dense_route = _plan(town_map, ego.spec.route, ego.spec.head_start_m)
-    route = choose_scenarios(ego.spec.route, dense_route)
-    route = replace(route, file_warnings=route.file_warnings + height_warnings(route, town_map.roads))
-    return replace(ego, spec=replace(ego.spec, route=route)), dense_route
-
-
-def _plan(town_map: TownMap, route: RouteSpec, head_start_m: float = 0.0) -> DenseRoute:
-    try:
-        waypoints = town_map.planner.plan([carla.Location(*point_m) for point_m in route.keypoints_m])
-        if not _leads_anywhere(waypoints):
-            raise InputError("its waypoints are all at one place")
-        if head_start_m:
-            waypoints = waypoints[bisect.bisect_left(DenseRoute(waypoints).along_m, head_start_m) :]
-            if not _leads_anywhere(waypoints):
-                raise InputError(f"a head start of {head_start_m:.0f} m leaves nothing of it")
-    except InputError as error:
-        raise RouteError(
-            f"{route.source}: route {route.id} cannot be driven in {route.town}: {error}."
-        ) from error
-    return DenseRoute(waypoints)
-
-
-def _leads_anywhere(waypoints: Sequence[carla.Waypoint]) -> bool:
-    return len({str(waypoint.transform.location) for waypoint in waypoints}) > 1
-
-
-def _check_room(planned: Sequence[tuple[RouteSpec, DenseRoute]]) -> None:
-    for (one, its), (other, theirs) in itertools.permutations(planned, 2):
-        start, offset = its.transforms[0], theirs.locations[0] - its.locations[0]
-        if (
-            offset.length() < 2.2 * HALF_LENGTH_M
-            and abs(start.get_right_vector().dot(offset)) < 2 * HALF_WIDTH_M
-        ):
-            raise RouteError(
-                f"Routes {one.id} and {other.id} start {offset.length():.1f} m apart, "
-                "which leaves no room for both cars."
-            )

@@ -242,6 +242,11 @@ def test_a_start_that_cannot_be_made_is_bad_input_and_leaves_no_folder(team, tmp
     assert not (tmp_path / "run").exists()
 
 
+def test_a_head_start_past_the_only_trigger_is_named(team):
+    with pytest.raises(InputError, match="head start of 40 m lies past the trigger of HiddenPedestrian_1"):
+        team([{"name": "a", "route": "past-the-trucks", "head_start_m": 40}], policy="blind")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
