@@ -14,14 +14,14 @@ BRIEFING = EpisodeInfo(
 )
 
 
-def told_of(y_m=-4, label="pedestrian", error_m=2.0):
-    """An ego at the origin, to which a peer has reported a body that stands at x = 50 m."""
+def told_of(y_m=-4, label="pedestrian", error_m=2.0, people=1, seen_ego=()):
+    """An ego at the origin, to which a peer has reported bodies that stand at x = 50 m, 51 m and so on."""
     channel = Channel(ChannelConfig())
     builder, peer = ContextBuilder(BRIEFING, channel.radio("ego"), None), channel.radio("peer")
     builder.after(at(0), builder.before(at(0), [])[1], None, "")
-    seen_ego = body(-20, y_m - 3.5, label).model_copy(update={"error_m": error_m})
-    turn(Communicator(peer, 0.5), at(0, 70, 3.5), [seen_ego])
-    assert builder.before(at(0.5), [])[1].told
+    bodies = [body(n - 20, y_m - 3.5, label).model_copy(update={"error_m": error_m}) for n in range(people)]
+    turn(Communicator(peer, 0.5), at(0, 70, 3.5), bodies)
+    assert builder.before(at(0.5), seen_ego)[1].told
     return builder
 
 
@@ -48,6 +48,37 @@ def test_it_holds_no_slow_ego_and_ends_in_time():
 
 def test_it_ends_once_the_ego_sees_the_pedestrian_itself():
     assert not context(told_of(), 1, 30, seen_ego=[body(20, -4)]).warnings
+
+
+def test_a_sighting_ends_it_after_the_working_memory_has_forgotten_the_report():
+    builder = told_of()
+    assert not context(builder, 5, 30).told
+    context(builder, 6, 30, seen_ego=[body(20, 3)])
+    assert not context(builder, 9, 45).warnings
+
+
+def test_it_stays_when_the_ego_sees_someone_far_from_the_report():
+    builder = told_of()
+    context(builder, 5, 30)
+    context(builder, 6, 30, seen_ego=[body(8, -4)])
+    assert context(builder, 9, 45).warnings == ("hidden pedestrian, now",)
+
+
+def test_it_stays_when_someone_whom_the_ego_saw_all_along_walks_up_to_the_report():
+    builder = told_of(seen_ego=[body(40, -4)])
+    for time_s in range(1, 9):
+        context(builder, time_s, 0, seen_ego=[body(40 + time_s, -4)])
+    assert context(builder, 9, 45).warnings == ("hidden pedestrian, now",)
+
+
+@pytest.mark.parametrize("first_seen_s", [1, 6])
+@pytest.mark.parametrize(("people_seen", "warnings"), [(1, ("hidden pedestrian, now",)), (2, ())])
+def test_two_who_were_reported_together_must_both_be_seen(first_seen_s, people_seen, warnings):
+    builder, seen_ego = told_of(people=2), [body(20 + n, -4) for n in range(people_seen)]
+    context(builder, first_seen_s - 0.25, 30)
+    for time_s in (first_seen_s, first_seen_s + 0.5):
+        context(builder, time_s, 30, seen_ego=seen_ego)
+    assert context(builder, 9.5, 45).warnings == warnings
 
 
 def test_it_takes_its_place_among_the_other_warnings():
