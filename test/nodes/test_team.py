@@ -104,7 +104,7 @@ def test_the_report_shows_who_said_what_and_the_memories_used_all_as_text(browse
     run = shutil.copytree(driven.out, tmp_path / "run")
     with edited(run / "episodes/seed1/messages.jsonl") as lines:
         warning = next(line for line in lines if line["message"] and line["message"]["text"])
-        warning["message"]["text"] = MARKUP
+        warning["message"]["text"] = warning["message"]["hazards"][0]["label"] = MARKUP
     with edited(run / "routes/seed1.passing/decisions.jsonl") as decisions:
         context = next(each["context"] for each in decisions if each["time_s"] == warning["time_s"])
         context["heard"] = [{"sender": "oncoming", "time_s": 0, "text": MARKUP, "hazards": []}]
@@ -116,7 +116,8 @@ def test_the_report_shows_who_said_what_and_the_memories_used_all_as_text(browse
         expect(page.locator("#fates")).to_contain_text("1 malformed")
         page.locator("#seeds").get_by_role("link", name="passing").click()
         line = page.locator("#dialogue .line").first
-        expect(line).to_contain_text(f"oncoming {warning['time_s']:.2f} s{MARKUP}passing: delivered")
+        said = f"oncoming {warning['time_s']:.2f} s{MARKUP}It reports: {MARKUP}passing: delivered"
+        expect(line).to_contain_text(said)
         line.click()
         for selector in (".remark q >> nth=0", ".memory"):
             expect(page.locator(selector)).to_contain_text(MARKUP)
